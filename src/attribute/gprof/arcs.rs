@@ -1,0 +1,53 @@
+//! gprof's mapping of call records to symbols, and the calls that `-c` finds in the code.
+
+use index_vec::IndexVec;
+
+use super::Table;
+use crate::attribute::{Arc, ArcId, ArcSums, FunctionId, Picks, Role};
+use crate::binary::{Binary, DirectCall, Machine};
+use crate::gmon::Profile;
+use crate::support::ranges::RangeSet;
+
+pub(super) fn arcs(
+    table: &Table,
+    binary: &Binary,
+    profile: &Profile,
+    picks: &Picks,
+    add_static_calls: bool,
+) -> IndexVec<ArcId, Arc> {
+    // A callee that is a label or a line stands for the function before it.
+    let mut last_function = None;
+    let callees: IndexVec<FunctionId, _> = (table.functions.iter_enumerated())
+        .map(|(id, function)| {
+            last_function = if function.role == Role::Function { Some(id) } else { last_function };
+            last_function
+        })
+        .collect();
+    let mut sums = ArcSums::default();
+    for (ends, count) in &profile.arcs {
+        if let (Some(caller), Some(callee)) = (table.at(ends.from), table.at(ends.to).and_then(|id| callees[id]))
+            && picks.admit_arc(caller, callee)
+        {
+            sums.add(caller, callee, count.whole);
+        }
+    }
+    if add_static_calls {
+        add_calls_in_code(&mut sums, table, binary, profile);
+    }
+    sums.finish()
+}
+
+fn add_calls_in_code(sums: &mut ArcSums, table: &Table, binary: &Binary, profile: &Profile) {
+    let sampled: RangeSet = profile.histograms.iter().map(|histogram| histogram.span.clone()).collect();
+    let text = binary.text_span();
+    // On x86, gprof misses every call to a lower address, and all code above 4 GiB.
+    let is_found = |call: &DirectCall| (call.at..1 << 32).contains(&call.target) || binary.machine == Machine::Aarch64;
+    for call in sampled.within(text).flat_map(|(span, ())| binary.direct_calls(span)).filter(is_found) {
+        let callee = table
+            .at(call.target)
+            .filter(|&id| table.functions[id].address == call.target && sampled.get(call.target).is_some());
+        if let (Some(caller), Some(callee)) = (table.at(call.at), callee) {
+            sums.add(caller, callee, 0);
+        }
+    }
+}

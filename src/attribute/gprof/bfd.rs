@@ -1,0 +1,126 @@
+//! Lines and function names as gprof gets them from GNU's BFD library, which misreads some DWARF.
+
+use std::cmp::Reverse;
+
+use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
+
+use crate::binary::{Binary, Binding, Container, SymbolKind};
+use crate::debuginfo::{DebugInfo, Keep, Location, Scope, ScopeId};
+use crate::support::ranges::{RangeMap, RangeSet, Span, length};
+use crate::support::{Address, parallel};
+
+/// The line of each wanted byte.
+pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<Location<'a>> {
+    match binary.container {
+        Container::Elf => debug.lines(&readable(debug, wanted)),
+        Container::Pe => Lookup::new(binary, debug, wanted).lines,
+    }
+}
+
+/// BFD gives up on a unit whose range list holds address indices, as GCC's do under `-gsplit-dwarf`.
+fn readable(debug: &DebugInfo, wanted: &RangeSet) -> RangeSet {
+    let unreadable = debug.code_with_indexed_ranges(wanted);
+    wanted
+        .spans()
+        .flat_map(|span| unreadable.split(span))
+        .filter(|(_, inside)| inside.is_none())
+        .map(|(span, _)| span)
+        .collect()
+}
+
+struct Owner<'a> {
+    name: Option<&'a [u8]>,
+    start: Option<Address>,
+    /// Whether it lacks a linkage name and BFD has not been asked about it yet.
+    is_unsettled: bool,
+}
+
+pub(super) struct Lookup<'l, 'a> {
+    pub lines: RangeMap<Location<'a>>,
+    /// The function of each byte: the one with the smallest range, and never one from a `.dwo` file.
+    pub scopes: RangeMap<ScopeId>,
+    pub owners: Owners<'l, 'a>,
+}
+
+pub(super) struct Owners<'l, 'a> {
+    binary: &'l Binary<'a>,
+    list: IndexVec<ScopeId, Owner<'a>>,
+}
+
+impl<'l, 'a> Lookup<'l, 'a> {
+    pub fn new(binary: &'l Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> Self {
+        let shift = if binary.container == Container::Pe { supposed_rebase(binary, debug) } else { 0 };
+        let shifted = |span: Span| span.start.wrapping_add(shift)..span.end.wrapping_add(shift);
+        let needed = readable(debug, &wanted.spans().chain(wanted.spans().map(shifted)).collect());
+        let (lines, (scopes, list)) =
+            parallel::join(needed.bytes() as usize * 8, || debug.lines(&needed), || functions(debug, &needed));
+        let mut lookup = Self { lines, scopes, owners: Owners { binary, list } };
+        if binary.container == Container::Pe {
+            lookup.apply_pe_rules(wanted, shift);
+        }
+        lookup
+    }
+
+    /// An address that DWARF does not cover is looked up again, `shift` further on. A line counts only with a function.
+    fn apply_pe_rules(&mut self, wanted: &RangeSet, shift: Address) {
+        let (mut lines, mut scopes) = (Vec::new(), Vec::new());
+        for (span, line) in wanted.spans().flat_map(|span| self.lines.split(span)) {
+            let shift = if line.is_some() { 0 } else { shift };
+            for (piece, line) in self.lines.within(span.start.wrapping_add(shift)..span.end.wrapping_add(shift)) {
+                for (piece, scope) in self.scopes.within(piece) {
+                    let piece = piece.start.wrapping_sub(shift)..piece.end.wrapping_sub(shift);
+                    lines.push((piece.clone(), line));
+                    scopes.push((piece, scope));
+                }
+            }
+        }
+        (self.lines, self.scopes) = (RangeMap::layered(lines, |_, _| ()), RangeMap::layered(scopes, |_, _| ()));
+    }
+}
+
+impl<'a> Owners<'_, 'a> {
+    /// Asked for the first time about a function without a linkage name, BFD answers with the symbol around it.
+    /// It keeps that name only if the two start together.
+    pub fn ask(&mut self, scope: Option<ScopeId>, address: Address) -> Option<&'a [u8]> {
+        let symbol = || self.binary.function_before(address).filter(|_| self.binary.container == Container::Elf);
+        let Some(owner) = scope.map(|scope| &mut self.list[scope]).filter(|owner| owner.name.is_some()) else {
+            return symbol().map(|symbol| symbol.name.bytes());
+        };
+        let is_first_time = std::mem::take(&mut owner.is_unsettled);
+        let Some(symbol) = is_first_time.then(symbol).flatten() else { return owner.name };
+        if owner.start == Some(symbol.address) {
+            owner.name = Some(symbol.name.bytes());
+        }
+        Some(symbol.name.bytes())
+    }
+}
+
+fn functions<'a>(debug: &DebugInfo<'a>, wanted: &RangeSet) -> (RangeMap<ScopeId>, IndexVec<ScopeId, Owner<'a>>) {
+    let mut scopes = debug.scopes(wanted, Keep::Everything);
+    let (entries, entry_of) = scopes.distinct_functions();
+    let definitions = debug.definitions(&entries);
+    let owner = |(scope, &entry): (&Scope, &usize)| {
+        let it = &definitions[entry];
+        // BFD follows one abstract origin, and an inlined copy's own is that one.
+        let name = it.linkage_name.or(it.name).filter(|_| it.origins_followed + u8::from(scope.parent.is_some()) <= 1);
+        Owner { name, start: None, is_unsettled: it.linkage_name.is_none() && !it.is_unmangled }
+    };
+    let mut owners: IndexVec<ScopeId, _> = scopes.list.iter().zip(&entry_of).map(owner).collect();
+    scopes.spans.retain(|(_, scope)| !definitions[entry_of[*scope]].is_split);
+    scopes.spans.iter().for_each(|(span, scope)| _ = owners[*scope].start.get_or_insert(span.start));
+    (RangeMap::layered(scopes.spans, |span, scope| (Reverse(length(span)), scope)), owners)
+}
+
+/// BFD checks whether a PE file was rebased by comparing the last function in its DWARF with the symbol of that name.
+/// If that is an inlined copy, as in MinGW's own profiling runtime, it finds a distance where there is none.
+fn supposed_rebase(binary: &Binary, debug: &DebugInfo) -> Address {
+    let globals =
+        binary.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function && symbol.binding != Binding::Local);
+    let addresses: FxHashMap<_, _> = globals.map(|symbol| (symbol.name.bytes(), symbol.address)).collect();
+    let distance = |code: RangeSet| {
+        let (_, owners) = functions(debug, &code);
+        owners.iter().rev().find_map(|owner| Some(owner.start?.wrapping_sub(*addresses.get(owner.name?)?)))
+    };
+    debug.code_by_unit().into_iter().rev().find_map(distance).unwrap_or(0)
+}

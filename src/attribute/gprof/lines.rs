@@ -1,0 +1,53 @@
+//! The symbols that `-l` adds: one wherever the function name, the file or the line changes.
+
+use super::bfd::Lookup;
+use crate::attribute::{Function, Functions, Role};
+use crate::binary::{Binary, Name};
+use crate::debuginfo::DebugInfo;
+
+pub(super) fn with_lines<'a>(
+    mut functions: Functions<'a>,
+    binary: &Binary<'a>,
+    debug: &DebugInfo<'a>,
+) -> Functions<'a> {
+    let Lookup { lines, scopes, mut owners } = Lookup::new(binary, debug, &binary.code_spans());
+    for function in &mut functions {
+        function.location = lines.get(function.address).filter(|at| at.line != 0);
+        owners.ask(scopes.get(function.address), function.address);
+    }
+    let mut rows = Functions::with_capacity(functions.len() + lines.entries().len());
+    let mut functions = functions.into_iter().peekable();
+    let mut previous = None;
+    let mut add = |address, location, name: &'a [u8]| {
+        if previous.replace((location, name)) == Some((location, name)) {
+            return;
+        }
+        rows.extend(std::iter::from_fn(|| functions.next_if(|function| function.address <= address)));
+        let is_static = rows.last().is_some_and(|row| row.is_static);
+        let line =
+            Function { location: Some(location), is_static, ..Function::new(Name::new(name), address, Role::Line) };
+        match rows.last_mut().filter(|row| row.address == address) {
+            None => _ = rows.push(line),
+            Some(label)
+                if label.role == Role::Label && line.name.leading_underscores() <= label.name.leading_underscores() =>
+            {
+                *label = line
+            }
+            Some(_) => {}
+        }
+    };
+    for (span, location) in lines.within(binary.text_span()) {
+        for (piece, scope) in scopes.split(span) {
+            // gprof asks about every byte, but the answer can change only after the first.
+            for address in piece.take(2) {
+                if let Some(name) = owners.ask(scope, address).filter(|_| location.line != 0) {
+                    add(address, location, name);
+                }
+            }
+        }
+    }
+    rows.extend(functions);
+    // gprof loses its last symbol when it merges the two tables.
+    rows.pop();
+    rows
+}

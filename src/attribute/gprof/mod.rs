@@ -1,0 +1,101 @@
+//! gprof's attribution, its mistakes included.
+
+mod arcs;
+mod bfd;
+mod lines;
+mod samples;
+mod symbols;
+
+use indexmap::IndexSet;
+
+use super::{Attribution, Block, FunctionId, Functions, Picks, Role, Selection, locate};
+use crate::binary::Binary;
+use crate::debuginfo::DebugInfo;
+use crate::gmon::Profile;
+use crate::support::Address;
+
+pub use bfd::lines;
+pub use samples::bin_width;
+
+/// gprof has room for this many basic blocks on a line, and drops the rest.
+const BLOCKS_PER_LINE: usize = 10;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub by_line: bool,
+    pub ignore_static: bool,
+    pub ignore_non_functions: bool,
+    pub add_static_calls: bool,
+}
+
+pub fn attribute<'a>(
+    binary: &Binary<'a>,
+    debug: &DebugInfo<'a>,
+    profile: &Profile,
+    options: Options,
+    selection: &Selection,
+) -> (Attribution<'a>, Picks) {
+    let mut functions = symbols::functions(binary, options);
+    if options.by_line {
+        functions = lines::with_lines(functions, binary, debug);
+    } else if selection.needs_locations() {
+        locate(&mut functions, |code| lines(binary, debug, code), |_, _| true);
+    }
+    let mut picks = selection.resolve(&functions, binary.has_underscore_prefix());
+    picks.hide_the_runtime(&functions, binary.has_underscore_prefix());
+    let total = samples::credit(&mut functions, profile, &picks.flat);
+    let table = Table::new(&functions, binary);
+    let arcs = arcs::arcs(&table, binary, profile, &picks, options.add_static_calls);
+    let blocks = if options.by_line { blocks(&table, profile) } else { Vec::new() };
+    (Attribution { functions, arcs, blocks, total }, picks)
+}
+
+/// Finds the symbol that gprof blames for an address.
+pub struct Table<'t, 'a> {
+    functions: &'t Functions<'a>,
+    /// Apart from the functions, so that a search touches little memory.
+    starts: Vec<Address>,
+    text_end: Address,
+}
+
+impl<'t, 'a> Table<'t, 'a> {
+    pub fn new(functions: &'t Functions<'a>, binary: &Binary) -> Self {
+        Self {
+            functions,
+            starts: functions.iter().map(|function| function.address).collect(),
+            text_end: binary.text_span().end,
+        }
+    }
+
+    /// Sizes are ignored: a symbol reaches to the next one, and the last to the end of `.text`.
+    pub fn at(&self, address: Address) -> Option<FunctionId> {
+        let after = self.starts.partition_point(|&start| start <= address);
+        (after > 0 && (after < self.starts.len() || address < self.text_end)).then(|| FunctionId::new(after - 1))
+    }
+}
+
+/// The source files of located functions, in the order of gprof's annotation: the last one that it met comes first.
+pub fn source_files<'a>(binary: &Binary, functions: &Functions<'a>) -> Vec<&'a [u8]> {
+    let mut symbols: Vec<_> = binary.symbols.iter().collect();
+    symbols.sort_by_key(|symbol| symbol.index);
+    let named = symbols
+        .iter()
+        .filter_map(|symbol| functions.binary_search_by_key(&symbol.address, |function| function.address).ok());
+    let met = named.filter(|&id| functions[id].role != Role::Line).chain(functions.indices());
+    let files: IndexSet<_> = met.filter_map(|id| Some(functions[id].location?.file)).collect();
+    files.into_iter().rev().collect()
+}
+
+fn blocks(table: &Table, profile: &Profile) -> Vec<Block> {
+    let placed = profile
+        .blocks
+        .iter()
+        .filter_map(|(&address, &count)| Some(Block { function: table.at(address)?, address, count }));
+    let mut blocks: Vec<_> = placed.collect();
+    blocks.sort_by_key(|block| block.function);
+    blocks
+        .chunk_by(|a, b| a.function == b.function)
+        .flat_map(|line| line.iter().take(BLOCKS_PER_LINE))
+        .copied()
+        .collect()
+}

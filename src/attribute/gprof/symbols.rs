@@ -1,0 +1,112 @@
+//! The symbols that gprof keeps.
+
+use rustc_hash::FxHashMap;
+
+use super::Options;
+use crate::attribute::{Function, Functions, Role};
+use crate::binary::{Binary, Binding, Container, Name, Symbol, SymbolKind};
+
+pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Functions<'a> {
+    let mut names = NameTest::default();
+    let mut is_kept = |symbol: &Symbol| match symbol.binding {
+        _ if symbol.kind == SymbolKind::Resolver => false,
+        Binding::Local if options.ignore_static => false,
+        _ if binary.has_external_symbols => true,
+        Binding::Global => symbol.in_code,
+        Binding::Weak => true,
+        Binding::Local => {
+            symbol.in_code
+                && (is_function(binary, symbol) || !options.ignore_non_functions)
+                && names.passes(symbol.name)
+        }
+        Binding::Other => false,
+    };
+    let mut functions = Functions::with_capacity(binary.symbols.len());
+    let mut rivals: Vec<&Symbol> = Vec::new();
+    for aliases in binary.symbols.chunk_by(|a, b| a.address == b.address) {
+        rivals.clear();
+        rivals.extend(aliases.iter().filter(|symbol| is_kept(symbol)));
+        let winner = match rivals[..] {
+            [only] => Some(only),
+            _ => rivals.iter().copied().min_by_key(|it| {
+                (it.binding == Binding::Local, !is_function(binary, it), it.name.leading_underscores())
+            }),
+        };
+        functions.extend(winner.map(|symbol| Function {
+            is_static: symbol.binding == Binding::Local,
+            ..Function::new(
+                symbol.name,
+                symbol.address,
+                if is_function(binary, symbol) { Role::Function } else { Role::Label },
+            )
+        }));
+    }
+    functions
+}
+
+/// In a PE file, gprof takes only global symbols for functions.
+fn is_function(binary: &Binary, symbol: &Symbol) -> bool {
+    let is_overlooked =
+        binary.container == Container::Pe && symbol.binding == Binding::Local && !binary.has_external_symbols;
+    symbol.kind == SymbolKind::Function && !is_overlooked
+}
+
+/// gprof's test for a static name. After a suffix it reads on past the terminator, so the next string in the table
+/// has to pass as well. Verdicts are remembered, as such chains can be long.
+#[derive(Default)]
+struct NameTest {
+    verdicts: FxHashMap<*const u8, bool>,
+}
+
+impl NameTest {
+    fn passes(&mut self, name: Name) -> bool {
+        let text = name.bytes();
+        if text.is_empty() || text.starts_with(b"__gnu_compiled") || text.starts_with(b"___gnu_compiled") {
+            return false;
+        }
+        let (mut link, mut chain) = (name, Vec::new());
+        let verdict = loop {
+            let text = link.bytes();
+            let Some(first) = memchr::memchr2(b'.', b'$', text) else { break true };
+            if let Some(&verdict) = self.verdicts.get(&text.as_ptr()) {
+                break verdict;
+            }
+            chain.push(text.as_ptr());
+            if !is_run_of_suffixes(&text[first..]) {
+                break false;
+            }
+            link = link.following();
+        };
+        self.verdicts.extend(chain.into_iter().map(|link| (link, verdict)));
+        verdict
+    }
+}
+
+/// Whether `text` is made of `.N`, `.clone.N` and `.constprop.N`.
+fn is_run_of_suffixes(mut text: &[u8]) -> bool {
+    while !text.is_empty() {
+        let Some(rest) = [".clone.", ".constprop.", "."].iter().find_map(|start| text.strip_prefix(start.as_bytes()))
+        else {
+            return false;
+        };
+        match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {
+            0 => return false,
+            digits => text = &rest[digits..],
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suffix_makes_the_next_string_count() {
+        let passes = |table: &[u8]| NameTest::default().passes(Name::new(table));
+        assert!(passes(b"plain\0crt.c\0"));
+        assert!(passes(b"hot.constprop.0\0inner.3\0plain\0crt.c\0"));
+        assert!(!passes(b"hot.constprop.0\0crt.c\0"));
+        assert!(!passes(b"hot.isra.0\0"));
+    }
+}

@@ -1,0 +1,122 @@
+//! Gives a profile's samples and calls to functions: as gprof does, or exactly. Both give an [`Attribution`].
+
+pub mod exact;
+pub mod gprof;
+mod select;
+mod symspec;
+
+use index_vec::IndexVec;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+pub use select::{Choice, Picks, Selection, Specs};
+pub use symspec::Symspec;
+
+use crate::binary::Name;
+use crate::debuginfo::Location;
+use crate::support::ranges::{RangeMap, RangeSet, span_at};
+use crate::support::{Address, Samples};
+
+index_vec::define_index_type! { pub struct FunctionId = u32; }
+index_vec::define_index_type! { pub struct ArcId = u32; }
+
+pub type Functions<'a> = IndexVec<FunctionId, Function<'a>>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Function,
+    /// A symbol that is not marked as a function.
+    Label,
+    /// The start of a source line, under `-l`.
+    Line,
+    /// All the code that has no name.
+    Remainder,
+}
+
+/// One row of a report.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    pub name: Name<'a>,
+    pub address: Address,
+    pub samples: Samples,
+    /// Filled in by [`locate`], only where it will be shown.
+    pub location: Option<Location<'a>>,
+    /// As in `Symbol::object_file`.
+    pub object_file: u32,
+    pub role: Role,
+    pub is_static: bool,
+}
+
+impl<'a> Function<'a> {
+    fn new(name: Name<'a>, address: Address, role: Role) -> Self {
+        Self { name, address, samples: 0.0, location: None, object_file: 0, role, is_static: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arc {
+    pub caller: FunctionId,
+    pub callee: FunctionId,
+    pub count: u64,
+}
+
+/// A count from a basic-block record.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub function: FunctionId,
+    pub address: Address,
+    pub count: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Attribution<'a> {
+    /// By address.
+    pub functions: Functions<'a>,
+    /// One for each caller and callee, in the order of their first record.
+    pub arcs: IndexVec<ArcId, Arc>,
+    /// By function, and then in the order of their first record.
+    pub blocks: Vec<Block>,
+    pub total: Samples,
+}
+
+impl Attribution<'_> {
+    pub fn blocks_of(&self, function: FunctionId) -> &[Block] {
+        let rest = &self.blocks[self.blocks.partition_point(|block| block.function < function)..];
+        &rest[..rest.partition_point(|block| block.function == function)]
+    }
+}
+
+#[derive(Default)]
+struct ArcSums(IndexMap<(FunctionId, FunctionId), u64, FxBuildHasher>);
+
+impl ArcSums {
+    fn add(&mut self, caller: FunctionId, callee: FunctionId, count: u64) -> ArcId {
+        let entry = self.0.entry((caller, callee));
+        let id = ArcId::new(entry.index());
+        let sum = entry.or_default();
+        *sum = sum.saturating_add(count);
+        id
+    }
+
+    fn finish(self) -> IndexVec<ArcId, Arc> {
+        self.0.into_iter().map(|((caller, callee), count)| Arc { caller, callee, count }).collect()
+    }
+}
+
+/// Looks up the first line of each wanted function with `lines_of`.
+pub fn locate<'a>(
+    functions: &mut Functions<'a>,
+    lines_of: impl Fn(&RangeSet) -> RangeMap<Location<'a>>,
+    is_wanted: impl Fn(FunctionId, &Function) -> bool,
+) {
+    let mut wanted: Vec<_> = (functions.iter_mut_enumerated())
+        .filter(|(id, function)| {
+            function.location.is_none() && function.role != Role::Remainder && is_wanted(*id, function)
+        })
+        .map(|(_, function)| function)
+        .collect();
+    let lines = lines_of(&wanted.iter().map(|function| span_at(function.address, 1)).collect());
+    for function in &mut wanted {
+        function.location = lines.get(function.address).filter(|location| location.line != 0);
+    }
+}

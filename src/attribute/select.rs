@@ -1,0 +1,138 @@
+//! Which functions and arcs each part of the report covers.
+
+use super::{Function, FunctionId, Functions, Symspec};
+
+/// The profiling runtime's own functions, which gprof hides.
+const RUNTIME_FUNCTIONS: [&str; 6] =
+    ["_gprof_mcount", "mcount", "_mcount", "__mcount", "__mcount_internal", "__mcleanup"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Specs {
+    pub include: Vec<Symspec>,
+    pub exclude: Vec<Symspec>,
+}
+
+/// The symspecs of a command line, by what they select for.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub flat: Specs,
+    pub graph: Specs,
+    pub time: Specs,
+    pub counts: Specs,
+    pub annotation: Specs,
+    pub arcs: Specs,
+}
+
+/// Specs resolved against a program. An empty list stands for no function at all.
+#[derive(Clone, Default)]
+pub struct Choice {
+    included: Vec<bool>,
+    excluded: Vec<bool>,
+}
+
+/// The functions that an arc may leave and reach.
+type ArcPattern = (Vec<bool>, Vec<bool>);
+
+#[derive(Default)]
+pub struct Picks {
+    pub flat: Choice,
+    pub graph: Choice,
+    pub time: Choice,
+    pub counts: Choice,
+    pub annotation: Choice,
+    included_arcs: Vec<ArcPattern>,
+    excluded_arcs: Vec<ArcPattern>,
+    /// The symspecs that select nothing, each with the name it looked for.
+    pub misses: Vec<(Symspec, Option<Vec<u8>>)>,
+}
+
+fn holds(set: &[bool], function: FunctionId) -> bool {
+    set.get(function.index()) == Some(&true)
+}
+
+impl Choice {
+    /// Inclusion beats exclusion, and leaves out all that it does not name.
+    pub fn admits(&self, function: FunctionId) -> bool {
+        holds(&self.included, function) || (self.included.is_empty() && !holds(&self.excluded, function))
+    }
+
+    pub fn rejects(&self, function: FunctionId) -> bool {
+        holds(&self.excluded, function) && !holds(&self.included, function)
+    }
+}
+
+impl Picks {
+    pub fn admit_arc(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        let any = |patterns: &[ArcPattern]| patterns.iter().any(|(from, to)| holds(from, caller) && holds(to, callee));
+        any(&self.included_arcs) || (self.included_arcs.is_empty() && !any(&self.excluded_arcs))
+    }
+
+    pub(super) fn hide_the_runtime(&mut self, functions: &Functions, underscore_prefix: bool) {
+        let is_runtime = |function: &Function| {
+            let name = if underscore_prefix { function.name.without_prefix(b'_') } else { function.name };
+            RUNTIME_FUNCTIONS.iter().any(|hidden| name.starts_with(hidden) && name.bytes().len() == hidden.len())
+        };
+        for (id, _) in functions.iter_enumerated().filter(|(_, function)| is_runtime(function)) {
+            for choice in [&mut self.flat, &mut self.graph, &mut self.time] {
+                choice.excluded.resize(functions.len(), false);
+                choice.excluded[id.index()] = true;
+            }
+        }
+    }
+}
+
+impl Selection {
+    fn all(&self) -> impl Iterator<Item = &Symspec> {
+        let lists = [&self.flat, &self.graph, &self.time, &self.counts, &self.annotation, &self.arcs];
+        lists.into_iter().flat_map(|specs| specs.include.iter().chain(&specs.exclude))
+    }
+
+    pub(super) fn needs_locations(&self) -> bool {
+        self.all().flat_map(Symspec::patterns).any(|pattern| pattern.needs_location())
+    }
+
+    pub(super) fn resolve(&self, functions: &Functions, underscore_prefix: bool) -> Picks {
+        let mut resolver = Resolver { functions: &functions.raw, underscore_prefix, misses: Vec::new() };
+        Picks {
+            flat: resolver.choice(&self.flat),
+            graph: resolver.choice(&self.graph),
+            time: resolver.choice(&self.time),
+            counts: resolver.choice(&self.counts),
+            annotation: resolver.choice(&self.annotation),
+            included_arcs: resolver.ends(&self.arcs.include),
+            excluded_arcs: resolver.ends(&self.arcs.exclude),
+            misses: resolver.misses,
+        }
+    }
+}
+
+struct Resolver<'r, 'a> {
+    functions: &'r [Function<'a>],
+    underscore_prefix: bool,
+    misses: Vec<(Symspec, Option<Vec<u8>>)>,
+}
+
+impl Resolver<'_, '_> {
+    /// As in gprof, a symspec that matches nothing is as if it had not been given.
+    fn ends(&mut self, specs: &[Symspec]) -> Vec<ArcPattern> {
+        let mut resolve = |spec: &Symspec| {
+            let mut ends = spec.patterns().map(|pattern| {
+                let matches = pattern.matches(self.functions, self.underscore_prefix);
+                if !matches.contains(&true) {
+                    self.misses.push((spec.clone(), pattern.name.clone()));
+                }
+                matches
+            });
+            (ends.next().unwrap_or_default(), ends.next().unwrap_or_default())
+        };
+        specs.iter().map(&mut resolve).filter(|(from, _)| from.contains(&true)).collect()
+    }
+
+    fn choice(&mut self, specs: &Specs) -> Choice {
+        let mut union = |specs| {
+            let sets = self.ends(specs).into_iter().map(|(from, _)| from);
+            sets.reduce(|all, set| all.iter().zip(set).map(|(a, b)| a | b).collect()).unwrap_or_default()
+        };
+        Choice { included: union(&specs.include), excluded: union(&specs.exclude) }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a program's symbols tell about the runtimes that it uses.
+
+use super::{Binary, SymbolKind};
+use crate::support::Address;
+
+/// What each target calls the hook that `-pg` puts in every function.
+const PROFILING_HOOKS: &[&str] = &["mcount", "_mcount", "__mcount", "__gnu_mcount_nc", "__fentry__"];
+
+const THREAD_STARTERS: &[&str] = &[
+    "pthread_create",
+    "thrd_create",
+    "_beginthreadex",
+    "GOMP_parallel",
+    "GOMP_parallel_start",
+    "GOMP_parallel_sections",
+    "GOMP_parallel_loop_nonmonotonic_dynamic",
+    "GOMP_parallel_loop_nonmonotonic_guided",
+    "__kmpc_fork_call",
+    "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE",
+];
+
+impl Binary<'_> {
+    /// Where the linker says that the code ends.
+    pub fn etext(&self) -> Option<Address> {
+        let mut labels = self.symbols.iter().rev().filter(|symbol| symbol.kind == SymbolKind::Label);
+        labels.find(|symbol| self.undecorated(symbol.name).is("etext")).map(|symbol| symbol.address)
+    }
+
+    fn imports_any(&self, names: &[&str]) -> bool {
+        self.imports.iter().any(|import| names.iter().any(|name| import.is(name)))
+    }
+
+    pub fn defines_any(&self, names: &[&str]) -> bool {
+        self.symbols.iter().any(|symbol| names.iter().any(|name| self.undecorated(symbol.name).is(name)))
+    }
+
+    /// Whether the program imports or, if linked statically, holds one of these functions.
+    fn refers_to_any(&self, names: &[&str]) -> bool {
+        self.imports_any(names) || (self.imports.is_empty() && self.defines_any(names))
+    }
+
+    /// Whether any of it was compiled with `-pg`.
+    pub fn counts_calls(&self) -> bool {
+        self.refers_to_any(PROFILING_HOOKS)
+    }
+
+    /// Whether it was linked with `-pg`.
+    pub fn writes_a_profile(&self) -> bool {
+        self.refers_to_any(&["_mcleanup", "__monstartup", "monstartup"])
+    }
+
+    pub fn can_start_threads(&self) -> bool {
+        self.refers_to_any(THREAD_STARTERS)
+    }
+}

@@ -1,0 +1,57 @@
+//! `gmonr annotate`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use regex::Regex;
+
+use super::options::{Format, InputOptions, TableOptions};
+use super::terminal::Terminal;
+use crate::analysis::Analysis;
+use crate::input::SourceFinder;
+use crate::notes;
+use crate::report::annotate::{Annotation, Query};
+use crate::report::write_json;
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+
+const FUNCTIONS_IN_A_TABLE: usize = 5;
+const LINES_IN_A_TABLE: usize = 8;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Show the functions whose readable name matches, with every line that has time or calls
+    #[arg(short, long, value_name = "REGEX")]
+    function: Option<Regex>,
+    /// Lines to show around each costly one
+    #[arg(short = 'C', long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=10_000))]
+    context: u32,
+    /// Look for moved sources in these folders, with : between them
+    #[arg(short = 'I', long, value_name = "DIRS")]
+    directory_path: Vec<PathBuf>,
+    #[command(flatten)]
+    table: TableOptions,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+impl Arguments {
+    pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+        let arena = Arena::default();
+        let recording = self.input.open(&arena)?;
+        let analysis = Analysis::new(&recording);
+        let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
+        let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
+        let query = Query { filter: self.function.as_ref(), functions, lines, context: self.context };
+        let annotation =
+            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &recording.binary.path), &query);
+        let notes = self.table.notes.on(&analysis, notes::missing_sources(&annotation.missing_sources));
+        let out = &mut terminal.out;
+        match self.table.format {
+            Format::Table | Format::Markdown => annotation.write_tables(out, &self.table.look())?,
+            Format::Json => write_json(out, &annotation.document, &notes)?,
+            Format::Csv => annotation.write_csv(out)?,
+        }
+        terminal.write_notes(&notes)
+    }
+}

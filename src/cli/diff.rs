@@ -1,0 +1,142 @@
+//! `gmonr diff`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::options::{Format, TableOptions, percentage};
+use super::terminal::{Terminal, reading_progress};
+use crate::diff::{Comparison, Gates, Method, Side};
+use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
+use crate::notes::Note;
+use crate::report::diff::DiffReport;
+use crate::report::write_json;
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+
+const FORMS: &str = "gmonr diff [OPTIONS] EXE OLD NEW               two runs of one build
+       gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   two builds
+       gmonr diff [OPTIONS] OLD_DIR NEW_DIR           two folders saved by `gmonr run -o`";
+
+#[derive(Args)]
+#[command(override_usage = FORMS)]
+pub struct Arguments {
+    /// Executables, profiles or saved runs, as above. Two profiles alone are read against a.out
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// Compare shares of the total instead of seconds
+    #[arg(long)]
+    normalize: bool,
+    /// Show the caller-to-callee counts that changed, instead of the functions
+    #[arg(long)]
+    calls: bool,
+    /// How sure all the verdicts together must be
+    #[arg(long, value_name = "PCT", default_value = "95", value_parser = confidence)]
+    confidence: f64,
+    /// Exit 3 if the total or a function is significantly slower by this much
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_if_slower: Option<f64>,
+    /// The share of the new total that a function needs to trip --fail-if-slower
+    #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
+    min_share: f64,
+    /// Exit 3 if calls rise by this much, in all or to one function
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_if_more_calls: Option<f64>,
+    /// A separate debug file. Give it twice, old first, for two builds
+    #[arg(long, value_name = "FILE")]
+    debug_file: Vec<PathBuf>,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+fn confidence(text: &str) -> std::result::Result<f64, String> {
+    percentage(text)
+        .ok()
+        .filter(|percent| (50.0..100.0).contains(percent))
+        .ok_or_else(|| "expected a percentage from 50 to below 100".into())
+}
+
+impl Arguments {
+    pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+        let arena = Arena::default();
+        let [old, new] = self.inputs()?.map(|input| input.open(&arena, &reading_progress()));
+        let (old, new) = (old?, new?);
+        if (old.profile.clock().rate == 0) != (new.profile.clock().rate == 0) && !self.normalize {
+            return Err(Error::new(
+                "one side's profile has no sampling rate, so its time is not in seconds",
+                "compare shares with --normalize",
+            ));
+        }
+        let (old, new) = rayon::join(|| Side::new(&old), || Side::new(&new));
+        let sides = [&old?, &new?];
+        let comparison =
+            Comparison::new(sides, Method { confidence: self.confidence / 100.0, normalize: self.normalize });
+        let gates =
+            Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };
+        let report =
+            DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, look: self.table.look() };
+        terminal.gate_tripped = !report.culprits.is_empty();
+
+        let notes = merge(sides.map(|side| self.table.notes.on(&side.analysis, [])));
+        let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
+        match self.table.format {
+            Format::Json => write_json(out, report.document(limit), &notes)?,
+            Format::Csv => report.write_csv(out, limit, self.calls)?,
+            _ if self.calls => report.write_arc_table(out, limit)?,
+            _ => report.write_table(out, limit)?,
+        }
+        // A pull-request comment has no standard error.
+        if self.table.format == Format::Markdown {
+            let remarks = report
+                .accusations()
+                .into_iter()
+                .map(|line| format!("Failed {line}"))
+                .chain(notes.iter().map(|note| format!("Note: {}", note.message)));
+            remarks.into_iter().try_for_each(|text| writeln!(out).and_then(|()| report.look.write_text(out, &text)))?;
+        }
+        terminal.write_notes(&notes)?;
+        report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));
+        Ok(())
+    }
+
+    fn inputs(&self) -> Result<[Input; 2]> {
+        let default_executable = PathBuf::from(DEFAULT_EXECUTABLE);
+        let sides = match &self.paths[..] {
+            [old, new] if saved::is_saved_run(old) || saved::is_saved_run(new) => [vec![old], vec![new]],
+            [old, new] if Path::new(DEFAULT_EXECUTABLE).exists() => {
+                [vec![&default_executable, old], vec![&default_executable, new]]
+            }
+            [old, new] => {
+                let hint = format!("name the executable first: gmonr diff EXE {} {}", old.display(), new.display());
+                return Err(Error::new(
+                    format!("{} is not a saved run, and there is no a.out to read it against", old.display()),
+                    hint,
+                ));
+            }
+            [old, executable, new] if saved::is_saved_run(old) => [vec![old], vec![executable, new]],
+            [executable, old, new] if saved::is_saved_run(new) => [vec![executable, old], vec![new]],
+            [executable, old, new] => [vec![executable, old], vec![executable, new]],
+            [old_executable, old, new_executable, new] => [vec![old_executable, old], vec![new_executable, new]],
+            _ => {
+                return Err(Error::usage(
+                    "diff takes two, three or four paths",
+                    "pass EXE OLD NEW, OLD_EXE OLD NEW_EXE NEW, or two saved runs",
+                ));
+            }
+        };
+        let [old, new] = sides.map(|paths| Input::new(&paths.into_iter().cloned().collect::<Vec<_>>()));
+        let with = |input: Input, debug_file: Option<&PathBuf>| Input {
+            debug_file: debug_file.cloned().or(input.debug_file),
+            ..input
+        };
+        Ok([with(old?, self.debug_file.first()), with(new?, self.debug_file.last())])
+    }
+}
+
+/// Says which side a note is about, unless both have it.
+fn merge([old, new]: [Vec<Note>; 2]) -> Vec<Note> {
+    let labelled = |note: &Note, side: &str| Note { message: format!("{side}: {}", note.message), ..note.clone() };
+    let of_old = old.iter().map(|note| if new.contains(note) { note.clone() } else { labelled(note, "Old side") });
+    of_old.chain(new.iter().filter(|note| !old.contains(note)).map(|note| labelled(note, "New side"))).collect()
+}

@@ -1,0 +1,84 @@
+//! `gmonr --generate`: the man page, shell completions and JSON Schemas, all from the definitions in the code.
+
+use std::io::{self, Write};
+
+use clap::{CommandFactory, ValueEnum};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+
+use super::Cli;
+use crate::report::{self, Document};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Artifact {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+    SchemaReport,
+    SchemaTop,
+    SchemaInlines,
+    SchemaAnnotate,
+    SchemaDiff,
+    SchemaRun,
+}
+
+impl Artifact {
+    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Man => man_page(out),
+            Self::Bash => completions(Shell::Bash, out),
+            Self::Zsh => completions(Shell::Zsh, out),
+            Self::Fish => completions(Shell::Fish, out),
+            Self::SchemaReport => schema::<report::gprof::ReportDocument>("gmonr --format json", out),
+            Self::SchemaTop => schema::<report::top::TopDocument>("gmonr top --format json", out),
+            Self::SchemaInlines => schema::<report::inlines::InlinesDocument>("gmonr inlines --format json", out),
+            Self::SchemaAnnotate => schema::<report::annotate::AnnotateDocument>("gmonr annotate --format json", out),
+            Self::SchemaDiff => schema::<report::diff::DiffDocument>("gmonr diff --format json", out),
+            Self::SchemaRun => schema::<report::clock::RunDocument>("gmonr run --format json", out),
+        }
+    }
+}
+
+/// One page, with a section for each command's options.
+fn man_page(out: &mut impl Write) -> io::Result<()> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let page = Man::new(command.clone().about(env!("CARGO_PKG_DESCRIPTION")).long_about(super::EXAMPLES));
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_description_section(out)?;
+    page.render_options_section(out)?;
+    for subcommand in command.get_subcommands() {
+        let (mut section, page) = (Vec::new(), Man::new(subcommand.clone()));
+        page.render_description_section(&mut section)?;
+        page.render_options_section(&mut section)?;
+        let title = format!(".SH \"GMONR {}\"", subcommand.get_name().to_uppercase());
+        out.write_all(
+            String::from_utf8_lossy(&section)
+                .replace(".SH DESCRIPTION", &title)
+                .replace(".SH OPTIONS\n", "")
+                .as_bytes(),
+        )?;
+    }
+    page.render_extra_section(out)
+}
+
+/// Through a buffer, because the generator panics on a closed pipe.
+fn completions(shell: Shell, out: &mut impl Write) -> io::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gmonr", &mut script);
+    out.write_all(&script)
+}
+
+fn schema<T: JsonSchema>(title: &str, out: &mut impl Write) -> io::Result<()> {
+    let mut schema =
+        SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Document<T>>();
+    schema.insert("title".into(), title.into());
+    schema.remove("description");
+    serde_json::to_writer_pretty(&mut *out, &schema)?;
+    writeln!(out)
+}

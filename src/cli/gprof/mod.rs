@@ -1,0 +1,157 @@
+//! `gmonr [OPTIONS] EXE GMON`: gprof's report.
+
+mod arguments;
+mod getopt;
+mod pages;
+mod settings;
+
+use std::path::Path;
+
+use clap::ArgMatches;
+
+pub use arguments::Arguments;
+use arguments::Format;
+pub use getopt::as_getopt_reads;
+use pages::Pages;
+use settings::Listings;
+
+use super::terminal::{Terminal, reading_progress};
+use crate::analysis::Analysis;
+use crate::attribute::{Attribution, Picks, exact, gprof, locate};
+use crate::gmon::{self, FileFormat};
+use crate::graph::Graph;
+use crate::input::Recording;
+use crate::notes::{self, Note};
+use crate::report::gprof::{Report, Sampling};
+use crate::report::inlines::Inlines;
+use crate::report::write_json;
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+use crate::support::files::write_atomically;
+use crate::support::parallel;
+
+const SUM_FILE: &str = "gmon.sum";
+
+impl Arguments {
+    pub fn run(self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
+        if let Some(artifact) = self.generate {
+            return Ok(artifact.write(&mut terminal.out)?);
+        }
+        self.refuse_senseless_pairs()?;
+        let arena = Arena::default();
+        let recording = self.resolved_input()?.open(&arena, &reading_progress())?;
+        let listings = self.listings(matches, &recording.profile);
+        self.refuse_missing_data(&recording, listings)?;
+        if self.sum {
+            write_sum(&recording)?;
+        }
+        let mut pages = Pages::new(&mut terminal.out);
+        if self.file_info {
+            pages.write_file_info(&recording)?;
+        }
+        if !listings.any() && self.format == Format::Text {
+            return Ok(());
+        }
+
+        // The notes need the exact attribution, which takes about as long as the report does.
+        let ((attribution, picks, graph), diagnosis) = parallel::join(
+            recording.binary.size() / 4,
+            || self.attribute(&recording, listings),
+            || self.notes.are_wanted().then(|| notes::Diagnosis::new(&recording)),
+        );
+        let sampling = Sampling::new(&recording.binary, &recording.profile, self.exact);
+        let report = Report::new(&attribution, &graph, &picks, sampling, self.style());
+        let notes = |missing_sources: &[&[u8]]| {
+            let of_profile =
+                diagnosis.iter().flat_map(|diagnosis| diagnosis.notes((!self.exact).then_some(&attribution)));
+            self.notes.gather(|| {
+                of_profile
+                    .chain(self.notes_on_request(&recording, &attribution, &picks))
+                    .chain(notes::missing_sources(missing_sources))
+                    .collect()
+            })
+        };
+        let notes = match self.format {
+            Format::Text => notes(&pages.write_listings(&self, listings, &report, &recording, &attribution)?),
+            Format::Json => {
+                let analysis = Analysis::new(&recording);
+                let inlines = Inlines::new(&analysis, None);
+                let document = report
+                    .document(if self.exact { "exact" } else { "gprof" }, inlines.document(inlines.sampled()).inlined);
+                let notes = notes(&[]);
+                write_json(&mut terminal.out, document, &notes)?;
+                notes
+            }
+        };
+        terminal.write_notes(&notes)
+    }
+
+    fn attribute<'a>(&self, recording: &Recording<'a>, listings: Listings) -> (Attribution<'a>, Picks, Graph) {
+        let Recording { binary, debug, profile, .. } = recording;
+        let (mut attribution, picks) = match self.exact {
+            true => exact::attribute(binary, debug, profile).select(
+                binary,
+                debug,
+                &self.selection(),
+                self.static_call_graph,
+            ),
+            false => gprof::attribute(binary, debug, profile, self.attribution_options(), &self.selection()),
+        };
+        let graph = Graph::new(&attribution, &picks);
+        // By default, only the index names files, and only those of static functions.
+        let shows_places = self.inline_file_names || self.format == Format::Json;
+        if !self.line {
+            let lines_of = |code: &_| if self.exact { debug.lines(code) } else { gprof::lines(binary, debug, code) };
+            locate(&mut attribution.functions, lines_of, |id, function| {
+                let is_listed = self.display_unused_functions || graph.is_active(id);
+                listings.source
+                    || listings.counts
+                    || (is_listed && (shows_places || (function.is_static && listings.graph)))
+            });
+        }
+        (attribution, picks, graph)
+    }
+
+    fn refuse_missing_data(&self, recording: &Recording, listings: Listings) -> Result<()> {
+        let (profile, path) = (&recording.profile, &recording.contents[0].path);
+        if profile.histograms.is_empty() && !profile.has_call_graph && profile.blocks.is_empty() && !self.file_info {
+            return Err(Error::in_file(
+                path,
+                "the file ends after its header, so it is truncated",
+                "run the program again and let it finish",
+            ));
+        }
+        if listings.flat && profile.histograms.is_empty() {
+            return Err(Error::in_file(
+                path,
+                "the profile has no histogram, so there is no flat profile",
+                "leave out -p",
+            ));
+        }
+        if listings.graph && !profile.has_call_graph && !self.exact {
+            let hint = "compile with -pg, and with -fno-inline if every call was inlined; `gmonr inlines` shows those";
+            return Err(Error::in_file(path, "the profile has no call records, so there is no call graph", hint));
+        }
+        Ok(())
+    }
+
+    fn notes_on_request(&self, recording: &Recording, attribution: &Attribution, picks: &Picks) -> Vec<Note> {
+        let others = [
+            (self.static_call_graph && !recording.binary.can_find_calls()).then(notes::cannot_find_calls),
+            (!recording.profile.blocks.is_empty() && !self.line).then(notes::unused_blocks),
+        ];
+        [
+            notes::unmatched_symspecs(picks, attribution),
+            notes::on_reading(recording),
+            others.into_iter().flatten().collect(),
+        ]
+        .concat()
+    }
+}
+
+fn write_sum(recording: &Recording) -> Result<()> {
+    let mut sum = recording.profile.clone();
+    sum.arcs.values_mut().for_each(|count| count.whole = exact::true_count(&recording.binary, *count));
+    let format = recording.input.format.unwrap_or(FileFormat::Gnu);
+    write_atomically(Path::new(SUM_FILE), |out| gmon::write(&sum, recording.binary.layout, format, out))
+}

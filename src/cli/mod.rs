@@ -1,0 +1,105 @@
+//! Arguments, the terminal and the exit status. Each command has a file.
+
+mod annotate;
+mod diff;
+mod export;
+mod generate;
+mod gprof;
+mod inlines;
+mod options;
+mod run;
+mod terminal;
+mod top;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::support::error::{ErrorKind, Result};
+use terminal::Terminal;
+
+const EXIT_BAD_INPUT: u8 = 1;
+const EXIT_BAD_USAGE: u8 = 2;
+const EXIT_GATE_TRIPPED: u8 = 3;
+
+const EXAMPLES: &str = "\
+Reads the gmon.out that a program built with -pg writes.
+
+Examples:
+  gmonr ./app gmon.out                     the report that `gprof -b` prints
+  gmonr top ./app gmon.out                 where the time went, inlined code included
+  gmonr run -n 5 -o before -- ./app        run five times and save
+  gmonr diff before after                  what changed, and is it more than noise
+  gmonr export -o app.html ./app gmon.out  a flame graph and annotated source";
+
+const SYMSPECS: &str = "\
+A SYMSPEC is NAME, FILE.c, LINE, FILE:NAME or FILE:LINE, and must be attached: -pmain, not -p main. \
+NAME may be mangled or not. @FILE reads more arguments from FILE.
+
+Exit status: 0 success, 1 bad input, 2 bad usage, 3 a diff gate tripped.";
+
+#[derive(Parser)]
+#[command(name = "gmonr", version, about = EXAMPLES, after_help = SYMSPECS, max_term_width = 110)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    infer_long_args = true,
+    disable_version_flag = true
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    report: gprof::Arguments,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Rank functions, symbols, lines or files by time
+    Top(top::Arguments),
+    /// Show what was inlined, where, and what it cost
+    Inlines(inlines::Arguments),
+    /// Show source with time and calls beside each line
+    Annotate(annotate::Arguments),
+    /// Compare two runs or two builds, and tell change from noise
+    Diff(diff::Arguments),
+    /// Run a program, collect its profiles and account for its wall time
+    Run(run::Arguments),
+    /// Write a page, a flame graph, or a file for another viewer
+    Export(export::Arguments),
+}
+
+/// Runs the `gmonr` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let mut terminal = Terminal::new();
+    let outcome = dispatch(std::env::args_os().collect(), &mut terminal);
+    let flushed = terminal.out.flush().map_err(Into::into);
+    if let Err(error) = outcome.and(flushed)
+        && error.kind != ErrorKind::ClosedPipe
+    {
+        terminal.complain("error", &error.cause, &error.hint);
+        return (if error.kind == ErrorKind::Usage { EXIT_BAD_USAGE } else { EXIT_BAD_INPUT }).into();
+    }
+    (if terminal.gate_tripped { EXIT_GATE_TRIPPED } else { 0 }).into()
+}
+
+fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
+    let definition = Cli::command();
+    if !words.get(1).is_some_and(|first| first == "help" || definition.find_subcommand(first).is_some()) {
+        words = gprof::as_getopt_reads(words, &definition)?;
+    }
+    let matches = definition.get_matches_from(words);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match cli.command {
+        None => cli.report.run(&matches, terminal),
+        Some(Command::Top(arguments)) => arguments.run(terminal),
+        Some(Command::Inlines(arguments)) => arguments.run(terminal),
+        Some(Command::Annotate(arguments)) => arguments.run(terminal),
+        Some(Command::Diff(arguments)) => arguments.run(terminal),
+        Some(Command::Run(arguments)) => arguments.run(terminal),
+        Some(Command::Export(arguments)) => arguments.run(terminal),
+    }
+}

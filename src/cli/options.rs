@@ -1,0 +1,108 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::terminal::{self, reading_progress};
+use crate::analysis::Analysis;
+use crate::input::{Input, Recording};
+use crate::notes::{self, Note};
+use crate::report::table::Look;
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+
+#[derive(Args)]
+pub struct InputOptions {
+    /// The executable and its profiles [default: a.out gmon.out], or a folder saved by `gmonr run`.
+    /// A profile may be a folder of them, or - for standard input
+    #[arg(value_name = "EXE [GMON]")]
+    paths: Vec<PathBuf>,
+    /// Read symbols and DWARF from this separate debug file
+    #[arg(long, value_name = "FILE")]
+    debug_file: Option<PathBuf>,
+}
+
+impl InputOptions {
+    pub fn resolve(&self) -> Result<Input> {
+        let input = Input::new(&self.paths)?;
+        Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })
+    }
+
+    pub fn open<'a>(&self, arena: &'a Arena) -> Result<Recording<'a>> {
+        self.resolve()?.open(arena, &reading_progress())
+    }
+}
+
+#[derive(Args)]
+pub struct NoteOptions {
+    /// Leave out the notes on how to read the report
+    #[arg(long)]
+    no_notes: bool,
+}
+
+impl NoteOptions {
+    pub fn are_wanted(&self) -> bool {
+        !self.no_notes
+    }
+
+    pub fn gather(&self, notes: impl FnOnce() -> Vec<Note>) -> Vec<Note> {
+        if self.no_notes { Vec::new() } else { notes() }
+    }
+
+    pub fn on(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
+        self.gather(|| {
+            [notes::on_analysis(analysis), notes::on_reading(analysis.recording), more.into_iter().collect()].concat()
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+    Markdown,
+}
+
+#[derive(Args)]
+pub struct TableOptions {
+    /// How to write the result
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: Format,
+    /// Show this many, or all for 0 [default: a screenful in a table, all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Keep parameters and template arguments in the names
+    #[arg(long)]
+    full_names: bool,
+    #[command(flatten)]
+    pub notes: NoteOptions,
+}
+
+impl TableOptions {
+    pub const ROWS: usize = 20;
+
+    pub fn look(&self) -> Look {
+        Look {
+            markdown: self.format == Format::Markdown,
+            width: terminal::width(),
+            colour: terminal::wants_colour(),
+            full_names: self.full_names,
+        }
+    }
+
+    pub fn limit(&self, in_a_table: usize) -> usize {
+        match (self.limit, self.format) {
+            (Some(0), _) | (None, Format::Json | Format::Csv) => usize::MAX,
+            (Some(limit), _) => limit,
+            (None, _) => in_a_table,
+        }
+    }
+}
+
+/// A number from 0 up, with or without its `%`.
+pub fn percentage(text: &str) -> std::result::Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "expected a percentage, such as 5".into())
+}

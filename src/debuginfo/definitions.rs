@@ -1,0 +1,177 @@
+//! What a function is called, where it is written, and what it is written inside.
+
+use gimli::{AttributeValue, DwTag};
+
+use super::entries::{Attributes, Walk};
+use super::unit::Unit;
+use super::{DebugInfo, EntryId, Location, Reader};
+use crate::support::parallel;
+
+/// Real chains of origins have up to four links. A longer one is a loop.
+const MAX_LINKS: usize = 16;
+const MAX_ENCLOSURES: usize = 32;
+/// About as much work as decoding this many bytes in a row.
+const BYTES_PER_LOOKUP: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Definition<'a> {
+    pub name: Option<&'a [u8]>,
+    pub linkage_name: Option<&'a [u8]>,
+    pub location: Option<Location<'a>>,
+    pub column: u32,
+    pub is_external: bool,
+    /// Made up by the compiler, as an OpenMP body is.
+    pub is_artificial: bool,
+    /// Whether the language is one like C, where the plain name is the symbol.
+    pub is_unmangled: bool,
+    /// Whether it comes from a `.dwo` file.
+    pub is_split: bool,
+    /// How many abstract origins had to be followed to find a name.
+    pub origins_followed: u8,
+    /// The end of the chain of origins: the entry that stands inside the class or namespace.
+    pub declaration: EntryId,
+}
+
+/// A namespace, module, type or function that something is declared in.
+#[derive(Clone, Copy, Debug)]
+pub struct Enclosure<'a> {
+    pub is_function: bool,
+    pub is_type: bool,
+    pub definition: Definition<'a>,
+}
+
+impl<'a> DebugInfo<'a> {
+    pub fn definitions(&self, functions: &[EntryId]) -> Vec<Definition<'a>> {
+        parallel::map(functions, functions.len() * BYTES_PER_LOOKUP, |&function| self.definition(function))
+    }
+
+    fn definition(&self, start: EntryId) -> Definition<'a> {
+        let mut found = Definition {
+            name: None,
+            linkage_name: None,
+            location: None,
+            column: 0,
+            is_external: false,
+            is_artificial: false,
+            is_unmangled: false,
+            is_split: false,
+            origins_followed: 0,
+            declaration: start,
+        };
+        let (mut file, mut line) = (None, None);
+        let mut next = Some(start);
+        for _ in 0..MAX_LINKS {
+            let Some((at, (unit, attributes))) = next.take().and_then(|at| Some((at, self.attributes(at)?))) else {
+                break;
+            };
+            let text = |value| {
+                self.tolerate(".debug_str", self.entries_of(unit).reference().attr_string(value)).map(|it| it.slice())
+            };
+            found.name = found.name.or_else(|| attributes.name.and_then(text));
+            found.linkage_name = found.linkage_name.or_else(|| attributes.linkage_name.and_then(text));
+            file = file.or_else(|| unit.path(attributes.file?));
+            line = line.or(attributes.line.map(|line| (line, attributes.column)));
+            found.is_external |= attributes.is_external;
+            found.is_artificial |= attributes.is_artificial;
+            found.is_unmangled = *unit.is_unmangled.get_or_init(|| self.is_unmangled(unit));
+            found.is_split = unit.linked.unit.dwo_id.is_some();
+            found.origins_followed +=
+                u8::from(attributes.has_abstract_origin && found.name.or(found.linkage_name).is_none());
+            found.declaration = at;
+            next = attributes.origin.and_then(|origin| self.resolve(at, origin));
+        }
+        self.tolerate(".debug_info", next.map_or(Ok(()), |_| Err("entries refer to each other in a loop")));
+        found.location = file.zip(line).map(|(file, (line, _))| Location { file, line });
+        found.column = line.map_or(0, |(_, column)| column);
+        found
+    }
+
+    fn attributes(&self, at: EntryId) -> Option<(&Unit<'a>, Attributes<'a>)> {
+        let unit = self.unit(at.unit)?;
+        let read = Walk::new(self.entries_of(unit).reference(), Some(at.offset as usize)).and_then(|mut walk| {
+            let entry = walk.next()?.ok_or(gimli::Error::NoEntryAtGivenOffset(at.offset.into()))?;
+            walk.read(&entry)
+        });
+        Some((unit, self.tolerate(".debug_info", read)?))
+    }
+
+    fn is_unmangled(&self, unit: &Unit<'a>) -> bool {
+        let unit = &self.entries_of(unit).unit;
+        let language = unit.entry(unit.root_offset()).ok().and_then(|root| root.attr_value(gimli::DW_AT_language));
+        matches!(
+            language,
+            Some(AttributeValue::Language(
+                gimli::DW_LANG_C
+                    | gimli::DW_LANG_C89
+                    | gimli::DW_LANG_C99
+                    | gimli::DW_LANG_C11
+                    | gimli::DW_LANG_C17
+                    | gimli::DW_LANG_Mips_Assembler
+            ))
+        )
+    }
+
+    /// Follows a reference. Link-time optimisation makes them cross units.
+    pub(super) fn resolve(&self, from: EntryId, reference: AttributeValue<Reader<'a>>) -> Option<EntryId> {
+        let (unit, offset) = match reference {
+            AttributeValue::UnitRef(offset) => (from.unit, offset.0),
+            AttributeValue::DebugInfoRef(offset) => self.units().holding(offset.0)?,
+            _ => return None,
+        };
+        Some(EntryId { unit, offset: offset.try_into().ok()? })
+    }
+
+    /// What stands around each entry, outermost first. `entries` must be sorted and distinct.
+    pub fn enclosures(&self, entries: &[EntryId]) -> Vec<Vec<Enclosure<'a>>> {
+        let by_unit: Vec<_> = entries.chunk_by(|a, b| a.unit == b.unit).collect();
+        let bytes = by_unit.iter().map(|entries| self.units().bytes(entries[0].unit)).sum();
+        let found = parallel::map(&by_unit, bytes, |entries| {
+            let mut found = Vec::new();
+            self.tolerate(".debug_info", self.find_enclosures(entries, &mut found));
+            found.resize(entries.len(), Vec::new());
+            found
+        });
+        found.into_iter().flatten().collect()
+    }
+
+    /// Entries do not point to their parents, so this descends from the root, once for all of them.
+    fn find_enclosures(&self, targets: &[EntryId], found: &mut Vec<Vec<Enclosure<'a>>>) -> gimli::Result<()> {
+        let Some(unit) = self.unit(targets[0].unit) else { return Ok(()) };
+        let mut walk = Walk::new(self.entries_of(unit).reference(), None)?;
+        let mut open: Vec<(isize, DwTag, usize)> = Vec::new();
+        while found.len() < targets.len()
+            && let Some(entry) = walk.next()?
+        {
+            while open.pop_if(|(depth, ..)| *depth >= entry.depth).is_some() {}
+            while targets.get(found.len()).is_some_and(|target| target.offset as usize <= entry.offset) {
+                let nearest = &open[open.len().saturating_sub(MAX_ENCLOSURES)..];
+                found.push(nearest.iter().filter_map(|&(_, tag, offset)| self.enclosure(unit, tag, offset)).collect());
+            }
+            if !entry.abbreviation.has_children() {
+                walk.pass(&entry)?;
+                continue;
+            }
+            open.push((entry.depth, entry.abbreviation.tag(), entry.offset));
+            let attributes = walk.read(&entry)?;
+            if attributes
+                .sibling
+                .zip(targets.get(found.len()))
+                .is_some_and(|(sibling, target)| sibling <= target.offset as usize)
+            {
+                walk.skip_children(&entry, &attributes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enclosure(&self, unit: &Unit<'a>, tag: DwTag, offset: usize) -> Option<Enclosure<'a>> {
+        let is_function = tag == gimli::DW_TAG_subprogram;
+        let is_type = matches!(tag, gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type);
+        let names_things = is_function || is_type || matches!(tag, gimli::DW_TAG_namespace | gimli::DW_TAG_module);
+        names_things.then(|| Enclosure {
+            is_function,
+            is_type,
+            definition: self.definition(EntryId { unit: unit.index, offset: offset as u32 }),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The line table.
+
+use gimli::{LineInstruction, LineRow};
+
+use super::unit::Unit;
+use super::{DebugInfo, Location};
+use crate::support::Address;
+use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
+
+impl<'a> DebugInfo<'a> {
+    /// The source line of each wanted byte that has one.
+    pub fn lines(&self, wanted: &RangeSet) -> RangeMap<Location<'a>> {
+        let found = self.in_units(wanted, |unit, wanted| {
+            let mut lines = Vec::new();
+            self.tolerate(".debug_line", self.read_lines(unit, wanted, &mut lines));
+            lines
+        });
+        RangeMap::layered(found.concat(), |_, _| ())
+    }
+
+    fn read_lines(
+        &self,
+        unit: &Unit<'a>,
+        wanted: &RangeSet,
+        lines: &mut Vec<(Span, Location<'a>)>,
+    ) -> gimli::Result<()> {
+        let Some(mut program) = unit.linked.unit.line_program.clone() else { return Ok(()) };
+        let mut instructions = program.header().instructions();
+        let mut row = LineRow::new(program.header());
+        let mut previous: Option<(Address, u64, u32)> = None;
+        let mut is_kept = false;
+        let mut missing = wanted.bytes();
+        // Most rows fall where the last search found nothing wanted.
+        let mut unwanted = 0..0;
+        while missing > 0
+            && let Some(instruction) = instructions.next_instruction(program.header())?
+        {
+            if let LineInstruction::SetAddress(address) = instruction {
+                is_kept = self.may_be_kept(&span_at(address, 1)) || (is_kept && previous.is_some());
+            }
+            if !row.execute(instruction, &mut program)? {
+                continue;
+            }
+            if let Some((start, file, line)) = previous
+                && is_kept
+                && start < row.address()
+                && (start < unwanted.start || row.address() > unwanted.end)
+            {
+                for (span, ()) in wanted.within(start..row.address()) {
+                    missing = missing.saturating_sub(length(&span));
+                    let Some(file) = unit.path(file) else { continue };
+                    match lines.last_mut() {
+                        Some((last, at)) if last.end == span.start && *at == (Location { file, line }) => {
+                            last.end = span.end
+                        }
+                        _ => lines.push((span, Location { file, line })),
+                    }
+                }
+                let next_wanted = wanted.within(row.address()..Address::MAX).next();
+                unwanted = row.address()..next_wanted.map_or(Address::MAX, |(span, ())| span.start);
+            }
+            let line = row.line().map_or(0, |line| line.get() as u32);
+            previous = (!row.end_sequence()).then_some((row.address(), row.file_index(), line));
+            row.reset(program.header());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Split DWARF: the entries of a unit, kept in a `.dwo` file or gathered in `EXE.dwp`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gimli::{DwarfPackage, DwoId, SectionId};
+
+use super::unit::{Part, Unit};
+use super::{DebugInfo, Dwarf, Reader};
+use crate::binary::Binary;
+use crate::support::files::folder_of;
+use crate::support::ranges::RangeSet;
+use crate::support::text::as_path;
+
+impl<'a> DebugInfo<'a> {
+    /// The part of a unit that describes its functions.
+    pub(super) fn entries_of<'u>(&self, unit: &'u Unit<'a>) -> &'u Part<'a> {
+        let split = unit.split.get_or_init(|| self.find_split(&unit.linked, unit.linked.unit.dwo_id?).map(Box::new));
+        split.as_deref().unwrap_or(&unit.linked)
+    }
+
+    fn find_split(&self, skeleton: &Part<'a>, id: DwoId) -> Option<Part<'a>> {
+        let matching_unit = |dwarf: Dwarf<'a>| {
+            let mut units =
+                dwarf.units().map_while(|header| self.tolerate("a .dwo file", header.and_then(|it| dwarf.unit(it))));
+            let mut unit = units.find(|unit| unit.dwo_id == Some(id))?;
+            unit.copy_relocated_attributes(&skeleton.unit);
+            Some(Part { dwarf: Arc::new(dwarf), unit })
+        };
+        let packaged =
+            self.package().and_then(|package| self.tolerate("the .dwp file", package.find_cu(id, &skeleton.dwarf))?);
+        if let Some(part) = packaged.and_then(matching_unit) {
+            return Some(part);
+        }
+        let candidates = self.dwo_paths(skeleton)?;
+        let found = candidates.iter().find_map(|path| {
+            let mut dwarf = self.load(&Binary::open_part(self.binary.arena, path).ok()?, SectionId::dwo_name);
+            dwarf.make_dwo(&skeleton.dwarf);
+            matching_unit(dwarf)
+        });
+        if found.is_none() {
+            self.missing_part.get_or_init(|| candidates[0].display().to_string());
+        }
+        found
+    }
+
+    /// Where the compiler wrote the file, and where it is if the build folder has moved.
+    fn dwo_paths(&self, skeleton: &Part<'a>) -> Option<[PathBuf; 3]> {
+        let unit = skeleton.reference();
+        let name = as_path(unit.attr_string(unit.dwo_name().ok()??).ok()?.slice());
+        let build_folder = as_path(unit.comp_dir.map_or(b".", |dir| dir.slice()));
+        let home = folder_of(&self.binary.path);
+        Some([build_folder.join(name), home.join(name), home.join(name.file_name()?)])
+    }
+
+    /// The wanted code of split DWARF 5 units that point straight at a range list, which then holds address indices.
+    pub fn code_with_indexed_ranges(&self, wanted: &RangeSet) -> RangeSet {
+        let has_them = |unit: &gimli::Unit<Reader>| {
+            let ranges = || unit.entry(unit.root_offset()).ok()?.attr(gimli::DW_AT_ranges).map(|ranges| ranges.form());
+            unit.dwo_id.is_some() && unit.version() >= 5 && ranges() == Some(gimli::DW_FORM_sec_offset)
+        };
+        let shares = self.in_units(wanted, |unit, share| has_them(&unit.linked.unit).then(|| share.clone()));
+        shares.iter().flatten().flat_map(RangeSet::spans).collect()
+    }
+
+    /// The `.dwo` files that a copy of the program needs beside it.
+    pub fn split_files(&self) -> Vec<PathBuf> {
+        let units = self.units().shares_of(&self.code);
+        let skeletons =
+            units.iter().filter_map(|(index, _)| self.unit(*index)).filter(|unit| unit.linked.unit.dwo_id.is_some());
+        skeletons.filter_map(|unit| self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file())).collect()
+    }
+
+    fn package(&self) -> Option<&DwarfPackage<Reader<'a>>> {
+        let load = || {
+            let file = Binary::open_part(self.binary.arena, &self.binary.path.with_added_extension("dwp")).ok()?;
+            let section = |id: SectionId| gimli::Result::Ok(self.section(&file, id.dwo_name()));
+            self.tolerate("the .dwp file", DwarfPackage::load(section, self.section(&file, None)))
+        };
+        self.package.get_or_init(load).as_ref()
+    }
+}

@@ -1,0 +1,233 @@
+//! What changed between two recordings, and whether that is more than noise. `docs/diff.md` gives the method.
+
+mod gates;
+mod matching;
+mod side;
+mod statistics;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use gates::{Culprit, Gates};
+pub use side::{Figures, Side};
+use statistics::{Series, holm, p_value};
+
+use crate::source::{Inlining, SourceFunction, SourceId};
+
+/// With fewer samples on both sides together, no split could be significant, so a function costs no correction.
+const TESTABLE_SAMPLES: f64 = 8.0;
+
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// As a fraction.
+    pub confidence: f64,
+    /// Compare shares of the total instead of seconds.
+    pub normalize: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    Unclear,
+    New,
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Remark {
+    NowInlined,
+    NoLongerInlined,
+    /// It is missing from the new build, which has no DWARF to say which.
+    InlinedOrRemoved,
+    InlinedOrAdded,
+    /// Its change is no larger than the time of callees that may have been inlined into it.
+    MayHoldInlinedCode,
+}
+
+/// One function on both sides, or the total.
+pub struct Row {
+    pub ids: [Option<SourceId>; 2],
+    pub figures: [Option<Figures>; 2],
+    pub verdict: Verdict,
+    pub remark: Option<Remark>,
+    /// Before the correction for the number of tests.
+    pub p_value: Option<f64>,
+    pub is_significant: bool,
+}
+
+/// Calls from one physical function to another, on both sides.
+pub struct ArcChange {
+    pub caller: [Option<SourceId>; 2],
+    pub callee: [Option<SourceId>; 2],
+    pub calls: [u64; 2],
+}
+
+pub struct Comparison<'c, 'a> {
+    pub sides: [&'c Side<'c, 'a>; 2],
+    pub method: Method,
+    pub total: Row,
+    /// Significant changes first, and then by size.
+    pub rows: Vec<Row>,
+    /// Largest first.
+    pub arcs: Vec<ArcChange>,
+    pub tests: usize,
+}
+
+impl Row {
+    /// Old and new, in seconds per run or in percent.
+    pub fn values(&self, method: Method) -> [f64; 2] {
+        self.figures.map(|side| side.map_or(0.0, |it| if method.normalize { it.percent } else { it.seconds }))
+    }
+
+    /// In percent of the old value.
+    pub fn relative_change(&self, method: Method) -> Option<f64> {
+        let [old, new] = self.values(method);
+        (old > 0.0).then(|| 100.0 * (new - old) / old)
+    }
+
+    pub fn inlining_changed(&self) -> bool {
+        matches!(self.remark, Some(Remark::NowInlined | Remark::NoLongerInlined))
+    }
+}
+
+impl<'c, 'a> Comparison<'c, 'a> {
+    pub fn new(sides: [&'c Side<'c, 'a>; 2], method: Method) -> Self {
+        let pairs = matching::pair_up(sides.map(|side| &side.analysis.source.functions));
+        let total = Row {
+            ids: [None; 2],
+            figures: sides.map(|side| Some(side.total())),
+            verdict: Verdict::Unclear,
+            remark: None,
+            p_value: None,
+            is_significant: false,
+        };
+        let mut comparison =
+            Self { sides, method, total, rows: Vec::new(), arcs: changed_arcs(sides, &pairs), tests: 0 };
+        let is_active =
+            |ids: &&[Option<SourceId>; 2]| (0..2).any(|side| ids[side].is_some_and(|id| sides[side].is_active(id)));
+        comparison.rows = pairs.iter().filter(is_active).map(|&ids| comparison.row(ids)).collect();
+        comparison.judge();
+        comparison.excuse_unseen_inlining();
+        let order = |row: &Row| {
+            let ([old, new], [old_calls, new_calls]) =
+                (row.values(method), row.figures.map(|side| side.and_then(|it| it.calls.count())));
+            (
+                row.is_significant,
+                (new - old).abs(),
+                old_calls != new_calls,
+                row.figures[1].map_or(0.0, |it| it.inclusive_seconds),
+            )
+        };
+        comparison.rows.sort_by(|a, b| order(b).partial_cmp(&order(a)).unwrap_or(std::cmp::Ordering::Equal));
+        comparison
+    }
+
+    /// The function as the new side has it, or else the old.
+    pub fn function(&self, ids: [Option<SourceId>; 2]) -> Option<&SourceFunction<'a>> {
+        [1, 0].into_iter().find_map(|side| Some(&self.sides[side].analysis.source.functions[ids[side]?]))
+    }
+
+    /// Whether the verdicts rest on variation between runs, and not only on sampling noise.
+    pub fn has_repeats(&self) -> bool {
+        self.sides.iter().any(|side| side.runs() > 1)
+    }
+
+    pub fn calls_are_lossy(&self) -> bool {
+        self.sides.iter().any(|side| side.analysis.recording.binary.can_start_threads())
+    }
+
+    fn row(&self, ids: [Option<SourceId>; 2]) -> Row {
+        let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].analysis.source.functions[id].inlining()));
+        let has_dwarf = self.sides.map(|side| side.analysis.recording.debug.is_present());
+        let (verdict, remark) = match inlining {
+            [Some(_), None] => (Verdict::Gone, (!has_dwarf[1]).then_some(Remark::InlinedOrRemoved)),
+            [None, _] => (Verdict::New, (!has_dwarf[0]).then_some(Remark::InlinedOrAdded)),
+            // Without DWARF a side shows no inlined copies, whether it has any or not.
+            [Some(old), Some(new)] if old == new || (has_dwarf != [true; 2] && old.max(new) != Inlining::Away) => {
+                (Verdict::Unclear, None)
+            }
+            [Some(old), Some(new)] => {
+                (Verdict::Unclear, Some(if new > old { Remark::NowInlined } else { Remark::NoLongerInlined }))
+            }
+        };
+        let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
+        Row { ids, figures, verdict, remark, p_value: None, is_significant: false }
+    }
+
+    fn judge(&mut self) {
+        let test = |samples: [Vec<f64>; 2]| {
+            let [old, new] = [0, 1].map(|side| Series {
+                samples: &samples[side],
+                exposures: self.sides[side].exposures(self.method.normalize),
+            });
+            (samples.iter().flatten().sum::<f64>() >= TESTABLE_SAMPLES).then(|| p_value(&old, &new)).flatten()
+        };
+        self.total.p_value = test(self.sides.map(Side::totals)).filter(|_| !self.method.normalize);
+        for row in &mut self.rows {
+            row.p_value = test([0, 1].map(|side| self.sides[side].samples(row.ids[side])));
+        }
+        let mut tested: Vec<_> =
+            self.rows.iter_mut().chain([&mut self.total]).filter(|row| row.p_value.is_some()).collect();
+        self.tests = tested.len();
+        let threshold = holm(tested.iter().filter_map(|row| row.p_value).collect(), 1.0 - self.method.confidence);
+        for row in tested.iter_mut().filter(|row| row.p_value <= threshold) {
+            let [old, new] = row.values(self.method);
+            row.is_significant = true;
+            if row.verdict == Verdict::Unclear {
+                row.verdict = if new > old { Verdict::Slower } else { Verdict::Faster };
+            }
+        }
+    }
+
+    /// Where a side has no DWARF, the time of a function that it inlined shows up as its caller's.
+    fn excuse_unseen_inlining(&mut self) {
+        for (side, remark, verdict) in
+            [(0, Remark::InlinedOrRemoved, Verdict::Slower), (1, Remark::InlinedOrAdded, Verdict::Faster)]
+        {
+            let unseen: Vec<_> = self.rows.iter().filter(|row| row.remark == Some(remark)).collect();
+            let slack: f64 = unseen.iter().map(|row| row.values(self.method)[side]).sum();
+            let callers = self.sides[side].callers_of(unseen.iter().filter_map(|row| row.ids[side]).collect());
+            for row in self
+                .rows
+                .iter_mut()
+                .filter(|row| row.verdict == verdict && row.ids[side].is_some_and(|id| callers.contains(&id)))
+            {
+                let [old, new] = row.values(self.method);
+                // The margin is for the noise in both figures. A real change beyond it still shows in the total.
+                if (new - old).abs() <= 1.5 * slack {
+                    (row.verdict, row.remark, row.is_significant) =
+                        (Verdict::Unclear, Some(Remark::MayHoldInlinedCode), false);
+                }
+            }
+        }
+    }
+}
+
+fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<SourceId>; 2]]) -> Vec<ArcChange> {
+    let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
+    for (number, side) in sides.into_iter().enumerate() {
+        let mut pair_of = index_vec::index_vec![0; side.analysis.source.functions.len()];
+        pairs
+            .iter()
+            .enumerate()
+            .filter_map(|(pair, ids)| Some((pair, ids[number]?)))
+            .for_each(|(pair, id)| pair_of[id] = pair);
+        for (caller, callee, count) in side.arcs() {
+            let sum = &mut calls.entry((pair_of[caller], pair_of[callee])).or_default()[number];
+            *sum = sum.saturating_add(count);
+        }
+    }
+    let per_run = |calls: [u64; 2]| [0, 1].map(|side| sides[side].per_run(calls[side]));
+    let changes = calls.into_iter().map(|((caller, callee), calls)| ArcChange {
+        caller: pairs[caller],
+        callee: pairs[callee],
+        calls: per_run(calls),
+    });
+    let mut changes: Vec<_> = changes.filter(|change| change.calls[0] != change.calls[1]).collect();
+    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[0].abs_diff(change.calls[1])));
+    changes
+}

@@ -1,0 +1,167 @@
+//! Profile bytes to records and back, and their sum.
+
+mod load;
+mod parse;
+mod window;
+mod write;
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+pub use load::{Contents, load, profiles_in};
+pub use parse::MAGIC;
+pub use write::write;
+
+use crate::support::ranges::Span;
+use crate::support::{Address, saturating_sum};
+
+/// How the executable, and so its profile, stores numbers. The profile itself does not say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub big_endian: bool,
+    pub pointer_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FileFormat {
+    Gnu,
+    Bsd44,
+    OldBsd,
+}
+
+/// What one sample stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clock {
+    pub rate: u32,
+    unit_name: [u8; 15],
+    pub unit_letter: u8,
+}
+
+impl Clock {
+    fn seconds(rate: u32) -> Self {
+        Self { rate, unit_name: *b"seconds\0\0\0\0\0\0\0\0", unit_letter: b's' }
+    }
+
+    pub fn unit_name(&self) -> &[u8] {
+        self.unit_name.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// The divisor that turns samples into seconds. Without a rate, time stays in samples.
+    pub fn samples_per_second(&self) -> f64 {
+        self.rate.max(1).into()
+    }
+}
+
+/// Sample counts for equal slices of the code. Nearly all are zero, so only the hits are kept.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Histogram {
+    pub span: Span,
+    pub bin_count: u32,
+    pub hits: BTreeMap<u32, u64>,
+}
+
+impl Histogram {
+    pub fn bin_bytes(&self) -> f64 {
+        (self.span.end - self.span.start) as f64 / f64::from(self.bin_count.max(1))
+    }
+}
+
+/// The two ends of a call: where it returns to, and a place in the callee's prologue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ArcEnds {
+    pub from: Address,
+    pub to: Address,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ArcCount {
+    pub whole: u64,
+    /// The sum of each record's low 32 bits, for runtimes that leave garbage in the rest.
+    pub low_half: u64,
+}
+
+/// One or more profiles, summed. Records keep the order of their first appearance, which decides gprof's ties.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub histograms: Vec<Histogram>,
+    pub arcs: IndexMap<ArcEnds, ArcCount, FxBuildHasher>,
+    pub blocks: IndexMap<Address, u64, FxBuildHasher>,
+    pub has_call_graph: bool,
+    /// The largest count in a single record's bin. Those counters wrap at 65,536.
+    pub fullest_bin: u16,
+    /// A rate that disagrees with the first one, which holds.
+    pub other_rate: Option<u32>,
+    clock: Option<Clock>,
+    histogram_at: BTreeMap<Address, usize>,
+}
+
+impl Profile {
+    pub fn clock(&self) -> Clock {
+        self.clock.unwrap_or(Clock::seconds(100))
+    }
+
+    pub fn total_samples(&self) -> u64 {
+        saturating_sum(self.histograms.iter().flat_map(|histogram| histogram.hits.values().copied()))
+    }
+
+    /// The histogram that a record with this header adds to, or the reason why there can be none.
+    fn histogram_for(&mut self, span: Span, bin_count: u32, clock: Clock) -> Result<&mut Histogram, String> {
+        let first_clock = *self.clock.get_or_insert(clock);
+        if clock.unit_name() != first_clock.unit_name() {
+            let [new, old] = [&clock, &first_clock].map(|clock| clock.unit_name().escape_ascii());
+            return Err(format!("counts {new}, but an earlier one counts {old}"));
+        }
+        if clock.rate != first_clock.rate {
+            self.other_rate = Some(clock.rate);
+        }
+        let new = Histogram { span, bin_count, hits: BTreeMap::new() };
+        let describe = |it: &Histogram| format!("{:#x}-{:#x} in {} bins", it.span.start, it.span.end, it.bin_count);
+        let conflict = |old| Err(format!("covers {}, but an earlier one covers {}", describe(&new), describe(old)));
+        let last_address = new.span.end.saturating_sub(1).max(new.span.start);
+        if let Some((_, &index)) = self.histogram_at.range(..=last_address).next_back() {
+            let old = &self.histograms[index];
+            if old.span == new.span && old.bin_count == bin_count {
+                return Ok(&mut self.histograms[index]);
+            }
+            if old.span.end > new.span.start || old.span.start == new.span.start {
+                return conflict(old);
+            }
+        }
+        if let Some(first) = self.histograms.first().filter(|first| (first.bin_bytes() - new.bin_bytes()).abs() > 2e-6)
+        {
+            return conflict(first);
+        }
+        self.histogram_at.insert(new.span.start, self.histograms.len());
+        Ok(self.histograms.push_mut(new))
+    }
+
+    fn add_arc(&mut self, ends: ArcEnds, count: ArcCount) {
+        let sum = self.arcs.entry(ends).or_default();
+        sum.whole = sum.whole.saturating_add(count.whole);
+        sum.low_half = sum.low_half.saturating_add(count.low_half);
+        self.has_call_graph = true;
+    }
+
+    fn add_block(&mut self, address: Address, count: u64) {
+        let sum = self.blocks.entry(address).or_default();
+        *sum = sum.saturating_add(count);
+    }
+
+    /// Adds `other`, or says why its histogram does not fit.
+    fn add(&mut self, other: &Profile) -> Result<(), String> {
+        for histogram in &other.histograms {
+            let sum = self.histogram_for(histogram.span.clone(), histogram.bin_count, other.clock())?;
+            for (&bin, &count) in &histogram.hits {
+                *sum.hits.entry(bin).or_default() += count;
+            }
+        }
+        other.arcs.iter().for_each(|(&ends, &count)| self.add_arc(ends, count));
+        other.blocks.iter().for_each(|(&address, &count)| self.add_block(address, count));
+        self.has_call_graph |= other.has_call_graph;
+        self.fullest_bin = self.fullest_bin.max(other.fullest_bin);
+        self.other_rate = self.other_rate.or(other.other_rate);
+        Ok(())
+    }
+}

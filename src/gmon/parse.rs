@@ -1,0 +1,316 @@
+//! The GNU and BSD file formats. `docs/formats.md` lays them out.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::Path;
+
+use nom::bytes::streaming::{tag, take};
+use nom::combinator::{opt, verify};
+use nom::number::{Endianness, streaming as number};
+use nom::sequence::delimited;
+use nom::{IResult, Parser};
+
+use super::window::Window;
+use super::{ArcCount, ArcEnds, Clock, Contents, FileFormat, Layout, Profile};
+use crate::support::error::{Error, Result};
+use crate::support::ranges::Span;
+
+pub const MAGIC: &[u8] = b"gmon";
+pub(super) const BSD44_VERSION: u32 = 0x51879;
+pub(super) const HISTOGRAM_TAG: u8 = 0;
+pub(super) const ARC_TAG: u8 = 1;
+pub(super) const BLOCKS_TAG: u8 = 2;
+
+pub(super) const ONE_BUILD: &str = "sum only profiles that one build of the program wrote";
+const RERUN: &str =
+    "run the program again and let it finish; a full disk or a second process writing the same file damages it";
+
+struct HistogramHeader {
+    span: Span,
+    bin_count: u32,
+    clock: Clock,
+}
+
+impl Layout {
+    fn endianness(self) -> Endianness {
+        if self.big_endian { Endianness::Big } else { Endianness::Little }
+    }
+
+    fn word(self, input: &[u8]) -> IResult<&[u8], u32> {
+        number::u32(self.endianness()).parse(input)
+    }
+
+    fn pointer(self, input: &[u8]) -> IResult<&[u8], u64> {
+        match self.pointer_bytes {
+            4 => self.word(input).map(|(rest, word)| (rest, word.into())),
+            _ => number::u64(self.endianness()).parse(input),
+        }
+    }
+
+    fn pointer_pair(self, input: &[u8]) -> IResult<&[u8], (u64, u64)> {
+        (|i| self.pointer(i), |i| self.pointer(i)).parse(input)
+    }
+
+    fn gnu_version(self, input: &[u8]) -> IResult<&[u8], u32> {
+        delimited(tag(MAGIC), |i| self.word(i), take(12usize)).parse(input)
+    }
+
+    fn gnu_histogram(self, input: &[u8]) -> IResult<&[u8], HistogramHeader> {
+        let word = |i| self.word(i);
+        (|i| self.pointer_pair(i), word, word, take(15usize).map_res(<[u8; 15]>::try_from), number::u8)
+            .map(|((low, high), bin_count, rate, unit_name, unit_letter)| HistogramHeader {
+                span: low..high,
+                bin_count,
+                clock: Clock { rate, unit_name, unit_letter },
+            })
+            .parse(input)
+    }
+
+    fn gnu_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
+        (|i| self.pointer_pair(i), (|i| self.word(i)).map(u64::from)).parse(input)
+    }
+
+    /// Succeeds only if the header makes sense, since nothing else marks a BSD file.
+    fn bsd_header(self, input: &[u8]) -> IResult<&[u8], (HistogramHeader, FileFormat)> {
+        let word = |i| self.word(i);
+        let (rest, ((low, high), size)) = (|i| self.pointer_pair(i), word).parse(input)?;
+        let version = nom::combinator::complete(verify(word, |&version| version == BSD44_VERSION));
+        let (rest, rate) = opt(delimited(version, word, take(12usize))).parse(rest)?;
+        let header_bytes = (input.len() - rest.len()) as u32;
+        let bin_count = size.wrapping_sub(header_bytes) / 2;
+        // Four bytes of text, read as a size, come to more than this.
+        let looks_like_text = rate.is_none() && size >= 1 << 29;
+        if size < header_bytes || looks_like_text || low >= high || u64::from(bin_count) > high - low {
+            return nom::combinator::fail().parse(input);
+        }
+        let header = HistogramHeader { span: low..high, bin_count, clock: Clock::seconds(rate.unwrap_or(100)) };
+        Ok((rest, (header, if rate.is_some() { FileFormat::Bsd44 } else { FileFormat::OldBsd })))
+    }
+
+    fn bsd_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
+        (|i| self.pointer_pair(i), |i| self.pointer(i)).parse(input)
+    }
+
+    /// Whether the file's first bytes are beyond doubt a profile in this layout.
+    fn explains(self, start: &[u8]) -> bool {
+        let mut gnu = (|i| self.gnu_version(i), tag(&[HISTOGRAM_TAG][..]), |i| self.gnu_histogram(i));
+        match gnu.parse(start) {
+            Ok((_, (version, _, header))) => version == 1 && header.clock.unit_name() == b"seconds",
+            Err(_) => matches!(self.bsd_header(start), Ok((_, (_, FileFormat::Bsd44)))),
+        }
+    }
+
+    fn describe(self) -> String {
+        format!("{}-bit {}-endian", self.pointer_bytes * 8, if self.big_endian { "big" } else { "little" })
+    }
+}
+
+/// Adds the records of one file to `sum`. `path` is only for messages.
+pub fn parse(
+    source: impl Read,
+    path: &Path,
+    layout: Layout,
+    format: Option<FileFormat>,
+    sum: &mut Profile,
+) -> Result<Contents> {
+    let contents = Contents { path: path.into(), version: 0, histograms: 0, arcs: 0, block_records: 0 };
+    let mut reader = Reader { window: Window::new(source), path, layout, sum, contents, fullest_bins: BTreeMap::new() };
+    let start = reader.window.peek(64).map_err(|error| Error::reading(path, error))?;
+    refuse_other_files(start, path, layout)?;
+    match (start.starts_with(MAGIC), format) {
+        (true, None | Some(FileFormat::Gnu)) => reader.gnu_file()?,
+        (false, None | Some(FileFormat::Bsd44 | FileFormat::OldBsd)) => reader.bsd_file()?,
+        _ => {
+            return Err(Error::in_file(
+                path,
+                "not in the format that -O names",
+                "leave out -O, and gmonr finds the format",
+            ));
+        }
+    }
+    reader.sum.fullest_bin = reader.fullest_bins.into_values().fold(reader.sum.fullest_bin, u16::max);
+    Ok(reader.contents)
+}
+
+fn refuse_other_files(start: &[u8], path: &Path, layout: Layout) -> Result<()> {
+    let refuse = |cause: &str, hint: &str| Err(Error::in_file(path, cause, hint));
+    if start.is_empty() {
+        return refuse("the file is empty", RERUN);
+    }
+    if start.starts_with(b"\x7fELF") || start.starts_with(b"MZ\x90\0") {
+        return refuse(
+            "this is an executable, not a profile",
+            "pass one executable and then its profiles: gmonr EXE gmon.out",
+        );
+    }
+    if start.starts_with(b"PERFILE") {
+        return refuse(
+            "this is a recording by perf, not a gmon.out",
+            "read it with `perf report`, or build with -pg and pass the gmon.out",
+        );
+    }
+    let layouts = [(false, 4), (false, 8), (true, 4), (true, 8)];
+    let mut layouts = layouts.into_iter().map(|(big_endian, pointer_bytes)| Layout { big_endian, pointer_bytes });
+    match layouts.find(|other| other.explains(start)) {
+        Some(other) if !layout.explains(start) => refuse(
+            &format!(
+                "the profile's byte order or pointer size is not the executable's: it is {}, the executable is {}",
+                other.describe(),
+                layout.describe()
+            ),
+            "pass the executable that wrote this profile",
+        ),
+        _ => Ok(()),
+    }
+}
+
+struct Reader<'a, R> {
+    window: Window<R>,
+    path: &'a Path,
+    layout: Layout,
+    sum: &'a mut Profile,
+    contents: Contents,
+    /// For each histogram, by its first address.
+    fullest_bins: BTreeMap<u64, u16>,
+}
+
+/// Which record is being read, for messages.
+#[derive(Clone, Copy)]
+struct Record {
+    kind: &'static str,
+    number: u64,
+    offset: u64,
+}
+
+impl Record {
+    fn error(self, path: &Path, fault: &str, hint: &str) -> Error {
+        let Self { kind, number, offset } = self;
+        let name = if number == 0 { format!("the {kind}") } else { format!("{kind} record {number}") };
+        Error::in_file(path, format_args!("{name}, at byte {offset}, {fault}"), hint)
+    }
+
+    fn finish<T>(self, path: &Path, read: io::Result<Option<T>>) -> Result<T> {
+        let read = read.map_err(|error| Error::reading(path, error))?;
+        read.ok_or_else(|| self.error(path, "is cut short: the file is truncated", RERUN))
+    }
+}
+
+impl<R: Read> Reader<'_, R> {
+    fn record(&self, kind: &'static str, number: u64) -> Record {
+        Record { kind, number, offset: self.window.offset() }
+    }
+
+    fn read<T>(&mut self, record: Record, parser: impl Fn(Layout, &[u8]) -> IResult<&[u8], T>) -> Result<T> {
+        record.finish(self.path, self.window.parse(|input| parser(self.layout, input)))
+    }
+
+    fn next_byte(&mut self) -> Result<Option<u8>> {
+        Ok(self.window.peek(1).map_err(|error| Error::reading(self.path, error))?.first().copied())
+    }
+
+    fn gnu_file(&mut self) -> Result<()> {
+        let header = self.record("file header", 0);
+        self.contents.version = self.read(header, Layout::gnu_version)?;
+        if self.contents.version > 1 {
+            let fault = format!("gives version {}, and only 0 and 1 exist", self.contents.version);
+            return Err(header.error(self.path, &fault, "check that this executable wrote the profile"));
+        }
+        while let Some(tag) = self.next_byte()? {
+            let record = match tag {
+                HISTOGRAM_TAG => self.record("histogram", self.contents.histograms + 1),
+                ARC_TAG => self.record("call-graph", self.contents.arcs + 1),
+                BLOCKS_TAG => self.record("basic-block", self.contents.block_records + 1),
+                _ => {
+                    return Err(self.record("record", 0).error(self.path, &format!("has the unknown tag {tag}"), RERUN));
+                }
+            };
+            self.window.consume(1);
+            match tag {
+                HISTOGRAM_TAG => {
+                    let header = self.read(record, Layout::gnu_histogram)?;
+                    self.histogram(record, header)?;
+                }
+                ARC_TAG => self.arc(record, Layout::gnu_arc)?,
+                _ => self.blocks(record)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn bsd_file(&mut self) -> Result<()> {
+        let foreign = || {
+            Error::in_file(
+                self.path,
+                "not a profile in the GNU or BSD format",
+                "pass the gmon.out that a program built with -pg wrote",
+            )
+        };
+        let record = self.record("histogram", 1);
+        let (header, _) = self.read(record, Layout::bsd_header).map_err(|_| foreign())?;
+        self.histogram(record, header)?;
+        self.sum.has_call_graph = true;
+        while self.next_byte()?.is_some() {
+            self.arc(self.record("call-graph", self.contents.arcs + 1), Layout::bsd_arc)?;
+        }
+        Ok(())
+    }
+
+    fn histogram(&mut self, record: Record, header: HistogramHeader) -> Result<()> {
+        let HistogramHeader { span, bin_count, clock } = header;
+        if span.end < span.start {
+            return Err(record.error(self.path, "ends before it begins", RERUN));
+        }
+        let start = span.start;
+        let histogram = self.sum.histogram_for(span, bin_count, clock);
+        let hits = &mut histogram.map_err(|fault| record.error(self.path, &fault, ONE_BUILD))?.hits;
+        let (mut done, mut fullest) = (0, 0);
+        while done < bin_count {
+            let available = self.window.peek(2).map(|bytes| Some(bytes).filter(|bytes| bytes.len() >= 2));
+            let (bins, _) = record.finish(self.path, available)?.as_chunks();
+            let bins = &bins[..bins.len().min((bin_count - done) as usize)];
+            for_each_hit(bins, |index, bytes| {
+                let count = if self.layout.big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) };
+                *hits.entry(done + index as u32).or_default() += u64::from(count);
+                fullest = count.max(fullest);
+            });
+            let read = bins.len();
+            self.window.consume(2 * read);
+            done += read as u32;
+        }
+        // A range that comes again marks a sum spread over several records, where full bins have lost nothing.
+        self.fullest_bins.entry(start).and_modify(|fullest| *fullest = 0).or_insert(fullest);
+        self.contents.histograms += 1;
+        Ok(())
+    }
+
+    fn arc(
+        &mut self,
+        record: Record,
+        parser: impl Fn(Layout, &[u8]) -> IResult<&[u8], ((u64, u64), u64)>,
+    ) -> Result<()> {
+        let ((from, to), count) = self.read(record, parser)?;
+        self.sum.add_arc(ArcEnds { from, to }, ArcCount { whole: count, low_half: count & 0xffff_ffff });
+        self.contents.arcs += 1;
+        Ok(())
+    }
+
+    fn blocks(&mut self, record: Record) -> Result<()> {
+        for _ in 0..self.read(record, Layout::word)? {
+            let (address, count) = self.read(record, Layout::pointer_pair)?;
+            self.sum.add_block(address, count);
+        }
+        self.contents.block_records += 1;
+        Ok(())
+    }
+}
+
+/// Visits the non-zero bins. Folding a whole stretch at once lets the compiler use vector instructions.
+fn for_each_hit(bins: &[[u8; 2]], mut visit: impl FnMut(usize, [u8; 2])) {
+    const STRETCH: usize = 128;
+    for (number, stretch) in bins.chunks(STRETCH).enumerate() {
+        if stretch.as_flattened().iter().fold(0, |any, byte| any | byte) != 0 {
+            let hits = stretch.iter().enumerate().filter(|(_, bin)| **bin != [0, 0]);
+            hits.for_each(|(index, &bin)| visit(number * STRETCH + index, bin));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The call graph: its cycles, and time passed from callees up to their callers.
+
+mod components;
+mod propagate;
+
+use index_vec::IndexVec;
+
+use crate::attribute::{ArcId, Attribution, FunctionId, Picks};
+use crate::support::grouped::Grouped;
+use crate::support::{Samples, saturating_sum};
+
+index_vec::define_index_type! {
+    /// Reports number cycles from 1.
+    pub struct CycleId = u32;
+}
+
+/// A function's own time and that of what it calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Time {
+    pub own: Samples,
+    pub children: Samples,
+}
+
+impl Time {
+    pub fn total(self) -> Samples {
+        self.own + self.children
+    }
+}
+
+/// A function, or a cycle as a whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Node {
+    /// From other nodes.
+    pub calls: u64,
+    /// From a function to itself, or between different members of a cycle.
+    pub recursive_calls: u64,
+    pub time: Time,
+    /// `time` as far as `-n` and `-N` let it count.
+    pub shown: Time,
+    fraction: f64,
+    pub cycle: Option<CycleId>,
+    /// Whether `-q` and `-Q` let it be printed.
+    pub is_printed: bool,
+}
+
+pub struct Cycle {
+    pub node: Node,
+    /// In the order of discovery.
+    pub members: Vec<FunctionId>,
+}
+
+pub struct Graph {
+    pub nodes: IndexVec<FunctionId, Node>,
+    pub cycles: IndexVec<CycleId, Cycle>,
+    /// The time that each arc passes up, as shown.
+    pub carried: IndexVec<ArcId, Time>,
+    /// Callees before their callers. A cycle's members stand together, by address.
+    pub order: Vec<FunctionId>,
+    /// The sum of the shown self times.
+    pub total: Samples,
+    incoming: Grouped<ArcId>,
+    outgoing: Grouped<ArcId>,
+}
+
+impl Graph {
+    pub fn new(attribution: &Attribution, picks: &Picks) -> Self {
+        let Attribution { functions, arcs, .. } = attribution;
+        let mut graph = Self {
+            nodes: functions
+                .iter()
+                .map(|it| Node { time: Time { own: it.samples, children: 0.0 }, ..Node::default() })
+                .collect(),
+            cycles: IndexVec::new(),
+            carried: index_vec::index_vec![Time::default(); arcs.len()],
+            order: Vec::with_capacity(functions.len()),
+            total: 0.0,
+            incoming: Grouped::new(functions.len(), arcs.iter_enumerated().map(|(id, arc)| (arc.callee.index(), id))),
+            outgoing: Grouped::new(functions.len(), arcs.iter_enumerated().map(|(id, arc)| (arc.caller.index(), id))),
+        };
+        graph.find_components(attribution);
+        for arc in arcs {
+            let is_internal = graph.share_a_cycle(arc.caller, arc.callee);
+            let callee = &mut graph.nodes[arc.callee];
+            callee.count(arc.count, arc.caller == arc.callee);
+            if let Some(cycle) = callee.cycle.filter(|_| arc.caller != arc.callee) {
+                graph.cycles[cycle].node.count(arc.count, is_internal);
+            }
+        }
+        graph.pass_fractions_down(attribution, picks);
+        graph.pass_time_up(attribution);
+        graph
+    }
+
+    /// In the order of their first record.
+    pub fn arcs_to(&self, callee: FunctionId) -> &[ArcId] {
+        self.incoming.get(callee.index())
+    }
+
+    pub fn arcs_from(&self, caller: FunctionId) -> &[ArcId] {
+        self.outgoing.get(caller.index())
+    }
+
+    pub fn share_a_cycle(&self, a: FunctionId, b: FunctionId) -> bool {
+        self.cycles.len() > 0 && self.nodes[a].cycle.is_some() && self.nodes[a].cycle == self.nodes[b].cycle
+    }
+
+    /// Whether a call stays within one node, and so passes no time up.
+    pub fn is_internal(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        caller == callee || self.share_a_cycle(caller, callee)
+    }
+
+    /// The node that callers see: the function's cycle if it has one.
+    pub fn outer_node(&self, function: FunctionId) -> &Node {
+        self.nodes[function].cycle.map_or(&self.nodes[function], |cycle| &self.cycles[cycle].node)
+    }
+
+    /// Whether the profile mentions the function at all.
+    pub fn is_active(&self, function: FunctionId) -> bool {
+        self.nodes[function].time.own > 0.0
+            || !self.arcs_to(function).is_empty()
+            || !self.arcs_from(function).is_empty()
+    }
+}
+
+impl Node {
+    fn count(&mut self, calls: u64, is_recursive: bool) {
+        let counter = if is_recursive { &mut self.recursive_calls } else { &mut self.calls };
+        *counter = saturating_sum([*counter, calls]);
+    }
+}

@@ -1,0 +1,133 @@
+//! Finds and opens what the user named: a program with its profiles, a saved run, source files.
+
+pub mod saved;
+mod sources;
+
+use std::path::{Path, PathBuf};
+
+pub use sources::SourceFinder;
+
+use crate::binary::Binary;
+use crate::debuginfo::DebugInfo;
+use crate::gmon::{self, Contents, FileFormat, Profile};
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+
+pub const DEFAULT_EXECUTABLE: &str = "a.out";
+pub const DEFAULT_PROFILE: &str = "gmon.out";
+
+/// Called after each profile, with the number of them all.
+pub type Progress<'p> = &'p (dyn Fn(usize) + Sync);
+
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    pub executable: PathBuf,
+    /// The profiles of each run. A path may be a folder of them.
+    pub runs: Vec<Vec<PathBuf>>,
+    pub debug_file: Option<PathBuf>,
+    pub symbol_table: Option<PathBuf>,
+    pub format: Option<FileFormat>,
+    /// The paths as the user gave them, for the commands that notes suggest.
+    pub typed: Vec<PathBuf>,
+}
+
+/// A program with the sum of its profiles.
+pub struct Recording<'a> {
+    pub input: Input,
+    pub binary: Binary<'a>,
+    pub debug: DebugInfo<'a>,
+    pub profile: Profile,
+    pub contents: Vec<Contents>,
+}
+
+impl Recording<'_> {
+    pub fn was_read_from(&self, path: &Path) -> bool {
+        let mut inputs = self
+            .contents
+            .iter()
+            .map(|contents| contents.path.as_path())
+            .chain([self.binary.path.as_path()])
+            .chain(self.binary.debug_file_path());
+        path.canonicalize().is_ok_and(|path| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == path)))
+    }
+}
+
+impl Input {
+    /// `[EXE [GMON...]]`, or one folder that `gmonr run` saved.
+    pub fn new(paths: &[PathBuf]) -> Result<Self> {
+        let input = match paths {
+            [] => Self::of(DEFAULT_EXECUTABLE.as_ref(), &[DEFAULT_PROFILE.into()]),
+            [folder] if folder.is_dir() => saved::open(folder)?,
+            [folder, ..] if folder.is_dir() => {
+                return Err(Error::in_file(
+                    folder,
+                    "this is a folder, not an executable",
+                    "pass a saved run alone, or the executable first",
+                ));
+            }
+            [executable] => Self::of(executable, &[DEFAULT_PROFILE.into()]),
+            [executable, profiles @ ..] => Self::of(executable, profiles),
+        };
+        Ok(Self { typed: paths.into(), ..input })
+    }
+
+    fn of(executable: &Path, profiles: &[PathBuf]) -> Self {
+        Self { executable: executable.into(), runs: vec![profiles.into()], ..Self::default() }
+    }
+
+    pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<Recording<'a>> {
+        let binary = self.open_program(arena)?;
+        let (profile, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
+        Ok(Recording { debug: DebugInfo::new(&binary), input: self, binary, profile, contents })
+    }
+
+    pub fn open_program<'a>(&self, arena: &'a Arena) -> Result<Binary<'a>> {
+        if !self.executable.exists() {
+            return Err(Error::in_file(
+                &self.executable,
+                "no such file",
+                "name the program that wrote the profile: gmonr EXE gmon.out",
+            ));
+        }
+        let mut binary = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;
+        if let Some(table) = &self.symbol_table {
+            binary.use_symbol_table(table)?;
+        }
+        if !binary.has_symbols() {
+            let hint = "pass the unstripped file, or its debug file with --debug-file";
+            return Err(Error::in_file(
+                &self.executable,
+                "the executable is stripped, so its functions have no names",
+                hint,
+            ));
+        }
+        Ok(binary)
+    }
+
+    pub fn sum(&self, binary: &Binary, paths: &[PathBuf], progress: Progress) -> Result<(Profile, Vec<Contents>)> {
+        let mut files = Vec::new();
+        for path in paths {
+            if path.as_os_str() != "-" && path.try_exists().is_ok_and(|exists| !exists) {
+                return Err(missing_profile(binary, path));
+            }
+            files.extend(gmon::profiles_in(path)?);
+        }
+        gmon::load(&files, binary.layout, self.format, &|| progress(files.len()))
+    }
+}
+
+fn missing_profile(binary: &Binary, path: &Path) -> Error {
+    let program = binary.path.display();
+    match binary.writes_a_profile() {
+        true => Error::in_file(
+            path,
+            "no such file",
+            format!("run {program} first: it writes gmon.out into its working folder, on normal exit only"),
+        ),
+        false => Error::in_file(
+            path,
+            format!("no such file, and {program} was not built with -pg"),
+            "compile and link it with -pg, then run it",
+        ),
+    }
+}

@@ -1,0 +1,37 @@
+//! Finds source files, which may have moved since the build.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::files::{folder_of, read_text};
+use crate::support::text::{as_path, lossy};
+
+pub struct SourceFinder {
+    folders: Vec<PathBuf>,
+}
+
+impl SourceFinder {
+    /// Each of `lists` holds folders with `:` between them. After them come `GPROF_PATH` and the executable's folder.
+    pub fn new(lists: &[PathBuf], executable: &Path) -> Self {
+        let lists = lists.iter().map(Into::into).chain(std::env::var_os("GPROF_PATH"));
+        let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
+        Self { folders: std::iter::once(".".into()).chain(folders).chain([folder_of(executable).into()]).collect() }
+    }
+
+    /// Tries the path as it was compiled, and then ever shorter tails of it under each folder.
+    pub fn find(&self, path: &[u8]) -> Option<PathBuf> {
+        let path = as_path(path);
+        let tails =
+            std::iter::successors(Some(path), |tail| without_first_part(tail)).filter(|tail| tail.is_relative());
+        let moved = tails.flat_map(|tail| self.folders.iter().map(move |folder| folder.join(tail)));
+        std::iter::once(path.into()).chain(moved).find(|path: &PathBuf| path.is_file())
+    }
+
+    pub fn lines_of(&self, path: &[u8]) -> Option<Vec<String>> {
+        Some(lossy(&read_text(&self.find(path)?).ok()?).lines().map(String::from).collect())
+    }
+}
+
+fn without_first_part(path: &Path) -> Option<&Path> {
+    let mut parts = path.components();
+    parts.next().map(|_| parts.as_path())
+}

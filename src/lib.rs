@@ -1,0 +1,78 @@
+//! Reads the `gmon.out` files that programs built with `-pg` write, and says where the time went.
+//!
+//! ```
+//! let profile = gmonr::Profile::open("fixtures/work_tree_inline_g/exe", &["fixtures/work_tree_inline_g/gmon.out"])?;
+//! let hottest = &profile.functions[0];
+//! assert_eq!(hottest.name, "leaf_accumulate");
+//! assert!(hottest.inlined && hottest.percent > 95.0);
+//! # Ok::<(), gmonr::Error>(())
+//! ```
+//!
+//! The library is this small on purpose. For everything else, run the `gmonr` command with `--format json`.
+
+#![warn(missing_docs)]
+
+mod analysis;
+mod attribute;
+mod binary;
+mod cli;
+mod debuginfo;
+mod diff;
+mod export;
+mod gmon;
+mod graph;
+mod input;
+mod names;
+mod notes;
+mod report;
+mod run;
+mod source;
+mod support;
+
+use std::path::Path;
+
+#[doc(hidden)]
+pub use cli::main;
+pub use notes::Note;
+pub use report::top::TopRow as Function;
+pub use support::error::Error;
+
+use analysis::Analysis;
+use input::Input;
+use report::top::{Query, Top};
+use support::arena::Arena;
+
+/// A program's time and calls by source function, as `gmonr top` lists them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The time of all samples.
+    pub total_seconds: f64,
+    /// Hottest first. Inlined functions are among them.
+    pub functions: Vec<Function>,
+    /// What a reader should know, such as that the executable is from another build.
+    pub notes: Vec<Note>,
+}
+
+impl Profile {
+    /// Reads an executable and sums its profiles, each of which may be a folder of them.
+    /// With no profiles, it reads `gmon.out`, or takes `executable` for a folder saved by `gmonr run`.
+    ///
+    /// # Errors
+    ///
+    /// If a file is missing, damaged or not what it should be.
+    pub fn open(executable: impl AsRef<Path>, profiles: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let paths: Vec<_> = std::iter::once(executable.as_ref())
+            .chain(profiles.iter().map(AsRef::as_ref))
+            .map(Path::to_owned)
+            .collect();
+        let arena = Arena::default();
+        let recording = Input::new(&paths)?.open(&arena, &|_| ())?;
+        let analysis = Analysis::new(&recording);
+        Ok(Self {
+            total_seconds: analysis.seconds(analysis.source.total),
+            functions: Top::new(&analysis, &Query::default()).document(usize::MAX).rows,
+            notes: [notes::on_analysis(&analysis), notes::on_reading(&recording)].concat(),
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Demangling: full names as GNU spells them, and short ones for tables.
+
+mod cpp;
+mod short;
+
+use std::borrow::Cow;
+
+pub use cpp::gnu_demangler_is_missing;
+pub use short::{Detail, short, shortened, simplified};
+
+use crate::support::text::lossy;
+
+/// A name that demangles to more than this stays mangled.
+const MAX_DEMANGLED_BYTES: usize = 64 << 10;
+
+/// The name as GNU tools print it.
+pub fn full(symbol: &[u8]) -> Cow<'_, [u8]> {
+    // PowerPC64's leading dot and a trailing `@plt` or version are not part of the mangling.
+    let start = symbol.iter().position(|byte| !b".$".contains(byte)).unwrap_or(0);
+    let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len()).max(start);
+    match demangle(&symbol[start..end]) {
+        Some(name) if start == 0 && end == symbol.len() => name.into(),
+        Some(name) => [&symbol[..start], &name, &symbol[end..]].concat().into(),
+        None => symbol.into(),
+    }
+}
+
+pub fn full_text(symbol: &[u8]) -> String {
+    lossy(&full(symbol))
+}
+
+pub fn is_mangled(symbol: &[u8]) -> bool {
+    symbol.starts_with(b"_Z") || symbol.starts_with(b"_R")
+}
+
+fn demangle(symbol: &[u8]) -> Option<Vec<u8>> {
+    if !is_mangled(symbol) && !symbol.starts_with(b"_GLOBAL_") {
+        return None;
+    }
+    rust(symbol).map(String::into_bytes).or_else(|| cpp::full(symbol))
+}
+
+pub fn is_rust(symbol: &[u8]) -> bool {
+    rust_length(symbol).is_some()
+}
+
+/// The length of a Rust symbol without any suffix. The first scheme is valid C++ too, and is told by its hash.
+fn rust_length(symbol: &[u8]) -> Option<usize> {
+    if symbol.starts_with(b"_R") {
+        return Some(memchr::memchr(b'.', symbol).unwrap_or(symbol.len()));
+    }
+    memchr::memrchr_iter(b'E', symbol).map(|last| last + 1).find(|&end| match &symbol[end.saturating_sub(20)..] {
+        [b'1', b'7', b'h', rest @ ..] if end >= 20 => {
+            rest[..16].iter().all(u8::is_ascii_hexdigit) && matches!(rest[17..], [] | [b'.', ..])
+        }
+        _ => false,
+    })
+}
+
+fn rust(symbol: &[u8]) -> Option<String> {
+    let demangled = rustc_demangle::try_demangle(str::from_utf8(&symbol[..rust_length(symbol)?]).ok()?).ok()?;
+    let mut name = Capped::default();
+    std::fmt::write(&mut name, format_args!("{demangled:#}")).ok()?;
+    Some(name.0)
+}
+
+/// The symbol without what compilers append to a function's clones and parts: `.isra.0`, `.cold`, `._omp_fn.1`.
+pub fn without_clone_suffix(symbol: &[u8]) -> &[u8] {
+    // Rust's first scheme has dots of its own, before the hash.
+    let searched_from = rust_length(symbol).unwrap_or(0);
+    match memchr::memchr(b'.', &symbol[searched_from..]) {
+        Some(dot) if searched_from + dot > 0 && !symbol.starts_with(b"_GLOBAL_") && !symbol.starts_with(b"<") => {
+            &symbol[..searched_from + dot]
+        }
+        _ => symbol,
+    }
+}
+
+/// Text that refuses to grow past the limit, which stops the demangler that is writing to it.
+#[derive(Default)]
+struct Capped(String);
+
+impl std::fmt::Write for Capped {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_DEMANGLED_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rust_names_lose_their_hash_and_suffix() {
+        for symbol in [
+            "_ZN5words5count17h0123456789abcdefE",
+            "_ZN5words5count17h0123456789abcdefE.llvm.12",
+            "_RNvCs1234_5words5count.cold",
+        ] {
+            assert_eq!(full_text(symbol.as_bytes()), "words::count");
+        }
+    }
+
+    #[test]
+    fn decoration_survives_and_plain_names_are_not_types() {
+        assert_eq!(full_text(b"._Z1fi@plt"), ".f(int)@plt");
+        assert_eq!(full_text(b"i"), "i");
+    }
+
+    #[test]
+    fn declval_is_spelled_as_gprof_spells_it() {
+        let name = full_text(b"_Z1fIiEDTclsr3stdE7declvalIT_EEEv");
+        assert!(gnu_demangler_is_missing() || name == "decltype ((std::declval<int>)()) f<int>()", "{name}");
+    }
+
+    #[test]
+    fn clone_suffixes_go_and_other_dots_stay() {
+        assert_eq!(without_clone_suffix(b"hot.constprop.0.isra.0"), b"hot");
+        assert_eq!(without_clone_suffix(b".omp_outlined."), b".omp_outlined.");
+        let rust = b"_ZN9$LT$a..b$GT$3fmt17h0123456789abcdefE";
+        assert_eq!(without_clone_suffix(&[rust, &b".llvm.7"[..]].concat()), rust);
+    }
+
+    #[test]
+    fn a_name_that_doubles_at_every_level_stays_mangled() {
+        let levels = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().map(|id| format!("S_IS{id}_S{id}_E"));
+        let monster = format!("_Z1f1AIiE{}", levels.collect::<String>());
+        assert_eq!(full_text(monster.as_bytes()), monster);
+        assert_eq!(short(monster.as_bytes()), "f");
+    }
+}

@@ -1,0 +1,117 @@
+//! Names short enough for a table: no parameters, return type or template arguments.
+
+use super::{cpp, full_text, rust, without_clone_suffix};
+use crate::support::text::lossy;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Bare,
+    /// Each template keeps the bare name of its first argument.
+    FirstArguments,
+}
+
+pub fn short(symbol: &[u8]) -> String {
+    shortened(symbol, Detail::Bare)
+}
+
+pub fn shortened(symbol: &[u8], detail: Detail) -> String {
+    if let Some(name) = rust(symbol) {
+        return simplified(&name, detail);
+    }
+    let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len());
+    let base = without_clone_suffix(&symbol[..end]);
+    if !base.starts_with(b"_Z") {
+        // GCC's DWARF spells out the arguments of a template that has no linkage name.
+        return if symbol.contains(&b'<') { simplified(&lossy(symbol), detail) } else { lossy(symbol) };
+    }
+    let name = cpp::without_signature(base).unwrap_or_else(|| full_text(base));
+    simplified(&name, detail) + &lossy(&symbol[base.len()..])
+}
+
+/// `std::map<int, int>::operator[]` becomes `std::map::operator[]`, and Rust's `<Vec<T> as Drop>::drop` becomes `Vec::drop`.
+/// Parameter lists and libstdc++'s inline namespace go too.
+pub fn simplified(name: &str, detail: Detail) -> String {
+    let name = name.replace("(anonymous namespace)::", "").replace("__cxx11::", "").replace("[abi:cxx11]", "");
+    let mut short = String::new();
+    let mut rest = name.as_str();
+    while let Some(next) = rest.chars().next() {
+        let taken = if short.ends_with("operator")
+            && let Some(operator) = OPERATORS.iter().find(|it| rest.starts_with(**it))
+        {
+            short.push_str(operator);
+            operator.len()
+        } else if matches!(next, '<' | '(') {
+            let group = &rest[..group_length(rest.as_bytes())];
+            let inside = group[1..].strip_suffix(['>', ')']).unwrap_or_default();
+            if next == '<' && short.is_empty() && rest[group.len()..].starts_with("::") {
+                short.push_str(implementing_type(inside));
+            } else if short.is_empty() {
+                short.push_str(group);
+            } else if next == '<' && detail == Detail::FirstArguments {
+                short += &format!("<{}>", simplified(inside, Detail::Bare).split(',').next().unwrap_or_default());
+            } else if short.ends_with("::") {
+                short.truncate(short.len() - 2);
+            }
+            group.len()
+        } else {
+            short.push(next);
+            next.len_utf8()
+        };
+        rest = &rest[taken..];
+    }
+    short.replace(" const::", "::").trim_end().trim_end_matches(" const").into()
+}
+
+const OPERATORS: &[&str] = &["()", "<=>", "<<=", "<<", "<=", "<"];
+
+/// The length of the bracketed group that `text` starts with.
+pub(super) fn group_length(text: &[u8]) -> usize {
+    let mut depth = 0;
+    for (at, &byte) in text.iter().enumerate() {
+        let before = &text[..at];
+        let in_operator = before.ends_with(b"-")
+            || before.ends_with(b"operator")
+            || before.strip_suffix(&[byte]).is_some_and(|it| it.ends_with(b"operator"));
+        match byte {
+            b'(' => depth += 1,
+            b')' => depth -= 1,
+            b'<' if !in_operator => depth += 1,
+            b'>' if !in_operator => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return at + 1;
+        }
+    }
+    text.len()
+}
+
+fn implementing_type(path: &str) -> &str {
+    let implementor = path.split(" as ").next().unwrap_or(path);
+    implementor.split('<').next().unwrap_or(implementor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_go_and_operators_stay() {
+        for (long, expected) in [
+            ("std::map<int, std::less<int> >::operator[]", "std::map::operator[]"),
+            ("std::operator< <char, int>", "std::operator<"),
+            ("A<int>::operator<<", "A::operator<<"),
+            ("f(int) const::{lambda(int)#1}::operator()<int*>", "f::{lambda#1}::operator()"),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc::vec::Vec::drop"),
+            ("words::count::<u64, fn() -> u8>", "words::count"),
+            ("<unattributed>", "<unattributed>"),
+        ] {
+            assert_eq!(simplified(long, Detail::Bare), expected);
+        }
+    }
+
+    #[test]
+    fn clones_keep_their_suffix() {
+        assert_eq!(short(b"_ZN1AIiE3runEi.isra.0"), "A::run.isra.0");
+    }
+}

@@ -1,0 +1,230 @@
+//! Notes on the recording itself, which hold for every command.
+
+use super::{Note, Subject, percent};
+use crate::attribute::exact::{Mismatch, true_count};
+use crate::attribute::{FunctionId, Role};
+use crate::gmon::ArcEnds;
+use crate::input::Recording;
+use crate::names;
+use crate::support::ranges::span_at;
+use crate::support::saturating_sum;
+use crate::support::text::counted;
+
+const FEW_SAMPLES: u64 = 30;
+/// Nine tenths of a bin's range.
+const NEARLY_FULL: u16 = 59_000;
+/// glibc's bins have four bytes. Up to this size they still fall within one function, as a rule.
+const COARSE_BIN_BYTES: f64 = 16.0;
+
+impl Subject<'_, '_> {
+    pub(super) fn mismatched_binary(&self) -> Option<Note> {
+        let evidence = match self.exact.fit.mismatch? {
+            Mismatch::Elsewhere => "the profile covers addresses where it has no code".into(),
+            Mismatch::CodeSize { profile_end, code_end } => {
+                format!("its code ends at {code_end:#x}, and the profile's at {profile_end:#x}")
+            }
+            Mismatch::Calls { wrong, checked } => {
+                format!("{wrong} of {} in the profile do not match its code", counted(checked, "function"))
+            }
+        };
+        let program = self.recording.binary.path.display();
+        Some(Note::new(
+            "mismatched-binary",
+            format!(
+                "{program} is not the build that wrote this profile: {evidence}. The names in this report are probably wrong."
+            ),
+            "Run this build again, or pass the executable that ran. `gmonr run -o DIR` keeps the two together.",
+        ))
+    }
+
+    pub(super) fn relocated(&self) -> Option<Note> {
+        let shift = Some(self.exact.fit.shift).filter(|&shift| shift != 0)?;
+        Some(Note::new(
+            "relocated",
+            format!(
+                "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
+            ),
+            format!("{} corrects for that.", self.command("--exact")),
+        ))
+    }
+
+    pub(super) fn garbage_counts(&self) -> Option<Note> {
+        let Recording { binary, profile, .. } = self.recording;
+        let callee_of = |ends: &ArcEnds| self.exact.bodies.get(self.exact.fit.linked(ends.to));
+        let spoiled = profile
+            .arcs
+            .iter()
+            .filter(|(_, count)| true_count(binary, **count) != count.whole)
+            .filter_map(|(ends, _)| callee_of(ends));
+        let functions = &self.exact.attribution.functions;
+        let callee = spoiled.max_by(|&a, &b| functions[a].samples.total_cmp(&functions[b].samples))?;
+        let counts =
+            || profile.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
+        Some(Note::new(
+            "garbage-counts",
+            format!(
+                "64-bit MinGW left garbage in the upper half of the call counts: {} to {} read as {}.",
+                counted(saturating_sum(counts().map(|count| true_count(binary, count))), "call"),
+                self.body_name(callee),
+                saturating_sum(counts().map(|count| count.whole))
+            ),
+            format!("{} shows the true counts.", self.command("--exact")),
+        ))
+    }
+
+    pub(super) fn zero_rate(&self) -> Option<Note> {
+        (self.recording.profile.clock().rate == 0).then(|| {
+            Note::new(
+                "zero-rate",
+                "The profile gives its sampling rate as 0, so every time here is a number of samples, not seconds.",
+                "Shares are still right. For seconds, divide by the rate of the timer, or set it in the code that writes the profile.",
+            )
+        })
+    }
+
+    pub(super) fn mixed_rates(&self) -> Option<Note> {
+        let (first, other) = (self.recording.profile.clock().rate, self.recording.profile.other_rate?);
+        Some(Note::new(
+            "mixed-rates",
+            format!(
+                "Profiles sampled at {first} Hz and at {other} Hz were summed, and all samples count at {first} Hz."
+            ),
+            "Report on them one at a time, or compare them with `gmonr diff`.",
+        ))
+    }
+
+    pub(super) fn counter_overflow(&self) -> Option<Note> {
+        let (fullest, clock) = (self.recording.profile.fullest_bin, self.recording.profile.clock());
+        (fullest >= NEARLY_FULL).then(|| {
+            Note::new(
+                "counter-overflow",
+                format!("One histogram bin holds {fullest} samples. Bins wrap to 0 after 65535, so hotter code may have lost time."),
+                format!("Profile runs of under {:.0} s and pass all their profiles: gmonr sums in wide counters.", 65535.0 / clock.samples_per_second()),
+            )
+        })
+    }
+
+    pub(super) fn coarse_bins(&self) -> Option<Note> {
+        let bytes = self.recording.profile.histograms.first()?.bin_bytes();
+        let shared: f64 = self.exact.pieces.iter().filter(|piece| piece.is_shared).map(|piece| piece.samples).sum();
+        (bytes > COARSE_BIN_BYTES && self.share(shared) >= 0.05).then(|| {
+            Note::new(
+                "coarse-bins",
+                format!(
+                    "Each histogram bin covers {bytes:.0} bytes, and {} of the samples lie in bins that several functions share. Their time is divided by size, which is a guess.",
+                    percent(self.share(shared))
+                ),
+                "Record with more bins or over a narrower range of addresses.",
+            )
+        })
+    }
+
+    pub(super) fn no_debug_info(&self) -> Option<Note> {
+        let body = self.source.frames.iter().find(|frame| frame.parent.is_none() && self.share(frame.total) > 0.5)?;
+        let has_arcs =
+            self.exact.attribution.arcs.iter().any(|arc| arc.caller == body.physical || arc.callee == body.physical);
+        let function = &self.exact.attribution.functions[body.physical];
+        let is_undescribed = self.source.functions[body.function].location.is_none()
+            && self.recording.debug.lines(&[span_at(function.address, 1)].into_iter().collect()).entries().is_empty();
+        (!has_arcs && is_undescribed && function.role == Role::Function && self.may_be_profiled(body.physical)).then(|| {
+            Note::new(
+                "no-debug-info",
+                format!(
+                    "{} holds {} of the samples and calls nothing that was counted. This is how inlining looks, and without debug information the inlined functions have no names.",
+                    self.body_name(body.physical),
+                    percent(self.share(body.total))
+                ),
+                "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions. -fno-inline restores their call counts.",
+            )
+        })
+    }
+
+    /// A function from a library that was compiled without `-pg` has no arcs either. Those that the start-up code or
+    /// a threading library calls have none although they were.
+    fn may_be_profiled(&self, function: FunctionId) -> bool {
+        let name = self.recording.binary.undecorated(self.exact.attribution.functions[function].name);
+        let is_entry = name.is("main")
+            || name.is("MAIN__")
+            || self.recording.profile.arcs.len() < 4
+            || self.recording.binary.can_start_threads();
+        is_entry && self.recording.binary.counts_calls()
+    }
+
+    pub(super) fn no_arcs(&self) -> Option<Note> {
+        (self.recording.profile.arcs.is_empty() && !self.recording.binary.counts_calls()).then(|| {
+            Note::new(
+                "no-arcs",
+                format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.recording.binary.path.display()),
+                "Add -pg to the commands that compile, too.",
+            )
+        })
+    }
+
+    pub(super) fn threads(&self) -> Option<Note> {
+        (!self.recording.profile.arcs.is_empty() && self.recording.binary.can_start_threads()).then(|| {
+            Note::new(
+                "threads",
+                "This program can start threads, and threads lose each other's call counts. If it did, the counts are lower bounds.",
+                "For exact counts, run it with one thread (for OpenMP, OMP_NUM_THREADS=1).",
+            )
+        })
+    }
+
+    pub(super) fn few_samples(&self) -> Option<Note> {
+        let hint =
+            "Give it more work, or sum several runs. `gmonr run -- PROGRAM` shows where the rest of the time went.";
+        match self.recording.profile.total_samples() {
+            0 => Some(Note::new(
+                "no-samples",
+                "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.",
+                hint,
+            )),
+            samples @ ..FEW_SAMPLES => Some(Note::new(
+                "few-samples",
+                format!(
+                    "The times rest on {}, so they are rough. Time in shared libraries or spent waiting is never sampled.",
+                    counted(samples, "sample")
+                ),
+                hint,
+            )),
+            _ => None,
+        }
+    }
+
+    pub(super) fn body_name(&self, function: FunctionId) -> String {
+        names::short(self.recording.binary.undecorated(self.exact.attribution.functions[function].name).bytes())
+    }
+}
+
+pub(super) fn damaged_debug_info(recording: &Recording) -> Option<Note> {
+    let file = recording.binary.debug_file_path().unwrap_or(&recording.binary.path).display();
+    Some(Note::new(
+        "damaged-debug-info",
+        format!(
+            "Part of the debug information in {file} cannot be read ({}), so some lines and inlined functions are missing.",
+            recording.debug.damage()?
+        ),
+        "Copy or build the program again.",
+    ))
+}
+
+pub(super) fn missing_dwo(recording: &Recording) -> Option<Note> {
+    Some(Note::new(
+        "missing-dwo",
+        format!(
+            "The split debug file {} is missing or from another build, so its inlined functions have no names.",
+            recording.debug.missing_part()?
+        ),
+        "Put the .dwo files, or a .dwp package of them, beside the executable.",
+    ))
+}
+
+pub(super) fn no_demangler() -> Option<Note> {
+    names::gnu_demangler_is_missing().then(|| {
+        Note::new(
+            "no-demangler",
+            "libstdc++.so.6 was not found, so some C++ names are not spelled as gprof spells them.",
+            "Install libstdc++, or pass --no-demangle.",
+        )
+    })
+}

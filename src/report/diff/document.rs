@@ -1,0 +1,157 @@
+//! A comparison as JSON and CSV.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::DiffReport;
+use crate::diff::{Culprit, Figures, Remark, Row, Verdict};
+use crate::report::csv;
+use crate::source::{Calls, SourceId};
+use crate::support::text::lossy;
+
+const ROW_COLUMNS: &str = "name verdict old/self_seconds new/self_seconds change change_percent p_value old/percent new/percent \
+                           old/inclusive_seconds new/inclusive_seconds old/calls new/calls remark file line";
+
+/// What changed between two runs. Every figure is the mean of a side's runs.
+#[derive(Serialize, JsonSchema)]
+pub struct DiffDocument {
+    old_runs: usize,
+    new_runs: usize,
+    /// `sampling` with one run a side, and `runs` where the variation between runs is known.
+    noise: &'static str,
+    /// In percent.
+    confidence: f64,
+    /// How many tests the confidence is corrected for.
+    tests: usize,
+    /// Whether shares were compared instead of seconds.
+    normalized: bool,
+    /// Whether threads may have lost call counts.
+    calls_are_lossy: bool,
+    /// The outcome in one sentence.
+    summary: String,
+    total: DiffRow,
+    /// Significant changes first, and then by size.
+    rows: Vec<DiffRow>,
+    /// The caller-to-callee counts that changed.
+    arcs: Vec<ArcRow>,
+    /// What tripped a gate.
+    culprits: Vec<CulpritRow>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct DiffRow {
+    name: String,
+    verdict: Verdict,
+    old: Option<SideRow>,
+    new: Option<SideRow>,
+    /// In seconds of self time, or with `--normalize` in percentage points.
+    change: f64,
+    /// Relative to the old value; null if that is zero.
+    change_percent: Option<f64>,
+    /// Before correction; null where there are too few samples to test.
+    p_value: Option<f64>,
+    inlining_changed: bool,
+    remark: Option<Remark>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SideRow {
+    self_seconds: f64,
+    percent: f64,
+    inclusive_seconds: f64,
+    inclusive_is_estimate: bool,
+    calls: Option<u64>,
+    calls_are_partial: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ArcRow {
+    caller: String,
+    callee: String,
+    old_calls: u64,
+    new_calls: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CulpritRow {
+    /// `slower` or `more-calls`.
+    gate: &'static str,
+    name: String,
+}
+
+impl From<Figures> for SideRow {
+    fn from(figures: Figures) -> Self {
+        Self {
+            self_seconds: figures.seconds,
+            percent: figures.percent,
+            inclusive_seconds: figures.inclusive_seconds,
+            inclusive_is_estimate: figures.inclusive_is_estimate,
+            calls: figures.calls.count(),
+            calls_are_partial: matches!(figures.calls, Calls::AtLeast(_)),
+        }
+    }
+}
+
+impl DiffReport<'_, '_> {
+    fn full_name(&self, ids: [Option<SourceId>; 2]) -> String {
+        self.comparison.function(ids).map_or("total".into(), |function| function.name.full())
+    }
+
+    fn document_row(&self, row: &Row) -> DiffRow {
+        let ([old, new], location) =
+            (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.location));
+        DiffRow {
+            name: self.full_name(row.ids),
+            verdict: row.verdict,
+            old: row.figures[0].map(Into::into),
+            new: row.figures[1].map(Into::into),
+            change: new - old,
+            change_percent: row.relative_change(self.comparison.method),
+            p_value: row.p_value,
+            inlining_changed: row.inlining_changed(),
+            remark: row.remark,
+            file: location.map(|at| lossy(at.file)),
+            line: location.map(|at| at.line),
+        }
+    }
+
+    pub fn document(&self, limit: usize) -> DiffDocument {
+        let comparison = self.comparison;
+        let arcs = comparison.arcs.iter().take(limit).map(|arc| ArcRow {
+            caller: self.full_name(arc.caller),
+            callee: self.full_name(arc.callee),
+            old_calls: arc.calls[0],
+            new_calls: arc.calls[1],
+        });
+        let culprits = self.culprits.iter().map(|culprit| match culprit {
+            Culprit::Slower(row) => CulpritRow { gate: "slower", name: self.full_name(row.ids) },
+            Culprit::MoreCalls(row, _) => CulpritRow { gate: "more-calls", name: self.full_name(row.ids) },
+        });
+        DiffDocument {
+            old_runs: comparison.sides[0].runs(),
+            new_runs: comparison.sides[1].runs(),
+            noise: if comparison.has_repeats() { "runs" } else { "sampling" },
+            confidence: 100.0 * comparison.method.confidence,
+            tests: comparison.tests,
+            normalized: comparison.method.normalize,
+            calls_are_lossy: comparison.calls_are_lossy(),
+            summary: self.outcome(),
+            total: self.document_row(&comparison.total),
+            rows: comparison.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
+            arcs: arcs.collect(),
+            culprits: culprits.collect(),
+        }
+    }
+
+    pub fn write_csv(&self, out: &mut impl Write, limit: usize, of_arcs: bool) -> io::Result<()> {
+        let document = self.document(limit);
+        match of_arcs {
+            true => csv::write(out, "caller callee old_calls new_calls", document.arcs),
+            false => csv::write(out, ROW_COLUMNS, document.rows.into_iter().chain([document.total])),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A comparison as tables and sentences.
+
+mod document;
+
+use std::io::{self, Write};
+
+pub use document::DiffDocument;
+
+use super::figures;
+use super::table::{Column, Look, Table, Tone};
+use crate::diff::{Comparison, Culprit, Figures, Remark, Row, Verdict};
+use crate::source::{Calls, SourceId};
+use crate::support::text::counted;
+
+const NAMED_CULPRITS: usize = 10;
+
+pub struct DiffReport<'d, 'a> {
+    pub comparison: &'d Comparison<'d, 'a>,
+    pub culprits: Vec<Culprit<'d>>,
+    pub look: Look,
+}
+
+impl DiffReport<'_, '_> {
+    fn name(&self, ids: [Option<SourceId>; 2]) -> String {
+        self.comparison.function(ids).map_or("total".into(), |function| self.look.name(&function.name))
+    }
+
+    fn value(&self, value: f64) -> String {
+        if self.comparison.method.normalize { figures::percent(value) } else { figures::seconds(value) }
+    }
+
+    fn relative(&self, row: &Row) -> String {
+        row.relative_change(self.comparison.method).map_or(String::new(), |change| format!("{change:+.0}%"))
+    }
+
+    pub fn write_table(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
+        let comparison = self.comparison;
+        let numbers = ["Old", "New", "Change", "%"].map(|title| (title, Column::Number));
+        let others = [
+            ("Verdict", Column::Word),
+            ("Inclusive", Column::Spare),
+            ("Calls", Column::Number),
+            ("Function", Column::Name),
+            ("Remark", Column::Aside),
+        ];
+        let mut table = Table::new(&[&numbers[..], &others].concat());
+        let (shown, hidden) = comparison.rows.split_at(limit.min(comparison.rows.len()));
+        for row in shown.iter().chain([&comparison.total]) {
+            let (verdict, tone) = match row.verdict {
+                Verdict::Slower => ("slower", Tone::Bad),
+                Verdict::Faster => ("faster", Tone::Good),
+                Verdict::Unclear => ("unclear", Tone::Plain),
+                Verdict::New => ("new", Tone::Plain),
+                Verdict::Gone => ("gone", Tone::Plain),
+            };
+            table.add(self.cells(row, verdict), tone);
+        }
+        self.look.write_text(out, &self.basis())?;
+        writeln!(out)?;
+        table.write(out, &self.look)?;
+        writeln!(out)?;
+        if !hidden.is_empty() {
+            let significant = hidden.iter().filter(|row| row.is_significant).count();
+            let text = format!(
+                "{} left out, {significant} of them with a significant change: --limit 0 shows all.",
+                counted(hidden.len(), "function")
+            );
+            self.look.write_text(out, &text)?;
+            writeln!(out)?;
+        }
+        self.look.write_text(out, &self.outcome())
+    }
+
+    fn cells(&self, row: &Row, verdict: &str) -> [String; 9] {
+        let values = row.values(self.comparison.method);
+        let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
+        let change = values[1] - values[0];
+        let inclusive = |it: Figures| {
+            format!("{}{}", if it.inclusive_is_estimate { "~" } else { "" }, figures::seconds(it.inclusive_seconds))
+        };
+        let calls = |side: usize| {
+            let function = row.ids[side].map(|id| &self.comparison.sides[side].analysis.source.functions[id]);
+            row.figures[side].map_or("-".into(), |it| {
+                function.map_or(figures::calls(it.calls), |function| figures::calls_of(function, it.calls))
+            })
+        };
+        let counts = row.figures.map(|side| side.map_or(Calls::Unknown, |it| it.calls));
+        let remark = row.remark.map_or("", |remark| match remark {
+            Remark::NowInlined => "inlining changed: now inlined",
+            Remark::NoLongerInlined => "inlining changed: now called",
+            Remark::InlinedOrRemoved => "inlined or removed",
+            Remark::InlinedOrAdded => "was inlined, or is new",
+            Remark::MayHoldInlinedCode => "may hold inlined code",
+        });
+        [
+            old,
+            new,
+            format!("{}{}", if change < 0.0 { "-" } else { "+" }, self.value(change.abs())),
+            self.relative(row),
+            verdict.into(),
+            row.figures.map(|side| side.map_or("-".into(), inclusive)).join(" → "),
+            if counts[0] == counts[1] && calls(0) == calls(1) {
+                calls(0)
+            } else {
+                format!("{} → {}", calls(0), calls(1))
+            },
+            self.name(row.ids),
+            remark.into(),
+        ]
+    }
+
+    pub fn write_arc_table(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
+        let arcs = &self.comparison.arcs;
+        let numbers = ["Old calls", "New calls", "Change"].map(|title| (title, Column::Number));
+        let mut table = Table::new(&[&numbers[..], &[("Caller", Column::Name), ("Callee", Column::Name)]].concat());
+        for arc in arcs.iter().take(limit) {
+            let [old, new] = arc.calls;
+            let change = format!("{:+}", i128::from(new) - i128::from(old));
+            table.add(
+                [old.to_string(), new.to_string(), change, self.name(arc.caller), self.name(arc.callee)],
+                Tone::Plain,
+            );
+        }
+        table.write(out, &self.look)?;
+        if !arcs.is_empty() {
+            writeln!(out)?;
+        }
+        let left_out = if arcs.len() > limit { " --limit 0 shows all." } else { "" };
+        self.look.write_text(
+            out,
+            &format!("{} changed.{left_out}{}", counted(arcs.len(), "caller-to-callee count"), self.lossy_calls()),
+        )
+    }
+
+    fn lossy_calls(&self) -> &'static str {
+        if self.comparison.calls_are_lossy() { " Threads lose counts, so a change in calls may be noise." } else { "" }
+    }
+
+    /// What is compared, and what the verdicts allow for.
+    fn basis(&self) -> String {
+        let comparison = self.comparison;
+        let [old, new] = comparison.sides.map(|side| side.runs());
+        let quantity = if comparison.method.normalize { "Shares of self time" } else { "Self seconds" };
+        let (runs, noise) = match comparison.has_repeats() {
+            true => (
+                format!(", as means of {} and {}", counted(old, "old run"), counted(new, "new run")),
+                "and allow for the variation between runs",
+            ),
+            false => (
+                String::new(),
+                "but with one run a side they cover sampling noise only, not a busy machine: see `gmonr run -n 5`",
+            ),
+        };
+        let confidence = (comparison.method.confidence * 1e6).round() / 1e4;
+        format!(
+            "{quantity}{runs}. Verdicts have {confidence}% confidence, corrected for {}, {noise}.{}",
+            counted(comparison.tests, "test"),
+            self.lossy_calls()
+        )
+    }
+
+    fn outcome(&self) -> String {
+        let Comparison { total, rows, .. } = self.comparison;
+        let [old, new] = total.figures.map(|side| figures::seconds(side.map_or(0.0, |it| it.seconds)));
+        let overall = match total.verdict {
+            Verdict::Slower => format!("Slower overall, {old} s → {new} s ({})", self.relative(total)),
+            Verdict::Faster => format!("Faster overall, {old} s → {new} s ({})", self.relative(total)),
+            _ if self.comparison.method.normalize => format!("The totals, {old} s → {new} s, were not compared"),
+            _ => format!("No clear change overall, {old} s → {new} s"),
+        };
+        let kinds =
+            [(Verdict::Slower, "slower"), (Verdict::Faster, "faster"), (Verdict::New, "new"), (Verdict::Gone, "gone")];
+        let findings = kinds.into_iter().filter_map(|(verdict, word)| {
+            let mut found = rows.iter().filter(|row| row.is_significant && row.verdict == verdict);
+            let first = self.name(found.next()?.ids);
+            Some(match found.count() {
+                0 => format!("{first} is {word}"),
+                others => format!("{first} and {} are {word}", counted(others, "other")),
+            })
+        });
+        match findings.collect::<Vec<_>>().join("; ") {
+            findings if findings.is_empty() => format!("{overall}; no single function's time changed clearly."),
+            findings => format!("{overall}; {findings}."),
+        }
+    }
+
+    /// One line for each of the first culprits.
+    pub fn accusations(&self) -> Vec<String> {
+        let mut lines: Vec<_> = (self.culprits.iter().take(NAMED_CULPRITS))
+            .map(|culprit| match culprit {
+                Culprit::Slower(row) => {
+                    let [old, new] = row.values(self.comparison.method).map(|value| self.value(value));
+                    format!("--fail-if-slower: {} went from {old} to {new} {}", self.name(row.ids), self.relative(row))
+                }
+                Culprit::MoreCalls(row, [old, new]) => {
+                    format!(
+                        "--fail-if-more-calls: {} went from {old} to {new} calls.{}",
+                        self.name(row.ids),
+                        self.lossy_calls()
+                    )
+                }
+            })
+            .collect();
+        let unnamed = self.culprits.len() - lines.len();
+        lines.extend((unnamed > 0).then(|| format!("and {unnamed} more, which --format json lists")));
+        lines
+    }
+}

@@ -1,0 +1,103 @@
+//! The flat profile.
+
+use std::io::{self, Write};
+
+use super::{Report, explain};
+use crate::attribute::FunctionId;
+
+const PREFIXES: [(char, f64); 11] = [
+    ('T', 1e-12),
+    ('G', 1e-9),
+    ('M', 1e-6),
+    ('K', 1e-3),
+    (' ', 1.0),
+    ('m', 1e3),
+    ('u', 1e6),
+    ('n', 1e9),
+    ('p', 1e12),
+    ('f', 1e15),
+    ('a', 1e18),
+];
+
+impl Report<'_, '_> {
+    pub(super) fn by_self_time(&self) -> Vec<FunctionId> {
+        let (functions, nodes) = (&self.attribution.functions, &self.graph.nodes);
+        let mut rows: Vec<_> = self.listed.iter().map(|&id| (functions[id].samples, nodes[id].calls, id)).collect();
+        rows.sort_by(|a, b| {
+            b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)).then_with(|| functions[a.2].name.compare(functions[b.2].name))
+        });
+        rows.into_iter().map(|(.., id)| id).collect()
+    }
+
+    pub fn write_flat_profile(&self, out: &mut impl Write) -> io::Result<()> {
+        let total = self.attribution.total;
+        let (prefix, scale) = self.per_call_unit();
+        self.write_flat_header(out, prefix)?;
+        let mut cumulative = 0.0;
+        for id in self.by_self_time().into_iter().filter(|&id| self.picks.flat.admits(id)) {
+            let node = &self.graph.nodes[id];
+            if node.calls == 0 && node.time.own == 0.0 && !self.style.show_unused {
+                continue;
+            }
+            cumulative += node.time.own;
+            let percent = 100.0 * node.time.own / if total > 0.0 { total } else { 1.0 };
+            match self.style.traditional {
+                true => write!(out, "{percent:5.1} {:10.2}", self.seconds(cumulative))?,
+                false => write!(out, "{percent:6.2} {:9.2}", self.seconds(cumulative))?,
+            }
+            write!(out, " {:8.2}", self.seconds(node.time.own))?;
+            let per_call = |samples| self.seconds(scale * samples) / node.calls as f64;
+            match node.calls {
+                0 => write!(out, "{:29}", "")?,
+                calls => {
+                    write!(out, " {calls:8} {:8.2} {:8.2}  ", per_call(node.time.own), per_call(node.time.total()))?
+                }
+            }
+            match self.style.traditional && self.sampling.has_call_graph {
+                true => self.write_reference(out, id)?,
+                false => self.write_name(out, id).and_then(|_| writeln!(out))?,
+            }
+        }
+        out.write_all(if self.style.explain { explain::FLAT_PROFILE.as_bytes() } else { b"" })
+    }
+
+    fn write_flat_header(&self, out: &mut impl Write, prefix: char) -> io::Result<()> {
+        let clock = self.sampling.clock;
+        let unit_name = if clock.rate == 0 { b"samples" } else { clock.unit_name() };
+        if self.style.traditional {
+            self.write_granularity(out, self.attribution.total, "no time accumulated")?;
+        } else {
+            write!(out, "Flat profile:\n\nEach sample counts as {} ", like_printf_g(self.seconds(1.0)))?;
+            out.write_all(unit_name)?;
+            out.write_all(if self.attribution.total > 0.0 { b".\n" } else { b".\n no time accumulated\n\n" })?;
+        }
+        // Columns are cut and padded by bytes.
+        let column = |width: usize| {
+            [&b"         "[..width.saturating_sub(unit_name.len())], &unit_name[..unit_name.len().min(width)]].concat()
+        };
+        let per_call = [&[prefix as u8, clock.unit_letter][..], b"/call"].concat();
+        let per_call = [b" ", &per_call[..]].concat();
+        out.write_all(b"  %   cumulative   self              self     total           \n")?;
+        out.write_all(
+            &[b" time ", &column(9)[..], b"  ", &column(8), b"    calls ", &per_call, b" ", &per_call, b"  name    \n"]
+                .concat(),
+        )
+    }
+
+    /// The prefix that puts the largest total per call between 1 and 1000, and its factor.
+    fn per_call_unit(&self) -> (char, f64) {
+        if self.style.traditional {
+            return ('m', 1e3);
+        }
+        let called = self.listed.iter().map(|&id| &self.graph.nodes[id]).filter(|node| node.calls > 0);
+        let largest = self.seconds(called.map(|node| node.time.total() / node.calls as f64).fold(0.0, f64::max));
+        *PREFIXES.iter().find(|(_, scale)| (1.0..1000.0).contains(&(largest * scale))).unwrap_or(&PREFIXES[0])
+    }
+}
+
+fn like_printf_g(number: f64) -> String {
+    let mut text = [0u8; 32];
+    // SAFETY: the format takes one double, and `snprintf` writes no more than it is told to.
+    let length = unsafe { libc::snprintf(text.as_mut_ptr().cast(), text.len(), c"%g".as_ptr(), number) };
+    String::from_utf8_lossy(&text[..length as usize]).into()
+}

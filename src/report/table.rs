@@ -1,0 +1,220 @@
+//! Tables and the sentences around them, for a terminal or as Markdown.
+
+use std::io::{self, Write};
+
+use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, presets};
+use itertools::Itertools;
+
+use crate::names::Detail;
+use crate::source::Naming;
+use crate::support::text::printable;
+
+const GAP: u16 = 2;
+
+#[derive(Clone, Copy)]
+pub struct Look {
+    pub markdown: bool,
+    pub width: Option<u16>,
+    pub colour: bool,
+    pub full_names: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Column {
+    Number,
+    /// A number that a narrow terminal does without.
+    Spare,
+    Word,
+    /// Wraps where it has to.
+    Name,
+    /// Follows a name, and moves beneath it in a narrow terminal.
+    Aside,
+    /// Cut off at the terminal's edge.
+    Source,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Bad,
+    Good,
+    Faint,
+}
+
+pub struct Table {
+    columns: Vec<(String, Column)>,
+    rows: Vec<(Vec<String>, Tone)>,
+}
+
+impl Look {
+    pub fn name(&self, name: &Naming) -> String {
+        printable(&if self.full_names { name.full() } else { name.short() }).into()
+    }
+
+    /// Instances of one template keep their first argument, to tell them apart.
+    pub fn distinct_names<'n>(&self, names: impl Iterator<Item = &'n Naming<'n>>) -> Vec<String> {
+        let names: Vec<_> = names.map(|name| (self.name(name), name)).collect();
+        let uses = names.iter().map(|(short, _)| short).counts();
+        let needs_more = |short| uses[short] > 1 && !self.full_names;
+        names
+            .iter()
+            .map(|(short, name)| {
+                if needs_more(short) {
+                    printable(&name.shortened(Detail::FirstArguments)).into()
+                } else {
+                    short.clone()
+                }
+            })
+            .collect()
+    }
+
+    pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
+        let text = printable(text);
+        match (self.markdown, self.width) {
+            (true, _) => writeln!(out, "{}", escape_markdown(&text)),
+            (false, Some(width)) => writeln!(out, "{}", textwrap::fill(&text, wrapping(width))),
+            (false, None) => writeln!(out, "{text}"),
+        }
+    }
+}
+
+/// Breaks only at blanks, so that options and paths stay whole.
+pub fn wrapping(width: u16) -> textwrap::Options<'static> {
+    let options =
+        textwrap::Options::new(width.into()).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    options.word_separator(textwrap::WordSeparator::AsciiSpace).wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+}
+
+impl Table {
+    pub fn new(columns: &[(&str, Column)]) -> Self {
+        Self { columns: columns.iter().map(|&(title, kind)| (title.into(), kind)).collect(), rows: Vec::new() }
+    }
+
+    pub fn add(&mut self, cells: impl IntoIterator<Item = String>, tone: Tone) {
+        self.add_lines(cells.into_iter().map(|cell| vec![cell]), tone);
+    }
+
+    /// A row whose cells may have several lines.
+    pub fn add_lines(&mut self, cells: impl IntoIterator<Item = Vec<String>>, tone: Tone) {
+        let cells =
+            cells.into_iter().map(|lines| lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
+        self.rows.push((cells.collect(), tone));
+    }
+
+    /// Columns that are blank throughout are left out.
+    pub fn write(mut self, out: &mut impl Write, look: &Look) -> io::Result<()> {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        while let Some(blank) =
+            (0..self.columns.len()).find(|&column| self.rows.iter().all(|(cells, _)| cells[column].is_empty()))
+        {
+            self.remove(blank);
+        }
+        if look.markdown {
+            return self.write_markdown(out);
+        }
+        if let Some(width) = look.width {
+            self.narrow_to(width);
+        }
+        writeln!(out, "{}", self.lay_out(look).trim_fmt())
+    }
+
+    fn remove(&mut self, column: usize) -> Vec<String> {
+        self.columns.remove(column);
+        self.rows.iter_mut().map(|(cells, _)| cells.remove(column)).collect()
+    }
+
+    fn narrow_to(&mut self, width: u16) {
+        for kind in [Column::Aside, Column::Spare] {
+            let widest = |column: usize| {
+                let lines = self
+                    .rows
+                    .iter()
+                    .flat_map(|(cells, _)| cells[column].lines())
+                    .chain([self.columns[column].0.as_str()]);
+                lines.map(textwrap::core::display_width).max().unwrap_or(0) + usize::from(GAP)
+            };
+            let is_too_wide = (0..self.columns.len()).map(widest).sum::<usize>() > usize::from(width + GAP);
+            let Some(column) =
+                self.columns.iter().position(|it| it.1 == kind).filter(|&column| is_too_wide && column > 0)
+            else {
+                continue;
+            };
+            let removed = self.remove(column);
+            for ((cells, _), aside) in self.rows.iter_mut().zip(removed).filter(|_| kind == Column::Aside) {
+                let name = &mut cells[column - 1];
+                // A tree's branches go on past the extra lines.
+                let branches = name.chars().map_while(|c| ["│├", "└─ "].iter().position(|set| set.contains(c)));
+                let indent: String = branches.map(|set| ['│', ' '][set]).collect();
+                aside.lines().for_each(|line| *name += &format!("\n{indent}  {line}"));
+            }
+        }
+    }
+
+    fn lay_out(&self, look: &Look) -> comfy_table::Table {
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING).force_no_tty().set_truncation_indicator("…").style_text_only();
+        if look.colour {
+            table.enforce_styling();
+        }
+        if let Some(width) = look.width {
+            table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
+        }
+        table.set_header(self.columns.iter().map(|(title, _)| Cell::new(title).add_attribute(Attribute::Bold)));
+        let has_source = self.columns.iter().any(|(_, kind)| *kind == Column::Source);
+        for (cells, tone) in &self.rows {
+            let mut row = comfy_table::Row::from(cells.iter().map(|text| match tone {
+                Tone::Plain => Cell::new(text),
+                Tone::Bad => Cell::new(text).fg(Color::DarkRed),
+                Tone::Good => Cell::new(text).fg(Color::DarkGreen),
+                Tone::Faint => Cell::new(text).add_attribute(Attribute::Dim),
+            }));
+            if has_source {
+                row.max_height(1);
+            }
+            table.add_row(row);
+        }
+        for (column, (_, kind)) in table.column_iter_mut().zip(&self.columns) {
+            column.set_padding((if column.index == 0 { 0 } else { GAP }, 0));
+            // Code has no good place to break, so lines are filled to the edge.
+            column.set_delimiter(if *kind == Column::Aside { ' ' } else { '\0' });
+            if matches!(kind, Column::Number | Column::Spare | Column::Word) {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+            if matches!(kind, Column::Number | Column::Spare) {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        table
+    }
+
+    fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
+        write_row(self.columns.iter().map(|(title, _)| title.clone()).collect())?;
+        write_row(
+            self.columns
+                .iter()
+                .map(|(_, kind)| if matches!(kind, Column::Number | Column::Spare) { "--:" } else { "---" }.into())
+                .collect(),
+        )?;
+        self.rows.iter().try_for_each(|(cells, _)| {
+            let cells = cells.iter().zip(&self.columns).map(|(cell, (_, kind))| {
+                let quote = if matches!(kind, Column::Name | Column::Source) { code_span } else { escape_markdown };
+                cell.lines().map(quote).collect::<Vec<_>>().join("<br>")
+            });
+            write_row(cells.collect())
+        })
+    }
+}
+
+fn escape_markdown(text: &str) -> String {
+    text.chars().flat_map(|c| r"\`*_<>[]&|~#$@".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// Inside a table, even a code span needs its `|` escaped.
+fn code_span(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, space) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
+    format!("{fence}{space}{}{space}{fence}", text.replace('|', r"\|"))
+}

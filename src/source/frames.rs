@@ -1,0 +1,152 @@
+//! Builds each physical function's inline tree, and divides its samples and calls among the nodes.
+
+use std::iter::successors;
+
+use index_vec::{IndexVec, index_vec};
+
+use super::catalogue::{Catalogue, is_parallel_body};
+use super::{Call, Frame, FrameId, SourceId, SourceProfile, share};
+use crate::attribute::exact::Exact;
+use crate::attribute::{FunctionId, Role};
+use crate::binary::Binary;
+use crate::debuginfo::{DebugInfo, Keep, ScopeId, Scopes};
+use crate::support::saturating_sum;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Only the code that was sampled, which is quick. Calls are left out, and what else was inlined is unknown.
+    Sampled,
+    Whole,
+}
+
+impl<'a> SourceProfile<'a> {
+    pub fn new(binary: &Binary<'a>, debug: &DebugInfo<'a>, exact: &Exact<'a>, extent: Extent) -> Self {
+        let scopes = match extent {
+            Extent::Sampled => debug.scopes(&exact.sampled_code_and(&[]), Keep::Overlapping),
+            Extent::Whole => debug.scopes(&binary.code_spans(), Keep::Everything),
+        };
+        let mut catalogue = Catalogue::new(binary);
+        let (entries, entry_of) = scopes.distinct_functions();
+        let sources = catalogue.add_entries(debug, &entries);
+        let source_of = |scope: ScopeId| sources[entry_of[scope]];
+
+        let hosts = hosts_of(&scopes, exact);
+        let mut frames = IndexVec::with_capacity(scopes.list.len());
+        let mut add_frame = |physical, parent, function, call_site| {
+            frames.push(Frame { physical, parent, function, call_site, own: 0.0, total: 0.0 })
+        };
+        let mut described: IndexVec<FunctionId, Option<SourceId>> = index_vec![None; exact.attribution.functions.len()];
+        for (scope, host) in hosts.iter_enumerated().filter_map(|(scope, host)| Some((scope, (*host)?))) {
+            described[host] = described[host].or(source_of(scope));
+        }
+        let roots: IndexVec<FunctionId, Option<FrameId>> = (exact.attribution.functions.iter_enumerated())
+            .map(|(id, function)| {
+                let is_needed = function.samples > 0.0 || described[id].is_some() || extent == Extent::Whole;
+                is_needed
+                    .then(|| add_frame(id, None, described[id].unwrap_or_else(|| catalogue.add_symbol(function)), None))
+            })
+            .collect();
+        let mut placed: IndexVec<ScopeId, Option<(FunctionId, FrameId)>> = IndexVec::with_capacity(scopes.list.len());
+        for (id, scope) in scopes.list.iter_enumerated() {
+            placed.push(match (scope.parent.map(|parent| placed[parent]), source_of(id)) {
+                (None, _) => hosts[id].and_then(|host| Some((host, roots[host]?))),
+                (Some(Some((host, parent))), Some(function)) => Some((
+                    host,
+                    add_frame(host, Some(parent), function, scope.call_site.map(|at| catalogue.paths.tidy(at))),
+                )),
+                (Some(around), _) => around,
+            });
+        }
+        let frame_in = |physical: FunctionId, scope: Option<ScopeId>| {
+            scope
+                .and_then(|scope| placed[scope])
+                .filter(|&(host, _)| host == physical)
+                .map(|(_, frame)| frame)
+                .or(roots[physical])
+        };
+
+        let call_sites = if extent == Extent::Whole { &exact.call_sites[..] } else { &[] };
+        let innermost = scopes.innermost(&exact.sampled_code_and(call_sites));
+        let pieces = exact.pieces.iter().flat_map(|piece| {
+            innermost.split(piece.span.clone()).filter_map(|(span, scope)| {
+                Some((span.clone(), frame_in(piece.function, scope)?, share(piece.samples, &span, &piece.span)))
+            })
+        });
+        let calls = call_sites.iter().filter_map(|site| {
+            let arc = exact.attribution.arcs[site.arc];
+            // A call whose place is only roughly known belongs to the innermost frame that holds all of that place.
+            let candidates: Vec<_> =
+                innermost.split(site.span.clone()).filter_map(|(_, scope)| frame_in(arc.caller, scope)).collect();
+            let from = candidates.iter().copied().reduce(|a, b| common_frame(&frames, a, b))?;
+            let inner = successors(Some(candidates[0]), |&frame| frames[frame].parent)
+                .take_while(|&frame| frame != from)
+                .last();
+            Some(Call {
+                address: site.span.start,
+                inlined_at: inner.and_then(|frame| frames[frame].call_site),
+                from,
+                to: roots[arc.callee]?,
+                arc: site.arc,
+                count: site.count,
+            })
+        });
+        let mut profile = Self {
+            functions: catalogue.functions,
+            pieces: pieces.collect(),
+            calls: calls.collect(),
+            frames,
+            total: exact.attribution.total,
+            arena: binary.arena,
+        };
+        profile.add_up(binary, exact);
+        profile
+    }
+
+    fn add_up(&mut self, binary: &Binary<'a>, exact: &Exact<'a>) {
+        self.pieces.iter().for_each(|&(_, frame, samples)| self.frames[frame].own += samples);
+        for id in self.frames.indices().rev() {
+            self.frames[id].total += self.frames[id].own;
+            let frame = self.frames[id];
+            let function = &mut self.functions[frame.function];
+            function.own += frame.own;
+            match frame.parent {
+                Some(parent) => {
+                    self.frames[parent].total += frame.total;
+                    function.is_inlined |= self.frames[parent].function != frame.function;
+                }
+                None => {
+                    let body = &exact.attribution.functions[frame.physical];
+                    function.has_body = body.role == Role::Function;
+                    function.adopt_symbol(binary.undecorated(body.name).bytes());
+                }
+            }
+        }
+        for call in &self.calls {
+            let arc = exact.attribution.arcs[call.arc];
+            let callee = self.frames[call.to].function;
+            // Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
+            let is_own = self.frames[self.body_of(call.from)].function == callee;
+            if !is_own && !is_parallel_body(exact.attribution.functions[arc.callee].name.bytes()) {
+                let counted = &mut self.functions[callee].counted_calls;
+                *counted = Some(saturating_sum([counted.unwrap_or(0), call.count]));
+            }
+        }
+    }
+}
+
+/// Of two frames in one tree. Parents come earlier in the list than their children.
+fn common_frame(frames: &IndexVec<FrameId, Frame>, mut a: FrameId, mut b: FrameId) -> FrameId {
+    while let Some(parent) = frames[a.max(b)].parent.filter(|_| a != b) {
+        (a, b) = (a.min(b), parent);
+    }
+    a.min(b)
+}
+
+/// The physical function of each scope that is a body.
+fn hosts_of(scopes: &Scopes, exact: &Exact) -> IndexVec<ScopeId, Option<FunctionId>> {
+    let mut hosts = index_vec![None; scopes.list.len()];
+    for (span, scope) in scopes.spans.iter().filter(|(_, scope)| scopes.list[*scope].parent.is_none()) {
+        hosts[*scope] = hosts[*scope].or_else(|| exact.bodies.get(span.start));
+    }
+    hosts
+}

@@ -1,0 +1,20 @@
+//! Small tools that know nothing about profiles.
+
+pub mod arena;
+pub mod error;
+pub mod files;
+pub mod grouped;
+pub mod parallel;
+pub mod ranges;
+pub mod text;
+
+/// A place in the profiled program, as the linker numbered it.
+pub type Address = u64;
+
+/// Ticks of the sampling clock. A tick shared between neighbours leaves fractions.
+pub type Samples = f64;
+
+/// Adds counts that a damaged profile may have made absurdly large.
+pub fn saturating_sum(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
+}
