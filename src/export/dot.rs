@@ -68,7 +68,7 @@ impl Export<'_, '_> {
                 figures::percent(percent(node.own)),
                 figures::percent(percent(node.inclusive))
             ));
-            label.extend(function.calls().count().map(|_| format!("{}×", figures::calls(function.calls()))));
+            label.extend(function.calls().count().map(|_| format!("calls: {}", figures::calls(function.calls()))));
             label.extend(cycles.get(&id).map(|cycle| format!("cycle {cycle}")));
             let style = if function.has_body { "filled,rounded" } else { "filled,rounded,dashed" };
             let borders = 1 + usize::from(cycles.contains_key(&id));

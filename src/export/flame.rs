@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::{ESTIMATE_CAVEAT, Export};
 
@@ -41,15 +41,18 @@ impl Export<'_, '_> {
     pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut palette = PaletteMap::default();
         for node in self.nodes.values() {
-            let shade = (crc32fast::hash(node.label.as_bytes()) % 40) as u8;
-            palette.insert(frame_name(&node.label) + INLINED_MARK, Color { r: 120 + shade, g: 190 + shade, b: 230 });
+            let shade = (crc32fast::hash(node.label.as_bytes()) % 50) as u8;
+            palette.insert(frame_name(&node.label), Color { r: 250, g: 160 + shade, b: 115 });
+            palette.insert(frame_name(&node.label) + INLINED_MARK, Color { r: 120 + shade / 2, g: 175 + shade, b: 230 });
         }
+        palette.insert("", Color { r: 215, g: 215, b: 210 });
         let mut options = Options::default();
         options.title = format!("{}: {}", self.title(), self.analysis.headline());
         options.subtitle = Some(format!("Blue is inlined code. {ESTIMATE_CAVEAT}"));
         options.palette_map = Some(&mut palette);
         options.text_truncate_direction = TextTruncateDirection::Left;
-        options.deterministic = true;
+        options.direction = Direction::Inverted;
+        options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 248 }));
         flamegraph::from_lines(&mut options, self.folded(INLINED_MARK).iter().map(String::as_str), out)
     }
 }

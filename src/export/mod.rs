@@ -16,7 +16,7 @@ pub use dot::Thresholds;
 use crate::analysis::Analysis;
 use crate::debuginfo::Location;
 use crate::report::figures;
-use crate::source::{Level, Lines, SourceId, Stack};
+use crate::source::{Call, Level, Lines, SourceId, Stack};
 use crate::support::text::printable;
 
 pub const ESTIMATE_CAVEAT: &str = "Inlined frames are measured; the callers above them are estimated from call counts.";
@@ -77,7 +77,8 @@ impl<'e, 'a> Export<'e, 'a> {
                 }
             }
         }
-        for call in source.calls.iter().filter(|call| call.count > 0) {
+        let calls_its_own_rest = |call: &Call| source.frames[call.from].parent.is_some() && source.frames[call.from].function == source.frames[call.to].function;
+        for call in source.calls.iter().filter(|call| call.count > 0 && !calls_its_own_rest(call)) {
             let levels: Vec<_> =
                 source.levels((call.to, None)).chain(source.levels((call.from, lines.of_call(call)))).collect();
             for (pair, calls) in levels.windows(2).zip(std::iter::once(call.count).chain(std::iter::repeat(0))) {
@@ -121,6 +122,8 @@ impl<'e, 'a> Export<'e, 'a> {
     fn path(&self, stack: &Stack<'a>) -> Vec<Level<'a>> {
         let mut levels: Vec<_> = stack.places.iter().flat_map(|&place| self.analysis.source.levels(place)).collect();
         levels.reverse();
+        // A function whose head was inlined calls the rest of itself.
+        levels.dedup_by_key(|level| level.function);
         levels
     }
 

@@ -143,7 +143,7 @@ impl<'a> Export<'_, 'a> {
         let location = location.collect();
         let function = functions.into_iter().zip(1..).map(|((function, file), id)| Function {
             id,
-            name: text(&self.nodes[&function].label),
+            name: text(&self.nodes.get(&function).map_or_else(|| source.functions[function].name.full(), |node| node.label.clone())),
             system_name: text(&lossy(source.functions[function].symbol)),
             filename: text(&lossy(file.unwrap_or_default())),
             start_line: source.functions[function].location.map_or(0, |at| at.line.into()),

@@ -71,7 +71,7 @@ impl Clock {
             (
                 self.unseen_cpu_seconds - in_kernel,
                 "on the CPU, outside the executable",
-                "Shared libraries, or mcount counting calls: link with -static to see both.",
+                "Shared libraries, mcount or other processes: -static shows the first two.",
             ),
             (in_kernel, "in the kernel", "System calls and page faults: `strace -c` counts the calls."),
             (

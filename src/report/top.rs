@@ -222,7 +222,7 @@ impl<'t, 'a> Top<'t, 'a> {
         let any = |test: &dyn Fn(&Ranked) -> bool| shown.iter().any(test);
         let entries = [
             (shown.is_empty(), "Nothing to list."),
-            (!shown.is_empty(), "± is the sampling error."),
+            (any(&|row| row.own > 0.0), "± is the sampling error."),
             (
                 any(&|row| row.inclusive.is_some_and(|it| it.is_estimate)),
                 "~ is an estimate: it assumes that all calls to a function cost the same.",

@@ -2,7 +2,7 @@
 /* exported drawDetails */
 /* global profile, state, byId, element, percent, timeCell, functionButton */
 
-const MAX_NEIGHBOURS = 15;
+const MAX_NEIGHBOURS = 10;
 
 function drawDetails() {
   const chosen = profile.functions[state.chosen];
@@ -12,13 +12,13 @@ function drawDetails() {
     element("h2", "", chosen.name, element("span", "place", chosen.place)),
     element("p", "aside", chosen.fullName === chosen.name ? "" : chosen.fullName),
     element("p", "aside", `${percent(chosen.self)} self, ${percent(chosen.inclusive)} inclusive${calls}`),
-    ...neighbours("Callers", profile.edges.filter(([, callee]) => callee === state.chosen), 0),
-    ...neighbours("Callees", outgoing.filter((edge) => !edge[4]), 1),
-    ...neighbours("Inlined code", outgoing.filter((edge) => edge[4]), 1),
     element("h3", "", "Source"),
     chosen.lines.length > 0
       ? element("div", "scroller", sourceTable(chosen))
       : element("p", "aside", "No lines to show: it has no time of its own, or was compiled without -g."),
+    ...neighbours("Callers", profile.edges.filter(([, callee]) => callee === state.chosen), 0),
+    ...neighbours("Callees", outgoing.filter((edge) => !edge[4]), 1),
+    ...neighbours("Inlined code", outgoing.filter((edge) => edge[4]), 1),
   );
 }
 

@@ -4,10 +4,12 @@
 
 const ROW_PIXELS = 19;
 const MIN_PIXELS = 1.5;
+const CHARACTER_PIXELS = 7;
 
 /** @type {FlameFrame} */
 const flameRoot = { parent: null, children: [], fn: -1, samples: profile.total, isInlined: false };
 let zoomed = flameRoot;
+let flamePixels = 1;
 /** @type {FlameFrame[]} */
 const flameFrames = [];
 for (const [parentIndex, fn, samples, isInlined] of profile.frames) {
@@ -37,7 +39,8 @@ function samplesFound() {
 
 function drawFlame() {
   const flame = byId("flame");
-  const samplesPerPixel = zoomed.samples / Math.max(flame.clientWidth, 1);
+  flamePixels = Math.max(flame.clientWidth, 1);
+  const samplesPerPixel = zoomed.samples / flamePixels;
   const drawn = document.createDocumentFragment();
   flameFrames.forEach((frame) => delete frame.button);
   const ancestors = [];
@@ -69,9 +72,10 @@ function drawFlame() {
  */
 function frameButton(frame, depth, start, width) {
   const name = frame.fn < 0 ? "all" : profile.functions[frame.fn].name;
-  const button = element("button", `frame ${frame.isInlined ? "inlined" : "called"}`, name);
   const whole = Math.max(zoomed.samples, 1);
-  button.title = `${name}${frame.isInlined ? " (inlined)" : ""}: ${percent(frame.samples)}`;
+  const caption = fitted(name, ((width || whole) / whole) * flamePixels);
+  const button = element("button", `frame ${frame.isInlined ? "inlined" : "called"}`, caption);
+  button.ariaLabel = button.title = `${name}${frame.isInlined ? " (inlined)" : ""}: ${percent(frame.samples)}`;
   button.tabIndex = frame === zoomed ? 0 : -1;
   button.classList.toggle("match", state.found?.has(frame.fn) === true);
   button.classList.toggle("chosen", frame.fn === state.chosen);
@@ -84,6 +88,18 @@ function frameButton(frame, depth, start, width) {
   });
   button.addEventListener("keydown", (event) => moveFocus(frame, event));
   return (frame.button = button);
+}
+
+/**
+ * A name that is too long loses its scopes first, since its end says most.
+ * @param {string} name
+ * @param {number} pixels
+ */
+function fitted(name, pixels) {
+  const room = pixels / CHARACTER_PIXELS;
+  const parts = name.split("::");
+  while (parts.length > 1 && parts.join("::").length > room) parts.shift();
+  return room < 4 ? "" : parts.join("::");
 }
 
 /**

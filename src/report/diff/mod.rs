@@ -148,7 +148,7 @@ impl DiffReport<'_, '_> {
             ),
             false => (
                 String::new(),
-                "but with one run a side they cover sampling noise only, not a busy machine: see `gmonr run -n 5`",
+                "but with one run a side they cover sampling noise only, not a busy machine",
             ),
         };
         let confidence = (comparison.method.confidence * 1e6).round() / 1e4;
@@ -172,16 +172,20 @@ impl DiffReport<'_, '_> {
             [(Verdict::Slower, "slower"), (Verdict::Faster, "faster"), (Verdict::New, "new"), (Verdict::Gone, "gone")];
         let findings = kinds.into_iter().filter_map(|(verdict, word)| {
             let mut found = rows.iter().filter(|row| row.is_significant && row.verdict == verdict);
-            let first = self.name(found.next()?.ids);
+            let first = found.next()?;
+            let word = if first.remark == Some(Remark::InlinedOrRemoved) { "inlined or removed" } else { word };
+            let first = self.name(first.ids);
             Some(match found.count() {
                 0 => format!("{first} is {word}"),
                 others => format!("{first} and {} are {word}", counted(others, "other")),
             })
         });
-        match findings.collect::<Vec<_>>().join("; ") {
-            findings if findings.is_empty() => format!("{overall}; no single function's time changed clearly."),
-            findings => format!("{overall}; {findings}."),
-        }
+        let findings = Some(findings.collect::<Vec<_>>().join("; ")).filter(|findings| !findings.is_empty());
+        let inlining = match rows.iter().filter(|row| row.inlining_changed()).count() {
+            0 => String::new(),
+            changed => format!("; inlining changed for {}", counted(changed, "function")),
+        };
+        format!("{overall}; {}{inlining}.", findings.as_deref().unwrap_or("no single function's time changed clearly"))
     }
 
     /// One line for each of the first culprits.
@@ -190,7 +194,7 @@ impl DiffReport<'_, '_> {
             .map(|culprit| match culprit {
                 Culprit::Slower(row) => {
                     let [old, new] = row.values(self.comparison.method).map(|value| self.value(value));
-                    format!("--fail-if-slower: {} went from {old} to {new} {}", self.name(row.ids), self.relative(row))
+                    format!("--fail-if-slower: {} went from {old} to {new}{}.", self.name(row.ids), Some(self.relative(row)).filter(|rise| !rise.is_empty()).map_or(String::new(), |rise| format!(" ({rise})")))
                 }
                 Culprit::MoreCalls(row, [old, new]) => {
                     format!(
