@@ -17,10 +17,14 @@ pub struct Analysis<'r, 'a> {
 
 impl<'r, 'a> Analysis<'r, 'a> {
     pub fn new(recording: &'r Recording<'a>) -> Self {
+        Self::of_extent(recording, Extent::Whole)
+    }
+
+    pub fn of_extent(recording: &'r Recording<'a>, extent: Extent) -> Self {
         let Recording { binary, debug, profile, .. } = recording;
         let exact = exact::attribute(binary, debug, profile);
         let graph = Graph::new(&exact.attribution, &Picks::default());
-        let source = SourceProfile::new(binary, debug, &exact, Extent::Whole);
+        let source = SourceProfile::new(binary, debug, &exact, extent);
         Self { recording, exact, graph, source }
     }
 

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    gmonr::main()
+    gmonr::main(std::env::args_os().collect())
 }

@@ -31,7 +31,10 @@ pub struct Choice {
 }
 
 /// The functions that an arc may leave and reach.
-type ArcPattern = (Vec<bool>, Vec<bool>);
+pub(super) type ArcPattern = (Vec<bool>, Vec<bool>);
+
+/// Adjusts the matches of one list of symspecs.
+type Adjust = fn(&[Function], &mut [ArcPattern]);
 
 #[derive(Default)]
 pub struct Picks {
@@ -91,8 +94,8 @@ impl Selection {
         self.all().flat_map(Symspec::patterns).any(|pattern| pattern.needs_location())
     }
 
-    pub(super) fn resolve(&self, functions: &Functions, underscore_prefix: bool) -> Picks {
-        let mut resolver = Resolver { functions: &functions.raw, underscore_prefix, misses: Vec::new() };
+    pub(super) fn resolve(&self, functions: &Functions, underscore_prefix: bool, adjust: Adjust) -> Picks {
+        let mut resolver = Resolver { functions: &functions.raw, underscore_prefix, adjust, misses: Vec::new() };
         Picks {
             flat: resolver.choice(&self.flat),
             graph: resolver.choice(&self.graph),
@@ -109,6 +112,7 @@ impl Selection {
 struct Resolver<'r, 'a> {
     functions: &'r [Function<'a>],
     underscore_prefix: bool,
+    adjust: Adjust,
     misses: Vec<(Symspec, Option<Vec<u8>>)>,
 }
 
@@ -125,7 +129,9 @@ impl Resolver<'_, '_> {
             });
             (ends.next().unwrap_or_default(), ends.next().unwrap_or_default())
         };
-        specs.iter().map(&mut resolve).filter(|(from, _)| from.contains(&true)).collect()
+        let mut patterns: Vec<_> = specs.iter().map(&mut resolve).filter(|(from, _)| from.contains(&true)).collect();
+        (self.adjust)(self.functions, &mut patterns);
+        patterns
     }
 
     fn choice(&mut self, specs: &Specs) -> Choice {

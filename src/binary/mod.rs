@@ -206,6 +206,11 @@ impl<'a> Binary<'a> {
         self.object_files.get((number as usize).checked_sub(1)?).copied()
     }
 
+    pub fn symbols_in(&self, span: Span) -> &[Symbol<'a>] {
+        let rest = &self.symbols[self.symbols.partition_point(|symbol| symbol.address < span.start)..];
+        &rest[..rest.partition_point(|symbol| symbol.address < span.end)]
+    }
+
     /// The nearest function symbol at or before `address`, and of aliases the first. Labels may hide it.
     pub fn function_before(&self, address: Address) -> Option<&Symbol<'a>> {
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)];

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use regex::Regex;
+use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;

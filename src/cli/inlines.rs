@@ -1,13 +1,14 @@
 //! `gmonr inlines`.
 
 use clap::Args;
-use regex::Regex;
+use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::report::inlines::Inlines;
 use crate::report::{inline_tree, write_json};
+use crate::source::Extent;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 
@@ -29,7 +30,7 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let arena = Arena::default();
         let recording = self.input.open(&arena)?;
-        let analysis = Analysis::new(&recording);
+        let analysis = Analysis::of_extent(&recording, Extent::EveryCopy);
         let inlines = Inlines::new(&analysis, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
         let notes = || self.table.notes.on(&analysis, []);

@@ -72,10 +72,10 @@ enum Command {
     Export(export::Arguments),
 }
 
-/// Runs the `gmonr` command with the process's arguments.
-pub fn main() -> ExitCode {
+/// Runs the `gmonr` command. The first word is its own name.
+pub fn main(words: Vec<OsString>) -> ExitCode {
     let mut terminal = Terminal::new();
-    let outcome = dispatch(std::env::args_os().collect(), &mut terminal);
+    let outcome = dispatch(words, &mut terminal);
     let flushed = terminal.out.flush().map_err(Into::into);
     if let Err(error) = outcome.and(flushed)
         && error.kind != ErrorKind::ClosedPipe

@@ -1,7 +1,7 @@
 //! `gmonr top`.
 
 use clap::Args;
-use regex::Regex;
+use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;

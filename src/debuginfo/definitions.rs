@@ -152,14 +152,9 @@ impl<'a> DebugInfo<'a> {
                 continue;
             }
             open.push((entry.depth, entry.abbreviation.tag(), entry.offset));
-            let attributes = walk.read(&entry)?;
-            if attributes
-                .sibling
-                .zip(targets.get(found.len()))
-                .is_some_and(|(sibling, target)| sibling <= target.offset as usize)
-            {
-                walk.skip_children(&entry, &attributes)?;
-            }
+            let next_target = targets.get(found.len()).map_or(0, |target| target.offset as usize);
+            let sibling = walk.read_sibling(&entry)?;
+            walk.skip_children(&entry, sibling.filter(|&sibling| sibling <= next_target))?;
         }
         Ok(())
     }

@@ -46,13 +46,23 @@ impl<'a> Attributes<'a> {
     }
 }
 
+fn offset_in(value: Value) -> Option<usize> {
+    if let Value::UnitRef(offset) = value { Some(offset.0) } else { None }
+}
+
 pub(super) struct Entry<'u> {
     pub offset: usize,
     pub depth: isize,
     pub abbreviation: &'u Abbreviation,
 }
 
-/// After `next`, call `read` or `pass` once.
+impl Entry<'_> {
+    pub fn has_code(&self) -> bool {
+        self.abbreviation.attributes().iter().any(|it| matches!(it.name(), gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
+    }
+}
+
+/// After `next`, call one of `read`, `read_sibling` and `pass`.
 pub(super) struct Walk<'u, 'a> {
     unit: UnitRef<'u, Reader<'a>>,
     entries: EntriesRaw<'u, Reader<'a>>,
@@ -100,20 +110,28 @@ impl<'u, 'a> Walk<'u, 'a> {
                 gimli::DW_AT_low_pc => found.low_pc = Some(next()?.raw_value()),
                 gimli::DW_AT_high_pc => found.high_pc = Some(next()?.raw_value()),
                 gimli::DW_AT_ranges => found.ranges = Some(next()?.value()),
-                gimli::DW_AT_sibling => {
-                    if let Value::UnitRef(sibling) = next()?.raw_value() {
-                        found.sibling = Some(sibling.0);
-                    }
-                }
+                gimli::DW_AT_sibling => found.sibling = offset_in(next()?.raw_value()),
                 _ => self.entries.skip_attributes(&[specification])?,
             }
         }
         Ok(found)
     }
 
+    /// Passes over an entry's attributes and returns where its next sibling starts, if it says.
+    pub fn read_sibling(&mut self, entry: &Entry) -> gimli::Result<Option<usize>> {
+        // GCC puts that attribute last.
+        let Some((last, others)) =
+            entry.abbreviation.attributes().split_last().filter(|(last, _)| last.name() == gimli::DW_AT_sibling)
+        else {
+            return self.pass(entry).map(|()| None);
+        };
+        self.entries.skip_attributes(others)?;
+        Ok(offset_in(self.entries.read_attribute_inline(*last)?.raw_value()))
+    }
+
     /// Jumps over an entry's children where the compiler says how far that is. GCC does and LLVM does not.
-    pub fn skip_children(&mut self, entry: &Entry, attributes: &Attributes) -> gimli::Result<()> {
-        if let Some(sibling) = attributes.sibling.filter(|&sibling| sibling > self.entries.next_offset().0) {
+    pub fn skip_children(&mut self, entry: &Entry, sibling: Option<usize>) -> gimli::Result<()> {
+        if let Some(sibling) = sibling.filter(|&sibling| sibling > self.entries.next_offset().0) {
             *self = Self { base_depth: entry.depth, ..Self::new(self.unit, Some(sibling))? };
         }
         Ok(())

@@ -56,7 +56,8 @@ impl Scopes<'_> {
 
     /// The scopes' functions, sorted, and each scope's place among them.
     pub fn distinct_functions(&self) -> (Vec<EntryId>, IndexVec<ScopeId, usize>) {
-        let mut places: FxHashMap<EntryId, usize> = self.list.iter().map(|scope| (scope.function, 0)).collect();
+        let mut places: FxHashMap<EntryId, usize> = FxHashMap::default();
+        self.list.iter().for_each(|scope| _ = places.insert(scope.function, 0));
         let mut functions: Vec<_> = places.keys().copied().collect();
         functions.sort_unstable();
         places.extend(functions.iter().copied().zip(0..));
@@ -90,6 +91,8 @@ impl<'a> DebugInfo<'a> {
             quick.filter(|scopes| scopes.cover(wanted)).unwrap_or_else(|| search(Search::Nested))
         });
         let mut all = Scopes::default();
+        all.list.reserve(found.iter().map(|scopes| scopes.list.len()).sum());
+        all.spans.reserve(found.iter().map(|scopes| scopes.spans.len()).sum());
         found.into_iter().for_each(|scopes| all.append(scopes));
         all
     }
@@ -113,6 +116,11 @@ impl<'a> Finder<'_, 'a> {
         while let Some(entry) = walk.next()? {
             while open.pop_if(|(depth, _)| *depth >= entry.depth).is_some() {}
             match entry.abbreviation.tag() {
+                gimli::DW_TAG_subprogram if !entry.has_code() => {
+                    open.push((entry.depth, None));
+                    let sibling = walk.read_sibling(&entry)?;
+                    walk.skip_children(&entry, sibling.filter(|_| self.search == Search::Quick))?;
+                }
                 gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
                     let attributes = walk.read(&entry)?;
                     let depth = if open.len() < MAX_DEPTH {
@@ -124,7 +132,7 @@ impl<'a> Finder<'_, 'a> {
                     let scope = self.add(&entry, &attributes, around)?;
                     open.push((entry.depth, scope));
                     if scope.is_none() && self.search == Search::Quick {
-                        walk.skip_children(&entry, &attributes)?;
+                        walk.skip_children(&entry, attributes.sibling)?;
                     }
                 }
                 gimli::DW_TAG_structure_type
@@ -133,8 +141,8 @@ impl<'a> Finder<'_, 'a> {
                 | gimli::DW_TAG_enumeration_type
                     if open.is_empty() =>
                 {
-                    let attributes = walk.read(&entry)?;
-                    walk.skip_children(&entry, &attributes)?;
+                    let sibling = walk.read_sibling(&entry)?;
+                    walk.skip_children(&entry, sibling)?;
                 }
                 _ => walk.pass(&entry)?,
             }

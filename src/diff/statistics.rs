@@ -22,7 +22,7 @@ impl Series<'_> {
             .samples
             .iter()
             .zip(&self.exposures)
-            .map(|(samples, exposure)| samples.max(1.0) / exposure.powi(2))
+            .map(|(samples, exposure)| samples.max(1.0) / (exposure * exposure))
             .mean();
         let repeated = if self.samples.len() > 1 { self } else { other };
         repeated.values().variance().max(from_sampling)

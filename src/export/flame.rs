@@ -43,7 +43,8 @@ impl Export<'_, '_> {
         for node in self.nodes.values() {
             let shade = (crc32fast::hash(node.label.as_bytes()) % 50) as u8;
             palette.insert(frame_name(&node.label), Color { r: 250, g: 160 + shade, b: 115 });
-            palette.insert(frame_name(&node.label) + INLINED_MARK, Color { r: 120 + shade / 2, g: 175 + shade, b: 230 });
+            palette
+                .insert(frame_name(&node.label) + INLINED_MARK, Color { r: 120 + shade / 2, g: 175 + shade, b: 230 });
         }
         palette.insert("", Color { r: 215, g: 215, b: 210 });
         let mut options = Options::default();

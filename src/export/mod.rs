@@ -77,7 +77,10 @@ impl<'e, 'a> Export<'e, 'a> {
                 }
             }
         }
-        let calls_its_own_rest = |call: &Call| source.frames[call.from].parent.is_some() && source.frames[call.from].function == source.frames[call.to].function;
+        let calls_its_own_rest = |call: &Call| {
+            source.frames[call.from].parent.is_some()
+                && source.frames[call.from].function == source.frames[call.to].function
+        };
         for call in source.calls.iter().filter(|call| call.count > 0 && !calls_its_own_rest(call)) {
             let levels: Vec<_> =
                 source.levels((call.to, None)).chain(source.levels((call.from, lines.of_call(call)))).collect();

@@ -141,12 +141,18 @@ impl<'a> Export<'_, 'a> {
             line: source.levels(place).map(&mut line_of).collect(),
         });
         let location = location.collect();
-        let function = functions.into_iter().zip(1..).map(|((function, file), id)| Function {
-            id,
-            name: text(&self.nodes.get(&function).map_or_else(|| source.functions[function].name.full(), |node| node.label.clone())),
-            system_name: text(&lossy(source.functions[function].symbol)),
-            filename: text(&lossy(file.unwrap_or_default())),
-            start_line: source.functions[function].location.map_or(0, |at| at.line.into()),
+        let function = functions.into_iter().zip(1..).map(|((source_id, file), id)| {
+            let function = &source.functions[source_id];
+            let name = self.nodes.get(&source_id).map_or_else(|| function.name.full(), |node| node.label.clone());
+            // pprof rewrites a name that equals its symbol.
+            let symbol = Some(lossy(function.symbol)).filter(|symbol| *symbol != name);
+            Function {
+                id,
+                name: text(&name),
+                system_name: text(&symbol.unwrap_or_default()),
+                filename: text(&lossy(file.unwrap_or_default())),
+                start_line: function.location.map_or(0, |at| at.line.into()),
+            }
         });
         let profile = Profile {
             function: function.collect(),

@@ -221,7 +221,11 @@ impl<R: Read> Reader<'_, R> {
                 ARC_TAG => self.record("call-graph", self.contents.arcs + 1),
                 BLOCKS_TAG => self.record("basic-block", self.contents.block_records + 1),
                 _ => {
-                    return Err(self.record("record", 0).error(self.path, &format!("has the unknown tag {tag}"), RERUN));
+                    return Err(self.record("record", 0).error(
+                        self.path,
+                        &format!("has the unknown tag {tag}"),
+                        RERUN,
+                    ));
                 }
             };
             self.window.consume(1);

@@ -24,8 +24,17 @@ pub fn shortened(symbol: &[u8], detail: Detail) -> String {
         // GCC's DWARF spells out the arguments of a template that has no linkage name.
         return if symbol.contains(&b'<') { simplified(&lossy(symbol), detail) } else { lossy(symbol) };
     }
-    let name = cpp::without_signature(base).unwrap_or_else(|| full_text(base));
-    simplified(&name, detail) + &lossy(&symbol[base.len()..])
+    let name = match cpp::without_signature(base) {
+        Some(name) => simplified(&name, detail),
+        None => without_return_type(&simplified(&full_text(base), Detail::Bare)).into(),
+    };
+    name + &lossy(&symbol[base.len()..])
+}
+
+/// In a simplified name, the only other blanks are those within an operator's name.
+fn without_return_type(name: &str) -> &str {
+    let head = &name[..name.find("operator").unwrap_or(name.len())];
+    &name[head.rfind(' ').map_or(0, |blank| blank + 1)..]
 }
 
 /// `std::map<int, int>::operator[]` becomes `std::map::operator[]`, and Rust's `<Vec<T> as Drop>::drop` becomes `Vec::drop`.
@@ -108,6 +117,12 @@ mod tests {
         ] {
             assert_eq!(simplified(long, Detail::Bare), expected);
         }
+    }
+
+    #[test]
+    fn a_name_that_only_gnu_can_read_loses_its_return_type_too() {
+        let name = short(b"_ZSt4swapImENSt9enable_ifIXsrSt6__and_IJSt6__not_ISt15__is_tuple_likeIT_EESt21is_move_constructibleIS4_ESt18is_move_assignableIS4_EEE5valueEvE4typeERS4_SE_");
+        assert!(name == "std::swap" || cpp::gnu_demangler_is_missing(), "{name}");
     }
 
     #[test]

@@ -27,7 +27,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn dropped_symbol(&self, blamed: &Attribution) -> Option<Note> {
-        let table = Table::new(&blamed.functions, &self.recording.binary);
+        let table = Table::new(&blamed.functions, self.recording.binary.text_span().end);
         let exact = &self.exact.attribution;
         // The row that takes a function's samples and calls, unless that row is the function.
         let scapegoat = |function: FunctionId| {
@@ -43,6 +43,7 @@ impl Subject<'_, '_> {
             self.exact
                 .pieces
                 .iter()
+                .filter(|piece| !piece.is_shared)
                 .filter_map(|piece| Some(((piece.function, scapegoat(piece.function)?), piece.samples)))
         };
         let all: Samples = misplaced().map(|(_, samples)| samples).sum();

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use index_vec::IndexVec;
 use indexmap::IndexMap;
-use regex::Regex;
+use regex_lite::Regex;
 
 use super::table::{Column, Look, Table, Tone};
 use super::{figures, passes};

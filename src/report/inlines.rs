@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use index_vec::{IndexVec, index_vec};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use regex::Regex;
+use regex_lite::Regex;
 use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -13,7 +13,7 @@ pub mod top;
 
 use std::io::{self, Write};
 
-use regex::Regex;
+use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -80,9 +80,7 @@ impl Look {
 
 /// Breaks only at blanks, so that options and paths stay whole.
 pub fn wrapping(width: u16) -> textwrap::Options<'static> {
-    let options =
-        textwrap::Options::new(width.into()).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    options.word_separator(textwrap::WordSeparator::AsciiSpace).wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+    textwrap::Options::new(width.into()).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)
 }
 
 impl Table {

@@ -33,6 +33,8 @@ pub(super) struct Catalogue<'c, 'a> {
     pub paths: Paths<'a>,
     binary: &'c Binary<'a>,
     ids: FxHashMap<Identity<'a>, SourceId>,
+    /// Every unit repeats the inline functions that it uses, but the linker keeps one copy of each name.
+    by_symbol_text: FxHashMap<*const u8, SourceId>,
     global_names: OnceCell<FxHashSet<&'a [u8]>>,
 }
 
@@ -43,12 +45,13 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             binary,
             ids: FxHashMap::default(),
             paths: Paths::new(binary.arena),
+            by_symbol_text: FxHashMap::default(),
             global_names: OnceCell::new(),
         }
     }
 
-    /// The function that each debugging entry stands for, unless it has no name.
-    pub fn add_entries(&mut self, debug: &DebugInfo<'a>, entries: &[EntryId]) -> Vec<Option<SourceId>> {
+    /// The function that each debugging entry stands for, with the entry's own symbol, unless it has no name.
+    pub fn add_entries(&mut self, debug: &DebugInfo<'a>, entries: &[EntryId]) -> Vec<Option<(SourceId, &'a [u8])>> {
         let mut definitions = debug.definitions(entries);
         let hosts = enclosures_of(debug, &definitions, is_parallel_region);
         for definition in definitions.iter_mut().filter(|definition| is_parallel_region(definition)) {
@@ -63,8 +66,15 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             .collect()
     }
 
-    fn add_definition(&mut self, definition: &Definition<'a>, enclosures: &[Enclosure<'a>]) -> Option<SourceId> {
+    fn add_definition(
+        &mut self,
+        definition: &Definition<'a>,
+        enclosures: &[Enclosure<'a>],
+    ) -> Option<(SourceId, &'a [u8])> {
         let symbol = definition.linkage_name.or(definition.name).filter(|_| !is_parallel_region(definition))?;
+        if let Some(&id) = self.by_symbol_text.get(&symbol.as_ptr()).filter(|_| definition.is_external) {
+            return Some((id, symbol));
+        }
         let written = lambda_location(definition, enclosures).or(definition.location.map(|at| (at, definition.column)));
         let is_system = written.is_some_and(|(at, _)| self.paths.is_system(at));
         let written = written.map(|(at, column)| (self.paths.tidy(at), column));
@@ -73,12 +83,16 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             && (definition.linkage_name.is_some() || enclosures.is_empty())
             && !names::is_rust(symbol);
         let home = written.filter(|_| !is_unique).map_or(Home::Program, |(at, column)| Home::Written(at, column));
-        Some(self.intern(Identity { name: canonical(symbol), home }, || SourceFunction {
+        let id = self.intern(Identity { name: canonical(symbol), home }, || SourceFunction {
             location: written.map(|(at, _)| at),
             column: written.map_or(0, |(_, column)| column),
             is_system,
             ..SourceFunction::new(Naming::new(definition, symbol, enclosures), symbol)
-        }))
+        });
+        if is_unique && definition.linkage_name.is_some() {
+            self.by_symbol_text.insert(symbol.as_ptr(), id);
+        }
+        Some((id, symbol))
     }
 
     /// A body that DWARF does not describe.
@@ -111,6 +125,7 @@ impl<'a> SourceFunction<'a> {
         Self {
             name,
             symbol,
+            body_symbol: None,
             location: None,
             column: 0,
             object_file: None,
@@ -132,14 +147,7 @@ impl<'a> SourceFunction<'a> {
 
     /// Like `key`, but shared with builds that have no debug information.
     pub fn symbol_key(&self) -> Cow<'_, [u8]> {
-        canonical(self.symbol)
-    }
-
-    /// GCC's DWARF has no linkage name for a static C++ function, but its body's symbol is one.
-    pub(super) fn adopt_symbol(&mut self, body: &'a [u8]) {
-        if names::is_mangled(body) && !names::is_mangled(self.symbol) {
-            self.symbol = names::without_clone_suffix(body);
-        }
+        canonical(self.body_symbol.unwrap_or(self.symbol))
     }
 }
 

@@ -1,8 +1,10 @@
 //! Builds each physical function's inline tree, and divides its samples and calls among the nodes.
 
+use std::collections::BTreeMap;
 use std::iter::successors;
 
 use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
 
 use super::catalogue::{Catalogue, is_parallel_body};
 use super::{Call, Frame, FrameId, SourceId, SourceProfile, share};
@@ -10,28 +12,44 @@ use crate::attribute::exact::Exact;
 use crate::attribute::{FunctionId, Role};
 use crate::binary::Binary;
 use crate::debuginfo::{DebugInfo, Keep, ScopeId, Scopes};
-use crate::support::saturating_sum;
+use crate::names;
+use crate::support::ranges::Span;
+use crate::support::{Samples, saturating_sum};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     /// Only the code that was sampled, which is quick. Calls are left out, and what else was inlined is unknown.
     Sampled,
+    /// All the code is read, so it is known what was inlined and what has a body.
     Whole,
+    /// The same, and inlined copies that never ran get frames too.
+    EveryCopy,
 }
 
 impl<'a> SourceProfile<'a> {
     pub fn new(binary: &Binary<'a>, debug: &DebugInfo<'a>, exact: &Exact<'a>, extent: Extent) -> Self {
         let scopes = match extent {
             Extent::Sampled => debug.scopes(&exact.sampled_code_and(&[]), Keep::Overlapping),
-            Extent::Whole => debug.scopes(&binary.code_spans(), Keep::Everything),
+            Extent::Whole | Extent::EveryCopy => debug.scopes(&binary.code_spans(), Keep::Everything),
         };
         let mut catalogue = Catalogue::new(binary);
         let (entries, entry_of) = scopes.distinct_functions();
         let sources = catalogue.add_entries(debug, &entries);
-        let source_of = |scope: ScopeId| sources[entry_of[scope]];
+        let source_of = |scope: ScopeId| sources[entry_of[scope]].map(|(function, _)| function);
+
+        let call_sites = if extent == Extent::Sampled { &[] } else { &exact.call_sites[..] };
+        let innermost = scopes.innermost(&exact.sampled_code_and(call_sites));
+        let mut needs_frame = index_vec![extent == Extent::EveryCopy; scopes.list.len()];
+        innermost.entries().iter().for_each(|&(_, scope)| needs_frame[scope] = true);
+        for (id, parent) in scopes.list.iter_enumerated().rev().filter_map(|(id, scope)| Some((id, scope.parent?))) {
+            needs_frame[parent] |= needs_frame[id];
+            if let Some(function) = source_of(id).filter(|&function| Some(function) != source_of(parent)) {
+                catalogue.functions[function].is_inlined = true;
+            }
+        }
 
         let hosts = hosts_of(&scopes, exact);
-        let mut frames = IndexVec::with_capacity(scopes.list.len());
+        let mut frames = IndexVec::new();
         let mut add_frame = |physical, parent, function, call_site| {
             frames.push(Frame { physical, parent, function, call_site, own: 0.0, total: 0.0 })
         };
@@ -41,14 +59,14 @@ impl<'a> SourceProfile<'a> {
         }
         let roots: IndexVec<FunctionId, Option<FrameId>> = (exact.attribution.functions.iter_enumerated())
             .map(|(id, function)| {
-                let is_needed = function.samples > 0.0 || described[id].is_some() || extent == Extent::Whole;
+                let is_needed = function.samples > 0.0 || described[id].is_some() || extent != Extent::Sampled;
                 is_needed
                     .then(|| add_frame(id, None, described[id].unwrap_or_else(|| catalogue.add_symbol(function)), None))
             })
             .collect();
         let mut placed: IndexVec<ScopeId, Option<(FunctionId, FrameId)>> = IndexVec::with_capacity(scopes.list.len());
         for (id, scope) in scopes.list.iter_enumerated() {
-            placed.push(match (scope.parent.map(|parent| placed[parent]), source_of(id)) {
+            placed.push(match (scope.parent.map(|parent| placed[parent]), source_of(id).filter(|_| needs_frame[id])) {
                 (None, _) => hosts[id].and_then(|host| Some((host, roots[host]?))),
                 (Some(Some((host, parent))), Some(function)) => Some((
                     host,
@@ -65,8 +83,6 @@ impl<'a> SourceProfile<'a> {
                 .or(roots[physical])
         };
 
-        let call_sites = if extent == Extent::Whole { &exact.call_sites[..] } else { &[] };
-        let innermost = scopes.innermost(&exact.sampled_code_and(call_sites));
         let pieces = exact.pieces.iter().flat_map(|piece| {
             innermost.split(piece.span.clone()).filter_map(|(span, scope)| {
                 Some((span.clone(), frame_in(piece.function, scope)?, share(piece.samples, &span, &piece.span)))
@@ -99,7 +115,27 @@ impl<'a> SourceProfile<'a> {
             arena: binary.arena,
         };
         profile.add_up(binary, exact);
+        profile.choose_symbols(|span| Some(sources[entry_of[innermost.get(span.start)?]]?.1));
         profile
+    }
+
+    /// `symbol_at` gives the symbol of the innermost debugging entry.
+    fn choose_symbols(&mut self, symbol_at: impl Fn(&Span) -> Option<&'a [u8]>) {
+        let mut weights: BTreeMap<(SourceId, &[u8]), Samples> = BTreeMap::new();
+        for (span, frame, samples) in &self.pieces {
+            let Frame { function, parent, .. } = self.frames[*frame];
+            if let Some(symbol) =
+                self.functions[function].body_symbol.filter(|_| parent.is_none()).or_else(|| symbol_at(span))
+            {
+                *weights.entry((function, symbol)).or_default() += samples;
+            }
+        }
+        self.functions
+            .iter_mut()
+            .for_each(|function| function.symbol = function.body_symbol.unwrap_or(function.symbol));
+        for ((function, symbol), _) in weights.into_iter().sorted_by(|a, b| a.1.total_cmp(&b.1)) {
+            self.functions[function].symbol = symbol;
+        }
     }
 
     fn add_up(&mut self, binary: &Binary<'a>, exact: &Exact<'a>) {
@@ -110,14 +146,12 @@ impl<'a> SourceProfile<'a> {
             let function = &mut self.functions[frame.function];
             function.own += frame.own;
             match frame.parent {
-                Some(parent) => {
-                    self.frames[parent].total += frame.total;
-                    function.is_inlined |= self.frames[parent].function != frame.function;
-                }
+                Some(parent) => self.frames[parent].total += frame.total,
                 None => {
                     let body = &exact.attribution.functions[frame.physical];
                     function.has_body = body.role == Role::Function;
-                    function.adopt_symbol(binary.undecorated(body.name).bytes());
+                    let symbol = Some(binary.undecorated(body.name).bytes()).filter(|symbol| names::is_mangled(symbol));
+                    function.body_symbol = symbol.map(names::without_clone_suffix).or(function.body_symbol);
                 }
             }
         }

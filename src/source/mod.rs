@@ -33,8 +33,10 @@ index_vec::define_index_type! { pub struct FrameId = u32; }
 /// A function as it was written: its bodies, clones and inlined copies together.
 pub struct SourceFunction<'a> {
     pub name: Naming<'a>,
-    /// The linkage name, or else the plain one.
+    /// The linkage name, or else the plain one. Of several, as a constructor has, the one with the most samples.
     pub symbol: &'a [u8],
+    /// GCC's DWARF has no linkage name for a static C++ function, but its body's symbol is one.
+    body_symbol: Option<&'a [u8]>,
     pub location: Option<Location<'a>>,
     pub column: u32,
     /// The source file of a static function that only the symbol table knows.

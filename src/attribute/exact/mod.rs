@@ -118,7 +118,7 @@ impl<'a> Exact<'a> {
         if selection.needs_locations() {
             locate(&mut narrowed.functions, |code| debug.lines(code), |_, _| true);
         }
-        let picks = selection.resolve(&narrowed.functions, binary.has_underscore_prefix());
+        let picks = selection.resolve(&narrowed.functions, binary.has_underscore_prefix(), |_, _| ());
         let mut left_out =
             narrowed.functions.iter_mut_enumerated().filter(|(id, _)| !picks.flat.admits(*id)).peekable();
         if left_out.peek().is_some() {

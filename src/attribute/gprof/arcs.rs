@@ -40,13 +40,15 @@ pub(super) fn arcs(
 fn add_calls_in_code(sums: &mut ArcSums, table: &Table, binary: &Binary, profile: &Profile) {
     let sampled: RangeSet = profile.histograms.iter().map(|histogram| histogram.span.clone()).collect();
     let text = binary.text_span();
+    let is_scanned =
+        |&id: &FunctionId| table.functions[id].role != Role::Line && text.contains(&table.functions[id].address);
     // On x86, gprof misses every call to a lower address, and all code above 4 GiB.
     let is_found = |call: &DirectCall| (call.at..1 << 32).contains(&call.target) || binary.machine == Machine::Aarch64;
-    for call in sampled.within(text).flat_map(|(span, ())| binary.direct_calls(span)).filter(is_found) {
+    for call in sampled.within(text.clone()).flat_map(|(span, ())| binary.direct_calls(span)).filter(is_found) {
         let callee = table
             .at(call.target)
             .filter(|&id| table.functions[id].address == call.target && sampled.get(call.target).is_some());
-        if let (Some(caller), Some(callee)) = (table.at(call.at), callee) {
+        if let (Some(caller), Some(callee)) = (table.at(call.at).filter(is_scanned), callee) {
             sums.add(caller, callee, 0);
         }
     }

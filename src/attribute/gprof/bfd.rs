@@ -10,6 +10,8 @@ use crate::debuginfo::{DebugInfo, Keep, Location, Scope, ScopeId};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
 
+const DWARF_PER_BYTE_OF_CODE: usize = 8;
+
 /// The line of each wanted byte.
 pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<Location<'a>> {
     match binary.container {
@@ -53,8 +55,11 @@ impl<'l, 'a> Lookup<'l, 'a> {
         let shift = if binary.container == Container::Pe { supposed_rebase(binary, debug) } else { 0 };
         let shifted = |span: Span| span.start.wrapping_add(shift)..span.end.wrapping_add(shift);
         let needed = readable(debug, &wanted.spans().chain(wanted.spans().map(shifted)).collect());
-        let (lines, (scopes, list)) =
-            parallel::join(needed.bytes() as usize * 8, || debug.lines(&needed), || functions(debug, &needed));
+        let (lines, (scopes, list)) = parallel::join(
+            (needed.bytes() as usize).saturating_mul(DWARF_PER_BYTE_OF_CODE),
+            || debug.lines(&needed),
+            || functions(debug, &needed),
+        );
         let mut lookup = Self { lines, scopes, owners: Owners { binary, list } };
         if binary.container == Container::Pe {
             lookup.apply_pe_rules(wanted, shift);

@@ -38,8 +38,10 @@ pub(super) fn with_lines<'a>(
     };
     for (span, location) in lines.within(binary.text_span()) {
         for (piece, scope) in scopes.split(span) {
-            // gprof asks about every byte, but the answer can change only after the first.
-            for address in piece.take(2) {
+            // gprof asks about every byte, but the answer can change only after the first, or with the symbol.
+            let symbols =
+                if scope.is_none() { binary.symbols_in(piece.start.saturating_add(2)..piece.end) } else { &[] };
+            for address in piece.take(2).chain(symbols.iter().map(|symbol| symbol.address)) {
                 if let Some(name) = owners.ask(scope, address).filter(|_| location.line != 0) {
                     add(address, location, name);
                 }
@@ -47,7 +49,5 @@ pub(super) fn with_lines<'a>(
         }
     }
     rows.extend(functions);
-    // gprof loses its last symbol when it merges the two tables.
-    rows.pop();
     rows
 }

@@ -3,6 +3,7 @@
 mod arcs;
 mod bfd;
 mod lines;
+mod ranges;
 mod samples;
 mod symbols;
 
@@ -36,15 +37,18 @@ pub fn attribute<'a>(
     selection: &Selection,
 ) -> (Attribution<'a>, Picks) {
     let mut functions = symbols::functions(binary, options);
+    let mut end = binary.text_span().end;
     if options.by_line {
         functions = lines::with_lines(functions, binary, debug);
+        // gprof loses its last symbol when it adds the lines, but the one before still reaches up to it.
+        end = functions.pop().map_or(end, |last| last.address);
     } else if selection.needs_locations() {
         locate(&mut functions, |code| lines(binary, debug, code), |_, _| true);
     }
-    let mut picks = selection.resolve(&functions, binary.has_underscore_prefix());
+    let mut picks = selection.resolve(&functions, binary.has_underscore_prefix(), ranges::as_address_ranges);
     picks.hide_the_runtime(&functions, binary.has_underscore_prefix());
     let total = samples::credit(&mut functions, profile, &picks.flat);
-    let table = Table::new(&functions, binary);
+    let table = Table::new(&functions, end);
     let arcs = arcs::arcs(&table, binary, profile, &picks, options.add_static_calls);
     let blocks = if options.by_line { blocks(&table, profile) } else { Vec::new() };
     (Attribution { functions, arcs, blocks, total }, picks)
@@ -55,22 +59,18 @@ pub struct Table<'t, 'a> {
     functions: &'t Functions<'a>,
     /// Apart from the functions, so that a search touches little memory.
     starts: Vec<Address>,
-    text_end: Address,
+    end: Address,
 }
 
 impl<'t, 'a> Table<'t, 'a> {
-    pub fn new(functions: &'t Functions<'a>, binary: &Binary) -> Self {
-        Self {
-            functions,
-            starts: functions.iter().map(|function| function.address).collect(),
-            text_end: binary.text_span().end,
-        }
+    pub fn new(functions: &'t Functions<'a>, end: Address) -> Self {
+        Self { functions, starts: functions.iter().map(|function| function.address).collect(), end }
     }
 
-    /// Sizes are ignored: a symbol reaches to the next one, and the last to the end of `.text`.
+    /// Sizes are ignored: a symbol reaches to the next one, and the last to `end`.
     pub fn at(&self, address: Address) -> Option<FunctionId> {
         let after = self.starts.partition_point(|&start| start <= address);
-        (after > 0 && (after < self.starts.len() || address < self.text_end)).then(|| FunctionId::new(after - 1))
+        (after > 0 && (after < self.starts.len() || address < self.end)).then(|| FunctionId::new(after - 1))
     }
 }
 

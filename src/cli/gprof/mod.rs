@@ -25,6 +25,7 @@ use crate::notes::{self, Note};
 use crate::report::gprof::{Report, Sampling};
 use crate::report::inlines::Inlines;
 use crate::report::write_json;
+use crate::source::Extent;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
@@ -74,7 +75,7 @@ impl Arguments {
         let notes = match self.format {
             Format::Text => notes(&pages.write_listings(&self, listings, &report, &recording, &attribution)?),
             Format::Json => {
-                let analysis = Analysis::new(&recording);
+                let analysis = Analysis::of_extent(&recording, Extent::EveryCopy);
                 let inlines = Inlines::new(&analysis, None);
                 let document = report
                     .document(if self.exact { "exact" } else { "gprof" }, inlines.document(inlines.sampled()).inlined);

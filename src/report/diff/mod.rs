@@ -146,10 +146,7 @@ impl DiffReport<'_, '_> {
                 format!(", as means of {} and {}", counted(old, "old run"), counted(new, "new run")),
                 "and allow for the variation between runs",
             ),
-            false => (
-                String::new(),
-                "but with one run a side they cover sampling noise only, not a busy machine",
-            ),
+            false => (String::new(), "but with one run a side they cover sampling noise only, not a busy machine"),
         };
         let confidence = (comparison.method.confidence * 1e6).round() / 1e4;
         format!(
@@ -194,7 +191,13 @@ impl DiffReport<'_, '_> {
             .map(|culprit| match culprit {
                 Culprit::Slower(row) => {
                     let [old, new] = row.values(self.comparison.method).map(|value| self.value(value));
-                    format!("--fail-if-slower: {} went from {old} to {new}{}.", self.name(row.ids), Some(self.relative(row)).filter(|rise| !rise.is_empty()).map_or(String::new(), |rise| format!(" ({rise})")))
+                    format!(
+                        "--fail-if-slower: {} went from {old} to {new}{}.",
+                        self.name(row.ids),
+                        Some(self.relative(row))
+                            .filter(|rise| !rise.is_empty())
+                            .map_or(String::new(), |rise| format!(" ({rise})"))
+                    )
                 }
                 Culprit::MoreCalls(row, [old, new]) => {
                     format!(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use bstr::ByteSlice;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Report;
@@ -77,7 +78,8 @@ impl<'a> Report<'_, 'a> {
             let margin = match counts.unwrap_or_default() {
                 counts if counts.is_empty() => String::new(),
                 counts if saturating_sum(counts.iter().copied()) < how.min_count => format!("#####{ARROW}"),
-                counts => counts.iter().map(u64::to_string).collect::<Vec<_>>().join(",") + ARROW,
+                counts if how.all_lines => counts.iter().dedup().join(",") + ARROW,
+                counts => counts.iter().join(",") + ARROW,
             };
             executed += u32::from(!margin.is_empty());
             write!(out, "{margin:>MARGIN$.MARGIN$}")?;
@@ -115,9 +117,6 @@ impl<'a> Report<'_, 'a> {
             _ => Vec::new(),
         };
         counts.extend(blocks.iter().map(|block| block.count));
-        if all_lines {
-            counts.dedup();
-        }
         *carried = counts.last().copied().unwrap_or(*carried);
         counts
     }

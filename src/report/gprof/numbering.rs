@@ -1,11 +1,13 @@
 //! The order of the call graph's entries, which gives each its number.
 
-use std::cmp::Ordering;
-
 use index_vec::{IndexVec, index_vec};
 
 use crate::attribute::{Attribution, FunctionId};
 use crate::graph::{CycleId, Graph};
+use crate::support::parallel;
+
+/// A search among the names takes about as long as decoding this many bytes.
+const BYTES_PER_SEARCH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
@@ -40,13 +42,17 @@ impl Numbering {
         entries.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| among_equal_times(a.1, b.1)));
 
         let first_idle = entries.partition_point(|&(time, _)| time > 0.0);
-        let mut unlisted_before = vec![0; entries.len() + 1];
+        let place_of = |&id: &FunctionId| {
+            first_idle
+                + entries[first_idle..]
+                    .partition_point(|&(_, entry)| among_equal_times(entry, Entry::Function(id)).is_lt())
+        };
         let mut listed = listed.iter().peekable();
-        for id in attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()) {
-            let place = entries[first_idle..]
-                .partition_point(|&(_, entry)| among_equal_times(entry, Entry::Function(id)) == Ordering::Less);
-            unlisted_before[first_idle + place] += 1;
-        }
+        let unlisted: Vec<_> = attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()).collect();
+        let mut unlisted_before = vec![0; entries.len() + 1];
+        parallel::map(&unlisted, unlisted.len() * BYTES_PER_SEARCH, place_of)
+            .into_iter()
+            .for_each(|place| unlisted_before[place] += 1);
         let mut numbering = Self {
             entries: Vec::new(),
             functions: index_vec![0; graph.nodes.len()],
