@@ -1,0 +1,174 @@
+//! `gmonr diff` tells change from noise.
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand_distr::{Distribution, Poisson};
+use serde_json::{Value, json};
+
+use crate::support::gmon::Gmon;
+use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, named, number, rows};
+
+const HOT: &str = "burn";
+
+/// Draws profiles of `cycles` in which `burn` has 300 samples and the other functions from 5 to 500.
+struct Simulation {
+    folder: Folder,
+    blank: Gmon,
+    bins: Vec<(String, usize)>,
+    random: StdRng,
+}
+
+impl Simulation {
+    fn new() -> Self {
+        let (folder, blank) = (Folder::with("cycles"), Gmon::of("cycles").scaled(0));
+        let bins = elf::functions(&folder.read("exe"))
+            .into_iter()
+            .map(|(name, address)| (name, blank.bin_of(address) + 1))
+            .collect();
+        Self { folder, blank, bins, random: StdRng::seed_from_u64(1) }
+    }
+
+    fn draw(&mut self, growth: f64, slowdown: f64) -> Vec<u8> {
+        let mut profile = self.blank.clone();
+        for (index, (name, bin)) in self.bins.iter().enumerate() {
+            let mean = if name == HOT { 300.0 * growth } else { [5.0, 20.0, 60.0, 500.0][index % 4] };
+            profile.bins[*bin] = Poisson::new(mean * slowdown).unwrap().sample(&mut self.random) as u16;
+        }
+        profile.bytes()
+    }
+
+    /// A saved run, on a machine whose speed varies by `jitter` from run to run.
+    fn save(&mut self, name: &str, runs: usize, growth: f64, jitter: f64) {
+        let mut listed = Vec::new();
+        for run in 0..runs {
+            let slowdown = rand_distr::Normal::new(1.0, jitter).unwrap().sample(&mut self.random);
+            let profile = self.draw(growth, slowdown);
+            self.folder.write(&format!("{name}/{run}"), profile);
+            listed.push(
+                json!({ "profiles": [run.to_string()], "wall_seconds": 1, "user_seconds": 1, "system_seconds": 0 }),
+            );
+        }
+        let manifest = json!({ "format_version": 1, "command": [], "executable": "../exe", "runs": listed });
+        self.folder.write(&format!("{name}/manifest.json"), manifest.to_string());
+    }
+
+    /// The share of comparisons that pass `test`.
+    fn rate(&mut self, trials: u32, runs: [usize; 2], growth: f64, jitter: f64, test: impl Fn(&Value) -> bool) -> f64 {
+        let passes = (0..trials).filter(|_| {
+            self.save("old", runs[0], 1.0, jitter);
+            self.save("new", runs[1], growth, jitter);
+            test(&self.folder.json("diff old new"))
+        });
+        let rate = passes.count() as f64 / f64::from(trials);
+        println!("{runs:?} runs, growth {growth}, jitter {jitter}: {rate}");
+        rate
+    }
+}
+
+fn has_a_verdict(diff: &Value) -> bool {
+    rows(&diff["rows"]).iter().chain([&diff["total"]]).any(|row| row["verdict"] != "unclear")
+}
+
+#[test]
+fn noise_gets_a_verdict_in_at_most_one_comparison_of_twenty() {
+    assert!(Simulation::new().rate(400, [1, 1], 1.0, 0.0, has_a_verdict) <= 0.05);
+}
+
+#[test]
+fn repeated_runs_allow_for_an_unsteady_machine() {
+    let mut simulation = Simulation::new();
+    assert!(simulation.rate(50, [1, 1], 1.0, 0.1, has_a_verdict) > 0.3);
+    assert!(simulation.rate(200, [5, 5], 1.0, 0.1, has_a_verdict) <= 0.05);
+    assert!(simulation.rate(200, [5, 1], 1.0, 0.1, has_a_verdict) <= 0.05);
+}
+
+#[test]
+fn growth_by_half_is_found_nine_times_in_ten() {
+    let is_found = |diff: &Value| named(&diff["rows"], HOT)["verdict"] == "slower";
+    assert!(Simulation::new().rate(200, [1, 1], 1.5, 0.0, is_found) >= 0.9);
+    assert!(Simulation::new().rate(50, [5, 5], 1.5, 0.03, is_found) >= 0.9);
+}
+
+/// The arguments `OLD_EXE OLD NEW_EXE NEW` compare two fixtures.
+fn two_builds(old: &str, new: &str) -> (Folder, &'static str) {
+    let folder = Folder::with(old);
+    folder.write("new/exe", fixture(&format!("{new}/exe"))).write("new/gmon.out", fixture(&format!("{new}/gmon.out")));
+    (folder, "diff exe gmon.out new/exe new/gmon.out")
+}
+
+#[test]
+fn more_work_is_slower_and_trips_both_gates() {
+    let (folder, diff) = two_builds("work_tree_pg_g", "work_tree_heavier");
+    let document = folder.json(diff);
+    let leaf = &document["rows"][0];
+    assert_eq!(
+        json!([leaf["name"], leaf["verdict"], leaf["old"]["calls"], leaf["new"]["calls"]]),
+        json!(["leaf_accumulate", "slower", 22, 52])
+    );
+    assert_eq!(
+        document["arcs"],
+        json!([{ "caller": "worker_heavy", "callee": "leaf_accumulate", "old_calls": 20, "new_calls": 50 }])
+    );
+    assert_has(&folder.gmonr(diff).text(), &["22 → 52", "sampling noise only", "Slower overall"]);
+    assert_has(&folder.gmonr(&format!("{diff} --calls")).text(), &["+30", "worker_heavy"]);
+    assert_has(&folder.gmonr(&format!("{diff} --format markdown")).text(), &["| slower |", "| `leaf_accumulate` |"]);
+    for gate in ["--fail-if-slower", "--fail-if-more-calls"] {
+        folder.gmonr(&format!("{diff} {gate} 50")).assert_fails(3, &[gate, "leaf_accumulate"]);
+        folder.gmonr(&format!("{diff} {gate} 300")).bytes();
+        folder.gmonr(&format!("diff new/exe new/gmon.out exe gmon.out {gate} 0")).bytes();
+    }
+}
+
+#[test]
+fn an_inlined_function_is_the_same_function() {
+    let (folder, diff) = two_builds("work_tree_pg_g", "work_tree_inline_g");
+    let document = folder.json(&format!("{diff} --fail-if-more-calls 0"));
+    assert!(rows(&document["rows"]).iter().all(|row| row["verdict"] == "unclear"), "{document:#}");
+    assert_eq!(named(&document["rows"], "leaf_accumulate")["inlining_changed"], true);
+}
+
+#[test]
+fn without_dwarf_it_was_inlined_or_removed_and_its_caller_is_not_blamed() {
+    let (folder, diff) = two_builds("work_tree_pg", "work_tree_inline");
+    let document = folder.json(diff);
+    assert_eq!(named(&document["rows"], "leaf_accumulate")["remark"], "inlined_or_removed");
+    assert_eq!(named(&document["rows"], "main")["verdict"], "unclear");
+}
+
+#[test]
+fn lambdas_and_constructors_match_across_moved_lines_and_folders() {
+    if !have(&["g++"]) {
+        return;
+    }
+    let folder = Folder::with("cpp");
+    folder.shell(r"mkdir new; cd new; (printf '\n\n\n'; cat ../programs/shapes.cpp) > shapes.cpp; g++ -O2 -g -pg shapes.cpp -o exe; ./exe").bytes();
+    let document = folder.json("diff exe gmon.out new/exe new/gmon.out");
+    for name in ["{lambda at shapes.cpp:35}", "{lambda at shapes.cpp:40}", "geometry::Polygon::Polygon(unsigned long)"]
+    {
+        assert!(number(&named(&document["rows"], name)["old"]["self_seconds"]) > 0.0, "{name}");
+    }
+}
+
+#[test]
+fn rates_compare_in_seconds_and_normalize_compares_shares() {
+    let (folder, profile) = (Folder::with("cycles"), Gmon::of("cycles").scaled(20));
+    folder
+        .write("old", profile.bytes())
+        .write("faster_clock", Gmon { rate: 1000, ..profile.scaled(10) }.bytes())
+        .write("longer", profile.scaled(3).bytes());
+    let document = folder.json("diff exe old faster_clock");
+    assert!(!has_a_verdict(&document));
+    assert_close(number(&document["total"]["change"]), 0.0, 1e-9);
+    assert_eq!(folder.json("diff exe old longer")["total"]["verdict"], "slower");
+    assert!(!has_a_verdict(&folder.json("diff exe old longer --normalize")));
+}
+
+#[test]
+fn the_gate_says_when_threads_make_counts_lossy() {
+    let (folder, mut profile) = (Folder::with("openmp"), Gmon::of("openmp"));
+    profile.arcs[0][2] *= 2;
+    folder
+        .write("more", profile.bytes())
+        .gmonr("diff exe gmon.out more --fail-if-more-calls 5")
+        .assert_fails(3, &["Threads lose counts"]);
+}

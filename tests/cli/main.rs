@@ -1,0 +1,15 @@
+//! Runs the `gmonr` command as a user would.
+
+mod attribution;
+mod damage;
+mod diff;
+mod differential;
+mod errors;
+mod export;
+mod generated;
+mod notes;
+mod options;
+mod properties;
+mod run;
+mod support;
+mod tables;

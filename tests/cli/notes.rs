@@ -1,0 +1,107 @@
+//! Each kind of note appears where it should, and nowhere else.
+
+use crate::support::gmon::Gmon;
+use crate::support::{Folder, assert_has, elf, fixture, fixture_names};
+
+/// `cycles` with enough samples, changed by `change`.
+fn doctored(change: impl FnOnce(&mut Gmon)) -> Folder {
+    let (folder, mut profile) = (Folder::with("cycles"), Gmon::of("cycles").scaled(10));
+    change(&mut profile);
+    folder.write("gmon.out", profile.bytes());
+    folder
+}
+
+#[test]
+fn a_healthy_profile_gets_none() {
+    for folder in [Folder::with("work_tree_pg"), doctored(|_| ())] {
+        assert_eq!(folder.gmonr("exe").stderr(), "");
+    }
+}
+
+#[test]
+fn real_programs_get_the_note_that_names_their_trouble() {
+    for (case, phrases) in [
+        ("work_tree_inline_g", &["[inlined-time]", "main", "leaf_accumulate", "`gmonr top exe`"][..]),
+        ("cpp", &["[inlined-time]", "lambda"]),
+        ("work_tree_inline", &["[no-debug-info]", "-g", "-fno-inline"]),
+        ("clone", &["[dropped-symbol]", "checksum.isra.0", "frame_dummy"]),
+        ("openmp", &["[dropped-symbol]", "stir._omp_fn.0", "[threads]"]),
+        ("cycles_link_only", &["[no-arcs]"]),
+        ("cycles_mingw64", &["[garbage-counts]", "52 calls to burn"]),
+    ] {
+        let folder = Folder::with(case);
+        let (noted, silenced) = (folder.gmonr("exe"), folder.gmonr("exe --no-notes"));
+        assert_has(&noted.stderr(), phrases);
+        assert_eq!((noted.bytes(), String::new()), (silenced.bytes(), silenced.stderr()));
+    }
+}
+
+#[test]
+fn faults_of_the_recording_are_noted_by_every_command() {
+    type Change = fn(&mut Gmon);
+    let faults: [(&str, Change); 5] = [
+        ("no-samples", |profile| profile.bins.fill(0)),
+        ("few-samples", |profile| profile.bins.iter_mut().for_each(|count| *count = (*count).min(1))),
+        ("zero-rate", |profile| profile.rate = 0),
+        ("counter-overflow", |profile| *profile.bins.iter_mut().max().unwrap() = u16::MAX),
+        ("coarse-bins", |profile| profile.bins = profile.bins.chunks(128).map(|bins| bins.iter().sum()).collect()),
+    ];
+    for (code, change) in faults {
+        let folder = doctored(change);
+        for command in ["exe", "--exact exe", "top exe", "inlines exe", "annotate exe", "diff exe gmon.out gmon.out"] {
+            assert_eq!(folder.note_codes(command), [code], "{command}");
+            let text = folder.gmonr(command).text().to_lowercase();
+            assert!(!text.split(|c: char| !c.is_alphabetic()).any(|word| word == "nan" || word == "inf"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn run_time_addresses_are_noted_and_corrected() {
+    let shift = 0x5555_5555_4000;
+    let folder = doctored(|profile| {
+        (profile.low, profile.high) = (profile.low + shift, profile.high + shift);
+        profile.arcs.iter_mut().for_each(|arc| *arc = [arc[0] + shift, arc[1] + shift, arc[2]]);
+    });
+    assert_eq!(folder.note_codes("exe"), ["relocated"]);
+    assert_eq!(folder.gmonr("--exact exe").text(), doctored(|_| ()).gmonr("--exact exe").text());
+}
+
+#[test]
+fn no_matching_pair_is_called_a_mismatch() {
+    for case in fixture_names() {
+        let codes = Folder::with(&case).note_codes("exe");
+        assert!(
+            !codes.iter().any(|code| ["mismatched-binary", "relocated", "damaged-debug-info"].contains(&code.as_str())),
+            "{case}: {codes:?}"
+        );
+    }
+}
+
+#[test]
+fn another_build_is_caught_even_if_its_code_is_as_long() {
+    let other_build = Folder::with("cycles");
+    other_build.write("exe", fixture("cycles_dwarf2/exe"));
+    let one_function_moved = doctored(|profile| profile.arcs[3][1] += 3);
+    for folder in [other_build, one_function_moved] {
+        assert_eq!([folder.note_codes("exe"), folder.note_codes("top exe")], [["mismatched-binary"]; 2]);
+    }
+}
+
+#[test]
+fn mixed_rates_and_a_missing_dwo_are_noted() {
+    let folder = doctored(|profile| profile.rate = 250);
+    assert_eq!(folder.write("other", fixture("cycles/gmon.out")).note_codes("exe gmon.out other"), ["mixed-rates"]);
+    let folder = Folder::with("work_tree_split");
+    std::fs::remove_file(folder.path("exe-work_tree.dwo")).unwrap();
+    assert!(folder.note_codes("top exe").contains(&"missing-dwo".into()));
+}
+
+#[test]
+fn a_hint_can_be_pasted_into_a_shell() {
+    let folder = Folder::with("work_tree_inline_g");
+    folder.write("my $app", elf::renamed(&folder.read("exe"), "leaf_accumulate", b"leaf\x1b[2J"));
+    let stderr = folder.gmonr("'my $app'").stderr();
+    assert_has(&stderr, &["`gmonr top 'my $app'`", r"leaf\u{1b}[2J"]);
+    assert!(!stderr.contains('\x1b'));
+}

@@ -1,0 +1,176 @@
+//! What the tests share.
+
+pub mod elf;
+pub mod gmon;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn fixture(path: &str) -> Vec<u8> {
+    fs::read(in_project("fixtures").join(path)).unwrap()
+}
+
+pub fn fixture_names() -> Vec<String> {
+    let folders = fs::read_dir(in_project("fixtures")).unwrap().map(|entry| entry.unwrap().path());
+    folders
+        .filter(|folder| folder.join("recipe").exists())
+        .map(|folder| folder.file_name().unwrap().to_str().unwrap().into())
+        .collect()
+}
+
+/// Whether all the tools are installed. If not, says that the test is skipped, or fails where skips are forbidden.
+pub fn have(tools: &[&str]) -> bool {
+    let Some(missing) = tools.iter().find(|tool| which::which(tool).is_err() && !in_project(tool).exists()) else {
+        return true;
+    };
+    assert!(std::env::var_os("GMONR_NO_SKIPS").is_none(), "{missing} is missing, and GMONR_NO_SKIPS is set");
+    // Straight to the terminal, past the harness's capture.
+    writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap()).unwrap();
+    false
+}
+
+pub fn gprof() -> String {
+    std::env::var("GPROF").unwrap_or("gprof".into())
+}
+
+/// A temporary folder to run commands in.
+pub struct Folder(TempDir);
+
+impl Folder {
+    /// With a fixture's `exe` and `gmon.out`, and the fixtures' sources.
+    pub fn with(case: &str) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        for entry in fs::read_dir(in_project("fixtures").join(case))
+            .unwrap()
+            .map(Result::unwrap)
+            .filter(|it| it.path().is_file())
+        {
+            fs::copy(entry.path(), folder.path(entry.file_name())).unwrap();
+        }
+        std::os::unix::fs::symlink(in_project("fixtures/programs"), folder.path("programs")).unwrap();
+        folder
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+        self
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.0.path())
+            .args(shlex::split(arguments).unwrap())
+            .env_remove("COLUMNS")
+            .env_remove("GPROF_PATH");
+        command
+    }
+
+    pub fn gmonr(&self, arguments: &str) -> Ran {
+        Ran(self.command(GMONR, arguments).output().unwrap())
+    }
+
+    /// In the script, `$GMONR` is the program under test.
+    pub fn shell(&self, script: &str) -> Ran {
+        Ran(self.command("bash", "-ec").arg(script).env("GMONR", GMONR).output().unwrap())
+    }
+
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_slice(&self.gmonr(&format!("{arguments} --format json")).bytes()).unwrap()
+    }
+
+    pub fn note_codes(&self, arguments: &str) -> Vec<String> {
+        rows(&self.json(arguments)["notes"]).iter().map(|note| note["code"].as_str().unwrap().into()).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_same_as_gprof(&self, arguments: &str) {
+        let theirs = Ran(self.command(gprof(), &format!("-b {arguments}")).output().unwrap()).bytes();
+        let ours = self.gmonr(arguments).bytes();
+        let [our_text, their_text] = [&ours, &theirs].map(|text| String::from_utf8_lossy(text));
+        assert!(ours == theirs, "for `{arguments}`, gmonr printed:\n{our_text}\ngprof printed:\n{their_text}");
+    }
+}
+
+pub struct Ran(pub Output);
+
+impl Ran {
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.0.stderr).into()
+    }
+
+    /// The standard output of a command that must have succeeded.
+    #[track_caller]
+    pub fn bytes(&self) -> Vec<u8> {
+        assert!(
+            self.0.status.success(),
+            "{}: {}{}",
+            self.0.status,
+            String::from_utf8_lossy(&self.0.stdout),
+            self.stderr()
+        );
+        self.0.stdout.clone()
+    }
+
+    #[track_caller]
+    pub fn text(&self) -> String {
+        String::from_utf8(self.bytes()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, status: i32, phrases: &[&str]) {
+        assert_eq!(self.0.status.code(), Some(status), "{}", self.stderr());
+        assert_has(&self.stderr(), phrases);
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "{phrase:?} is not in:\n{text}");
+    }
+}
+
+pub fn rows(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+#[track_caller]
+pub fn named<'v>(list: &'v Value, name: &str) -> &'v Value {
+    rows(list).iter().find(|row| row["name"] == name).unwrap_or_else(|| panic!("no {name} in {list:#}"))
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+pub fn sum(list: &Value, key: &str) -> f64 {
+    rows(list).iter().map(|row| number(&row[key])).sum()
+}
+
+#[track_caller]
+pub fn assert_close(actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
+}
