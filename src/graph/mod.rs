@@ -101,7 +101,7 @@ impl Graph {
     }
 
     pub fn share_a_cycle(&self, a: FunctionId, b: FunctionId) -> bool {
-        self.cycles.len() > 0 && self.nodes[a].cycle.is_some() && self.nodes[a].cycle == self.nodes[b].cycle
+        !self.cycles.is_empty() && self.nodes[a].cycle.is_some() && self.nodes[a].cycle == self.nodes[b].cycle
     }
 
     /// Whether a call stays within one node, and so passes no time up.

@@ -191,13 +191,16 @@ impl<'n, 'a> Annotation<'n, 'a> {
         let share = |ids: &[SourceId]| {
             figures::percent(self.analysis.percent(ids.iter().map(|id| self.listings[id].weight).sum()))
         };
-        format!(
-            "{legend} {} left out, with {} of the time, above all {} ({}): see --limit and --function.",
-            counted(hidden.len(), "function"),
-            share(hidden),
-            look.name(&self.analysis.source.functions[*hottest].name),
-            share(&[*hottest])
-        )
+        let above_all = match self.listings[hottest].weight > 0.0 {
+            true => format!(
+                ", with {} of the time, above all {} ({})",
+                share(hidden),
+                look.name(&self.analysis.source.functions[*hottest].name),
+                share(&[*hottest])
+            ),
+            false => String::new(),
+        };
+        format!("{legend} {} left out{above_all}: see --limit and --function.", counted(hidden.len(), "function"))
     }
 }
 

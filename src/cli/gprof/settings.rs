@@ -144,6 +144,12 @@ impl Arguments {
                 "--exact",
                 "-a blames the wrong functions on purpose, so leave out one of them",
             ),
+            (
+                self.exact && self.ignore_non_functions,
+                "-D",
+                "--exact",
+                "--exact gives every symbol its own code, so leave out -D",
+            ),
             (is_json && wants_source, "-A", "--format json", "use `gmonr annotate --format json`"),
             (is_json && self.file_info, "-i", "--format json", "leave out one of them"),
             (

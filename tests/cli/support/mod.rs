@@ -37,7 +37,7 @@ pub fn have(tools: &[&str]) -> bool {
     };
     assert!(std::env::var_os("GMONR_NO_SKIPS").is_none(), "{missing} is missing, and GMONR_NO_SKIPS is set");
     // Straight to the terminal, past the harness's capture.
-    writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap()).unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap());
     false
 }
 

@@ -1,0 +1,68 @@
+//! Prints the tables of `docs/performance.md`: `cargo bench`, or `cargo bench -- gprof` or `-- scale` for one of them.
+
+mod measure;
+mod scale;
+
+use std::path::Path;
+use std::process::Command;
+
+use measure::{Cost, measure};
+
+const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn main() {
+    let inputs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
+    let is_wanted =
+        |table: &str| std::env::args().skip(1).find(|word| !word.starts_with('-')).is_none_or(|word| word == table);
+    if is_wanted("gprof") {
+        assert!(Command::new(format!("{PROJECT}/benches/build-programs")).arg(&inputs).status().unwrap().success());
+        beside_gprof(&inputs);
+    }
+    if is_wanted("scale") {
+        scale::print_table(&inputs.join("scale"));
+    }
+}
+
+fn beside_gprof(inputs: &Path) {
+    let gprof = std::env::var("GPROF").unwrap_or("gprof".into());
+    let [tiny, sqlite, glslang, llvm] = [
+        Path::new(PROJECT).join("fixtures/work_tree_pg"),
+        inputs.join("sqlite"),
+        inputs.join("glslang"),
+        inputs.join("llvm"),
+    ];
+    let one = ["exe", "gmon.out"];
+    let many: Vec<_> = std::iter::once("exe").chain(["gmon.out"; 256]).collect();
+    let jobs: [(&str, &Path, &[&str], &[&str]); 7] = [
+        ("Tiny program", &tiny, &[], &one),
+        ("SQLite", &sqlite, &[], &one),
+        ("glslang", &glslang, &[], &one),
+        ("LLVM", &llvm, &[], &one),
+        ("256 SQLite profiles", &sqlite, &[], &many),
+        ("SQLite `-l`", &sqlite, &["-l"], &one),
+        ("glslang `-l`", &glslang, &["-l"], &one),
+    ];
+    println!("| Job | gprof | gmonr | Speed-up | Reading the inputs | Same bytes |\n|---|--:|--:|--:|--:|---|");
+    for (name, folder, options, files) in jobs {
+        let theirs = measure(folder, &[&[&gprof, "-b"], options, files].concat());
+        let ours = measure(folder, &[&[GMONR], options, files].concat());
+        let reading = measure(folder, &[&["cat"], files].concat()).milliseconds;
+        let is_same = if ours.output_checksum == theirs.output_checksum { "yes" } else { "NO" };
+        println!(
+            "| {name} | {theirs} | {ours} | {:.1}× | {reading:.1} ms | {is_same} |",
+            theirs.milliseconds / ours.milliseconds
+        );
+    }
+    println!("\n| Command on glslang | gmonr | Share of gprof's report |\n|---|--:|--:|");
+    let report = measure(&glslang, &[&gprof, "-b", "exe", "gmon.out"]);
+    for command in ["top exe", "inlines exe", "annotate exe", "diff exe gmon.out gmon.out", "export exe --format html"]
+    {
+        let ours: Cost = measure(&glslang, &std::iter::once(GMONR).chain(command.split(' ')).collect::<Vec<_>>());
+        println!(
+            "| `{}` | {ours} | {:.0}% |",
+            command.split(' ').next().unwrap(),
+            100.0 * ours.milliseconds / report.milliseconds
+        );
+    }
+}
