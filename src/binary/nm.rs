@@ -19,7 +19,7 @@ pub struct NmLine<'a> {
 
 /// The lines of the form `[FILE:]ADDRESS LETTER NAME`.
 pub fn nm_lines(text: &[u8]) -> impl Iterator<Item = NmLine<'_>> {
-    text.lines().filter_map(|line| {
+    text.split(|byte| b"\r\n".contains(byte)).filter_map(|line| {
         // A file name may hold blanks and colons, so try each colon.
         let starts = std::iter::once(0).chain(line.find_iter(":").map(|colon| colon + 1).take(16));
         starts.into_iter().find_map(|start| {

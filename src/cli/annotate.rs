@@ -9,7 +9,6 @@ use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::input::SourceFinder;
-use crate::notes;
 use crate::report::annotate::{Annotation, Query};
 use crate::report::write_json;
 use crate::support::arena::Arena;
@@ -45,7 +44,7 @@ impl Arguments {
         let query = Query { filter: self.function.as_ref(), functions, lines, context: self.context };
         let annotation =
             Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &recording.binary.path), &query);
-        let notes = self.table.notes.on(&analysis, notes::missing_sources(&annotation.missing_sources));
+        let notes = self.table.notes.on(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => annotation.write_tables(out, &self.table.look())?,

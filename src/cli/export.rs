@@ -10,7 +10,7 @@ use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::export::{ESTIMATE_CAVEAT, Export, Thresholds};
 use crate::input::SourceFinder;
-use crate::notes::{self, Note};
+use crate::notes::Note;
 use crate::report::annotate::{Annotation, Query};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
@@ -105,7 +105,7 @@ impl Arguments {
         let annotation = (format == Format::Html).then(|| {
             Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &recording.binary.path), &PAGE_SOURCE)
         });
-        let missing = annotation.as_ref().and_then(|annotation| notes::missing_sources(&annotation.missing_sources));
+        let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
         let has_estimates = format == Format::Folded && !analysis.source.calls.is_empty();
         let caveat = has_estimates.then(|| {
             Note::new(
@@ -114,7 +114,7 @@ impl Arguments {
                 "Trust each function's own width, and check its callers with `gmonr --exact`.",
             )
         });
-        let notes = self.notes.on(&analysis, missing.into_iter().chain(caveat));
+        let notes = self.notes.on(&analysis, on_sources.chain(caveat));
         let write = |out: &mut dyn Write| match (format, &annotation) {
             (_, Some(annotation)) => export.write_html(out, annotation, &notes),
             (Format::Svg, _) => export.write_svg(out),

@@ -13,11 +13,12 @@ mod top;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::support::error::{ErrorKind, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 use terminal::Terminal;
 
 const EXIT_BAD_INPUT: u8 = 1;
@@ -94,12 +95,28 @@ fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
     let matches = definition.get_matches_from(words);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command {
-        None => cli.report.run(&matches, terminal),
+        None => refuse_a_stray_command(cli.report.input.first_path()).and_then(|()| cli.report.run(&matches, terminal)),
         Some(Command::Top(arguments)) => arguments.run(terminal),
         Some(Command::Inlines(arguments)) => arguments.run(terminal),
         Some(Command::Annotate(arguments)) => arguments.run(terminal),
         Some(Command::Diff(arguments)) => arguments.run(terminal),
         Some(Command::Run(arguments)) => arguments.run(terminal),
         Some(Command::Export(arguments)) => arguments.run(terminal),
+    }
+}
+
+/// A command that is misspelled or follows an option is taken for the executable.
+fn refuse_a_stray_command(executable: Option<&Path>) -> Result<()> {
+    let Some(word) = executable.filter(|path| !path.exists()).and_then(Path::to_str) else { return Ok(()) };
+    match Cli::command()
+        .get_subcommands()
+        .map(|command| command.get_name())
+        .find(|name| strsim::osa_distance(name, word) <= 1)
+    {
+        Some(name) => Err(Error::new(
+            format!("{word}: no such file"),
+            format!("for the command, write `gmonr {name}` before any option"),
+        )),
+        None => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! The options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
@@ -24,6 +24,10 @@ pub struct InputOptions {
 }
 
 impl InputOptions {
+    pub fn first_path(&self) -> Option<&Path> {
+        self.paths.first().map(PathBuf::as_path)
+    }
+
     pub fn resolve(&self) -> Result<Input> {
         let input = Input::new(&self.paths)?;
         Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })

@@ -53,14 +53,22 @@ impl<'a> DebugInfo<'a> {
         Some([build_folder.join(name), home.join(name), home.join(name.file_name()?)])
     }
 
-    /// The wanted code of split DWARF 5 units that point straight at a range list, which then holds address indices.
-    pub fn code_with_indexed_ranges(&self, wanted: &RangeSet) -> RangeSet {
-        let has_them = |unit: &gimli::Unit<Reader>| {
-            let ranges = || unit.entry(unit.root_offset()).ok()?.attr(gimli::DW_AT_ranges).map(|ranges| ranges.form());
-            unit.dwo_id.is_some() && unit.version() >= 5 && ranges() == Some(gimli::DW_FORM_sec_offset)
+    /// The wanted code from the first split DWARF 5 unit on that points straight at a range list, which then holds
+    /// address indices.
+    pub fn code_from_indexed_ranges_on(&self, wanted: &RangeSet) -> RangeSet {
+        let has_them = |index: u32| {
+            let unit = &self.unit(index)?.linked.unit;
+            Some(unit.entry(unit.root_offset()).ok()?.attr(gimli::DW_AT_ranges)?.form() == gimli::DW_FORM_sec_offset)
         };
-        let shares = self.in_units(wanted, |unit, share| has_them(&unit.linked.unit).then(|| share.clone()));
-        shares.iter().flatten().flat_map(RangeSet::spans).collect()
+        let first = (!wanted.entries().is_empty())
+            .then(|| self.units().skeletons().find(|&index| has_them(index) == Some(true)));
+        let Some(first) = first.flatten() else { return RangeSet::default() };
+        self.units()
+            .shares_of(wanted)
+            .iter()
+            .filter(|(index, _)| *index >= first)
+            .flat_map(|(_, share)| share.spans())
+            .collect()
     }
 
     /// The `.dwo` files that a copy of the program needs beside it.

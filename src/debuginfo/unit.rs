@@ -45,6 +45,15 @@ impl Units<'_> {
         self.headers[index as usize].length_including_self()
     }
 
+    /// The DWARF 5 units whose entries are in another file.
+    pub fn skeletons(&self) -> impl Iterator<Item = u32> {
+        self.headers
+            .iter()
+            .zip(0..)
+            .filter(|(header, _)| matches!(header.type_(), gimli::UnitType::Skeleton(_)))
+            .map(|(_, index)| index)
+    }
+
     /// The unit that holds an offset into `.debug_info`, and the offset within it.
     pub fn holding(&self, offset: usize) -> Option<(u32, usize)> {
         let index = self.headers.partition_point(|header| header.offset().0 <= offset).checked_sub(1)?;

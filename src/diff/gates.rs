@@ -28,7 +28,8 @@ impl Gates {
         let any_inlining_changed = comparison.rows.iter().any(|row| row.remark.is_some());
         let more_calls = rows().filter_map(|row| {
             let calls = [row.figures[0]?.calls.count()?, row.figures[1]?.calls.count()?];
-            let is_comparable = if row.ids == [None; 2] { !any_inlining_changed } else { !row.inlining_changed() };
+            let may_have_moved = row.ids == [None; 2] || calls[0] == 0;
+            let is_comparable = if may_have_moved { !any_inlining_changed } else { !row.inlining_changed() };
             let rise = 100.0 * calls[1].saturating_sub(calls[0]) as f64;
             (is_comparable && rise > 0.0 && rise >= self.more_calls? * calls[0] as f64)
                 .then_some(Culprit::MoreCalls(row, calls))

@@ -124,6 +124,11 @@ fn missing_profile(binary: &Binary, path: &Path) -> Error {
             "no such file",
             format!("run {program} first: it writes gmon.out into its working folder, on normal exit only"),
         ),
+        false if binary.counts_calls() => Error::in_file(
+            path,
+            format!("no such file, and {program} was compiled with -pg but not linked with it"),
+            "add -pg to the command that links, then run it",
+        ),
         false => Error::in_file(
             path,
             format!("no such file, and {program} was not built with -pg"),

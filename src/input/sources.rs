@@ -1,12 +1,17 @@
 //! Finds source files, which may have moved since the build.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::support::files::{folder_of, read_text};
 use crate::support::text::{as_path, lossy};
 
+/// Files that were copied or checked out together differ by up to this much.
+const COPYING_TIME: Duration = Duration::from_secs(2);
+
 pub struct SourceFinder {
     folders: Vec<PathBuf>,
+    built: Option<SystemTime>,
 }
 
 impl SourceFinder {
@@ -14,7 +19,10 @@ impl SourceFinder {
     pub fn new(lists: &[PathBuf], executable: &Path) -> Self {
         let lists = lists.iter().map(Into::into).chain(std::env::var_os("GPROF_PATH"));
         let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
-        Self { folders: std::iter::once(".".into()).chain(folders).chain([folder_of(executable).into()]).collect() }
+        Self {
+            folders: std::iter::once(".".into()).chain(folders).chain([folder_of(executable).into()]).collect(),
+            built: modified(executable),
+        }
     }
 
     /// Tries the path as it was compiled, and then ever shorter tails of it under each folder.
@@ -26,9 +34,18 @@ impl SourceFinder {
         std::iter::once(path.into()).chain(moved).find(|path: &PathBuf| path.is_file())
     }
 
+    pub fn is_newer_than_the_executable(&self, path: &[u8]) -> bool {
+        let saved = self.find(path).and_then(|found| modified(&found));
+        saved.zip(self.built).is_some_and(|(saved, built)| saved > built + COPYING_TIME)
+    }
+
     pub fn lines_of(&self, path: &[u8]) -> Option<Vec<String>> {
         Some(lossy(&read_text(&self.find(path)?).ok()?).lines().map(String::from).collect())
     }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|found| found.modified()).ok()
 }
 
 fn without_first_part(path: &Path) -> Option<&Path> {

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use request::{
-    cannot_find_calls, forked_children, missing_sources, other_programs, unmatched_symspecs, unused_blocks,
+    cannot_find_calls, changed_source, forked_children, missing_sources, other_programs, unmatched_symspecs,
+    unused_blocks,
 };
 
 use crate::analysis::Analysis;

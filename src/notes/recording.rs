@@ -19,7 +19,7 @@ const COARSE_BIN_BYTES: f64 = 16.0;
 impl Subject<'_, '_> {
     pub(super) fn mismatched_binary(&self) -> Option<Note> {
         let evidence = match self.exact.fit.mismatch? {
-            Mismatch::Elsewhere => "the profile covers addresses where it has no code".into(),
+            Mismatch::Elsewhere => "the profile was taken at addresses where it has no code".into(),
             Mismatch::CodeSize { profile_end, code_end } => {
                 format!("its code ends at {code_end:#x}, and the profile's at {profile_end:#x}")
             }

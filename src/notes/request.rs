@@ -61,6 +61,18 @@ pub fn missing_sources(paths: &[&[u8]]) -> Option<Note> {
     Some(Note::new("missing-source", message, "Pass the folder that holds the sources with -I."))
 }
 
+pub fn changed_source(path: &[u8]) -> Note {
+    let message = format!(
+        "{} is newer than the executable. If its lines moved, the times stand beside the wrong text.",
+        lossy(path)
+    );
+    Note::new(
+        "changed-source",
+        message,
+        "Build and run the program again, or restore the source that it was built from.",
+    )
+}
+
 pub fn cannot_find_calls() -> Note {
     Note::new("no-static-calls", "-c finds calls only in x86 and AArch64 code, so it had no effect.", "Leave out -c.")
 }

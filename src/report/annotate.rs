@@ -13,6 +13,7 @@ use super::{csv, figures, passes};
 use crate::analysis::Analysis;
 use crate::debuginfo::Location;
 use crate::input::SourceFinder;
+use crate::notes::{self, Note};
 use crate::source::{LineCost, Listing, SourceId};
 use crate::support::text::{counted, lossy};
 
@@ -66,7 +67,8 @@ pub struct Annotation<'n, 'a> {
     /// Those that match, in order. The document has the first of them.
     ranked: Vec<SourceId>,
     pub document: AnnotateDocument,
-    pub missing_sources: Vec<&'a [u8]>,
+    /// On source files that are missing or have changed.
+    pub notes: Vec<Note>,
 }
 
 impl<'n, 'a> Annotation<'n, 'a> {
@@ -125,8 +127,10 @@ impl<'n, 'a> Annotation<'n, 'a> {
         });
         let document =
             AnnotateDocument { total_seconds: analysis.seconds(analysis.source.total), functions: annotated.collect() };
-        let missing_sources = texts.into_iter().filter(|(_, text)| text.is_none()).map(|(path, _)| path).collect();
-        Self { analysis, listings, ranked, document, missing_sources }
+        let (found, missing): (Vec<_>, Vec<_>) = texts.keys().copied().partition(|path| texts[path].is_some());
+        let changed = found.into_iter().find(|path| sources.is_newer_than_the_executable(path));
+        let notes = notes::missing_sources(&missing).into_iter().chain(changed.map(notes::changed_source)).collect();
+        Self { analysis, listings, ranked, document, notes }
     }
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
@@ -182,7 +186,8 @@ impl<'n, 'a> Annotation<'n, 'a> {
                 }
             };
         }
-        let legend = "Inlined is the time of code inlined at a line, and Calls are those made from it.";
+        let legend =
+            "A line's figures are seconds in its own code and in code inlined there, and the calls that it made.";
         let hidden = &self.ranked[self.document.functions.len()..];
         let Some(hottest) = hidden.iter().max_by(|a, b| self.listings[a].weight.total_cmp(&self.listings[b].weight))
         else {

@@ -116,7 +116,9 @@ impl<'i, 'a> Inlines<'i, 'a> {
         let frames = &self.analysis.source.frames;
         let mut sites: IndexMap<_, Samples, FxBuildHasher> = IndexMap::default();
         for copy in self.copies.get(function.index()).iter().map(|&copy| &frames[copy]) {
-            if let Some(caller) = copy.parent.map(|parent| frames[parent].function) {
+            // A function that was split in two has its rest inlined into itself, which is no call in the source.
+            if let Some(caller) = copy.parent.map(|parent| frames[parent].function).filter(|&caller| caller != function)
+            {
                 *sites.entry((caller, copy.call_site)).or_default() += copy.total;
             }
         }
@@ -192,14 +194,16 @@ impl<'i, 'a> Inlines<'i, 'a> {
         let is_worth_a_row =
             |row: &&Row| everything || self.rows.len() <= limit || (row.total > 0.0 && !row.is_internal);
         let shown: Vec<_> = self.rows.iter().filter(is_worth_a_row).take(limit).collect();
-        for row in &shown {
+        for (row, name) in
+            shown.iter().zip(look.distinct_names(shown.iter().map(|row| &source.functions[row.function].name)))
+        {
             let function = &source.functions[row.function];
             let cells = [
                 figures::seconds(analysis.seconds(row.total)),
                 figures::percent(analysis.percent(row.total)),
                 figures::seconds(analysis.seconds(row.own)),
                 if function.inlining() == Inlining::Away { "away" } else { "in places" }.into(),
-                look.name(&function.name),
+                name,
             ];
             let sites = self.site_lines(row, look, everything);
             table.add_lines(

@@ -227,6 +227,10 @@ impl<'t, 'a> Top<'t, 'a> {
                 any(&|row| row.inclusive.is_some_and(|it| it.is_estimate)),
                 "~ is an estimate: it assumes that all calls to a function cost the same.",
             ),
+            (
+                !self.analysis.graph.cycles.is_empty() && any(&|row| row.inclusive.is_some_and(|it| it.is_estimate)),
+                "Functions that call each other in a cycle do not include each other's time.",
+            ),
             (any(&|row| matches!(row.calls, Calls::AtLeast(_))), "+ means that inlined copies ran too, uncounted."),
             (
                 shown.iter().filter(in_headers).map(|row| row.own).sum::<f64>() > 0.1 * source.total,

@@ -96,6 +96,10 @@ impl Session {
 
     fn no_profile(&self, binary: Option<&Binary>) -> Error {
         let (cause, hint) = match binary.filter(|binary| binary.writes_a_profile()) {
+            None if binary.is_some_and(Binary::counts_calls) => (
+                "no profile appeared, because it was compiled with -pg but not linked with it",
+                "add -pg to the command that links",
+            ),
             None => (
                 "no profile of it appeared, because it was not built with -pg",
                 "compile and link it with -pg, or if it only launches your program, name that with --exe",

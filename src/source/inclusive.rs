@@ -16,7 +16,7 @@ const BUDGET: usize = 50_000_000;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Inclusive {
     pub samples: Samples,
-    /// Whether some of it is callees' time, shared out as if all their calls cost the same.
+    /// Whether some of it is callees' time, shared out as if all their calls cost the same, or left out in a cycle.
     pub is_estimate: bool,
 }
 
@@ -28,12 +28,20 @@ impl SourceProfile<'_> {
         let copies =
             tour.in_order.iter().copied().filter(has_time).map(|frame| (self.frames[frame].function.index(), frame));
         let copies = Grouped::new(self.functions.len(), copies);
+        let mut calls_within_a_cycle = index_vec![false; self.functions.len()];
+        for call in self
+            .calls
+            .iter()
+            .filter(|call| graph.share_a_cycle(self.frames[call.from].physical, self.frames[call.to].physical))
+        {
+            self.stack(call.from).for_each(|frame| calls_within_a_cycle[self.frames[frame].function] = true);
+        }
         let mut overlap = Overlap::new(self, graph, &tour);
         let inclusive = self.functions.indices().map(|function| {
             let mut outermost = copies.get(function.index()).to_vec();
             outermost.dedup_by(|later, earlier| tour.holds(*earlier, *later));
             let beneath_itself = overlap.shares_beneath(&outermost);
-            let mut sum = Inclusive::default();
+            let mut sum = Inclusive { samples: 0.0, is_estimate: calls_within_a_cycle[function] };
             for (&frame, beneath) in outermost.iter().zip(beneath_itself) {
                 sum.samples += (self.frames[frame].total + callees_time[frame]) * (1.0 - beneath);
                 sum.is_estimate |= callees_time[frame] > 0.0 || beneath > 0.0;

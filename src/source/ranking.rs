@@ -65,7 +65,10 @@ impl<'a> SourceProfile<'a> {
             Ranked {
                 name: Naming::Symbol(symbol),
                 symbol,
-                inclusive: Some(Inclusive { samples: node.time.total(), is_estimate: node.time.children > 0.0 }),
+                inclusive: Some(Inclusive {
+                    samples: node.time.total(),
+                    is_estimate: node.time.children > 0.0 || node.cycle.is_some(),
+                }),
                 calls: if node.calls > 0 { Calls::Exactly(node.calls) } else { Calls::Unknown },
                 ..self.ranked(body.function, node.time.own)
             }

@@ -150,6 +150,21 @@ fn lambdas_and_constructors_match_across_moved_lines_and_folders() {
 }
 
 #[test]
+fn an_added_lambda_does_not_take_the_place_of_another() {
+    if !have(&["g++"]) {
+        return;
+    }
+    let folder = Folder::with("cpp");
+    let added =
+        "sed '31s/$/ auto idle = [](int n) { keys[n] = rounds; }; idle(argc);/' ../programs/shapes.cpp > shapes.cpp";
+    folder.shell(&format!("mkdir new; cd new; {added}; g++ -O2 -g -pg shapes.cpp -o exe; ./exe")).bytes();
+    let document = folder.json("diff exe gmon.out new/exe new/gmon.out");
+    for name in ["{lambda at shapes.cpp:32}", "{lambda at shapes.cpp:37}"] {
+        assert!(number(&named(&document["rows"], name)["old"]["self_seconds"]) > 0.0, "{name}");
+    }
+}
+
+#[test]
 fn rates_compare_in_seconds_and_normalize_compares_shares() {
     let (folder, profile) = (Folder::with("cycles"), Gmon::of("cycles").scaled(20));
     folder

@@ -20,6 +20,7 @@ fn wrong_files_are_told_for_what_they_are() {
     let last_arc = format!("call-graph record {}, at byte {}", Gmon::of("cycles").arcs.len(), profile.len() - 21);
     for (arguments, phrases) in [
         ("", &["a.out", "no such file", "gmonr EXE"][..]),
+        ("--no-notes tpo exe", &["tpo", "`gmonr top`"]),
         ("exe missing", &["missing", "working folder", "normal exit"]),
         ("exe empty", &["empty", "the file is empty", "again"]),
         ("exe cut", &["cut", &last_arc, "truncated"]),
@@ -45,6 +46,8 @@ fn a_missing_profile_is_blamed_on_the_build_if_it_lacks_pg() {
         "plain",
         elf::renamed(&elf::renamed(&folder.read("exe"), "_mcleanup", b"other"), "__monstartup", b"other"),
     );
+    folder.gmonr("plain missing").assert_fails(1, &["compiled with -pg but not linked with it"]);
+    folder.write("plain", elf::renamed(&folder.read("plain"), "mcount", b"other"));
     folder.gmonr("plain missing").assert_fails(1, &["plain was not built with -pg"]);
 }
 

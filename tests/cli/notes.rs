@@ -1,7 +1,7 @@
 //! Each kind of note appears where it should, and nowhere else.
 
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, assert_has, elf, fixture, fixture_names};
+use crate::support::{Folder, assert_has, elf, fixture, fixture_names, have};
 
 /// `cycles` with enough samples, changed by `change`.
 fn doctored(change: impl FnOnce(&mut Gmon)) -> Folder {
@@ -85,6 +85,15 @@ fn another_build_is_caught_even_if_its_code_is_as_long() {
     let one_function_moved = doctored(|profile| profile.arcs[3][1] += 3);
     for folder in [other_build, one_function_moved] {
         assert_eq!([folder.note_codes("exe"), folder.note_codes("top exe")], [["mismatched-binary"]; 2]);
+    }
+}
+
+#[test]
+fn a_shared_library_is_not_taken_for_the_program() {
+    if have(&["gcc"]) {
+        let folder = Folder::with("cycles");
+        folder.shell("echo 'int one(void) { return 1; }' | gcc -shared -xc - -o library.so").bytes();
+        assert_eq!(folder.note_codes("top library.so gmon.out"), ["mismatched-binary"]);
     }
 }
 

@@ -83,6 +83,14 @@ fn annotate_finds_moved_sources_however_they_were_saved() {
 }
 
 #[test]
+fn a_source_edited_since_the_build_is_noted() {
+    let folder = Folder::with("work_tree_pg_g");
+    assert_eq!(folder.note_codes("annotate exe").len(), 0);
+    folder.shell("touch -d 2001-01-01 exe").bytes();
+    assert_eq!(folder.note_codes("annotate exe"), ["changed-source"]);
+}
+
+#[test]
 fn names_stay_text_in_tables_csv_and_markdown() {
     let folder = Folder::with("work_tree_inline_g");
     let exe = elf::renamed(&folder.read("exe"), "leaf_accumulate", b"=1+1,\"|`\x1b[0m\n\xff");

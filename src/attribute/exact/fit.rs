@@ -1,17 +1,19 @@
 //! Whether a profile belongs to an executable, and at which load address.
 
+use super::bins;
 use crate::binary::Binary;
 use crate::gmon::Profile;
 use crate::support::Address;
 use crate::support::ranges::RangeSet;
 
 const PAGE_BYTES: u64 = 4096;
+const ENOUGH_SAMPLES: u64 = 3;
 /// glibc rounds the end of the histogram up by less than this.
 const END_ROUNDING: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mismatch {
-    /// The histogram and the code have no byte in common.
+    /// The histogram, or all its samples, lie outside the code.
     Elsewhere,
     /// The histogram does not end where the code does.
     CodeSize { profile_end: Address, code_end: Address },
@@ -50,6 +52,10 @@ impl Fit {
     fn check(&self, binary: &Binary, code: &RangeSet, etext: Option<Address>, profile: &Profile) -> Option<Mismatch> {
         let mut spans = profile.histograms.iter().map(|it| self.linked(it.span.start)..self.linked(it.span.end));
         if !profile.histograms.is_empty() && !spans.any(|span| code.overlaps(span)) {
+            return Some(Mismatch::Elsewhere);
+        }
+        let mut hits = profile.histograms.iter().flat_map(|histogram| bins::hits(histogram, self.shift));
+        if profile.total_samples() >= ENOUGH_SAMPLES && etext.is_none() && !hits.any(|(span, _)| code.overlaps(span)) {
             return Some(Mismatch::Elsewhere);
         }
         // Only glibc's start-up code is known to end the histogram at `etext`.

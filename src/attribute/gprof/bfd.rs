@@ -20,9 +20,9 @@ pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) 
     }
 }
 
-/// BFD gives up on a unit whose range list holds address indices, as GCC's do under `-gsplit-dwarf`.
+/// BFD reads no further than a unit whose range list holds address indices, as GCC's do under `-gsplit-dwarf`.
 fn readable(debug: &DebugInfo, wanted: &RangeSet) -> RangeSet {
-    let unreadable = debug.code_with_indexed_ranges(wanted);
+    let unreadable = debug.code_from_indexed_ranges_on(wanted);
     wanted
         .spans()
         .flat_map(|span| unreadable.split(span))

@@ -36,13 +36,13 @@ pub(super) fn with_lines<'a>(
             Some(_) => {}
         }
     };
-    for (span, location) in lines.within(binary.text_span()) {
+    for (span, location) in lines.split(binary.text_span()) {
         for (piece, scope) in scopes.split(span) {
             // gprof asks about every byte, but the answer can change only after the first, or with the symbol.
             let symbols =
                 if scope.is_none() { binary.symbols_in(piece.start.saturating_add(2)..piece.end) } else { &[] };
             for address in piece.take(2).chain(symbols.iter().map(|symbol| symbol.address)) {
-                if let Some(name) = owners.ask(scope, address).filter(|_| location.line != 0) {
+                if let Some((name, location)) = owners.ask(scope, address).zip(location.filter(|at| at.line != 0)) {
                     add(address, location, name);
                 }
             }

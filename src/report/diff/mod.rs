@@ -5,11 +5,12 @@ mod document;
 use std::io::{self, Write};
 
 pub use document::DiffDocument;
+use itertools::Itertools;
 
 use super::figures;
 use super::table::{Column, Look, Table, Tone};
 use crate::diff::{Comparison, Culprit, Figures, Remark, Row, Verdict};
-use crate::source::{Calls, SourceId};
+use crate::source::{Calls, SourceFunction, SourceId};
 use crate::support::text::counted;
 
 const NAMED_CULPRITS: usize = 10;
@@ -23,6 +24,19 @@ pub struct DiffReport<'d, 'a> {
 impl DiffReport<'_, '_> {
     fn name(&self, ids: [Option<SourceId>; 2]) -> String {
         self.comparison.function(ids).map_or("total".into(), |function| self.look.name(&function.name))
+    }
+
+    /// The table has no column for places, so namesakes get theirs after the name.
+    fn distinct_names(&self, rows: &[Row]) -> Vec<String> {
+        let functions: Vec<_> = rows.iter().filter_map(|row| self.comparison.function(row.ids)).collect();
+        let names = self.look.distinct_names(functions.iter().map(|function| &function.name));
+        let uses = names.iter().counts();
+        let with_place =
+            |(name, function): (&String, &SourceFunction)| match function.place().filter(|_| uses[name] > 1) {
+                Some(place) => format!("{name} ({})", figures::place(place)),
+                None => name.clone(),
+            };
+        names.iter().zip(functions).map(with_place).collect()
     }
 
     fn value(&self, value: f64) -> String {
@@ -45,7 +59,7 @@ impl DiffReport<'_, '_> {
         ];
         let mut table = Table::new(&[&numbers[..], &others].concat());
         let (shown, hidden) = comparison.rows.split_at(limit.min(comparison.rows.len()));
-        for row in shown.iter().chain([&comparison.total]) {
+        for (row, name) in shown.iter().zip(self.distinct_names(shown)).chain([(&comparison.total, "total".into())]) {
             let (verdict, tone) = match row.verdict {
                 Verdict::Slower => ("slower", Tone::Bad),
                 Verdict::Faster => ("faster", Tone::Good),
@@ -53,7 +67,7 @@ impl DiffReport<'_, '_> {
                 Verdict::New => ("new", Tone::Plain),
                 Verdict::Gone => ("gone", Tone::Plain),
             };
-            table.add(self.cells(row, verdict), tone);
+            table.add(self.cells(row, name, verdict), tone);
         }
         self.look.write_text(out, &self.basis())?;
         writeln!(out)?;
@@ -71,7 +85,7 @@ impl DiffReport<'_, '_> {
         self.look.write_text(out, &self.outcome())
     }
 
-    fn cells(&self, row: &Row, verdict: &str) -> [String; 9] {
+    fn cells(&self, row: &Row, name: String, verdict: &str) -> [String; 9] {
         let values = row.values(self.comparison.method);
         let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
         let change = values[1] - values[0];
@@ -104,7 +118,7 @@ impl DiffReport<'_, '_> {
             } else {
                 format!("{} → {}", calls(0), calls(1))
             },
-            self.name(row.ids),
+            name,
             remark.into(),
         ]
     }

@@ -1,5 +1,8 @@
 //! Tables and the sentences around them, for a terminal or as Markdown.
 
+mod markdown;
+mod narrow;
+
 use std::io::{self, Write};
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, presets};
@@ -71,7 +74,7 @@ impl Look {
     pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
         let text = printable(text);
         match (self.markdown, self.width) {
-            (true, _) => writeln!(out, "{}", escape_markdown(&text)),
+            (true, _) => writeln!(out, "{}", markdown::escape(&text)),
             (false, Some(width)) => writeln!(out, "{}", textwrap::fill(&text, wrapping(width))),
             (false, None) => writeln!(out, "{text}"),
         }
@@ -123,33 +126,6 @@ impl Table {
         self.rows.iter_mut().map(|(cells, _)| cells.remove(column)).collect()
     }
 
-    fn narrow_to(&mut self, width: u16) {
-        for kind in [Column::Aside, Column::Spare] {
-            let widest = |column: usize| {
-                let lines = self
-                    .rows
-                    .iter()
-                    .flat_map(|(cells, _)| cells[column].lines())
-                    .chain([self.columns[column].0.as_str()]);
-                lines.map(textwrap::core::display_width).max().unwrap_or(0) + usize::from(GAP)
-            };
-            let is_too_wide = (0..self.columns.len()).map(widest).sum::<usize>() > usize::from(width + GAP);
-            let Some(column) =
-                self.columns.iter().position(|it| it.1 == kind).filter(|&column| is_too_wide && column > 0)
-            else {
-                continue;
-            };
-            let removed = self.remove(column);
-            for ((cells, _), aside) in self.rows.iter_mut().zip(removed).filter(|_| kind == Column::Aside) {
-                let name = &mut cells[column - 1];
-                // A tree's branches go on past the extra lines.
-                let branches = name.chars().map_while(|c| ["│├", "└─ "].iter().position(|set| set.contains(c)));
-                let indent: String = branches.map(|set| ['│', ' '][set]).collect();
-                aside.lines().for_each(|line| *name += &format!("\n{indent}  {line}"));
-            }
-        }
-    }
-
     fn lay_out(&self, look: &Look) -> comfy_table::Table {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING).force_no_tty().set_truncation_indicator("…").style_text_only();
@@ -186,33 +162,4 @@ impl Table {
         }
         table
     }
-
-    fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
-        write_row(self.columns.iter().map(|(title, _)| title.clone()).collect())?;
-        write_row(
-            self.columns
-                .iter()
-                .map(|(_, kind)| if matches!(kind, Column::Number | Column::Spare) { "--:" } else { "---" }.into())
-                .collect(),
-        )?;
-        self.rows.iter().try_for_each(|(cells, _)| {
-            let cells = cells.iter().zip(&self.columns).map(|(cell, (_, kind))| {
-                let quote = if matches!(kind, Column::Name | Column::Source) { code_span } else { escape_markdown };
-                cell.lines().map(quote).collect::<Vec<_>>().join("<br>")
-            });
-            write_row(cells.collect())
-        })
-    }
-}
-
-fn escape_markdown(text: &str) -> String {
-    text.chars().flat_map(|c| r"\`*_<>[]&|~#$@".contains(c).then_some('\\').into_iter().chain([c])).collect()
-}
-
-/// Inside a table, even a code span needs its `|` escaped.
-fn code_span(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, space) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
-    format!("{fence}{space}{}{space}{fence}", text.replace('|', r"\|"))
 }
