@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use crate::GMONR;
 use crate::measure::measure;
 
-const BASE: u64 = 0x10_0000;
+const BASE: u64 = 0x1000_0000;
 const FUNCTION_BYTES: u64 = 32;
 const CALL_BYTES: u64 = 5;
 

@@ -89,7 +89,7 @@ impl<'a> Owners<'_, 'a> {
     /// It keeps that name only if the two start together.
     pub fn ask(&mut self, scope: Option<ScopeId>, address: Address) -> Option<&'a [u8]> {
         let symbol = || self.binary.function_before(address).filter(|_| self.binary.container == Container::Elf);
-        let Some(owner) = scope.map(|scope| &mut self.list[scope]).filter(|owner| owner.name.is_some()) else {
+        let Some(owner) = scope.map(|scope| &mut self.list[scope]) else {
             return symbol().map(|symbol| symbol.name.bytes());
         };
         let is_first_time = std::mem::take(&mut owner.is_unsettled);
@@ -109,7 +109,7 @@ fn functions<'a>(debug: &DebugInfo<'a>, wanted: &RangeSet) -> (RangeMap<ScopeId>
         let it = &definitions[entry];
         // BFD follows one abstract origin, and an inlined copy's own is that one.
         let name = it.linkage_name.or(it.name).filter(|_| it.origins_followed + u8::from(scope.parent.is_some()) <= 1);
-        Owner { name, start: None, is_unsettled: it.linkage_name.is_none() && !it.is_unmangled }
+        Owner { name, start: None, is_unsettled: name.is_none() || (it.linkage_name.is_none() && !it.is_unmangled) }
     };
     let mut owners: IndexVec<ScopeId, _> = scopes.list.iter().zip(&entry_of).map(owner).collect();
     scopes.spans.retain(|(_, scope)| !definitions[entry_of[*scope]].is_split);
