@@ -1,5 +1,6 @@
 //! Notes on time that a report in gprof's layout lists under the wrong name.
 
+use index_vec::index_vec;
 use rustc_hash::FxHashMap;
 
 use super::{Note, Subject, percent};
@@ -58,10 +59,12 @@ impl Subject<'_, '_> {
                 others.map_or(String::new(), |all| format!(" In all, {all} are misplaced that way."))
             )));
         }
-        let foreign =
-            || exact.arcs.iter().filter_map(|arc| Some((scapegoat(arc.callee)?, arc.callee, arc.count as f64)));
-        let hot = foreign().filter(|&(row, ..)| self.is_notable(blamed.functions[row].samples, DROPPED_SHARE));
-        let ((row, function), count) = heaviest(hot.map(|(row, function, count)| ((row, function), count)))?;
+        let mut calls = index_vec![0.0; exact.functions.len()];
+        exact.arcs.iter().for_each(|arc| calls[arc.callee] += arc.count as f64);
+        let called = calls.into_iter_enumerated().filter(|&(_, count)| count > 0.0);
+        let foreign = called.filter_map(|(function, count)| Some(((scapegoat(function)?, function), count)));
+        let ((row, function), count) =
+            heaviest(foreign.filter(|&((row, _), _)| self.is_notable(blamed.functions[row].samples, DROPPED_SHARE)))?;
         let listed = saturating_sum(blamed.arcs.iter().filter(|arc| arc.callee == row).map(|arc| arc.count));
         (2.0 * count > listed as f64 && listed > 0).then(|| {
             note(format!(

@@ -1,5 +1,6 @@
 //! Where the time went.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
@@ -111,16 +112,17 @@ impl<'t, 'a> Top<'t, 'a> {
                 |row: &Ranked| [row.name.full(), row.name.short(), place_name(query.by, row).unwrap_or_default()];
             rows.retain(|row| names(row).iter().any(|name| !name.is_empty() && filter.is_match(name)));
         }
-        let weights = |row: &Ranked| {
-            let (inclusive, calls) =
-                (row.inclusive.map_or(0.0, |it| it.samples), row.calls.count().unwrap_or(0) as f64);
-            match query.order {
-                Order::Own => [row.own, inclusive, calls],
-                Order::Inclusive => [inclusive, -row.own, calls],
-                Order::Calls => [calls, row.own, inclusive],
-            }
-        };
-        rows.sort_by(|a, b| weights(b).partial_cmp(&weights(a)).unwrap_or(std::cmp::Ordering::Equal));
+        rows.sort_by_cached_key(|row| {
+            // Times are never negative, so they order as their bits do.
+            let [own, inclusive] =
+                [row.own, row.inclusive.map_or(0.0, |it| it.samples)].map(|time| time.abs().to_bits());
+            let calls = row.calls.count().unwrap_or(0);
+            Reverse(match query.order {
+                Order::Own => [own, inclusive, calls],
+                Order::Inclusive => [inclusive, !own, calls],
+                Order::Calls => [calls, own, inclusive],
+            })
+        });
         Self { analysis, by: query.by, rows }
     }
 

@@ -5,7 +5,8 @@ use std::cell::OnceCell;
 
 use bstr::ByteSlice;
 use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::naming::{lambda_location, needs_enclosures};
 use super::{Naming, Paths, SourceFunction, SourceId};
@@ -32,7 +33,8 @@ pub(super) struct Catalogue<'c, 'a> {
     pub functions: IndexVec<SourceId, SourceFunction<'a>>,
     pub paths: Paths<'a>,
     binary: &'c Binary<'a>,
-    ids: FxHashMap<Identity<'a>, SourceId>,
+    /// In the order of `functions`.
+    identities: IndexSet<Identity<'a>, FxBuildHasher>,
     /// Every unit repeats the inline functions that it uses, but the linker keeps one copy of each name.
     by_symbol_text: FxHashMap<*const u8, SourceId>,
     global_names: OnceCell<FxHashSet<&'a [u8]>>,
@@ -43,7 +45,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         Self {
             functions: IndexVec::new(),
             binary,
-            ids: FxHashMap::default(),
+            identities: IndexSet::default(),
             paths: Paths::new(binary.arena),
             by_symbol_text: FxHashMap::default(),
             global_names: OnceCell::new(),
@@ -111,7 +113,8 @@ impl<'c, 'a> Catalogue<'c, 'a> {
     }
 
     fn intern(&mut self, identity: Identity<'a>, new: impl FnOnce() -> SourceFunction<'a>) -> SourceId {
-        *self.ids.entry(identity).or_insert_with(|| self.functions.push(new()))
+        let (index, is_new) = self.identities.insert_full(identity);
+        if is_new { self.functions.push(new()) } else { SourceId::new(index) }
     }
 
     fn global_names(&self) -> &FxHashSet<&'a [u8]> {

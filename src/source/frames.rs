@@ -115,6 +115,7 @@ impl<'a> SourceProfile<'a> {
             arena: binary.arena,
         };
         profile.add_up(binary, exact);
+        profile.count_calls(exact);
         profile.choose_symbols(|span| Some(sources[entry_of[innermost.get(span.start)?]]?.1));
         profile
     }
@@ -155,14 +156,20 @@ impl<'a> SourceProfile<'a> {
                 }
             }
         }
+    }
+
+    /// Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
+    fn count_calls(&mut self, exact: &Exact<'a>) {
+        let add = |sum: &mut Option<u64>, count| *sum = Some(saturating_sum([sum.unwrap_or(0), count]));
+        let mut counts = index_vec![None; self.frames.len()];
         for call in &self.calls {
-            let arc = exact.attribution.arcs[call.arc];
-            let callee = self.frames[call.to].function;
-            // Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
-            let is_own = self.frames[self.body_of(call.from)].function == callee;
-            if !is_own && !is_parallel_body(exact.attribution.functions[arc.callee].name.bytes()) {
-                let counted = &mut self.functions[callee].counted_calls;
-                *counted = Some(saturating_sum([counted.unwrap_or(0), call.count]));
+            if self.frames[self.body_of(call.from)].function != self.frames[call.to].function {
+                add(&mut counts[call.to], call.count);
+            }
+        }
+        for (body, count) in self.frames.iter().zip(counts).filter_map(|(body, count)| Some((body, count?))) {
+            if !is_parallel_body(exact.attribution.functions[body.physical].name.bytes()) {
+                add(&mut self.functions[body.function].counted_calls, count);
             }
         }
     }

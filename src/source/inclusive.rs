@@ -1,5 +1,7 @@
 //! The time during which a source function was anywhere on the stack.
 
+use std::cell::LazyCell;
+
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
@@ -36,11 +38,11 @@ impl SourceProfile<'_> {
         {
             self.stack(call.from).for_each(|frame| calls_within_a_cycle[self.frames[frame].function] = true);
         }
-        let mut overlap = Overlap::new(self, graph, &tour);
+        let mut overlap = LazyCell::new(|| Overlap::new(self, graph, &tour));
         let inclusive = self.functions.indices().map(|function| {
             let mut outermost = copies.get(function.index()).to_vec();
             outermost.dedup_by(|later, earlier| tour.holds(*earlier, *later));
-            let beneath_itself = overlap.shares_beneath(&outermost);
+            let beneath_itself = if outermost.len() > 1 { overlap.shares_beneath(&outermost) } else { vec![0.0] };
             let mut sum = Inclusive { samples: 0.0, is_estimate: calls_within_a_cycle[function] };
             for (&frame, beneath) in outermost.iter().zip(beneath_itself) {
                 sum.samples += (self.frames[frame].total + callees_time[frame]) * (1.0 - beneath);

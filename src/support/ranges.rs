@@ -109,6 +109,22 @@ impl FromIterator<Span> for RangeSet {
     }
 }
 
+/// Looks up each address, and returns the answers in the same order. The lookups run in address order, since jumping
+/// about in a large table misses the cache at every step.
+pub fn look_up_all<T: Clone>(
+    addresses: impl Iterator<Item = Address>,
+    look_up: impl Fn(Address) -> Option<T>,
+) -> Vec<Option<T>> {
+    let mut sorted: Vec<(Address, u32)> = addresses.zip(0..).collect();
+    sorted.sort_unstable_by_key(|&(address, _)| address);
+    let mut answers = vec![None; sorted.len()];
+    for askers in sorted.chunk_by(|a, b| a.0 == b.0) {
+        let answer = look_up(askers[0].0);
+        askers.iter().for_each(|&(_, place)| answers[place as usize] = answer.clone());
+    }
+    answers
+}
+
 pub fn length(span: &Span) -> u64 {
     span.end.saturating_sub(span.start)
 }

@@ -31,7 +31,9 @@ pub(super) fn find<'a>(
 ) -> (Functions<'a>, RangeMap<FunctionId>) {
     let mut bodies = from_symbols(binary);
     let mut others = from_plt(binary);
-    others.extend(from_dwarf(debug, &bodies, in_use));
+    if debug.is_present() {
+        others.extend(from_dwarf(debug, &bodies, in_use));
+    }
     if !others.is_empty() {
         bodies.append(&mut others);
         bodies.sort_by_key(|body| body.function.address);

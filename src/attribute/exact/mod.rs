@@ -9,7 +9,7 @@ use crate::binary::{Binary, Container};
 use crate::debuginfo::DebugInfo;
 use crate::gmon::{ArcCount, Profile};
 use crate::support::Samples;
-use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
+use crate::support::ranges::{RangeMap, RangeSet, Span, length, look_up_all, span_at};
 
 pub use fit::{Fit, Mismatch};
 
@@ -73,10 +73,11 @@ pub fn attribute<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, profile: &Profi
     // The runtime rounds return addresses down to its hash table's step.
     let step = if binary.container == Container::Pe { 4 } else { 2 * binary.layout.pointer_bytes as u64 };
     let (mut sums, mut call_sites) = (ArcSums::default(), Vec::with_capacity(profile.arcs.len()));
-    for (from, to, count) in records() {
-        let Some(callee) = bodies.get(to) else { continue };
-        let found =
-            binary.call_returning_to(span_at(from, step), functions[callee].address).map(|call| span_at(call, 1));
+    let callees =
+        look_up_all(records().map(|(_, to, _)| to), |to| bodies.get(to).map(|id| (id, functions[id].address)));
+    for ((from, _, count), callee) in records().zip(callees) {
+        let Some((callee, entry)) = callee else { continue };
+        let found = binary.call_returning_to(span_at(from, step), entry).map(|call| span_at(call, 1));
         let window = found.unwrap_or(span_at(from, step));
         let (span, caller) = bodies.within(window.clone()).next().unwrap_or((window, remainder));
         let count = true_count(binary, count);

@@ -6,7 +6,7 @@ use super::Table;
 use crate::attribute::{Arc, ArcId, ArcSums, FunctionId, Picks, Role};
 use crate::binary::{Binary, DirectCall, Machine};
 use crate::gmon::Profile;
-use crate::support::ranges::RangeSet;
+use crate::support::ranges::{RangeSet, look_up_all};
 
 pub(super) fn arcs(
     table: &Table,
@@ -24,8 +24,9 @@ pub(super) fn arcs(
         })
         .collect();
     let mut sums = ArcSums::default();
-    for (ends, count) in &profile.arcs {
-        if let (Some(caller), Some(callee)) = (table.at(ends.from), table.at(ends.to).and_then(|id| callees[id]))
+    let callees = look_up_all(profile.arcs.keys().map(|ends| ends.to), |to| callees[table.at(to)?]);
+    for ((ends, count), callee) in profile.arcs.iter().zip(callees) {
+        if let Some((caller, callee)) = table.at(ends.from).zip(callee)
             && picks.admit_arc(caller, callee)
         {
             sums.add(caller, callee, count.whole);

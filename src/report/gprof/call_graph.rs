@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use super::numbering::Entry;
 use super::{Report, explain};
-use crate::attribute::{ArcId, FunctionId, Role};
+use crate::attribute::{Arc, ArcId, FunctionId, Role};
 use crate::graph::{CycleId, Node, Time};
+use crate::support::parallel;
 
 const RULE: &str = "-----------------------------------------------\n";
 const TRADITIONAL_HEADER: &str = concat!(
@@ -14,6 +15,33 @@ const TRADITIONAL_HEADER: &str = concat!(
     "index  %time    self descendants  called+self    name    \tindex\n",
     "                                  called/total       children\n\n"
 );
+/// Writing an arc's two lines takes about as long as decoding this many bytes.
+const BYTES_PER_ARC: usize = 500;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    Itself,
+    SameCycle,
+    Outside,
+}
+
+/// An arc, as one of its ends lists it. An entry's lines are all fetched before any is written, so that their cache
+/// misses overlap.
+struct Line<'r> {
+    reach: Reach,
+    carried: Time,
+    count: u64,
+    all_calls: u64,
+    reference: &'r [u8],
+}
+
+impl Line<'_> {
+    fn by_weight(&self, other: &Self) -> Ordering {
+        (self.reach.cmp(&other.reach))
+            .then(self.carried.total().total_cmp(&other.carried.total()))
+            .then(self.count.cmp(&other.count))
+    }
+}
 
 impl Report<'_, '_> {
     pub fn write_call_graph(&self, out: &mut impl Write) -> io::Result<()> {
@@ -24,14 +52,15 @@ impl Report<'_, '_> {
         out.write_all(title.as_bytes())?;
         self.write_granularity(out, self.graph.total, "no time propagated")?;
         out.write_all(header.as_bytes())?;
-        for &entry in self.numbering.entries.iter().filter(|&&entry| self.has_entry(entry)) {
+        let entries: Vec<_> = self.numbering.entries.iter().copied().filter(|&entry| self.has_entry(entry)).collect();
+        parallel::write_each(out, &entries, self.attribution.arcs.len() * BYTES_PER_ARC, |out, &entry| {
             match entry {
                 Entry::Cycle(id) => self.write_cycle(out, id)?,
                 Entry::Function(id) => self.write_function(out, id)?,
             }
             let gap = if self.style.traditional { "\n" } else { "" };
-            write!(out, "{gap}{RULE}{gap}")?;
-        }
+            write!(out, "{gap}{RULE}{gap}")
+        })?;
         out.write_all(if self.style.explain { explain::CALL_GRAPH.as_bytes() } else { b"" })
     }
 
@@ -46,12 +75,12 @@ impl Report<'_, '_> {
     }
 
     fn write_function(&self, out: &mut impl Write, id: FunctionId) -> io::Result<()> {
-        let mut arcs = self.graph.arcs_to(id).to_vec();
-        if arcs.is_empty() {
+        let mut callers: Vec<_> = self.graph.arcs_to(id).iter().map(|&arc| self.line(arc, |it| it.caller)).collect();
+        if callers.is_empty() {
             writeln!(out, "{:1$}<spontaneous>", "", 42 + self.children_width())?;
         }
-        arcs.sort_by(|&a, &b| self.by_weight(a, b));
-        arcs.iter().try_for_each(|&arc| self.write_arc(out, arc, self.attribution.arcs[arc].caller))?;
+        callers.sort_by(Line::by_weight);
+        callers.iter().try_for_each(|line| self.write_line(out, line))?;
 
         let node = &self.graph.nodes[id];
         self.write_lead(out, self.numbering.of_function(id), node)?;
@@ -59,11 +88,11 @@ impl Report<'_, '_> {
             true => write!(out, "{:17}", "")?,
             false => write_calls(out, node, " ")?,
         }
-        self.write_reference(out, id)?;
+        out.write_all(self.mention(id).reference())?;
 
-        let mut arcs = self.graph.arcs_from(id).to_vec();
-        arcs.sort_by(|&a, &b| self.by_weight(b, a));
-        arcs.iter().try_for_each(|&arc| self.write_arc(out, arc, self.attribution.arcs[arc].callee))
+        let mut callees: Vec<_> = self.graph.arcs_from(id).iter().map(|&arc| self.line(arc, |it| it.callee)).collect();
+        callees.sort_by(|a, b| b.by_weight(a));
+        callees.iter().try_for_each(|line| self.write_line(out, line))
     }
 
     fn write_cycle(&self, out: &mut impl Write, id: CycleId) -> io::Result<()> {
@@ -80,7 +109,7 @@ impl Report<'_, '_> {
             out.write_all(&[b' '; 12])?;
             self.write_time(out, node.shown)?;
             write_calls(out, node, "     ")?;
-            self.write_reference(out, member)?;
+            out.write_all(self.mention(member).reference())?;
         }
         Ok(())
     }
@@ -99,31 +128,31 @@ impl Report<'_, '_> {
         write!(out, " {:7.2} {:2$.2}", self.seconds(time.own), self.seconds(time.children), self.children_width())
     }
 
-    fn write_arc(&self, out: &mut impl Write, id: ArcId, other: FunctionId) -> io::Result<()> {
+    fn line(&self, id: ArcId, other_end: fn(Arc) -> FunctionId) -> Line<'_> {
         let arc = self.attribution.arcs[id];
-        if self.graph.is_internal(arc.caller, arc.callee) {
-            out.write_all(&[b' '; 32][..21 + self.children_width()])?;
-            write!(out, " {:7}             ", arc.count)?;
-        } else {
-            out.write_all(&[b' '; 12])?;
-            self.write_time(out, self.graph.carried[id])?;
-            write!(out, " {:7}/{:<7}     ", arc.count, self.graph.outer_node(arc.callee).calls)?;
+        Line {
+            reach: match self.graph.is_internal(arc.caller, arc.callee) {
+                true if arc.caller == arc.callee => Reach::Itself,
+                true => Reach::SameCycle,
+                false => Reach::Outside,
+            },
+            carried: self.graph.carried[id],
+            count: arc.count,
+            all_calls: self.graph.outer_node(arc.callee).calls,
+            reference: self.mention(other_end(arc)).reference(),
         }
-        self.write_reference(out, other)
     }
 
-    /// Lowest the call to itself, then calls within the cycle by count, then the others by time and count.
-    fn by_weight(&self, a: ArcId, b: ArcId) -> Ordering {
-        let weight = |id: ArcId| {
-            let arc = self.attribution.arcs[id];
-            (
-                (arc.caller != arc.callee, !self.graph.is_internal(arc.caller, arc.callee)),
-                self.graph.carried[id].total(),
-                arc.count,
-            )
-        };
-        let (a, b) = (weight(a), weight(b));
-        a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(&b.2))
+    fn write_line(&self, out: &mut impl Write, line: &Line) -> io::Result<()> {
+        if line.reach == Reach::Outside {
+            out.write_all(&[b' '; 12])?;
+            self.write_time(out, line.carried)?;
+            write!(out, " {:7}/{:<7}     ", line.count, line.all_calls)?;
+        } else {
+            out.write_all(&[b' '; 32][..21 + self.children_width()])?;
+            write!(out, " {:7}             ", line.count)?;
+        }
+        out.write_all(line.reference)
     }
 }
 

@@ -54,8 +54,8 @@ impl Report<'_, '_> {
                 }
             }
             match self.style.traditional && self.sampling.has_call_graph {
-                true => self.write_reference(out, id)?,
-                false => self.write_name(out, id).and_then(|_| writeln!(out))?,
+                true => out.write_all(self.mention(id).reference())?,
+                false => out.write_all(self.mention(id).placed_name()).and_then(|()| writeln!(out))?,
             }
         }
         out.write_all(if self.style.explain { explain::FLAT_PROFILE.as_bytes() } else { b"" })

@@ -1,5 +1,6 @@
 //! The index of function names.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::Report;
@@ -42,37 +43,31 @@ impl Report<'_, '_> {
                     }
                     Entry::Cycle(id) => format!("({})", self.numbering.of_cycle(id)),
                 };
+                let mut name = self.index_name(entry);
                 if self.style.traditional {
                     write!(out, "{label:>6.6} ")?;
-                    let mut name = Vec::new();
-                    self.write_index_name(&mut name, entry)?;
-                    name.resize(TRADITIONAL_NAME_WIDTH, b' ');
-                    out.write_all(&name)?;
+                    name.to_mut().resize(TRADITIONAL_NAME_WIDTH, b' ');
                 } else {
                     let padding = (place * column_width + 5).saturating_sub(column + label.len());
                     write!(out, "{:padding$} {label} ", "")?;
-                    column += padding + label.len() + self.write_index_name(out, entry)?;
+                    column += padding + label.len() + name.len();
                 }
+                out.write_all(&name)?;
             }
             writeln!(out)?;
         }
         Ok(())
     }
 
-    fn write_index_name(&self, out: &mut impl Write, entry: Entry) -> io::Result<usize> {
-        let (name_length, suffix) = match entry {
-            Entry::Cycle(id) => (0, format!("<cycle {}>", id.index() + 1).into_bytes()),
-            Entry::Function(id) if self.style.traditional => (0, self.attribution.functions[id].name.bytes().to_vec()),
+    fn index_name(&self, entry: Entry) -> Cow<'_, [u8]> {
+        match entry {
+            Entry::Cycle(id) => format!("<cycle {}>", id.index() + 1).into_bytes().into(),
+            Entry::Function(id) if self.style.traditional => self.attribution.functions[id].name.bytes().into(),
             Entry::Function(id) => {
-                let function = &self.attribution.functions[id];
-                let file = function
-                    .location
-                    .filter(|_| function.is_static && !self.style.by_line)
-                    .map(|at| self.file_label(at.file));
-                (self.write_name(out, id)?, file.map_or(Vec::new(), |file| [b" (", file, b")"].concat()))
+                let (function, name) = (&self.attribution.functions[id], self.mention(id).placed_name());
+                let place = function.location.filter(|_| function.is_static && !self.style.by_line);
+                place.map_or(name.into(), |at| [name, b" (", self.file_label(at.file), b")"].concat().into())
             }
-        };
-        out.write_all(&suffix)?;
-        Ok(name_length + suffix.len())
+        }
     }
 }

@@ -88,7 +88,7 @@ impl Report<'_, '_> {
             let has_callers = self.graph.arcs_to(id).iter().any(|&arc| self.attribution.arcs[arc].caller != id);
             FunctionRow {
                 id: number(id),
-                name: lossy(self.plain_name(id)),
+                name: lossy(self.mention(id).name()),
                 symbol: lossy(function.name.bytes()),
                 address: (function.role != Role::Remainder).then(|| format!("{:#x}", function.address)),
                 file: function.location.map(|at| lossy(at.file)),

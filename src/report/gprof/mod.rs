@@ -8,6 +8,7 @@ mod flat;
 mod index;
 mod json;
 mod link_order;
+mod mention;
 mod numbering;
 
 use std::io::{self, Write};
@@ -17,13 +18,13 @@ use index_vec::IndexVec;
 pub use annotate::Annotation;
 pub use counts::write_file_info;
 pub use json::ReportDocument;
+use mention::Mention;
 use numbering::Numbering;
 
 use crate::attribute::{Attribution, FunctionId, Picks, gprof};
 use crate::binary::{Binary, Machine};
 use crate::gmon::{Clock, Profile};
 use crate::graph::Graph;
-use crate::names;
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};
 
@@ -78,8 +79,8 @@ pub struct Report<'r, 'a> {
     style: Style,
     /// The functions that the report can mention, by address.
     listed: Vec<FunctionId>,
-    /// Demangled, for the listed functions.
-    names: Vec<Vec<u8>>,
+    /// One for each listed function. `places` leads to them.
+    mentions: Vec<Mention>,
     places: IndexVec<FunctionId, u32>,
     numbering: Numbering,
 }
@@ -99,15 +100,11 @@ impl<'r, 'a> Report<'r, 'a> {
             .collect();
         let mut places = index_vec::index_vec![u32::MAX; functions.len()];
         listed.iter().zip(0..).for_each(|(&id, place)| places[id] = place);
-        let spell = |&id: &FunctionId| match functions[id].name {
-            name if !style.demangle => name.bytes().to_vec(),
-            name if sampling.underscore_prefix => names::full(name.without_prefix(b'_').bytes()).into_owned(),
-            name => names::full(name.bytes()).into_owned(),
-        };
-        let mangled = listed.iter().filter(|&&id| functions[id].name.starts_with("_Z")).count();
-        let names = parallel::map(&listed, mangled * BYTES_PER_NAME, spell);
         let numbering = Numbering::new(attribution, graph, &listed);
-        Self { attribution, graph, picks, sampling, style, listed, names, places, numbering }
+        let report =
+            Self { attribution, graph, picks, sampling, style, listed, mentions: Vec::new(), places, numbering };
+        let mangled = report.listed.iter().filter(|&&id| functions[id].name.starts_with("_Z")).count();
+        Self { mentions: parallel::map(&report.listed, mangled * BYTES_PER_NAME, |&id| report.spell(id)), ..report }
     }
 
     fn seconds(&self, samples: Samples) -> f64 {
@@ -118,41 +115,12 @@ impl<'r, 'a> Report<'r, 'a> {
         if self.sampling.sign_extends { address as i32 as Address } else { address }
     }
 
-    fn plain_name(&self, function: FunctionId) -> &[u8] {
-        &self.names[self.places[function] as usize]
+    fn mention(&self, function: FunctionId) -> &Mention {
+        &self.mentions[self.places[function] as usize]
     }
 
     fn file_label(&self, path: &'a [u8]) -> &'a [u8] {
         if self.style.full_paths { path } else { file_name(path) }
-    }
-
-    /// Writes the name, with its place if that was asked for, and returns how many bytes that took.
-    fn write_name(&self, out: &mut impl Write, id: FunctionId) -> io::Result<usize> {
-        let (function, name) = (&self.attribution.functions[id], self.plain_name(id));
-        out.write_all(name)?;
-        let Some(at) = function.location.filter(|_| self.style.by_line || self.style.inline_file_names) else {
-            return Ok(name.len());
-        };
-        let address =
-            if self.style.by_line { format!(" @ {:x}", self.address(function.address)) } else { String::new() };
-        let place = [b" (", self.file_label(at.file), format!(":{}{address})", at.line).as_bytes()].concat();
-        out.write_all(&place)?;
-        Ok(name.len() + place.len())
-    }
-
-    /// `[7]`, or `(7)` for a function whose entry is hidden.
-    fn label(&self, function: FunctionId) -> String {
-        let number = self.numbering.of_function(function);
-        if self.graph.nodes[function].is_printed { format!("[{number}]") } else { format!("({number})") }
-    }
-
-    /// Ends a line with the name, cycle and number of a function.
-    fn write_reference(&self, out: &mut impl Write, function: FunctionId) -> io::Result<()> {
-        self.write_name(out, function)?;
-        if let Some(cycle) = self.graph.nodes[function].cycle {
-            write!(out, " <cycle {}>", cycle.index() + 1)?;
-        }
-        writeln!(out, " {}", self.label(function))
     }
 
     fn write_granularity(&self, out: &mut impl Write, total: Samples, if_none: &str) -> io::Result<()> {
