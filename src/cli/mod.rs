@@ -14,7 +14,6 @@ mod top;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
-use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -73,8 +72,8 @@ enum Command {
     Export(export::Arguments),
 }
 
-/// Runs the `gmonr` command. The first word is its own name.
-pub fn main(words: Vec<OsString>) -> ExitCode {
+/// Runs the `gmonr` command and returns its exit status. The first word is its own name.
+pub fn main(words: Vec<OsString>) -> u8 {
     let mut terminal = Terminal::new();
     let outcome = dispatch(words, &mut terminal);
     let flushed = terminal.out.flush().map_err(Into::into);
@@ -82,9 +81,9 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
         && error.kind != ErrorKind::ClosedPipe
     {
         terminal.complain("error", &error.cause, &error.hint);
-        return (if error.kind == ErrorKind::Usage { EXIT_BAD_USAGE } else { EXIT_BAD_INPUT }).into();
+        return if error.kind == ErrorKind::Usage { EXIT_BAD_USAGE } else { EXIT_BAD_INPUT };
     }
-    (if terminal.gate_tripped { EXIT_GATE_TRIPPED } else { 0 }).into()
+    if terminal.gate_tripped { EXIT_GATE_TRIPPED } else { 0 }
 }
 
 fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
