@@ -4,6 +4,7 @@ mod gates;
 mod matching;
 mod side;
 mod statistics;
+mod verdicts;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,12 +12,8 @@ use serde::Serialize;
 
 pub use gates::{Culprit, Gates};
 pub use side::{Figures, Side};
-use statistics::{Series, holm, p_value};
 
 use crate::source::{Inlining, SourceFunction, SourceId};
-
-/// With fewer samples on both sides together, no split could be significant, so a function costs no correction.
-const TESTABLE_SAMPLES: f64 = 8.0;
 
 #[derive(Clone, Copy)]
 pub struct Method {
@@ -156,54 +153,6 @@ impl<'c, 'a> Comparison<'c, 'a> {
         };
         let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
         Row { ids, figures, verdict, remark, p_value: None, is_significant: false }
-    }
-
-    fn judge(&mut self) {
-        let test = |samples: [Vec<f64>; 2]| {
-            let [old, new] = [0, 1].map(|side| Series {
-                samples: &samples[side],
-                exposures: self.sides[side].exposures(self.method.normalize),
-            });
-            (samples.iter().flatten().sum::<f64>() >= TESTABLE_SAMPLES).then(|| p_value(&old, &new)).flatten()
-        };
-        self.total.p_value = test(self.sides.map(Side::totals)).filter(|_| !self.method.normalize);
-        for row in &mut self.rows {
-            row.p_value = test([0, 1].map(|side| self.sides[side].samples(row.ids[side])));
-        }
-        let mut tested: Vec<_> =
-            self.rows.iter_mut().chain([&mut self.total]).filter(|row| row.p_value.is_some()).collect();
-        self.tests = tested.len();
-        let threshold = holm(tested.iter().filter_map(|row| row.p_value).collect(), 1.0 - self.method.confidence);
-        for row in tested.iter_mut().filter(|row| row.p_value <= threshold) {
-            let [old, new] = row.values(self.method);
-            row.is_significant = true;
-            if row.verdict == Verdict::Unclear {
-                row.verdict = if new > old { Verdict::Slower } else { Verdict::Faster };
-            }
-        }
-    }
-
-    /// Where a side has no DWARF, the time of a function that it inlined shows up as its caller's.
-    fn excuse_unseen_inlining(&mut self) {
-        for (side, remark, verdict) in
-            [(0, Remark::InlinedOrRemoved, Verdict::Slower), (1, Remark::InlinedOrAdded, Verdict::Faster)]
-        {
-            let unseen: Vec<_> = self.rows.iter().filter(|row| row.remark == Some(remark)).collect();
-            let slack: f64 = unseen.iter().map(|row| row.values(self.method)[side]).sum();
-            let callers = self.sides[side].callers_of(unseen.iter().filter_map(|row| row.ids[side]).collect());
-            for row in self
-                .rows
-                .iter_mut()
-                .filter(|row| row.verdict == verdict && row.ids[side].is_some_and(|id| callers.contains(&id)))
-            {
-                let [old, new] = row.values(self.method);
-                // The margin is for the noise in both figures. A real change beyond it still shows in the total.
-                if (new - old).abs() <= 1.5 * slack {
-                    (row.verdict, row.remark, row.is_significant) =
-                        (Verdict::Unclear, Some(Remark::MayHoldInlinedCode), false);
-                }
-            }
-        }
     }
 }
 

@@ -6,34 +6,67 @@ use statrs::statistics::Statistics;
 
 /// One function's samples in each run of one side.
 pub(super) struct Series<'s> {
-    pub samples: &'s [f64],
+    pub samples: Vec<f64>,
     /// What each count is divided by to give the figure that is compared.
-    pub exposures: Vec<f64>,
+    pub exposures: &'s [f64],
+}
+
+/// How much a typical function varies between runs. A few runs say little about one function, and much about them all.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Prior {
+    /// The variance, as a multiple of what sampling alone would cause.
+    dispersion: f64,
+    /// The degrees of freedom that it is worth. The default is worth none.
+    freedom: f64,
 }
 
 impl Series<'_> {
     fn values(&self) -> impl Iterator<Item = f64> {
-        self.samples.iter().zip(&self.exposures).map(|(samples, exposure)| samples / exposure)
+        self.samples.iter().zip(self.exposures).map(|(samples, exposure)| samples / exposure)
+    }
+
+    fn freedom(&self) -> f64 {
+        self.samples.len() as f64 - 1.0
+    }
+
+    fn sampling_variance(&self) -> f64 {
+        self.samples.iter().zip(self.exposures).map(|(samples, exposure)| samples.max(1.0) / exposure.powi(2)).mean()
     }
 
     /// Of one run. A few runs can agree by luck, so it is never taken for less than sampling alone would cause.
-    fn variance(&self, other: &Series) -> f64 {
-        let from_sampling = self
-            .samples
-            .iter()
-            .zip(&self.exposures)
-            .map(|(samples, exposure)| samples.max(1.0) / (exposure * exposure))
-            .mean();
-        let repeated = if self.samples.len() > 1 { self } else { other };
-        repeated.values().variance().max(from_sampling)
+    fn variance(&self, other: &Series, prior: Prior) -> f64 {
+        let from_sampling = self.sampling_variance();
+        let own = if self.samples.len() > 1 { self } else { other }.values().variance();
+        let weight = prior.freedom / (prior.freedom + self.freedom() + other.freedom());
+        (weight * prior.dispersion * from_sampling + (1.0 - weight) * own).max(from_sampling)
+    }
+}
+
+impl Prior {
+    /// The more alike the functions' dispersions, the more their mean is worth. Fitted by the method of moments.
+    pub fn of(functions: &[&[Series; 2]]) -> Self {
+        let [[old, new], _, ..] = functions else { return Self::default() };
+        let own_freedom = old.freedom() + new.freedom();
+        let dispersion_of = |sides: &&[Series; 2]| {
+            let repeated = || sides.iter().filter(|side| side.samples.len() > 1);
+            repeated().map(|side| side.freedom() * side.values().variance()).sum::<f64>()
+                / repeated().map(|side| side.freedom() * side.sampling_variance()).sum::<f64>()
+        };
+        let dispersions: Vec<_> = functions.iter().map(dispersion_of).collect();
+        let dispersion = dispersions.iter().mean();
+        let by_chance = 2.0 / own_freedom;
+        let beyond_chance = (dispersions.iter().variance() / dispersion.powi(2) - by_chance).max(0.0);
+        let of_the_others = own_freedom * (functions.len() - 1) as f64;
+        let freedom = (2.0 * (1.0 + by_chance) / beyond_chance).min(of_the_others);
+        if dispersion > 0.0 { Self { dispersion, freedom } } else { Self::default() }
     }
 }
 
 /// The chance of a difference this large, either way, if nothing changed.
-pub(super) fn p_value(old: &Series, new: &Series) -> Option<f64> {
-    match (old.samples, new.samples) {
+pub(super) fn p_value([old, new]: &[Series; 2], prior: Prior) -> Option<f64> {
+    match (&old.samples[..], &new.samples[..]) {
         (&[before], &[after]) => binomial(before, after, new.exposures[0] / (old.exposures[0] + new.exposures[0])),
-        _ => welch(old, new),
+        _ => welch(old, new, prior),
     }
 }
 
@@ -46,16 +79,17 @@ fn binomial(old: f64, new: f64, chance_of_new: f64) -> Option<f64> {
 }
 
 /// A side with one run borrows the other's variance, and adds no degree of freedom.
-fn welch(old: &Series, new: &Series) -> Option<f64> {
+fn welch(old: &Series, new: &Series, prior: Prior) -> Option<f64> {
     let runs = [old, new].map(|side| side.samples.len() as f64);
-    let errors = [old.variance(new) / runs[0], new.variance(old) / runs[1]];
+    let errors = [old.variance(new, prior) / runs[0], new.variance(old, prior) / runs[1]];
     let error = errors[0] + errors[1];
     let freedom = match runs {
         [1.0, repeated] | [repeated, 1.0] => repeated - 1.0,
         _ => error.powi(2) / (errors[0].powi(2) / (runs[0] - 1.0) + errors[1].powi(2) / (runs[1] - 1.0)),
     };
     let distance = (new.values().mean() - old.values().mean()).abs() / error.sqrt();
-    StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| distance.is_finite()).map(|student| 2.0 * student.sf(distance))
+    let student = StudentsT::new(0.0, 1.0, freedom + prior.freedom).ok();
+    student.filter(|_| distance.is_finite()).map(|student| 2.0 * student.sf(distance))
 }
 
 /// The largest p-value that Holm's procedure accepts. The chance that any accepted one is false is at most `risk`.
@@ -69,20 +103,36 @@ pub(super) fn holm(mut p_values: Vec<f64>, risk: f64) -> Option<f64> {
 mod tests {
     use super::*;
 
-    fn series(samples: &[f64]) -> Series<'_> {
-        Series { samples, exposures: vec![100.0; samples.len()] }
+    fn function(old: &[f64], new: &[f64]) -> [Series<'static>; 2] {
+        [old, new].map(|samples| Series { samples: samples.to_vec(), exposures: &[100.0; 3] })
+    }
+
+    fn alone(old: &[f64], new: &[f64]) -> f64 {
+        p_value(&function(old, new), Prior::default()).unwrap()
     }
 
     #[test]
     fn ten_samples_against_none_are_two_in_1024() {
-        let p = p_value(&series(&[0.0]), &series(&[10.0])).unwrap();
+        let p = alone(&[0.0], &[10.0]);
         assert!((p - 2.0 / 1024.0).abs() < 1e-12, "{p}");
     }
 
     #[test]
     fn runs_that_vary_widely_excuse_a_large_difference() {
-        assert!(p_value(&series(&[1000.0]), &series(&[1300.0])).unwrap() < 1e-6);
-        assert!(p_value(&series(&[700.0, 1000.0, 1300.0]), &series(&[1000.0, 1300.0, 1600.0])).unwrap() > 0.25);
+        assert!(alone(&[1000.0], &[1300.0]) < 1e-6);
+        assert!(alone(&[700.0, 1000.0, 1300.0], &[1000.0, 1300.0, 1600.0]) > 0.25);
+    }
+
+    #[test]
+    fn functions_that_vary_unlike_each_other_lend_little() {
+        let steady = function(&[90.0, 100.0, 110.0], &[90.0, 100.0, 110.0]);
+        let erratic = function(&[0.0, 100.0, 200.0], &[0.0, 100.0, 200.0]);
+        let mut functions = vec![&steady; 10];
+        let alike = Prior::of(&functions);
+        assert!((alike.dispersion - 1.0).abs() < 1e-9);
+        assert_eq!(alike.freedom, 36.0);
+        functions.push(&erratic);
+        assert!(Prior::of(&functions).freedom < 1.0);
     }
 
     #[test]

@@ -15,6 +15,8 @@ struct Simulation {
     folder: Folder,
     blank: Gmon,
     bins: Vec<(String, usize)>,
+    /// What every function's samples are multiplied by, on the old side and the new.
+    lengths: [f64; 2],
     random: StdRng,
 }
 
@@ -25,7 +27,7 @@ impl Simulation {
             .into_iter()
             .map(|(name, address)| (name, blank.bin_of(address) + 1))
             .collect();
-        Self { folder, blank, bins, random: StdRng::seed_from_u64(1) }
+        Self { folder, blank, bins, lengths: [1.0; 2], random: StdRng::seed_from_u64(1) }
     }
 
     fn draw(&mut self, growth: f64, slowdown: f64) -> Vec<u8> {
@@ -38,11 +40,11 @@ impl Simulation {
     }
 
     /// A saved run, on a machine whose speed varies by `jitter` from run to run.
-    fn save(&mut self, name: &str, runs: usize, growth: f64, jitter: f64) {
+    fn save(&mut self, name: &str, runs: usize, length: f64, growth: f64, jitter: f64) {
         let mut listed = Vec::new();
         for run in 0..runs {
             let slowdown = rand_distr::Normal::new(1.0, jitter).unwrap().sample(&mut self.random);
-            let profile = self.draw(growth, slowdown);
+            let profile = self.draw(growth, length * slowdown);
             self.folder.write(&format!("{name}/{run}"), profile);
             listed.push(
                 json!({ "profiles": [run.to_string()], "wall_seconds": 1, "user_seconds": 1, "system_seconds": 0 }),
@@ -55,12 +57,12 @@ impl Simulation {
     /// The share of comparisons that pass `test`.
     fn rate(&mut self, trials: u32, runs: [usize; 2], growth: f64, jitter: f64, test: impl Fn(&Value) -> bool) -> f64 {
         let passes = (0..trials).filter(|_| {
-            self.save("old", runs[0], 1.0, jitter);
-            self.save("new", runs[1], growth, jitter);
+            self.save("old", runs[0], self.lengths[0], 1.0, jitter);
+            self.save("new", runs[1], self.lengths[1], growth, jitter);
             test(&self.folder.json("diff old new"))
         });
         let rate = passes.count() as f64 / f64::from(trials);
-        println!("{runs:?} runs, growth {growth}, jitter {jitter}: {rate}");
+        println!("{runs:?} runs, lengths {:?}, growth {growth}, jitter {jitter}: {rate}", self.lengths);
         rate
     }
 }
@@ -87,6 +89,39 @@ fn growth_by_half_is_found_nine_times_in_ten() {
     let is_found = |diff: &Value| named(&diff["rows"], HOT)["verdict"] == "slower";
     assert!(Simulation::new().rate(200, [1, 1], 1.5, 0.0, is_found) >= 0.9);
     assert!(Simulation::new().rate(50, [5, 5], 1.5, 0.03, is_found) >= 0.9);
+}
+
+#[test]
+fn a_changed_total_does_not_blame_unchanged_functions() {
+    let blames_another = |diff: &Value| {
+        assert_eq!(diff["total"]["verdict"], "slower");
+        rows(&diff["rows"]).iter().any(|row| row["name"] != HOT && row["verdict"] != "unclear")
+    };
+    assert!(Simulation::new().rate(200, [5, 5], 20.0, 0.05, blames_another) <= 0.05);
+}
+
+#[test]
+fn five_short_runs_a_side_name_a_function_that_got_faster() {
+    let names_one = |diff: &Value| rows(&diff["rows"]).iter().any(|row| row["verdict"] == "faster");
+    let mut simulation = Simulation { lengths: [0.025, 0.01], ..Simulation::new() };
+    assert!(simulation.rate(200, [5, 5], 1.0, 0.05, names_one) >= 0.8);
+}
+
+#[test]
+fn a_change_too_thinly_spread_to_confirm_still_points_somewhere() {
+    let (folder, mut profile) = (Folder::with("cycles"), Gmon::of("cycles").scaled(0));
+    let exe = folder.read("exe");
+    let functions = [HOT, "read_pair", "read_list", "read_value", "ping", "pong", "count_down", "main"];
+    for (file, hottest, others) in [("old", 22, 20), ("new", 10, 10)] {
+        for name in functions {
+            let bin = profile.bin_of(elf::address_of(&exe, name)) + 1;
+            profile.bins[bin] = if name == HOT { hottest } else { others };
+        }
+        folder.write(file, profile.bytes());
+    }
+    let document = folder.json("diff exe old new");
+    assert!(rows(&document["rows"]).iter().all(|row| row["verdict"] == "unclear"));
+    assert_has(document["summary"].as_str().unwrap(), &["Faster overall", "largest fall is in burn", "longer runs"]);
 }
 
 /// The arguments `OLD_EXE OLD NEW_EXE NEW` compare two fixtures.

@@ -196,7 +196,24 @@ impl DiffReport<'_, '_> {
             0 => String::new(),
             changed => format!("; inlining changed for {}", counted(changed, "function")),
         };
-        format!("{overall}; {}{inlining}.", findings.as_deref().unwrap_or("no single function's time changed clearly"))
+        format!("{overall}; {}{inlining}.", findings.unwrap_or_else(|| self.suspect()))
+    }
+
+    /// A total that changed has a cause, even where the runs are too few to confirm one.
+    fn suspect(&self) -> String {
+        let Comparison { total, rows, method, .. } = self.comparison;
+        let rises = |row: &Row| row.values(*method).is_sorted();
+        let may_have_only_moved = |row: &Row| row.remark.is_some() && !row.inlining_changed();
+        let follows_total =
+            |row: &&Row| row.p_value.is_some() && rises(row) == rises(total) && !may_have_only_moved(row);
+        match rows.iter().find(follows_total).filter(|_| total.is_significant) {
+            Some(row) => format!(
+                "the largest {} is in {}, but confirming it takes more or longer runs",
+                if rises(total) { "rise" } else { "fall" },
+                self.name(row.ids)
+            ),
+            None => "no single function's time changed clearly".into(),
+        }
     }
 
     /// One line for each of the first culprits.
