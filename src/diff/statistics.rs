@@ -80,12 +80,11 @@ fn binomial(old: f64, new: f64, chance_of_new: f64) -> Option<f64> {
 
 /// A side with one run borrows the other's variance, and adds no degree of freedom.
 fn welch(old: &Series, new: &Series, prior: Prior) -> Option<f64> {
-    let runs = [old, new].map(|side| side.samples.len() as f64);
-    let errors = [old.variance(new, prior) / runs[0], new.variance(old, prior) / runs[1]];
+    let errors = [(old, new), (new, old)].map(|(side, other)| side.variance(other, prior) / side.samples.len() as f64);
     let error = errors[0] + errors[1];
-    let freedom = match runs {
-        [1.0, repeated] | [repeated, 1.0] => repeated - 1.0,
-        _ => error.powi(2) / (errors[0].powi(2) / (runs[0] - 1.0) + errors[1].powi(2) / (runs[1] - 1.0)),
+    let freedom = match [old.freedom(), new.freedom()] {
+        [0.0, repeated] | [repeated, 0.0] => repeated,
+        freedoms => error.powi(2) / (errors[0].powi(2) / freedoms[0] + errors[1].powi(2) / freedoms[1]),
     };
     let distance = (new.values().mean() - old.values().mean()).abs() / error.sqrt();
     let student = StudentsT::new(0.0, 1.0, freedom + prior.freedom).ok();
