@@ -11,5 +11,6 @@ mod notes;
 mod options;
 mod properties;
 mod run;
+mod snapshots;
 mod support;
 mod tables;

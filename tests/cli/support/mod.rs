@@ -2,6 +2,7 @@
 
 pub mod elf;
 pub mod gmon;
+pub mod pprof;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -173,4 +174,10 @@ pub fn sum(list: &Value, key: &str) -> f64 {
 #[track_caller]
 pub fn assert_close(actual: f64, expected: f64, tolerance: f64) {
     assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
+}
+
+/// What the HTML report's script draws from.
+pub fn page_data(html: &str) -> Value {
+    let start = html.find(r#"{"title":"#).unwrap();
+    serde_json::Deserializer::from_str(&html[start..]).into_iter().next().unwrap().unwrap()
 }
