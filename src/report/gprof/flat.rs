@@ -95,9 +95,25 @@ impl Report<'_, '_> {
     }
 }
 
+/// C's `%g` for a number up to 1: six significant digits without trailing zeros, and an exponent below 0.0001.
 fn like_printf_g(number: f64) -> String {
-    let mut text = [0u8; 32];
-    // SAFETY: the format takes one double, and `snprintf` writes no more than it is told to.
-    let length = unsafe { libc::snprintf(text.as_mut_ptr().cast(), text.len(), c"%g".as_ptr(), number) };
-    String::from_utf8_lossy(&text[..length as usize]).into()
+    let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
+    match format!("{rounded:e}").split_once("e-") {
+        Some((digits, exponent)) if rounded < 1e-4 => format!("{digits}e-{exponent:0>2}"),
+        _ => rounded.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::like_printf_g;
+
+    #[test]
+    fn the_time_of_a_sample_is_spelled_as_c_spells_it() {
+        let rates = [1, 60, 100, 10_000, 10_001, 1_000_000, u32::MAX];
+        assert_eq!(
+            rates.map(|rate| like_printf_g(1.0 / f64::from(rate))),
+            ["1", "0.0166667", "0.01", "0.0001", "9.999e-05", "1e-06", "2.32831e-10"]
+        );
+    }
 }
