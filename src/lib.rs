@@ -20,6 +20,7 @@ mod debuginfo;
 mod diff;
 mod export;
 mod gmon;
+mod gprof;
 mod graph;
 mod input;
 mod names;

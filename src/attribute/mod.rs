@@ -1,8 +1,7 @@
 //! Gives a profile's samples and calls to functions: as gprof does, or exactly. Both give an [`Attribution`].
 
 pub mod exact;
-pub mod gprof;
-mod select;
+pub mod select;
 mod symspec;
 
 use index_vec::IndexVec;
@@ -48,7 +47,7 @@ pub struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
-    fn new(name: Name<'a>, address: Address, role: Role) -> Self {
+    pub fn new(name: Name<'a>, address: Address, role: Role) -> Self {
         Self { name, address, samples: 0.0, location: None, object_file: 0, role, is_static: false }
     }
 }
@@ -87,10 +86,10 @@ impl Attribution<'_> {
 }
 
 #[derive(Default)]
-struct ArcSums(IndexMap<(FunctionId, FunctionId), u64, FxBuildHasher>);
+pub struct ArcSums(IndexMap<(FunctionId, FunctionId), u64, FxBuildHasher>);
 
 impl ArcSums {
-    fn add(&mut self, caller: FunctionId, callee: FunctionId, count: u64) -> ArcId {
+    pub fn add(&mut self, caller: FunctionId, callee: FunctionId, count: u64) -> ArcId {
         let entry = self.0.entry((caller, callee));
         let id = ArcId::new(entry.index());
         let sum = entry.or_default();
@@ -98,7 +97,7 @@ impl ArcSums {
         id
     }
 
-    fn finish(self) -> IndexVec<ArcId, Arc> {
+    pub fn finish(self) -> IndexVec<ArcId, Arc> {
         self.0.into_iter().map(|((caller, callee), count)| Arc { caller, callee, count }).collect()
     }
 }

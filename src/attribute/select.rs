@@ -31,7 +31,7 @@ pub struct Choice {
 }
 
 /// The functions that an arc may leave and reach.
-pub(super) type ArcPattern = (Vec<bool>, Vec<bool>);
+pub type ArcPattern = (Vec<bool>, Vec<bool>);
 
 /// Adjusts the matches of one list of symspecs.
 type Adjust = fn(&[Function], &mut [ArcPattern]);
@@ -70,7 +70,7 @@ impl Picks {
         any(&self.included_arcs) || (self.included_arcs.is_empty() && !any(&self.excluded_arcs))
     }
 
-    pub(super) fn hide_the_runtime(&mut self, functions: &Functions, underscore_prefix: bool) {
+    pub fn hide_the_runtime(&mut self, functions: &Functions, underscore_prefix: bool) {
         let is_runtime = |function: &Function| {
             let name = if underscore_prefix { function.name.without_prefix(b'_') } else { function.name };
             RUNTIME_FUNCTIONS.iter().any(|hidden| name.starts_with(hidden) && name.bytes().len() == hidden.len())
@@ -90,11 +90,11 @@ impl Selection {
         lists.into_iter().flat_map(|specs| specs.include.iter().chain(&specs.exclude))
     }
 
-    pub(super) fn needs_locations(&self) -> bool {
+    pub fn needs_locations(&self) -> bool {
         self.all().flat_map(Symspec::patterns).any(|pattern| pattern.needs_location())
     }
 
-    pub(super) fn resolve(&self, functions: &Functions, underscore_prefix: bool, adjust: Adjust) -> Picks {
+    pub fn resolve(&self, functions: &Functions, underscore_prefix: bool, adjust: Adjust) -> Picks {
         let mut resolver = Resolver { functions: &functions.raw, underscore_prefix, adjust, misses: Vec::new() };
         Picks {
             flat: resolver.choice(&self.flat),

@@ -12,12 +12,12 @@ use crate::support::text::{file_name, lossy};
 #[derive(Clone, Debug)]
 pub struct Symspec {
     text: Vec<u8>,
-    pub(super) from: Pattern,
-    pub(super) to: Option<Pattern>,
+    pub from: Pattern,
+    pub to: Option<Pattern>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Pattern {
+pub struct Pattern {
     file: Option<Vec<u8>>,
     line: Option<u32>,
     pub name: Option<Vec<u8>>,
@@ -37,7 +37,7 @@ impl Symspec {
         self.to.is_some()
     }
 
-    pub(super) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         std::iter::once(&self.from).chain(&self.to)
     }
 }

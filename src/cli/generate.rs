@@ -32,7 +32,7 @@ impl Artifact {
             Self::Bash => completions(Shell::Bash, out),
             Self::Zsh => completions(Shell::Zsh, out),
             Self::Fish => completions(Shell::Fish, out),
-            Self::SchemaReport => schema::<report::gprof::ReportDocument>("gmonr --format json", out),
+            Self::SchemaReport => schema::<crate::gprof::report::ReportDocument>("gmonr --format json", out),
             Self::SchemaTop => schema::<report::top::TopDocument>("gmonr top --format json", out),
             Self::SchemaInlines => schema::<report::inlines::InlinesDocument>("gmonr inlines --format json", out),
             Self::SchemaAnnotate => schema::<report::annotate::AnnotateDocument>("gmonr annotate --format json", out),

@@ -3,12 +3,11 @@
 mod annotate;
 mod diff;
 mod export;
-mod generate;
-mod gprof;
+pub mod generate;
 mod inlines;
-mod options;
+pub mod options;
 mod run;
-mod terminal;
+pub mod terminal;
 mod top;
 
 use std::ffi::OsString;
@@ -17,6 +16,7 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::gprof::cli as gprof;
 use crate::support::error::{Error, ErrorKind, Result};
 use terminal::Terminal;
 

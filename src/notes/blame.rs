@@ -4,8 +4,8 @@ use index_vec::index_vec;
 use rustc_hash::FxHashMap;
 
 use super::{Note, Subject, percent};
-use crate::attribute::gprof::Table;
 use crate::attribute::{Attribution, FunctionId, Role};
+use crate::gprof::attribute::Table;
 use crate::names;
 use crate::support::{Samples, saturating_sum};
 

@@ -5,7 +5,6 @@ pub mod clock;
 pub mod csv;
 pub mod diff;
 pub mod figures;
-pub mod gprof;
 pub mod inline_tree;
 pub mod inlines;
 pub mod table;

@@ -15,14 +15,15 @@ pub use getopt::as_getopt_reads;
 use pages::Pages;
 use settings::Listings;
 
-use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
-use crate::attribute::{Attribution, Picks, exact, gprof, locate};
+use crate::attribute::{Attribution, Picks, exact, locate};
+use crate::cli::terminal::{Terminal, reading_progress};
 use crate::gmon::{self, FileFormat};
+use crate::gprof::attribute;
+use crate::gprof::report::{Report, Sampling};
 use crate::graph::Graph;
 use crate::input::Recording;
 use crate::notes::{self, Note};
-use crate::report::gprof::{Report, Sampling};
 use crate::report::inlines::Inlines;
 use crate::report::write_json;
 use crate::source::Extent;
@@ -96,13 +97,14 @@ impl Arguments {
                 &self.selection(),
                 self.static_call_graph,
             ),
-            false => gprof::attribute(binary, debug, profile, self.attribution_options(), &self.selection()),
+            false => attribute::attribute(binary, debug, profile, self.attribution_options(), &self.selection()),
         };
         let graph = Graph::new(&attribution, &picks);
         // By default, only the index names files, and only those of static functions.
         let shows_places = self.inline_file_names || self.format == Format::Json;
         if !self.line {
-            let lines_of = |code: &_| if self.exact { debug.lines(code) } else { gprof::lines(binary, debug, code) };
+            let lines_of =
+                |code: &_| if self.exact { debug.lines(code) } else { attribute::lines(binary, debug, code) };
             locate(&mut attribution.functions, lines_of, |id, function| {
                 let is_listed = self.display_unused_functions || graph.is_active(id);
                 listings.source

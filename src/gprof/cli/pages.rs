@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::{Arguments, Listings};
-use crate::attribute::{Attribution, gprof};
+use crate::attribute::Attribution;
 use crate::binary::nm_lines;
+use crate::gprof::attribute;
+use crate::gprof::report::{Annotation, PAGE_BREAK, Report, write_file_info};
 use crate::input::{Recording, SourceFinder};
-use crate::report::gprof::{Annotation, PAGE_BREAK, Report, write_file_info};
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_bytes, read_text, write_atomically};
 use crate::support::text::{as_path, file_name};
@@ -62,7 +63,7 @@ impl<'p, W: Write> Pages<'p, W> {
             true => self.write_sources(
                 options,
                 report,
-                &gprof::source_files(&recording.binary, &attribution.functions),
+                &attribute::source_files(&recording.binary, &attribution.functions),
                 &recording.binary.path,
             )?,
             false => Vec::new(),

@@ -9,7 +9,7 @@ mod symbols;
 
 use indexmap::IndexSet;
 
-use super::{Attribution, Block, FunctionId, Functions, Picks, Role, Selection, locate};
+use crate::attribute::{Attribution, Block, FunctionId, Functions, Picks, Role, Selection, locate};
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;
 use crate::gmon::Profile;

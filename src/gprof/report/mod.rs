@@ -21,9 +21,10 @@ pub use json::ReportDocument;
 use mention::Mention;
 use numbering::Numbering;
 
-use crate::attribute::{Attribution, FunctionId, Picks, gprof};
+use crate::attribute::{Attribution, FunctionId, Picks};
 use crate::binary::{Binary, Machine};
 use crate::gmon::{Clock, Profile};
+use crate::gprof::attribute;
 use crate::graph::Graph;
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};
@@ -63,7 +64,7 @@ impl Sampling {
     pub fn new(binary: &Binary, profile: &Profile, is_exact: bool) -> Self {
         Self {
             clock: profile.clock(),
-            bin_width: gprof::bin_width(profile),
+            bin_width: attribute::bin_width(profile),
             has_call_graph: profile.has_call_graph || is_exact,
             underscore_prefix: binary.has_underscore_prefix(),
             sign_extends: binary.machine == Machine::Mips && binary.layout.pointer_bytes == 4,

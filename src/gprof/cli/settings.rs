@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use clap::ArgMatches;
 
 use super::arguments::{Arguments, Format, FormatName};
-use crate::attribute::{Selection, Specs, Symspec, gprof};
+use crate::attribute::{Selection, Specs, Symspec};
 use crate::gmon::{FileFormat, Profile};
+use crate::gprof::attribute;
+use crate::gprof::report::Style;
 use crate::input::Input;
-use crate::report::gprof::Style;
 use crate::support::error::{Error, Result};
 
 const DEFAULT_WIDTH: u16 = 80;
@@ -110,8 +111,8 @@ impl Arguments {
         Ok(Input { format, symbol_table: self.external_symbol_table.clone(), ..self.input.resolve()? })
     }
 
-    pub(super) fn attribution_options(&self) -> gprof::Options {
-        gprof::Options {
+    pub(super) fn attribution_options(&self) -> attribute::Options {
+        attribute::Options {
             by_line: self.line,
             ignore_static: self.no_static,
             ignore_non_functions: self.ignore_non_functions,
