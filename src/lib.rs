@@ -68,12 +68,12 @@ impl Profile {
             .map(Path::to_owned)
             .collect();
         let arena = Arena::default();
-        let recording = Input::new(&paths)?.open(&arena, &|_| ())?;
-        let analysis = Analysis::new(&recording);
+        let program = Input::new(&paths)?.open(&arena, &|_| ())?;
+        let analysis = Analysis::new(&program);
         Ok(Self {
             total_seconds: analysis.seconds(analysis.source.total),
             functions: Top::new(&analysis, &Query::default()).document(usize::MAX).rows,
-            notes: [notes::on_analysis(&analysis), notes::on_reading(&recording)].concat(),
+            notes: [notes::on_analysis(&analysis), notes::on_reading(&program)].concat(),
         })
     }
 }

@@ -8,18 +8,18 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-pub use select::{Choice, Picks, Selection, Specs};
+pub use select::{Filters, RowFilter, Symspecs, SymspecsByListing};
 pub use symspec::Symspec;
 
 use crate::binary::Name;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::support::ranges::{RangeMap, RangeSet, span_at};
 use crate::support::{Address, Samples};
 
-index_vec::define_index_type! { pub struct FunctionId = u32; }
+index_vec::define_index_type! { pub struct RowId = u32; }
 index_vec::define_index_type! { pub struct ArcId = u32; }
 
-pub type Functions<'a> = IndexVec<FunctionId, Function<'a>>;
+pub type Rows<'a> = IndexVec<RowId, Row<'a>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -34,35 +34,35 @@ pub enum Role {
 
 /// One row of a report.
 #[derive(Clone, Copy, Debug)]
-pub struct Function<'a> {
+pub struct Row<'a> {
     pub name: Name<'a>,
     pub address: Address,
     pub samples: Samples,
     /// Filled in by [`locate`], only where it will be shown.
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     /// As in `Symbol::object_file`.
     pub object_file: u32,
     pub role: Role,
     pub is_static: bool,
 }
 
-impl<'a> Function<'a> {
+impl<'a> Row<'a> {
     pub fn new(name: Name<'a>, address: Address, role: Role) -> Self {
         Self { name, address, samples: 0.0, location: None, object_file: 0, role, is_static: false }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Arc {
-    pub caller: FunctionId,
-    pub callee: FunctionId,
+pub struct CallArc {
+    pub caller: RowId,
+    pub callee: RowId,
     pub count: u64,
 }
 
 /// A count from a basic-block record.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
-    pub function: FunctionId,
+    pub function: RowId,
     pub address: Address,
     pub count: u64,
 }
@@ -70,26 +70,26 @@ pub struct Block {
 #[derive(Clone, Default)]
 pub struct Attribution<'a> {
     /// By address.
-    pub functions: Functions<'a>,
+    pub functions: Rows<'a>,
     /// One for each caller and callee, in the order of their first record.
-    pub arcs: IndexVec<ArcId, Arc>,
+    pub arcs: IndexVec<ArcId, CallArc>,
     /// By function, and then in the order of their first record.
     pub blocks: Vec<Block>,
     pub total: Samples,
 }
 
 impl Attribution<'_> {
-    pub fn blocks_of(&self, function: FunctionId) -> &[Block] {
+    pub fn blocks_of(&self, function: RowId) -> &[Block] {
         let rest = &self.blocks[self.blocks.partition_point(|block| block.function < function)..];
         &rest[..rest.partition_point(|block| block.function == function)]
     }
 }
 
 #[derive(Default)]
-pub struct ArcSums(IndexMap<(FunctionId, FunctionId), u64, FxBuildHasher>);
+pub struct ArcSums(IndexMap<(RowId, RowId), u64, FxBuildHasher>);
 
 impl ArcSums {
-    pub fn add(&mut self, caller: FunctionId, callee: FunctionId, count: u64) -> ArcId {
+    pub fn add(&mut self, caller: RowId, callee: RowId, count: u64) -> ArcId {
         let entry = self.0.entry((caller, callee));
         let id = ArcId::new(entry.index());
         let sum = entry.or_default();
@@ -97,16 +97,16 @@ impl ArcSums {
         id
     }
 
-    pub fn finish(self) -> IndexVec<ArcId, Arc> {
-        self.0.into_iter().map(|((caller, callee), count)| Arc { caller, callee, count }).collect()
+    pub fn finish(self) -> IndexVec<ArcId, CallArc> {
+        self.0.into_iter().map(|((caller, callee), count)| CallArc { caller, callee, count }).collect()
     }
 }
 
 /// Looks up the first line of each wanted function with `lines_of`.
 pub fn locate<'a>(
-    functions: &mut Functions<'a>,
-    lines_of: impl Fn(&RangeSet) -> RangeMap<Location<'a>>,
-    is_wanted: impl Fn(FunctionId, &Function) -> bool,
+    functions: &mut Rows<'a>,
+    lines_of: impl Fn(&RangeSet) -> RangeMap<SourceLine<'a>>,
+    is_wanted: impl Fn(RowId, &Row) -> bool,
 ) {
     let mut wanted: Vec<_> = (functions.iter_mut_enumerated())
         .filter(|(id, function)| {

@@ -1,31 +1,31 @@
 //! Which functions and arcs each part of the report covers.
 
-use super::{Function, FunctionId, Functions, Symspec};
+use super::{Row, RowId, Rows, Symspec};
 
 /// The profiling runtime's own functions, which gprof hides.
 const RUNTIME_FUNCTIONS: [&str; 6] =
     ["_gprof_mcount", "mcount", "_mcount", "__mcount", "__mcount_internal", "__mcleanup"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Specs {
+pub struct Symspecs {
     pub include: Vec<Symspec>,
     pub exclude: Vec<Symspec>,
 }
 
 /// The symspecs of a command line, by what they select for.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
-    pub flat: Specs,
-    pub graph: Specs,
-    pub time: Specs,
-    pub counts: Specs,
-    pub annotation: Specs,
-    pub arcs: Specs,
+pub struct SymspecsByListing {
+    pub flat: Symspecs,
+    pub graph: Symspecs,
+    pub time: Symspecs,
+    pub counts: Symspecs,
+    pub annotation: Symspecs,
+    pub arcs: Symspecs,
 }
 
-/// Specs resolved against a program. An empty list stands for no function at all.
+/// Symspecs resolved against a program. An empty list stands for no function at all.
 #[derive(Clone, Default)]
-pub struct Choice {
+pub struct RowFilter {
     included: Vec<bool>,
     excluded: Vec<bool>,
 }
@@ -34,57 +34,57 @@ pub struct Choice {
 pub type ArcPattern = (Vec<bool>, Vec<bool>);
 
 /// Adjusts the matches of one list of symspecs.
-type Adjust = fn(&[Function], &mut [ArcPattern]);
+type Adjust = fn(&[Row], &mut [ArcPattern]);
 
 #[derive(Default)]
-pub struct Picks {
-    pub flat: Choice,
-    pub graph: Choice,
-    pub time: Choice,
-    pub counts: Choice,
-    pub annotation: Choice,
+pub struct Filters {
+    pub flat: RowFilter,
+    pub graph: RowFilter,
+    pub time: RowFilter,
+    pub counts: RowFilter,
+    pub annotation: RowFilter,
     included_arcs: Vec<ArcPattern>,
     excluded_arcs: Vec<ArcPattern>,
     /// The symspecs that select nothing, each with the name it looked for.
     pub misses: Vec<(Symspec, Option<Vec<u8>>)>,
 }
 
-fn holds(set: &[bool], function: FunctionId) -> bool {
+fn holds(set: &[bool], function: RowId) -> bool {
     set.get(function.index()) == Some(&true)
 }
 
-impl Choice {
+impl RowFilter {
     /// Inclusion beats exclusion, and leaves out all that it does not name.
-    pub fn admits(&self, function: FunctionId) -> bool {
+    pub fn admits(&self, function: RowId) -> bool {
         holds(&self.included, function) || (self.included.is_empty() && !holds(&self.excluded, function))
     }
 
-    pub fn rejects(&self, function: FunctionId) -> bool {
+    pub fn rejects(&self, function: RowId) -> bool {
         holds(&self.excluded, function) && !holds(&self.included, function)
     }
 }
 
-impl Picks {
-    pub fn admit_arc(&self, caller: FunctionId, callee: FunctionId) -> bool {
+impl Filters {
+    pub fn admit_arc(&self, caller: RowId, callee: RowId) -> bool {
         let any = |patterns: &[ArcPattern]| patterns.iter().any(|(from, to)| holds(from, caller) && holds(to, callee));
         any(&self.included_arcs) || (self.included_arcs.is_empty() && !any(&self.excluded_arcs))
     }
 
-    pub fn hide_the_runtime(&mut self, functions: &Functions, underscore_prefix: bool) {
-        let is_runtime = |function: &Function| {
+    pub fn hide_the_runtime(&mut self, functions: &Rows, underscore_prefix: bool) {
+        let is_runtime = |function: &Row| {
             let name = if underscore_prefix { function.name.without_prefix(b'_') } else { function.name };
             RUNTIME_FUNCTIONS.iter().any(|hidden| name.starts_with(hidden) && name.bytes().len() == hidden.len())
         };
         for (id, _) in functions.iter_enumerated().filter(|(_, function)| is_runtime(function)) {
-            for choice in [&mut self.flat, &mut self.graph, &mut self.time] {
-                choice.excluded.resize(functions.len(), false);
-                choice.excluded[id.index()] = true;
+            for filter in [&mut self.flat, &mut self.graph, &mut self.time] {
+                filter.excluded.resize(functions.len(), false);
+                filter.excluded[id.index()] = true;
             }
         }
     }
 }
 
-impl Selection {
+impl SymspecsByListing {
     fn all(&self) -> impl Iterator<Item = &Symspec> {
         let lists = [&self.flat, &self.graph, &self.time, &self.counts, &self.annotation, &self.arcs];
         lists.into_iter().flat_map(|specs| specs.include.iter().chain(&specs.exclude))
@@ -94,14 +94,14 @@ impl Selection {
         self.all().flat_map(Symspec::patterns).any(|pattern| pattern.needs_location())
     }
 
-    pub fn resolve(&self, functions: &Functions, underscore_prefix: bool, adjust: Adjust) -> Picks {
+    pub fn resolve(&self, functions: &Rows, underscore_prefix: bool, adjust: Adjust) -> Filters {
         let mut resolver = Resolver { functions: &functions.raw, underscore_prefix, adjust, misses: Vec::new() };
-        Picks {
-            flat: resolver.choice(&self.flat),
-            graph: resolver.choice(&self.graph),
-            time: resolver.choice(&self.time),
-            counts: resolver.choice(&self.counts),
-            annotation: resolver.choice(&self.annotation),
+        Filters {
+            flat: resolver.filter(&self.flat),
+            graph: resolver.filter(&self.graph),
+            time: resolver.filter(&self.time),
+            counts: resolver.filter(&self.counts),
+            annotation: resolver.filter(&self.annotation),
             included_arcs: resolver.ends(&self.arcs.include),
             excluded_arcs: resolver.ends(&self.arcs.exclude),
             misses: resolver.misses,
@@ -110,7 +110,7 @@ impl Selection {
 }
 
 struct Resolver<'r, 'a> {
-    functions: &'r [Function<'a>],
+    functions: &'r [Row<'a>],
     underscore_prefix: bool,
     adjust: Adjust,
     misses: Vec<(Symspec, Option<Vec<u8>>)>,
@@ -134,11 +134,11 @@ impl Resolver<'_, '_> {
         patterns
     }
 
-    fn choice(&mut self, specs: &Specs) -> Choice {
+    fn filter(&mut self, specs: &Symspecs) -> RowFilter {
         let mut union = |specs| {
             let sets = self.ends(specs).into_iter().map(|(from, _)| from);
             sets.reduce(|all, set| all.iter().zip(set).map(|(a, b)| a | b).collect()).unwrap_or_default()
         };
-        Choice { included: union(&specs.include), excluded: union(&specs.exclude) }
+        RowFilter { included: union(&specs.include), excluded: union(&specs.exclude) }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bstr::ByteSlice;
 
-use super::Function;
+use super::Row;
 use crate::names;
 use crate::support::text::{file_name, lossy};
 
@@ -69,15 +69,15 @@ impl Pattern {
         self.file.is_some() || self.line.is_some()
     }
 
-    fn is_here(&self, function: &Function) -> bool {
+    fn is_here(&self, function: &Row) -> bool {
         self.file.as_ref().is_none_or(|file| function.location.is_some_and(|at| file_name(at.file) == file))
             && self.line.is_none_or(|line| function.location.is_some_and(|at| at.line == line))
     }
 
     /// Which functions match. Readable names count only if no symbol has the name, so gprof's matches stay the same.
-    pub fn matches(&self, functions: &[Function], underscore_prefix: bool) -> Vec<bool> {
+    pub fn matches(&self, functions: &[Row], underscore_prefix: bool) -> Vec<bool> {
         let each = |is_named: &dyn Fn(&[u8], &[u8]) -> bool| -> Vec<bool> {
-            let matches = |function: &Function| {
+            let matches = |function: &Row| {
                 let symbol = if underscore_prefix { function.name.without_prefix(b'_') } else { function.name };
                 self.is_here(function) && self.name.as_ref().is_none_or(|name| is_named(symbol.bytes(), name))
             };

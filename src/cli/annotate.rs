@@ -37,17 +37,17 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let arena = Arena::default();
-        let recording = self.input.open(&arena)?;
-        let analysis = Analysis::new(&recording);
+        let program = self.input.open(&arena)?;
+        let analysis = Analysis::new(&program);
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
         let query = Query { filter: self.function.as_ref(), functions, lines, context: self.context };
         let annotation =
-            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &recording.binary.path), &query);
+            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &program.binary.path), &query);
         let notes = self.table.notes.on(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
         match self.table.format {
-            Format::Table | Format::Markdown => annotation.write_tables(out, &self.table.look())?,
+            Format::Table | Format::Markdown => annotation.write_tables(out, &self.table.style())?,
             Format::Json => write_json(out, &annotation.document, &notes)?,
             Format::Csv => annotation.write_csv(out)?,
         }

@@ -62,7 +62,7 @@ impl Arguments {
         let arena = Arena::default();
         let [old, new] = self.inputs()?.map(|input| input.open(&arena, &reading_progress()));
         let (old, new) = (old?, new?);
-        if (old.profile.clock().rate == 0) != (new.profile.clock().rate == 0) && !self.normalize {
+        if (old.profile.unit().rate == 0) != (new.profile.unit().rate == 0) && !self.normalize {
             return Err(Error::new(
                 "one side's profile has no sampling rate, so its time is not in seconds",
                 "compare shares with --normalize",
@@ -75,7 +75,7 @@ impl Arguments {
         let gates =
             Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };
         let report =
-            DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, look: self.table.look() };
+            DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, style: self.table.style() };
         terminal.gate_tripped = !report.culprits.is_empty();
 
         let notes = merge(sides.map(|side| self.table.notes.on(&side.analysis, [])));
@@ -93,7 +93,9 @@ impl Arguments {
                 .into_iter()
                 .map(|line| format!("Failed {line}"))
                 .chain(notes.iter().map(|note| format!("Note: {}", note.message)));
-            remarks.into_iter().try_for_each(|text| writeln!(out).and_then(|()| report.look.write_text(out, &text)))?;
+            remarks
+                .into_iter()
+                .try_for_each(|text| writeln!(out).and_then(|()| report.style.write_text(out, &text)))?;
         }
         terminal.write_notes(&notes)?;
         report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));

@@ -88,22 +88,22 @@ impl Arguments {
             ));
         }
         let arena = Arena::default();
-        let recording = self.input.open(&arena)?;
-        if let Some(path) = output.filter(|path| recording.was_read_from(path)) {
+        let program = self.input.open(&arena)?;
+        if let Some(path) = output.filter(|path| program.was_read_from(path)) {
             return Err(Error::in_file(path, "this is one of the inputs", "give -o another name"));
         }
-        if format == Format::Svg && recording.profile.total_samples() == 0 {
+        if format == Format::Svg && program.profile.total_samples() == 0 {
             let hint = "give the program more work, or draw its calls with --format dot";
             return Err(Error::in_file(
-                &recording.contents[0].path,
+                &program.contents[0].path,
                 "the profile holds no samples, so there is no flame graph",
                 hint,
             ));
         }
-        let analysis = Analysis::new(&recording);
+        let analysis = Analysis::new(&program);
         let export = Export::new(&analysis, self.full_names || matches!(format, Format::Callgrind | Format::Pprof));
         let annotation = (format == Format::Html).then(|| {
-            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &recording.binary.path), &PAGE_SOURCE)
+            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &program.binary.path), &PAGE_SOURCE)
         });
         let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
         let has_estimates = format == Format::Folded && !analysis.source.calls.is_empty();

@@ -8,7 +8,7 @@ use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::report::inlines::Inlines;
 use crate::report::{inline_tree, write_json};
-use crate::source::Extent;
+use crate::source::Coverage;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 
@@ -29,15 +29,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let arena = Arena::default();
-        let recording = self.input.open(&arena)?;
-        let analysis = Analysis::of_extent(&recording, Extent::EveryCopy);
+        let program = self.input.open(&arena)?;
+        let analysis = Analysis::of_coverage(&program, Coverage::EveryCopy);
         let inlines = Inlines::new(&analysis, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
         let notes = || self.table.notes.on(&analysis, []);
         match self.table.format {
             Format::Table | Format::Markdown => {
-                inlines.write_table(out, &self.table.look(), limit, self.all)?;
-                inline_tree::write(out, &analysis, &self.table.look(), self.filter.as_ref(), self.all)?;
+                inlines.write_table(out, &self.table.style(), limit, self.all)?;
+                inline_tree::write(out, &analysis, &self.table.style(), self.filter.as_ref(), self.all)?;
             }
             Format::Json => write_json(out, inlines.document(limit), &notes())?,
             Format::Csv => inlines.write_csv(out, limit)?,

@@ -6,9 +6,9 @@ use clap::{Args, ValueEnum};
 
 use super::terminal::{self, reading_progress};
 use crate::analysis::Analysis;
-use crate::input::{Input, Recording};
+use crate::input::{Input, ProfiledProgram};
 use crate::notes::{self, Note};
-use crate::report::table::Look;
+use crate::report::table::TableStyle;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 
@@ -33,7 +33,7 @@ impl InputOptions {
         Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })
     }
 
-    pub fn open<'a>(&self, arena: &'a Arena) -> Result<Recording<'a>> {
+    pub fn open<'a>(&self, arena: &'a Arena) -> Result<ProfiledProgram<'a>> {
         self.resolve()?.open(arena, &reading_progress())
     }
 }
@@ -56,7 +56,7 @@ impl NoteOptions {
 
     pub fn on(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
         self.gather(|| {
-            [notes::on_analysis(analysis), notes::on_reading(analysis.recording), more.into_iter().collect()].concat()
+            [notes::on_analysis(analysis), notes::on_reading(analysis.program), more.into_iter().collect()].concat()
         })
     }
 }
@@ -87,8 +87,8 @@ pub struct TableOptions {
 impl TableOptions {
     pub const ROWS: usize = 20;
 
-    pub fn look(&self) -> Look {
-        Look {
+    pub fn style(&self) -> TableStyle {
+        TableStyle {
             markdown: self.format == Format::Markdown,
             width: terminal::width(),
             colour: terminal::wants_colour(),

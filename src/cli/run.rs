@@ -61,8 +61,8 @@ impl Arguments {
             session.save(destination)?;
         }
         let arena = Arena::default();
-        let recording = session.input.clone().open(&arena, &reading_progress())?;
-        let analysis = Analysis::new(&recording);
+        let program = session.input.clone().open(&arena, &reading_progress())?;
+        let analysis = Analysis::new(&program);
         let (top, clock) = (
             Top::new(&analysis, &Query::default()),
             Clock::new(&session.manifest.runs, analysis.seconds(analysis.source.total)),
@@ -76,13 +76,13 @@ impl Arguments {
             note.hint = "Give it more work, or repeat it with -n.".into();
         }
 
-        let (out, look, limit) = (&mut terminal.out, self.table.look(), self.table.limit(ROWS));
+        let (out, style, limit) = (&mut terminal.out, self.table.style(), self.table.limit(ROWS));
         match self.table.format {
             Format::Table | Format::Markdown => {
-                clock.write(out, &look)?;
-                top.write_table(out, &look, limit)?;
+                clock.write(out, &style)?;
+                top.write_table(out, &style, limit)?;
                 if let Some(folder) = saved_to.map(|folder| notes::quoted(folder)) {
-                    look.write_text(
+                    style.write_text(
                         out,
                         &format!("Saved. `gmonr top {folder}` reads it, as does every other command."),
                     )?;

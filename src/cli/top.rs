@@ -40,8 +40,8 @@ impl Arguments {
             ));
         }
         let arena = Arena::default();
-        let recording = self.input.open(&arena)?;
-        let analysis = Analysis::new(&recording);
+        let program = self.input.open(&arena)?;
+        let analysis = Analysis::new(&program);
         let top = Top::new(
             &analysis,
             &Query { by: self.by, order: self.sort, filter: self.filter.as_ref(), fold_system: self.fold_system },
@@ -49,7 +49,7 @@ impl Arguments {
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let notes = || self.table.notes.on(&analysis, []);
         match self.table.format {
-            Format::Table | Format::Markdown => top.write_table(out, &self.table.look(), limit)?,
+            Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, top.document(limit), &notes())?,
             Format::Csv => top.write_csv(out, limit)?,
         }

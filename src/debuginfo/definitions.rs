@@ -4,7 +4,7 @@ use gimli::{AttributeValue, DwTag};
 
 use super::entries::{Attributes, Walk};
 use super::unit::Unit;
-use super::{DebugInfo, EntryId, Location, Reader};
+use super::{DebugInfo, EntryId, Reader, SourceLine};
 use crate::support::parallel;
 
 /// Real chains of origins have up to four links. A longer one is a loop.
@@ -17,7 +17,7 @@ const BYTES_PER_LOOKUP: usize = 256;
 pub struct Definition<'a> {
     pub name: Option<&'a [u8]>,
     pub linkage_name: Option<&'a [u8]>,
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     pub column: u32,
     pub is_external: bool,
     /// Made up by the compiler, as an OpenMP body is.
@@ -81,7 +81,7 @@ impl<'a> DebugInfo<'a> {
             next = attributes.origin.and_then(|origin| self.resolve(at, origin));
         }
         self.tolerate(".debug_info", next.map_or(Ok(()), |_| Err("entries refer to each other in a loop")));
-        found.location = file.zip(line).map(|(file, (line, _))| Location { file, line });
+        found.location = file.zip(line).map(|(file, (line, _))| SourceLine { file, line });
         found.column = line.map_or(0, |(_, column)| column);
         found
     }

@@ -3,13 +3,13 @@
 use gimli::{LineInstruction, LineRow};
 
 use super::unit::Unit;
-use super::{DebugInfo, Location};
+use super::{DebugInfo, SourceLine};
 use crate::support::Address;
 use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
 
 impl<'a> DebugInfo<'a> {
     /// The source line of each wanted byte that has one.
-    pub fn lines(&self, wanted: &RangeSet) -> RangeMap<Location<'a>> {
+    pub fn lines(&self, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
         let found = self.in_units(wanted, |unit, wanted| {
             let mut lines = Vec::new();
             self.tolerate(".debug_line", self.read_lines(unit, wanted, &mut lines));
@@ -22,7 +22,7 @@ impl<'a> DebugInfo<'a> {
         &self,
         unit: &Unit<'a>,
         wanted: &RangeSet,
-        lines: &mut Vec<(Span, Location<'a>)>,
+        lines: &mut Vec<(Span, SourceLine<'a>)>,
     ) -> gimli::Result<()> {
         let Some(mut program) = unit.linked.unit.line_program.clone() else { return Ok(()) };
         let mut instructions = program.header().instructions();
@@ -50,10 +50,10 @@ impl<'a> DebugInfo<'a> {
                     missing = missing.saturating_sub(length(&span));
                     let Some(file) = unit.path(file) else { continue };
                     match lines.last_mut() {
-                        Some((last, at)) if last.end == span.start && *at == (Location { file, line }) => {
+                        Some((last, at)) if last.end == span.start && *at == (SourceLine { file, line }) => {
                             last.end = span.end
                         }
-                        _ => lines.push((span, Location { file, line })),
+                        _ => lines.push((span, SourceLine { file, line })),
                     }
                 }
                 let next_wanted = wanted.within(row.address()..Address::MAX).next();

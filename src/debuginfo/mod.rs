@@ -39,7 +39,7 @@ const NEEDED: [SectionId; 10] = [
 
 /// A line of source. Line 0 marks code that the compiler could not tie to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Location<'a> {
+pub struct SourceLine<'a> {
     pub file: &'a [u8],
     pub line: u32,
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::entries::{Attributes, Entry, Walk};
 use super::unit::Unit;
-use super::{DebugInfo, EntryId, Location};
+use super::{DebugInfo, EntryId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span};
 
 /// Code inlined deeper than this counts as the function at this level. Real programs stay below a hundred.
@@ -19,7 +19,7 @@ pub struct Scope<'a> {
     /// What it was inlined into. It comes earlier in the list.
     pub parent: Option<ScopeId>,
     pub function: EntryId,
-    pub call_site: Option<Location<'a>>,
+    pub call_site: Option<SourceLine<'a>>,
 }
 
 #[derive(Default)]
@@ -185,7 +185,7 @@ impl<'a> Finder<'_, 'a> {
                 function: attributes.origin.and_then(|origin| self.debug.resolve(itself, origin)).unwrap_or(itself),
                 call_site: attributes
                     .file
-                    .and_then(|file| Some(Location { file: self.unit.path(file)?, line: attributes.line? })),
+                    .and_then(|file| Some(SourceLine { file: self.unit.path(file)?, line: attributes.line? })),
             },
             None => Scope { parent: None, function: itself, call_site: None },
         };

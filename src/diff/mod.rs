@@ -134,12 +134,12 @@ impl<'c, 'a> Comparison<'c, 'a> {
     }
 
     pub fn calls_are_lossy(&self) -> bool {
-        self.sides.iter().any(|side| side.analysis.recording.binary.can_start_threads())
+        self.sides.iter().any(|side| side.analysis.program.binary.can_start_threads())
     }
 
     fn row(&self, ids: [Option<SourceId>; 2]) -> Row {
         let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].analysis.source.functions[id].inlining()));
-        let has_dwarf = self.sides.map(|side| side.analysis.recording.debug.is_present());
+        let has_dwarf = self.sides.map(|side| side.analysis.program.debug.is_present());
         let (verdict, remark) = match inlining {
             [Some(_), None] => (Verdict::Gone, (!has_dwarf[1]).then_some(Remark::InlinedOrRemoved)),
             [None, _] => (Verdict::New, (!has_dwarf[0]).then_some(Remark::InlinedOrAdded)),

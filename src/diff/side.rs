@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Analysis;
 use crate::attribute::exact;
-use crate::input::Recording;
+use crate::input::ProfiledProgram;
 use crate::source::{Calls, Inclusive, SourceId};
 use crate::support::error::Result;
 use crate::support::{Samples, saturating_sum};
@@ -32,9 +32,9 @@ struct Run {
 }
 
 impl<'r, 'a> Side<'r, 'a> {
-    pub fn new(recording: &'r Recording<'a>) -> Result<Self> {
-        let Recording { input, binary, debug, .. } = recording;
-        let analysis = Analysis::new(recording);
+    pub fn new(program: &'r ProfiledProgram<'a>) -> Result<Self> {
+        let ProfiledProgram { input, binary, debug, .. } = program;
+        let analysis = Analysis::new(program);
         let measure =
             |exact: &exact::Exact| Run { own: analysis.source.own_samples_in(exact), total: exact.attribution.total };
         let runs = match &input.runs[..] {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use indexmap::IndexSet;
 
 use super::{ESTIMATE_CAVEAT, Export};
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::source::SourceId;
 use crate::support::grouped::Grouped;
 use crate::support::text::{lossy, printable};
@@ -38,9 +38,9 @@ impl Export<'_, '_> {
         writeln!(out, "positions: line\nevents: Samples\nsummary: {}", self.total())?;
 
         let home = |id: SourceId| source.functions[id].place();
-        let file = |at: Option<Location>| at.map_or("???".into(), |at| lossy(at.file));
+        let file = |at: Option<SourceLine>| at.map_or("???".into(), |at| lossy(at.file));
         // Readers list a function once for each file, so lines from another file count as its own first line.
-        let line = |id: SourceId, at: Option<Location>| {
+        let line = |id: SourceId, at: Option<SourceLine>| {
             at.filter(|at| Some(at.file) == home(id).map(|it| it.file)).or(home(id)).map_or(0, |at| at.line)
         };
         let mut costs: BTreeMap<(SourceId, u32), u64> = BTreeMap::new();

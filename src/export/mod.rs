@@ -14,7 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub use dot::Thresholds;
 
 use crate::analysis::Analysis;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::report::figures;
 use crate::source::{Call, Level, Lines, SourceId, Stack};
 use crate::support::text::printable;
@@ -43,7 +43,7 @@ struct Node {
 struct Link<'a> {
     caller: SourceId,
     callee: SourceId,
-    site: Option<Location<'a>>,
+    site: Option<SourceLine<'a>>,
     is_inlined: bool,
 }
 
@@ -118,7 +118,7 @@ impl<'e, 'a> Export<'e, 'a> {
     }
 
     fn title(&self) -> String {
-        printable(&self.analysis.recording.binary.path.file_name().unwrap_or_default().to_string_lossy()).into()
+        printable(&self.analysis.program.binary.path.file_name().unwrap_or_default().to_string_lossy()).into()
     }
 
     /// From the outermost caller to the sampled function.

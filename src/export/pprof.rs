@@ -12,7 +12,7 @@ use crate::source::{Level, Place};
 use crate::support::text::lossy;
 
 #[derive(Message)]
-struct Profile {
+struct ProfileMessage {
     #[prost(message, repeated, tag = "1")]
     sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
@@ -105,7 +105,7 @@ impl<'a> Export<'_, 'a> {
         let mut strings = IndexSet::from([String::new()]);
         let mut text = |text: &str| strings.insert_full(text.into()).0 as i64;
         // Without a rate, time stays in samples.
-        let (unit, period) = match self.analysis.recording.profile.clock().rate {
+        let (unit, period) = match self.analysis.program.profile.unit().rate {
             0 => ("count", 1.0),
             rate => ("nanoseconds", 1e9 / f64::from(rate)),
         };
@@ -154,7 +154,7 @@ impl<'a> Export<'_, 'a> {
                 start_line: function.location.map_or(0, |at| at.line.into()),
             }
         });
-        let profile = Profile {
+        let profile = ProfileMessage {
             function: function.collect(),
             sample_type: vec![ValueType { kind: text("calls"), unit: text("count") }, cpu],
             mapping: vec![Mapping {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::parse::{ONE_BUILD, parse};
-use super::{FileFormat, Layout, Profile};
+use super::{FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
 
@@ -57,7 +57,7 @@ pub fn load(
     layout: Layout,
     format: Option<FileFormat>,
     progress: &(dyn Fn() + Sync),
-) -> Result<(Profile, Vec<Contents>)> {
+) -> Result<(Gmon, Vec<Contents>)> {
     // Each core sums its own stretch of files, one at a time, so memory does not grow with their number.
     let cores = if files.len() < MANY_FILES { 1 } else { rayon::current_num_threads().min(MAX_READERS) };
     let stretches: Vec<_> = files.chunks(files.len().div_ceil(cores).max(1)).collect();
@@ -78,8 +78,8 @@ fn sum_in_order(
     layout: Layout,
     format: Option<FileFormat>,
     progress: &dyn Fn(),
-) -> Result<(Profile, Vec<Contents>)> {
-    let mut sum = Profile::default();
+) -> Result<(Gmon, Vec<Contents>)> {
+    let mut sum = Gmon::default();
     let mut contents = Vec::with_capacity(files.len());
     for path in files {
         contents.push(match path.to_str() {
@@ -91,7 +91,7 @@ fn sum_in_order(
     Ok((sum, contents))
 }
 
-fn add_file(path: &Path, layout: Layout, format: Option<FileFormat>, sum: &mut Profile) -> Result<Contents> {
+fn add_file(path: &Path, layout: Layout, format: Option<FileFormat>, sum: &mut Gmon) -> Result<Contents> {
     let file = File::open(path).map_err(|error| Error::reading(path, error))?;
     let state = || file.metadata().ok().filter(fs::Metadata::is_file).map(|found| (found.len(), found.modified().ok()));
     let before = state();

@@ -33,13 +33,13 @@ pub enum FileFormat {
 
 /// What one sample stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Clock {
+pub struct SampleUnit {
     pub rate: u32,
     unit_name: [u8; 15],
     pub unit_letter: u8,
 }
 
-impl Clock {
+impl SampleUnit {
     fn seconds(rate: u32) -> Self {
         Self { rate, unit_name: *b"seconds\0\0\0\0\0\0\0\0", unit_letter: b's' }
     }
@@ -84,7 +84,7 @@ pub struct ArcCount {
 
 /// One or more profiles, summed. Records keep the order of their first appearance, which decides gprof's ties.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct Gmon {
     pub histograms: Vec<Histogram>,
     pub arcs: IndexMap<ArcEnds, ArcCount, FxBuildHasher>,
     pub blocks: IndexMap<Address, u64, FxBuildHasher>,
@@ -93,13 +93,13 @@ pub struct Profile {
     pub fullest_bin: u16,
     /// A rate that disagrees with the first one, which holds.
     pub other_rate: Option<u32>,
-    clock: Option<Clock>,
+    unit: Option<SampleUnit>,
     histogram_at: BTreeMap<Address, usize>,
 }
 
-impl Profile {
-    pub fn clock(&self) -> Clock {
-        self.clock.unwrap_or(Clock::seconds(100))
+impl Gmon {
+    pub fn unit(&self) -> SampleUnit {
+        self.unit.unwrap_or(SampleUnit::seconds(100))
     }
 
     pub fn total_samples(&self) -> u64 {
@@ -107,14 +107,14 @@ impl Profile {
     }
 
     /// The histogram that a record with this header adds to, or the reason why there can be none.
-    fn histogram_for(&mut self, span: Span, bin_count: u32, clock: Clock) -> Result<&mut Histogram, String> {
-        let first_clock = *self.clock.get_or_insert(clock);
-        if clock.unit_name() != first_clock.unit_name() {
-            let [new, old] = [&clock, &first_clock].map(|clock| clock.unit_name().escape_ascii());
+    fn histogram_for(&mut self, span: Span, bin_count: u32, unit: SampleUnit) -> Result<&mut Histogram, String> {
+        let first_unit = *self.unit.get_or_insert(unit);
+        if unit.unit_name() != first_unit.unit_name() {
+            let [new, old] = [&unit, &first_unit].map(|unit| unit.unit_name().escape_ascii());
             return Err(format!("counts {new}, but an earlier one counts {old}"));
         }
-        if clock.rate != first_clock.rate {
-            self.other_rate = Some(clock.rate);
+        if unit.rate != first_unit.rate {
+            self.other_rate = Some(unit.rate);
         }
         let new = Histogram { span, bin_count, hits: BTreeMap::new() };
         let describe = |it: &Histogram| format!("{:#x}-{:#x} in {} bins", it.span.start, it.span.end, it.bin_count);
@@ -150,9 +150,9 @@ impl Profile {
     }
 
     /// Adds `other`, or says why its histogram does not fit.
-    fn add(&mut self, other: &Profile) -> Result<(), String> {
+    fn add(&mut self, other: &Gmon) -> Result<(), String> {
         for histogram in &other.histograms {
-            let sum = self.histogram_for(histogram.span.clone(), histogram.bin_count, other.clock())?;
+            let sum = self.histogram_for(histogram.span.clone(), histogram.bin_count, other.unit())?;
             for (&bin, &count) in &histogram.hits {
                 *sum.hits.entry(bin).or_default() += count;
             }

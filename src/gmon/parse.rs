@@ -11,7 +11,7 @@ use nom::sequence::delimited;
 use nom::{IResult, Parser};
 
 use super::window::Window;
-use super::{ArcCount, ArcEnds, Clock, Contents, FileFormat, Layout, Profile};
+use super::{ArcCount, ArcEnds, Contents, FileFormat, Gmon, Layout, SampleUnit};
 use crate::support::error::{Error, Result};
 use crate::support::ranges::Span;
 
@@ -28,7 +28,7 @@ const RERUN: &str =
 struct HistogramHeader {
     span: Span,
     bin_count: u32,
-    clock: Clock,
+    unit: SampleUnit,
 }
 
 impl Layout {
@@ -61,7 +61,7 @@ impl Layout {
             .map(|((low, high), bin_count, rate, unit_name, unit_letter)| HistogramHeader {
                 span: low..high,
                 bin_count,
-                clock: Clock { rate, unit_name, unit_letter },
+                unit: SampleUnit { rate, unit_name, unit_letter },
             })
             .parse(input)
     }
@@ -83,7 +83,7 @@ impl Layout {
         if size < header_bytes || looks_like_text || low >= high || u64::from(bin_count) > high - low {
             return nom::combinator::fail().parse(input);
         }
-        let header = HistogramHeader { span: low..high, bin_count, clock: Clock::seconds(rate.unwrap_or(100)) };
+        let header = HistogramHeader { span: low..high, bin_count, unit: SampleUnit::seconds(rate.unwrap_or(100)) };
         Ok((rest, (header, if rate.is_some() { FileFormat::Bsd44 } else { FileFormat::OldBsd })))
     }
 
@@ -95,7 +95,7 @@ impl Layout {
     fn explains(self, start: &[u8]) -> bool {
         let mut gnu = (|i| self.gnu_version(i), tag(&[HISTOGRAM_TAG][..]), |i| self.gnu_histogram(i));
         match gnu.parse(start) {
-            Ok((_, (version, _, header))) => version == 1 && header.clock.unit_name() == b"seconds",
+            Ok((_, (version, _, header))) => version == 1 && header.unit.unit_name() == b"seconds",
             Err(_) => matches!(self.bsd_header(start), Ok((_, (_, FileFormat::Bsd44)))),
         }
     }
@@ -111,7 +111,7 @@ pub fn parse(
     path: &Path,
     layout: Layout,
     format: Option<FileFormat>,
-    sum: &mut Profile,
+    sum: &mut Gmon,
 ) -> Result<Contents> {
     let contents = Contents { path: path.into(), version: 0, histograms: 0, arcs: 0, block_records: 0 };
     let mut reader = Reader { window: Window::new(source), path, layout, sum, contents, fullest_bins: BTreeMap::new() };
@@ -168,7 +168,7 @@ struct Reader<'a, R> {
     window: Window<R>,
     path: &'a Path,
     layout: Layout,
-    sum: &'a mut Profile,
+    sum: &'a mut Gmon,
     contents: Contents,
     /// For each histogram, by its first address.
     fullest_bins: BTreeMap<u64, u16>,
@@ -260,12 +260,12 @@ impl<R: Read> Reader<'_, R> {
     }
 
     fn histogram(&mut self, record: Record, header: HistogramHeader) -> Result<()> {
-        let HistogramHeader { span, bin_count, clock } = header;
+        let HistogramHeader { span, bin_count, unit } = header;
         if span.end < span.start {
             return Err(record.error(self.path, "ends before it begins", RERUN));
         }
         let start = span.start;
-        let histogram = self.sum.histogram_for(span, bin_count, clock);
+        let histogram = self.sum.histogram_for(span, bin_count, unit);
         let hits = &mut histogram.map_err(|fault| record.error(self.path, &fault, ONE_BUILD))?.hits;
         let (mut done, mut fullest) = (0, 0);
         while done < bin_count {

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use super::parse::{ARC_TAG, BLOCKS_TAG, BSD44_VERSION, HISTOGRAM_TAG};
-use super::{FileFormat, Histogram, Layout, MAGIC, Profile};
+use super::{FileFormat, Gmon, Histogram, Layout, MAGIC};
 
 /// A count may be spread over this many records. That is 2^48 calls, or days of nothing but calling.
 const MAX_REPEATS: u64 = 1 << 16;
 const BIN_MAX: u64 = u16::MAX as u64;
 
 /// Readers add up repeated records, so a count too large for one record is spread over several.
-pub fn write(profile: &Profile, layout: Layout, format: FileFormat, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Gmon, layout: Layout, format: FileFormat, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer { out, layout };
     match format {
         FileFormat::Gnu => writer.gnu(profile),
@@ -66,19 +66,19 @@ impl Writer<'_> {
         self.zeros(2 * u64::from(histogram.bin_count - next))
     }
 
-    fn gnu(&mut self, profile: &Profile) -> io::Result<()> {
+    fn gnu(&mut self, profile: &Gmon) -> io::Result<()> {
         self.out.write_all(MAGIC)?;
         self.number(1, 4)?;
         self.zeros(12)?;
-        let clock = profile.clock();
+        let unit = profile.unit();
         for histogram in &profile.histograms {
             for record in 0..records_needed(histogram) {
                 self.out.write_all(&[HISTOGRAM_TAG])?;
                 self.pointers(&[histogram.span.start, histogram.span.end])?;
                 self.number(histogram.bin_count.into(), 4)?;
-                self.number(clock.rate.into(), 4)?;
-                self.out.write_all(&clock.unit_name)?;
-                self.out.write_all(&[clock.unit_letter])?;
+                self.number(unit.rate.into(), 4)?;
+                self.out.write_all(&unit.unit_name)?;
+                self.out.write_all(&[unit.unit_letter])?;
                 self.bins(histogram, record * BIN_MAX)?;
             }
         }
@@ -102,7 +102,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn bsd(&mut self, profile: &Profile, format: FileFormat) -> io::Result<()> {
+    fn bsd(&mut self, profile: &Gmon, format: FileFormat) -> io::Result<()> {
         let histogram = match &profile.histograms[..] {
             [only] if records_needed(only) == 1 => only,
             _ => {
@@ -111,7 +111,7 @@ impl Writer<'_> {
                 ));
             }
         };
-        let rate = profile.clock().rate;
+        let rate = profile.unit().rate;
         let states_rate = format == FileFormat::Bsd44 || rate != 100;
         let header_bytes = 2 * self.layout.pointer_bytes as u64 + if states_rate { 24 } else { 4 };
         self.pointers(&[histogram.span.start, histogram.span.end])?;

@@ -1,7 +1,7 @@
 //! Finds cycles. The order of the search decides ties in the report, so it is gprof's and not a library's.
 
 use super::{Cycle, Graph, Node};
-use crate::attribute::{Attribution, FunctionId};
+use crate::attribute::{Attribution, RowId};
 
 const UNSEEN: u32 = u32::MAX;
 const FINISHED: u32 = u32::MAX - 1;
@@ -10,10 +10,10 @@ impl Graph {
     /// The path-based algorithm for strongly connected components, with explicit stacks. Fills `order` and `cycles`.
     pub(super) fn find_components(&mut self, attribution: &Attribution) {
         let mut places = index_vec::index_vec![UNSEEN; self.nodes.len()];
-        let mut unfinished: Vec<FunctionId> = Vec::new();
+        let mut unfinished: Vec<RowId> = Vec::new();
         let mut component_starts: Vec<u32> = Vec::new();
         // The current chain of calls, with how many arcs each function has left to follow.
-        let mut path: Vec<(FunctionId, usize)> = Vec::new();
+        let mut path: Vec<(RowId, usize)> = Vec::new();
         for root in self.nodes.indices() {
             let mut next = Some(root);
             loop {
@@ -45,7 +45,7 @@ impl Graph {
         }
     }
 
-    fn add_component(&mut self, members: &[FunctionId]) {
+    fn add_component(&mut self, members: &[RowId]) {
         let start = self.order.len();
         self.order.extend(members);
         if members.len() > 1 {

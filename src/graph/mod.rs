@@ -5,7 +5,7 @@ mod propagate;
 
 use index_vec::IndexVec;
 
-use crate::attribute::{ArcId, Attribution, FunctionId, Picks};
+use crate::attribute::{ArcId, Attribution, Filters, RowId};
 use crate::support::grouped::Grouped;
 use crate::support::{Samples, saturating_sum};
 
@@ -46,16 +46,16 @@ pub struct Node {
 pub struct Cycle {
     pub node: Node,
     /// In the order of discovery.
-    pub members: Vec<FunctionId>,
+    pub members: Vec<RowId>,
 }
 
 pub struct Graph {
-    pub nodes: IndexVec<FunctionId, Node>,
+    pub nodes: IndexVec<RowId, Node>,
     pub cycles: IndexVec<CycleId, Cycle>,
     /// The time that each arc passes up, as shown.
     pub carried: IndexVec<ArcId, Time>,
     /// Callees before their callers. A cycle's members stand together, by address.
-    pub order: Vec<FunctionId>,
+    pub order: Vec<RowId>,
     /// The sum of the shown self times.
     pub total: Samples,
     incoming: Grouped<ArcId>,
@@ -63,7 +63,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(attribution: &Attribution, picks: &Picks) -> Self {
+    pub fn new(attribution: &Attribution, filters: &Filters) -> Self {
         let Attribution { functions, arcs, .. } = attribution;
         let mut graph = Self {
             nodes: functions
@@ -86,36 +86,36 @@ impl Graph {
                 graph.cycles[cycle].node.count(arc.count, is_internal);
             }
         }
-        graph.pass_fractions_down(attribution, picks);
+        graph.pass_fractions_down(attribution, filters);
         graph.pass_time_up(attribution);
         graph
     }
 
     /// In the order of their first record.
-    pub fn arcs_to(&self, callee: FunctionId) -> &[ArcId] {
+    pub fn arcs_to(&self, callee: RowId) -> &[ArcId] {
         self.incoming.get(callee.index())
     }
 
-    pub fn arcs_from(&self, caller: FunctionId) -> &[ArcId] {
+    pub fn arcs_from(&self, caller: RowId) -> &[ArcId] {
         self.outgoing.get(caller.index())
     }
 
-    pub fn share_a_cycle(&self, a: FunctionId, b: FunctionId) -> bool {
+    pub fn share_a_cycle(&self, a: RowId, b: RowId) -> bool {
         !self.cycles.is_empty() && self.nodes[a].cycle.is_some() && self.nodes[a].cycle == self.nodes[b].cycle
     }
 
     /// Whether a call stays within one node, and so passes no time up.
-    pub fn is_internal(&self, caller: FunctionId, callee: FunctionId) -> bool {
+    pub fn is_internal(&self, caller: RowId, callee: RowId) -> bool {
         caller == callee || self.share_a_cycle(caller, callee)
     }
 
     /// The node that callers see: the function's cycle if it has one.
-    pub fn outer_node(&self, function: FunctionId) -> &Node {
+    pub fn outer_node(&self, function: RowId) -> &Node {
         self.nodes[function].cycle.map_or(&self.nodes[function], |cycle| &self.cycles[cycle].node)
     }
 
     /// Whether the profile mentions the function at all.
-    pub fn is_active(&self, function: FunctionId) -> bool {
+    pub fn is_active(&self, function: RowId) -> bool {
         self.nodes[function].time.own > 0.0
             || !self.arcs_to(function).is_empty()
             || !self.arcs_from(function).is_empty()

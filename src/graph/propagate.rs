@@ -3,11 +3,11 @@
 //! Sums run in gprof's order, last arc first, because rounding in the last bit decides how ties are sorted.
 
 use super::{Graph, Time};
-use crate::attribute::{Attribution, FunctionId, Picks};
+use crate::attribute::{Attribution, Filters, RowId};
 
 impl Graph {
     /// Decides who is printed and what fraction of each node's time counts. Both pass from callers to callees.
-    pub(super) fn pass_fractions_down(&mut self, attribution: &Attribution, picks: &Picks) {
+    pub(super) fn pass_fractions_down(&mut self, attribution: &Attribution, filters: &Filters) {
         let mut current_cycle = None;
         for place in (0..self.order.len()).rev() {
             let function = self.order[place];
@@ -22,10 +22,11 @@ impl Graph {
                 }
             };
             let node = &mut self.nodes[function];
-            node.is_printed = if is_printed { !picks.graph.rejects(function) } else { picks.graph.admits(function) };
+            node.is_printed =
+                if is_printed { !filters.graph.rejects(function) } else { filters.graph.admits(function) };
             node.fraction = match fraction == 0.0 {
-                true => f64::from(picks.time.admits(function)),
-                false if picks.time.rejects(function) => 0.0,
+                true => f64::from(filters.time.admits(function)),
+                false if filters.time.rejects(function) => 0.0,
                 false => fraction,
             };
             node.shown.own = node.time.own * node.fraction;
@@ -39,7 +40,7 @@ impl Graph {
         }
     }
 
-    fn inherited(&self, attribution: &Attribution, members: &[FunctionId]) -> (bool, f64) {
+    fn inherited(&self, attribution: &Attribution, members: &[RowId]) -> (bool, f64) {
         let calls = self.outer_node(members[0]).calls;
         let arcs =
             members.iter().flat_map(|&member| self.arcs_to(member).iter().rev()).map(|&arc| attribution.arcs[arc]);

@@ -9,7 +9,7 @@ pub use sources::SourceFinder;
 
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;
-use crate::gmon::{self, Contents, FileFormat, Profile};
+use crate::gmon::{self, Contents, FileFormat, Gmon};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 
@@ -32,15 +32,15 @@ pub struct Input {
 }
 
 /// A program with the sum of its profiles.
-pub struct Recording<'a> {
+pub struct ProfiledProgram<'a> {
     pub input: Input,
     pub binary: Binary<'a>,
     pub debug: DebugInfo<'a>,
-    pub profile: Profile,
+    pub profile: Gmon,
     pub contents: Vec<Contents>,
 }
 
-impl Recording<'_> {
+impl ProfiledProgram<'_> {
     pub fn was_read_from(&self, path: &Path) -> bool {
         let mut inputs = self
             .contents
@@ -75,10 +75,10 @@ impl Input {
         Self { executable: executable.into(), runs: vec![profiles.into()], ..Self::default() }
     }
 
-    pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<Recording<'a>> {
+    pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
         let binary = self.open_program(arena)?;
         let (profile, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
-        Ok(Recording { debug: DebugInfo::new(&binary), input: self, binary, profile, contents })
+        Ok(ProfiledProgram { debug: DebugInfo::new(&binary), input: self, binary, profile, contents })
     }
 
     pub fn open_program<'a>(&self, arena: &'a Arena) -> Result<Binary<'a>> {
@@ -104,7 +104,7 @@ impl Input {
         Ok(binary)
     }
 
-    pub fn sum(&self, binary: &Binary, paths: &[PathBuf], progress: Progress) -> Result<(Profile, Vec<Contents>)> {
+    pub fn sum(&self, binary: &Binary, paths: &[PathBuf], progress: Progress) -> Result<(Gmon, Vec<Contents>)> {
         let mut files = Vec::new();
         for path in paths {
             if path.as_os_str() != "-" && path.try_exists().is_ok_and(|exists| !exists) {

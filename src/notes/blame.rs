@@ -4,7 +4,7 @@ use index_vec::index_vec;
 use rustc_hash::FxHashMap;
 
 use super::{Note, Subject, percent};
-use crate::attribute::{Attribution, FunctionId, Role};
+use crate::attribute::{Attribution, Role, RowId};
 use crate::gprof::attribute::Table;
 use crate::names;
 use crate::support::{Samples, saturating_sum};
@@ -28,15 +28,14 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn dropped_symbol(&self, blamed: &Attribution) -> Option<Note> {
-        let table = Table::new(&blamed.functions, self.recording.binary.text_span().end);
+        let table = Table::new(&blamed.functions, self.program.binary.text_span().end);
         let exact = &self.exact.attribution;
         // The row that takes a function's samples and calls, unless that row is the function.
-        let scapegoat = |function: FunctionId| {
+        let scapegoat = |function: RowId| {
             let body = Some(&exact.functions[function]).filter(|body| body.role == Role::Function)?;
             table.at(body.address).filter(|&row| blamed.functions[row].address != body.address)
         };
-        let row_name =
-            |row: FunctionId| names::short(self.recording.binary.undecorated(blamed.functions[row].name).bytes());
+        let row_name = |row: RowId| names::short(self.program.binary.undecorated(blamed.functions[row].name).bytes());
         let note =
             |message| Note::new("dropped-symbol", message, format!("{} keeps every symbol.", self.command("--exact")));
 

@@ -17,8 +17,8 @@ pub use request::{
 use crate::analysis::Analysis;
 use crate::attribute::Attribution;
 use crate::attribute::exact::{self, Exact};
-use crate::input::Recording;
-use crate::source::{Extent, SourceProfile};
+use crate::input::ProfiledProgram;
+use crate::source::{Coverage, SourceProfile};
 use crate::support::Samples;
 
 /// Something that changes how the report should be read.
@@ -41,28 +41,28 @@ impl Note {
 
 /// What the checks look at.
 struct Subject<'s, 'a> {
-    recording: &'s Recording<'a>,
+    program: &'s ProfiledProgram<'a>,
     exact: &'s Exact<'a>,
     source: &'s SourceProfile<'a>,
 }
 
 /// As much of the exact model as it takes to judge a report in gprof's layout.
 pub struct Diagnosis<'r, 'a> {
-    recording: &'r Recording<'a>,
+    program: &'r ProfiledProgram<'a>,
     exact: Exact<'a>,
     source: SourceProfile<'a>,
 }
 
 impl<'r, 'a> Diagnosis<'r, 'a> {
-    pub fn new(recording: &'r Recording<'a>) -> Self {
-        let Recording { binary, debug, profile, .. } = recording;
+    pub fn new(program: &'r ProfiledProgram<'a>) -> Self {
+        let ProfiledProgram { binary, debug, profile, .. } = program;
         let exact = exact::attribute(binary, debug, profile);
-        Self { recording, source: SourceProfile::new(binary, debug, &exact, Extent::Sampled), exact }
+        Self { program, source: SourceProfile::new(binary, debug, &exact, Coverage::Sampled), exact }
     }
 
     /// `blamed` is gprof's attribution, if that is what the report shows.
     pub fn notes(&self, blamed: Option<&Attribution>) -> Vec<Note> {
-        let subject = Subject { recording: self.recording, exact: &self.exact, source: &self.source };
+        let subject = Subject { program: self.program, exact: &self.exact, source: &self.source };
         let of_gprof =
             blamed.map(|blamed| [subject.relocated(), subject.garbage_counts(), subject.dropped_symbol(blamed)]);
         subject.in_order(of_gprof.into_iter().flatten().chain([subject.inlined_time()]).flatten())
@@ -70,12 +70,12 @@ impl<'r, 'a> Diagnosis<'r, 'a> {
 }
 
 pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
-    Subject { recording: analysis.recording, exact: &analysis.exact, source: &analysis.source }.in_order([])
+    Subject { program: analysis.program, exact: &analysis.exact, source: &analysis.source }.in_order([])
 }
 
 /// What went wrong while reading. Ask last, since the reading is done on demand.
-pub fn on_reading(recording: &Recording) -> Vec<Note> {
-    [recording::damaged_debug_info(recording), recording::missing_dwo(recording), recording::no_demangler()]
+pub fn on_reading(program: &ProfiledProgram) -> Vec<Note> {
+    [recording::damaged_debug_info(program), recording::missing_dwo(program), recording::no_demangler()]
         .into_iter()
         .flatten()
         .collect()
@@ -98,7 +98,7 @@ impl Subject<'_, '_> {
 
     /// `gmonr WORDS` on the same input, ready to paste.
     fn command(&self, words: &str) -> String {
-        let input = &self.recording.input;
+        let input = &self.program.input;
         let debug_file = input.debug_file.iter().filter(|_| !input.typed.first().is_some_and(|path| path.is_dir()));
         let paths: Vec<_> = input.typed.iter().take(4).map(|path| quoted(path)).collect();
         let more = (input.typed.len() > paths.len()).then(|| "...".to_owned());

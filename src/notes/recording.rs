@@ -2,9 +2,9 @@
 
 use super::{Note, Subject, percent};
 use crate::attribute::exact::{Mismatch, true_count};
-use crate::attribute::{FunctionId, Role};
+use crate::attribute::{Role, RowId};
 use crate::gmon::ArcEnds;
-use crate::input::Recording;
+use crate::input::ProfiledProgram;
 use crate::names;
 use crate::support::ranges::span_at;
 use crate::support::saturating_sum;
@@ -27,7 +27,7 @@ impl Subject<'_, '_> {
                 format!("{wrong} of {} in the profile do not match its code", counted(checked, "function"))
             }
         };
-        let program = self.recording.binary.path.display();
+        let program = self.program.binary.path.display();
         Some(Note::new(
             "mismatched-binary",
             format!(
@@ -49,7 +49,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn garbage_counts(&self) -> Option<Note> {
-        let Recording { binary, profile, .. } = self.recording;
+        let ProfiledProgram { binary, profile, .. } = self.program;
         let callee_of = |ends: &ArcEnds| self.exact.bodies.get(self.exact.fit.linked(ends.to));
         let spoiled = profile
             .arcs
@@ -73,7 +73,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn zero_rate(&self) -> Option<Note> {
-        (self.recording.profile.clock().rate == 0).then(|| {
+        (self.program.profile.unit().rate == 0).then(|| {
             Note::new(
                 "zero-rate",
                 "The profile gives its sampling rate as 0, so every time here is a number of samples, not seconds.",
@@ -83,7 +83,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn mixed_rates(&self) -> Option<Note> {
-        let (first, other) = (self.recording.profile.clock().rate, self.recording.profile.other_rate?);
+        let (first, other) = (self.program.profile.unit().rate, self.program.profile.other_rate?);
         Some(Note::new(
             "mixed-rates",
             format!(
@@ -94,18 +94,18 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn counter_overflow(&self) -> Option<Note> {
-        let (fullest, clock) = (self.recording.profile.fullest_bin, self.recording.profile.clock());
+        let (fullest, unit) = (self.program.profile.fullest_bin, self.program.profile.unit());
         (fullest >= NEARLY_FULL).then(|| {
             Note::new(
                 "counter-overflow",
                 format!("One histogram bin holds {fullest} samples. Bins wrap to 0 after 65535, so hotter code may have lost time."),
-                format!("Profile runs of under {:.0} s and pass all their profiles: gmonr sums in wide counters.", 65535.0 / clock.samples_per_second()),
+                format!("Profile runs of under {:.0} s and pass all their profiles: gmonr sums in wide counters.", 65535.0 / unit.samples_per_second()),
             )
         })
     }
 
     pub(super) fn coarse_bins(&self) -> Option<Note> {
-        let bytes = self.recording.profile.histograms.first()?.bin_bytes();
+        let bytes = self.program.profile.histograms.first()?.bin_bytes();
         let shared: f64 = self.exact.pieces.iter().filter(|piece| piece.is_shared).map(|piece| piece.samples).sum();
         (bytes > COARSE_BIN_BYTES && self.share(shared) >= 0.05).then(|| {
             Note::new(
@@ -125,7 +125,7 @@ impl Subject<'_, '_> {
             self.exact.attribution.arcs.iter().any(|arc| arc.caller == body.physical || arc.callee == body.physical);
         let function = &self.exact.attribution.functions[body.physical];
         let is_undescribed = self.source.functions[body.function].location.is_none()
-            && self.recording.debug.lines(&[span_at(function.address, 1)].into_iter().collect()).entries().is_empty();
+            && self.program.debug.lines(&[span_at(function.address, 1)].into_iter().collect()).entries().is_empty();
         (!has_arcs && is_undescribed && function.role == Role::Function && self.may_be_profiled(body.physical)).then(|| {
             Note::new(
                 "no-debug-info",
@@ -141,27 +141,27 @@ impl Subject<'_, '_> {
 
     /// A function from a library that was compiled without `-pg` has no arcs either. Those that the start-up code or
     /// a threading library calls have none although they were.
-    fn may_be_profiled(&self, function: FunctionId) -> bool {
-        let name = self.recording.binary.undecorated(self.exact.attribution.functions[function].name);
+    fn may_be_profiled(&self, function: RowId) -> bool {
+        let name = self.program.binary.undecorated(self.exact.attribution.functions[function].name);
         let is_entry = name.is("main")
             || name.is("MAIN__")
-            || self.recording.profile.arcs.len() < 4
-            || self.recording.binary.can_start_threads();
-        is_entry && self.recording.binary.counts_calls()
+            || self.program.profile.arcs.len() < 4
+            || self.program.binary.can_start_threads();
+        is_entry && self.program.binary.counts_calls()
     }
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
-        (self.recording.profile.arcs.is_empty() && !self.recording.binary.counts_calls()).then(|| {
+        (self.program.profile.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
             Note::new(
                 "no-arcs",
-                format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.recording.binary.path.display()),
+                format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.program.binary.path.display()),
                 "Add -pg to the commands that compile, too.",
             )
         })
     }
 
     pub(super) fn threads(&self) -> Option<Note> {
-        (!self.recording.profile.arcs.is_empty() && self.recording.binary.can_start_threads()).then(|| {
+        (!self.program.profile.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
             Note::new(
                 "threads",
                 "This program can start threads, and threads lose each other's call counts. If it did, the counts are lower bounds.",
@@ -173,7 +173,7 @@ impl Subject<'_, '_> {
     pub(super) fn few_samples(&self) -> Option<Note> {
         let hint =
             "Give it more work, or sum several runs. `gmonr run -- PROGRAM` shows where the rest of the time went.";
-        match self.recording.profile.total_samples() {
+        match self.program.profile.total_samples() {
             0 => Some(Note::new(
                 "no-samples",
                 "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.",
@@ -191,29 +191,29 @@ impl Subject<'_, '_> {
         }
     }
 
-    pub(super) fn body_name(&self, function: FunctionId) -> String {
-        names::short(self.recording.binary.undecorated(self.exact.attribution.functions[function].name).bytes())
+    pub(super) fn body_name(&self, function: RowId) -> String {
+        names::short(self.program.binary.undecorated(self.exact.attribution.functions[function].name).bytes())
     }
 }
 
-pub(super) fn damaged_debug_info(recording: &Recording) -> Option<Note> {
-    let file = recording.binary.debug_file_path().unwrap_or(&recording.binary.path).display();
+pub(super) fn damaged_debug_info(program: &ProfiledProgram) -> Option<Note> {
+    let file = program.binary.debug_file_path().unwrap_or(&program.binary.path).display();
     Some(Note::new(
         "damaged-debug-info",
         format!(
             "Part of the debug information in {file} cannot be read ({}), so some lines and inlined functions are missing.",
-            recording.debug.damage()?
+            program.debug.damage()?
         ),
         "Copy or build the program again.",
     ))
 }
 
-pub(super) fn missing_dwo(recording: &Recording) -> Option<Note> {
+pub(super) fn missing_dwo(program: &ProfiledProgram) -> Option<Note> {
     Some(Note::new(
         "missing-dwo",
         format!(
             "The split debug file {} is missing or from another build, so its inlined functions have no names.",
-            recording.debug.missing_part()?
+            program.debug.missing_part()?
         ),
         "Put the .dwo files, or a .dwp package of them, beside the executable.",
     ))

@@ -1,22 +1,22 @@
 //! Notes on what a command was asked for and could not do, or left out.
 
 use super::Note;
-use crate::attribute::{Attribution, Picks};
+use crate::attribute::{Attribution, Filters};
 use crate::names;
 use crate::support::text::{counted, lossy};
 
 const NEAR_MISSES: usize = 3;
 const SIMILAR_ENOUGH: f64 = 0.8;
 
-pub fn unmatched_symspecs(picks: &Picks, attribution: &Attribution) -> Vec<Note> {
-    if picks.misses.is_empty() {
+pub fn unmatched_symspecs(filters: &Filters, attribution: &Attribution) -> Vec<Note> {
+    if filters.misses.is_empty() {
         return Vec::new();
     }
     let mut known: Vec<_> = attribution.functions.iter().map(|function| function.name.bytes()).collect();
     known.sort_unstable();
     known.dedup();
     let known: Vec<_> = known.into_iter().map(names::short).collect();
-    let mut notes: Vec<_> = (picks.misses.iter())
+    let mut notes: Vec<_> = (filters.misses.iter())
         .map(|(spec, name)| {
             let hint = match name.as_deref().map(|name| near_misses(&lossy(name), &known)) {
                 Some(near) if !near.is_empty() => format!("Did you mean {}?", near.join(", ")),

@@ -8,10 +8,10 @@ use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures, passes};
 use crate::analysis::Analysis;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::input::SourceFinder;
 use crate::notes::{self, Note};
 use crate::source::{LineCost, Listing, SourceId};
@@ -144,21 +144,21 @@ impl<'n, 'a> Annotation<'n, 'a> {
         csv::write(out, "function file line self_seconds inlined_seconds calls text", rows)
     }
 
-    pub fn write_tables(&self, out: &mut impl Write, look: &Look) -> io::Result<()> {
-        look.write_text(out, &self.analysis.headline())?;
-        let names = look.distinct_names(
+    pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
+        style.write_text(out, &self.analysis.headline())?;
+        let names = style.distinct_names(
             self.document.functions.iter().map(|function| &self.analysis.source.functions[function.id].name),
         );
         for (function, name) in self.document.functions.iter().zip(names) {
             writeln!(out)?;
-            look.write_text(out, &self.heading(function, &name))?;
-            if look.markdown {
+            style.write_text(out, &self.heading(function, &name))?;
+            if style.markdown {
                 writeln!(out)?;
             }
-            table_of(function).write(out, look)?;
+            table_of(function).write(out, style)?;
         }
         writeln!(out)?;
-        look.write_text(out, &self.closing(look))
+        style.write_text(out, &self.closing(style))
     }
 
     fn heading(&self, annotated: &AnnotatedFunction, name: &str) -> String {
@@ -176,9 +176,9 @@ impl<'n, 'a> Annotation<'n, 'a> {
         format!("{name}{place}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 
-    fn closing(&self, look: &Look) -> String {
+    fn closing(&self, style: &TableStyle) -> String {
         if self.ranked.is_empty() {
-            return match self.analysis.recording.debug.is_present() {
+            return match self.analysis.program.debug.is_present() {
                 true => "No function with source lines to show. `gmonr top` lists those that ran.".into(),
                 false => {
                     "The executable has no debug information, so its code has no source lines. Rebuild it with -g."
@@ -200,7 +200,7 @@ impl<'n, 'a> Annotation<'n, 'a> {
             true => format!(
                 ", with {} of the time, above all {} ({})",
                 share(hidden),
-                look.name(&self.analysis.source.functions[*hottest].name),
+                style.name(&self.analysis.source.functions[*hottest].name),
                 share(&[*hottest])
             ),
             false => String::new(),
@@ -210,13 +210,13 @@ impl<'n, 'a> Annotation<'n, 'a> {
 }
 
 /// The function's first line and its costliest ones, with their context.
-fn lines_to_show<'a>(listing: &Listing<'a>, start: Option<Location<'a>>, query: &Query) -> BTreeSet<Location<'a>> {
+fn lines_to_show<'a>(listing: &Listing<'a>, start: Option<SourceLine<'a>>, query: &Query) -> BTreeSet<SourceLine<'a>> {
     let mut costly: Vec<_> = listing.lines.iter().collect();
     costly.sort_by(|(_, a), (_, b)| b.total().total_cmp(&a.total()).then(b.calls.cmp(&a.calls)));
     let around = costly.into_iter().take(query.lines).flat_map(|(&at, _)| {
         let floor = start.filter(|start| start.file == at.file && start.line <= at.line).map_or(1, |start| start.line);
         (at.line.saturating_sub(query.context).max(floor)..=at.line.saturating_add(query.context))
-            .map(move |line| Location { line, ..at })
+            .map(move |line| SourceLine { line, ..at })
     });
     around.chain(start).filter(|at| at.line > 0).collect()
 }

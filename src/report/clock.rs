@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures;
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use super::top::TopDocument;
 use crate::input::saved::Run;
 use crate::support::text::counted;
@@ -59,11 +59,11 @@ impl Clock {
         }
     }
 
-    pub fn write(&self, out: &mut impl Write, look: &Look) -> io::Result<()> {
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
         let [wall, user, system] = [self.wall_seconds, self.user_seconds, self.system_seconds].map(figures::seconds);
         let mean =
             if self.runs > 1 { format!(", as the mean of {}", counted(self.runs, "run")) } else { String::new() };
-        look.write_text(out, &format!("Wall time {wall} s, user {user} s, system {system} s{mean}."))?;
+        style.write_text(out, &format!("Wall time {wall} s, user {user} s, system {system} s{mean}."))?;
         writeln!(out)?;
         let in_kernel = self.system_seconds.min(self.unseen_cpu_seconds);
         let parts = [
@@ -94,7 +94,7 @@ impl Clock {
                 Tone::Plain,
             );
         }
-        table.write(out, look)?;
+        table.write(out, style)?;
         writeln!(out)
     }
 }

@@ -1,6 +1,6 @@
 //! Numbers and places as table cells.
 
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::source::{Calls, SourceFunction};
 use crate::support::text::{file_name, lossy};
 
@@ -40,7 +40,7 @@ pub fn calls_of(function: &SourceFunction, count: Calls) -> String {
     if count == Calls::Unknown && function.is_inlined { "inlined".into() } else { calls(count) }
 }
 
-pub fn place(at: Location) -> String {
+pub fn place(at: SourceLine) -> String {
     let file = lossy(file_name(at.file));
     if at.line == 0 { file } else { format!("{file}:{}", at.line) }
 }

@@ -6,10 +6,10 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use regex_lite::Regex;
 
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use super::{figures, passes};
 use crate::analysis::Analysis;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::source::{FrameId, SourceId, SourceProfile};
 use crate::support::Samples;
 
@@ -19,7 +19,7 @@ const MIN_PERCENT: f64 = 1.0;
 const MAX_TREES: usize = 8;
 
 /// A branch is the copies of one function at one call site of its parent branch.
-type Key<'a> = (Option<usize>, SourceId, Option<Location<'a>>);
+type Key<'a> = (Option<usize>, SourceId, Option<SourceLine<'a>>);
 
 #[derive(Default)]
 struct Branch {
@@ -31,7 +31,7 @@ struct Branch {
 pub fn write(
     out: &mut impl Write,
     analysis: &Analysis,
-    look: &Look,
+    style: &TableStyle,
     filter: Option<&Regex>,
     everything: bool,
 ) -> io::Result<()> {
@@ -74,7 +74,7 @@ pub fn write(
             figures::seconds(analysis.seconds(branch.total)),
             figures::percent(analysis.percent(branch.total)),
             figures::seconds(analysis.seconds(branch.own)),
-            marks + &look.name(&source.functions[function].name),
+            marks + &style.name(&source.functions[function].name),
             site.map(figures::place).unwrap_or_default(),
         ];
         table.add(cells, Tone::Plain);
@@ -85,7 +85,7 @@ pub fn write(
         }
     }
     writeln!(out)?;
-    table.write(out, look)
+    table.write(out, style)
 }
 
 /// Parents come before their children. Library internals count as the library function that holds them.

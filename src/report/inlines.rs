@@ -11,10 +11,10 @@ use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures, passes};
 use crate::analysis::Analysis;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::source::{FrameId, Inlining, SourceId};
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
@@ -112,7 +112,7 @@ impl<'i, 'a> Inlines<'i, 'a> {
     }
 
     /// The caller, place and time of each call site, hottest first.
-    fn sites(&self, function: SourceId) -> Vec<((SourceId, Option<Location<'a>>), Samples)> {
+    fn sites(&self, function: SourceId) -> Vec<((SourceId, Option<SourceLine<'a>>), Samples)> {
         let frames = &self.analysis.source.frames;
         let mut sites: IndexMap<_, Samples, FxBuildHasher> = IndexMap::default();
         for copy in self.copies.get(function.index()).iter().map(|&copy| &frames[copy]) {
@@ -167,17 +167,23 @@ impl<'i, 'a> Inlines<'i, 'a> {
     }
 
     /// Unless `everything` is asked for, cold functions and library internals appear only if all rows fit the limit.
-    pub fn write_table(&self, out: &mut impl Write, look: &Look, limit: usize, everything: bool) -> io::Result<()> {
+    pub fn write_table(
+        &self,
+        out: &mut impl Write,
+        style: &TableStyle,
+        limit: usize,
+        everything: bool,
+    ) -> io::Result<()> {
         let (analysis, source) = (self.analysis, &self.analysis.source);
         if self.rows.is_empty() {
-            return look.write_text(out, match analysis.recording.debug.is_present() {
+            return style.write_text(out, match analysis.program.debug.is_present() {
                 true => "No inlined function to list.",
                 false => "The executable has no debug information, so it does not say what was inlined. Rebuild it with -g.",
             });
         }
         let inlined =
             source.frames.iter().filter(|frame| frame.parent.is_some()).fold(0.0, |sum, frame| sum + frame.own);
-        look.write_text(
+        style.write_text(
             out,
             &format!(
                 "{} Inlined code holds {} of the time.",
@@ -195,7 +201,7 @@ impl<'i, 'a> Inlines<'i, 'a> {
             |row: &&Row| everything || self.rows.len() <= limit || (row.total > 0.0 && !row.is_internal);
         let shown: Vec<_> = self.rows.iter().filter(is_worth_a_row).take(limit).collect();
         for (row, name) in
-            shown.iter().zip(look.distinct_names(shown.iter().map(|row| &source.functions[row.function].name)))
+            shown.iter().zip(style.distinct_names(shown.iter().map(|row| &source.functions[row.function].name)))
         {
             let function = &source.functions[row.function];
             let cells = [
@@ -205,13 +211,13 @@ impl<'i, 'a> Inlines<'i, 'a> {
                 if function.inlining() == Inlining::Away { "away" } else { "in places" }.into(),
                 name,
             ];
-            let sites = self.site_lines(row, look, everything);
+            let sites = self.site_lines(row, style, everything);
             table.add_lines(
                 cells.map(|cell| vec![cell]).into_iter().chain([sites]),
                 if row.total > 0.0 { Tone::Plain } else { Tone::Faint },
             );
         }
-        table.write(out, look)?;
+        table.write(out, style)?;
         writeln!(out)?;
         let left_out = match self.rows.len() - shown.len() {
             0 => String::new(),
@@ -219,10 +225,10 @@ impl<'i, 'a> Inlines<'i, 'a> {
                 format!(" {} left out: --all shows the cold ones and library internals.", counted(rows, "function"))
             }
         };
-        look.write_text(out, &format!("Total includes the code inlined into a function. One that is inlined away has no body left, so gprof cannot name it.{left_out}"))
+        style.write_text(out, &format!("Total includes the code inlined into a function. One that is inlined away has no body left, so gprof cannot name it.{left_out}"))
     }
 
-    fn site_lines(&self, row: &Row, look: &Look, everything: bool) -> Vec<String> {
+    fn site_lines(&self, row: &Row, style: &TableStyle, everything: bool) -> Vec<String> {
         let sites = self.sites(row.function);
         let is_worth_a_line = |(place, (_, samples)): &(usize, &(_, Samples))| {
             everything
@@ -230,7 +236,7 @@ impl<'i, 'a> Inlines<'i, 'a> {
         };
         let lines = (sites.iter().enumerate().take_while(is_worth_a_line))
             .map(|(_, &((caller, at), _))| {
-                let caller = look.name(&self.analysis.source.functions[caller].name);
+                let caller = style.name(&self.analysis.source.functions[caller].name);
                 at.map_or(format!("in {caller}"), |at| format!("{} in {caller}", figures::place(at)))
             })
             .collect_vec();

@@ -8,7 +8,7 @@ use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
 use crate::analysis::Analysis;
 use crate::source::{Calls, Inlining, Ranked};
@@ -101,10 +101,10 @@ pub struct Top<'t, 'a> {
 
 impl<'t, 'a> Top<'t, 'a> {
     pub fn new(analysis: &'t Analysis<'t, 'a>, query: &Query) -> Self {
-        let Analysis { source, exact, graph, recording } = analysis;
+        let Analysis { source, exact, graph, program } = analysis;
         let mut rows = match query.by {
             By::Function => source.by_function(&exact.attribution, graph, query.fold_system),
-            By::Symbol => source.by_symbol(&recording.binary, &exact.attribution, graph),
+            By::Symbol => source.by_symbol(&program.binary, &exact.attribution, graph),
             By::Line | By::File => source.by_place(&analysis.lines(), query.by == By::File, query.fold_system),
         };
         if let Some(filter) = query.filter {
@@ -143,11 +143,11 @@ impl<'t, 'a> Top<'t, 'a> {
             file: row.location.map(|at| lossy(at.file)),
             line: row.location.map(|at| at.line).filter(|&line| line != 0),
         });
-        let profile = &analysis.recording.profile;
+        let profile = &analysis.program.profile;
         TopDocument {
             by: self.by,
-            sample_rate: Some(profile.clock().rate).filter(|&rate| rate != 0),
-            runs: analysis.recording.input.runs.len(),
+            sample_rate: Some(profile.unit().rate).filter(|&rate| rate != 0),
+            runs: analysis.program.input.runs.len(),
             total_samples: profile.total_samples(),
             total_seconds: analysis.seconds(analysis.source.total),
             rows: rows.collect(),
@@ -166,7 +166,7 @@ impl<'t, 'a> Top<'t, 'a> {
         }
     }
 
-    pub fn write_table(&self, out: &mut impl Write, look: &Look, limit: usize) -> io::Result<()> {
+    pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
         let analysis = self.analysis;
         let (noun, titles) = match self.by {
             By::Function => ("function", ["Function", "Location"]),
@@ -177,7 +177,7 @@ impl<'t, 'a> Top<'t, 'a> {
         let numbers = ["Self", "±", "Share", "Incl.", "Calls"].map(|title| (title, Column::Number));
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
-        for (row, name) in shown.iter().zip(look.distinct_names(shown.iter().map(|row| &row.name))) {
+        for (row, name) in shown.iter().zip(style.distinct_names(shown.iter().map(|row| &row.name))) {
             let inclusive = row.inclusive.map(|it| {
                 format!("{}{}", if it.is_estimate { "~" } else { "" }, figures::seconds(analysis.seconds(it.samples)))
             });
@@ -201,9 +201,9 @@ impl<'t, 'a> Top<'t, 'a> {
                 [figures::percent(analysis.percent(row.own)), inclusive.unwrap_or_default(), calls, first, second];
             table.add(times.into_iter().chain(rest), if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
-        look.write_text(out, &analysis.headline())?;
+        style.write_text(out, &analysis.headline())?;
         writeln!(out)?;
-        table.write(out, look)?;
+        table.write(out, style)?;
         let left_out = (!hidden.is_empty()).then(|| {
             let share = figures::percent(analysis.percent(hidden.iter().map(|row| row.own).sum::<f64>() + 0.0));
             format!("{} left out, with {share} of the time: --limit 0 shows all.", counted(hidden.len(), noun))
@@ -212,7 +212,7 @@ impl<'t, 'a> Top<'t, 'a> {
         if !shown.is_empty() {
             writeln!(out)?;
         }
-        look.write_text(out, &closing.join(" "))
+        style.write_text(out, &closing.join(" "))
     }
 
     /// Explains the marks that appear.

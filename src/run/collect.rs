@@ -76,14 +76,14 @@ impl Session {
             }
         }
         // A parent comes before its children: it started afresh, or has more samples, or the lower number.
-        let is_original = |pid| pid == outcome.pid || outcome.sightings.started_afresh(pid);
+        let is_original = |pid| pid == outcome.pid || outcome.fork_flags.started_afresh(pid);
         ours.sort_by_key(|(file, profile)| {
             (!is_original(pid_of(file)), std::cmp::Reverse(profile.total_samples()), pid_of(file))
         });
-        let mut kept: Vec<(PathBuf, gmon::Profile)> = Vec::new();
+        let mut kept: Vec<(PathBuf, gmon::Gmon)> = Vec::new();
         for (file, profile) in ours {
             let may_be_a_copy =
-                pid_of(&file) != outcome.pid && outcome.sightings.may_be_a_copy(pid_of(&file), &profile, has_launcher);
+                pid_of(&file) != outcome.pid && outcome.fork_flags.may_be_a_copy(pid_of(&file), &profile, has_launcher);
             if may_be_a_copy && kept.iter().any(|(_, parent)| forks::repeats(&profile, parent)) {
                 self.forked_children += 1;
                 fs::remove_file(&file).map_err(|error| Error::writing(&file, error))?;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::forks::Sightings;
+use super::forks::ForkFlags;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -18,7 +18,7 @@ pub(super) struct Outcome {
     pub wall_seconds: f64,
     pub user_seconds: f64,
     pub system_seconds: f64,
-    pub sightings: Sightings,
+    pub fork_flags: ForkFlags,
 }
 
 /// glibc writes each process's profile to `prefix.PID`.
@@ -34,11 +34,11 @@ pub(super) fn run(command: &[OsString], prefix: &Path, divert_output: bool) -> i
     // SAFETY: ignoring a signal involves no handler, and the old disposition is put back below.
     let on_interrupt = unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
     let (pid, has_ended) = (child.id(), AtomicBool::new(false));
-    let mut sightings = Sightings::default();
+    let mut fork_flags = ForkFlags::default();
     let (status, wall) = thread::scope(|scope| {
         let watcher = scope.spawn(|| {
             while !has_ended.load(Ordering::Relaxed) {
-                sightings.look_below(pid);
+                fork_flags.look_below(pid);
                 thread::park_timeout(POLL_INTERVAL);
             }
         });
@@ -56,7 +56,7 @@ pub(super) fn run(command: &[OsString], prefix: &Path, divert_output: bool) -> i
         wall_seconds: wall.as_secs_f64(),
         user_seconds: after[0] - before[0],
         system_seconds: after[1] - before[1],
-        sightings,
+        fork_flags,
     })
 }
 

@@ -10,9 +10,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::naming::{lambda_location, needs_enclosures};
 use super::{Naming, Paths, SourceFunction, SourceId};
-use crate::attribute::Function;
+use crate::attribute::Row;
 use crate::binary::{Binary, Binding};
-use crate::debuginfo::{DebugInfo, Definition, Enclosure, EntryId, Location};
+use crate::debuginfo::{DebugInfo, Definition, Enclosure, EntryId, SourceLine};
 use crate::names;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ struct Identity<'a> {
 #[derive(PartialEq, Eq, Hash)]
 enum Home<'a> {
     Program,
-    Written(Location<'a>, u32),
+    Written(SourceLine<'a>, u32),
     ObjectFile(u32),
 }
 
@@ -98,7 +98,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
     }
 
     /// A body that DWARF does not describe.
-    pub fn add_symbol(&mut self, function: &Function<'a>) -> SourceId {
+    pub fn add_symbol(&mut self, function: &Row<'a>) -> SourceId {
         let whole = self.binary.undecorated(function.name).bytes();
         let symbol = names::without_clone_suffix(whole);
         // Clones are local, even those of a global function.

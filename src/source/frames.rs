@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::catalogue::{Catalogue, is_parallel_body};
 use super::{Call, Frame, FrameId, SourceId, SourceProfile, share};
 use crate::attribute::exact::Exact;
-use crate::attribute::{FunctionId, Role};
+use crate::attribute::{Role, RowId};
 use crate::binary::Binary;
 use crate::debuginfo::{DebugInfo, Keep, ScopeId, Scopes};
 use crate::names;
@@ -17,7 +17,7 @@ use crate::support::ranges::Span;
 use crate::support::{Samples, saturating_sum};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
+pub enum Coverage {
     /// Only the code that was sampled, which is quick. Calls are left out, and what else was inlined is unknown.
     Sampled,
     /// All the code is read, so it is known what was inlined and what has a body.
@@ -27,19 +27,19 @@ pub enum Extent {
 }
 
 impl<'a> SourceProfile<'a> {
-    pub fn new(binary: &Binary<'a>, debug: &DebugInfo<'a>, exact: &Exact<'a>, extent: Extent) -> Self {
-        let scopes = match extent {
-            Extent::Sampled => debug.scopes(&exact.sampled_code_and(&[]), Keep::Overlapping),
-            Extent::Whole | Extent::EveryCopy => debug.scopes(&binary.code_spans(), Keep::Everything),
+    pub fn new(binary: &Binary<'a>, debug: &DebugInfo<'a>, exact: &Exact<'a>, coverage: Coverage) -> Self {
+        let scopes = match coverage {
+            Coverage::Sampled => debug.scopes(&exact.sampled_code_and(&[]), Keep::Overlapping),
+            Coverage::Whole | Coverage::EveryCopy => debug.scopes(&binary.code_spans(), Keep::Everything),
         };
         let mut catalogue = Catalogue::new(binary);
         let (entries, entry_of) = scopes.distinct_functions();
         let sources = catalogue.add_entries(debug, &entries);
         let source_of = |scope: ScopeId| sources[entry_of[scope]].map(|(function, _)| function);
 
-        let call_sites = if extent == Extent::Sampled { &[] } else { &exact.call_sites[..] };
+        let call_sites = if coverage == Coverage::Sampled { &[] } else { &exact.call_sites[..] };
         let innermost = scopes.innermost(&exact.sampled_code_and(call_sites));
-        let mut needs_frame = index_vec![extent == Extent::EveryCopy; scopes.list.len()];
+        let mut needs_frame = index_vec![coverage == Coverage::EveryCopy; scopes.list.len()];
         innermost.entries().iter().for_each(|&(_, scope)| needs_frame[scope] = true);
         for (id, parent) in scopes.list.iter_enumerated().rev().filter_map(|(id, scope)| Some((id, scope.parent?))) {
             needs_frame[parent] |= needs_frame[id];
@@ -53,18 +53,18 @@ impl<'a> SourceProfile<'a> {
         let mut add_frame = |physical, parent, function, call_site| {
             frames.push(Frame { physical, parent, function, call_site, own: 0.0, total: 0.0 })
         };
-        let mut described: IndexVec<FunctionId, Option<SourceId>> = index_vec![None; exact.attribution.functions.len()];
+        let mut described: IndexVec<RowId, Option<SourceId>> = index_vec![None; exact.attribution.functions.len()];
         for (scope, host) in hosts.iter_enumerated().filter_map(|(scope, host)| Some((scope, (*host)?))) {
             described[host] = described[host].or(source_of(scope));
         }
-        let roots: IndexVec<FunctionId, Option<FrameId>> = (exact.attribution.functions.iter_enumerated())
+        let roots: IndexVec<RowId, Option<FrameId>> = (exact.attribution.functions.iter_enumerated())
             .map(|(id, function)| {
-                let is_needed = function.samples > 0.0 || described[id].is_some() || extent != Extent::Sampled;
+                let is_needed = function.samples > 0.0 || described[id].is_some() || coverage != Coverage::Sampled;
                 is_needed
                     .then(|| add_frame(id, None, described[id].unwrap_or_else(|| catalogue.add_symbol(function)), None))
             })
             .collect();
-        let mut placed: IndexVec<ScopeId, Option<(FunctionId, FrameId)>> = IndexVec::with_capacity(scopes.list.len());
+        let mut placed: IndexVec<ScopeId, Option<(RowId, FrameId)>> = IndexVec::with_capacity(scopes.list.len());
         for (id, scope) in scopes.list.iter_enumerated() {
             placed.push(match (scope.parent.map(|parent| placed[parent]), source_of(id).filter(|_| needs_frame[id])) {
                 (None, _) => hosts[id].and_then(|host| Some((host, roots[host]?))),
@@ -75,7 +75,7 @@ impl<'a> SourceProfile<'a> {
                 (Some(around), _) => around,
             });
         }
-        let frame_in = |physical: FunctionId, scope: Option<ScopeId>| {
+        let frame_in = |physical: RowId, scope: Option<ScopeId>| {
             scope
                 .and_then(|scope| placed[scope])
                 .filter(|&(host, _)| host == physical)
@@ -184,7 +184,7 @@ fn common_frame(frames: &IndexVec<FrameId, Frame>, mut a: FrameId, mut b: FrameI
 }
 
 /// The physical function of each scope that is a body.
-fn hosts_of(scopes: &Scopes, exact: &Exact) -> IndexVec<ScopeId, Option<FunctionId>> {
+fn hosts_of(scopes: &Scopes, exact: &Exact) -> IndexVec<ScopeId, Option<RowId>> {
     let mut hosts = index_vec![None; scopes.list.len()];
     for (span, scope) in scopes.spans.iter().filter(|(_, scope)| scopes.list[*scope].parent.is_none()) {
         hosts[*scope] = hosts[*scope].or_else(|| exact.bodies.get(span.start));

@@ -6,7 +6,7 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::{FrameId, SourceId, SourceProfile};
-use crate::attribute::{Attribution, FunctionId};
+use crate::attribute::{Attribution, RowId};
 use crate::graph::Graph;
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
@@ -104,7 +104,7 @@ impl Tour {
 struct Overlap<'o, 'a> {
     profile: &'o SourceProfile<'a>,
     tour: &'o Tour,
-    node_of: IndexVec<FunctionId, usize>,
+    node_of: IndexVec<RowId, usize>,
     /// For each node: the calling frames, each with its share of the calls.
     callers: Grouped<(FrameId, f64)>,
     budget: usize,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{FrameId, Lines, SourceId, SourceProfile};
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::support::Samples;
 
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ impl LineCost {
 
 #[derive(Default)]
 pub struct Listing<'a> {
-    pub lines: BTreeMap<Location<'a>, LineCost>,
+    pub lines: BTreeMap<SourceLine<'a>, LineCost>,
     /// Its own samples with those of the library code inlined into it, since both are the same programmer's to mend.
     pub weight: Samples,
 }
@@ -35,7 +35,7 @@ impl<'a> SourceProfile<'a> {
             listings.entry(self.frames[self.outside_system(hit.frame, None).0].function).or_default().weight +=
                 hit.samples;
         }
-        let mut add = |frame: FrameId, location: Option<Location<'a>>, change: &dyn Fn(&mut LineCost)| {
+        let mut add = |frame: FrameId, location: Option<SourceLine<'a>>, change: &dyn Fn(&mut LineCost)| {
             let listing = listings.entry(self.frames[frame].function).or_default();
             location.into_iter().for_each(|location| change(listing.lines.entry(location).or_default()));
         };

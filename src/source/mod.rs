@@ -12,7 +12,7 @@ mod stacks;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-pub use frames::Extent;
+pub use frames::Coverage;
 pub use inclusive::Inclusive;
 pub use listing::{LineCost, Listing};
 pub use naming::Naming;
@@ -21,8 +21,8 @@ pub use ranking::Ranked;
 pub use stacks::{Level, Place, Stack};
 
 use crate::attribute::exact::Exact;
-use crate::attribute::{ArcId, FunctionId};
-use crate::debuginfo::{DebugInfo, Location};
+use crate::attribute::{ArcId, RowId};
+use crate::debuginfo::{DebugInfo, SourceLine};
 use crate::support::arena::Arena;
 use crate::support::ranges::{RangeMap, Span, length, span_at};
 use crate::support::{Address, Samples};
@@ -37,7 +37,7 @@ pub struct SourceFunction<'a> {
     pub symbol: &'a [u8],
     /// GCC's DWARF has no linkage name for a static C++ function, but its body's symbol is one.
     body_symbol: Option<&'a [u8]>,
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     pub column: u32,
     /// The source file of a static function that only the symbol table knows.
     pub object_file: Option<&'a [u8]>,
@@ -85,8 +85,8 @@ impl<'a> SourceFunction<'a> {
     }
 
     /// Its location, or at least the file that the symbol table gives.
-    pub fn place(&self) -> Option<Location<'a>> {
-        self.location.or(self.object_file.map(|file| Location { file, line: 0 }))
+    pub fn place(&self) -> Option<SourceLine<'a>> {
+        self.location.or(self.object_file.map(|file| SourceLine { file, line: 0 }))
     }
 
     pub fn calls(&self) -> Calls {
@@ -101,11 +101,11 @@ impl<'a> SourceFunction<'a> {
 /// A node of a physical function's inline tree. The root is the body itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {
-    pub physical: FunctionId,
+    pub physical: RowId,
     /// It comes earlier in the list.
     pub parent: Option<FrameId>,
     pub function: SourceId,
-    pub call_site: Option<Location<'a>>,
+    pub call_site: Option<SourceLine<'a>>,
     pub own: Samples,
     /// With the code inlined into it.
     pub total: Samples,
@@ -116,7 +116,7 @@ pub struct Frame<'a> {
 pub struct Call<'a> {
     address: Address,
     /// The line in `from`, if `address` lies in code inlined there.
-    inlined_at: Option<Location<'a>>,
+    inlined_at: Option<SourceLine<'a>>,
     pub from: FrameId,
     /// The root frame of the callee.
     pub to: FrameId,
@@ -128,7 +128,7 @@ pub struct Call<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Hit<'a> {
     pub frame: FrameId,
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     pub samples: Samples,
 }
 
@@ -144,11 +144,11 @@ pub struct SourceProfile<'a> {
 /// The source lines of a profile's samples and calls.
 pub struct Lines<'a> {
     pub hits: Vec<Hit<'a>>,
-    map: RangeMap<Location<'a>>,
+    map: RangeMap<SourceLine<'a>>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn of_call(&self, call: &Call<'a>) -> Option<Location<'a>> {
+    pub fn of_call(&self, call: &Call<'a>) -> Option<SourceLine<'a>> {
         call.inlined_at.or_else(|| self.map.get(call.address))
     }
 }
@@ -206,8 +206,8 @@ impl<'a> SourceProfile<'a> {
     pub fn outside_system(
         &self,
         mut frame: FrameId,
-        mut location: Option<Location<'a>>,
-    ) -> (FrameId, Option<Location<'a>>) {
+        mut location: Option<SourceLine<'a>>,
+    ) -> (FrameId, Option<SourceLine<'a>>) {
         while let Some(parent) = self.frames[frame].parent.filter(|_| self.function_of(frame).is_system) {
             (frame, location) = (parent, self.frames[frame].call_site);
         }

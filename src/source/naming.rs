@@ -1,6 +1,6 @@
 //! What to call a source function.
 
-use crate::debuginfo::{Definition, Enclosure, Location};
+use crate::debuginfo::{Definition, Enclosure, SourceLine};
 use crate::names::{self, Detail};
 use crate::support::text::{file_name, lossy};
 
@@ -12,7 +12,7 @@ pub enum Naming<'a> {
     Qualified(String),
     Lambda {
         scope: String,
-        at: Location<'a>,
+        at: SourceLine<'a>,
     },
 }
 
@@ -71,7 +71,7 @@ fn is_lambda(enclosure: &Enclosure) -> bool {
 pub(super) fn lambda_location<'a>(
     definition: &Definition<'a>,
     enclosures: &[Enclosure<'a>],
-) -> Option<(Location<'a>, u32)> {
+) -> Option<(SourceLine<'a>, u32)> {
     let class = enclosures.last().filter(|class| is_lambda(class) && is_call_operator(definition))?;
     [&class.definition, definition].iter().find_map(|it| Some((it.location?, it.column)))
 }

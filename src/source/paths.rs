@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::support::arena::Arena;
 use crate::support::text::as_path;
 
@@ -36,11 +36,11 @@ impl<'a> Paths<'a> {
     }
 
     /// Units reach one header by different routes, such as `a/../h.h` and `b/../h.h`.
-    pub fn tidy(&mut self, at: Location<'a>) -> Location<'a> {
-        Location { file: self.look_up(at.file).0, ..at }
+    pub fn tidy(&mut self, at: SourceLine<'a>) -> SourceLine<'a> {
+        SourceLine { file: self.look_up(at.file).0, ..at }
     }
 
-    pub fn is_system(&mut self, at: Location<'a>) -> bool {
+    pub fn is_system(&mut self, at: SourceLine<'a>) -> bool {
         self.look_up(at.file).1
     }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::{Calls, FrameId, Inclusive, Lines, Naming, SourceId, SourceProfile};
 use crate::attribute::Attribution;
 use crate::binary::Binary;
-use crate::debuginfo::Location;
+use crate::debuginfo::SourceLine;
 use crate::graph::Graph;
 use crate::support::Samples;
 
@@ -16,7 +16,7 @@ pub struct Ranked<'a> {
     pub function: SourceId,
     pub name: Naming<'a>,
     pub symbol: &'a [u8],
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     pub own: Samples,
     pub inclusive: Option<Inclusive>,
     pub calls: Calls,
@@ -78,12 +78,12 @@ impl<'a> SourceProfile<'a> {
 
     /// By line, or with `whole_files` by file. Code without lines gets a row for each function.
     pub fn by_place(&self, lines: &Lines<'a>, whole_files: bool, fold_system: bool) -> Vec<Ranked<'a>> {
-        let mut places: IndexMap<Result<Location, SourceId>, IndexMap<SourceId, Samples>> = IndexMap::new();
+        let mut places: IndexMap<Result<SourceLine, SourceId>, IndexMap<SourceId, Samples>> = IndexMap::new();
         for hit in &lines.hits {
             let (frame, location): (FrameId, _) =
                 if fold_system { self.outside_system(hit.frame, hit.location) } else { (hit.frame, hit.location) };
             let function = self.frames[frame].function;
-            let place = location.map(|at| if whole_files { Location { line: 0, ..at } } else { at }).ok_or(function);
+            let place = location.map(|at| if whole_files { SourceLine { line: 0, ..at } } else { at }).ok_or(function);
             *places.entry(place).or_default().entry(function).or_default() += hit.samples;
         }
         let rows = places.into_iter().filter_map(|(place, functions)| {

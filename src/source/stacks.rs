@@ -8,8 +8,8 @@ use std::collections::BinaryHeap;
 use index_vec::{IndexVec, index_vec};
 
 use super::{Call, FrameId, Hit, Lines, SourceId, SourceProfile};
-use crate::attribute::FunctionId;
-use crate::debuginfo::Location;
+use crate::attribute::RowId;
+use crate::debuginfo::SourceLine;
 use crate::graph::Graph;
 use crate::support::grouped::Grouped;
 
@@ -22,7 +22,7 @@ const MAX_STEPS: usize = 10_000_000;
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
 /// A place in a physical function: its innermost frame and the line.
-pub type Place<'a> = (FrameId, Option<Location<'a>>);
+pub type Place<'a> = (FrameId, Option<SourceLine<'a>>);
 
 pub struct Stack<'a> {
     /// From the sampled place outwards.
@@ -34,7 +34,7 @@ pub struct Stack<'a> {
 #[derive(Clone, Copy)]
 pub struct Level<'a> {
     pub function: SourceId,
-    pub location: Option<Location<'a>>,
+    pub location: Option<SourceLine<'a>>,
     pub is_inlined: bool,
 }
 
@@ -65,7 +65,7 @@ impl<'a> SourceProfile<'a> {
         };
         let mut pending: Vec<_> = self.in_whole_samples(lines).into_iter().rev().map(start).collect();
         let max_places = 1 + (MAX_STEPS / (pending.len() + MAX_PARCELS as usize)).clamp(2, MAX_CALLERS);
-        let mut phases: IndexVec<FunctionId, f64> = index_vec![0.5; graph.nodes.len()];
+        let mut phases: IndexVec<RowId, f64> = index_vec![0.5; graph.nodes.len()];
         let mut stacks = Vec::new();
         while let Some(mut group) = pending.pop() {
             let function = self.frames[group.places[group.places.len() - 1].0].physical;
@@ -122,7 +122,7 @@ impl<'a> SourceProfile<'a> {
 
     /// Orders each cycle's members as they are reached from outside along the busiest calls. Walking up only to
     /// earlier members leaves every cycle.
-    fn ranks_in_cycles(&self, graph: &Graph) -> IndexVec<FunctionId, usize> {
+    fn ranks_in_cycles(&self, graph: &Graph) -> IndexVec<RowId, usize> {
         let physical = |frame: FrameId| self.frames[frame].physical;
         let (inner, entering): (Vec<&Call>, Vec<&Call>) = (self.calls.iter())
             .filter(|call| call.count > 0 && graph.nodes[physical(call.to)].cycle.is_some())

@@ -3,14 +3,14 @@
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use crate::attribute::{Function, FunctionId, Functions, Role};
+use crate::attribute::{Role, Row, RowId, Rows};
 use crate::binary::{Binary, Binding, Name, Symbol, SymbolKind};
 use crate::debuginfo::{DebugInfo, Keep};
 use crate::support::ranges::{RangeMap, RangeSet, Span, span_at};
 
 /// How well a function's end is known. Where two overlap, the better known one wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Extent {
+enum Certainty {
     /// Up to the next symbol.
     Guessed,
     FromDwarf,
@@ -18,9 +18,9 @@ enum Extent {
 }
 
 struct Body<'a> {
-    function: Function<'a>,
+    function: Row<'a>,
     end: u64,
-    extent: Extent,
+    certainty: Certainty,
 }
 
 /// The last function stands for all the code that has no name. `in_use` is the code that the profile mentions.
@@ -28,7 +28,7 @@ pub(super) fn find<'a>(
     binary: &Binary<'a>,
     debug: &DebugInfo<'a>,
     in_use: impl Iterator<Item = Span>,
-) -> (Functions<'a>, RangeMap<FunctionId>) {
+) -> (Rows<'a>, RangeMap<RowId>) {
     let mut bodies = from_symbols(binary);
     let mut others = from_plt(binary);
     if debug.is_present() {
@@ -39,19 +39,15 @@ pub(super) fn find<'a>(
         bodies.sort_by_key(|body| body.function.address);
     }
     let parents = parents_of_cold_parts(&bodies);
-    let mut functions = Functions::with_capacity(bodies.len() + 1);
+    let mut functions = Rows::with_capacity(bodies.len() + 1);
     let ids: Vec<_> = (bodies.iter().enumerate())
-        .map(
-            |(index, body)| {
-                if parents.contains_key(&index) { FunctionId::new(0) } else { functions.push(body.function) }
-            },
-        )
+        .map(|(index, body)| if parents.contains_key(&index) { RowId::new(0) } else { functions.push(body.function) })
         .collect();
     let spans = bodies.iter().enumerate().map(|(index, body)| {
-        (body.function.address..body.end, (body.extent, ids[parents.get(&index).copied().unwrap_or(index)]))
+        (body.function.address..body.end, (body.certainty, ids[parents.get(&index).copied().unwrap_or(index)]))
     });
-    let owners = RangeMap::layered(spans.collect(), |_, (extent, _)| extent).filter_map(|(_, id)| Some(id));
-    functions.push(Function::new(Name::new(b"<unattributed>"), 0, Role::Remainder));
+    let owners = RangeMap::layered(spans.collect(), |_, (certainty, _)| certainty).filter_map(|(_, id)| Some(id));
+    functions.push(Row::new(Name::new(b"<unattributed>"), 0, Role::Remainder));
     (functions, owners)
 }
 
@@ -76,35 +72,36 @@ fn from_symbols<'a>(binary: &Binary<'a>) -> Vec<Body<'a>> {
             continue;
         };
         match bodies.last_mut() {
-            Some(last) if last.extent == Extent::Guessed => last.end = last.end.min(symbol.address),
+            Some(last) if last.certainty == Certainty::Guessed => last.end = last.end.min(symbol.address),
             Some(last) if symbol.size == 0 && symbol.address < last.end => continue,
             _ => {}
         }
-        let (end, extent) = match symbol.size {
-            0 => (rest_of_section.end, Extent::Guessed),
-            size => (span_at(symbol.address, size.into()).end, Extent::Stated),
+        let (end, certainty) = match symbol.size {
+            0 => (rest_of_section.end, Certainty::Guessed),
+            size => (span_at(symbol.address, size.into()).end, Certainty::Stated),
         };
-        let function = Function {
+        let function = Row {
             is_static: symbol.binding == Binding::Local,
             object_file: symbol.object_file,
-            ..Function::new(symbol.name, symbol.address, Role::Function)
+            ..Row::new(symbol.name, symbol.address, Role::Function)
         };
-        bodies.push(Body { function, end, extent });
+        bodies.push(Body { function, end, certainty });
     }
     bodies
 }
 
 fn from_plt<'a>(binary: &Binary<'a>) -> Vec<Body<'a>> {
-    let body = |span: Span, name, extent| Body {
-        function: Function::new(Name::new(name), span.start, Role::Function),
+    let body = |span: Span, name, certainty| Body {
+        function: Row::new(Name::new(name), span.start, Role::Function),
         end: span.end,
-        extent,
+        certainty,
     };
-    let sections = binary.plt_sections().map(|section| body(section.span.clone(), &b"<plt>"[..], Extent::Guessed));
+    let sections = binary.plt_sections().map(|section| body(section.span.clone(), &b"<plt>"[..], Certainty::Guessed));
     let stubs = binary.plt_stubs().into_iter();
     sections
         .chain(
-            stubs.map(|(span, name)| body(span, binary.arena.keep([name.bytes(), b"@plt"].concat()), Extent::Stated)),
+            stubs
+                .map(|(span, name)| body(span, binary.arena.keep([name.bytes(), b"@plt"].concat()), Certainty::Stated)),
         )
         .collect()
 }
@@ -113,7 +110,8 @@ fn from_plt<'a>(binary: &Binary<'a>) -> Vec<Body<'a>> {
 fn from_dwarf<'a>(debug: &DebugInfo<'a>, known: &[Body], in_use: impl Iterator<Item = Span>) -> Vec<Body<'a>> {
     let before = |address| known[..known.partition_point(|body| body.function.address <= address)].last();
     let is_named = |span: &Span| {
-        before(span.end.saturating_sub(1)).is_some_and(|body| body.extent == Extent::Stated && span.start < body.end)
+        before(span.end.saturating_sub(1))
+            .is_some_and(|body| body.certainty == Certainty::Stated && span.start < body.end)
     };
     let unnamed: RangeSet = in_use.filter(|span| !is_named(span)).collect();
     let scopes = debug.scopes(&unnamed, Keep::Overlapping);
@@ -124,16 +122,15 @@ fn from_dwarf<'a>(debug: &DebugInfo<'a>, known: &[Body], in_use: impl Iterator<I
         .unzip();
     let bodies = spans.into_iter().zip(debug.definitions(&entries)).filter_map(|(span, definition)| {
         let name = Name::new(definition.linkage_name.or(definition.name)?);
-        let function =
-            Function { is_static: !definition.is_external, ..Function::new(name, span.start, Role::Function) };
-        Some(Body { function, end: span.end, extent: Extent::FromDwarf })
+        let function = Row { is_static: !definition.is_external, ..Row::new(name, span.start, Role::Function) };
+        Some(Body { function, end: span.end, certainty: Certainty::FromDwarf })
     });
     bodies.collect()
 }
 
 /// Compilers move a function's unlikely paths to `NAME.cold`, which is jumped to and never called.
 fn parents_of_cold_parts(bodies: &[Body]) -> FxHashMap<usize, usize> {
-    let parent_name = |function: &Function<'_>| {
+    let parent_name = |function: &Row<'_>| {
         let name = function.name.bytes();
         let numberless = name.trim_end_with(|c| c.is_ascii_digit());
         (name.strip_suffix(b".cold").or(numberless.strip_suffix(b".cold.")).map(<[u8]>::len))

@@ -2,7 +2,7 @@
 
 use super::bins;
 use crate::binary::Binary;
-use crate::gmon::Profile;
+use crate::gmon::Gmon;
 use crate::support::Address;
 use crate::support::ranges::RangeSet;
 
@@ -29,7 +29,7 @@ pub struct Fit {
 }
 
 impl Fit {
-    pub fn of(binary: &Binary, profile: &Profile) -> Self {
+    pub fn of(binary: &Binary, profile: &Gmon) -> Self {
         let (code, etext) = (binary.code_spans(), binary.etext());
         let at = |shift| Self { shift, mismatch: Self { shift, mismatch: None }.check(binary, &code, etext, profile) };
         let unshifted = at(0);
@@ -49,7 +49,7 @@ impl Fit {
         address.wrapping_sub(self.shift)
     }
 
-    fn check(&self, binary: &Binary, code: &RangeSet, etext: Option<Address>, profile: &Profile) -> Option<Mismatch> {
+    fn check(&self, binary: &Binary, code: &RangeSet, etext: Option<Address>, profile: &Gmon) -> Option<Mismatch> {
         let mut spans = profile.histograms.iter().map(|it| self.linked(it.span.start)..self.linked(it.span.end));
         if !profile.histograms.is_empty() && !spans.any(|span| code.overlaps(span)) {
             return Some(Mismatch::Elsewhere);
@@ -77,6 +77,6 @@ impl Fit {
     }
 }
 
-fn profile_end(profile: &Profile) -> Option<Address> {
+fn profile_end(profile: &Gmon) -> Option<Address> {
     profile.histograms.iter().map(|histogram| histogram.span.end).max()
 }

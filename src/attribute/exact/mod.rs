@@ -4,10 +4,10 @@ mod bins;
 mod bodies;
 mod fit;
 
-use super::{ArcId, ArcSums, Attribution, FunctionId, Picks, Selection, locate};
+use super::{ArcId, ArcSums, Attribution, Filters, RowId, SymspecsByListing, locate};
 use crate::binary::{Binary, Container};
 use crate::debuginfo::DebugInfo;
-use crate::gmon::{ArcCount, Profile};
+use crate::gmon::{ArcCount, Gmon};
 use crate::support::Samples;
 use crate::support::ranges::{RangeMap, RangeSet, Span, length, look_up_all, span_at};
 
@@ -16,7 +16,7 @@ pub use fit::{Fit, Mismatch};
 /// Part of a histogram bin, within one function.
 pub struct Piece {
     pub span: Span,
-    pub function: FunctionId,
+    pub function: RowId,
     pub samples: Samples,
     /// Whether other functions have part of the bin.
     pub is_shared: bool,
@@ -33,7 +33,7 @@ pub struct CallSite {
 pub struct Exact<'a> {
     /// Its functions are the physical ones, which have a body.
     pub attribution: Attribution<'a>,
-    pub bodies: RangeMap<FunctionId>,
+    pub bodies: RangeMap<RowId>,
     pub pieces: Vec<Piece>,
     pub call_sites: Vec<CallSite>,
     pub fit: Fit,
@@ -44,7 +44,7 @@ pub fn true_count(binary: &Binary, count: ArcCount) -> u64 {
     if binary.container == Container::Pe { count.low_half } else { count.whole }
 }
 
-pub fn attribute<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, profile: &Profile) -> Exact<'a> {
+pub fn attribute<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, profile: &Gmon) -> Exact<'a> {
     let fit = Fit::of(binary, profile);
     let hits: Vec<_> = profile.histograms.iter().flat_map(|histogram| bins::hits(histogram, fit.shift)).collect();
     let records = || profile.arcs.iter().map(|(ends, &count)| (fit.linked(ends.from), fit.linked(ends.to), count));
@@ -99,9 +99,9 @@ impl<'a> Exact<'a> {
         self,
         binary: &Binary,
         debug: &DebugInfo<'a>,
-        selection: &Selection,
+        symspecs: &SymspecsByListing,
         add_static_calls: bool,
-    ) -> (Attribution<'a>, Picks) {
+    ) -> (Attribution<'a>, Filters) {
         let mut narrowed = self.attribution;
         if add_static_calls {
             let mut sums = ArcSums::default();
@@ -116,17 +116,17 @@ impl<'a> Exact<'a> {
             }
             narrowed.arcs = sums.finish();
         }
-        if selection.needs_locations() {
+        if symspecs.needs_locations() {
             locate(&mut narrowed.functions, |code| debug.lines(code), |_, _| true);
         }
-        let picks = selection.resolve(&narrowed.functions, binary.has_underscore_prefix(), |_, _| ());
+        let filters = symspecs.resolve(&narrowed.functions, binary.has_underscore_prefix(), |_, _| ());
         let mut left_out =
-            narrowed.functions.iter_mut_enumerated().filter(|(id, _)| !picks.flat.admits(*id)).peekable();
+            narrowed.functions.iter_mut_enumerated().filter(|(id, _)| !filters.flat.admits(*id)).peekable();
         if left_out.peek().is_some() {
             left_out.for_each(|(_, function)| function.samples = 0.0);
             narrowed.total = narrowed.functions.iter().map(|function| function.samples).sum();
         }
-        narrowed.arcs.retain(|arc| picks.admit_arc(arc.caller, arc.callee));
-        (narrowed, picks)
+        narrowed.arcs.retain(|arc| filters.admit_arc(arc.caller, arc.callee));
+        (narrowed, filters)
     }
 }

@@ -3,21 +3,21 @@
 use index_vec::IndexVec;
 
 use super::Table;
-use crate::attribute::{Arc, ArcId, ArcSums, FunctionId, Picks, Role};
+use crate::attribute::{ArcId, ArcSums, CallArc, Filters, Role, RowId};
 use crate::binary::{Binary, DirectCall, Machine};
-use crate::gmon::Profile;
+use crate::gmon::Gmon;
 use crate::support::ranges::{RangeSet, look_up_all};
 
 pub(super) fn arcs(
     table: &Table,
     binary: &Binary,
-    profile: &Profile,
-    picks: &Picks,
+    profile: &Gmon,
+    filters: &Filters,
     add_static_calls: bool,
-) -> IndexVec<ArcId, Arc> {
+) -> IndexVec<ArcId, CallArc> {
     // A callee that is a label or a line stands for the function before it.
     let mut last_function = None;
-    let callees: IndexVec<FunctionId, _> = (table.functions.iter_enumerated())
+    let callees: IndexVec<RowId, _> = (table.functions.iter_enumerated())
         .map(|(id, function)| {
             last_function = if function.role == Role::Function { Some(id) } else { last_function };
             last_function
@@ -27,7 +27,7 @@ pub(super) fn arcs(
     let callees = look_up_all(profile.arcs.keys().map(|ends| ends.to), |to| callees[table.at(to)?]);
     for ((ends, count), callee) in profile.arcs.iter().zip(callees) {
         if let Some((caller, callee)) = table.at(ends.from).zip(callee)
-            && picks.admit_arc(caller, callee)
+            && filters.admit_arc(caller, callee)
         {
             sums.add(caller, callee, count.whole);
         }
@@ -38,11 +38,11 @@ pub(super) fn arcs(
     sums.finish()
 }
 
-fn add_calls_in_code(sums: &mut ArcSums, table: &Table, binary: &Binary, profile: &Profile) {
+fn add_calls_in_code(sums: &mut ArcSums, table: &Table, binary: &Binary, profile: &Gmon) {
     let sampled: RangeSet = profile.histograms.iter().map(|histogram| histogram.span.clone()).collect();
     let text = binary.text_span();
     let is_scanned =
-        |&id: &FunctionId| table.functions[id].role != Role::Line && text.contains(&table.functions[id].address);
+        |&id: &RowId| table.functions[id].role != Role::Line && text.contains(&table.functions[id].address);
     // On x86, gprof misses every call to a lower address, and all code above 4 GiB.
     let is_found = |call: &DirectCall| (call.at..1 << 32).contains(&call.target) || binary.machine == Machine::Aarch64;
     for call in sampled.within(text.clone()).flat_map(|(span, ())| binary.direct_calls(span)).filter(is_found) {

@@ -6,14 +6,14 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Binding, Container, SymbolKind};
-use crate::debuginfo::{DebugInfo, Keep, Location, Scope, ScopeId};
+use crate::debuginfo::{DebugInfo, Keep, Scope, ScopeId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
 
 const DWARF_PER_BYTE_OF_CODE: usize = 8;
 
 /// The line of each wanted byte.
-pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<Location<'a>> {
+pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
     match binary.container {
         Container::Elf => debug.lines(&readable(debug, wanted)),
         Container::Pe => Lookup::new(binary, debug, wanted).lines,
@@ -39,7 +39,7 @@ struct Owner<'a> {
 }
 
 pub(super) struct Lookup<'l, 'a> {
-    pub lines: RangeMap<Location<'a>>,
+    pub lines: RangeMap<SourceLine<'a>>,
     /// The function of each byte: the one with the smallest range, and never one from a `.dwo` file.
     pub scopes: RangeMap<ScopeId>,
     pub owners: Owners<'l, 'a>,

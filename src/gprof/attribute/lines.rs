@@ -1,21 +1,17 @@
 //! The symbols that `-l` adds: one wherever the function name, the file or the line changes.
 
 use super::bfd::Lookup;
-use crate::attribute::{Function, Functions, Role};
+use crate::attribute::{Role, Row, Rows};
 use crate::binary::{Binary, Name};
 use crate::debuginfo::DebugInfo;
 
-pub(super) fn with_lines<'a>(
-    mut functions: Functions<'a>,
-    binary: &Binary<'a>,
-    debug: &DebugInfo<'a>,
-) -> Functions<'a> {
+pub(super) fn with_lines<'a>(mut functions: Rows<'a>, binary: &Binary<'a>, debug: &DebugInfo<'a>) -> Rows<'a> {
     let Lookup { lines, scopes, mut owners } = Lookup::new(binary, debug, &binary.code_spans());
     for function in &mut functions {
         function.location = lines.get(function.address).filter(|at| at.line != 0);
         owners.ask(scopes.get(function.address), function.address);
     }
-    let mut rows = Functions::with_capacity(functions.len() + lines.entries().len());
+    let mut rows = Rows::with_capacity(functions.len() + lines.entries().len());
     let mut functions = functions.into_iter().peekable();
     let mut previous = None;
     let mut add = |address, location, name: &'a [u8]| {
@@ -24,8 +20,7 @@ pub(super) fn with_lines<'a>(
         }
         rows.extend(std::iter::from_fn(|| functions.next_if(|function| function.address <= address)));
         let is_static = rows.last().is_some_and(|row| row.is_static);
-        let line =
-            Function { location: Some(location), is_static, ..Function::new(Name::new(name), address, Role::Line) };
+        let line = Row { location: Some(location), is_static, ..Row::new(Name::new(name), address, Role::Line) };
         match rows.last_mut().filter(|row| row.address == address) {
             None => _ = rows.push(line),
             Some(label)

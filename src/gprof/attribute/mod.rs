@@ -9,10 +9,10 @@ mod symbols;
 
 use indexmap::IndexSet;
 
-use crate::attribute::{Attribution, Block, FunctionId, Functions, Picks, Role, Selection, locate};
+use crate::attribute::{Attribution, Block, Filters, Role, RowId, Rows, SymspecsByListing, locate};
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;
-use crate::gmon::Profile;
+use crate::gmon::Gmon;
 use crate::support::Address;
 
 pub use bfd::lines;
@@ -32,50 +32,50 @@ pub struct Options {
 pub fn attribute<'a>(
     binary: &Binary<'a>,
     debug: &DebugInfo<'a>,
-    profile: &Profile,
+    profile: &Gmon,
     options: Options,
-    selection: &Selection,
-) -> (Attribution<'a>, Picks) {
+    symspecs: &SymspecsByListing,
+) -> (Attribution<'a>, Filters) {
     let mut functions = symbols::functions(binary, options);
     let mut end = binary.text_span().end;
     if options.by_line {
         functions = lines::with_lines(functions, binary, debug);
         // gprof loses its last symbol when it adds the lines, but the one before still reaches up to it.
         end = functions.pop().map_or(end, |last| last.address);
-    } else if selection.needs_locations() {
+    } else if symspecs.needs_locations() {
         locate(&mut functions, |code| lines(binary, debug, code), |_, _| true);
     }
-    let mut picks = selection.resolve(&functions, binary.has_underscore_prefix(), ranges::as_address_ranges);
-    picks.hide_the_runtime(&functions, binary.has_underscore_prefix());
-    let total = samples::credit(&mut functions, profile, &picks.flat);
+    let mut filters = symspecs.resolve(&functions, binary.has_underscore_prefix(), ranges::as_address_ranges);
+    filters.hide_the_runtime(&functions, binary.has_underscore_prefix());
+    let total = samples::credit(&mut functions, profile, &filters.flat);
     let table = Table::new(&functions, end);
-    let arcs = arcs::arcs(&table, binary, profile, &picks, options.add_static_calls);
+    let arcs = arcs::arcs(&table, binary, profile, &filters, options.add_static_calls);
     let blocks = if options.by_line { blocks(&table, profile) } else { Vec::new() };
-    (Attribution { functions, arcs, blocks, total }, picks)
+    (Attribution { functions, arcs, blocks, total }, filters)
 }
 
 /// Finds the symbol that gprof blames for an address.
 pub struct Table<'t, 'a> {
-    functions: &'t Functions<'a>,
+    functions: &'t Rows<'a>,
     /// Apart from the functions, so that a search touches little memory.
     starts: Vec<Address>,
     end: Address,
 }
 
 impl<'t, 'a> Table<'t, 'a> {
-    pub fn new(functions: &'t Functions<'a>, end: Address) -> Self {
+    pub fn new(functions: &'t Rows<'a>, end: Address) -> Self {
         Self { functions, starts: functions.iter().map(|function| function.address).collect(), end }
     }
 
     /// Sizes are ignored: a symbol reaches to the next one, and the last to `end`.
-    pub fn at(&self, address: Address) -> Option<FunctionId> {
+    pub fn at(&self, address: Address) -> Option<RowId> {
         let after = self.starts.partition_point(|&start| start <= address);
-        (after > 0 && (after < self.starts.len() || address < self.end)).then(|| FunctionId::new(after - 1))
+        (after > 0 && (after < self.starts.len() || address < self.end)).then(|| RowId::new(after - 1))
     }
 }
 
 /// The source files of located functions, in the order of gprof's annotation: the last one that it met comes first.
-pub fn source_files<'a>(binary: &Binary, functions: &Functions<'a>) -> Vec<&'a [u8]> {
+pub fn source_files<'a>(binary: &Binary, functions: &Rows<'a>) -> Vec<&'a [u8]> {
     let mut symbols: Vec<_> = binary.symbols.iter().collect();
     symbols.sort_by_key(|symbol| symbol.index);
     let named = symbols
@@ -86,7 +86,7 @@ pub fn source_files<'a>(binary: &Binary, functions: &Functions<'a>) -> Vec<&'a [
     files.into_iter().rev().collect()
 }
 
-fn blocks(table: &Table, profile: &Profile) -> Vec<Block> {
+fn blocks(table: &Table, profile: &Gmon) -> Vec<Block> {
     let placed = profile
         .blocks
         .iter()

@@ -1,25 +1,25 @@
 //! gprof keeps what a symspec matches as ranges of addresses, which changes it in two ways.
 
 use crate::attribute::select::ArcPattern;
-use crate::attribute::{Function, Role};
+use crate::attribute::{Role, Row};
 
-pub(super) fn as_address_ranges(functions: &[Function], patterns: &mut [ArcPattern]) {
+pub(super) fn as_address_ranges(functions: &[Row], patterns: &mut [ArcPattern]) {
     let mut extents: Vec<_> = patterns.iter().map(|(from, _)| with_trailing_lines(functions, from)).collect();
     // Only the last range that starts at or before a symbol is looked at, so a symspec cuts short one that it overlaps.
     let mut latest = None;
     for index in 0..if patterns.is_empty() { 0 } else { functions.len() } {
         latest = patterns.iter().rposition(|(from, _)| from[index] && (index == 0 || !from[index - 1])).or(latest);
-        extents.iter_mut().enumerate().for_each(|(pattern, extent)| extent[index] &= latest == Some(pattern));
+        extents.iter_mut().enumerate().for_each(|(pattern, coverage)| coverage[index] &= latest == Some(pattern));
     }
-    for ((from, to), extent) in patterns.iter_mut().zip(extents) {
-        (*from, *to) = (extent, with_trailing_lines(functions, to));
+    for ((from, to), coverage) in patterns.iter_mut().zip(extents) {
+        (*from, *to) = (coverage, with_trailing_lines(functions, to));
     }
 }
 
 /// A range that ends with a function's own symbol reaches to the end of that function.
-fn with_trailing_lines(functions: &[Function], matches: &[bool]) -> Vec<bool> {
+fn with_trailing_lines(functions: &[Row], matches: &[bool]) -> Vec<bool> {
     let mut reaches_on = false;
-    let extend = |(function, &is_match): (&Function, &bool)| {
+    let extend = |(function, &is_match): (&Row, &bool)| {
         let is_line = function.role == Role::Line;
         reaches_on = if is_match { !is_line } else { reaches_on && is_line };
         is_match || reaches_on

@@ -1,17 +1,17 @@
 //! gprof's arithmetic for histogram bins. It works in 2-byte units, and its shares need not add up.
 
-use crate::attribute::{Choice, FunctionId, Functions};
-use crate::gmon::Profile;
+use crate::attribute::{RowFilter, RowId, Rows};
+use crate::gmon::Gmon;
 use crate::support::Samples;
 use crate::support::ranges::length;
 
 /// In 2-byte units.
-pub fn bin_width(profile: &Profile) -> f64 {
+pub fn bin_width(profile: &Gmon) -> f64 {
     profile.histograms.first().map_or(0.0, |first| (length(&first.span) / 2) as f64 / f64::from(first.bin_count.max(1)))
 }
 
 /// Credits each function with its samples and returns the total, less what went to functions that are left out.
-pub(super) fn credit(functions: &mut Functions, profile: &Profile, credited: &Choice) -> Samples {
+pub(super) fn credit(functions: &mut Rows, profile: &Gmon, credited: &RowFilter) -> Samples {
     let width = bin_width(profile);
     let functions = &mut functions.raw;
     let mut total = 0.0;
@@ -29,7 +29,7 @@ pub(super) fn credit(functions: &mut Functions, profile: &Profile, credited: &Ch
                 }
                 let overlap = end.min(high).saturating_sub(start.max(low));
                 let share = if overlap == 0 { 0.0 } else { overlap as f64 * count as f64 / width };
-                if credited.admits(FunctionId::new(index)) {
+                if credited.admits(RowId::new(index)) {
                     functions[index].samples += share;
                 } else {
                     total -= share;

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::Options;
-use crate::attribute::{Function, Functions, Role};
+use crate::attribute::{Role, Row, Rows};
 use crate::binary::{Binary, Binding, Container, Name, Symbol, SymbolKind};
 
-pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Functions<'a> {
+pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Rows<'a> {
     let mut names = NameTest::default();
     let mut is_kept = |symbol: &Symbol| match symbol.binding {
         _ if symbol.kind == SymbolKind::Resolver => false,
@@ -21,7 +21,7 @@ pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Functions<
         }
         Binding::Other => false,
     };
-    let mut functions = Functions::with_capacity(binary.symbols.len());
+    let mut functions = Rows::with_capacity(binary.symbols.len());
     let mut rivals: Vec<&Symbol> = Vec::new();
     for aliases in binary.symbols.chunk_by(|a, b| a.address == b.address) {
         rivals.clear();
@@ -32,9 +32,9 @@ pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Functions<
                 (it.binding == Binding::Local, !is_function(binary, it), it.name.leading_underscores())
             }),
         };
-        functions.extend(winner.map(|symbol| Function {
+        functions.extend(winner.map(|symbol| Row {
             is_static: symbol.binding == Binding::Local,
-            ..Function::new(
+            ..Row::new(
                 symbol.name,
                 symbol.address,
                 if is_function(binary, symbol) { Role::Function } else { Role::Label },

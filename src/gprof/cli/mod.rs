@@ -16,17 +16,17 @@ use pages::Pages;
 use settings::Listings;
 
 use crate::analysis::Analysis;
-use crate::attribute::{Attribution, Picks, exact, locate};
+use crate::attribute::{Attribution, Filters, exact, locate};
 use crate::cli::terminal::{Terminal, reading_progress};
 use crate::gmon::{self, FileFormat};
 use crate::gprof::attribute;
 use crate::gprof::report::{Report, Sampling};
 use crate::graph::Graph;
-use crate::input::Recording;
+use crate::input::ProfiledProgram;
 use crate::notes::{self, Note};
 use crate::report::inlines::Inlines;
 use crate::report::write_json;
-use crate::source::Extent;
+use crate::source::Coverage;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
@@ -41,42 +41,42 @@ impl Arguments {
         }
         self.refuse_senseless_pairs()?;
         let arena = Arena::default();
-        let recording = self.resolved_input()?.open(&arena, &reading_progress())?;
-        let listings = self.listings(matches, &recording.profile);
-        self.refuse_missing_data(&recording, listings)?;
+        let program = self.resolved_input()?.open(&arena, &reading_progress())?;
+        let listings = self.listings(matches, &program.profile);
+        self.refuse_missing_data(&program, listings)?;
         if self.sum {
-            write_sum(&recording)?;
+            write_sum(&program)?;
         }
         let mut pages = Pages::new(&mut terminal.out);
         if self.file_info {
-            pages.write_file_info(&recording)?;
+            pages.write_file_info(&program)?;
         }
         if !listings.any() && self.format == Format::Text {
             return Ok(());
         }
 
         // The notes need the exact attribution, which takes about as long as the report does.
-        let ((attribution, picks, graph), diagnosis) = parallel::join(
-            recording.binary.size() / 4,
-            || self.attribute(&recording, listings),
-            || self.notes.are_wanted().then(|| notes::Diagnosis::new(&recording)),
+        let ((attribution, filters, graph), diagnosis) = parallel::join(
+            program.binary.size() / 4,
+            || self.attribute(&program, listings),
+            || self.notes.are_wanted().then(|| notes::Diagnosis::new(&program)),
         );
-        let sampling = Sampling::new(&recording.binary, &recording.profile, self.exact);
-        let report = Report::new(&attribution, &graph, &picks, sampling, self.style());
+        let sampling = Sampling::new(&program.binary, &program.profile, self.exact);
+        let report = Report::new(&attribution, &graph, &filters, sampling, self.style());
         let notes = |missing_sources: &[&[u8]]| {
             let of_profile =
                 diagnosis.iter().flat_map(|diagnosis| diagnosis.notes((!self.exact).then_some(&attribution)));
             self.notes.gather(|| {
                 of_profile
-                    .chain(self.notes_on_request(&recording, &attribution, &picks))
+                    .chain(self.notes_on_request(&program, &attribution, &filters))
                     .chain(notes::missing_sources(missing_sources))
                     .collect()
             })
         };
         let notes = match self.format {
-            Format::Text => notes(&pages.write_listings(&self, listings, &report, &recording, &attribution)?),
+            Format::Text => notes(&pages.write_listings(&self, listings, &report, &program, &attribution)?),
             Format::Json => {
-                let analysis = Analysis::of_extent(&recording, Extent::EveryCopy);
+                let analysis = Analysis::of_coverage(&program, Coverage::EveryCopy);
                 let inlines = Inlines::new(&analysis, None);
                 let document = report
                     .document(if self.exact { "exact" } else { "gprof" }, inlines.document(inlines.sampled()).inlined);
@@ -88,18 +88,15 @@ impl Arguments {
         terminal.write_notes(&notes)
     }
 
-    fn attribute<'a>(&self, recording: &Recording<'a>, listings: Listings) -> (Attribution<'a>, Picks, Graph) {
-        let Recording { binary, debug, profile, .. } = recording;
-        let (mut attribution, picks) = match self.exact {
-            true => exact::attribute(binary, debug, profile).select(
-                binary,
-                debug,
-                &self.selection(),
-                self.static_call_graph,
-            ),
-            false => attribute::attribute(binary, debug, profile, self.attribution_options(), &self.selection()),
+    fn attribute<'a>(&self, program: &ProfiledProgram<'a>, listings: Listings) -> (Attribution<'a>, Filters, Graph) {
+        let ProfiledProgram { binary, debug, profile, .. } = program;
+        let (mut attribution, filters) = match self.exact {
+            true => {
+                exact::attribute(binary, debug, profile).select(binary, debug, &self.symspecs(), self.static_call_graph)
+            }
+            false => attribute::attribute(binary, debug, profile, self.attribution_options(), &self.symspecs()),
         };
-        let graph = Graph::new(&attribution, &picks);
+        let graph = Graph::new(&attribution, &filters);
         // By default, only the index names files, and only those of static functions.
         let shows_places = self.inline_file_names || self.format == Format::Json;
         if !self.line {
@@ -112,11 +109,11 @@ impl Arguments {
                     || (is_listed && (shows_places || (function.is_static && listings.graph)))
             });
         }
-        (attribution, picks, graph)
+        (attribution, filters, graph)
     }
 
-    fn refuse_missing_data(&self, recording: &Recording, listings: Listings) -> Result<()> {
-        let (profile, path) = (&recording.profile, &recording.contents[0].path);
+    fn refuse_missing_data(&self, program: &ProfiledProgram, listings: Listings) -> Result<()> {
+        let (profile, path) = (&program.profile, &program.contents[0].path);
         if profile.histograms.is_empty() && !profile.has_call_graph && profile.blocks.is_empty() && !self.file_info {
             return Err(Error::in_file(
                 path,
@@ -138,23 +135,23 @@ impl Arguments {
         Ok(())
     }
 
-    fn notes_on_request(&self, recording: &Recording, attribution: &Attribution, picks: &Picks) -> Vec<Note> {
+    fn notes_on_request(&self, program: &ProfiledProgram, attribution: &Attribution, filters: &Filters) -> Vec<Note> {
         let others = [
-            (self.static_call_graph && !recording.binary.can_find_calls()).then(notes::cannot_find_calls),
-            (!recording.profile.blocks.is_empty() && !self.line).then(notes::unused_blocks),
+            (self.static_call_graph && !program.binary.can_find_calls()).then(notes::cannot_find_calls),
+            (!program.profile.blocks.is_empty() && !self.line).then(notes::unused_blocks),
         ];
         [
-            notes::unmatched_symspecs(picks, attribution),
-            notes::on_reading(recording),
+            notes::unmatched_symspecs(filters, attribution),
+            notes::on_reading(program),
             others.into_iter().flatten().collect(),
         ]
         .concat()
     }
 }
 
-fn write_sum(recording: &Recording) -> Result<()> {
-    let mut sum = recording.profile.clone();
-    sum.arcs.values_mut().for_each(|count| count.whole = exact::true_count(&recording.binary, *count));
-    let format = recording.input.format.unwrap_or(FileFormat::Gnu);
-    write_atomically(Path::new(SUM_FILE), |out| gmon::write(&sum, recording.binary.layout, format, out))
+fn write_sum(program: &ProfiledProgram) -> Result<()> {
+    let mut sum = program.profile.clone();
+    sum.arcs.values_mut().for_each(|count| count.whole = exact::true_count(&program.binary, *count));
+    let format = program.input.format.unwrap_or(FileFormat::Gnu);
+    write_atomically(Path::new(SUM_FILE), |out| gmon::write(&sum, program.binary.layout, format, out))
 }

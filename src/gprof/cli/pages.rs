@@ -8,7 +8,7 @@ use crate::attribute::Attribution;
 use crate::binary::nm_lines;
 use crate::gprof::attribute;
 use crate::gprof::report::{Annotation, PAGE_BREAK, Report, write_file_info};
-use crate::input::{Recording, SourceFinder};
+use crate::input::{ProfiledProgram, SourceFinder};
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_bytes, read_text, write_atomically};
 use crate::support::text::{as_path, file_name};
@@ -30,9 +30,9 @@ impl<'p, W: Write> Pages<'p, W> {
         Ok(self.out)
     }
 
-    pub fn write_file_info(&mut self, recording: &Recording) -> Result<()> {
+    pub fn write_file_info(&mut self, program: &ProfiledProgram) -> Result<()> {
         let out = self.next_page()?;
-        Ok(recording.contents.iter().try_for_each(|contents| write_file_info(out, contents))?)
+        Ok(program.contents.iter().try_for_each(|contents| write_file_info(out, contents))?)
     }
 
     /// Returns the source files that were wanted and not found.
@@ -41,7 +41,7 @@ impl<'p, W: Write> Pages<'p, W> {
         options: &Arguments,
         listings: Listings,
         report: &Report<'_, 'a>,
-        recording: &Recording,
+        program: &ProfiledProgram,
         attribution: &Attribution<'a>,
     ) -> Result<Vec<&'a [u8]>> {
         if listings.graph && options.traditional {
@@ -63,8 +63,8 @@ impl<'p, W: Write> Pages<'p, W> {
             true => self.write_sources(
                 options,
                 report,
-                &attribute::source_files(&recording.binary, &attribution.functions),
-                &recording.binary.path,
+                &attribute::source_files(&program.binary, &attribution.functions),
+                &program.binary.path,
             )?,
             false => Vec::new(),
         };

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use clap::ArgMatches;
 
 use super::arguments::{Arguments, Format, FormatName};
-use crate::attribute::{Selection, Specs, Symspec};
-use crate::gmon::{FileFormat, Profile};
+use crate::attribute::{Symspec, Symspecs, SymspecsByListing};
+use crate::gmon::{FileFormat, Gmon};
 use crate::gprof::attribute;
 use crate::gprof::report::Style;
 use crate::input::Input;
@@ -32,7 +32,7 @@ impl Listings {
 
 impl Arguments {
     /// The last word on a listing holds. If none is asked for, the profile decides.
-    pub(super) fn listings(&self, matches: &ArgMatches, profile: &Profile) -> Listings {
+    pub(super) fn listings(&self, matches: &ArgMatches, profile: &Gmon) -> Listings {
         let places = |id: &str| matches.indices_of(id).into_iter().flatten();
         let wish = |asking: &[&str], refusing: &str, refusals: &[OsString]| {
             // With a symspec, the negative option asks for the listing too.
@@ -65,7 +65,7 @@ impl Arguments {
         }
     }
 
-    pub(super) fn selection(&self) -> Selection {
+    pub(super) fn symspecs(&self) -> SymspecsByListing {
         let parse = |lists: &[&Vec<OsString>]| -> Vec<_> {
             lists
                 .iter()
@@ -75,23 +75,23 @@ impl Arguments {
                 .map(|text| Symspec::new(text.as_bytes()))
                 .collect()
         };
-        let specs = |include: &[&Vec<OsString>], exclude: &[&Vec<OsString>]| Specs {
+        let specs = |include: &[&Vec<OsString>], exclude: &[&Vec<OsString>]| Symspecs {
             include: parse(include),
             exclude: parse(exclude),
         };
         let (kept_arcs, shown): (Vec<_>, Vec<_>) = parse(&[&self.graph]).into_iter().partition(Symspec::names_arcs);
         let (deleted_arcs, hidden): (Vec<_>, Vec<_>) =
             parse(&[&self.no_graph]).into_iter().partition(Symspec::names_arcs);
-        Selection {
+        SymspecsByListing {
             flat: specs(&[&self.flat_profile], &[&self.no_flat_profile]),
-            graph: Specs {
+            graph: Symspecs {
                 include: [shown, parse(&[&self.focus, &self.focus_with_time])].concat(),
                 exclude: [hidden, parse(&[&self.hide, &self.hide_with_time])].concat(),
             },
             time: specs(&[&self.time, &self.focus_with_time], &[&self.no_time, &self.hide_with_time]),
             counts: specs(&[&self.exec_counts], &[&self.no_exec_counts]),
             annotation: specs(&[&self.annotated_source], &[&self.no_annotated_source]),
-            arcs: Specs { include: kept_arcs, exclude: [deleted_arcs, parse(&[&self.delete_arcs])].concat() },
+            arcs: Symspecs { include: kept_arcs, exclude: [deleted_arcs, parse(&[&self.delete_arcs])].concat() },
         }
     }
 

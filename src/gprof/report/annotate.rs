@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Report;
-use crate::attribute::{FunctionId, Role};
+use crate::attribute::{Role, RowId};
 use crate::support::saturating_sum;
 
 const MARGIN: usize = 16;
@@ -22,7 +22,7 @@ pub struct AnnotatedFile<'a> {
 
 struct Line {
     /// Only the first symbol on a line shows its basic blocks.
-    first: FunctionId,
+    first: RowId,
     is_shared: bool,
     calls: u64,
 }
@@ -41,7 +41,7 @@ impl<'a> Report<'_, 'a> {
     pub fn annotated_files(&self, paths: &[&'a [u8]]) -> Vec<AnnotatedFile<'a>> {
         let mut files: FxHashMap<&[u8], BTreeMap<u32, Line>> = FxHashMap::default();
         for (id, function) in
-            self.attribution.functions.iter_enumerated().filter(|(id, _)| self.picks.annotation.admits(*id))
+            self.attribution.functions.iter_enumerated().filter(|(id, _)| self.filters.annotation.admits(*id))
         {
             let Some(at) = function.location else { continue };
             let line = files.entry(at.file).or_default().entry(at.line).or_insert(Line {
@@ -53,7 +53,7 @@ impl<'a> Report<'_, 'a> {
             line.calls = line.calls.saturating_add(self.graph.nodes[id].calls);
         }
         let called =
-            self.listed.iter().filter(|&&id| self.graph.nodes[id].calls > 0 && self.picks.annotation.admits(id));
+            self.listed.iter().filter(|&&id| self.graph.nodes[id].calls > 0 && self.filters.annotation.admits(id));
         let busy: FxHashSet<_> = called.filter_map(|&id| Some(self.attribution.functions[id].location?.file)).collect();
         paths
             .iter()

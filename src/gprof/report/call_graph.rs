@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::numbering::Entry;
 use super::{Report, explain};
-use crate::attribute::{Arc, ArcId, FunctionId, Role};
+use crate::attribute::{ArcId, CallArc, Role, RowId};
 use crate::graph::{CycleId, Node, Time};
 use crate::support::parallel;
 
@@ -56,7 +56,7 @@ impl Report<'_, '_> {
         parallel::write_each(out, &entries, self.attribution.arcs.len() * BYTES_PER_ARC, |out, &entry| {
             match entry {
                 Entry::Cycle(id) => self.write_cycle(out, id)?,
-                Entry::Function(id) => self.write_function(out, id)?,
+                Entry::Row(id) => self.write_function(out, id)?,
             }
             let gap = if self.style.traditional { "\n" } else { "" };
             write!(out, "{gap}{RULE}{gap}")
@@ -68,13 +68,13 @@ impl Report<'_, '_> {
     fn has_entry(&self, entry: Entry) -> bool {
         let (node, is_function) = match entry {
             Entry::Cycle(id) => (&self.graph.cycles[id].node, false),
-            Entry::Function(id) => (&self.graph.nodes[id], self.attribution.functions[id].role == Role::Function),
+            Entry::Row(id) => (&self.graph.nodes[id], self.attribution.functions[id].role == Role::Function),
         };
         let is_idle = node.calls == 0 && node.recursive_calls == 0 && node.shown.total() == 0.0;
         node.is_printed && (self.style.show_unused || !is_idle) && (is_function || !self.style.by_line)
     }
 
-    fn write_function(&self, out: &mut impl Write, id: FunctionId) -> io::Result<()> {
+    fn write_function(&self, out: &mut impl Write, id: RowId) -> io::Result<()> {
         let mut callers: Vec<_> = self.graph.arcs_to(id).iter().map(|&arc| self.line(arc, |it| it.caller)).collect();
         if callers.is_empty() {
             writeln!(out, "{:1$}<spontaneous>", "", 42 + self.children_width())?;
@@ -128,7 +128,7 @@ impl Report<'_, '_> {
         write!(out, " {:7.2} {:2$.2}", self.seconds(time.own), self.seconds(time.children), self.children_width())
     }
 
-    fn line(&self, id: ArcId, other_end: fn(Arc) -> FunctionId) -> Line<'_> {
+    fn line(&self, id: ArcId, other_end: fn(CallArc) -> RowId) -> Line<'_> {
         let arc = self.attribution.arcs[id];
         Line {
             reach: match self.graph.is_internal(arc.caller, arc.callee) {

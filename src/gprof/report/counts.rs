@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use itertools::Itertools;
 
 use super::Report;
-use crate::attribute::{FunctionId, Role};
+use crate::attribute::{Role, RowId};
 use crate::gmon::Contents;
 use crate::support::text::counted;
 
@@ -25,7 +25,7 @@ pub fn write_file_info(out: &mut impl Write, contents: &Contents) -> io::Result<
 impl Report<'_, '_> {
     pub fn write_execution_counts(&self, out: &mut impl Write) -> io::Result<()> {
         let functions = &self.attribution.functions;
-        let mut rows: Vec<_> = functions.indices().filter(|&id| self.picks.counts.admits(id)).collect();
+        let mut rows: Vec<_> = functions.indices().filter(|&id| self.filters.counts.admits(id)).collect();
         merge_sort(&mut rows, &|a, b| {
             let by_place = functions[a].location.zip(functions[b].location).map_or(Ordering::Equal, |(a, b)| a.cmp(&b));
             by_place.then(a.cmp(&b))
@@ -49,7 +49,7 @@ impl Report<'_, '_> {
 
 /// gprof compares places only if both are known, which is no total order. So the result depends on the algorithm, and
 /// this is that of glibc's `qsort`.
-fn merge_sort(rows: &mut [FunctionId], order: &impl Fn(FunctionId, FunctionId) -> Ordering) {
+fn merge_sort(rows: &mut [RowId], order: &impl Fn(RowId, RowId) -> Ordering) {
     if rows.len() < 2 {
         return;
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Report, explain};
-use crate::attribute::FunctionId;
+use crate::attribute::RowId;
 
 const PREFIXES: [(char, f64); 11] = [
     ('T', 1e-12),
@@ -20,7 +20,7 @@ const PREFIXES: [(char, f64); 11] = [
 ];
 
 impl Report<'_, '_> {
-    pub(super) fn by_self_time(&self) -> Vec<FunctionId> {
+    pub(super) fn by_self_time(&self) -> Vec<RowId> {
         let (functions, nodes) = (&self.attribution.functions, &self.graph.nodes);
         let mut rows: Vec<_> = self.listed.iter().map(|&id| (functions[id].samples, nodes[id].calls, id)).collect();
         rows.sort_by(|a, b| {
@@ -34,7 +34,7 @@ impl Report<'_, '_> {
         let (prefix, scale) = self.per_call_unit();
         self.write_flat_header(out, prefix)?;
         let mut cumulative = 0.0;
-        for id in self.by_self_time().into_iter().filter(|&id| self.picks.flat.admits(id)) {
+        for id in self.by_self_time().into_iter().filter(|&id| self.filters.flat.admits(id)) {
             let node = &self.graph.nodes[id];
             if node.calls == 0 && node.time.own == 0.0 && !self.style.show_unused {
                 continue;
@@ -62,8 +62,8 @@ impl Report<'_, '_> {
     }
 
     fn write_flat_header(&self, out: &mut impl Write, prefix: char) -> io::Result<()> {
-        let clock = self.sampling.clock;
-        let unit_name = if clock.rate == 0 { b"samples" } else { clock.unit_name() };
+        let unit = self.sampling.unit;
+        let unit_name = if unit.rate == 0 { b"samples" } else { unit.unit_name() };
         if self.style.traditional {
             self.write_granularity(out, self.attribution.total, "no time accumulated")?;
         } else {
@@ -75,7 +75,7 @@ impl Report<'_, '_> {
         let column = |width: usize| {
             [&b"         "[..width.saturating_sub(unit_name.len())], &unit_name[..unit_name.len().min(width)]].concat()
         };
-        let per_call = [&[prefix as u8, clock.unit_letter][..], b"/call"].concat();
+        let per_call = [&[prefix as u8, unit.unit_letter][..], b"/call"].concat();
         let per_call = [b" ", &per_call[..]].concat();
         out.write_all(b"  %   cumulative   self              self     total           \n")?;
         out.write_all(

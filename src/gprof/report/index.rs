@@ -5,14 +5,14 @@ use std::io::{self, Write};
 
 use super::Report;
 use super::numbering::Entry;
-use crate::attribute::FunctionId;
+use crate::attribute::RowId;
 
 const COLUMNS: usize = 3;
 const TRADITIONAL_NAME_WIDTH: usize = 19;
 
 impl Report<'_, '_> {
     pub fn write_index(&self, out: &mut impl Write) -> io::Result<()> {
-        let is_indexed = |id: &FunctionId| {
+        let is_indexed = |id: &RowId| {
             self.style.show_unused || self.graph.nodes[*id].calls > 0 || self.graph.nodes[*id].time.own != 0.0
         };
         let mut named: Vec<_> = self
@@ -25,7 +25,7 @@ impl Report<'_, '_> {
         named.sort_unstable();
         let entries: Vec<_> = named
             .into_iter()
-            .map(|(_, id)| Entry::Function(id))
+            .map(|(_, id)| Entry::Row(id))
             .chain(self.graph.cycles.indices().map(Entry::Cycle))
             .collect();
 
@@ -37,7 +37,7 @@ impl Report<'_, '_> {
             let mut column = 0;
             for (place, &entry) in entries[row..].iter().step_by(rows).enumerate() {
                 let label = match entry {
-                    Entry::Function(id) => self.label(id),
+                    Entry::Row(id) => self.label(id),
                     Entry::Cycle(id) if self.graph.cycles[id].node.is_printed => {
                         format!("[{}]", self.numbering.of_cycle(id))
                     }
@@ -62,8 +62,8 @@ impl Report<'_, '_> {
     fn index_name(&self, entry: Entry) -> Cow<'_, [u8]> {
         match entry {
             Entry::Cycle(id) => format!("<cycle {}>", id.index() + 1).into_bytes().into(),
-            Entry::Function(id) if self.style.traditional => self.attribution.functions[id].name.bytes().into(),
-            Entry::Function(id) => {
+            Entry::Row(id) if self.style.traditional => self.attribution.functions[id].name.bytes().into(),
+            Entry::Row(id) => {
                 let (function, name) = (&self.attribution.functions[id], self.mention(id).placed_name());
                 let place = function.location.filter(|_| function.is_static && !self.style.by_line);
                 place.map_or(name.into(), |at| [name, b" (", self.file_label(at.file), b")"].concat().into())

@@ -98,7 +98,7 @@ impl Report<'_, '_> {
                 calls: has_callers.then_some(node.calls),
                 recursive_calls: node.recursive_calls,
                 cycle: node.cycle.map(|cycle| cycle.index() + 1),
-                in_flat_profile: self.picks.flat.admits(id),
+                in_flat_profile: self.filters.flat.admits(id),
                 in_call_graph: node.is_printed,
                 blocks: self
                     .attribution
@@ -126,7 +126,7 @@ impl Report<'_, '_> {
         });
         ReportDocument {
             attribution,
-            sample_rate: Some(self.sampling.clock.rate).filter(|&rate| rate != 0),
+            sample_rate: Some(self.sampling.unit.rate).filter(|&rate| rate != 0),
             total_seconds: self.seconds(self.attribution.total.max(0.0)),
             functions: functions.collect(),
             arcs: arcs.collect(),

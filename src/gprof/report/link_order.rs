@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::Report;
-use crate::attribute::{FunctionId, Role};
+use crate::attribute::{Role, RowId};
 use crate::binary::NmLine;
 
 /// Beyond about this many functions, members of a cluster no longer share pages.
@@ -31,15 +31,15 @@ impl Report<'_, '_> {
     }
 
     /// From the hottest down, each function's cluster joins that of its most frequent caller. Dense clusters come first.
-    fn link_order(&self) -> Vec<FunctionId> {
+    fn link_order(&self) -> Vec<RowId> {
         let (functions, arcs) = (&self.attribution.functions, &self.attribution.arcs);
         // Under -l, a line stands for its function.
-        let mut leaders: IndexVec<FunctionId, FunctionId> = IndexVec::with_capacity(functions.len());
+        let mut leaders: IndexVec<RowId, RowId> = IndexVec::with_capacity(functions.len());
         for (id, function) in functions.iter_enumerated() {
             leaders.push(leaders.last().copied().filter(|_| function.role == Role::Line).unwrap_or(id));
         }
-        let is_function = |id: &FunctionId| matches!(functions[*id].role, Role::Function | Role::Label);
-        let mut clusters: IndexVec<FunctionId, Vec<FunctionId>> =
+        let is_function = |id: &RowId| matches!(functions[*id].role, Role::Function | Role::Label);
+        let mut clusters: IndexVec<RowId, Vec<RowId>> =
             functions.indices().map(|id| Some(id).into_iter().filter(is_function).collect()).collect();
         for callee in self.by_self_time() {
             let calls = self
@@ -56,7 +56,7 @@ impl Report<'_, '_> {
                 clusters[front].extend(moved);
             }
         }
-        let density = |cluster: &[FunctionId]| {
+        let density = |cluster: &[RowId]| {
             let nodes = cluster.iter().map(|&id| &self.graph.nodes[id]);
             let (samples, calls) =
                 nodes.fold((0.0, 0.0), |(samples, calls), node| (samples + node.time.own, calls + node.calls as f64));

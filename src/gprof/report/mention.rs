@@ -1,7 +1,7 @@
 //! How the listings name a function.
 
 use super::Report;
-use crate::attribute::FunctionId;
+use crate::attribute::RowId;
 use crate::names;
 
 /// `NAME (PLACE) <cycle 1> [7]`. Every arc repeats it, so it is spelled once, and the shorter forms are cut from it.
@@ -28,7 +28,7 @@ impl Mention {
 }
 
 impl Report<'_, '_> {
-    pub(super) fn spell(&self, id: FunctionId) -> Mention {
+    pub(super) fn spell(&self, id: RowId) -> Mention {
         let function = &self.attribution.functions[id];
         let name = match function.name {
             name if !self.style.demangle => name.bytes().into(),
@@ -47,7 +47,7 @@ impl Report<'_, '_> {
     }
 
     /// `[7]`, or `(7)` for a function whose entry is hidden.
-    pub(super) fn label(&self, function: FunctionId) -> String {
+    pub(super) fn label(&self, function: RowId) -> String {
         let number = self.numbering.of_function(function);
         if self.graph.nodes[function].is_printed { format!("[{number}]") } else { format!("({number})") }
     }

@@ -21,9 +21,9 @@ pub use json::ReportDocument;
 use mention::Mention;
 use numbering::Numbering;
 
-use crate::attribute::{Attribution, FunctionId, Picks};
+use crate::attribute::{Attribution, Filters, RowId};
 use crate::binary::{Binary, Machine};
-use crate::gmon::{Clock, Profile};
+use crate::gmon::{Gmon, SampleUnit};
 use crate::gprof::attribute;
 use crate::graph::Graph;
 use crate::support::text::file_name;
@@ -50,7 +50,7 @@ pub struct Style {
 /// What a report needs to know about the recording.
 #[derive(Clone, Copy)]
 pub struct Sampling {
-    clock: Clock,
+    unit: SampleUnit,
     /// In gprof's 2-byte units.
     bin_width: f64,
     has_call_graph: bool,
@@ -61,9 +61,9 @@ pub struct Sampling {
 
 impl Sampling {
     /// The exact attribution always has a call graph.
-    pub fn new(binary: &Binary, profile: &Profile, is_exact: bool) -> Self {
+    pub fn new(binary: &Binary, profile: &Gmon, is_exact: bool) -> Self {
         Self {
-            clock: profile.clock(),
+            unit: profile.unit(),
             bin_width: attribute::bin_width(profile),
             has_call_graph: profile.has_call_graph || is_exact,
             underscore_prefix: binary.has_underscore_prefix(),
@@ -75,14 +75,14 @@ impl Sampling {
 pub struct Report<'r, 'a> {
     attribution: &'r Attribution<'a>,
     graph: &'r Graph,
-    picks: &'r Picks,
+    filters: &'r Filters,
     sampling: Sampling,
     style: Style,
     /// The functions that the report can mention, by address.
-    listed: Vec<FunctionId>,
+    listed: Vec<RowId>,
     /// One for each listed function. `places` leads to them.
     mentions: Vec<Mention>,
-    places: IndexVec<FunctionId, u32>,
+    places: IndexVec<RowId, u32>,
     numbering: Numbering,
 }
 
@@ -90,7 +90,7 @@ impl<'r, 'a> Report<'r, 'a> {
     pub fn new(
         attribution: &'r Attribution<'a>,
         graph: &'r Graph,
-        picks: &'r Picks,
+        filters: &'r Filters,
         sampling: Sampling,
         style: Style,
     ) -> Self {
@@ -103,20 +103,20 @@ impl<'r, 'a> Report<'r, 'a> {
         listed.iter().zip(0..).for_each(|(&id, place)| places[id] = place);
         let numbering = Numbering::new(attribution, graph, &listed);
         let report =
-            Self { attribution, graph, picks, sampling, style, listed, mentions: Vec::new(), places, numbering };
+            Self { attribution, graph, filters, sampling, style, listed, mentions: Vec::new(), places, numbering };
         let mangled = report.listed.iter().filter(|&&id| functions[id].name.starts_with("_Z")).count();
         Self { mentions: parallel::map(&report.listed, mangled * BYTES_PER_NAME, |&id| report.spell(id)), ..report }
     }
 
     fn seconds(&self, samples: Samples) -> f64 {
-        samples / self.sampling.clock.samples_per_second()
+        samples / self.sampling.unit.samples_per_second()
     }
 
     fn address(&self, address: Address) -> Address {
         if self.sampling.sign_extends { address as i32 as Address } else { address }
     }
 
-    fn mention(&self, function: FunctionId) -> &Mention {
+    fn mention(&self, function: RowId) -> &Mention {
         &self.mentions[self.places[function] as usize]
     }
 

@@ -2,7 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::attribute::{Attribution, FunctionId};
+use crate::attribute::{Attribution, RowId};
 use crate::graph::{CycleId, Graph};
 use crate::support::parallel;
 
@@ -12,40 +12,39 @@ const BYTES_PER_SEARCH: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
     Cycle(CycleId),
-    Function(FunctionId),
+    Row(RowId),
 }
 
 pub(super) struct Numbering {
     /// The cycles and the listed functions, in order.
     pub entries: Vec<Entry>,
-    functions: IndexVec<FunctionId, u32>,
+    functions: IndexVec<RowId, u32>,
     cycles: IndexVec<CycleId, u32>,
 }
 
 impl Numbering {
     /// Every symbol takes a number, listed or not. The others are only counted, which saves sorting them.
-    pub fn new(attribution: &Attribution, graph: &Graph, listed: &[FunctionId]) -> Self {
+    pub fn new(attribution: &Attribution, graph: &Graph, listed: &[RowId]) -> Self {
         let time = |entry| match entry {
             Entry::Cycle(id) => graph.cycles[id].node.shown.total(),
-            Entry::Function(id) => graph.nodes[id].shown.total(),
+            Entry::Row(id) => graph.nodes[id].shown.total(),
         };
         let among_equal_times = |a: Entry, b: Entry| {
-            let (Entry::Function(left), Entry::Function(right)) = (a, b) else { return a.cmp(&b) };
+            let (Entry::Row(left), Entry::Row(right)) = (a, b) else { return a.cmp(&b) };
             let [left_name, right_name] = [left, right].map(|id| attribution.functions[id].name);
             (left_name.starts_with("_").cmp(&right_name.starts_with("_")))
                 .then_with(|| graph.nodes[right].calls.cmp(&graph.nodes[left].calls))
                 .then_with(|| left_name.compare(right_name))
                 .then(a.cmp(&b))
         };
-        let entries = graph.cycles.indices().map(Entry::Cycle).chain(listed.iter().copied().map(Entry::Function));
+        let entries = graph.cycles.indices().map(Entry::Cycle).chain(listed.iter().copied().map(Entry::Row));
         let mut entries: Vec<_> = entries.map(|entry| (time(entry), entry)).collect();
         entries.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| among_equal_times(a.1, b.1)));
 
         let first_idle = entries.partition_point(|&(time, _)| time > 0.0);
-        let place_of = |&id: &FunctionId| {
+        let place_of = |&id: &RowId| {
             first_idle
-                + entries[first_idle..]
-                    .partition_point(|&(_, entry)| among_equal_times(entry, Entry::Function(id)).is_lt())
+                + entries[first_idle..].partition_point(|&(_, entry)| among_equal_times(entry, Entry::Row(id)).is_lt())
         };
         let mut listed = listed.iter().peekable();
         let unlisted: Vec<_> = attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()).collect();
@@ -63,14 +62,14 @@ impl Numbering {
             number += unlisted + 1;
             match entry {
                 Entry::Cycle(id) => numbering.cycles[id] = number,
-                Entry::Function(id) => numbering.functions[id] = number,
+                Entry::Row(id) => numbering.functions[id] = number,
             }
             numbering.entries.push(entry);
         }
         numbering
     }
 
-    pub fn of_function(&self, function: FunctionId) -> u32 {
+    pub fn of_function(&self, function: RowId) -> u32 {
         self.functions[function]
     }
 

@@ -8,7 +8,7 @@ pub use document::DiffDocument;
 use itertools::Itertools;
 
 use super::figures;
-use super::table::{Column, Look, Table, Tone};
+use super::table::{Column, Table, TableStyle, Tone};
 use crate::diff::{Comparison, Culprit, Figures, Remark, Row, Verdict};
 use crate::source::{Calls, SourceFunction, SourceId};
 use crate::support::text::counted;
@@ -18,18 +18,18 @@ const NAMED_CULPRITS: usize = 10;
 pub struct DiffReport<'d, 'a> {
     pub comparison: &'d Comparison<'d, 'a>,
     pub culprits: Vec<Culprit<'d>>,
-    pub look: Look,
+    pub style: TableStyle,
 }
 
 impl DiffReport<'_, '_> {
     fn name(&self, ids: [Option<SourceId>; 2]) -> String {
-        self.comparison.function(ids).map_or("total".into(), |function| self.look.name(&function.name))
+        self.comparison.function(ids).map_or("total".into(), |function| self.style.name(&function.name))
     }
 
     /// The table has no column for places, so namesakes get theirs after the name.
     fn distinct_names(&self, rows: &[Row]) -> Vec<String> {
         let functions: Vec<_> = rows.iter().filter_map(|row| self.comparison.function(row.ids)).collect();
-        let names = self.look.distinct_names(functions.iter().map(|function| &function.name));
+        let names = self.style.distinct_names(functions.iter().map(|function| &function.name));
         let uses = names.iter().counts();
         let with_place =
             |(name, function): (&String, &SourceFunction)| match function.place().filter(|_| uses[name] > 1) {
@@ -69,9 +69,9 @@ impl DiffReport<'_, '_> {
             };
             table.add(self.cells(row, name, verdict), tone);
         }
-        self.look.write_text(out, &self.basis())?;
+        self.style.write_text(out, &self.basis())?;
         writeln!(out)?;
-        table.write(out, &self.look)?;
+        table.write(out, &self.style)?;
         writeln!(out)?;
         if !hidden.is_empty() {
             let significant = hidden.iter().filter(|row| row.is_significant).count();
@@ -79,10 +79,10 @@ impl DiffReport<'_, '_> {
                 "{} left out, {significant} of them with a significant change: --limit 0 shows all.",
                 counted(hidden.len(), "function")
             );
-            self.look.write_text(out, &text)?;
+            self.style.write_text(out, &text)?;
             writeln!(out)?;
         }
-        self.look.write_text(out, &self.outcome())
+        self.style.write_text(out, &self.outcome())
     }
 
     fn cells(&self, row: &Row, name: String, verdict: &str) -> [String; 9] {
@@ -135,12 +135,12 @@ impl DiffReport<'_, '_> {
                 Tone::Plain,
             );
         }
-        table.write(out, &self.look)?;
+        table.write(out, &self.style)?;
         if !arcs.is_empty() {
             writeln!(out)?;
         }
         let left_out = if arcs.len() > limit { " --limit 0 shows all." } else { "" };
-        self.look.write_text(
+        self.style.write_text(
             out,
             &format!("{} changed.{left_out}{}", counted(arcs.len(), "caller-to-callee count"), self.lossy_calls()),
         )

@@ -15,7 +15,7 @@ use crate::support::text::printable;
 const GAP: u16 = 2;
 
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct TableStyle {
     pub markdown: bool,
     pub width: Option<u16>,
     pub colour: bool,
@@ -49,7 +49,7 @@ pub struct Table {
     rows: Vec<(Vec<String>, Tone)>,
 }
 
-impl Look {
+impl TableStyle {
     pub fn name(&self, name: &Naming) -> String {
         printable(&if self.full_names { name.full() } else { name.short() }).into()
     }
@@ -103,7 +103,7 @@ impl Table {
     }
 
     /// Columns that are blank throughout are left out.
-    pub fn write(mut self, out: &mut impl Write, look: &Look) -> io::Result<()> {
+    pub fn write(mut self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
         if self.rows.is_empty() {
             return Ok(());
         }
@@ -112,13 +112,13 @@ impl Table {
         {
             self.remove(blank);
         }
-        if look.markdown {
+        if style.markdown {
             return self.write_markdown(out);
         }
-        if let Some(width) = look.width {
+        if let Some(width) = style.width {
             self.narrow_to(width);
         }
-        writeln!(out, "{}", self.lay_out(look).trim_fmt())
+        writeln!(out, "{}", self.lay_out(style).trim_fmt())
     }
 
     fn remove(&mut self, column: usize) -> Vec<String> {
@@ -126,13 +126,13 @@ impl Table {
         self.rows.iter_mut().map(|(cells, _)| cells.remove(column)).collect()
     }
 
-    fn lay_out(&self, look: &Look) -> comfy_table::Table {
+    fn lay_out(&self, style: &TableStyle) -> comfy_table::Table {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING).force_no_tty().set_truncation_indicator("…").style_text_only();
-        if look.colour {
+        if style.colour {
             table.enforce_styling();
         }
-        if let Some(width) = look.width {
+        if let Some(width) = style.width {
             table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
         }
         table.set_header(self.columns.iter().map(|(title, _)| Cell::new(title).add_attribute(Attribute::Bold)));
