@@ -18,14 +18,13 @@ mod binary;
 mod cli;
 mod debuginfo;
 mod diff;
-mod export;
 mod gmon;
 mod gprof;
 mod graph;
 mod input;
 mod names;
 mod notes;
-mod report;
+mod render;
 mod run;
 mod source;
 mod support;
@@ -35,12 +34,12 @@ use std::path::Path;
 #[doc(hidden)]
 pub use cli::main;
 pub use notes::Note;
-pub use report::top::TopRow as Function;
+pub use render::top::TopRow as Function;
 pub use support::error::Error;
 
 use analysis::Analysis;
 use input::Input;
-use report::top::{Query, Top};
+use render::top::{Query, Top};
 use support::arena::Arena;
 
 /// A program's time and calls by source function, as `gmonr top` lists them.

@@ -9,8 +9,8 @@ use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::input::SourceFinder;
-use crate::report::annotate::{Annotation, Query};
-use crate::report::write_json;
+use crate::render::annotate::{Annotation, Query};
+use crate::render::write_json;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 

@@ -10,8 +10,8 @@ use super::terminal::{Terminal, reading_progress};
 use crate::diff::{Comparison, Gates, Method, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::Note;
-use crate::report::diff::DiffReport;
-use crate::report::write_json;
+use crate::render::diff::DiffReport;
+use crate::render::write_json;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 

@@ -8,7 +8,7 @@ use super::terminal::{self, reading_progress};
 use crate::analysis::Analysis;
 use crate::input::{Input, ProfiledProgram};
 use crate::notes::{self, Note};
-use crate::report::table::TableStyle;
+use crate::render::table::TableStyle;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 

@@ -6,8 +6,8 @@ use regex_lite::Regex;
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
-use crate::report::top::{By, Order, Query, Top};
-use crate::report::write_json;
+use crate::render::top::{By, Order, Query, Top};
+use crate::render::write_json;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 

@@ -4,6 +4,7 @@ pub mod annotate;
 pub mod clock;
 pub mod csv;
 pub mod diff;
+pub mod export;
 pub mod figures;
 pub mod inline_tree;
 pub mod inlines;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{ESTIMATE_CAVEAT, Export};
 use crate::notes::Note;
-use crate::report::annotate::{AnnotatedFunction, Annotation};
-use crate::report::figures;
+use crate::render::annotate::{AnnotatedFunction, Annotation};
+use crate::render::figures;
 use crate::source::SourceId;
 use crate::support::text::printable;
 

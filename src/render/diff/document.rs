@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::DiffReport;
 use crate::diff::{Culprit, Figures, Remark, Row, Verdict};
-use crate::report::csv;
+use crate::render::csv;
 use crate::source::{Calls, SourceId};
 use crate::support::text::lossy;
 

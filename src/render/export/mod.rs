@@ -15,7 +15,7 @@ pub use dot::Thresholds;
 
 use crate::analysis::Analysis;
 use crate::debuginfo::SourceLine;
-use crate::report::figures;
+use crate::render::figures;
 use crate::source::{Call, Level, Lines, SourceId, Stack};
 use crate::support::text::printable;
 

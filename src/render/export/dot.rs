@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use super::{ESTIMATE_CAVEAT, Export};
-use crate::report::figures;
+use crate::render::figures;
 use crate::source::SourceId;
 
 /// Graphviz takes minutes over graphs much larger than this.
