@@ -1,9 +1,10 @@
 //! Reading and writing whole files.
 
-use std::fs::{self, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -11,6 +12,8 @@ use super::error::{Error, Result};
 
 /// Sources, symbol tables and argument files.
 const MAX_TEXT_BYTES: u64 = 256 << 20;
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// Reads a text file. One with a byte-order mark comes back as UTF-8 without it, and any other as it is.
 pub fn read_text(path: &Path) -> Result<Vec<u8>> {
@@ -22,9 +25,9 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// The bound makes `/dev/zero` end too.
-fn read_through<R: Read>(path: &Path, wrap: impl FnOnce(fs::File) -> R) -> Result<Vec<u8>> {
+fn read_through<R: Read>(path: &Path, wrap: impl FnOnce(File) -> R) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    fs::File::open(path)
+    File::open(path)
         .and_then(|file| wrap(file).take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::reading(path, error))?;
     if bytes.len() as u64 > MAX_TEXT_BYTES {
@@ -39,24 +42,73 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Replaces `path` with what `fill` writes, or leaves it as it was.
+/// Replaces the file at `path` with what `fill` writes, or leaves it as it was. A device, pipe or open descriptor is
+/// written in place.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let write = || {
-        // Renaming over a link or a device such as /dev/stdout would destroy it.
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            let mut out = BufWriter::new(fs::File::create(path)?);
-            return fill(&mut out).and_then(|()| out.flush());
+    let written = Destination::of(path).and_then(|destination| match destination {
+        Destination::Stream(stream) => write_buffered(&stream, fill),
+        Destination::File(target) => replace(&target, fill),
+    });
+    written.map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => error.into(),
+        _ => Error::writing(path, error),
+    })
+}
+
+enum Destination {
+    Stream(File),
+    /// A regular file, or a name that is still free.
+    File(PathBuf),
+}
+
+impl Destination {
+    /// Follows links one at a time, since `/dev/stdout` leads through a descriptor to a file that nobody named.
+    fn of(path: &Path) -> io::Result<Self> {
+        let append_to = |path: &Path| File::options().append(true).open(path).map(Self::Stream);
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let Ok(next) = path.read_link() else {
+                return if path.exists() && !path.is_file() { append_to(&path) } else { Ok(Self::File(path)) };
+            };
+            let folder = folder_of(&path).canonicalize()?;
+            if folder.starts_with("/proc") && folder.ends_with("fd") {
+                let is_ours = folder.starts_with(Path::new("/proc/self").canonicalize()?);
+                return if is_ours { duplicate(&path).map(Self::Stream) } else { append_to(&path) };
+            }
+            path = folder.join(next);
         }
-        let target = path.canonicalize().unwrap_or(path.into());
-        let mut draft = tempfile::Builder::new()
-            .prefix(".gmonr-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(&target))?;
-        let mut out = BufWriter::new(draft.as_file_mut());
-        fill(&mut out)?;
-        out.into_inner()?.sync_all()?;
-        draft.persist(target)?;
-        Ok(())
-    };
-    write().map_err(|error| Error::writing(path, error))
+        Err(io::Error::from_raw_os_error(libc::ELOOP))
+    }
+}
+
+/// Opening `/proc/self/fd/N` anew would not share the descriptor's position with the shell.
+fn duplicate(link: &Path) -> io::Result<File> {
+    let number: RawFd = link.file_name().unwrap_or_default().to_string_lossy().parse().map_err(io::Error::other)?;
+    // SAFETY: its link in /proc shows that the descriptor is open.
+    unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned().map(File::from)
+}
+
+fn replace(target: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let old = target.metadata().ok();
+    let mode = if old.is_some() { 0o600 } else { 0o666 };
+    let draft = tempfile::Builder::new()
+        .prefix(".gmonr-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder_of(target))?;
+    if let Some(old) = old {
+        // Only root may give a file away, and only a member may choose its group.
+        _ = std::os::unix::fs::fchown(draft.as_file(), None, Some(old.gid()));
+        _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), None);
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    write_buffered(draft.as_file(), fill)?;
+    draft.as_file().sync_all()?;
+    draft.persist(target)?;
+    Ok(())
+}
+
+fn write_buffered(file: &File, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(file);
+    fill(&mut out)?;
+    out.flush()
 }

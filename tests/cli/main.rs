@@ -6,6 +6,7 @@ mod diff;
 mod differential;
 mod errors;
 mod export;
+mod files;
 mod generated;
 mod notes;
 mod options;
