@@ -14,9 +14,11 @@ pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Rows<'a> {
         _ if binary.has_external_symbols => true,
         Binding::Global => symbol.in_code,
         Binding::Weak => true,
+        // Where the compiler puts `_` before every name, a static one without it is taken for an assembler's label.
         Binding::Local => {
             symbol.in_code
                 && (is_function(binary, symbol) || !options.ignore_non_functions)
+                && (symbol.name.starts_with("_") || !binary.has_underscore_prefix())
                 && names.passes(symbol.name)
         }
         Binding::Other => false,
