@@ -1,25 +1,41 @@
 //! The line table.
 
 use gimli::{LineInstruction, LineRow};
+use rustc_hash::FxHashSet;
 
 use super::unit::Unit;
 use super::{DebugInfo, SourceLine};
 use crate::support::Address;
 use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
 
+/// Whose reading of a line table is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    Standard,
+    /// That of GNU's BFD library. It repeats a relative build folder in DWARF 5's paths, and of the functions that the
+    /// linker folded into one it takes the lines of the last, although the first was kept.
+    Bfd,
+}
+
 impl<'a> DebugInfo<'a> {
     /// The source line of each wanted byte that has one.
     pub fn lines(&self, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
+        self.lines_by(Reading::Standard, wanted)
+    }
+
+    pub fn lines_by(&self, reading: Reading, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
         let found = self.in_units(wanted, |unit, wanted| {
             let mut lines = Vec::new();
-            self.tolerate(".debug_line", self.read_lines(unit, wanted, &mut lines));
+            self.tolerate(".debug_line", self.read_lines(reading, unit, wanted, &mut lines));
             lines
         });
-        RangeMap::layered(found.concat(), |_, _| ())
+        let in_order = found.into_iter().flatten().zip(0u32..).map(|((span, line), order)| (span, (line, order)));
+        RangeMap::layered(in_order.collect(), |_, (_, order)| order).filter_map(|(line, _)| Some(line))
     }
 
     fn read_lines(
         &self,
+        reading: Reading,
         unit: &Unit<'a>,
         wanted: &RangeSet,
         lines: &mut Vec<(Span, SourceLine<'a>)>,
@@ -30,9 +46,10 @@ impl<'a> DebugInfo<'a> {
         let mut previous: Option<(Address, u64, u32)> = None;
         let mut is_kept = false;
         let mut missing = wanted.bytes();
+        let mut sequence_starts = FxHashSet::default();
         // Most rows fall where the last search found nothing wanted.
         let mut unwanted = 0..0;
-        while missing > 0
+        while (missing > 0 || reading == Reading::Bfd)
             && let Some(instruction) = instructions.next_instruction(program.header())?
         {
             if let LineInstruction::SetAddress(address) = instruction {
@@ -41,6 +58,10 @@ impl<'a> DebugInfo<'a> {
             if !row.execute(instruction, &mut program)? {
                 continue;
             }
+            // Functions that the linker folded into one keep a sequence each.
+            if reading == Reading::Standard && previous.is_none() && !row.end_sequence() {
+                is_kept &= sequence_starts.insert(row.address());
+            }
             if let Some((start, file, line)) = previous
                 && is_kept
                 && start < row.address()
@@ -48,7 +69,7 @@ impl<'a> DebugInfo<'a> {
             {
                 for (span, ()) in wanted.within(start..row.address()) {
                     missing = missing.saturating_sub(length(&span));
-                    let Some(file) = unit.path(file) else { continue };
+                    let Some(file) = unit.path_by(reading, file) else { continue };
                     match lines.last_mut() {
                         Some((last, at)) if last.end == span.start && *at == (SourceLine { file, line }) => {
                             last.end = span.end

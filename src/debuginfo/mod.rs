@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
 
 pub use definitions::{Definition, Enclosure};
+pub use lines::Reading;
 pub use scopes::{Keep, Scope, ScopeId, Scopes};
 use unit::{Unit, Units};
 

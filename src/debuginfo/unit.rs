@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use gimli::{Section, UnitHeader, UnitRef};
 
-use super::{DebugInfo, Dwarf, Reader};
+use super::{DebugInfo, Dwarf, Reader, Reading};
 use crate::support::arena::Arena;
 use crate::support::ranges::{RangeMap, RangeSet, Span};
 
@@ -29,7 +29,8 @@ pub(super) struct Unit<'a> {
     pub linked: Part<'a>,
     pub split: OnceLock<Option<Box<Part<'a>>>>,
     pub is_unmangled: OnceLock<bool>,
-    paths: Vec<OnceLock<Option<&'a [u8]>>>,
+    /// For each file, by `Reading`.
+    paths: Vec<[OnceLock<Option<&'a [u8]>>; 2]>,
     arena: &'a Arena,
 }
 
@@ -139,7 +140,7 @@ impl<'a> DebugInfo<'a> {
                 linked: Part { dwarf: units.dwarf.clone(), unit },
                 split: OnceLock::new(),
                 is_unmangled: OnceLock::new(),
-                paths: vec![OnceLock::new(); file_count],
+                paths: vec![Default::default(); file_count],
                 arena: self.binary.arena,
             }))
         };
@@ -150,14 +151,20 @@ impl<'a> DebugInfo<'a> {
 impl<'a> Unit<'a> {
     /// The path of a file in the line table, joined as the compiler wrote it and not normalised.
     pub fn path(&self, file: u64) -> Option<&'a [u8]> {
-        *self.paths.get(file as usize)?.get_or_init(|| {
+        self.path_by(Reading::Standard, file)
+    }
+
+    pub fn path_by(&self, reading: Reading, file: u64) -> Option<&'a [u8]> {
+        *self.paths.get(file as usize)?[reading as usize].get_or_init(|| {
             let unit = self.linked.reference();
             let header = unit.line_program.as_ref()?.header();
             let file = header.file(file)?;
             let text = |value| unit.attr_string(value).ok().map(|text| text.slice());
-            let is_implied = header.version() < 5 && file.directory_index() == 0;
-            let folder = file.directory(header).filter(|_| !is_implied).and_then(text);
-            let parts = [unit.comp_dir.map(|dir| dir.slice()), folder, Some(text(file.path_name())?)];
+            // Folder 0 is the build folder itself, and the others are relative to it.
+            let is_repeated = header.version() >= 5 && reading == Reading::Bfd;
+            let base = if file.directory_index() != 0 || is_repeated { unit.comp_dir } else { None };
+            let parts =
+                [base.map(|dir| dir.slice()), file.directory(header).and_then(text), Some(text(file.path_name())?)];
             let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
             let root = parts.iter().rposition(|part| is_absolute(part)).unwrap_or(0);
             Some(self.arena.keep(parts[root..].join(&b'/')))

@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Binding, Container, SymbolKind};
-use crate::debuginfo::{DebugInfo, Keep, Scope, ScopeId, SourceLine};
+use crate::debuginfo::{DebugInfo, Keep, Reading, Scope, ScopeId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
 
@@ -15,7 +15,7 @@ const DWARF_PER_BYTE_OF_CODE: usize = 8;
 /// The line of each wanted byte.
 pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
     match binary.container {
-        Container::Elf => debug.lines(&readable(debug, wanted)),
+        Container::Elf => debug.lines_by(Reading::Bfd, &readable(debug, wanted)),
         Container::Pe => Lookup::new(binary, debug, wanted).lines,
     }
 }
@@ -57,7 +57,7 @@ impl<'l, 'a> Lookup<'l, 'a> {
         let needed = readable(debug, &wanted.spans().chain(wanted.spans().map(shifted)).collect());
         let (lines, (scopes, list)) = parallel::join(
             (needed.bytes() as usize).saturating_mul(DWARF_PER_BYTE_OF_CODE),
-            || debug.lines(&needed),
+            || debug.lines_by(Reading::Bfd, &needed),
             || functions(debug, &needed),
         );
         let mut lookup = Self { lines, scopes, owners: Owners { binary, list } };
