@@ -84,6 +84,13 @@ pub struct Symbol<'a> {
     pub in_code: bool,
 }
 
+impl Symbol<'_> {
+    /// Whether an assembler left it: ARM's mapping symbols, local labels and PE's section symbols name no code.
+    pub fn is_mark(&self) -> bool {
+        self.kind == SymbolKind::Label && (self.name.starts_with("$") || self.name.starts_with("."))
+    }
+}
+
 pub struct Binary<'a> {
     pub arena: &'a Arena,
     pub path: PathBuf,

@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, Binding, Container, SymbolKind};
+use crate::binary::{Binary, Binding, Container, Symbol, SymbolKind};
 use crate::debuginfo::{DebugInfo, Keep, Reading, Scope, ScopeId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
 
 const DWARF_PER_BYTE_OF_CODE: usize = 8;
+const MAX_MARKS_IN_A_ROW: usize = 256;
 
 /// The line of each wanted byte.
 pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
@@ -88,7 +89,7 @@ impl<'a> Owners<'_, 'a> {
     /// Asked for the first time about a function without a linkage name, BFD answers with the symbol around it.
     /// It keeps that name only if the two start together.
     pub fn ask(&mut self, scope: Option<ScopeId>, address: Address) -> Option<&'a [u8]> {
-        let symbol = || self.binary.function_before(address).filter(|_| self.binary.container == Container::Elf);
+        let symbol = || symbol_before(self.binary, address);
         let Some(owner) = scope.map(|scope| &mut self.list[scope]) else {
             return symbol().map(|symbol| symbol.name.bytes());
         };
@@ -99,6 +100,18 @@ impl<'a> Owners<'_, 'a> {
         }
         Some(symbol.name.bytes())
     }
+}
+
+/// What BFD names where DWARF has no function: the nearest symbol, be it only a label, and of aliases the largest.
+fn symbol_before<'b, 'a>(binary: &'b Binary<'a>, address: Address) -> Option<&'b Symbol<'a>> {
+    if binary.container != Container::Elf {
+        return None;
+    }
+    let before = binary.symbols_in(0..address.saturating_add(1)).iter().rev().take(MAX_MARKS_IN_A_ROW);
+    let mut named = before.filter(|symbol| symbol.in_code && !symbol.is_mark()).peekable();
+    let nearest = named.peek()?.address;
+    let aliases = named.take_while(|symbol| symbol.address == nearest);
+    aliases.max_by_key(|symbol| (symbol.kind == SymbolKind::Function, symbol.size))
 }
 
 fn functions<'a>(debug: &DebugInfo<'a>, wanted: &RangeSet) -> (RangeMap<ScopeId>, IndexVec<ScopeId, Owner<'a>>) {
