@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Binary, Name};
 use crate::support::error::{Error, Result};
-use crate::support::files::folder_of;
+use crate::support::files::{folder_of, folders_around};
 use crate::support::text::as_path;
 
 /// Replaces `/usr/lib/debug`, as for a sysroot.
@@ -45,10 +45,11 @@ fn by_debuglink<'a>(binary: &Binary<'a>, root: &Path) -> Option<Binary<'a>> {
     let name = Name::new(link).bytes();
     let checksum = *link.get((name.len() + 1).next_multiple_of(4)..)?.first_chunk()?;
     let checksum = if binary.layout.big_endian { u32::from_be_bytes(checksum) } else { u32::from_le_bytes(checksum) };
-    let home = folder_of(&binary.path.canonicalize().ok()?).to_owned();
-    [home.clone(), home.join(".debug"), root.join(home.strip_prefix("/").ok()?)]
+    let real_home = folder_of(&binary.path.canonicalize().ok()?).to_owned();
+    let homes = folders_around(&binary.path).into_iter().flat_map(|home| [home.clone(), home.join(".debug")]);
+    homes
+        .chain([root.join(real_home.strip_prefix("/").ok()?)])
         .map(|folder| folder.join(as_path(name)))
-        .iter()
         .find(|path| binary.arena.map(path).is_ok_and(|bytes| crc32fast::hash(bytes) == checksum))
-        .and_then(|path| Binary::open_part(binary.arena, path).ok())
+        .and_then(|path| Binary::open_part(binary.arena, &path).ok())
 }

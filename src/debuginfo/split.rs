@@ -8,7 +8,7 @@ use gimli::{DwarfPackage, DwoId, SectionId};
 use super::unit::{Part, Unit};
 use super::{DebugInfo, Dwarf, Reader};
 use crate::binary::Binary;
-use crate::support::files::folder_of;
+use crate::support::files::{folders_around, names_of};
 use crate::support::ranges::RangeSet;
 use crate::support::text::as_path;
 
@@ -45,12 +45,15 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// Where the compiler wrote the file, and where it is if the build folder has moved.
-    fn dwo_paths(&self, skeleton: &Part<'a>) -> Option<[PathBuf; 3]> {
+    fn dwo_paths(&self, skeleton: &Part<'a>) -> Option<Vec<PathBuf>> {
         let unit = skeleton.reference();
         let name = as_path(unit.attr_string(unit.dwo_name().ok()??).ok()?.slice());
         let build_folder = as_path(unit.comp_dir.map_or(b".", |dir| dir.slice()));
-        let home = folder_of(&self.binary.path);
-        Some([build_folder.join(name), home.join(name), home.join(name.file_name()?)])
+        let mut paths = vec![build_folder.join(name)];
+        for home in folders_around(&self.binary.path) {
+            paths.extend([home.join(name), home.join(name.file_name()?)]);
+        }
+        Some(paths)
     }
 
     /// The wanted code from the first split DWARF 5 unit on that points straight at a range list, which then holds
@@ -79,9 +82,13 @@ impl<'a> DebugInfo<'a> {
         skeletons.filter_map(|unit| self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file())).collect()
     }
 
+    pub fn package_path(&self) -> Option<PathBuf> {
+        names_of(&self.binary.path).iter().map(|name| name.with_added_extension("dwp")).find(|path| path.is_file())
+    }
+
     fn package(&self) -> Option<&DwarfPackage<Reader<'a>>> {
         let load = || {
-            let file = Binary::open_part(self.binary.arena, &self.binary.path.with_added_extension("dwp")).ok()?;
+            let file = Binary::open_part(self.binary.arena, &self.package_path()?).ok()?;
             let section = |id: SectionId| gimli::Result::Ok(self.section(&file, id.dwo_name()));
             self.tolerate("the .dwp file", DwarfPackage::load(section, self.section(&file, None)))
         };

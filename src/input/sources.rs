@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::support::files::{folder_of, read_text};
+use crate::support::files::{folders_around, read_text};
 use crate::support::text::{as_path, lossy};
 
 /// Files that were copied or checked out together differ by up to this much.
@@ -20,7 +20,7 @@ impl SourceFinder {
         let lists = lists.iter().map(Into::into).chain(std::env::var_os("GPROF_PATH"));
         let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
         Self {
-            folders: std::iter::once(".".into()).chain(folders).chain([folder_of(executable).into()]).collect(),
+            folders: std::iter::once(".".into()).chain(folders).chain(folders_around(executable)).collect(),
             built: modified(executable),
         }
     }

@@ -42,6 +42,19 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// The folders where a file's companions may be: that of the real file, and that of a link to it.
+pub fn folders_around(path: &Path) -> Vec<PathBuf> {
+    names_of(path).iter().map(|name| folder_of(name).into()).collect()
+}
+
+/// The real name of a file, and then the given one if that is a link.
+pub fn names_of(path: &Path) -> Vec<PathBuf> {
+    match path.canonicalize() {
+        Ok(real) if path.is_symlink() => vec![real, path.into()],
+        _ => vec![path.into()],
+    }
+}
+
 /// Replaces the file at `path` with what `fill` writes, or leaves it as it was. A device, pipe or open descriptor is
 /// written in place.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
