@@ -1,6 +1,6 @@
 //! What a function is called, where it is written, and what it is written inside.
 
-use gimli::{AttributeValue, DwTag};
+use gimli::{AttributeValue, DwLang, DwTag};
 
 use super::entries::{Attributes, Walk};
 use super::unit::Unit;
@@ -12,6 +12,15 @@ const MAX_LINKS: usize = 16;
 const MAX_ENCLOSURES: usize = 32;
 /// About as much work as decoding this many bytes in a row.
 const BYTES_PER_LOOKUP: usize = 256;
+
+const UNMANGLED_LANGUAGES: [DwLang; 6] = [
+    gimli::DW_LANG_C,
+    gimli::DW_LANG_C89,
+    gimli::DW_LANG_C99,
+    gimli::DW_LANG_C11,
+    gimli::DW_LANG_C17,
+    gimli::DW_LANG_Mips_Assembler,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Definition<'a> {
@@ -64,16 +73,14 @@ impl<'a> DebugInfo<'a> {
             let Some((at, (unit, attributes))) = next.take().and_then(|at| Some((at, self.attributes(at)?))) else {
                 break;
             };
-            let text = |value| {
-                self.tolerate(".debug_str", self.entries_of(unit).reference().attr_string(value)).map(|it| it.slice())
-            };
+            let text = |value| self.text(unit, value);
             found.name = found.name.or_else(|| attributes.name.and_then(text));
             found.linkage_name = found.linkage_name.or_else(|| attributes.linkage_name.and_then(text));
             file = file.or_else(|| unit.path(attributes.file?));
             line = line.or(attributes.line.map(|line| (line, attributes.column)));
             found.is_external |= attributes.is_external;
             found.is_artificial |= attributes.is_artificial;
-            found.is_unmangled = *unit.is_unmangled.get_or_init(|| self.is_unmangled(unit));
+            found.is_unmangled = self.is_unmangled(unit);
             found.is_split = unit.linked.unit.dwo_id.is_some();
             found.origins_followed +=
                 u8::from(attributes.has_abstract_origin && found.name.or(found.linkage_name).is_none());
@@ -95,30 +102,52 @@ impl<'a> DebugInfo<'a> {
         Some((unit, self.tolerate(".debug_info", read)?))
     }
 
-    fn is_unmangled(&self, unit: &Unit<'a>) -> bool {
-        let unit = &self.entries_of(unit).unit;
-        let language = unit.entry(unit.root_offset()).ok().and_then(|root| root.attr_value(gimli::DW_AT_language));
-        matches!(
-            language,
-            Some(AttributeValue::Language(
-                gimli::DW_LANG_C
-                    | gimli::DW_LANG_C89
-                    | gimli::DW_LANG_C99
-                    | gimli::DW_LANG_C11
-                    | gimli::DW_LANG_C17
-                    | gimli::DW_LANG_Mips_Assembler
-            ))
-        )
+    fn text(&self, unit: &Unit<'a>, value: AttributeValue<Reader<'a>>) -> Option<&'a [u8]> {
+        let part = self.entries_of(unit);
+        // A missing supplementary file has its own note.
+        if matches!(value, AttributeValue::DebugStrRefSup(_)) && part.dwarf.sup().is_none() {
+            return None;
+        }
+        self.tolerate(".debug_str", part.reference().attr_string(value)).map(|text| text.slice())
     }
 
-    /// Follows a reference. Link-time optimisation makes them cross units.
+    fn is_unmangled(&self, unit: &Unit<'a>) -> bool {
+        *unit.is_unmangled.get_or_init(|| self.language(unit).is_some_and(|it| UNMANGLED_LANGUAGES.contains(&it)))
+    }
+
+    fn language(&self, unit: &Unit<'a>) -> Option<DwLang> {
+        let unit = &self.entries_of(unit).unit;
+        match unit.entry(unit.root_offset()).ok()?.attr_value(gimli::DW_AT_language)? {
+            AttributeValue::Language(language) => Some(language),
+            _ => None,
+        }
+    }
+
+    /// Follows a reference. Link-time optimisation and `dwz` make them cross units.
     pub(super) fn resolve(&self, from: EntryId, reference: AttributeValue<Reader<'a>>) -> Option<EntryId> {
+        let units = self.units();
         let (unit, offset) = match reference {
             AttributeValue::UnitRef(offset) => (from.unit, offset.0),
-            AttributeValue::DebugInfoRef(offset) => self.units().holding(offset.0)?,
+            AttributeValue::DebugInfoRef(offset) if !units.is_supplementary(from.unit) => units.holding(offset.0)?,
+            AttributeValue::DebugInfoRef(offset) | AttributeValue::DebugInfoRefSup(offset) => {
+                units.holding_in_supplement(offset.0)?
+            }
             _ => return None,
         };
+        if unit != from.unit {
+            self.lend_language(from.unit, unit);
+        }
         Some(EntryId { unit, offset: offset.try_into().ok()? })
+    }
+
+    /// The partial units of `dwz` state no language, and have that of the units that use them.
+    fn lend_language(&self, user: u32, used: u32) {
+        if let Some((user, used)) = self.unit(user).zip(self.unit(used))
+            && used.is_unmangled.get().is_none()
+        {
+            let lender = if self.language(used).is_some() { used } else { user };
+            _ = used.is_unmangled.set(self.is_unmangled(lender));
+        }
     }
 
     /// What stands around each entry, outermost first. `entries` must be sorted and distinct.

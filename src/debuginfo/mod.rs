@@ -8,6 +8,7 @@ mod split;
 mod unit;
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
@@ -54,6 +55,8 @@ pub struct EntryId {
 
 pub struct DebugInfo<'a> {
     binary: Binary<'a>,
+    /// The file that holds the DWARF: the program, or its separate debug file.
+    holder: PathBuf,
     code: RangeSet,
     size_of_function_at_zero: Option<u64>,
     units: OnceLock<Units<'a>>,
@@ -68,6 +71,7 @@ impl<'a> DebugInfo<'a> {
         let at_zero = at_zero.find(|symbol| symbol.in_code && symbol.kind == SymbolKind::Function);
         Self {
             binary: binary.debug_sections(),
+            holder: binary.debug_file_path().unwrap_or(&binary.path).into(),
             code: binary.code_spans(),
             size_of_function_at_zero: at_zero.map(|symbol| symbol.size.into()),
             units: OnceLock::new(),
@@ -86,7 +90,7 @@ impl<'a> DebugInfo<'a> {
         self.damage.get().map(String::as_str)
     }
 
-    /// A `.dwo` file that was needed and not found.
+    /// A `.dwo` file or a supplementary file that was needed and not found.
     pub fn missing_part(&self) -> Option<&str> {
         self.missing_part.get().map(String::as_str)
     }

@@ -1,4 +1,5 @@
-//! Split DWARF: the entries of a unit, kept in a `.dwo` file or gathered in `EXE.dwp`.
+//! Split DWARF: the entries of a unit, kept in a `.dwo` file or gathered in `EXE.dwp`. Also the supplementary
+//! file of `dwz`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -74,12 +75,22 @@ impl<'a> DebugInfo<'a> {
             .collect()
     }
 
-    /// The `.dwo` files that a copy of the program needs beside it.
+    /// The `.dwo` files and the supplementary file that a copy of the program needs beside it.
     pub fn split_files(&self) -> Vec<PathBuf> {
         let units = self.units().shares_of(&self.code);
         let skeletons =
             units.iter().filter_map(|(index, _)| self.unit(*index)).filter(|unit| unit.linked.unit.dwo_id.is_some());
-        skeletons.filter_map(|unit| self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file())).collect()
+        let found = skeletons.filter_map(|unit| self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file()));
+        found.chain(self.supplement().map(|file| file.path)).collect()
+    }
+
+    pub(super) fn supplement(&self) -> Option<Binary<'a>> {
+        let link = self.binary.supplement_link()?;
+        let found = link.open(&self.holder, &self.binary);
+        if found.is_none() {
+            self.missing_part.get_or_init(|| link.path.display().to_string());
+        }
+        found
     }
 
     pub fn package_path(&self) -> Option<PathBuf> {

@@ -1,6 +1,7 @@
 //! Compilation units: which code each describes, and the paths of its source files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{Section, UnitHeader, UnitRef};
@@ -36,7 +37,9 @@ pub(super) struct Unit<'a> {
 
 pub(super) struct Units<'a> {
     pub dwarf: Arc<Dwarf<'a>>,
+    /// The program's own, and then those of the supplementary file.
     headers: Vec<UnitHeader<Reader<'a>>>,
+    own_count: usize,
     decoded: Vec<OnceLock<Option<Box<Unit<'a>>>>>,
     owners: RangeMap<u32>,
 }
@@ -57,7 +60,20 @@ impl Units<'_> {
 
     /// The unit that holds an offset into `.debug_info`, and the offset within it.
     pub fn holding(&self, offset: usize) -> Option<(u32, usize)> {
-        let index = self.headers.partition_point(|header| header.offset().0 <= offset).checked_sub(1)?;
+        self.holding_among(0..self.own_count, offset)
+    }
+
+    pub fn holding_in_supplement(&self, offset: usize) -> Option<(u32, usize)> {
+        self.holding_among(self.own_count..self.headers.len(), offset)
+    }
+
+    pub fn is_supplementary(&self, index: u32) -> bool {
+        index as usize >= self.own_count
+    }
+
+    fn holding_among(&self, units: Range<usize>, offset: usize) -> Option<(u32, usize)> {
+        let after = self.headers[units.clone()].partition_point(|header| header.offset().0 <= offset);
+        let index = units.start + after.checked_sub(1)?;
         Some((index as u32, offset - self.headers[index].offset().0))
     }
 
@@ -73,10 +89,17 @@ impl Units<'_> {
 impl<'a> DebugInfo<'a> {
     pub(super) fn units(&self) -> &Units<'a> {
         self.units.get_or_init(|| {
-            let dwarf = Arc::new(self.load(&self.binary, |id| Some(id.name())));
-            let headers: Vec<_> = dwarf.units().map_while(|header| self.tolerate(".debug_info", header)).collect();
+            let headers_of = |dwarf: &Dwarf<'a>| dwarf.units().map_while(|header| self.tolerate(".debug_info", header));
+            let mut dwarf = self.load(&self.binary, |id| Some(id.name()));
+            let mut headers: Vec<_> = headers_of(&dwarf).collect();
+            let own_count = headers.len();
+            if let Some(file) = self.supplement() {
+                let supplement = self.load(&file, |id| Some(id.name()));
+                headers.extend(headers_of(&supplement));
+                dwarf.set_sup(supplement);
+            }
             let decoded = headers.iter().map(|_| OnceLock::new()).collect();
-            let mut units = Units { dwarf, headers, decoded, owners: RangeMap::default() };
+            let mut units = Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners: RangeMap::default() };
             // Every unit that uses an inline function may claim the one copy that was kept. It is the first one's.
             let claims = RangeMap::layered(self.claims(&units), |_, index| std::cmp::Reverse(index));
             // A unit's line table may go on into the padding after its code.
@@ -110,7 +133,7 @@ impl<'a> DebugInfo<'a> {
             + units.headers.len()
             + lists.debug_ranges().reader().len()
             + lists.debug_rnglists().reader().len();
-        for index in (0..units.headers.len() as u32).filter(|&index| !is_listed[index as usize]) {
+        for index in (0..units.own_count as u32).filter(|&index| !is_listed[index as usize]) {
             let ranges = self
                 .unit_in(units, index)
                 .and_then(|unit| self.tolerate(".debug_info", unit.linked.reference().unit_ranges()));
@@ -132,12 +155,13 @@ impl<'a> DebugInfo<'a> {
 
     fn unit_in<'u>(&self, units: &'u Units<'a>, index: u32) -> Option<&'u Unit<'a>> {
         let decode = || {
-            let unit = self.tolerate(".debug_info", units.dwarf.unit(units.headers[index as usize]))?;
+            let dwarf = if units.is_supplementary(index) { units.dwarf.sup.as_ref()? } else { &units.dwarf };
+            let unit = self.tolerate(".debug_info", dwarf.unit(units.headers[index as usize]))?;
             // Files count from 0 in DWARF 5 and from 1 before it.
             let file_count = unit.line_program.as_ref().map_or(0, |program| program.header().file_names().len() + 1);
             Some(Box::new(Unit {
                 index,
-                linked: Part { dwarf: units.dwarf.clone(), unit },
+                linked: Part { dwarf: dwarf.clone(), unit },
                 split: OnceLock::new(),
                 is_unmangled: OnceLock::new(),
                 paths: vec![Default::default(); file_count],

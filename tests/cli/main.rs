@@ -2,6 +2,7 @@
 
 mod attribution;
 mod damage;
+mod debug_files;
 mod diff;
 mod differential;
 mod errors;
