@@ -1,11 +1,19 @@
 //! Names the stubs through which a program calls shared libraries. They have no symbols of their own.
 
-use goblin::elf::RelocSection;
+use goblin::elf::{Reloc, RelocSection};
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Machine, Name, Section, elf};
+use super::{Binary, Machine, Name, Section, SymbolKind, elf};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
+
+const AARCH64_BTI_C: u32 = 0xd503_245f;
+
+/// A stub's jump through the offset table.
+struct Jump {
+    stub: Address,
+    slot: Address,
+}
 
 impl<'a> Binary<'a> {
     pub fn plt_sections(&self) -> impl Iterator<Item = &Section<'a>> {
@@ -17,14 +25,53 @@ impl<'a> Binary<'a> {
 
     /// Each stub with the library function that it leads to.
     pub fn plt_stubs(&self) -> Vec<(Span, Name<'a>)> {
-        let (header_bytes, stub_bytes) = match self.machine {
-            Machine::X86_64 => return self.x86_64_stubs(),
-            Machine::X86 => (16, 16),
-            Machine::Aarch64 | Machine::RiscV => (32, 16),
-            Machine::Arm => (20, 12),
-            Machine::S390 => (32, 32),
-            _ => return Vec::new(),
-        };
+        match self.machine {
+            Machine::X86 | Machine::X86_64 => self.decoded_stubs(16, |section| self.x86_jumps(section)),
+            Machine::Aarch64 => self.decoded_stubs(24, aarch64_jumps),
+            Machine::RiscV => self.counted_stubs(32, 16),
+            Machine::Arm => self.counted_stubs(20, 12),
+            Machine::S390 => self.counted_stubs(32, 32),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Stubs vary with the linker and its options, but each jumps through its function's slot in the offset table.
+    fn decoded_stubs(&self, longest: u64, jumps_in: impl Fn(&Section) -> Vec<Jump>) -> Vec<(Span, Name<'a>)> {
+        let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
+        let names: FxHashMap<_, _> = tables.iter().flat_map(|table| self.relocated_slots(table)).collect();
+        let mut stubs = Vec::new();
+        for section in self.plt_sections() {
+            let mut end = section.span.end;
+            for Jump { stub, slot } in jumps_in(section).into_iter().rev() {
+                if let Some(&name) = names.get(&slot) {
+                    stubs.push((stub..end.min(stub.saturating_add(longest)), name));
+                    end = stub;
+                }
+            }
+        }
+        stubs
+    }
+
+    fn x86_jumps(&self, section: &Section) -> Vec<Jump> {
+        // 32-bit position-independent code keeps this address in EBX.
+        let offset_table = self.section(".got.plt").or(self.section(".got")).map_or(0, |table| table.span.start);
+        let mut jumps = Vec::new();
+        for (at, code) in section.span.clone().zip(section.data.array_windows()) {
+            let &[0xff, mode @ (0x25 | 0xa3), a, b, c, d] = code else { continue };
+            let operand = [a, b, c, d];
+            let slot = match (self.machine, mode) {
+                (Machine::X86_64, _) => at.wrapping_add_signed(6 + i64::from(i32::from_le_bytes(operand))),
+                (_, 0x25) => u32::from_le_bytes(operand).into(),
+                _ => offset_table.wrapping_add_signed(i32::from_le_bytes(operand).into()),
+            };
+            // At most an `endbr` and a prefix come before the jump.
+            jumps.push(Jump { stub: at - (at - section.span.start) % 8, slot });
+        }
+        jumps
+    }
+
+    /// Stubs of one size, in the order of their relocations.
+    fn counted_stubs(&self, header_bytes: u64, stub_bytes: u64) -> Vec<(Span, Name<'a>)> {
         let slots = [self.relocated_slots(".rela.plt"), self.relocated_slots(".rel.plt")].concat();
         // Linkers lay stubs out in other ways too, and no name is better than a wrong one.
         let expected_end =
@@ -34,39 +81,43 @@ impl<'a> Binary<'a> {
         starts.zip(slots).map(|(start, (_, name))| (span_at(start, stub_bytes), name)).collect()
     }
 
-    /// Every kind of x86-64 stub jumps through its function's slot in the offset table.
-    fn x86_64_stubs(&self) -> Vec<(Span, Name<'a>)> {
-        let slots: FxHashMap<_, _> =
-            [".rela.plt", ".rela.dyn"].iter().flat_map(|name| self.relocated_slots(name)).collect();
-        let mut stubs = Vec::new();
-        for section in self.plt_sections() {
-            let stub_bytes = if section.name == b".plt.got" && section.data.starts_with(b"\xff\x25") { 8 } else { 16 };
-            for (start, code) in section.span.clone().step_by(stub_bytes).zip(section.data.chunks(stub_bytes)) {
-                let name = code.windows(6).position(|jump| jump.starts_with(b"\xff\x25")).and_then(|jump| {
-                    let distance = i32::from_le_bytes(*code[jump + 2..].first_chunk()?);
-                    slots.get(&start.wrapping_add_signed(jump as i64 + 6 + i64::from(distance)))
-                });
-                stubs.extend(name.map(|&name| (span_at(start, stub_bytes as u64), name)));
-            }
-        }
-        stubs
-    }
-
     /// The addresses that a relocation section fills with the address of a named function.
     fn relocated_slots(&self, section: &str) -> Vec<(Address, Name<'a>)> {
-        let read = || {
-            let (data, names) = (self.section(section)?.data, self.section(".dynstr")?.data);
-            let symbols = elf::symbol_table(self.section(".dynsym")?.data, self.layout).ok()?;
-            let relocations =
-                RelocSection::parse(data, 0, data.len(), section.starts_with(".rela"), elf::context(self.layout))
-                    .ok()?;
-            let named = relocations.iter().filter(|relocation| relocation.r_sym != 0);
-            Some(
-                named
-                    .filter_map(|it| Some((it.r_offset, Name::in_table(names, symbols.get(it.r_sym)?.st_name))))
-                    .collect(),
-            )
+        let contents = |name| self.section(name).map_or(&[][..], |section| section.data);
+        let (data, has_addends) = (contents(section), section.starts_with(".rela"));
+        let (Ok(relocations), Ok(symbols)) = (
+            RelocSection::parse(data, 0, data.len(), has_addends, elf::context(self.layout)),
+            elf::symbol_table(contents(".dynsym"), self.layout),
+        ) else {
+            return Vec::new();
         };
-        read().unwrap_or_default()
+        let names = contents(".dynstr");
+        let name_of = |relocation: Reloc| match relocation.r_sym {
+            0 if section.ends_with("plt") => self.resolver_at(relocation.r_addend? as Address),
+            0 => None,
+            index => Some(Name::in_table(names, symbols.get(index)?.st_name)),
+        };
+        relocations.iter().filter_map(|relocation| Some((relocation.r_offset, name_of(relocation)?))).collect()
     }
+
+    /// A static program has stubs too, for the functions whose code is picked at load time.
+    fn resolver_at(&self, address: Address) -> Option<Name<'a>> {
+        let resolvers = self.symbols_in(span_at(address, 1)).iter().filter(|it| it.kind == SymbolKind::Resolver);
+        resolvers.map(|symbol| symbol.name).min_by_key(|name| name.leading_underscores())
+    }
+}
+
+/// `adrp x16, PAGE` and `ldr x17, [x16, OFFSET]`, perhaps after a landing pad.
+fn aarch64_jumps(section: &Section) -> Vec<Jump> {
+    let words: Vec<_> = section.data.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+    let mut jumps = Vec::new();
+    for (index, (at, &[adrp, ldr])) in section.span.clone().step_by(4).zip(words.array_windows()).enumerate() {
+        if adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211 {
+            let pages = i64::from((adrp as i32) << 8 >> 13 << 2) | i64::from(adrp >> 29 & 3);
+            let slot = (at & !0xfff).wrapping_add_signed((pages << 12) + i64::from(ldr >> 10 & 0xfff) * 8);
+            let has_landing_pad = index > 0 && words[index - 1] == AARCH64_BTI_C;
+            jumps.push(Jump { stub: if has_landing_pad { at - 4 } else { at }, slot });
+        }
+    }
+    jumps
 }

@@ -16,3 +16,4 @@ mod run;
 mod snapshots;
 mod support;
 mod tables;
+mod targets;

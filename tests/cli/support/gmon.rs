@@ -1,5 +1,7 @@
 //! Reads and writes 64-bit little-endian profiles, independently of gmonr's own code.
 
+use std::ops::Range;
+
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -108,4 +110,25 @@ impl Gmon {
         [&self.low.to_le_bytes()[..], &self.high.to_le_bytes(), &size.to_le_bytes(), &tail, &self.bin_bytes(), &arcs]
             .concat()
     }
+}
+
+/// Addresses, each with its number of samples.
+pub type Hits<'h> = &'h [(u64, u16)];
+
+/// A profile as OpenOCD writes it: no calls, and for each range a histogram with bins of about two bytes.
+pub fn sampled(pointer_bytes: usize, ranges: &[(Range<u64>, Hits)]) -> Vec<u8> {
+    let mut out = [&b"gmon\x01"[..], &[0; 15]].concat();
+    for (range, hits) in ranges {
+        let bytes = range.end - range.start;
+        let mut bins = vec![0u16; bytes as usize / 2];
+        for (address, count) in *hits {
+            bins[((address - range.start) * (bytes / 2) / bytes) as usize] += count;
+        }
+        out.push(0);
+        out.extend([range.start, range.end].iter().flat_map(|end| end.to_le_bytes()[..pointer_bytes].to_vec()));
+        out.extend([bins.len() as u32, 1000].map(u32::to_le_bytes).concat());
+        out.extend(b"seconds\0\0\0\0\0\0\0\0s");
+        out.extend(bins.iter().flat_map(|count| count.to_le_bytes()));
+    }
+    out
 }

@@ -1,0 +1,50 @@
+//! What depends on the target's machine code or on its toolchain.
+
+use crate::support::gmon::sampled;
+use crate::support::{Folder, have, named};
+
+const CALLS_A_LIBRARY: &str = "#include <stdio.h>\n#include <stdlib.h>
+    int main(int count, char **words) { puts(words[0]); return atoi(words[count - 1]) + rand(); }";
+
+#[test]
+fn stubs_are_named_as_objdump_names_them() {
+    for (target, pointer_bytes, options) in [
+        ("x86_64-linux-gnu", 8, ["", "-Wl,-z,ibtplt", "-Wl,-z,now -no-pie"]),
+        ("i686-linux-gnu", 4, ["", "-Wl,-z,ibtplt", "-fno-pie -no-pie -Wl,-z,ibtplt"]),
+        ("aarch64-linux-gnu", 8, ["", "-Wl,-z,force-bti -no-pie", "-Wl,-z,force-bti,-z,pac-plt"]),
+    ] {
+        if !have(&[&format!("{target}-gcc")]) {
+            continue;
+        }
+        for option in options {
+            let folder = Folder::with("cycles");
+            let script = format!("{target}-gcc -pg {option} stubs.c -o exe; {target}-objdump -d exe | grep '@plt>:$'");
+            let listing = folder.write("stubs.c", CALLS_A_LIBRARY).shell(&script).text();
+            let stubs: Vec<_> =
+                listing.lines().map(|line| line.trim_end_matches(">:").split_once(" <").unwrap()).collect();
+            let hits: Vec<_> =
+                stubs.iter().zip(1..).map(|(stub, count)| (u64::from_str_radix(stub.0, 16).unwrap(), count)).collect();
+            let (low, high) = (hits[0].0, hits[hits.len() - 1].0 + 2);
+            let top = folder.write("gmon.out", sampled(pointer_bytes, &[(low..high, &hits)])).json("top exe");
+            assert!(stubs.len() >= 3);
+            for ((_, name), (_, count)) in stubs.iter().zip(hits) {
+                assert_eq!(named(&top["rows"], name)["self_samples"], f64::from(count), "{target} {option}");
+            }
+        }
+    }
+}
+
+#[test]
+fn lines_of_assembly_are_named_as_gprof_names_them() {
+    if have(&["arm-linux-gnueabihf-gcc", "gprof"]) {
+        let folder = Folder::with("cycles");
+        let source =
+            ".global _start\n_start: nop\nldr r0, =0x12345678\n.ltorg\nnop\ninner: nop\nnop\nlast: nop\nend: nop\n";
+        folder
+            .write("a.s", source)
+            .shell("arm-linux-gnueabihf-gcc -g -nostdlib -static -Wl,-Ttext=0x8000 a.s -o exe")
+            .bytes();
+        folder.write("gmon.out", sampled(4, &[(0x8000..0x8020, &[(0x800c, 3), (0x8014, 5)])]));
+        folder.assert_same_as_gprof("-p -l -z exe");
+    }
+}
