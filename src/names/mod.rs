@@ -1,5 +1,6 @@
 //! Demangling: full names as GNU spells them, and short ones for tables.
 
+mod ada;
 mod cpp;
 mod short;
 
@@ -13,16 +14,36 @@ use crate::support::text::lossy;
 /// A name that demangles to more than this stays mangled.
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
-/// The name as GNU tools print it.
-pub fn full(symbol: &[u8]) -> Cow<'_, [u8]> {
-    // PowerPC64's leading dot and a trailing `@plt` or version are not part of the mangling.
-    let start = symbol.iter().position(|byte| !b".$".contains(byte)).unwrap_or(0);
-    let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len()).max(start);
-    match demangle(&symbol[start..end]) {
-        Some(name) if start == 0 && end == symbol.len() => name.into(),
-        Some(name) => [&symbol[..start], &name, &symbol[end..]].concat().into(),
-        None => symbol.into(),
+/// Which languages' names are decoded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Demangling {
+    CppAndRust,
+    Ada,
+    /// Has no decoder, and so leaves every name as it is.
+    D,
+}
+
+impl Demangling {
+    /// The name as GNU tools print it.
+    pub fn apply(self, symbol: &[u8]) -> Cow<'_, [u8]> {
+        // PowerPC64's leading dot and a trailing `@plt` or version are not part of the mangling.
+        let start = symbol.iter().position(|byte| !b".$".contains(byte)).unwrap_or(0);
+        let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len()).max(start);
+        let name = match self {
+            Self::D => None,
+            Self::CppAndRust => demangle(&symbol[start..end]),
+            Self::Ada => Some(ada::full(&lossy(&symbol[start..end])).into_bytes()),
+        };
+        match name {
+            Some(name) if start == 0 && end == symbol.len() => name.into(),
+            Some(name) => [&symbol[..start], &name, &symbol[end..]].concat().into(),
+            None => symbol.into(),
+        }
     }
+}
+
+pub fn full(symbol: &[u8]) -> Cow<'_, [u8]> {
+    Demangling::CppAndRust.apply(symbol)
 }
 
 pub fn full_text(symbol: &[u8]) -> String {

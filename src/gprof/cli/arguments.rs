@@ -145,9 +145,9 @@ pub struct Arguments {
     /// The width of the index [default: 80]
     #[arg(short = 'w', long, value_name = "N", help_heading = LAYOUT)]
     pub width: Option<u16>,
-    /// Demangle C++ and Rust names, which is the default
+    /// Demangle C++ and Rust names, which is the default, or with `gnat` those of Ada
     #[arg(long, value_name = "STYLE", num_args = 0..=1, require_equals = true, default_missing_value = "auto", help_heading = LAYOUT)]
-    #[arg(value_parser = ["auto", "gnu-v3", "rust", "none"], overrides_with = "no_demangle")]
+    #[arg(value_parser = ["auto", "gnu-v3", "rust", "gnat", "dlang", "none"], overrides_with = "no_demangle")]
     pub demangle: Option<String>,
     /// Print names as the linker has them
     #[arg(long, help_heading = LAYOUT)]

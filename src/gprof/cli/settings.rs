@@ -11,6 +11,7 @@ use crate::gmon::{FileFormat, Gmon};
 use crate::gprof::attribute;
 use crate::gprof::report::Style;
 use crate::input::Input;
+use crate::names::Demangling;
 use crate::support::error::{Error, Result};
 
 const DEFAULT_WIDTH: u16 = 80;
@@ -120,11 +121,21 @@ impl Arguments {
         }
     }
 
+    fn demangling(&self) -> Option<Demangling> {
+        match self.demangle.as_deref() {
+            _ if self.no_demangle || self.traditional => None,
+            Some("none") => None,
+            Some("gnat") => Some(Demangling::Ada),
+            Some("dlang") => Some(Demangling::D),
+            _ => Some(Demangling::CppAndRust),
+        }
+    }
+
     pub(super) fn style(&self) -> Style {
         Style {
             traditional: self.traditional,
             show_unused: self.display_unused_functions,
-            demangle: !self.no_demangle && !self.traditional && self.demangle.as_deref() != Some("none"),
+            demangling: self.demangling(),
             by_line: self.line,
             inline_file_names: self.inline_file_names,
             full_paths: self.print_path,

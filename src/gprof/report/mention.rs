@@ -2,7 +2,6 @@
 
 use super::Report;
 use crate::attribute::RowId;
-use crate::names;
 
 /// `NAME (PLACE) <cycle 1> [7]`. Every arc repeats it, so it is spelled once, and the shorter forms are cut from it.
 pub(super) struct Mention {
@@ -30,10 +29,10 @@ impl Mention {
 impl Report<'_, '_> {
     pub(super) fn spell(&self, id: RowId) -> Mention {
         let function = &self.attribution.functions[id];
-        let name = match function.name {
-            name if !self.style.demangle => name.bytes().into(),
-            name if self.sampling.underscore_prefix => names::full(name.without_prefix(b'_').bytes()),
-            name => names::full(name.bytes()),
+        let name = match self.style.demangling {
+            None => function.name.bytes().into(),
+            Some(style) if self.sampling.underscore_prefix => style.apply(function.name.without_prefix(b'_').bytes()),
+            Some(style) => style.apply(function.name.bytes()),
         };
         let shown_place = function.location.filter(|_| self.style.by_line || self.style.inline_file_names);
         let place = shown_place.map_or(Vec::new(), |at| {

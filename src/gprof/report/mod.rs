@@ -26,6 +26,7 @@ use crate::binary::{Binary, Machine};
 use crate::gmon::{Gmon, SampleUnit};
 use crate::gprof::attribute;
 use crate::graph::Graph;
+use crate::names::Demangling;
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};
 
@@ -39,7 +40,8 @@ pub struct Style {
     /// BSD's layout.
     pub traditional: bool,
     pub show_unused: bool,
-    pub demangle: bool,
+    /// `None` prints symbols as they are, with any `_` that the target puts before them.
+    pub demangling: Option<Demangling>,
     pub by_line: bool,
     pub inline_file_names: bool,
     pub full_paths: bool,
