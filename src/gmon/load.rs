@@ -66,9 +66,15 @@ pub fn load(
     let (mut sum, mut contents) = sums.next().unwrap_or(Ok(Default::default()))?;
     for stretch in sums {
         let (other, other_contents) = stretch?;
-        sum.add(&other)
-            .map_err(|fault| Error::in_file(&other_contents[0].path, format!("its histogram {fault}"), ONE_BUILD))?;
+        let blame = |fault: &str| format!("{}: its histogram {fault}", other_contents[0].path.display());
+        sum.add(&other, blame).map_err(|cause| Error::new(cause, ONE_BUILD))?;
         contents.extend(other_contents);
+    }
+    // A runtime that counts calls covers the same range in every run. A debugger covers only what it happened to see.
+    if let Some(clash) = &sum.clash
+        && sum.has_call_graph
+    {
+        return Err(Error::new(clash, ONE_BUILD));
     }
     Ok((sum, contents))
 }

@@ -6,6 +6,7 @@ mod window;
 mod write;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -68,6 +69,12 @@ impl Histogram {
     }
 }
 
+impl fmt::Display for Histogram {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:#x}-{:#x} in {} bins", self.span.start, self.span.end, self.bin_count)
+    }
+}
+
 /// The two ends of a call: where it returns to, and a place in the callee's prologue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ArcEnds {
@@ -93,8 +100,13 @@ pub struct Gmon {
     pub fullest_bin: u16,
     /// A rate that disagrees with the first one, which holds.
     pub other_rate: Option<u32>,
+    /// Whether the dynamic loader wrote it, for one library. Its arcs are the calls through the PLT, with exact ends.
+    pub is_from_loader: bool,
+    /// Says which histogram first overlapped another or had bins of another width. gprof refuses such a sum.
+    pub clash: Option<String>,
     unit: Option<SampleUnit>,
-    histogram_at: BTreeMap<Address, usize>,
+    /// By the two ends and the number of bins.
+    histogram_at: BTreeMap<(Address, Address, u32), usize>,
 }
 
 impl Gmon {
@@ -106,8 +118,8 @@ impl Gmon {
         saturating_sum(self.histograms.iter().flat_map(|histogram| histogram.hits.values().copied()))
     }
 
-    /// The histogram that a record with this header adds to, or the reason why there can be none.
-    fn histogram_for(&mut self, span: Span, bin_count: u32, unit: SampleUnit) -> Result<&mut Histogram, String> {
+    /// Takes the unit of one more histogram, or says why it cannot be added to the others.
+    fn add_unit(&mut self, unit: SampleUnit) -> Result<(), String> {
         let first_unit = *self.unit.get_or_insert(unit);
         if unit.unit_name() != first_unit.unit_name() {
             let [new, old] = [&unit, &first_unit].map(|unit| unit.unit_name().escape_ascii());
@@ -116,25 +128,33 @@ impl Gmon {
         if unit.rate != first_unit.rate {
             self.other_rate = Some(unit.rate);
         }
+        Ok(())
+    }
+
+    /// The histogram that a record with this header adds to. `blame` names the record before a fault of it.
+    fn histogram_for(&mut self, span: Span, bin_count: u32, blame: impl FnOnce(&str) -> String) -> &mut Histogram {
+        let key = (span.start, span.end, bin_count);
+        if let Some(&index) = self.histogram_at.get(&key) {
+            return &mut self.histograms[index];
+        }
         let new = Histogram { span, bin_count, hits: BTreeMap::new() };
-        let describe = |it: &Histogram| format!("{:#x}-{:#x} in {} bins", it.span.start, it.span.end, it.bin_count);
-        let conflict = |old| Err(format!("covers {}, but an earlier one covers {}", describe(&new), describe(old)));
+        if self.clash.is_none() {
+            self.clash =
+                self.clashing_with(&new).map(|old| blame(&format!("covers {new}, but an earlier one covers {old}")));
+        }
+        self.histogram_at.insert(key, self.histograms.len());
+        self.histograms.push_mut(new)
+    }
+
+    fn clashing_with(&self, new: &Histogram) -> Option<&Histogram> {
         let last_address = new.span.end.saturating_sub(1).max(new.span.start);
-        if let Some((_, &index)) = self.histogram_at.range(..=last_address).next_back() {
+        if let Some((_, &index)) = self.histogram_at.range(..=(last_address, Address::MAX, u32::MAX)).next_back() {
             let old = &self.histograms[index];
-            if old.span == new.span && old.bin_count == bin_count {
-                return Ok(&mut self.histograms[index]);
-            }
             if old.span.end > new.span.start || old.span.start == new.span.start {
-                return conflict(old);
+                return Some(old);
             }
         }
-        if let Some(first) = self.histograms.first().filter(|first| (first.bin_bytes() - new.bin_bytes()).abs() > 2e-6)
-        {
-            return conflict(first);
-        }
-        self.histogram_at.insert(new.span.start, self.histograms.len());
-        Ok(self.histograms.push_mut(new))
+        self.histograms.first().filter(|first| (first.bin_bytes() - new.bin_bytes()).abs() > 2e-6)
     }
 
     fn add_arc(&mut self, ends: ArcEnds, count: ArcCount) {
@@ -149,10 +169,12 @@ impl Gmon {
         *sum = sum.saturating_add(count);
     }
 
-    /// Adds `other`, or says why its histogram does not fit.
-    fn add(&mut self, other: &Gmon) -> Result<(), String> {
+    /// Adds `other`, or says why its histogram does not fit. `blame` names it before a fault.
+    fn add(&mut self, other: &Gmon, blame: impl Fn(&str) -> String) -> Result<(), String> {
+        self.clash = self.clash.take().or(other.clash.clone());
         for histogram in &other.histograms {
-            let sum = self.histogram_for(histogram.span.clone(), histogram.bin_count, other.unit())?;
+            self.add_unit(other.unit()).map_err(|fault| blame(&fault))?;
+            let sum = self.histogram_for(histogram.span.clone(), histogram.bin_count, &blame);
             for (&bin, &count) in &histogram.hits {
                 *sum.hits.entry(bin).or_default() += count;
             }
@@ -160,6 +182,7 @@ impl Gmon {
         other.arcs.iter().for_each(|(&ends, &count)| self.add_arc(ends, count));
         other.blocks.iter().for_each(|(&address, &count)| self.add_block(address, count));
         self.has_call_graph |= other.has_call_graph;
+        self.is_from_loader |= other.is_from_loader;
         self.fullest_bin = self.fullest_bin.max(other.fullest_bin);
         self.other_rate = self.other_rate.or(other.other_rate);
         Ok(())

@@ -1,4 +1,4 @@
-//! The GNU and BSD file formats. `docs/formats.md` lays them out.
+//! The file formats of GNU, BSD and glibc's loader. `docs/formats.md` lays them out.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -17,6 +17,8 @@ use crate::support::ranges::Span;
 
 pub const MAGIC: &[u8] = b"gmon";
 pub(super) const BSD44_VERSION: u32 = 0x51879;
+/// Of the profile that glibc's loader writes for the library named in `LD_PROFILE`.
+const LOADER_VERSION: u32 = 0x1ffff;
 pub(super) const HISTOGRAM_TAG: u8 = 0;
 pub(super) const ARC_TAG: u8 = 1;
 pub(super) const BLOCKS_TAG: u8 = 2;
@@ -211,6 +213,9 @@ impl<R: Read> Reader<'_, R> {
     fn gnu_file(&mut self) -> Result<()> {
         let header = self.record("file header", 0);
         self.contents.version = self.read(header, Layout::gnu_version)?;
+        if self.contents.version == LOADER_VERSION {
+            return self.loader_records();
+        }
         if self.contents.version > 1 {
             let fault = format!("gives version {}, and only 0 and 1 exist", self.contents.version);
             return Err(header.error(self.path, &fault, "check that this executable wrote the profile"));
@@ -241,6 +246,25 @@ impl<R: Read> Reader<'_, R> {
         Ok(())
     }
 
+    /// One histogram and one table of arcs, each after a 32-bit tag. The rest of the file is room for more arcs.
+    fn loader_records(&mut self) -> Result<()> {
+        let record = self.record("histogram", 1);
+        self.read(record, Layout::word)?;
+        let header = self.read(record, Layout::gnu_histogram)?;
+        let low = header.span.start;
+        self.histogram(record, header)?;
+        let table = self.record("table of calls", 0);
+        self.read(table, Layout::word)?;
+        for number in 1..=self.read(table, Layout::word)? {
+            let ((from, to), count) = self.read(self.record("call-graph", number.into()), Layout::gnu_arc)?;
+            // Addresses are relative to the histogram, and 0 stands for a caller outside the library.
+            let from = if from == 0 { 0 } else { low.wrapping_add(from) };
+            self.add_arc(ArcEnds { from, to: low.wrapping_add(to) }, count);
+        }
+        self.sum.is_from_loader = true;
+        Ok(())
+    }
+
     fn bsd_file(&mut self) -> Result<()> {
         let foreign = || {
             Error::in_file(
@@ -260,13 +284,18 @@ impl<R: Read> Reader<'_, R> {
     }
 
     fn histogram(&mut self, record: Record, header: HistogramHeader) -> Result<()> {
-        let HistogramHeader { span, bin_count, unit } = header;
+        let HistogramHeader { mut span, bin_count, unit } = header;
+        // A halted core's address reads as all ones, and the end of a range that holds it wraps around.
+        if self.layout.pointer_bytes == 4 && span.end < span.start && span.end <= 2 {
+            span.end += 1 << 32;
+        }
         if span.end < span.start {
             return Err(record.error(self.path, "ends before it begins", RERUN));
         }
         let start = span.start;
-        let histogram = self.sum.histogram_for(span, bin_count, unit);
-        let hits = &mut histogram.map_err(|fault| record.error(self.path, &fault, ONE_BUILD))?.hits;
+        self.sum.add_unit(unit).map_err(|fault| record.error(self.path, &fault, ONE_BUILD))?;
+        let blame = |fault: &str| record.error(self.path, fault, ONE_BUILD).cause;
+        let hits = &mut self.sum.histogram_for(span, bin_count, blame).hits;
         let (mut done, mut fullest) = (0, 0);
         while done < bin_count {
             let available = self.window.peek(2).map(|bytes| Some(bytes).filter(|bytes| bytes.len() >= 2));
@@ -293,9 +322,13 @@ impl<R: Read> Reader<'_, R> {
         parser: impl Fn(Layout, &[u8]) -> IResult<&[u8], ((u64, u64), u64)>,
     ) -> Result<()> {
         let ((from, to), count) = self.read(record, parser)?;
-        self.sum.add_arc(ArcEnds { from, to }, ArcCount { whole: count, low_half: count & 0xffff_ffff });
-        self.contents.arcs += 1;
+        self.add_arc(ArcEnds { from, to }, count);
         Ok(())
+    }
+
+    fn add_arc(&mut self, ends: ArcEnds, count: u64) {
+        self.sum.add_arc(ends, ArcCount { whole: count, low_half: count & 0xffff_ffff });
+        self.contents.arcs += 1;
     }
 
     fn blocks(&mut self, record: Record) -> Result<()> {

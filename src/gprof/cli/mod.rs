@@ -114,6 +114,14 @@ impl Arguments {
 
     fn refuse_missing_data(&self, program: &ProfiledProgram, listings: Listings) -> Result<()> {
         let (profile, path) = (&program.profile, &program.contents[0].path);
+        if let Some(clash) = &profile.clash
+            && !self.exact
+        {
+            return Err(Error::new(
+                clash,
+                "gprof cannot sum those; if one build wrote them, use --exact or `gmonr top`",
+            ));
+        }
         if profile.histograms.is_empty() && !profile.has_call_graph && profile.blocks.is_empty() && !self.file_info {
             return Err(Error::in_file(
                 path,
