@@ -2,6 +2,7 @@
 
 mod load;
 mod parse;
+mod records;
 mod window;
 mod write;
 
@@ -12,7 +13,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 pub use load::{Contents, load, profiles_in};
-pub use parse::MAGIC;
+pub use records::MAGIC;
 pub use write::write;
 
 use crate::support::ranges::Span;

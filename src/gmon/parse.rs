@@ -1,111 +1,19 @@
-//! The file formats of GNU, BSD and glibc's loader. `docs/formats.md` lays them out.
+//! Reads one file into the sum, and says where a damaged one goes wrong.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
-use nom::bytes::streaming::{tag, take};
-use nom::combinator::{opt, verify};
-use nom::number::{Endianness, streaming as number};
-use nom::sequence::delimited;
-use nom::{IResult, Parser};
+use nom::IResult;
 
+use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC};
 use super::window::Window;
-use super::{ArcCount, ArcEnds, Contents, FileFormat, Gmon, Layout, SampleUnit};
+use super::{ArcCount, ArcEnds, Contents, FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
-use crate::support::ranges::Span;
-
-pub const MAGIC: &[u8] = b"gmon";
-pub(super) const BSD44_VERSION: u32 = 0x51879;
-/// Of the profile that glibc's loader writes for the library named in `LD_PROFILE`.
-const LOADER_VERSION: u32 = 0x1ffff;
-pub(super) const HISTOGRAM_TAG: u8 = 0;
-pub(super) const ARC_TAG: u8 = 1;
-pub(super) const BLOCKS_TAG: u8 = 2;
 
 pub(super) const ONE_BUILD: &str = "sum only profiles that one build of the program wrote";
 const RERUN: &str =
     "run the program again and let it finish; a full disk or a second process writing the same file damages it";
-
-struct HistogramHeader {
-    span: Span,
-    bin_count: u32,
-    unit: SampleUnit,
-}
-
-impl Layout {
-    fn endianness(self) -> Endianness {
-        if self.big_endian { Endianness::Big } else { Endianness::Little }
-    }
-
-    fn word(self, input: &[u8]) -> IResult<&[u8], u32> {
-        number::u32(self.endianness()).parse(input)
-    }
-
-    fn pointer(self, input: &[u8]) -> IResult<&[u8], u64> {
-        match self.pointer_bytes {
-            4 => self.word(input).map(|(rest, word)| (rest, word.into())),
-            _ => number::u64(self.endianness()).parse(input),
-        }
-    }
-
-    fn pointer_pair(self, input: &[u8]) -> IResult<&[u8], (u64, u64)> {
-        (|i| self.pointer(i), |i| self.pointer(i)).parse(input)
-    }
-
-    fn gnu_version(self, input: &[u8]) -> IResult<&[u8], u32> {
-        delimited(tag(MAGIC), |i| self.word(i), take(12usize)).parse(input)
-    }
-
-    fn gnu_histogram(self, input: &[u8]) -> IResult<&[u8], HistogramHeader> {
-        let word = |i| self.word(i);
-        (|i| self.pointer_pair(i), word, word, take(15usize).map_res(<[u8; 15]>::try_from), number::u8)
-            .map(|((low, high), bin_count, rate, unit_name, unit_letter)| HistogramHeader {
-                span: low..high,
-                bin_count,
-                unit: SampleUnit { rate, unit_name, unit_letter },
-            })
-            .parse(input)
-    }
-
-    fn gnu_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
-        (|i| self.pointer_pair(i), (|i| self.word(i)).map(u64::from)).parse(input)
-    }
-
-    /// Succeeds only if the header makes sense, since nothing else marks a BSD file.
-    fn bsd_header(self, input: &[u8]) -> IResult<&[u8], (HistogramHeader, FileFormat)> {
-        let word = |i| self.word(i);
-        let (rest, ((low, high), size)) = (|i| self.pointer_pair(i), word).parse(input)?;
-        let version = nom::combinator::complete(verify(word, |&version| version == BSD44_VERSION));
-        let (rest, rate) = opt(delimited(version, word, take(12usize))).parse(rest)?;
-        let header_bytes = (input.len() - rest.len()) as u32;
-        let bin_count = size.wrapping_sub(header_bytes) / 2;
-        // Four bytes of text, read as a size, come to more than this.
-        let looks_like_text = rate.is_none() && size >= 1 << 29;
-        if size < header_bytes || looks_like_text || low >= high || u64::from(bin_count) > high - low {
-            return nom::combinator::fail().parse(input);
-        }
-        let header = HistogramHeader { span: low..high, bin_count, unit: SampleUnit::seconds(rate.unwrap_or(100)) };
-        Ok((rest, (header, if rate.is_some() { FileFormat::Bsd44 } else { FileFormat::OldBsd })))
-    }
-
-    fn bsd_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
-        (|i| self.pointer_pair(i), |i| self.pointer(i)).parse(input)
-    }
-
-    /// Whether the file's first bytes are beyond doubt a profile in this layout.
-    fn explains(self, start: &[u8]) -> bool {
-        let mut gnu = (|i| self.gnu_version(i), tag(&[HISTOGRAM_TAG][..]), |i| self.gnu_histogram(i));
-        match gnu.parse(start) {
-            Ok((_, (version, _, header))) => version == 1 && header.unit.unit_name() == b"seconds",
-            Err(_) => matches!(self.bsd_header(start), Ok((_, (_, FileFormat::Bsd44)))),
-        }
-    }
-
-    fn describe(self) -> String {
-        format!("{}-bit {}-endian", self.pointer_bytes * 8, if self.big_endian { "big" } else { "little" })
-    }
-}
 
 /// Adds the records of one file to `sum`. `path` is only for messages.
 pub fn parse(

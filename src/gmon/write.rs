@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::parse::{ARC_TAG, BLOCKS_TAG, BSD44_VERSION, HISTOGRAM_TAG};
+use super::records::{ARC_TAG, BLOCKS_TAG, BSD44_VERSION, HISTOGRAM_TAG};
 use super::{FileFormat, Gmon, Histogram, Layout, MAGIC};
 
 /// A count may be spread over this many records. That is 2^48 calls, or days of nothing but calling.

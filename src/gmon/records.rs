@@ -1,0 +1,98 @@
+//! The records of GNU, BSD and glibc's loader. `docs/formats.md` lays them out.
+
+use nom::bytes::streaming::{tag, take};
+use nom::combinator::{opt, verify};
+use nom::number::{Endianness, streaming as number};
+use nom::sequence::delimited;
+use nom::{IResult, Parser};
+
+use super::{FileFormat, Layout, SampleUnit};
+use crate::support::ranges::Span;
+
+pub const MAGIC: &[u8] = b"gmon";
+pub(super) const BSD44_VERSION: u32 = 0x51879;
+/// Of the profile that glibc's loader writes for the library named in `LD_PROFILE`.
+pub(super) const LOADER_VERSION: u32 = 0x1ffff;
+pub(super) const HISTOGRAM_TAG: u8 = 0;
+pub(super) const ARC_TAG: u8 = 1;
+pub(super) const BLOCKS_TAG: u8 = 2;
+
+pub(super) struct HistogramHeader {
+    pub span: Span,
+    pub bin_count: u32,
+    pub unit: SampleUnit,
+}
+
+impl Layout {
+    fn endianness(self) -> Endianness {
+        if self.big_endian { Endianness::Big } else { Endianness::Little }
+    }
+
+    pub(super) fn word(self, input: &[u8]) -> IResult<&[u8], u32> {
+        number::u32(self.endianness()).parse(input)
+    }
+
+    fn pointer(self, input: &[u8]) -> IResult<&[u8], u64> {
+        match self.pointer_bytes {
+            4 => self.word(input).map(|(rest, word)| (rest, word.into())),
+            _ => number::u64(self.endianness()).parse(input),
+        }
+    }
+
+    pub(super) fn pointer_pair(self, input: &[u8]) -> IResult<&[u8], (u64, u64)> {
+        (|i| self.pointer(i), |i| self.pointer(i)).parse(input)
+    }
+
+    pub(super) fn gnu_version(self, input: &[u8]) -> IResult<&[u8], u32> {
+        delimited(tag(MAGIC), |i| self.word(i), take(12usize)).parse(input)
+    }
+
+    pub(super) fn gnu_histogram(self, input: &[u8]) -> IResult<&[u8], HistogramHeader> {
+        let word = |i| self.word(i);
+        (|i| self.pointer_pair(i), word, word, take(15usize).map_res(<[u8; 15]>::try_from), number::u8)
+            .map(|((low, high), bin_count, rate, unit_name, unit_letter)| HistogramHeader {
+                span: low..high,
+                bin_count,
+                unit: SampleUnit { rate, unit_name, unit_letter },
+            })
+            .parse(input)
+    }
+
+    pub(super) fn gnu_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
+        (|i| self.pointer_pair(i), (|i| self.word(i)).map(u64::from)).parse(input)
+    }
+
+    /// Succeeds only if the header makes sense, since nothing else marks a BSD file.
+    pub(super) fn bsd_header(self, input: &[u8]) -> IResult<&[u8], (HistogramHeader, FileFormat)> {
+        let word = |i| self.word(i);
+        let (rest, ((low, high), size)) = (|i| self.pointer_pair(i), word).parse(input)?;
+        let version = nom::combinator::complete(verify(word, |&version| version == BSD44_VERSION));
+        let (rest, rate) = opt(delimited(version, word, take(12usize))).parse(rest)?;
+        let header_bytes = (input.len() - rest.len()) as u32;
+        let bin_count = size.wrapping_sub(header_bytes) / 2;
+        // Four bytes of text, read as a size, come to more than this.
+        let looks_like_text = rate.is_none() && size >= 1 << 29;
+        if size < header_bytes || looks_like_text || low >= high || u64::from(bin_count) > high - low {
+            return nom::combinator::fail().parse(input);
+        }
+        let header = HistogramHeader { span: low..high, bin_count, unit: SampleUnit::seconds(rate.unwrap_or(100)) };
+        Ok((rest, (header, if rate.is_some() { FileFormat::Bsd44 } else { FileFormat::OldBsd })))
+    }
+
+    pub(super) fn bsd_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
+        (|i| self.pointer_pair(i), |i| self.pointer(i)).parse(input)
+    }
+
+    /// Whether the file's first bytes are beyond doubt a profile in this layout.
+    pub(super) fn explains(self, start: &[u8]) -> bool {
+        let mut gnu = (|i| self.gnu_version(i), tag(&[HISTOGRAM_TAG][..]), |i| self.gnu_histogram(i));
+        match gnu.parse(start) {
+            Ok((_, (version, _, header))) => version == 1 && header.unit.unit_name() == b"seconds",
+            Err(_) => matches!(self.bsd_header(start), Ok((_, (_, FileFormat::Bsd44)))),
+        }
+    }
+
+    pub(super) fn describe(self) -> String {
+        format!("{}-bit {}-endian", self.pointer_bytes * 8, if self.big_endian { "big" } else { "little" })
+    }
+}
