@@ -48,6 +48,7 @@ fn every_target_gives_the_true_calls() {
         "cycles_aarch64",
         "cycles_powerpc",
         "cycles_powerpc64",
+        "cycles_mingw32",
         "cycles_mingw64",
     ] {
         let top = Folder::with(case).json("top exe");

@@ -1,7 +1,7 @@
 //! What depends on the target's machine code or on its toolchain.
 
 use crate::support::gmon::sampled;
-use crate::support::{Folder, have, named};
+use crate::support::{Folder, elf, have, named};
 
 const CALLS_A_LIBRARY: &str = "#include <stdio.h>\n#include <stdlib.h>
     int main(int count, char **words) { puts(words[0]); return atoi(words[count - 1]) + rand(); }";
@@ -59,5 +59,15 @@ fn ada_names_are_spelled_as_gprof_spells_them() {
             symbols.split_whitespace().zip(0..).map(|(name, index)| format!("{:x} T {name}\n", 0x1100 + 16 * index));
         let folder = Folder::with("cycles");
         folder.write("table", table.collect::<String>()).assert_same_as_gprof("-p -z --demangle=gnat -S table exe");
+    }
+}
+
+#[test]
+fn static_labels_without_an_underscore_are_dropped_in_32_bit_pe_as_gprof_does() {
+    if have(&["gprof"]) {
+        let folder = Folder::with("cycles_mingw32");
+        folder.write("exe", elf::renamed(&folder.read("exe"), "_pre_c_init", b"pre_c_init"));
+        folder.assert_same_as_gprof("-z exe");
+        assert!(!folder.gmonr("-z exe").text().contains("pre_c_init"));
     }
 }
