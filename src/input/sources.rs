@@ -40,8 +40,18 @@ impl SourceFinder {
     }
 
     pub fn lines_of(&self, path: &[u8]) -> Option<Vec<String>> {
-        Some(lossy(&read_text(&self.find(path)?).ok()?).lines().map(String::from).collect())
+        let mut text = lossy(&read_text(&self.find(path)?).ok()?);
+        if ends_lines_at_a_lone_cr(as_path(path)) {
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
+        }
+        Some(text.lines().map(String::from).collect())
     }
+}
+
+/// Compilers of C and C++ do. Those of Fortran and Rust do not.
+fn ends_lines_at_a_lone_cr(source: &Path) -> bool {
+    let extension = source.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    !["rs", "f", "for", "f77", "f90", "f95", "f03", "f08"].contains(&extension.as_str())
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -14,6 +14,7 @@ mod options;
 mod properties;
 mod run;
 mod snapshots;
+mod sources;
 mod support;
 mod tables;
 mod targets;
