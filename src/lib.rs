@@ -15,6 +15,8 @@
 mod analysis;
 mod attribute;
 mod binary;
+#[allow(dead_code, unused_imports)]
+mod capture;
 mod cli;
 mod debuginfo;
 mod diff;

@@ -1,0 +1,77 @@
+//! What was measured, as addresses without names. Each source of samples has a file here that builds a [`Capture`].
+
+pub mod gmon;
+
+use std::path::PathBuf;
+
+use index_vec::IndexVec;
+
+use crate::support::Address;
+use crate::support::ranges::{Span, span_at};
+use crate::support::stacks::{StackId, Stacks};
+
+index_vec::define_index_type! { pub struct ModuleId = u32; }
+index_vec::define_index_type! { pub struct ThreadId = u32; }
+
+#[derive(Default)]
+pub struct Capture {
+    /// Samples per second, or 0 if that is unknown.
+    pub rate: u32,
+    /// How many `gmon.out` files were summed.
+    pub profiles: usize,
+    /// The program comes first.
+    pub modules: IndexVec<ModuleId, Module>,
+    pub threads: IndexVec<ThreadId, Thread>,
+    pub stacks: Stacks<Code>,
+    pub samples: Vec<Sample>,
+    pub calls: Vec<Call>,
+}
+
+/// An executable or a shared library.
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub path: PathBuf,
+}
+
+/// A `gmon.out` does not tell threads apart, so all the profiles of one run stand as one thread.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// Which of the repeated runs it belongs to, from 0.
+    pub run: usize,
+    /// Whether its samples have their callers. Otherwise each stack is one entry.
+    pub has_stacks: bool,
+}
+
+/// Bytes of a module's code, as the linker numbered them. A known instruction is one byte of it, and a caller in a
+/// stack is the last byte of its call. A histogram's bin or a rounded address is wider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Code {
+    pub module: ModuleId,
+    pub start: Address,
+    pub bytes: u64,
+}
+
+/// All the samples of one thread that have one stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub count: u64,
+}
+
+/// Counted calls from one place.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub thread: ThreadId,
+    /// The return address is one of these bytes.
+    pub returns_to: Code,
+    /// A byte near the start of the function that was called.
+    pub callee: Code,
+    pub count: u64,
+}
+
+impl Code {
+    pub fn span(self) -> Span {
+        span_at(self.start, self.bytes)
+    }
+}
