@@ -26,6 +26,8 @@ mod graph;
 mod input;
 mod names;
 mod notes;
+#[allow(dead_code, unused_imports)]
+mod profile;
 mod render;
 mod run;
 mod source;

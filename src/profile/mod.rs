@@ -1,0 +1,181 @@
+//! The one model behind every figure: a capture with names. It owns its data, and knows nothing of files or DWARF.
+
+#[cfg(test)]
+pub mod by_hand;
+mod function;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use index_vec::IndexVec;
+
+pub use function::{Function, Inlining, Name};
+
+pub use crate::capture::{ModuleId, Thread, ThreadId};
+pub use crate::support::stacks::StackId;
+use crate::support::stacks::Stacks;
+use crate::support::{Address, Samples};
+
+index_vec::define_index_type! { pub struct FunctionId = u32; }
+index_vec::define_index_type! { pub struct BodyId = u32; }
+index_vec::define_index_type! { pub struct FrameId = u32; }
+index_vec::define_index_type! { pub struct LocationId = u32; }
+
+/// A symbol or a path, as the compiler wrote it.
+pub type Text = Arc<[u8]>;
+
+#[derive(Default)]
+pub struct Profile {
+    /// Samples per second, or 0 if that is unknown.
+    pub rate: u32,
+    /// How many `gmon.out` files were summed.
+    pub profiles: usize,
+    /// The program comes first.
+    pub modules: IndexVec<ModuleId, Module>,
+    pub threads: IndexVec<ThreadId, Thread>,
+    pub functions: IndexVec<FunctionId, Function>,
+    pub bodies: IndexVec<BodyId, Body>,
+    pub frames: IndexVec<FrameId, Frame>,
+    pub locations: IndexVec<LocationId, Location>,
+    pub stacks: Stacks<LocationId>,
+    pub samples: Vec<Sample>,
+    pub calls: Vec<Call>,
+    /// Where the place of a counted call is only roughly known: the other frames that may have made it.
+    pub possible_calls: Vec<(FrameId, BodyId)>,
+    /// Each OpenMP region's body, once for every place that may have started it.
+    pub regions: Vec<(LocationId, BodyId)>,
+    /// For the samples whose callers were estimated, once they have been.
+    pub ranges: Option<Ranges>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub path: PathBuf,
+    pub has_debug_info: bool,
+    pub can_start_threads: bool,
+    /// Whether `gmonr run` could measure its stacks.
+    pub is_recordable: bool,
+}
+
+/// Machine code that can be called. A function has one for each clone, and none if it was inlined everywhere.
+#[derive(Clone, Debug)]
+pub struct Body {
+    pub symbol: Text,
+    pub address: Address,
+    /// The root of its inline tree.
+    pub frame: FrameId,
+}
+
+/// A node of a body's inline tree: the body itself, or one inlined copy of a function.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub body: BodyId,
+    /// What it was inlined into. It comes earlier in the list.
+    pub parent: Option<FrameId>,
+    pub function: FunctionId,
+    /// The line in `parent`.
+    pub call_site: Option<SourceLine>,
+}
+
+/// Code within one frame and on one line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    pub frame: FrameId,
+    /// Of the instruction, or of the first byte that the body has in the histogram's bin.
+    pub address: Address,
+    pub line: Option<SourceLine>,
+}
+
+/// Line 0 stands for the file as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: Text,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub weight: Samples,
+    pub callers: Callers,
+}
+
+/// How a sample came by its callers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Callers {
+    Measured,
+    /// The counted calls leave only one way to its code.
+    Deduced,
+    Guessed,
+}
+
+/// Counted calls from one place.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub thread: ThreadId,
+    pub from: LocationId,
+    pub to: BodyId,
+    pub count: u64,
+}
+
+/// What an inclusive time must lie between.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Range {
+    pub low: Samples,
+    pub high: Samples,
+}
+
+pub struct Ranges {
+    pub functions: IndexVec<FunctionId, Range>,
+    pub bodies: IndexVec<BodyId, Range>,
+    /// The samples in and beneath code whose caller was never counted. Every high limit includes them.
+    pub unplaced: Samples,
+}
+
+impl Profile {
+    pub fn function_of(&self, frame: FrameId) -> &Function {
+        &self.functions[self.frames[frame].function]
+    }
+
+    /// The function that a body belongs to.
+    pub fn owner(&self, body: BodyId) -> FunctionId {
+        self.frames[self.bodies[body].frame].function
+    }
+
+    pub fn frame_at(&self, location: LocationId) -> &Frame {
+        &self.frames[self.locations[location].frame]
+    }
+
+    /// Where the sample was taken.
+    pub fn location_of(&self, sample: &Sample) -> &Location {
+        &self.locations[self.stacks[sample.stack].top]
+    }
+
+    /// A frame and those that it is inlined into, outwards.
+    pub fn inline_chain(&self, frame: FrameId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(Some(frame), |&frame| self.frames[frame].parent)
+    }
+
+    /// Every frame of these locations, from the innermost outwards.
+    pub fn frames_at(&self, locations: impl IntoIterator<Item = LocationId>) -> impl Iterator<Item = &Frame> {
+        let chains = locations.into_iter().flat_map(|location| self.inline_chain(self.locations[location].frame));
+        chains.map(|frame| &self.frames[frame])
+    }
+
+    /// The inline chain from a line in a frame outwards, with the line that each frame is at.
+    pub fn lines_from<'p>(
+        &'p self,
+        frame: FrameId,
+        mut line: Option<&'p SourceLine>,
+    ) -> impl Iterator<Item = (&'p Frame, Option<&'p SourceLine>)> {
+        self.inline_chain(frame).map(move |frame| {
+            let frame = &self.frames[frame];
+            (frame, std::mem::replace(&mut line, frame.call_site.as_ref()))
+        })
+    }
+
+    pub fn module_name(&self, module: ModuleId) -> String {
+        self.modules[module].path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}
