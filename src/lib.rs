@@ -32,6 +32,8 @@ mod render;
 mod run;
 mod source;
 mod support;
+#[allow(dead_code, unused_imports)]
+mod symbolize;
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! What a program's symbols tell about the runtimes that it uses.
 
-use super::{Binary, SymbolKind};
+use super::{Binary, Machine, SymbolKind};
 use crate::support::Address;
 
 /// What each target calls the hook that `-pg` puts in every function.
@@ -47,6 +47,11 @@ impl Binary<'_> {
     /// Whether it was linked with `-pg`.
     pub fn writes_a_profile(&self) -> bool {
         self.refers_to_any(&["_mcleanup", "__monstartup", "monstartup"])
+    }
+
+    /// Whether a preloaded library can take the place of its profiling runtime.
+    pub fn is_recordable(&self) -> bool {
+        self.machine == Machine::X86_64 && self.imports_any(&["__libc_start_main"])
     }
 
     pub fn can_start_threads(&self) -> bool {

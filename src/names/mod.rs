@@ -97,6 +97,16 @@ pub fn without_clone_suffix(symbol: &[u8]) -> &[u8] {
     }
 }
 
+/// A constructor or destructor has several symbols (`C1`, `C2`, `C4`; `D0` to `D4`), and a Rust function one for each
+/// hash. They demangle alike.
+pub fn canonical(symbol: &[u8]) -> Cow<'_, [u8]> {
+    let has_variant = || {
+        let mut marks = memchr::memchr2_iter(b'C', b'D', symbol);
+        marks.any(|at| matches!(symbol[at + 1..], [b'0'..=b'5', b'E' | b'I' | b'B', ..] | [b'I', b'1'..=b'5', ..]))
+    };
+    if is_mangled(symbol) && (has_variant() || is_rust(symbol)) { full(symbol) } else { symbol.into() }
+}
+
 /// Text that refuses to grow past the limit, which stops the demangler that is writing to it.
 #[derive(Default)]
 struct Capped(String);

@@ -1,0 +1,122 @@
+//! Finds the body that each sampled byte and each end of a call lies in. `--exact` shares this with the profiler.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::bodies::{self, LinkedBodies, LinkedBodyId};
+use crate::binary::Binary;
+use crate::capture::{Call, Capture, Code, ModuleId};
+use crate::debuginfo::DebugInfo;
+use crate::support::Samples;
+use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
+use crate::support::stacks::StackId;
+
+/// The part of a stack's innermost code that lies in one body.
+pub struct Piece {
+    pub stack: StackId,
+    pub span: Span,
+    pub body: LinkedBodyId,
+    /// Less than 1 if other bodies have part of the bin.
+    pub share: f64,
+    /// Its share of the samples that were taken with this very stack.
+    pub samples: Samples,
+}
+
+#[derive(Clone)]
+pub struct CallSite {
+    /// A byte of the call instruction if that could be found, and otherwise all the bytes where it may end.
+    pub span: Span,
+    pub body: LinkedBodyId,
+}
+
+/// The code of one module that a capture mentions.
+pub struct Placement<'p, 'a> {
+    pub module: ModuleId,
+    pub binary: &'p Binary<'a>,
+    pub debug: &'p DebugInfo<'a>,
+    /// By address. The last one stands for all the code that has no name.
+    pub bodies: LinkedBodies<'a>,
+    pub owners: RangeMap<LinkedBodyId>,
+    /// In the order of their stacks.
+    pub pieces: Vec<Piece>,
+    /// For each of the capture's calls, its start if that is in this module.
+    pub call_sites: Vec<Option<CallSite>>,
+    /// And its end.
+    pub callees: Vec<Option<LinkedBodyId>>,
+}
+
+impl<'p, 'a> Placement<'p, 'a> {
+    pub fn new(capture: &Capture, module: ModuleId, binary: &'p Binary<'a>, debug: &'p DebugInfo<'a>) -> Self {
+        let in_stacks = capture.stacks.iter().map(|(_, stack)| stack.top);
+        let in_calls = capture.calls.iter().flat_map(|call| [Code { bytes: 1, ..call.returns_to }, call.callee]);
+        let in_use = in_stacks.chain(in_calls).filter(|code| code.module == module).map(Code::span);
+        let (bodies, owners) = bodies::find(binary, debug, in_use);
+        let (pieces, call_sites, callees) = Default::default();
+        let mut placement = Self { module, binary, debug, bodies, owners, pieces, call_sites, callees };
+        placement.place_stacks(capture);
+        placement.place_calls(&capture.calls);
+        placement
+    }
+
+    pub fn has_a_name(&self, body: LinkedBodyId) -> bool {
+        body != self.bodies.last_idx()
+    }
+
+    pub fn samples_of_bodies(&self) -> IndexVec<LinkedBodyId, Samples> {
+        let mut samples = index_vec![0.0; self.bodies.len()];
+        for piece in &self.pieces {
+            samples[piece.body] += piece.samples;
+        }
+        samples
+    }
+
+    /// The calls that start and end in this module, as the caller, the callee and the count.
+    pub fn calls(&self, capture: &Capture) -> impl Iterator<Item = (LinkedBodyId, LinkedBodyId, u64)> {
+        let ends = self.call_sites.iter().zip(&self.callees);
+        ends.zip(&capture.calls)
+            .filter_map(|((site, callee), call)| Some((site.as_ref()?.body, (*callee)?, call.count)))
+    }
+
+    fn place_stacks(&mut self, capture: &Capture) {
+        let mut samples = index_vec![0.0; capture.stacks.len()];
+        for sample in &capture.samples {
+            samples[sample.stack] += sample.count as f64;
+        }
+        for (id, stack) in capture.stacks.iter().filter(|(_, stack)| stack.top.module == self.module) {
+            let piece = |span, body, share| Piece { stack: id, span, body, share, samples: samples[id] * share };
+            // Padding between functions never runs, so only their own bytes share a bin.
+            let owners = self.owners.within(stack.top.span());
+            let owned: u64 = owners.clone().map(|(span, _)| length(&span)).sum();
+            if owned == 0 {
+                self.pieces.push(piece(stack.top.span(), self.bodies.last_idx(), 1.0));
+            }
+            for (span, body) in owners {
+                let share = length(&span) as f64 / owned as f64;
+                self.pieces.push(piece(span, body, share));
+            }
+        }
+    }
+
+    fn place_calls(&mut self, calls: &[Call]) {
+        let callees = look_up_all(calls.iter().map(|call| call.callee.start), |address| {
+            self.owners.get(address).map(|body| (body, self.bodies[body].address))
+        });
+        for (call, callee) in calls.iter().zip(callees) {
+            let callee = if call.callee.module == self.module { callee } else { None };
+            let starts_here = call.returns_to.module == self.module;
+            let site = starts_here.then(|| self.call_site(call.returns_to, callee.map(|(_, entry)| entry)));
+            self.call_sites.push(site);
+            self.callees.push(callee.map(|(body, _)| body));
+        }
+    }
+
+    /// `entry` is where the callee starts, if it is in this module.
+    fn call_site(&self, returns_to: Code, entry: Option<u64>) -> CallSite {
+        let call = match returns_to.bytes {
+            1 => Some(returns_to.start.saturating_sub(1)),
+            _ => entry.and_then(|entry| self.binary.call_returning_to(returns_to.span(), entry)),
+        };
+        let window = call.map_or(returns_to.span(), |call| span_at(call, 1));
+        let (span, body) = self.owners.within(window.clone()).next().unwrap_or((window, self.bodies.last_idx()));
+        CallSite { span, body }
+    }
+}
