@@ -20,6 +20,8 @@ mod capture;
 mod cli;
 mod debuginfo;
 mod diff;
+#[allow(dead_code, unused_imports)]
+mod estimate;
 mod gmon;
 mod gprof;
 mod graph;
