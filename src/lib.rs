@@ -30,6 +30,8 @@ mod names;
 mod notes;
 #[allow(dead_code, unused_imports)]
 mod profile;
+#[allow(dead_code, unused_imports)]
+mod query;
 mod render;
 mod run;
 mod source;

@@ -1,0 +1,60 @@
+//! How often each function and body was called.
+
+use index_vec::{IndexVec, index_vec};
+
+use crate::profile::{BodyId, FunctionId, Profile};
+
+/// Inlined copies are not counted, so a function's count may be only part of the truth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Calls {
+    Unknown,
+    AtLeast(u64),
+    Exactly(u64),
+}
+
+impl Calls {
+    pub fn count(self) -> Option<u64> {
+        match self {
+            Self::Unknown => None,
+            Self::AtLeast(count) | Self::Exactly(count) => Some(count),
+        }
+    }
+
+    pub fn is_partial(self) -> bool {
+        matches!(self, Self::AtLeast(_))
+    }
+
+    /// Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
+    pub fn of_functions(profile: &Profile) -> IndexVec<FunctionId, Self> {
+        let mut is_region = index_vec![false; profile.bodies.len()];
+        for &(_, body) in &profile.regions {
+            is_region[body] = true;
+        }
+        let mut calls = index_vec![Self::Unknown; profile.functions.len()];
+        for call in profile.calls.iter().filter(|call| !is_region[call.to]) {
+            let callee = profile.owner(call.to);
+            if profile.owner(profile.frame_at(call.from).body) != callee {
+                calls[callee].add(call.count);
+            }
+        }
+        for (calls, function) in calls.iter_mut().zip(&profile.functions) {
+            if let (Some(count), true) = (calls.count(), function.is_inlined) {
+                *calls = Self::AtLeast(count);
+            }
+        }
+        calls
+    }
+
+    /// From other bodies.
+    pub fn of_bodies(profile: &Profile) -> IndexVec<BodyId, Self> {
+        let mut calls = index_vec![Self::Unknown; profile.bodies.len()];
+        for call in profile.calls.iter().filter(|call| call.count > 0 && profile.frame_at(call.from).body != call.to) {
+            calls[call.to].add(call.count);
+        }
+        calls
+    }
+
+    fn add(&mut self, count: u64) {
+        *self = Self::Exactly(self.count().unwrap_or(0).saturating_add(count));
+    }
+}

@@ -1,0 +1,124 @@
+//! What to call a function, so that two functions never read alike.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::Times;
+use crate::names::Detail;
+use crate::profile::{Function, FunctionId, Name, Profile};
+use crate::support::parallel;
+use crate::support::text::printable;
+
+/// Demangling a name takes about as long as decoding this many bytes.
+const BYTES_PER_NAME: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// Without parameters and template arguments.
+    Short,
+    Full,
+}
+
+impl Spelling {
+    /// Free of control characters.
+    pub fn of(self, name: &Name) -> String {
+        printable(&if self == Self::Full { name.full() } else { name.short() }).into()
+    }
+}
+
+pub struct Labels(FxHashMap<FunctionId, String>);
+
+impl Labels {
+    /// A function that has time gets the same label whichever others are wanted, and so the same in every view.
+    pub fn new(times: &Times, spelling: Spelling, wanted: impl IntoIterator<Item = FunctionId>) -> Self {
+        let functions = &times.profile.functions;
+        let spell =
+            |ids: &[FunctionId]| parallel::map(ids, ids.len() * BYTES_PER_NAME, |&id| spelling.of(&functions[id].name));
+        let wanted: Vec<_> = wanted.into_iter().sorted_unstable().dedup().collect();
+        if wanted.is_empty() {
+            return Self(FxHashMap::default());
+        }
+        let mut namesakes: FxHashMap<String, Vec<FunctionId>> = FxHashMap::default();
+        for (name, &id) in spell(&wanted).into_iter().zip(&wanted) {
+            namesakes.entry(name).or_default().push(id);
+        }
+        let others: Vec<_> =
+            functions.indices().filter(|id| times.has_time(*id) && wanted.binary_search(id).is_err()).collect();
+        for (name, id) in spell(&others).into_iter().zip(others) {
+            namesakes.entry(name).and_modify(|ids| ids.push(id));
+        }
+
+        let mut labels = FxHashMap::default();
+        for (name, mut ids) in namesakes {
+            let heat = |id: &FunctionId| (times.has_time(*id), times.own[*id]);
+            ids.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(b)));
+            let with_time = ids.partition_point(|&id| times.has_time(id));
+            for group in [&ids[..], &ids[..with_time]].into_iter().dedup() {
+                let members: Vec<_> = group.iter().map(|&id| (&functions[id].name, &functions[id])).collect();
+                let names = vec![name.clone(); group.len()];
+                labels.extend(group.iter().copied().zip(tell_apart(times.profile, spelling, &members, names)));
+            }
+        }
+        Self(labels)
+    }
+
+    /// For rows that are not functions, such as symbols: labels that differ among these rows.
+    pub fn among(profile: &Profile, spelling: Spelling, rows: &[(&Name, &Function)]) -> Vec<String> {
+        tell_apart(profile, spelling, rows, rows.iter().map(|(name, _)| spelling.of(name)).collect())
+    }
+}
+
+impl std::ops::Index<FunctionId> for Labels {
+    type Output = String;
+
+    fn index(&self, function: FunctionId) -> &String {
+        &self.0[&function]
+    }
+}
+
+/// Namesakes get the first of these that differs among them: a template's first argument, the place, the module, the
+/// whole path. Those that still read alike are numbered.
+fn tell_apart(
+    profile: &Profile,
+    spelling: Spelling,
+    members: &[(&Name, &Function)],
+    mut labels: Vec<String>,
+) -> Vec<String> {
+    if labels.len() < 2 {
+        return labels;
+    }
+    if spelling == Spelling::Short {
+        refine(&mut labels, |member, _| members[member].0.shortened(Detail::FirstArguments));
+    }
+    let details: [&dyn Fn(&Function) -> Option<String>; 3] = [
+        &|function| function.place().map(|at| at.short()),
+        &|function| Some(profile.module_name(function.module)),
+        &|function| function.place().map(|at| at.full()),
+    ];
+    for detail in details {
+        refine(&mut labels, |member, label| {
+            detail(members[member].1).map_or(label.into(), |it| format!("{label} ({it})"))
+        });
+    }
+    let mut uses: FxHashMap<String, usize> = FxHashMap::default();
+    for label in &mut labels {
+        let number = uses.entry(label.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        if *number > 1 {
+            *label = format!("{label} #{number}");
+        }
+    }
+    labels
+}
+
+/// Lengthens each set of equal labels, unless they would all still be equal.
+fn refine(labels: &mut [String], longer: impl Fn(usize, &str) -> String) {
+    let groups: Vec<_> = (0..labels.len()).into_group_map_by(|&member| &labels[member]).into_values().collect();
+    for group in groups.into_iter().filter(|group| group.len() > 1) {
+        let lengthened: Vec<_> = group.iter().map(|&member| longer(member, &labels[member])).collect();
+        if !lengthened.iter().all_equal() {
+            for (member, label) in group.into_iter().zip(lengthened) {
+                labels[member] = printable(&label).into();
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Every figure that gmonr shows, as pure functions of a [`Profile`]. Each question has a file.
+
+mod calls;
+mod cycles;
+mod fold;
+mod frames;
+mod inlines;
+mod labels;
+mod links;
+mod listing;
+mod neighbours;
+mod ranking;
+mod rounding;
+mod stacks;
+mod steps;
+mod times;
+mod total;
+mod tree;
+
+use regex_lite::Regex;
+
+pub use calls::Calls;
+pub use cycles::cycles;
+pub use fold::fold_system;
+pub use frames::{FrameTimes, own_samples_by_run};
+pub use inlines::{InlineBranch, InlinedRow, Inlines};
+pub use labels::{Labels, Spelling};
+pub use links::{Flow, Link, Links};
+pub use listing::{LineCost, Listing, listings};
+pub use neighbours::{Direction, Neighbours};
+pub use ranking::{By, Order, Ranked, Ranking};
+pub use rounding::in_whole_samples;
+pub use stacks::{CUT_LABEL, stacks};
+pub use times::{Inclusive, Times};
+pub use total::{StackSource, Total};
+pub use tree::CallTree;
+
+use crate::profile::Name;
+
+/// Whether a name passes a filter in its full or its short form.
+pub fn passes(filter: Option<&Regex>, name: &Name) -> bool {
+    filter.is_none_or(|filter| filter.is_match(&name.full()) || filter.is_match(&name.short()))
+}

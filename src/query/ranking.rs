@@ -1,0 +1,178 @@
+//! Samples gathered by function, symbol, line, file or address, hottest first.
+
+use std::cmp::Ordering;
+use std::hash::Hash;
+
+use clap::ValueEnum;
+use index_vec::index_vec;
+use indexmap::IndexMap;
+use regex_lite::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Calls, FrameTimes, Inclusive, Times, passes};
+use crate::profile::{FunctionId, Location, Name, SourceLine, Text};
+use crate::support::Samples;
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    /// Source functions, with their inlined copies and clones
+    #[default]
+    Function,
+    /// Functions as the linker sees them
+    Symbol,
+    /// Source lines
+    Line,
+    /// Source files
+    File,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Order {
+    #[default]
+    #[value(name = "self")]
+    Own,
+    Inclusive,
+    Calls,
+}
+
+#[derive(Default)]
+pub struct Ranking<'r> {
+    pub by: By,
+    pub order: Order,
+    pub filter: Option<&'r Regex>,
+}
+
+/// One row of a ranking.
+pub struct Ranked<'p> {
+    /// For a line, a file or an address, the function that has most of its samples.
+    pub function: FunctionId,
+    pub symbol: &'p Text,
+    pub line: Option<SourceLine>,
+    pub own: Samples,
+    pub inclusive: Option<Inclusive>,
+    pub calls: Calls,
+}
+
+impl By {
+    /// Whether its rows are called, and so have calls and inclusive times.
+    pub fn has_callers(self) -> bool {
+        matches!(self, Self::Function | Self::Symbol)
+    }
+
+    pub fn needs_lines(self) -> bool {
+        matches!(self, Self::Line | Self::File)
+    }
+}
+
+impl Ranked<'_> {
+    /// One standard error of `own`.
+    pub fn error(&self) -> Samples {
+        self.own.sqrt()
+    }
+
+    /// Of the symbol in a ranking of symbols, and otherwise of the function.
+    pub fn name(&self, by: By, times: &Times) -> Name {
+        match by {
+            By::Symbol => Name::Symbol(self.symbol.clone()),
+            _ => times.profile.functions[self.function].name.clone(),
+        }
+    }
+
+    /// `FILE:LINE` or `FILE`, if that is what the row stands for.
+    pub fn place_name(&self, by: By) -> Option<String> {
+        if matches!(by, By::Line | By::File) { self.line.as_ref().map(SourceLine::full) } else { None }
+    }
+}
+
+impl Ranking<'_> {
+    pub fn rows<'p>(&self, times: &Times<'p>) -> Vec<Ranked<'p>> {
+        let mut rows = match self.by {
+            By::Function => by_function(times),
+            By::Symbol => by_symbol(times),
+            By::Line => by_place(times, |at| at.clone()),
+            By::File => by_place(times, |at| SourceLine { line: 0, ..at.clone() }),
+        };
+        if let Some(filter) = self.filter {
+            let is_at_the_place = |row: &Ranked| row.place_name(self.by).is_some_and(|name| filter.is_match(&name));
+            rows.retain(|row| passes(Some(filter), &row.name(self.by, times)) || is_at_the_place(row));
+        }
+        rows.sort_by(|a, b| self.compare(b, a));
+        rows
+    }
+
+    fn compare(&self, a: &Ranked, b: &Ranked) -> Ordering {
+        let [inclusive_a, inclusive_b] = [a, b].map(|row| row.inclusive.map_or(0.0, |it| it.samples));
+        let (own, inclusive) = (compare_times(a.own, b.own), compare_times(inclusive_a, inclusive_b));
+        let calls = a.calls.count().unwrap_or(0).cmp(&b.calls.count().unwrap_or(0));
+        match self.order {
+            Order::Own => own.then(inclusive).then(calls),
+            // Of two with the same time, the one with less of its own is the caller.
+            Order::Inclusive => inclusive.then(own.reverse()).then(calls),
+            Order::Calls => calls.then(own).then(inclusive),
+        }
+    }
+}
+
+/// Sums of fractions that differ only in their rounding are a tie.
+fn compare_times(a: Samples, b: Samples) -> Ordering {
+    ((a * 1e6 + 0.5) as u64).cmp(&((b * 1e6 + 0.5) as u64))
+}
+
+fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples) -> Ranked<'p> {
+    let function = &times.profile.functions[id];
+    let (symbol, line) = (&function.symbol, function.place().cloned());
+    Ranked { function: id, symbol, line, own, inclusive: None, calls: Calls::Unknown }
+}
+
+fn by_function<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
+    let row = |id: FunctionId| Ranked {
+        inclusive: Some(times.inclusive[id]),
+        calls: times.calls[id],
+        ..row_of(times, id, times.own[id])
+    };
+    times.own.indices().filter(|&id| times.is_active(id)).map(row).collect()
+}
+
+fn by_symbol<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
+    let profile = times.profile;
+    let (frames, inclusive, calls) = (FrameTimes::of(profile), times.of_bodies(), Calls::of_bodies(profile));
+    let mut is_in_a_call = index_vec![false; profile.bodies.len()];
+    for call in &profile.calls {
+        (is_in_a_call[profile.frame_at(call.from).body], is_in_a_call[call.to]) = (true, true);
+    }
+    let active = profile.bodies.iter_enumerated().filter(|&(id, _)| is_in_a_call[id] || inclusive[id].samples > 0.0);
+    let rows = active.map(|(id, body)| Ranked {
+        symbol: &body.symbol,
+        inclusive: Some(inclusive[id]),
+        calls: calls[id],
+        ..row_of(times, profile.owner(id), frames.within[body.frame])
+    });
+    rows.collect()
+}
+
+/// Code without lines gets a row for each function.
+fn by_place<'p>(times: &Times<'p>, place_of: impl Fn(&SourceLine) -> SourceLine) -> Vec<Ranked<'p>> {
+    let groups = gather(times, |location, function| location.line.as_ref().map(&place_of).ok_or(function));
+    groups.map(|(place, _, row)| Ranked { line: place.ok(), ..row }).collect()
+}
+
+/// A row for each key, under the function that has most of its samples, and a location of that function.
+fn gather<'p, K: Hash + Eq>(
+    times: &Times<'p>,
+    key_of: impl Fn(&Location, FunctionId) -> K,
+) -> impl Iterator<Item = (K, &'p Location, Ranked<'p>)> {
+    let profile = times.profile;
+    let mut groups: IndexMap<K, IndexMap<FunctionId, (&Location, Samples)>> = IndexMap::new();
+    for sample in &profile.samples {
+        let location = profile.location_of(sample);
+        let function = profile.frames[location.frame].function;
+        groups.entry(key_of(location, function)).or_default().entry(function).or_insert((location, 0.0)).1 +=
+            sample.weight;
+    }
+    groups.into_iter().filter_map(|(key, functions)| {
+        let (&hottest, &(location, _)) = functions.iter().max_by(|(_, a), (_, b)| compare_times(a.1, b.1))?;
+        Some((key, location, row_of(times, hottest, functions.values().map(|(_, samples)| samples).sum())))
+    })
+}

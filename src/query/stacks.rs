@@ -1,0 +1,32 @@
+//! The distinct stacks one by one, for formats that list them.
+
+use index_vec::index_vec;
+
+use crate::profile::{LocationId, Profile};
+use crate::support::Samples;
+
+/// Stands for the callers that a cut stack has lost.
+pub const CUT_LABEL: &str = "<deeper callers>";
+
+const MAX_DEPTH: usize = 1000;
+/// The most entries in all stacks together. A huge profile gets shallower stacks.
+const BUDGET: usize = 20_000_000;
+
+pub struct Stack {
+    /// From the sampled location outwards.
+    pub locations: Vec<LocationId>,
+    pub is_cut: bool,
+    pub samples: Samples,
+}
+
+pub fn stacks(profile: &Profile) -> impl Iterator<Item = Stack> {
+    let mut weights = index_vec![0.0; profile.stacks.len()];
+    for sample in &profile.samples {
+        weights[sample.stack] += sample.weight;
+    }
+    let depth = (BUDGET / profile.samples.len().max(1)).clamp(2, MAX_DEPTH);
+    weights.into_iter_enumerated().filter(|&(_, samples)| samples > 0.0).map(move |(id, samples)| {
+        let mut entries = profile.stacks.entries(id);
+        Stack { locations: entries.by_ref().take(depth).collect(), is_cut: entries.next().is_some(), samples }
+    })
+}

@@ -1,0 +1,93 @@
+//! The stacks with their inline chains spelled out, which inclusive times, links and the call tree are all read from.
+
+use std::ops::AddAssign;
+
+use index_vec::IndexVec;
+
+use crate::profile::{Callers, FrameId, Profile, SourceLine, StackId};
+use crate::support::Samples;
+use crate::support::tree::DepthFirst;
+
+/// Samples, and how many of them have callers that can be relied on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Weight {
+    pub all: Samples,
+    pub measured: Samples,
+    /// Measured or deduced.
+    pub certain: Samples,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.all += other.all;
+        self.measured += other.measured;
+        self.certain += other.certain;
+    }
+}
+
+/// One frame of a stack.
+pub(super) struct Step<'p> {
+    pub frame: FrameId,
+    /// It comes earlier in the list.
+    pub caller: Option<usize>,
+    /// The line in the caller.
+    pub call_site: Option<&'p SourceLine>,
+    pub own: Samples,
+    /// Taken in this frame or in code inlined into it.
+    pub within: Samples,
+    /// With everything beneath it.
+    pub total: Weight,
+}
+
+pub(super) struct Steps<'p> {
+    pub list: Vec<Step<'p>>,
+    depth_first: DepthFirst,
+}
+
+impl<'p> Steps<'p> {
+    pub fn of(profile: &'p Profile) -> Self {
+        let mut list: Vec<Step> = Vec::with_capacity(profile.stacks.len());
+        let mut tops: IndexVec<StackId, usize> = IndexVec::with_capacity(profile.stacks.len());
+        let mut chain = Vec::new();
+        for (_, stack) in profile.stacks.iter() {
+            let mut caller = stack.caller.map(|caller| tops[caller]);
+            let called_at = stack.caller.and_then(|caller| profile.locations[profile.stacks[caller].top].line.as_ref());
+            chain.extend(profile.inline_chain(profile.locations[stack.top].frame));
+            for frame in chain.drain(..).rev() {
+                let is_inlined = profile.frames[frame].parent.is_some();
+                let call_site = if is_inlined { profile.frames[frame].call_site.as_ref() } else { called_at };
+                list.push(Step { frame, caller, call_site, own: 0.0, within: 0.0, total: Weight::default() });
+                caller = Some(list.len() - 1);
+            }
+            tops.push(list.len() - 1);
+        }
+        for sample in &profile.samples {
+            let (step, all) = (&mut list[tops[sample.stack]], sample.weight);
+            step.own += all;
+            step.within += all;
+            step.total += match sample.callers {
+                Callers::Measured => Weight { all, measured: all, certain: all },
+                Callers::Deduced => Weight { all, measured: 0.0, certain: all },
+                Callers::Guessed => Weight { all, measured: 0.0, certain: 0.0 },
+            };
+        }
+        for index in (0..list.len()).rev() {
+            if let Step { caller: Some(caller), frame, within, total, .. } = list[index] {
+                list[caller].total += total;
+                if profile.frames[frame].parent.is_some() {
+                    list[caller].within += within;
+                }
+            }
+        }
+        Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list }
+    }
+
+    /// The steps with no other of the same key further up their stack, so that adding them counts no sample twice.
+    pub fn outermost(
+        &self,
+        keys: usize,
+        key_of: impl Fn(usize) -> Option<usize>,
+    ) -> impl Iterator<Item = (usize, usize)> {
+        self.depth_first.outermost(keys, key_of)
+    }
+}

@@ -1,0 +1,123 @@
+//! Each function's own time, inclusive time and calls.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::steps::{Steps, Weight};
+use super::{Calls, Total};
+use crate::profile::{BodyId, FunctionId, Profile, Range};
+use crate::support::Samples;
+
+/// Sums that differ by less than this share differ only in how they were rounded.
+const ROUNDING: f64 = 1e-9;
+/// A range that spans more than this share of the total makes the estimate a guess.
+const WIDE: f64 = 0.1;
+
+/// The time during which something was anywhere on the stack. No sample counts twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Inclusive {
+    /// Measured, or else estimated from call counts.
+    pub samples: Samples,
+    pub low: Samples,
+    pub high: Samples,
+}
+
+impl Inclusive {
+    pub fn exactly(samples: Samples) -> Self {
+        Self { samples, low: samples, high: samples }
+    }
+
+    pub(super) fn between(low: Samples, samples: Samples, high: Samples) -> Self {
+        let slack = ROUNDING * samples.max(1.0);
+        Self {
+            samples,
+            low: if low < samples - slack { low } else { samples },
+            high: if high > samples + slack { high } else { samples },
+        }
+    }
+
+    fn new(weight: Weight, range: Option<Range>) -> Self {
+        match range {
+            Some(Range { low, high }) => Self::between(weight.measured + low, weight.all, weight.measured + high),
+            None => Self::exactly(weight.all),
+        }
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.low < self.high
+    }
+
+    pub fn is_wide(&self, total: &Total) -> bool {
+        self.high - self.low > WIDE * total.samples
+    }
+}
+
+/// What most views start from.
+pub struct Times<'p> {
+    pub profile: &'p Profile,
+    pub total: Total,
+    pub own: IndexVec<FunctionId, Samples>,
+    pub inclusive: IndexVec<FunctionId, Inclusive>,
+    pub calls: IndexVec<FunctionId, Calls>,
+    /// The part of each inclusive time whose whole stack is known.
+    certain: IndexVec<FunctionId, Samples>,
+    pub(super) steps: Steps<'p>,
+}
+
+impl<'p> Times<'p> {
+    pub fn of(profile: &'p Profile) -> Self {
+        let (steps, functions) = (Steps::of(profile), profile.functions.len());
+        let function_of = |step: usize| profile.frames[steps.list[step].frame].function;
+        let mut own = index_vec![0.0; functions];
+        for (index, step) in steps.list.iter().enumerate() {
+            own[function_of(index)] += step.own;
+        }
+        let mut weights: IndexVec<FunctionId, Weight> = index_vec![Weight::default(); functions];
+        for (step, function) in steps.outermost(functions, |step| Some(function_of(step).index())) {
+            weights[function] += steps.list[step].total;
+        }
+        let range = |id| profile.ranges.as_ref().map(|ranges| ranges.functions[id]);
+        Self {
+            profile,
+            total: Total::of(profile),
+            own,
+            inclusive: weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect(),
+            calls: Calls::of_functions(profile),
+            certain: weights.iter().map(|weight| weight.certain).collect(),
+            steps,
+        }
+    }
+
+    /// Whether it is on some stack.
+    pub fn has_time(&self, function: FunctionId) -> bool {
+        self.inclusive[function].samples > 0.0
+    }
+
+    /// Whether it was called, or leads to code that has samples.
+    pub fn is_active(&self, function: FunctionId) -> bool {
+        let may_have_time = self.inclusive[function].high > self.unplaced() * (1.0 + ROUNDING);
+        self.has_time(function) || may_have_time || self.calls[function] != Calls::Unknown
+    }
+
+    pub(super) fn unplaced(&self) -> Samples {
+        self.profile.ranges.as_ref().map_or(0.0, |ranges| ranges.unplaced)
+    }
+
+    pub(super) fn of_bodies(&self) -> IndexVec<BodyId, Inclusive> {
+        let Self { profile, steps, .. } = self;
+        let body_of = |step: usize| Some(profile.frames[steps.list[step].frame].body.index());
+        let mut weights: IndexVec<BodyId, Weight> = index_vec![Weight::default(); profile.bodies.len()];
+        for (step, body) in steps.outermost(weights.len(), body_of) {
+            weights[body] += steps.list[step].total;
+        }
+        let range = |id| profile.ranges.as_ref().map(|ranges| ranges.bodies[id]);
+        weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect()
+    }
+
+    /// The part of a function's time that came one way, which is at most `limit`.
+    pub(super) fn part_of(&self, function: FunctionId, part: Weight, is_only_way: bool, limit: Samples) -> Inclusive {
+        let whole = self.inclusive[function];
+        let low = if is_only_way { whole.low } else { part.certain };
+        let could_have_come_any_way = whole.high - self.certain[function];
+        Inclusive::between(low, part.all, limit.min(part.certain + could_have_come_any_way))
+    }
+}

@@ -1,0 +1,54 @@
+//! A profile as a whole: the measure for all other figures.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::profile::Profile;
+use crate::support::Samples;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StackSource {
+    /// Recorded with each sample.
+    Measured,
+    /// Worked out from call counts.
+    Estimated,
+    /// Some of each.
+    Mixed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Total {
+    pub samples: Samples,
+    /// Samples per second. Without it, all seconds are samples.
+    pub rate: Option<u32>,
+    pub runs: usize,
+    pub profiles: usize,
+    pub stacks: StackSource,
+}
+
+impl Total {
+    pub fn of(profile: &Profile) -> Self {
+        let measured = profile.threads.iter().filter(|thread| thread.has_stacks).count();
+        Self {
+            // The fractions of a shared bin add up to whole samples.
+            samples: profile.samples.iter().fold(0.0, |sum, sample| sum + sample.weight).round(),
+            rate: (profile.rate != 0).then_some(profile.rate),
+            runs: profile.threads.iter().map(|thread| thread.run + 1).max().unwrap_or(1),
+            profiles: profile.profiles,
+            stacks: match measured {
+                _ if measured == profile.threads.len() => StackSource::Measured,
+                0 => StackSource::Estimated,
+                _ => StackSource::Mixed,
+            },
+        }
+    }
+
+    pub fn seconds(&self, samples: Samples) -> f64 {
+        samples / f64::from(self.rate.unwrap_or(1))
+    }
+
+    pub fn percent(&self, samples: Samples) -> f64 {
+        100.0 * samples / self.samples.max(1.0)
+    }
+}

@@ -1,0 +1,96 @@
+//! The call tree: all stacks merged from their roots down, function by function.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::steps::Weight;
+use super::{Inclusive, Links, Times};
+use crate::profile::FunctionId;
+use crate::support::Samples;
+
+/// A function as reached along one path.
+pub struct Branch {
+    /// It comes earlier in the list.
+    pub parent: Option<usize>,
+    pub function: FunctionId,
+    pub is_inlined: bool,
+    pub own: Samples,
+    pub inclusive: Inclusive,
+}
+
+pub struct CallTree {
+    pub branches: Vec<Branch>,
+}
+
+impl CallTree {
+    /// A function that calls itself, or the rest of itself, stays one branch.
+    pub fn new(times: &Times, links: &Links) -> Self {
+        type Key = (Option<usize>, FunctionId, bool);
+        let mut sums: IndexMap<Key, (Samples, Weight), FxBuildHasher> = IndexMap::default();
+        let mut branch_of: Vec<(usize, FunctionId)> = Vec::with_capacity(times.steps.list.len());
+        for step in &times.steps.list {
+            let (frame, parent) = (&times.profile.frames[step.frame], step.caller.map(|caller| branch_of[caller]));
+            let branch = match parent {
+                Some((parent, function)) if function == frame.function => parent,
+                _ => {
+                    let entry = sums.entry((parent.map(|(parent, _)| parent), frame.function, frame.parent.is_some()));
+                    let branch = entry.index();
+                    entry.or_default().1 += step.total;
+                    branch
+                }
+            };
+            sums[branch].0 += step.own;
+            branch_of.push((branch, frame.function));
+        }
+
+        let mut branches: Vec<Branch> = Vec::with_capacity(sums.len());
+        let mut is_only_way: Vec<bool> = Vec::with_capacity(sums.len());
+        for ((parent, function, is_inlined), (own, weight)) in sums {
+            let is_only = links.ways_into[function] == 1 && parent.is_none_or(|parent| is_only_way[parent]);
+            let limit = parent.map_or(times.total.samples, |parent| branches[parent].inclusive.high);
+            let inclusive = times.part_of(function, weight, is_only, limit);
+            is_only_way.push(is_only);
+            branches.push(Branch { parent, function, is_inlined, own, inclusive });
+        }
+        Self { branches }
+    }
+
+    /// The `limit` largest branches of at least `least` samples that lead to a wanted function or lie beneath one.
+    /// They come in reading order, each with its depth, and a larger branch before its siblings.
+    pub fn pruned(&self, is_wanted: impl Fn(FunctionId) -> bool, least: Samples, limit: usize) -> Vec<(usize, usize)> {
+        let mut is_kept: Vec<bool> = Vec::with_capacity(self.branches.len());
+        for branch in &self.branches {
+            is_kept.push(branch.parent.is_some_and(|parent| is_kept[parent]) || is_wanted(branch.function));
+        }
+        for (index, branch) in self.branches.iter().enumerate().rev() {
+            is_kept[index] &= branch.inclusive.samples >= least;
+            if let (true, Some(parent)) = (is_kept[index], branch.parent) {
+                is_kept[parent] = true;
+            }
+        }
+        // A parent is no smaller than its child, apart from rounding, and comes first among equals.
+        let mut sizes: Vec<Samples> = Vec::with_capacity(self.branches.len());
+        for branch in &self.branches {
+            sizes.push(branch.parent.map_or(Samples::MAX, |parent| sizes[parent]).min(branch.inclusive.samples));
+        }
+        let mut kept: Vec<_> = (0..is_kept.len()).filter(|&index| is_kept[index]).collect();
+        kept.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
+        kept.truncate(limit);
+        in_reading_order(&kept, |index| self.branches[index].parent)
+    }
+}
+
+/// The nodes of a tree depth first, each with its depth. Siblings keep the order that they have in `nodes`.
+pub(super) fn in_reading_order(nodes: &[usize], parent_of: impl Fn(usize) -> Option<usize>) -> Vec<(usize, usize)> {
+    let mut children: IndexMap<Option<usize>, Vec<usize>, FxBuildHasher> = IndexMap::default();
+    for &node in nodes {
+        children.entry(parent_of(node)).or_default().push(node);
+    }
+    let beneath = |parent, depth| children.get(&parent).into_iter().flatten().rev().map(move |&child| (child, depth));
+    let (mut pending, mut ordered): (Vec<_>, Vec<_>) = (beneath(None, 0).collect(), Vec::new());
+    while let Some((node, depth)) = pending.pop() {
+        ordered.push((node, depth));
+        pending.extend(beneath(Some(node), depth + 1));
+    }
+    ordered
+}
