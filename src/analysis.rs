@@ -1,57 +1,87 @@
-//! The whole exact model of one recording, which every command but gprof's report starts from.
+//! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
-use crate::attribute::Filters;
-use crate::attribute::exact::{self, Exact};
-use crate::graph::Graph;
-use crate::input::ProfiledProgram;
-use crate::source::{Coverage, Lines, SourceProfile};
-use crate::support::Samples;
-use crate::support::text::counted;
+use std::path::{Path, PathBuf};
 
-pub struct Analysis<'r, 'a> {
-    pub program: &'r ProfiledProgram<'a>,
-    pub exact: Exact<'a>,
-    pub graph: Graph,
-    pub source: SourceProfile<'a>,
+use crate::capture::gmon::Fit;
+use crate::capture::{Capture, ModuleId};
+use crate::estimate::estimate;
+use crate::input::{Input, ProfiledProgram, Progress};
+use crate::notes::{self, Note};
+use crate::profile::Profile;
+use crate::query;
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+use crate::symbolize::{Detail, Placement, symbolize};
+
+/// What a command wants of the profile.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub detail: Detail,
+    pub fold_system: bool,
 }
 
-impl<'r, 'a> Analysis<'r, 'a> {
-    pub fn new(program: &'r ProfiledProgram<'a>) -> Self {
-        Self::of_coverage(program, Coverage::Whole)
+pub struct Analysis {
+    pub profile: Profile,
+    /// On the input, whatever the view.
+    pub notes: Vec<Note>,
+    /// The profiles, the executable and its debug file.
+    pub files: Vec<PathBuf>,
+}
+
+impl Request {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, fold_system: false }
+    }
+}
+
+impl Analysis {
+    pub fn open(input: Input, request: Request, progress: Progress) -> Result<Self> {
+        let arena = Arena::default();
+        Self::of(&input.open(&arena, progress)?, request)
     }
 
-    pub fn of_coverage(program: &'r ProfiledProgram<'a>, coverage: Coverage) -> Self {
-        let ProfiledProgram { binary, debug, profile, .. } = program;
-        let exact = exact::attribute(binary, debug, profile);
-        let graph = Graph::new(&exact.attribution, &Filters::default());
-        let source = SourceProfile::new(binary, debug, &exact, coverage);
-        Self { program, exact, graph, source }
-    }
-
-    pub fn seconds(&self, samples: Samples) -> f64 {
-        samples / self.program.profile.unit().samples_per_second()
-    }
-
-    pub fn percent(&self, samples: Samples) -> f64 {
-        100.0 * samples / self.source.total.max(1.0)
-    }
-
-    /// One sentence on what was measured.
-    pub fn headline(&self) -> String {
-        let ProfiledProgram { input, profile, contents, .. } = self.program;
-        let summed = match (input.runs.len(), contents.len()) {
-            (1, 1) => String::new(),
-            (1, files) => format!(", summed over {files} profiles"),
-            (runs, _) => format!(", summed over {runs} runs"),
-        };
-        let samples = counted(profile.total_samples(), "sample");
-        match profile.unit().rate {
-            0 => format!("{samples}{summed}. Times are in samples."),
-            _ => format!("{:.2} seconds in {samples}{summed}.", self.seconds(self.source.total)),
+    pub fn of(program: &ProfiledProgram, request: Request) -> Result<Self> {
+        let ProfiledProgram { binary, debug, gmon, .. } = program;
+        let fit = Fit::of(binary, gmon);
+        let capture =
+            if program.input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
+        let placements = [Placement::new(&capture, ModuleId::new(0), binary, debug)];
+        let mut profile = symbolize(&capture, &placements, request.detail);
+        let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
+        let notes = [subject.in_order([]), notes::on_reading(program)].concat();
+        if request.fold_system {
+            profile = query::fold_system(profile);
         }
+        Ok(Self { profile: estimate(profile), notes, files: program.files().map(Path::to_owned).collect() })
     }
 
-    pub fn lines(&self) -> Lines<'a> {
-        self.source.lines(&self.program.debug)
+    pub fn executable(&self) -> &Path {
+        &self.profile.modules[0].path
     }
+
+    pub fn was_read_from(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize() else { return false };
+        self.files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == path))
+    }
+}
+
+/// All the profiles as one run.
+pub fn capture_of_sum(program: &ProfiledProgram, fit: Fit) -> Capture {
+    let mut capture = empty_capture(program);
+    capture.add_gmon(0, ModuleId::new(0), &program.binary, &program.gmon, fit);
+    capture
+}
+
+fn capture_by_run(program: &ProfiledProgram) -> Result<Capture> {
+    let ProfiledProgram { input, binary, .. } = program;
+    let mut capture = empty_capture(program);
+    for (run, paths) in input.runs.iter().enumerate() {
+        let (gmon, _) = input.sum(binary, paths, &|_| ())?;
+        capture.add_gmon(run, ModuleId::new(0), binary, &gmon, Fit::of(binary, &gmon));
+    }
+    Ok(capture)
+}
+
+fn empty_capture(program: &ProfiledProgram) -> Capture {
+    Capture { profiles: program.contents.len(), ..Capture::of_program(&program.binary, program.gmon.unit().rate) }
 }

@@ -13,30 +13,22 @@
 #![warn(missing_docs)]
 
 mod analysis;
-mod attribute;
 mod binary;
-#[allow(dead_code, unused_imports)]
 mod capture;
 mod cli;
 mod debuginfo;
 mod diff;
-#[allow(dead_code, unused_imports)]
 mod estimate;
 mod gmon;
 mod gprof;
-mod graph;
 mod input;
 mod names;
 mod notes;
-#[allow(dead_code, unused_imports)]
 mod profile;
-#[allow(dead_code, unused_imports)]
 mod query;
 mod render;
 mod run;
-mod source;
 mod support;
-#[allow(dead_code, unused_imports)]
 mod symbolize;
 
 use std::path::Path;
@@ -47,10 +39,11 @@ pub use notes::Note;
 pub use render::top::TopRow as Function;
 pub use support::error::Error;
 
-use analysis::Analysis;
+use analysis::{Analysis, Request};
 use input::Input;
-use render::top::{Query, Top};
-use support::arena::Arena;
+use query::{Ranking, Times};
+use render::top::Top;
+use symbolize::Detail;
 
 /// A program's time and calls by source function, as `gmonr top` lists them.
 #[derive(Clone, Debug)]
@@ -76,13 +69,10 @@ impl Profile {
             .chain(profiles.iter().map(AsRef::as_ref))
             .map(Path::to_owned)
             .collect();
-        let arena = Arena::default();
-        let program = Input::new(&paths)?.open(&arena, &|_| ())?;
-        let analysis = Analysis::new(&program);
-        Ok(Self {
-            total_seconds: analysis.seconds(analysis.source.total),
-            functions: Top::new(&analysis, &Query::default()).document(usize::MAX).rows,
-            notes: [notes::on_analysis(&analysis), notes::on_reading(&program)].concat(),
-        })
+        let Analysis { profile, notes, .. } =
+            Analysis::open(Input::new(&paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
+        let times = Times::of(&profile);
+        let functions = Top::new(&times, &Ranking::default()).document(usize::MAX).rows;
+        Ok(Self { total_seconds: times.total.seconds(times.total.samples), functions, notes })
     }
 }

@@ -7,12 +7,13 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
+use crate::analysis::Request;
 use crate::input::SourceFinder;
-use crate::render::annotate::{Annotation, Query};
+use crate::query::Times;
+use crate::render::annotate::{Annotation, Excerpt};
 use crate::render::write_json;
-use crate::support::arena::Arena;
 use crate::support::error::Result;
+use crate::symbolize::Detail;
 
 const FUNCTIONS_IN_A_TABLE: usize = 5;
 const LINES_IN_A_TABLE: usize = 8;
@@ -36,14 +37,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let arena = Arena::default();
-        let program = self.input.open(&arena)?;
-        let analysis = Analysis::new(&program);
+        let analysis = self.input.open(Request::new(Detail::LINES))?;
+        let times = Times::of(&analysis.profile);
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
-        let query = Query { filter: self.function.as_ref(), functions, lines, context: self.context };
+        let excerpt = Excerpt { filter: self.function.as_ref(), functions, lines, context: self.context };
         let annotation =
-            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &program.binary.path), &query);
+            Annotation::new(&times, &SourceFinder::new(&self.directory_path, analysis.executable()), &excerpt);
         let notes = self.table.notes.on(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
         match self.table.format {

@@ -7,13 +7,14 @@ use clap::Args;
 
 use super::options::{Format, TableOptions, percentage};
 use super::terminal::{Terminal, reading_progress};
+use crate::analysis::{Analysis, Request};
 use crate::diff::{Comparison, Gates, Method, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::Note;
 use crate::render::diff::DiffReport;
 use crate::render::write_json;
-use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::symbolize::Detail;
 
 const FORMS: &str = "gmonr diff [OPTIONS] EXE OLD NEW               two runs of one build
        gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   two builds
@@ -59,17 +60,17 @@ fn confidence(text: &str) -> std::result::Result<f64, String> {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let arena = Arena::default();
-        let [old, new] = self.inputs()?.map(|input| input.open(&arena, &reading_progress()));
+        let [old, new] = self.inputs()?;
+        let open = |input| Analysis::open(input, Request::new(Detail::FUNCTIONS), &reading_progress());
+        let (old, new) = rayon::join(|| open(old), || open(new));
         let (old, new) = (old?, new?);
-        if (old.profile.unit().rate == 0) != (new.profile.unit().rate == 0) && !self.normalize {
+        if (old.profile.rate == 0) != (new.profile.rate == 0) && !self.normalize {
             return Err(Error::new(
                 "one side's profile has no sampling rate, so its time is not in seconds",
                 "compare shares with --normalize",
             ));
         }
-        let (old, new) = rayon::join(|| Side::new(&old), || Side::new(&new));
-        let sides = [&old?, &new?];
+        let sides = [&Side::new(&old.profile), &Side::new(&new.profile)];
         let comparison =
             Comparison::new(sides, Method { confidence: self.confidence / 100.0, normalize: self.normalize });
         let gates =
@@ -78,7 +79,7 @@ impl Arguments {
             DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, style: self.table.style() };
         terminal.gate_tripped = !report.culprits.is_empty();
 
-        let notes = merge(sides.map(|side| self.table.notes.on(&side.analysis, [])));
+        let notes = merge([&old, &new].map(|side| self.table.notes.on(side, [])));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
             Format::Json => write_json(out, report.document(limit), &notes)?,

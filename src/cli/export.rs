@@ -1,39 +1,24 @@
 //! `gmonr export`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::options::{InputOptions, NoteOptions, percentage};
+use super::options::{InputOptions, NoteOptions, percentage, spelling};
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Request};
 use crate::input::SourceFinder;
 use crate::notes::Note;
-use crate::render::annotate::{Annotation, Query};
-use crate::render::export::{ESTIMATE_CAVEAT, Export, Thresholds};
-use crate::support::arena::Arena;
+use crate::query::{self, Times};
+use crate::render::annotate::{Annotation, Excerpt};
+use crate::render::export::{Export, Extras, Format, Thresholds, caveat};
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
+use crate::symbolize::Detail;
 
 /// What the page holds of the source, to keep it small.
-const PAGE_SOURCE: Query = Query { filter: None, functions: 1000, lines: 40, context: 3 };
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    /// One page with a flame graph, a function table and source (.html)
-    Html,
-    /// A flame graph (.svg)
-    Svg,
-    /// Stacks for flame-graph tools and speedscope (.folded)
-    Folded,
-    /// A call graph for Graphviz (.dot, .gv)
-    Dot,
-    /// For KCachegrind (.callgrind, callgrind.out*)
-    Callgrind,
-    /// For pprof (.pprof, .pb.gz)
-    Pprof,
-}
+const PAGE_SOURCE: Excerpt = Excerpt { filter: None, functions: 1000, lines: 40, context: 3 };
 
 #[derive(Args)]
 pub struct Arguments {
@@ -61,74 +46,63 @@ pub struct Arguments {
     input: InputOptions,
 }
 
-fn format_of(path: &Path) -> Result<Format> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    match name.rsplit('.').next().unwrap_or_default() {
-        "html" | "htm" => Ok(Format::Html),
-        "svg" => Ok(Format::Svg),
-        "folded" => Ok(Format::Folded),
-        "dot" | "gv" => Ok(Format::Dot),
-        "pprof" | "pb" | "gz" => Ok(Format::Pprof),
-        _ if name.contains("callgrind") => Ok(Format::Callgrind),
-        _ => Err(Error::usage(
-            format!("{}: the name does not say which format to write", path.display()),
-            "add --format, or end it in .html, .svg, .folded, .dot, .callgrind or .pprof",
-        )),
-    }
-}
-
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let output = self.output.as_deref().filter(|path| path.as_os_str() != "-");
-        let format = self.format.map_or_else(|| format_of(self.output.as_deref().unwrap_or(Path::new(""))), Ok)?;
-        if format == Format::Pprof && output.is_none() && io::stdout().is_terminal() {
-            return Err(Error::usage(
-                "the pprof format is binary, and standard output is a terminal",
-                "add -o profile.pb.gz",
-            ));
+        let format = self.format()?;
+        let mut analysis = self.input.open(Request::new(Detail::LINES))?;
+        self.refuse_pointless_output(format, &analysis)?;
+        if format.needs_whole_samples(analysis.profile.rate) {
+            analysis.profile = query::in_whole_samples(analysis.profile);
         }
-        let arena = Arena::default();
-        let program = self.input.open(&arena)?;
-        if let Some(path) = output.filter(|path| program.was_read_from(path)) {
-            return Err(Error::in_file(path, "this is one of the inputs", "give -o another name"));
-        }
-        if format == Format::Svg && program.profile.total_samples() == 0 {
-            let hint = "give the program more work, or draw its calls with --format dot";
-            return Err(Error::in_file(
-                &program.contents[0].path,
-                "the profile holds no samples, so there is no flame graph",
-                hint,
-            ));
-        }
-        let analysis = Analysis::new(&program);
-        let export = Export::new(&analysis, self.full_names || matches!(format, Format::Callgrind | Format::Pprof));
-        let annotation = (format == Format::Html).then(|| {
-            Annotation::new(&analysis, &SourceFinder::new(&self.directory_path, &program.binary.path), &PAGE_SOURCE)
-        });
+        let times = Times::of(&analysis.profile);
+        let sources = SourceFinder::new(&self.directory_path, analysis.executable());
+        let annotation = (format == Format::Html).then(|| Annotation::new(&times, &sources, &PAGE_SOURCE));
         let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
-        let has_estimates = format == Format::Folded && !analysis.source.calls.is_empty();
+        let has_estimates = format == Format::Folded && !analysis.profile.calls.is_empty();
         let caveat = has_estimates.then(|| {
-            Note::new(
-                "estimated-stacks",
-                ESTIMATE_CAVEAT,
-                "Trust each function's own width, and check its callers with `gmonr --exact`.",
-            )
+            let hint = "Trust each function's own width, and check its callers with `gmonr --exact`.";
+            Note::new("estimated-stacks", caveat(times.total.stacks), hint)
         });
         let notes = self.notes.on(&analysis, on_sources.chain(caveat));
-        let write = |out: &mut dyn Write| match (format, &annotation) {
-            (_, Some(annotation)) => export.write_html(out, annotation, &notes),
-            (Format::Svg, _) => export.write_svg(out),
-            (Format::Dot, _) => {
-                export.write_dot(out, Thresholds { node: self.node_threshold, edge: self.edge_threshold })
-            }
-            (Format::Callgrind, _) => export.write_callgrind(out),
-            (Format::Pprof, _) => export.write_pprof(out),
-            (Format::Folded | Format::Html, _) => export.write_folded(out),
-        };
-        match output {
-            Some(path) => write_atomically(path, write)?,
-            None => write(&mut terminal.out)?,
+
+        let export = Export::new(&times, format, spelling(self.full_names));
+        let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
+        let extras = Extras { thresholds, annotation: annotation.as_ref(), notes: &notes };
+        match self.output_file() {
+            Some(path) => write_atomically(path, |out| export.write(out, &extras))?,
+            None => export.write(&mut terminal.out, &extras)?,
         }
         terminal.write_notes(&notes)
+    }
+
+    fn output_file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| path.as_os_str() != "-")
+    }
+
+    fn format(&self) -> Result<Format> {
+        let path = self.output.as_deref().unwrap_or(Path::new(""));
+        let Some(format) = self.format.or(Format::of_file(path)) else {
+            return Err(Error::usage(
+                format!("{}: the name does not say which format to write", path.display()),
+                "add --format, or end it in .html, .svg, .folded, .dot, .callgrind or .pprof",
+            ));
+        };
+        if format == Format::Pprof && self.output_file().is_none() && io::stdout().is_terminal() {
+            let cause = "the pprof format is binary, and standard output is a terminal";
+            return Err(Error::usage(cause, "add -o profile.pb.gz"));
+        }
+        Ok(format)
+    }
+
+    fn refuse_pointless_output(&self, format: Format, analysis: &Analysis) -> Result<()> {
+        if let Some(path) = self.output_file().filter(|path| analysis.was_read_from(path)) {
+            return Err(Error::in_file(path, "this is one of the inputs", "give -o another name"));
+        }
+        if format == Format::Svg && analysis.profile.samples.is_empty() {
+            let cause = "the profile holds no samples, so there is no flame graph";
+            let hint = "give the program more work, or draw its calls with --format dot";
+            return Err(Error::in_file(&analysis.files[0], cause, hint));
+        }
+        Ok(())
     }
 }

@@ -5,12 +5,12 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
-use crate::render::inlines::Inlines;
-use crate::render::{inline_tree, write_json};
-use crate::source::Coverage;
-use crate::support::arena::Arena;
+use crate::analysis::Request;
+use crate::query::{Inlines, Times};
+use crate::render::inlines::{self, InlineTables};
+use crate::render::write_json;
 use crate::support::error::Result;
+use crate::symbolize::Detail;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,20 +28,18 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let arena = Arena::default();
-        let program = self.input.open(&arena)?;
-        let analysis = Analysis::of_coverage(&program, Coverage::EveryCopy);
-        let inlines = Inlines::new(&analysis, self.filter.as_ref());
+        let analysis = self.input.open(Request::new(Detail::INLINED_COPIES))?;
+        let inlines = Inlines::new(&analysis.profile, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
-        let notes = || self.table.notes.on(&analysis, []);
+        let notes = self.table.notes.on(&analysis, []);
         match self.table.format {
             Format::Table | Format::Markdown => {
-                inlines.write_table(out, &self.table.style(), limit, self.all)?;
-                inline_tree::write(out, &analysis, &self.table.style(), self.filter.as_ref(), self.all)?;
+                let (times, style) = (&Times::of(&analysis.profile), self.table.style());
+                InlineTables { inlines: &inlines, times, style, everything: self.all }.write(out, limit)?;
             }
-            Format::Json => write_json(out, inlines.document(limit), &notes())?,
-            Format::Csv => inlines.write_csv(out, limit)?,
+            Format::Json => write_json(out, inlines::document(&inlines, limit), &notes)?,
+            Format::Csv => inlines::write_csv(out, &inlines::document(&inlines, limit))?,
         }
-        terminal.write_notes(&notes())
+        terminal.write_notes(&notes)
     }
 }

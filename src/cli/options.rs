@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::terminal::{self, reading_progress};
-use crate::analysis::Analysis;
-use crate::input::{Input, ProfiledProgram};
-use crate::notes::{self, Note};
+use crate::analysis::{Analysis, Request};
+use crate::input::Input;
+use crate::notes::Note;
+use crate::query::Spelling;
 use crate::render::table::TableStyle;
-use crate::support::arena::Arena;
 use crate::support::error::Result;
 
 #[derive(Args)]
@@ -33,8 +33,8 @@ impl InputOptions {
         Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })
     }
 
-    pub fn open<'a>(&self, arena: &'a Arena) -> Result<ProfiledProgram<'a>> {
-        self.resolve()?.open(arena, &reading_progress())
+    pub fn open(&self, request: Request) -> Result<Analysis> {
+        Analysis::open(self.resolve()?, request, &reading_progress())
     }
 }
 
@@ -55,9 +55,7 @@ impl NoteOptions {
     }
 
     pub fn on(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
-        self.gather(|| {
-            [notes::on_analysis(analysis), notes::on_reading(analysis.program), more.into_iter().collect()].concat()
-        })
+        self.gather(|| analysis.notes.iter().cloned().chain(more).collect())
     }
 }
 
@@ -92,7 +90,7 @@ impl TableOptions {
             markdown: self.format == Format::Markdown,
             width: terminal::width(),
             colour: terminal::wants_colour(),
-            full_names: self.full_names,
+            spelling: spelling(self.full_names),
         }
     }
 
@@ -103,6 +101,10 @@ impl TableOptions {
             (None, _) => in_a_table,
         }
     }
+}
+
+pub fn spelling(full_names: bool) -> Spelling {
+    if full_names { Spelling::Full } else { Spelling::Short }
 }
 
 /// A number from 0 up, with or without its `%`.

@@ -8,14 +8,15 @@ use clap::Args;
 
 use super::options::{Format, TableOptions};
 use super::terminal::{Terminal, reading_progress};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Request};
 use crate::notes;
+use crate::query::{Ranking, Times};
 use crate::render::clock::{Clock, RunDocument};
-use crate::render::top::{Query, Top};
+use crate::render::top::Top;
 use crate::render::write_json;
 use crate::run::Plan;
-use crate::support::arena::Arena;
 use crate::support::error::Result;
+use crate::symbolize::Detail;
 
 const ROWS: usize = 10;
 
@@ -60,13 +61,10 @@ impl Arguments {
         if let Some(destination) = saved_to {
             session.save(destination)?;
         }
-        let arena = Arena::default();
-        let program = session.input.clone().open(&arena, &reading_progress())?;
-        let analysis = Analysis::new(&program);
-        let (top, clock) = (
-            Top::new(&analysis, &Query::default()),
-            Clock::new(&session.manifest.runs, analysis.seconds(analysis.source.total)),
-        );
+        let analysis = Analysis::open(session.input.clone(), Request::new(Detail::FUNCTIONS), &reading_progress())?;
+        let times = Times::of(&analysis.profile);
+        let top = Top::new(&times, &Ranking::default());
+        let clock = Clock::new(&session.manifest.runs, times.total.seconds(times.total.samples));
         let left_out = notes::forked_children(session.forked_children)
             .into_iter()
             .chain(notes::other_programs(session.other_programs));

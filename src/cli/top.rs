@@ -5,11 +5,12 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
-use crate::render::top::{By, Order, Query, Top};
+use crate::analysis::Request;
+use crate::query::{By, Order, Ranking, Times};
+use crate::render::top::Top;
 use crate::render::write_json;
-use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::symbolize::Detail;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -33,19 +34,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        if matches!(self.by, By::Line | By::File) && !matches!(self.sort, Order::Own) {
+        if !self.by.has_callers() && self.sort != Order::Own {
             return Err(Error::usage(
                 "lines and files have only self time to sort by",
                 "leave out --sort, or use --by function",
             ));
         }
-        let arena = Arena::default();
-        let program = self.input.open(&arena)?;
-        let analysis = Analysis::new(&program);
-        let top = Top::new(
-            &analysis,
-            &Query { by: self.by, order: self.sort, filter: self.filter.as_ref(), fold_system: self.fold_system },
-        );
+        let detail = if self.by.needs_lines() { Detail::LINES } else { Detail::FUNCTIONS };
+        let analysis = self.input.open(Request { detail, fold_system: self.fold_system })?;
+        let times = Times::of(&analysis.profile);
+        let top = Top::new(&times, &Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() });
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let notes = || self.table.notes.on(&analysis, []);
         match self.table.format {

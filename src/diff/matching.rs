@@ -2,32 +2,45 @@
 
 use std::borrow::Cow;
 
-use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::source::{SourceFunction, SourceId};
+use crate::names;
+use crate::profile::{Function, FunctionId, Name};
+use crate::query::Times;
 use crate::support::text::file_name;
 
 type Key<'f> = (Cow<'f, [u8]>, &'f [u8]);
 
-fn file<'f>(function: &'f SourceFunction) -> &'f [u8] {
-    function.place().map_or(b"", |at| file_name(at.file))
+fn file(function: &Function) -> &[u8] {
+    function.place().map_or(b"", |at| file_name(&at.file))
+}
+
+/// A name that other builds of the function share. Lambdas in one function share it too.
+fn name(function: &Function) -> Cow<'_, [u8]> {
+    match &function.name {
+        Name::Symbol(symbol) => names::canonical(symbol),
+        Name::Qualified(name) => name.as_bytes().into(),
+        Name::Lambda { scope, .. } => scope.as_bytes().into(),
+    }
+}
+
+/// Like `name`, but shared with builds that have no debug information.
+fn symbol(function: &Function) -> Cow<'_, [u8]> {
+    names::canonical(function.body_symbol.as_ref().unwrap_or(&function.symbol))
 }
 
 /// Ways to match, surest first. Only base names of files count, since the build folders may differ.
-const KEYS: [for<'f> fn(&'f SourceFunction) -> Key<'f>; 3] = [
-    |function| (function.key(), file(function)),
-    |function| (function.symbol_key(), b""),
-    |function| (function.key(), b""),
-];
+const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
+    [|function| (name(function), file(function)), |function| (symbol(function), b""), |function| (name(function), b"")];
 
 /// Every function of either side, once, with its counterpart if it has one.
-pub(super) fn pair_up(sides: [&IndexVec<SourceId, SourceFunction>; 2]) -> Vec<[Option<SourceId>; 2]> {
+pub(super) fn pair_up(times: [&Times; 2]) -> Vec<[Option<FunctionId>; 2]> {
+    let sides = times.map(|times| &times.profile.functions);
     let mut unmatched = sides.map(|functions| functions.indices().collect::<Vec<_>>());
     let mut pairs = Vec::new();
     for (key, is_last_resort) in KEYS.map(|key| (key, false)).into_iter().chain([(KEYS[0], true)]) {
-        let mut groups: IndexMap<Key, [Vec<SourceId>; 2], FxBuildHasher> = IndexMap::default();
+        let mut groups: IndexMap<Key, [Vec<FunctionId>; 2], FxBuildHasher> = IndexMap::default();
         for side in 0..2 {
             unmatched[side].drain(..).for_each(|id| groups.entry(key(&sides[side][id])).or_default()[side].push(id));
         }
@@ -36,10 +49,10 @@ pub(super) fn pair_up(sides: [&IndexVec<SourceId, SourceFunction>; 2]) -> Vec<[O
             // Otherwise nothing tells which is which, and matching the hottest invents the least change.
             let matched =
                 if is_last_resort || group[0].len() == group[1].len() { group[0].len().min(group[1].len()) } else { 0 };
-            for (ids, functions) in group.iter_mut().zip(sides) {
+            for ((ids, functions), times) in group.iter_mut().zip(sides).zip(times) {
                 ids.sort_by_key(|&id| (functions[id].place(), functions[id].column));
                 if is_last_resort {
-                    ids.sort_by(|&a, &b| functions[b].own.total_cmp(&functions[a].own));
+                    ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
                 }
             }
             pairs.extend(group[0].iter().zip(&group[1]).take(matched).map(|(&old, &new)| [Some(old), Some(new)]));

@@ -1,4 +1,4 @@
-//! What changed between two recordings, and whether that is more than noise. `docs/diff.md` gives the method.
+//! What changed between two profiles, and whether that is more than noise. `docs/diff.md` gives the method.
 
 mod gates;
 mod matching;
@@ -13,7 +13,7 @@ use serde::Serialize;
 pub use gates::{Culprit, Gates};
 pub use side::{Figures, Side};
 
-use crate::source::{Inlining, SourceFunction, SourceId};
+use crate::profile::{Function, FunctionId, Inlining};
 
 #[derive(Clone, Copy)]
 pub struct Method {
@@ -47,7 +47,7 @@ pub enum Remark {
 
 /// One function on both sides, or the total.
 pub struct Row {
-    pub ids: [Option<SourceId>; 2],
+    pub ids: [Option<FunctionId>; 2],
     pub figures: [Option<Figures>; 2],
     pub verdict: Verdict,
     pub remark: Option<Remark>,
@@ -56,15 +56,15 @@ pub struct Row {
     pub is_significant: bool,
 }
 
-/// Calls from one physical function to another, on both sides.
+/// Calls from the bodies of one function to another, on both sides.
 pub struct ArcChange {
-    pub caller: [Option<SourceId>; 2],
-    pub callee: [Option<SourceId>; 2],
+    pub caller: [Option<FunctionId>; 2],
+    pub callee: [Option<FunctionId>; 2],
     pub calls: [u64; 2],
 }
 
-pub struct Comparison<'c, 'a> {
-    pub sides: [&'c Side<'c, 'a>; 2],
+pub struct Comparison<'c> {
+    pub sides: [&'c Side<'c>; 2],
     pub method: Method,
     pub total: Row,
     /// Significant changes first, and then by size.
@@ -91,9 +91,9 @@ impl Row {
     }
 }
 
-impl<'c, 'a> Comparison<'c, 'a> {
-    pub fn new(sides: [&'c Side<'c, 'a>; 2], method: Method) -> Self {
-        let pairs = matching::pair_up(sides.map(|side| &side.analysis.source.functions));
+impl<'c> Comparison<'c> {
+    pub fn new(sides: [&'c Side<'c>; 2], method: Method) -> Self {
+        let pairs = matching::pair_up(sides.map(|side| &side.times));
         let total = Row {
             ids: [None; 2],
             figures: sides.map(|side| Some(side.total())),
@@ -104,8 +104,9 @@ impl<'c, 'a> Comparison<'c, 'a> {
         };
         let mut comparison =
             Self { sides, method, total, rows: Vec::new(), arcs: changed_arcs(sides, &pairs), tests: 0 };
-        let is_active =
-            |ids: &&[Option<SourceId>; 2]| (0..2).any(|side| ids[side].is_some_and(|id| sides[side].is_active(id)));
+        let is_active = |ids: &&[Option<FunctionId>; 2]| {
+            (0..2).any(|side| ids[side].is_some_and(|id| sides[side].times.is_active(id)))
+        };
         comparison.rows = pairs.iter().filter(is_active).map(|&ids| comparison.row(ids)).collect();
         comparison.judge();
         comparison.excuse_unseen_inlining();
@@ -124,8 +125,8 @@ impl<'c, 'a> Comparison<'c, 'a> {
     }
 
     /// The function as the new side has it, or else the old.
-    pub fn function(&self, ids: [Option<SourceId>; 2]) -> Option<&SourceFunction<'a>> {
-        [1, 0].into_iter().find_map(|side| Some(&self.sides[side].analysis.source.functions[ids[side]?]))
+    pub fn function(&self, ids: [Option<FunctionId>; 2]) -> Option<&Function> {
+        [1, 0].into_iter().find_map(|side| Some(&self.sides[side].profile.functions[ids[side]?]))
     }
 
     /// Whether the verdicts rest on variation between runs, and not only on sampling noise.
@@ -134,12 +135,12 @@ impl<'c, 'a> Comparison<'c, 'a> {
     }
 
     pub fn calls_are_lossy(&self) -> bool {
-        self.sides.iter().any(|side| side.analysis.program.binary.can_start_threads())
+        self.sides.iter().any(|side| side.profile.modules[0].can_start_threads)
     }
 
-    fn row(&self, ids: [Option<SourceId>; 2]) -> Row {
-        let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].analysis.source.functions[id].inlining()));
-        let has_dwarf = self.sides.map(|side| side.analysis.program.debug.is_present());
+    fn row(&self, ids: [Option<FunctionId>; 2]) -> Row {
+        let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].profile.functions[id].inlining()));
+        let has_dwarf = self.sides.map(|side| side.profile.modules[0].has_debug_info);
         let (verdict, remark) = match inlining {
             [Some(_), None] => (Verdict::Gone, (!has_dwarf[1]).then_some(Remark::InlinedOrRemoved)),
             [None, _] => (Verdict::New, (!has_dwarf[0]).then_some(Remark::InlinedOrAdded)),
@@ -156,10 +157,10 @@ impl<'c, 'a> Comparison<'c, 'a> {
     }
 }
 
-fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<SourceId>; 2]]) -> Vec<ArcChange> {
+fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<FunctionId>; 2]]) -> Vec<ArcChange> {
     let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
     for (number, side) in sides.into_iter().enumerate() {
-        let mut pair_of = index_vec::index_vec![0; side.analysis.source.functions.len()];
+        let mut pair_of = index_vec::index_vec![0; side.profile.functions.len()];
         pairs
             .iter()
             .enumerate()

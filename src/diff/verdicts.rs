@@ -19,7 +19,7 @@ impl Row {
     }
 }
 
-impl Comparison<'_, '_> {
+impl Comparison<'_> {
     /// The total goes first. Once it has changed, the functions inherit its risk and lend each other their variance.
     pub(super) fn judge(&mut self) {
         let method = self.method;

@@ -36,19 +36,15 @@ pub struct ProfiledProgram<'a> {
     pub input: Input,
     pub binary: Binary<'a>,
     pub debug: DebugInfo<'a>,
-    pub profile: Gmon,
+    pub gmon: Gmon,
     pub contents: Vec<Contents>,
 }
 
 impl ProfiledProgram<'_> {
-    pub fn was_read_from(&self, path: &Path) -> bool {
-        let mut inputs = self
-            .contents
-            .iter()
-            .map(|contents| contents.path.as_path())
-            .chain([self.binary.path.as_path()])
-            .chain(self.binary.debug_file_path());
-        path.canonicalize().is_ok_and(|path| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == path)))
+    /// The profiles first.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let profiles = self.contents.iter().map(|contents| contents.path.as_path());
+        profiles.chain([self.binary.path.as_path()]).chain(self.binary.debug_file_path())
     }
 }
 
@@ -77,8 +73,8 @@ impl Input {
 
     pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
         let binary = self.open_program(arena)?;
-        let (profile, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
-        Ok(ProfiledProgram { debug: DebugInfo::new(&binary), input: self, binary, profile, contents })
+        let (gmon, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
+        Ok(ProfiledProgram { debug: DebugInfo::new(&binary), input: self, binary, gmon, contents })
     }
 
     pub fn open_program<'a>(&self, arena: &'a Arena) -> Result<Binary<'a>> {

@@ -1,7 +1,6 @@
 //! Notes: what the reader must know to read a report rightly. `docs/notes.md` lists them.
 
-mod blame;
-mod recording;
+mod gmon;
 mod request;
 
 use std::path::Path;
@@ -9,17 +8,18 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use request::{
-    cannot_find_calls, changed_source, forked_children, missing_sources, other_programs, unmatched_symspecs,
-    unused_blocks,
-};
+pub use request::{changed_source, forked_children, missing_sources, other_programs};
 
-use crate::analysis::Analysis;
-use crate::attribute::Attribution;
-use crate::attribute::exact::{self, Exact};
+use crate::capture::Capture;
+use crate::capture::gmon::Fit;
 use crate::input::ProfiledProgram;
-use crate::source::{Coverage, SourceProfile};
+use crate::names;
+use crate::profile::Profile;
+use crate::query::FrameTimes;
 use crate::support::Samples;
+use crate::symbolize::{LinkedBodyId, Placement};
+
+const PATHS_IN_A_HINT: usize = 4;
 
 /// Something that changes how the report should be read.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -39,51 +39,39 @@ impl Note {
     }
 }
 
-/// What the checks look at.
-struct Subject<'s, 'a> {
-    program: &'s ProfiledProgram<'a>,
-    exact: &'s Exact<'a>,
-    source: &'s SourceProfile<'a>,
-}
-
-/// As much of the exact model as it takes to judge a report in gprof's layout.
-pub struct Diagnosis<'r, 'a> {
-    program: &'r ProfiledProgram<'a>,
-    exact: Exact<'a>,
-    source: SourceProfile<'a>,
-}
-
-impl<'r, 'a> Diagnosis<'r, 'a> {
-    pub fn new(program: &'r ProfiledProgram<'a>) -> Self {
-        let ProfiledProgram { binary, debug, profile, .. } = program;
-        let exact = exact::attribute(binary, debug, profile);
-        Self { program, source: SourceProfile::new(binary, debug, &exact, Coverage::Sampled), exact }
-    }
-
-    /// `blamed` is gprof's attribution, if that is what the report shows.
-    pub fn notes(&self, blamed: Option<&Attribution>) -> Vec<Note> {
-        let subject = Subject { program: self.program, exact: &self.exact, source: &self.source };
-        let of_gprof =
-            blamed.map(|blamed| [subject.relocated(), subject.garbage_counts(), subject.dropped_symbol(blamed)]);
-        subject.in_order(of_gprof.into_iter().flatten().chain([subject.inlined_time()]).flatten())
-    }
-}
-
-pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
-    Subject { program: analysis.program, exact: &analysis.exact, source: &analysis.source }.in_order([])
+/// What the checks on a `gmon.out` look at: each stage from its records to the profile.
+pub struct Subject<'s, 'a> {
+    pub program: &'s ProfiledProgram<'a>,
+    pub fit: Fit,
+    pub capture: &'s Capture,
+    pub placement: &'s Placement<'s, 'a>,
+    pub profile: &'s Profile,
+    pub frames: FrameTimes,
+    total: Samples,
 }
 
 /// What went wrong while reading. Ask last, since the reading is done on demand.
 pub fn on_reading(program: &ProfiledProgram) -> Vec<Note> {
-    [recording::damaged_debug_info(program), recording::missing_dwo(program), recording::no_demangler()]
+    [gmon::damaged_debug_info(program), gmon::missing_dwo(program), gmon::no_demangler()]
         .into_iter()
         .flatten()
         .collect()
 }
 
-impl Subject<'_, '_> {
+impl<'s, 'a> Subject<'s, 'a> {
+    pub fn new(
+        program: &'s ProfiledProgram<'a>,
+        fit: Fit,
+        capture: &'s Capture,
+        placement: &'s Placement<'s, 'a>,
+        profile: &'s Profile,
+    ) -> Self {
+        let total = program.gmon.total_samples() as f64;
+        Self { program, fit, capture, placement, profile, frames: FrameTimes::of(profile), total }
+    }
+
     /// Gravest first. With the wrong executable, nothing else can be judged.
-    fn in_order(&self, of_layout: impl IntoIterator<Item = Note>) -> Vec<Note> {
+    pub fn in_order(&self, of_layout: impl IntoIterator<Item = Note>) -> Vec<Note> {
         if let Some(mismatch) = self.mismatched_binary() {
             return vec![mismatch];
         }
@@ -92,18 +80,27 @@ impl Subject<'_, '_> {
         first.into_iter().flatten().chain(of_layout).chain(last.into_iter().flatten()).collect()
     }
 
-    fn share(&self, samples: Samples) -> f64 {
-        samples / self.exact.attribution.total.max(1.0)
+    pub fn share(&self, samples: Samples) -> f64 {
+        samples / self.total.max(1.0)
+    }
+
+    pub fn body_name(&self, body: LinkedBodyId) -> String {
+        names::short(self.program.binary.undecorated(self.placement.bodies[body].name).bytes())
     }
 
     /// `gmonr WORDS` on the same input, ready to paste.
-    fn command(&self, words: &str) -> String {
+    pub fn command(&self, words: &str) -> String {
         let input = &self.program.input;
-        let debug_file = input.debug_file.iter().filter(|_| !input.typed.first().is_some_and(|path| path.is_dir()));
-        let paths: Vec<_> = input.typed.iter().take(4).map(|path| quoted(path)).collect();
-        let more = (input.typed.len() > paths.len()).then(|| "...".to_owned());
-        let arguments = debug_file.map(|path| format!("--debug-file {}", quoted(path))).chain(paths).chain(more);
-        format!("`gmonr {words}{}`", arguments.map(|argument| format!(" {argument}")).collect::<String>())
+        let mut command = vec!["gmonr".to_owned(), words.into()];
+        let is_saved_run = input.typed.first().is_some_and(|path| path.is_dir());
+        if let (Some(path), false) = (&input.debug_file, is_saved_run) {
+            command.extend(["--debug-file".into(), quoted(path)]);
+        }
+        command.extend(input.typed.iter().take(PATHS_IN_A_HINT).map(|path| quoted(path)));
+        if input.typed.len() > PATHS_IN_A_HINT {
+            command.push("...".into());
+        }
+        format!("`{}`", command.join(" "))
     }
 }
 
@@ -112,6 +109,6 @@ pub fn quoted(path: &Path) -> String {
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

@@ -1,56 +1,7 @@
 //! Notes on what a command was asked for and could not do, or left out.
 
 use super::Note;
-use crate::attribute::{Attribution, Filters};
-use crate::names;
 use crate::support::text::{counted, lossy};
-
-const NEAR_MISSES: usize = 3;
-const SIMILAR_ENOUGH: f64 = 0.8;
-
-pub fn unmatched_symspecs(filters: &Filters, attribution: &Attribution) -> Vec<Note> {
-    if filters.misses.is_empty() {
-        return Vec::new();
-    }
-    let mut known: Vec<_> = attribution.functions.iter().map(|function| function.name.bytes()).collect();
-    known.sort_unstable();
-    known.dedup();
-    let known: Vec<_> = known.into_iter().map(names::short).collect();
-    let mut notes: Vec<_> = (filters.misses.iter())
-        .map(|(spec, name)| {
-            let hint = match name.as_deref().map(|name| near_misses(&lossy(name), &known)) {
-                Some(near) if !near.is_empty() => format!("Did you mean {}?", near.join(", ")),
-                Some(_) => {
-                    "`gmonr -p -z` lists every function. One that was inlined has no symbol: look in `gmonr top`."
-                        .into()
-                }
-                None => {
-                    "Give a file by its base name. Files and lines need a build with -g, and most lines need -l.".into()
-                }
-            };
-            Note::new("unmatched-symspec", format!("The symspec `{spec}` matches no function."), hint)
-        })
-        .collect();
-    notes.dedup();
-    notes
-}
-
-fn near_misses<'n>(wanted: &str, known: &'n [String]) -> Vec<&'n str> {
-    let likeness = |name: &str| {
-        [name, name.rsplit("::").next().unwrap_or(name)]
-            .map(|form| strsim::jaro_winkler(wanted, form))
-            .into_iter()
-            .fold(0.0, f64::max)
-    };
-    let mut near: Vec<_> = known
-        .iter()
-        .map(|name| (likeness(name), name.as_str()))
-        .filter(|&(likeness, _)| likeness >= SIMILAR_ENOUGH)
-        .collect();
-    near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
-    near.dedup();
-    near.into_iter().take(NEAR_MISSES).map(|(_, name)| name).collect()
-}
 
 pub fn missing_sources(paths: &[&[u8]]) -> Option<Note> {
     let others = match paths.len().checked_sub(1)? {
@@ -73,10 +24,6 @@ pub fn changed_source(path: &[u8]) -> Note {
     )
 }
 
-pub fn cannot_find_calls() -> Note {
-    Note::new("no-static-calls", "-c finds calls only in x86 and AArch64 code, so it had no effect.", "Leave out -c.")
-}
-
 pub fn forked_children(count: usize) -> Option<Note> {
     let message = format!(
         "Left out: {} of children that forked without exec. Such a profile repeats the parent's samples and has none of its own.",
@@ -89,12 +36,4 @@ pub fn other_programs(count: usize) -> Option<Note> {
     let message = format!("Left out: {} that other programs wrote.", counted(count, "profile"));
     (count > 0)
         .then(|| Note::new("other-programs", message, "Name another of the programs with --exe to see its profile."))
-}
-
-pub fn unused_blocks() -> Note {
-    Note::new(
-        "unused-blocks",
-        "The profile holds basic-block counts, which this report does not show.",
-        "Pass -l with -C or -A to see them.",
-    )
 }

@@ -1,6 +1,5 @@
 //! Source with time and calls beside each line.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
@@ -9,19 +8,19 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{csv, figures, passes};
-use crate::analysis::Analysis;
-use crate::debuginfo::SourceLine;
+use super::{csv, figures};
 use crate::input::SourceFinder;
 use crate::notes::{self, Note};
-use crate::source::{LineCost, Listing, SourceId};
+use crate::profile::{FunctionId, Text};
+use crate::query::{Labels, LineCost, Listing, Times, listings};
 use crate::support::text::{counted, lossy};
 
 /// Minified or generated code can have lines of any length.
 const MAX_LINE_CHARACTERS: usize = 400;
 
-pub struct Query<'q> {
-    pub filter: Option<&'q Regex>,
+/// How much of the source to show.
+pub struct Excerpt<'e> {
+    pub filter: Option<&'e Regex>,
     pub functions: usize,
     /// How many of a function's costliest lines to show.
     pub lines: usize,
@@ -39,7 +38,7 @@ pub struct AnnotateDocument {
 #[derive(Serialize, JsonSchema)]
 pub struct AnnotatedFunction {
     #[serde(skip)]
-    pub id: SourceId,
+    pub id: FunctionId,
     name: String,
     pub file: Option<String>,
     line: Option<u32>,
@@ -61,76 +60,78 @@ pub struct AnnotatedLine {
     pub text: Option<String>,
 }
 
-pub struct Annotation<'n, 'a> {
-    analysis: &'n Analysis<'n, 'a>,
-    listings: BTreeMap<SourceId, Listing<'a>>,
+pub struct Annotation<'t> {
+    times: &'t Times<'t>,
     /// Those that match, in order. The document has the first of them.
-    ranked: Vec<SourceId>,
+    listings: Vec<(FunctionId, Listing<'t>)>,
     pub document: AnnotateDocument,
     /// On source files that are missing or have changed.
     pub notes: Vec<Note>,
 }
 
-impl<'n, 'a> Annotation<'n, 'a> {
-    pub fn new(analysis: &'n Analysis<'n, 'a>, sources: &SourceFinder, query: &Query) -> Self {
-        let functions = &analysis.source.functions;
-        let mut listings = analysis.source.listings(&analysis.lines());
-        // A function that was only called has nothing on its lines, but can still be asked for.
-        for (id, _) in functions
-            .iter_enumerated()
-            .filter(|(_, function)| query.filter.is_some() && function.calls().count().is_some())
-        {
-            listings.entry(id).or_default();
-        }
-        let has_time = |id: &SourceId| {
-            listings[id].lines.values().any(|line| line.total() > 0.0)
-                && (listings[id].weight > 0.0 || !functions[*id].is_system)
-        };
-        let has_lines = |id: &SourceId| !listings[id].lines.is_empty() || functions[*id].location.is_some();
-        let is_wanted =
-            |id: &SourceId| has_lines(id) && (query.filter.is_some() || analysis.source.total == 0.0 || has_time(id));
-        let mut ranked: Vec<_> =
-            listings.keys().copied().filter(|id| is_wanted(id) && passes(query.filter, &functions[*id])).collect();
-        let total = |id: &SourceId| listings[id].lines.values().map(LineCost::total).sum::<f64>();
-        ranked.sort_by(|a, b| {
-            (functions[*a].is_system.cmp(&functions[*b].is_system))
-                .then(listings[b].weight.total_cmp(&listings[a].weight))
-                .then_with(|| total(b).total_cmp(&total(a)))
-        });
+/// The source files that have been asked for, with their lines if they were found.
+struct Sources<'s> {
+    finder: &'s SourceFinder,
+    texts: IndexMap<Text, Option<Vec<String>>>,
+}
 
-        let mut texts: IndexMap<&[u8], Option<Vec<String>>> = IndexMap::new();
-        let annotated = ranked.iter().take(query.functions).map(|&id| {
-            let (function, listing) = (&functions[id], &listings[&id]);
-            let lines = lines_to_show(listing, function.location, query).into_iter().filter_map(|at| {
-                let cost = listing.lines.get(&at);
-                let text = texts.entry(at.file).or_insert_with(|| sources.lines_of(at.file));
-                let text = text.as_ref().and_then(|lines| lines.get(at.line as usize - 1));
-                let LineCost { own, inlined, calls } = cost.copied().or(text.map(|_| LineCost::default()))?;
-                Some(AnnotatedLine {
-                    file: lossy(at.file),
-                    line: at.line,
-                    self_seconds: analysis.seconds(own),
-                    inlined_seconds: analysis.seconds(inlined),
-                    calls,
-                    text: text.map(|text| text.chars().take(MAX_LINE_CHARACTERS).collect()),
-                })
+impl Sources<'_> {
+    fn line(&mut self, file: &Text, line: u32) -> Option<String> {
+        let lines = self.texts.entry(file.clone()).or_insert_with(|| self.finder.lines_of(file)).as_ref()?;
+        Some(lines.get(line as usize - 1)?.chars().take(MAX_LINE_CHARACTERS).collect())
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        let paths = self.texts.keys().map(|path| &path[..]);
+        let (found, missing): (Vec<_>, Vec<_>) = paths.partition(|&path| self.texts[path].is_some());
+        let changed = found.into_iter().find(|path| self.finder.is_newer_than_the_executable(path));
+        notes::missing_sources(&missing).into_iter().chain(changed.map(notes::changed_source)).collect()
+    }
+}
+
+fn annotated(
+    times: &Times,
+    id: FunctionId,
+    listing: &Listing,
+    excerpt: &Excerpt,
+    sources: &mut Sources,
+) -> AnnotatedFunction {
+    let (function, total) = (&times.profile.functions[id], &times.total);
+    let mut lines = Vec::new();
+    for at in listing.costliest_lines(function.line.as_ref(), excerpt.lines, excerpt.context) {
+        let (cost, text) = (listing.lines.get(&at), sources.line(&at.file, at.line));
+        if cost.is_some() || text.is_some() {
+            let LineCost { own, inlined, calls } = cost.copied().unwrap_or_default();
+            let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
+            lines.push(AnnotatedLine {
+                file: lossy(&at.file),
+                line: at.line,
+                self_seconds,
+                inlined_seconds,
+                calls,
+                text,
             });
-            AnnotatedFunction {
-                id,
-                name: function.name.full(),
-                file: function.location.map(|at| lossy(at.file)),
-                line: function.location.map(|at| at.line),
-                self_seconds: analysis.seconds(function.own),
-                calls: function.calls().count(),
-                lines: lines.collect(),
-            }
-        });
-        let document =
-            AnnotateDocument { total_seconds: analysis.seconds(analysis.source.total), functions: annotated.collect() };
-        let (found, missing): (Vec<_>, Vec<_>) = texts.keys().copied().partition(|path| texts[path].is_some());
-        let changed = found.into_iter().find(|path| sources.is_newer_than_the_executable(path));
-        let notes = notes::missing_sources(&missing).into_iter().chain(changed.map(notes::changed_source)).collect();
-        Self { analysis, listings, ranked, document, notes }
+        }
+    }
+    AnnotatedFunction {
+        id,
+        name: function.name.full(),
+        file: function.line.as_ref().map(|at| lossy(&at.file)),
+        line: function.line.as_ref().map(|at| at.line),
+        self_seconds: total.seconds(times.own[id]),
+        calls: times.calls[id].count(),
+        lines,
+    }
+}
+
+impl<'t> Annotation<'t> {
+    pub fn new(times: &'t Times<'t>, finder: &SourceFinder, excerpt: &Excerpt) -> Self {
+        let listings = listings(times, excerpt.filter);
+        let mut sources = Sources { finder, texts: IndexMap::new() };
+        let shown = listings.iter().take(excerpt.functions);
+        let functions = shown.map(|(id, listing)| annotated(times, *id, listing, excerpt, &mut sources)).collect();
+        let document = AnnotateDocument { total_seconds: times.total.seconds(times.total.samples), functions };
+        Self { times, listings, document, notes: sources.notes() }
     }
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
@@ -145,13 +146,11 @@ impl<'n, 'a> Annotation<'n, 'a> {
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
-        style.write_text(out, &self.analysis.headline())?;
-        let names = style.distinct_names(
-            self.document.functions.iter().map(|function| &self.analysis.source.functions[function.id].name),
-        );
-        for (function, name) in self.document.functions.iter().zip(names) {
+        style.write_text(out, &figures::headline(&self.times.total))?;
+        let labels = Labels::new(self.times, style.spelling, self.document.functions.iter().map(|it| it.id));
+        for (function, (id, listing)) in self.document.functions.iter().zip(&self.listings) {
             writeln!(out)?;
-            style.write_text(out, &self.heading(function, &name))?;
+            style.write_text(out, &self.heading(*id, listing, &labels[*id]))?;
             if style.markdown {
                 writeln!(out)?;
             }
@@ -161,24 +160,29 @@ impl<'n, 'a> Annotation<'n, 'a> {
         style.write_text(out, &self.closing(style))
     }
 
-    fn heading(&self, annotated: &AnnotatedFunction, name: &str) -> String {
-        let (function, weight) = (&self.analysis.source.functions[annotated.id], self.listings[&annotated.id].weight);
-        let share = |samples| figures::percent(self.analysis.percent(samples));
-        let facts = [
-            Some(format!("{} self", share(function.own))),
-            (weight > function.own + 0.5).then(|| format!("{} with inlined library code", share(weight))),
-            (function.is_inlined && function.calls().count().is_none()).then(|| "inlined".into()),
-            function.calls().count().map(|count| {
-                format!("{} {}", figures::calls(function.calls()), if count == 1 { "call" } else { "calls" })
-            }),
-        ];
-        let place = function.location.map_or(String::new(), |at| format!(" ({})", figures::place(at)));
-        format!("{name}{place}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    fn share(&self, samples: f64) -> String {
+        figures::percent(self.times.total.percent(samples))
+    }
+
+    fn heading(&self, id: FunctionId, listing: &Listing, label: &str) -> String {
+        let (function, own, calls) = (&self.times.profile.functions[id], self.times.own[id], self.times.calls[id]);
+        let mut facts = vec![format!("{} self", self.share(own))];
+        if listing.weight > own + 0.5 {
+            facts.push(format!("{} with inlined library code", self.share(listing.weight)));
+        }
+        match calls.count() {
+            Some(count) => {
+                facts.push(format!("{} {}", figures::calls(calls), if count == 1 { "call" } else { "calls" }))
+            }
+            None if function.is_inlined => facts.push("inlined".into()),
+            None => {}
+        }
+        format!("{}: {}", figures::with_line(label, function), facts.join(", "))
     }
 
     fn closing(&self, style: &TableStyle) -> String {
-        if self.ranked.is_empty() {
-            return match self.analysis.program.debug.is_present() {
+        if self.listings.is_empty() {
+            return match self.times.profile.modules[0].has_debug_info {
                 true => "No function with source lines to show. `gmonr top` lists those that ran.".into(),
                 false => {
                     "The executable has no debug information, so its code has no source lines. Rebuild it with -g."
@@ -188,37 +192,18 @@ impl<'n, 'a> Annotation<'n, 'a> {
         }
         let legend =
             "A line's figures are seconds in its own code and in code inlined there, and the calls that it made.";
-        let hidden = &self.ranked[self.document.functions.len()..];
-        let Some(hottest) = hidden.iter().max_by(|a, b| self.listings[a].weight.total_cmp(&self.listings[b].weight))
-        else {
+        let hidden = &self.listings[self.document.functions.len()..];
+        let Some((hottest, listing)) = hidden.iter().max_by(|(_, a), (_, b)| a.weight.total_cmp(&b.weight)) else {
             return legend.into();
         };
-        let share = |ids: &[SourceId]| {
-            figures::percent(self.analysis.percent(ids.iter().map(|id| self.listings[id].weight).sum()))
-        };
-        let above_all = match self.listings[hottest].weight > 0.0 {
-            true => format!(
-                ", with {} of the time, above all {} ({})",
-                share(hidden),
-                style.name(&self.analysis.source.functions[*hottest].name),
-                share(&[*hottest])
-            ),
-            false => String::new(),
-        };
+        let mut above_all = String::new();
+        if listing.weight > 0.0 {
+            let all = self.share(hidden.iter().map(|(_, listing)| listing.weight).sum());
+            let label = &Labels::new(self.times, style.spelling, [*hottest])[*hottest];
+            above_all = format!(", with {all} of the time, above all {label} ({})", self.share(listing.weight));
+        }
         format!("{legend} {} left out{above_all}: see --limit and --function.", counted(hidden.len(), "function"))
     }
-}
-
-/// The function's first line and its costliest ones, with their context.
-fn lines_to_show<'a>(listing: &Listing<'a>, start: Option<SourceLine<'a>>, query: &Query) -> BTreeSet<SourceLine<'a>> {
-    let mut costly: Vec<_> = listing.lines.iter().collect();
-    costly.sort_by(|(_, a), (_, b)| b.total().total_cmp(&a.total()).then(b.calls.cmp(&a.calls)));
-    let around = costly.into_iter().take(query.lines).flat_map(|(&at, _)| {
-        let floor = start.filter(|start| start.file == at.file && start.line <= at.line).map_or(1, |start| start.line);
-        (at.line.saturating_sub(query.context).max(floor)..=at.line.saturating_add(query.context))
-            .map(move |line| SourceLine { line, ..at })
-    });
-    around.chain(start).filter(|at| at.line > 0).collect()
 }
 
 fn table_of(function: &AnnotatedFunction) -> Table {

@@ -1,8 +1,8 @@
-//! Numbers and places as table cells.
+//! Numbers as table cells and sentences.
 
-use crate::debuginfo::SourceLine;
-use crate::source::{Calls, SourceFunction};
-use crate::support::text::{file_name, lossy};
+use crate::profile::Function;
+use crate::query::{Calls, Inclusive, Total};
+use crate::support::text::counted;
 
 pub fn seconds(seconds: f64) -> String {
     format!("{seconds:.2}")
@@ -15,6 +15,10 @@ pub fn seconds_or_blank(value: f64) -> String {
 
 pub fn percent(percent: f64) -> String {
     format!("{percent:.1}%")
+}
+
+pub fn inclusive_seconds(time: Inclusive, total: &Total) -> String {
+    format!("{}{}", if time.is_estimate() { "~" } else { "" }, seconds(total.seconds(time.samples)))
 }
 
 /// Exact up to six digits, and three digits beyond.
@@ -36,11 +40,28 @@ pub fn calls(calls: Calls) -> String {
 }
 
 /// Says why a function has no count, if inlining is the reason.
-pub fn calls_of(function: &SourceFunction, count: Calls) -> String {
+pub fn calls_of(function: &Function, count: Calls) -> String {
     if count == Calls::Unknown && function.is_inlined { "inlined".into() } else { calls(count) }
 }
 
-pub fn place(at: SourceLine) -> String {
-    let file = lossy(file_name(at.file));
-    if at.line == 0 { file } else { format!("{file}:{}", at.line) }
+/// `name (file.c:12)`. A namesake's label has its line already.
+pub fn with_line(label: &str, function: &Function) -> String {
+    match function.line.as_ref().map(|at| at.short()) {
+        Some(at) if !label.ends_with(&format!("{at})")) => format!("{label} ({at})"),
+        _ => label.into(),
+    }
+}
+
+/// One sentence on what was measured.
+pub fn headline(total: &Total) -> String {
+    let summed = match (total.runs, total.profiles) {
+        (1, ..=1) => String::new(),
+        (1, files) => format!(", summed over {files} profiles"),
+        (runs, _) => format!(", summed over {runs} runs"),
+    };
+    let samples = counted(total.samples, "sample");
+    match total.rate {
+        None => format!("{samples}{summed}. Times are in samples."),
+        Some(_) => format!("{:.2} seconds in {samples}{summed}.", total.seconds(total.samples)),
+    }
 }

@@ -4,23 +4,20 @@ use std::cell::OnceCell;
 use std::io::{self, Write};
 
 use index_vec::{IndexVec, index_vec};
-use indexmap::IndexMap;
 use itertools::Itertools;
-use regex_lite::Regex;
-use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::{Column, Table, TableStyle, Tone};
-use super::{csv, figures, passes};
-use crate::analysis::Analysis;
-use crate::debuginfo::SourceLine;
-use crate::source::{FrameId, Inlining, SourceId};
-use crate::support::Samples;
-use crate::support::grouped::Grouped;
+use super::table::{Column, Table, TableStyle, Tone, branch_marks};
+use super::{csv, figures};
+use crate::profile::{FunctionId, Inlining, SourceLine};
+use crate::query::{InlineBranch, InlinedRow, Inlines, Labels, Times, Total};
 use crate::support::text::{counted, lossy};
 
 const SITES_IN_A_TABLE: usize = 3;
+const TREES: usize = 8;
+/// Thinner branches are left out unless all are asked for.
+const LEAST_SHARE: f64 = 0.01;
 
 /// What was inlined, where, and what it cost.
 #[derive(Serialize, JsonSchema)]
@@ -53,199 +50,155 @@ struct Site {
     seconds: f64,
 }
 
-#[derive(Clone, Copy)]
-struct Row {
-    function: SourceId,
-    own: Samples,
-    total: Samples,
-    /// Whether it is library code that only other inlined library code uses.
-    is_internal: bool,
-}
-
-pub struct Inlines<'i, 'a> {
-    analysis: &'i Analysis<'i, 'a>,
-    copies: Grouped<FrameId>,
-    rows: Vec<Row>,
-}
-
-impl<'i, 'a> Inlines<'i, 'a> {
-    pub fn new(analysis: &'i Analysis<'i, 'a>, filter: Option<&Regex>) -> Self {
-        let source = &analysis.source;
-        let copies = source
-            .frames
-            .iter_enumerated()
-            .filter(|(_, frame)| frame.parent.is_some())
-            .map(|(id, frame)| (frame.function.index(), id));
-        let copies = Grouped::new(source.functions.len(), copies);
-        let inlined =
-            source.functions.iter_enumerated().filter(|(_, function)| function.is_inlined && passes(filter, function));
-        let mut rows: Vec<_> = inlined
-            .map(|(function, _)| {
-                let copies = copies.get(function.index());
-                let sampled = || copies.iter().copied().filter(|&copy| source.frames[copy].total > 0.0);
-                let is_nested = |copy| {
-                    source
-                        .stack(copy)
-                        .skip(1)
-                        .any(|outer| source.frames[outer].function == function && source.frames[outer].parent.is_some())
-                };
-                Row {
-                    function,
-                    own: sampled().fold(0.0, |sum, copy| sum + source.frames[copy].own),
-                    total: sampled()
-                        .filter(|&copy| !is_nested(copy))
-                        .fold(0.0, |sum, copy| sum + source.frames[copy].total),
-                    is_internal: filter.is_none()
-                        && source.functions[function].is_system
-                        && sampled().all(|copy| source.is_library_internal(copy)),
-                }
-            })
-            .collect();
-        rows.sort_by(|a, b| {
-            b.total.total_cmp(&a.total).then(b.own.total_cmp(&a.own)).then(a.is_internal.cmp(&b.is_internal))
+pub fn document(inlines: &Inlines, limit: usize) -> InlinesDocument {
+    let (total, functions) = (Total::of(inlines.profile), &inlines.profile.functions);
+    let names: IndexVec<FunctionId, OnceCell<String>> = index_vec![OnceCell::new(); functions.len()];
+    let name = |id: FunctionId| names[id].get_or_init(|| functions[id].name.full()).clone();
+    let inlined = inlines.rows.iter().take(limit).map(|row| {
+        let function = &functions[row.function];
+        let sites = inlines.call_sites(row.function).into_iter().map(|((caller, at), samples)| Site {
+            caller: name(caller),
+            file: at.map(|at| lossy(&at.file)),
+            line: at.map(|at| at.line),
+            seconds: total.seconds(samples),
         });
-        Self { analysis, copies, rows }
-    }
-
-    pub fn sampled(&self) -> usize {
-        self.rows.partition_point(|row| row.total > 0.0)
-    }
-
-    /// The caller, place and time of each call site, hottest first.
-    fn sites(&self, function: SourceId) -> Vec<((SourceId, Option<SourceLine<'a>>), Samples)> {
-        let frames = &self.analysis.source.frames;
-        let mut sites: IndexMap<_, Samples, FxBuildHasher> = IndexMap::default();
-        for copy in self.copies.get(function.index()).iter().map(|&copy| &frames[copy]) {
-            // A function that was split in two has its rest inlined into itself, which is no call in the source.
-            if let Some(caller) = copy.parent.map(|parent| frames[parent].function).filter(|&caller| caller != function)
-            {
-                *sites.entry((caller, copy.call_site)).or_default() += copy.total;
-            }
+        InlinedFunction {
+            name: name(row.function),
+            symbol: lossy(&function.symbol),
+            file: function.line.as_ref().map(|at| lossy(&at.file)),
+            line: function.line.as_ref().map(|at| at.line),
+            inlined_away: function.inlining() == Inlining::Away,
+            self_seconds: total.seconds(row.own),
+            total_seconds: total.seconds(row.total),
+            sites: sites.collect(),
         }
-        sites.sorted_by(|_, a, _, b| b.total_cmp(a)).collect()
-    }
+    });
+    InlinesDocument { total_seconds: total.seconds(total.samples), inlined: inlined.collect() }
+}
 
-    pub fn document(&self, limit: usize) -> InlinesDocument {
-        let (analysis, functions) = (self.analysis, &self.analysis.source.functions);
-        let names: IndexVec<SourceId, OnceCell<String>> = index_vec![OnceCell::new(); functions.len()];
-        let name = |id: SourceId| names[id].get_or_init(|| functions[id].name.full()).clone();
-        let inlined = self.rows.iter().take(limit).map(|row| {
-            let function = &functions[row.function];
-            let sites = self.sites(row.function).into_iter().map(|((caller, at), samples)| Site {
-                caller: name(caller),
-                file: at.map(|at| lossy(at.file)),
-                line: at.map(|at| at.line),
-                seconds: analysis.seconds(samples),
-            });
-            InlinedFunction {
-                name: name(row.function),
-                symbol: lossy(function.symbol),
-                file: function.location.map(|at| lossy(at.file)),
-                line: function.location.map(|at| at.line),
-                inlined_away: function.inlining() == Inlining::Away,
-                self_seconds: analysis.seconds(row.own),
-                total_seconds: analysis.seconds(row.total),
-                sites: sites.collect(),
-            }
-        });
-        InlinesDocument { total_seconds: analysis.seconds(analysis.source.total), inlined: inlined.collect() }
-    }
-
-    /// One row for each call site.
-    pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        let document = self.document(limit);
-        let rows = document.inlined.iter().flat_map(|it| {
-            it.sites.iter().map(|site| {
-                serde_json::json!({ "name": it.name, "inlined_away": it.inlined_away, "self_seconds": it.self_seconds, "total_seconds": it.total_seconds, "site": site })
+/// One row for each call site.
+pub fn write_csv(out: &mut impl Write, document: &InlinesDocument) -> io::Result<()> {
+    let rows = document.inlined.iter().flat_map(|it| {
+        it.sites.iter().map(|site| {
+            serde_json::json!({
+                "name": it.name,
+                "inlined_away": it.inlined_away,
+                "self_seconds": it.self_seconds,
+                "total_seconds": it.total_seconds,
+                "site": site,
             })
-        });
-        csv::write(
-            out,
-            "name inlined_away self_seconds total_seconds site/caller site/file site/line site/seconds",
-            rows,
-        )
-    }
+        })
+    });
+    csv::write(out, "name inlined_away self_seconds total_seconds site/caller site/file site/line site/seconds", rows)
+}
 
-    /// Unless `everything` is asked for, cold functions and library internals appear only if all rows fit the limit.
-    pub fn write_table(
-        &self,
-        out: &mut impl Write,
-        style: &TableStyle,
-        limit: usize,
-        everything: bool,
-    ) -> io::Result<()> {
-        let (analysis, source) = (self.analysis, &self.analysis.source);
-        if self.rows.is_empty() {
-            return style.write_text(out, match analysis.program.debug.is_present() {
+pub struct InlineTables<'t> {
+    pub inlines: &'t Inlines<'t>,
+    pub times: &'t Times<'t>,
+    pub style: TableStyle,
+    /// Whether cold functions, every call site and library internals are asked for.
+    pub everything: bool,
+}
+
+/// A function's row, with the call sites that are shown and the number of the others.
+type ShownRow<'t> = (&'t InlinedRow, Vec<(FunctionId, Option<&'t SourceLine>)>, usize);
+
+impl<'t> InlineTables<'t> {
+    pub fn write(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
+        let Self { inlines, times, style, everything } = self;
+        if inlines.rows.is_empty() {
+            let text = match times.profile.modules[0].has_debug_info {
                 true => "No inlined function to list.",
-                false => "The executable has no debug information, so it does not say what was inlined. Rebuild it with -g.",
-            });
+                false => {
+                    "The executable has no debug information, so it does not say what was inlined. Rebuild it with -g."
+                }
+            };
+            return style.write_text(out, text);
         }
-        let inlined =
-            source.frames.iter().filter(|frame| frame.parent.is_some()).fold(0.0, |sum, frame| sum + frame.own);
-        style.write_text(
-            out,
-            &format!(
-                "{} Inlined code holds {} of the time.",
-                analysis.headline(),
-                figures::percent(analysis.percent(inlined))
-            ),
-        )?;
-        writeln!(out)?;
-        let numbers = ["Total", "Share", "Self"].map(|title| (title, Column::Number));
-        let mut table = Table::new(
-            &[&numbers[..], &[("Inlined", Column::Word), ("Function", Column::Name), ("Call sites", Column::Aside)]]
-                .concat(),
-        );
-        let is_worth_a_row =
-            |row: &&Row| everything || self.rows.len() <= limit || (row.total > 0.0 && !row.is_internal);
-        let shown: Vec<_> = self.rows.iter().filter(is_worth_a_row).take(limit).collect();
-        for (row, name) in
-            shown.iter().zip(style.distinct_names(shown.iter().map(|row| &source.functions[row.function].name)))
-        {
-            let function = &source.functions[row.function];
-            let cells = [
-                figures::seconds(analysis.seconds(row.total)),
-                figures::percent(analysis.percent(row.total)),
-                figures::seconds(analysis.seconds(row.own)),
-                if function.inlining() == Inlining::Away { "away" } else { "in places" }.into(),
-                name,
-            ];
-            let sites = self.site_lines(row, style, everything);
-            table.add_lines(
-                cells.map(|cell| vec![cell]).into_iter().chain([sites]),
-                if row.total > 0.0 { Tone::Plain } else { Tone::Faint },
-            );
-        }
-        table.write(out, style)?;
-        writeln!(out)?;
-        let left_out = match self.rows.len() - shown.len() {
-            0 => String::new(),
-            rows => {
-                format!(" {} left out: --all shows the cold ones and library internals.", counted(rows, "function"))
-            }
+        let rows = self.shown_rows(limit);
+        let branches = match everything {
+            true => inlines.tree(usize::MAX, 0.0, true),
+            false => inlines.tree(TREES, LEAST_SHARE * times.total.samples, false),
         };
-        style.write_text(out, &format!("Total includes the code inlined into a function. One that is inlined away has no body left, so gprof cannot name it.{left_out}"))
+        let in_rows = rows.iter().flat_map(|(row, sites, _)| sites.iter().map(|site| site.0).chain([row.function]));
+        let labels = Labels::new(times, style.spelling, in_rows.chain(branches.iter().map(|branch| branch.function)));
+
+        let share = figures::percent(times.total.percent(inlines.samples()));
+        style
+            .write_text(out, &format!("{} Inlined code holds {share} of the time.", figures::headline(&times.total)))?;
+        writeln!(out)?;
+        self.table_of_functions(&rows, &labels).write(out, style)?;
+        writeln!(out)?;
+        style.write_text(out, &closing(inlines.rows.len() - rows.len()))?;
+        if !branches.is_empty() {
+            writeln!(out)?;
+        }
+        self.table_of_branches(&branches, &labels).write(out, style)
     }
 
-    fn site_lines(&self, row: &Row, style: &TableStyle, everything: bool) -> Vec<String> {
-        let sites = self.sites(row.function);
-        let is_worth_a_line = |(place, (_, samples)): &(usize, &(_, Samples))| {
-            everything
-                || (*place < SITES_IN_A_TABLE && (*samples > 0.0 || *place == 0 || sites.len() <= SITES_IN_A_TABLE))
+    /// Unless everything is asked for, cold functions and library internals appear only if all rows fit the limit.
+    fn shown_rows(&self, limit: usize) -> Vec<ShownRow<'t>> {
+        let all_fit = self.everything || self.inlines.rows.len() <= limit;
+        let rows = self.inlines.rows.iter().filter(|row| all_fit || (row.total > 0.0 && !row.is_internal));
+        let with_sites = |row: &'t InlinedRow| {
+            let sites = self.inlines.call_sites(row.function);
+            let sampled = sites.partition_point(|&(_, samples)| samples > 0.0);
+            let shown = match self.everything || sites.len() <= SITES_IN_A_TABLE {
+                true => sites.len(),
+                false => sampled.clamp(1, SITES_IN_A_TABLE),
+            };
+            (row, sites[..shown].iter().map(|&(site, _)| site).collect(), sites.len() - shown)
         };
-        let lines = (sites.iter().enumerate().take_while(is_worth_a_line))
-            .map(|(_, &((caller, at), _))| {
-                let caller = style.name(&self.analysis.source.functions[caller].name);
-                at.map_or(format!("in {caller}"), |at| format!("{} in {caller}", figures::place(at)))
-            })
-            .collect_vec();
-        let more = sites.len() - lines.len();
-        // Instances of one template read alike.
-        let mut lines = lines.into_iter().unique().collect_vec();
-        if let Some(last) = lines.last_mut().filter(|_| more > 0) {
-            *last += &format!(", {more} more");
+        rows.take(limit).map(with_sites).collect()
+    }
+
+    fn time_cells(&self, own: f64, with_inlined: f64) -> [String; 3] {
+        let total = &self.times.total;
+        let seconds = |samples| figures::seconds(total.seconds(samples));
+        [seconds(with_inlined), figures::percent(total.percent(with_inlined)), seconds(own)]
+    }
+
+    fn table_of_functions(&self, rows: &[ShownRow], labels: &Labels) -> Table {
+        let mut table =
+            table_with(&[("Inlined", Column::Word), ("Function", Column::Name), ("Call sites", Column::Aside)]);
+        for (row, sites, more) in rows {
+            let is_away = self.times.profile.functions[row.function].inlining() == Inlining::Away;
+            let words = [if is_away { "away" } else { "in places" }.into(), labels[row.function].clone()];
+            let site_line = |&(caller, at): &(FunctionId, Option<&SourceLine>)| match at {
+                Some(at) => format!("{} in {}", at.short(), labels[caller]),
+                None => format!("in {}", labels[caller]),
+            };
+            let mut lines = sites.iter().map(site_line).collect_vec();
+            if let (Some(last), 1..) = (lines.last_mut(), more) {
+                *last += &format!(", {more} more");
+            }
+            let cells = self.time_cells(row.own, row.total).into_iter().chain(words).map(|cell| vec![cell]);
+            table.add_lines(cells.chain([lines]), if row.total > 0.0 { Tone::Plain } else { Tone::Faint });
         }
-        lines
+        table
+    }
+
+    fn table_of_branches(&self, branches: &[InlineBranch], labels: &Labels) -> Table {
+        let mut table = table_with(&[("Inline tree", Column::Name), ("Called at", Column::Aside)]);
+        for (branch, marks) in branches.iter().zip(branch_marks(&branches.iter().map(|it| it.depth).collect_vec())) {
+            let names = [marks + &labels[branch.function], branch.call_site.map(SourceLine::short).unwrap_or_default()];
+            table.add(self.time_cells(branch.own, branch.total).into_iter().chain(names), Tone::Plain);
+        }
+        table
+    }
+}
+
+fn table_with(columns: &[(&str, Column)]) -> Table {
+    Table::new(&[&["Total", "Share", "Self"].map(|title| (title, Column::Number)), columns].concat())
+}
+
+fn closing(rows_left_out: usize) -> String {
+    let legend = "Total includes the code inlined into a function. One that is inlined away has no body left, so gprof \
+                  cannot name it.";
+    match rows_left_out {
+        0 => legend.into(),
+        rows => {
+            format!("{legend} {} left out: --all shows the cold ones and library internals.", counted(rows, "function"))
+        }
     }
 }

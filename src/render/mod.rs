@@ -1,4 +1,4 @@
-//! Writes finished results as text, tables and JSON.
+//! Lays out the results of queries as tables, JSON, CSV and exports. It computes no figure of its own.
 
 pub mod annotate;
 pub mod clock;
@@ -6,19 +6,16 @@ pub mod csv;
 pub mod diff;
 pub mod export;
 pub mod figures;
-pub mod inline_tree;
 pub mod inlines;
 pub mod table;
 pub mod top;
 
 use std::io::{self, Write};
 
-use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::notes::Note;
-use crate::source::SourceFunction;
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -38,9 +35,4 @@ pub fn write_json(out: &mut impl Write, content: impl Serialize, notes: &[Note])
         &Document { schema_version: SCHEMA_VERSION, content, notes: notes.into() },
     )?;
     writeln!(out)
-}
-
-/// Whether a function passes a filter on its readable names.
-pub fn passes(filter: Option<&Regex>, function: &SourceFunction) -> bool {
-    filter.is_none_or(|filter| filter.is_match(&function.name.full()) || filter.is_match(&function.name.short()))
 }

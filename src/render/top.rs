@@ -1,49 +1,15 @@
 //! Where the time went.
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use clap::ValueEnum;
-use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
-use crate::analysis::Analysis;
-use crate::source::{Calls, Inlining, Ranked};
+use crate::profile::{Function, Inlining};
+use crate::query::{By, Labels, Ranked, Ranking, Times};
 use crate::support::text::{counted, lossy};
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum By {
-    /// Source functions, with their inlined copies and clones
-    #[default]
-    Function,
-    /// Functions as the linker sees them
-    Symbol,
-    /// Source lines
-    Line,
-    /// Source files
-    File,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Order {
-    #[default]
-    #[value(name = "self")]
-    Own,
-    Inclusive,
-    Calls,
-}
-
-#[derive(Default)]
-pub struct Query<'q> {
-    pub by: By,
-    pub order: Order,
-    pub filter: Option<&'q Regex>,
-    pub fold_system: bool,
-}
 
 /// Where the time went.
 #[derive(Serialize, JsonSchema)]
@@ -93,64 +59,53 @@ pub struct TopRow {
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
                            calls calls_are_partial inlined file line";
 
-pub struct Top<'t, 'a> {
-    analysis: &'t Analysis<'t, 'a>,
+pub struct Top<'t, 'p> {
+    times: &'t Times<'p>,
     by: By,
-    rows: Vec<Ranked<'a>>,
+    rows: Vec<Ranked<'p>>,
 }
 
-impl<'t, 'a> Top<'t, 'a> {
-    pub fn new(analysis: &'t Analysis<'t, 'a>, query: &Query) -> Self {
-        let Analysis { source, exact, graph, program } = analysis;
-        let mut rows = match query.by {
-            By::Function => source.by_function(&exact.attribution, graph, query.fold_system),
-            By::Symbol => source.by_symbol(&program.binary, &exact.attribution, graph),
-            By::Line | By::File => source.by_place(&analysis.lines(), query.by == By::File, query.fold_system),
-        };
-        if let Some(filter) = query.filter {
-            let names =
-                |row: &Ranked| [row.name.full(), row.name.short(), place_name(query.by, row).unwrap_or_default()];
-            rows.retain(|row| names(row).iter().any(|name| !name.is_empty() && filter.is_match(name)));
-        }
-        rows.sort_by_cached_key(|row| {
-            // Times are never negative, so they order as their bits do.
-            let [own, inclusive] =
-                [row.own, row.inclusive.map_or(0.0, |it| it.samples)].map(|time| time.abs().to_bits());
-            let calls = row.calls.count().unwrap_or(0);
-            Reverse(match query.order {
-                Order::Own => [own, inclusive, calls],
-                Order::Inclusive => [inclusive, !own, calls],
-                Order::Calls => [calls, own, inclusive],
-            })
-        });
-        Self { analysis, by: query.by, rows }
+impl<'t, 'p> Top<'t, 'p> {
+    pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
+        Self { times, by: ranking.by, rows: ranking.rows(times) }
+    }
+
+    fn function(&self, row: &Ranked) -> &Function {
+        &self.times.profile.functions[row.function]
+    }
+
+    fn inlining(&self, row: &Ranked) -> Inlining {
+        if self.by == By::Function { self.function(row).inlining() } else { Inlining::Nowhere }
     }
 
     pub fn document(&self, limit: usize) -> TopDocument {
-        let analysis = self.analysis;
-        let rows = self.rows.iter().take(limit).map(|row| TopRow {
-            name: place_name(self.by, row).unwrap_or_else(|| row.name.full()),
-            symbol: lossy(row.symbol),
-            self_samples: row.own,
-            self_seconds: analysis.seconds(row.own),
-            percent: analysis.percent(row.own),
-            error_seconds: analysis.seconds(row.own.sqrt()),
-            inclusive_seconds: row.inclusive.map(|it| analysis.seconds(it.samples)),
-            inclusive_is_estimate: row.inclusive.is_some_and(|it| it.is_estimate),
-            calls: row.calls.count(),
-            calls_are_partial: matches!(row.calls, Calls::AtLeast(_)),
-            inlined: self.inlining(row) != Inlining::Nowhere,
-            file: row.location.map(|at| lossy(at.file)),
-            line: row.location.map(|at| at.line).filter(|&line| line != 0),
-        });
-        let profile = &analysis.program.profile;
+        let total = &self.times.total;
         TopDocument {
             by: self.by,
-            sample_rate: Some(profile.unit().rate).filter(|&rate| rate != 0),
-            runs: analysis.program.input.runs.len(),
-            total_samples: profile.total_samples(),
-            total_seconds: analysis.seconds(analysis.source.total),
-            rows: rows.collect(),
+            sample_rate: total.rate,
+            runs: total.runs,
+            total_samples: total.samples as u64,
+            total_seconds: total.seconds(total.samples),
+            rows: self.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
+        }
+    }
+
+    fn document_row(&self, row: &Ranked) -> TopRow {
+        let total = &self.times.total;
+        TopRow {
+            name: row.place_name(self.by).unwrap_or_else(|| row.name(self.by, self.times).full()),
+            symbol: lossy(row.symbol),
+            self_samples: row.own,
+            self_seconds: total.seconds(row.own),
+            percent: total.percent(row.own),
+            error_seconds: total.seconds(row.error()),
+            inclusive_seconds: row.inclusive.map(|it| total.seconds(it.samples)),
+            inclusive_is_estimate: row.inclusive.is_some_and(|it| it.is_estimate()),
+            calls: row.calls.count(),
+            calls_are_partial: row.calls.is_partial(),
+            inlined: self.inlining(row) != Inlining::Nowhere,
+            file: row.line.as_ref().map(|at| lossy(&at.file)),
+            line: row.line.as_ref().map(|at| at.line).filter(|&line| line != 0),
         }
     }
 
@@ -158,16 +113,8 @@ impl<'t, 'a> Top<'t, 'a> {
         csv::write(out, CSV_COLUMNS, self.document(limit).rows)
     }
 
-    fn inlining(&self, row: &Ranked) -> Inlining {
-        if self.by == By::Function {
-            self.analysis.source.functions[row.function].inlining()
-        } else {
-            Inlining::Nowhere
-        }
-    }
-
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
-        let analysis = self.analysis;
+        let total = &self.times.total;
         let (noun, titles) = match self.by {
             By::Function => ("function", ["Function", "Location"]),
             By::Symbol => ("symbol", ["Symbol", "Location"]),
@@ -177,73 +124,77 @@ impl<'t, 'a> Top<'t, 'a> {
         let numbers = ["Self", "±", "Share", "Incl.", "Calls"].map(|title| (title, Column::Number));
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
-        for (row, name) in shown.iter().zip(style.distinct_names(shown.iter().map(|row| &row.name))) {
-            let inclusive = row.inclusive.map(|it| {
-                format!("{}{}", if it.is_estimate { "~" } else { "" }, figures::seconds(analysis.seconds(it.samples)))
-            });
-            let calls = match self.by {
-                By::Function => figures::calls_of(&analysis.source.functions[row.function], row.calls),
-                By::Symbol => figures::calls(row.calls),
-                By::Line | By::File => String::new(),
-            };
-            let place = row.location.map(figures::place).unwrap_or_default();
-            let [first, second] = match (self.by, row.location) {
-                (By::Line, Some(_)) => [place, name],
-                (By::File, Some(at)) => [place, lossy(at.file)],
-                (By::Line | By::File, None) => ["(no line)".into(), name],
-                _ => [name, place],
-            };
-            let times = [
-                figures::seconds(analysis.seconds(row.own)),
-                figures::seconds_or_blank(analysis.seconds(row.own.sqrt())),
-            ];
-            let rest =
-                [figures::percent(analysis.percent(row.own)), inclusive.unwrap_or_default(), calls, first, second];
-            table.add(times.into_iter().chain(rest), if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
+        for (row, label) in shown.iter().zip(self.labels(shown, style)) {
+            let cells = self.figure_cells(row).into_iter().chain(self.name_cells(row, label));
+            table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
-        style.write_text(out, &analysis.headline())?;
+        style.write_text(out, &figures::headline(total))?;
         writeln!(out)?;
         table.write(out, style)?;
-        let left_out = (!hidden.is_empty()).then(|| {
-            let share = figures::percent(analysis.percent(hidden.iter().map(|row| row.own).sum::<f64>() + 0.0));
-            format!("{} left out, with {share} of the time: --limit 0 shows all.", counted(hidden.len(), noun))
-        });
-        let closing: Vec<_> = left_out.into_iter().chain(self.legend(shown)).collect();
+        let mut closing = Vec::new();
+        if !hidden.is_empty() {
+            let share = figures::percent(total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
+            let rows = counted(hidden.len(), noun);
+            closing.push(format!("{rows} left out, with {share} of the time: --limit 0 shows all."));
+        }
+        closing.extend(self.legend(shown));
         if !shown.is_empty() {
             writeln!(out)?;
         }
         style.write_text(out, &closing.join(" "))
     }
 
+    fn labels(&self, rows: &[Ranked], style: &TableStyle) -> Vec<String> {
+        if self.by == By::Symbol {
+            let names: Vec<_> = rows.iter().map(|row| row.name(self.by, self.times)).collect();
+            let symbols: Vec<_> = names.iter().zip(rows).map(|(name, row)| (name, self.function(row))).collect();
+            return Labels::among(self.times.profile, style.spelling, &symbols);
+        }
+        let labels = Labels::new(self.times, style.spelling, rows.iter().map(|row| row.function));
+        rows.iter().map(|row| labels[row.function].clone()).collect()
+    }
+
+    fn figure_cells(&self, row: &Ranked) -> [String; 5] {
+        let total = &self.times.total;
+        [
+            figures::seconds(total.seconds(row.own)),
+            figures::seconds_or_blank(total.seconds(row.error())),
+            figures::percent(total.percent(row.own)),
+            row.inclusive.map(|time| figures::inclusive_seconds(time, total)).unwrap_or_default(),
+            match self.by {
+                By::Function => figures::calls_of(self.function(row), row.calls),
+                By::Symbol => figures::calls(row.calls),
+                _ => String::new(),
+            },
+        ]
+    }
+
+    fn name_cells(&self, row: &Ranked, label: String) -> [String; 2] {
+        match (self.by, &row.line) {
+            (By::Line, Some(at)) => [at.short(), label],
+            (By::File, Some(at)) => [at.short(), at.full()],
+            (By::Line | By::File, None) => ["(no line)".into(), label],
+            (_, line) => [label, line.as_ref().map(|at| at.short()).unwrap_or_default()],
+        }
+    }
+
     /// Explains the marks that appear.
     fn legend(&self, shown: &[Ranked]) -> Vec<String> {
-        let source = &self.analysis.source;
-        let in_headers = |row: &&Ranked| {
-            source.functions[row.function].is_system && self.inlining(row) == Inlining::Away && row.own > 0.0
-        };
+        let is_in_headers = |row: &&Ranked| self.function(row).is_system && self.inlining(row) == Inlining::Away;
         let any = |test: &dyn Fn(&Ranked) -> bool| shown.iter().any(test);
         let entries = [
             (shown.is_empty(), "Nothing to list."),
             (any(&|row| row.own > 0.0), "± is the sampling error."),
             (
-                any(&|row| row.inclusive.is_some_and(|it| it.is_estimate)),
+                any(&|row| row.inclusive.is_some_and(|it| it.is_estimate())),
                 "~ is an estimate: it assumes that all calls to a function cost the same.",
             ),
+            (any(&|row| row.calls.is_partial()), "+ means that inlined copies ran too, uncounted."),
             (
-                !self.analysis.graph.cycles.is_empty() && any(&|row| row.inclusive.is_some_and(|it| it.is_estimate)),
-                "Functions that call each other in a cycle do not include each other's time.",
-            ),
-            (any(&|row| matches!(row.calls, Calls::AtLeast(_))), "+ means that inlined copies ran too, uncounted."),
-            (
-                shown.iter().filter(in_headers).map(|row| row.own).sum::<f64>() > 0.1 * source.total,
+                shown.iter().filter(is_in_headers).map(|row| row.own).sum::<f64>() > 0.1 * self.times.total.samples,
                 "--fold-system gives the time of inlined library code to the functions that use it.",
             ),
         ];
         entries.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect()
     }
-}
-
-fn place_name(by: By, row: &Ranked) -> Option<String> {
-    let at = row.location.filter(|_| matches!(by, By::Line | By::File))?;
-    Some(if at.line == 0 { lossy(at.file) } else { format!("{}:{}", lossy(at.file), at.line) })
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::process::{self, Outcome};
 use super::{Plan, Session, forks};
-use crate::attribute::exact::Fit;
 use crate::binary::{Binary, Container};
+use crate::capture::gmon::Fit;
 use crate::gmon;
 use crate::input::DEFAULT_PROFILE;
 use crate::input::saved::Run;

@@ -3,15 +3,12 @@
 pub mod arena;
 pub mod error;
 pub mod files;
-#[allow(dead_code)]
 pub mod graph;
 pub mod grouped;
 pub mod parallel;
 pub mod ranges;
-#[allow(dead_code)]
 pub mod stacks;
 pub mod text;
-#[allow(dead_code)]
 pub mod tree;
 
 /// A place in the profiled program, as the linker numbered it.

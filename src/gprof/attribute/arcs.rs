@@ -3,9 +3,10 @@
 use index_vec::IndexVec;
 
 use super::Table;
-use crate::attribute::{ArcId, ArcSums, CallArc, Filters, Role, RowId};
 use crate::binary::{Binary, DirectCall, Machine};
 use crate::gmon::Gmon;
+use crate::gprof::rows::{ArcId, ArcSums, CallArc, Role, RowId};
+use crate::gprof::select::Filters;
 use crate::support::ranges::{RangeSet, look_up_all};
 
 pub(super) fn arcs(

@@ -9,10 +9,11 @@ mod symbols;
 
 use indexmap::IndexSet;
 
-use crate::attribute::{Attribution, Block, Filters, Role, RowId, Rows, SymspecsByListing, locate};
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;
 use crate::gmon::Gmon;
+use crate::gprof::rows::{Attribution, Block, Role, RowId, Rows, locate};
+use crate::gprof::select::{Filters, SymspecsByListing};
 use crate::support::Address;
 
 pub use bfd::lines;

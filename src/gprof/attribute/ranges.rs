@@ -1,7 +1,7 @@
 //! gprof keeps what a symspec matches as ranges of addresses, which changes it in two ways.
 
-use crate::attribute::select::ArcPattern;
-use crate::attribute::{Role, Row};
+use crate::gprof::rows::{Role, Row};
+use crate::gprof::select::ArcPattern;
 
 pub(super) fn as_address_ranges(functions: &[Row], patterns: &mut [ArcPattern]) {
     let mut extents: Vec<_> = patterns.iter().map(|(from, _)| with_trailing_lines(functions, from)).collect();

@@ -15,22 +15,27 @@ pub use getopt::as_getopt_reads;
 use pages::Pages;
 use settings::Listings;
 
-use crate::analysis::Analysis;
-use crate::attribute::{Attribution, Filters, exact, locate};
+use crate::analysis::{Analysis, Request};
+use crate::capture::gmon::true_count;
 use crate::cli::terminal::{Terminal, reading_progress};
 use crate::gmon::{self, FileFormat};
 use crate::gprof::attribute;
+use crate::gprof::exact;
+use crate::gprof::graph::Graph;
+use crate::gprof::notes::{Diagnosis, cannot_find_calls, unmatched_symspecs, unused_blocks};
 use crate::gprof::report::{Report, Sampling};
-use crate::graph::Graph;
+use crate::gprof::rows::{Attribution, locate};
+use crate::gprof::select::Filters;
 use crate::input::ProfiledProgram;
 use crate::notes::{self, Note};
-use crate::render::inlines::Inlines;
+use crate::query::Inlines;
+use crate::render::inlines;
 use crate::render::write_json;
-use crate::source::Coverage;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
 use crate::support::parallel;
+use crate::symbolize::Detail;
 
 const SUM_FILE: &str = "gmon.sum";
 
@@ -42,7 +47,7 @@ impl Arguments {
         self.refuse_senseless_pairs()?;
         let arena = Arena::default();
         let program = self.resolved_input()?.open(&arena, &reading_progress())?;
-        let listings = self.listings(matches, &program.profile);
+        let listings = self.listings(matches, &program.gmon);
         self.refuse_missing_data(&program, listings)?;
         if self.sum {
             write_sum(&program)?;
@@ -59,9 +64,9 @@ impl Arguments {
         let ((attribution, filters, graph), diagnosis) = parallel::join(
             program.binary.size() / 4,
             || self.attribute(&program, listings),
-            || self.notes.are_wanted().then(|| notes::Diagnosis::new(&program)),
+            || self.notes.are_wanted().then(|| Diagnosis::new(&program)),
         );
-        let sampling = Sampling::new(&program.binary, &program.profile, self.exact);
+        let sampling = Sampling::new(&program.binary, &program.gmon, self.exact);
         let report = Report::new(&attribution, &graph, &filters, sampling, self.style());
         let notes = |missing_sources: &[&[u8]]| {
             let of_profile =
@@ -76,10 +81,10 @@ impl Arguments {
         let notes = match self.format {
             Format::Text => notes(&pages.write_listings(&self, listings, &report, &program, &attribution)?),
             Format::Json => {
-                let analysis = Analysis::of_coverage(&program, Coverage::EveryCopy);
-                let inlines = Inlines::new(&analysis, None);
-                let document = report
-                    .document(if self.exact { "exact" } else { "gprof" }, inlines.document(inlines.sampled()).inlined);
+                let profile = Analysis::of(&program, Request::new(Detail::INLINED_COPIES))?.profile;
+                let inlines = Inlines::new(&profile, None);
+                let inlined = inlines::document(&inlines, inlines.sampled()).inlined;
+                let document = report.document(if self.exact { "exact" } else { "gprof" }, inlined);
                 let notes = notes(&[]);
                 write_json(&mut terminal.out, document, &notes)?;
                 notes
@@ -89,12 +94,10 @@ impl Arguments {
     }
 
     fn attribute<'a>(&self, program: &ProfiledProgram<'a>, listings: Listings) -> (Attribution<'a>, Filters, Graph) {
-        let ProfiledProgram { binary, debug, profile, .. } = program;
+        let ProfiledProgram { binary, debug, gmon, .. } = program;
         let (mut attribution, filters) = match self.exact {
-            true => {
-                exact::attribute(binary, debug, profile).select(binary, debug, &self.symspecs(), self.static_call_graph)
-            }
-            false => attribute::attribute(binary, debug, profile, self.attribution_options(), &self.symspecs()),
+            true => exact::attribute(program, &self.symspecs(), self.static_call_graph),
+            false => attribute::attribute(binary, debug, gmon, self.attribution_options(), &self.symspecs()),
         };
         let graph = Graph::new(&attribution, &filters);
         // By default, only the index names files, and only those of static functions.
@@ -113,7 +116,7 @@ impl Arguments {
     }
 
     fn refuse_missing_data(&self, program: &ProfiledProgram, listings: Listings) -> Result<()> {
-        let (profile, path) = (&program.profile, &program.contents[0].path);
+        let (profile, path) = (&program.gmon, &program.contents[0].path);
         if let Some(clash) = &profile.clash
             && !self.exact
         {
@@ -145,21 +148,17 @@ impl Arguments {
 
     fn notes_on_request(&self, program: &ProfiledProgram, attribution: &Attribution, filters: &Filters) -> Vec<Note> {
         let others = [
-            (self.static_call_graph && !program.binary.can_find_calls()).then(notes::cannot_find_calls),
-            (!program.profile.blocks.is_empty() && !self.line).then(notes::unused_blocks),
+            (self.static_call_graph && !program.binary.can_find_calls()).then(cannot_find_calls),
+            (!program.gmon.blocks.is_empty() && !self.line).then(unused_blocks),
         ];
-        [
-            notes::unmatched_symspecs(filters, attribution),
-            notes::on_reading(program),
-            others.into_iter().flatten().collect(),
-        ]
-        .concat()
+        [unmatched_symspecs(filters, attribution), notes::on_reading(program), others.into_iter().flatten().collect()]
+            .concat()
     }
 }
 
 fn write_sum(program: &ProfiledProgram) -> Result<()> {
-    let mut sum = program.profile.clone();
-    sum.arcs.values_mut().for_each(|count| count.whole = exact::true_count(&program.binary, *count));
+    let mut sum = program.gmon.clone();
+    sum.arcs.values_mut().for_each(|count| count.whole = true_count(&program.binary, *count));
     let format = program.input.format.unwrap_or(FileFormat::Gnu);
     write_atomically(Path::new(SUM_FILE), |out| gmon::write(&sum, program.binary.layout, format, out))
 }

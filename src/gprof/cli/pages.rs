@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::{Arguments, Listings};
-use crate::attribute::Attribution;
 use crate::binary::nm_lines;
 use crate::gprof::attribute;
 use crate::gprof::report::{Annotation, PAGE_BREAK, Report, write_file_info};
+use crate::gprof::rows::Attribution;
 use crate::input::{ProfiledProgram, SourceFinder};
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_bytes, read_text, write_atomically};

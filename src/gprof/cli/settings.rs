@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use clap::ArgMatches;
 
 use super::arguments::{Arguments, Format, FormatName};
-use crate::attribute::{Symspec, Symspecs, SymspecsByListing};
 use crate::gmon::{FileFormat, Gmon};
 use crate::gprof::attribute;
 use crate::gprof::report::Style;
+use crate::gprof::select::{Symspecs, SymspecsByListing};
+use crate::gprof::symspec::Symspec;
 use crate::input::Input;
 use crate::names::Demangling;
 use crate::support::error::{Error, Result};

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Report;
-use crate::attribute::{Role, RowId};
+use crate::gprof::rows::{Role, RowId};
 use crate::support::saturating_sum;
 
 const MARGIN: usize = 16;

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::numbering::Entry;
 use super::{Report, explain};
-use crate::attribute::{ArcId, CallArc, Role, RowId};
-use crate::graph::{CycleId, Node, Time};
+use crate::gprof::graph::{CycleId, Node, Time};
+use crate::gprof::rows::{ArcId, CallArc, Role, RowId};
 use crate::support::parallel;
 
 const RULE: &str = "-----------------------------------------------\n";

@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use itertools::Itertools;
 
 use super::Report;
-use crate::attribute::{Role, RowId};
 use crate::gmon::Contents;
+use crate::gprof::rows::{Role, RowId};
 use crate::support::text::counted;
 
 pub fn write_file_info(out: &mut impl Write, contents: &Contents) -> io::Result<()> {

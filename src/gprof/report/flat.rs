@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Report, explain};
-use crate::attribute::RowId;
+use crate::gprof::rows::RowId;
 
 const PREFIXES: [(char, f64); 11] = [
     ('T', 1e-12),

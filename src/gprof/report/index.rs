@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::Report;
 use super::numbering::Entry;
-use crate::attribute::RowId;
+use crate::gprof::rows::RowId;
 
 const COLUMNS: usize = 3;
 const TRADITIONAL_NAME_WIDTH: usize = 19;

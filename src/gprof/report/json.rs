@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Report;
-use crate::attribute::Role;
+use crate::gprof::rows::Role;
 use crate::render::inlines::InlinedFunction;
 use crate::support::text::lossy;
 

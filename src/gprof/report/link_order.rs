@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::Report;
-use crate::attribute::{Role, RowId};
 use crate::binary::NmLine;
+use crate::gprof::rows::{Role, RowId};
 
 /// Beyond about this many functions, members of a cluster no longer share pages.
 const MAX_CLUSTER: usize = 256;

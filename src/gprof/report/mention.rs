@@ -1,7 +1,7 @@
 //! How the listings name a function.
 
 use super::Report;
-use crate::attribute::RowId;
+use crate::gprof::rows::RowId;
 
 /// `NAME (PLACE) <cycle 1> [7]`. Every arc repeats it, so it is spelled once, and the shorter forms are cut from it.
 pub(super) struct Mention {

@@ -21,11 +21,12 @@ pub use json::ReportDocument;
 use mention::Mention;
 use numbering::Numbering;
 
-use crate::attribute::{Attribution, Filters, RowId};
 use crate::binary::{Binary, Machine};
 use crate::gmon::{Gmon, SampleUnit};
 use crate::gprof::attribute;
-use crate::graph::Graph;
+use crate::gprof::graph::Graph;
+use crate::gprof::rows::{Attribution, RowId};
+use crate::gprof::select::Filters;
 use crate::names::Demangling;
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};

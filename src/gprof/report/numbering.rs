@@ -2,8 +2,8 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::attribute::{Attribution, RowId};
-use crate::graph::{CycleId, Graph};
+use crate::gprof::graph::{CycleId, Graph};
+use crate::gprof::rows::{Attribution, RowId};
 use crate::support::parallel;
 
 /// A search among the names takes about as long as decoding this many bytes.

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::DiffReport;
 use crate::diff::{Culprit, Figures, Remark, Row, Verdict};
+use crate::profile::FunctionId;
 use crate::render::csv;
-use crate::source::{Calls, SourceId};
 use crate::support::text::lossy;
 
 const ROW_COLUMNS: &str = "name verdict old/self_seconds new/self_seconds change change_percent p_value old/percent new/percent \
@@ -89,21 +89,21 @@ impl From<Figures> for SideRow {
             self_seconds: figures.seconds,
             percent: figures.percent,
             inclusive_seconds: figures.inclusive_seconds,
-            inclusive_is_estimate: figures.inclusive_is_estimate,
+            inclusive_is_estimate: figures.inclusive.is_estimate(),
             calls: figures.calls.count(),
-            calls_are_partial: matches!(figures.calls, Calls::AtLeast(_)),
+            calls_are_partial: figures.calls.is_partial(),
         }
     }
 }
 
-impl DiffReport<'_, '_> {
-    fn full_name(&self, ids: [Option<SourceId>; 2]) -> String {
+impl DiffReport<'_> {
+    fn full_name(&self, ids: [Option<FunctionId>; 2]) -> String {
         self.comparison.function(ids).map_or("total".into(), |function| function.name.full())
     }
 
     fn document_row(&self, row: &Row) -> DiffRow {
         let ([old, new], location) =
-            (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.location));
+            (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.line.as_ref()));
         DiffRow {
             name: self.full_name(row.ids),
             verdict: row.verdict,
@@ -114,7 +114,7 @@ impl DiffReport<'_, '_> {
             p_value: row.p_value,
             inlining_changed: row.inlining_changed(),
             remark: row.remark,
-            file: location.map(|at| lossy(at.file)),
+            file: location.map(|at| lossy(&at.file)),
             line: location.map(|at| at.line),
         }
     }

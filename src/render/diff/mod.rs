@@ -5,38 +5,40 @@ mod document;
 use std::io::{self, Write};
 
 pub use document::DiffDocument;
-use itertools::Itertools;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
 use crate::diff::{Comparison, Culprit, Figures, Remark, Row, Verdict};
-use crate::source::{Calls, SourceFunction, SourceId};
+use crate::profile::FunctionId;
+use crate::query::{Calls, Labels};
 use crate::support::text::counted;
 
 const NAMED_CULPRITS: usize = 10;
 
-pub struct DiffReport<'d, 'a> {
-    pub comparison: &'d Comparison<'d, 'a>,
+pub struct DiffReport<'d> {
+    pub comparison: &'d Comparison<'d>,
     pub culprits: Vec<Culprit<'d>>,
     pub style: TableStyle,
 }
 
-impl DiffReport<'_, '_> {
-    fn name(&self, ids: [Option<SourceId>; 2]) -> String {
-        self.comparison.function(ids).map_or("total".into(), |function| self.style.name(&function.name))
+impl DiffReport<'_> {
+    /// Each function as the new side calls it, or else the old.
+    fn labels(&self, functions: impl Iterator<Item = [Option<FunctionId>; 2]> + Clone) -> Vec<String> {
+        let of_side = |side: usize| {
+            let wanted = functions.clone().filter(|ids| side == 1 || ids[1].is_none()).filter_map(|ids| ids[side]);
+            Labels::new(&self.comparison.sides[side].times, self.style.spelling, wanted)
+        };
+        let [old, new] = [0, 1].map(of_side);
+        let label = |ids: [Option<FunctionId>; 2]| match ids {
+            [_, Some(id)] => new[id].clone(),
+            [Some(id), None] => old[id].clone(),
+            [None, None] => "total".into(),
+        };
+        functions.map(label).collect()
     }
 
-    /// The table has no column for places, so namesakes get theirs after the name.
-    fn distinct_names(&self, rows: &[Row]) -> Vec<String> {
-        let functions: Vec<_> = rows.iter().filter_map(|row| self.comparison.function(row.ids)).collect();
-        let names = self.style.distinct_names(functions.iter().map(|function| &function.name));
-        let uses = names.iter().counts();
-        let with_place =
-            |(name, function): (&String, &SourceFunction)| match function.place().filter(|_| uses[name] > 1) {
-                Some(place) => format!("{name} ({})", figures::place(place)),
-                None => name.clone(),
-            };
-        names.iter().zip(functions).map(with_place).collect()
+    fn name(&self, ids: [Option<FunctionId>; 2]) -> String {
+        self.labels([ids].into_iter()).concat()
     }
 
     fn value(&self, value: f64) -> String {
@@ -59,7 +61,9 @@ impl DiffReport<'_, '_> {
         ];
         let mut table = Table::new(&[&numbers[..], &others].concat());
         let (shown, hidden) = comparison.rows.split_at(limit.min(comparison.rows.len()));
-        for (row, name) in shown.iter().zip(self.distinct_names(shown)).chain([(&comparison.total, "total".into())]) {
+        for (row, name) in
+            shown.iter().zip(self.labels(shown.iter().map(|row| row.ids))).chain([(&comparison.total, "total".into())])
+        {
             let (verdict, tone) = match row.verdict {
                 Verdict::Slower => ("slower", Tone::Bad),
                 Verdict::Faster => ("faster", Tone::Good),
@@ -90,10 +94,10 @@ impl DiffReport<'_, '_> {
         let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
         let change = values[1] - values[0];
         let inclusive = |it: Figures| {
-            format!("{}{}", if it.inclusive_is_estimate { "~" } else { "" }, figures::seconds(it.inclusive_seconds))
+            format!("{}{}", if it.inclusive.is_estimate() { "~" } else { "" }, figures::seconds(it.inclusive_seconds))
         };
         let calls = |side: usize| {
-            let function = row.ids[side].map(|id| &self.comparison.sides[side].analysis.source.functions[id]);
+            let function = row.ids[side].map(|id| &self.comparison.sides[side].profile.functions[id]);
             row.figures[side].map_or("-".into(), |it| {
                 function.map_or(figures::calls(it.calls), |function| figures::calls_of(function, it.calls))
             })
@@ -127,13 +131,11 @@ impl DiffReport<'_, '_> {
         let arcs = &self.comparison.arcs;
         let numbers = ["Old calls", "New calls", "Change"].map(|title| (title, Column::Number));
         let mut table = Table::new(&[&numbers[..], &[("Caller", Column::Name), ("Callee", Column::Name)]].concat());
-        for arc in arcs.iter().take(limit) {
+        let labels = self.labels(arcs.iter().take(limit).flat_map(|arc| [arc.caller, arc.callee]));
+        for (arc, labels) in arcs.iter().zip(labels.chunks(2)) {
             let [old, new] = arc.calls;
             let change = format!("{:+}", i128::from(new) - i128::from(old));
-            table.add(
-                [old.to_string(), new.to_string(), change, self.name(arc.caller), self.name(arc.callee)],
-                Tone::Plain,
-            );
+            table.add([old.to_string(), new.to_string(), change, labels[0].clone(), labels[1].clone()], Tone::Plain);
         }
         table.write(out, &self.style)?;
         if !arcs.is_empty() {

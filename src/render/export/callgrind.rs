@@ -5,9 +5,10 @@ use std::io::{self, Write};
 
 use indexmap::IndexSet;
 
-use super::{ESTIMATE_CAVEAT, Export};
-use crate::debuginfo::SourceLine;
-use crate::source::SourceId;
+use super::Export;
+use crate::profile::{FunctionId, SourceLine};
+use crate::query::{Flow, Link};
+use crate::render::figures;
 use crate::support::grouped::Grouped;
 use crate::support::text::{lossy, printable};
 
@@ -24,56 +25,55 @@ impl Names {
     }
 }
 
-impl Export<'_, '_> {
-    pub fn write_callgrind(&self, out: &mut dyn Write) -> io::Result<()> {
-        let source = &self.analysis.source;
-        writeln!(
-            out,
-            "# callgrind format\nversion: 1\ncreator: gmonr {}\ncmd: {}",
-            env!("CARGO_PKG_VERSION"),
-            self.title()
-        )?;
-        writeln!(out, "desc: Time: {}\ndesc: Stacks: {ESTIMATE_CAVEAT}", self.analysis.headline())?;
+impl Export<'_> {
+    pub(super) fn write_callgrind(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (profile, total) = (self.times.profile, &self.times.total);
+        let version = env!("CARGO_PKG_VERSION");
+        writeln!(out, "# callgrind format\nversion: 1\ncreator: gmonr {version}\ncmd: {}", self.title())?;
+        writeln!(out, "desc: Time: {}\ndesc: Stacks: {}", figures::headline(total), self.caveat())?;
         writeln!(out, "desc: Inlining: Inlined calls are not counted. Each site stands here as one call.")?;
-        writeln!(out, "positions: line\nevents: Samples\nsummary: {}", self.total())?;
+        writeln!(out, "positions: line\nevents: Samples\nsummary: {}", total.samples)?;
 
-        let home = |id: SourceId| source.functions[id].place();
-        let file = |at: Option<SourceLine>| at.map_or("???".into(), |at| lossy(at.file));
-        // Readers list a function once for each file, so lines from another file count as its own first line.
-        let line = |id: SourceId, at: Option<SourceLine>| {
-            at.filter(|at| Some(at.file) == home(id).map(|it| it.file)).or(home(id)).map_or(0, |at| at.line)
-        };
-        let mut costs: BTreeMap<(SourceId, u32), u64> = BTreeMap::new();
-        for stack in &self.stacks {
-            let (function, at) = (source.frames[stack.places[0].0].function, stack.places[0].1);
-            *costs.entry((function, line(function, at))).or_default() += stack.samples;
+        let mut costs: BTreeMap<(FunctionId, u32), f64> = BTreeMap::new();
+        for sample in profile.samples.iter().filter(|sample| sample.weight > 0.0) {
+            let location = profile.location_of(sample);
+            let function = profile.frames[location.frame].function;
+            *costs.entry((function, self.line_in(function, location.line.as_ref()))).or_default() += sample.weight;
         }
-        let edges = Grouped::new(source.functions.len(), self.edges.iter().map(|edge| (edge.0.caller.index(), edge)));
+        let links = Grouped::new(profile.functions.len(), self.links.flows.iter().map(|it| (it.0.caller.index(), it)));
         let (mut files, mut names) = (Names::default(), Names::default());
-        for (&id, node) in &self.nodes {
-            writeln!(out, "\nfl={}\nfn={}", files.refer_to(&file(home(id))), names.refer_to(&node.label))?;
+        for &id in &self.functions {
+            writeln!(out, "\nfl={}\nfn={}", files.refer_to(&self.file_of(id)), names.refer_to(&self.labels[id]))?;
             let mut own_lines = costs.range((id, 0)..=(id, u32::MAX)).peekable();
             if own_lines.peek().is_none() {
-                writeln!(out, "{} 0", line(id, None))?;
+                writeln!(out, "{} 0", self.line_in(id, None))?;
             }
-            own_lines.try_for_each(|((_, line), samples)| writeln!(out, "{line} {samples}"))?;
-            for (link, flow) in edges.get(id.index()) {
+            for ((_, line), samples) in own_lines {
+                writeln!(out, "{line} {samples}")?;
+            }
+            for &(&Link { callee, call_site, .. }, &Flow { calls, outermost, .. }) in links.get(id.index()) {
                 writeln!(
                     out,
                     "cfi={}\ncfn={}",
-                    files.refer_to(&file(home(link.callee))),
-                    names.refer_to(&self.nodes[&link.callee].label)
+                    files.refer_to(&self.file_of(callee)),
+                    names.refer_to(&self.labels[callee])
                 )?;
-                writeln!(
-                    out,
-                    "calls={} {}\n{} {}",
-                    flow.calls.max(1),
-                    line(link.callee, None),
-                    line(id, link.site),
-                    flow.samples
-                )?;
+                writeln!(out, "calls={} {}", calls.max(1), self.line_in(callee, None))?;
+                writeln!(out, "{} {outermost}", self.line_in(id, call_site))?;
             }
         }
         Ok(())
+    }
+
+    fn file_of(&self, function: FunctionId) -> String {
+        self.times.profile.functions[function].place().map_or("???".into(), |at| lossy(&at.file))
+    }
+
+    /// Readers list a function once for each file, so lines from another file count as its own first line.
+    fn line_in(&self, function: FunctionId, at: Option<&SourceLine>) -> u32 {
+        match (self.times.profile.functions[function].place(), at) {
+            (Some(home), Some(at)) if at.file == home.file => at.line,
+            (home, _) => home.map_or(0, |home| home.line),
+        }
     }
 }

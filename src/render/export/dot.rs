@@ -1,14 +1,18 @@
 //! The call graph for Graphviz.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use super::{ESTIMATE_CAVEAT, Export};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Export;
+use crate::profile::FunctionId;
+use crate::query::{self, Flow, Link};
 use crate::render::figures;
-use crate::source::SourceId;
 
 /// Graphviz takes minutes over graphs much larger than this.
 const MAX_NODES: usize = 400;
+/// In a larger graph, the calls that only close a cycle would hide the others.
+const FEW_NODES: usize = 30;
 const LABEL_WIDTH: usize = 36;
 
 /// In percent of the total.
@@ -31,93 +35,88 @@ fn heat(percent: f64) -> String {
     format!("\"{:.3} {:.3} 1.000\"", 0.15 * (1.0 - warmth), 0.05 + 0.65 * warmth)
 }
 
-impl Export<'_, '_> {
-    pub fn write_dot(&self, out: &mut dyn Write, thresholds: Thresholds) -> io::Result<()> {
-        let percent = |samples: u64| self.analysis.percent(samples as f64);
-        let is_large = |samples: u64, threshold: f64| percent(samples) >= threshold || self.total() == 0;
-        let mut shown: Vec<_> =
-            self.nodes.iter().filter(|(_, node)| is_large(node.inclusive, thresholds.node)).collect();
-        shown.sort_by_key(|(_, node)| std::cmp::Reverse(node.inclusive));
+impl Export<'_> {
+    pub(super) fn write_dot(&self, out: &mut dyn Write, thresholds: Thresholds) -> io::Result<()> {
+        let inclusive = |id: &FunctionId| self.times.inclusive[*id].samples;
+        let mut shown = self.functions.clone();
+        shown.retain(|id| self.is_large(inclusive(id), thresholds.node));
+        shown.sort_by(|a, b| inclusive(b).total_cmp(&inclusive(a)));
         shown.truncate(if thresholds.node > 0.0 { MAX_NODES } else { usize::MAX });
-        let legend = [
-            format!(
-                "{}: {} {} of {} functions are shown.",
-                self.title(),
-                self.analysis.headline(),
-                shown.len(),
-                self.nodes.len()
-            ),
+
+        let (title, headline) = (self.title(), figures::headline(&self.times.total));
+        let legend = quoted(&[
+            format!("{title}: {headline} {} of {} functions are shown.", shown.len(), self.functions.len()),
             "Colour is self time. Dashed is inlined. A double border marks a cycle.".into(),
-            ESTIMATE_CAVEAT.into(),
-        ];
-        writeln!(
-            out,
-            "digraph profile {{\n  graph [label={}, labelloc=t, fontname=Helvetica, ranksep=0.3, nodesep=0.2];",
-            quoted(&legend)
-        )?;
-        writeln!(
-            out,
-            "  node [shape=box, fontname=Helvetica, fontsize=11];\n  edge [fontname=Helvetica, fontsize=10, color=gray35];"
-        )?;
-        let cycles = self.cycles();
-        for &(&id, node) in &shown {
-            let function = &self.analysis.source.functions[id];
-            let mut label = wrap(&node.label);
-            label.push(format!(
-                "{} self, {} in all",
-                figures::percent(percent(node.own)),
-                figures::percent(percent(node.inclusive))
-            ));
-            label.extend(function.calls().count().map(|_| format!("calls: {}", figures::calls(function.calls()))));
-            label.extend(cycles.get(&id).map(|cycle| format!("cycle {cycle}")));
-            let style = if function.has_body { "filled,rounded" } else { "filled,rounded,dashed" };
-            let borders = 1 + usize::from(cycles.contains_key(&id));
-            writeln!(
-                out,
-                "  f{} [label={}, fillcolor={}, style=\"{style}\", peripheries={borders}];",
-                id.index(),
-                quoted(&label),
-                heat(percent(node.own))
-            )?;
+            self.caveat().into(),
+        ]);
+        writeln!(out, "digraph profile {{")?;
+        writeln!(out, "  graph [label={legend}, labelloc=t, fontname=Helvetica, ranksep=0.3, nodesep=0.2];")?;
+        writeln!(out, "  node [shape=box, fontname=Helvetica, fontsize=11];")?;
+        writeln!(out, "  edge [fontname=Helvetica, fontsize=10, color=gray35];")?;
+        let cycles = query::cycles(self.times.profile);
+        for &id in &shown {
+            self.write_node(out, id, cycles.get(&id).copied())?;
         }
-        let shown: BTreeSet<_> = shown.into_iter().map(|(&id, _)| id).collect();
-        let mut edges = self.merged_edges();
-        edges.retain(|link, _| shown.contains(&link.caller) && shown.contains(&link.callee));
-        edges.sort_by(|_, a, _, b| b.samples.cmp(&a.samples));
-        let mut reached = BTreeSet::new();
-        for (link, flow) in edges {
-            // Each node keeps its heaviest caller. Calls that close a small cycle carry no time, and show its shape.
-            let closes_a_cycle = link.caller == link.callee
-                || (shown.len() < 30
-                    && cycles.get(&link.caller).is_some_and(|cycle| cycles.get(&link.callee) == Some(cycle)));
-            if reached.insert(link.callee)
-                || is_large(flow.samples, thresholds.edge)
-                || (closes_a_cycle && !link.is_inlined)
-            {
-                let label = [
-                    (flow.samples > 0).then(|| figures::percent(percent(flow.samples))),
-                    (flow.calls > 0).then(|| format!("{}×", figures::count(flow.calls))),
-                ];
-                let label = quoted(&label.into_iter().flatten().map(|line| format!(" {line}")).collect::<Vec<_>>());
-                let (style, width) =
-                    (if link.is_inlined { "dashed" } else { "solid" }, 0.8 + percent(flow.samples) / 25.0);
-                writeln!(
-                    out,
-                    "  f{} -> f{} [label={label}, style={style}, penwidth={width:.2}];",
-                    link.caller.index(),
-                    link.callee.index()
-                )?;
-            }
+        for (link, flow) in self.edges_among(&shown.into_iter().collect(), &cycles, thresholds.edge) {
+            self.write_edge(out, link, flow)?;
         }
         writeln!(out, "}}")
     }
 
-    /// The number of the cycle that a function's body is in.
-    fn cycles(&self) -> BTreeMap<SourceId, usize> {
-        let bodies = self.analysis.source.frames.iter().filter(|frame| frame.parent.is_none());
-        bodies
-            .filter_map(|body| Some((body.function, self.analysis.graph.nodes[body.physical].cycle?.index() + 1)))
-            .collect()
+    fn is_large(&self, samples: f64, threshold: f64) -> bool {
+        self.times.total.percent(samples) >= threshold || self.times.total.samples == 0.0
+    }
+
+    fn write_node(&self, out: &mut dyn Write, id: FunctionId, cycle: Option<usize>) -> io::Result<()> {
+        let (total, calls) = (&self.times.total, self.times.calls[id]);
+        let (own, inclusive) = (total.percent(self.times.own[id]), total.percent(self.times.inclusive[id].samples));
+        let mut label = wrap(&self.labels[id]);
+        label.push(format!("{} self, {} in all", figures::percent(own), figures::percent(inclusive)));
+        label.extend(calls.count().map(|_| format!("calls: {}", figures::calls(calls))));
+        label.extend(cycle.map(|cycle| format!("cycle {cycle}")));
+        let style = if self.times.profile.functions[id].has_body { "filled,rounded" } else { "filled,rounded,dashed" };
+        let (label, colour, borders) = (quoted(&label), heat(own), 1 + usize::from(cycle.is_some()));
+        writeln!(
+            out,
+            "  f{} [label={label}, fillcolor={colour}, style=\"{style}\", peripheries={borders}];",
+            id.index()
+        )
+    }
+
+    /// Each node keeps its heaviest caller. Calls that close a small cycle carry no time, and show its shape.
+    fn edges_among(
+        &self,
+        shown: &FxHashSet<FunctionId>,
+        cycles: &FxHashMap<FunctionId, usize>,
+        threshold: f64,
+    ) -> Vec<(&Link<'_>, &Flow)> {
+        let is_shown = |(link, _): &(&Link, &Flow)| shown.contains(&link.caller) && shown.contains(&link.callee);
+        let mut edges: Vec<_> = self.links.flows.iter().filter(is_shown).collect();
+        edges.sort_by(|(_, a), (_, b)| b.time.samples.total_cmp(&a.time.samples));
+        let mut reached = FxHashSet::default();
+        edges.retain(|(link, flow)| {
+            let share_a_cycle = cycles.get(&link.caller).is_some_and(|cycle| cycles.get(&link.callee) == Some(cycle));
+            let closes_a_cycle = link.caller == link.callee || (shown.len() < FEW_NODES && share_a_cycle);
+            reached.insert(link.callee)
+                || self.is_large(flow.time.samples, threshold)
+                || (closes_a_cycle && !link.is_inlined)
+        });
+        edges
+    }
+
+    fn write_edge(&self, out: &mut dyn Write, link: &Link, flow: &Flow) -> io::Result<()> {
+        let share = self.times.total.percent(flow.time.samples);
+        let mut label = Vec::new();
+        if share > 0.0 {
+            label.push(format!(" {}", figures::percent(share)));
+        }
+        if flow.calls > 0 {
+            label.push(format!(" {}×", figures::count(flow.calls)));
+        }
+        let (label, style, width) =
+            (quoted(&label), if link.is_inlined { "dashed" } else { "solid" }, 0.8 + share / 25.0);
+        let (caller, callee) = (link.caller.index(), link.callee.index());
+        writeln!(out, "  f{caller} -> f{callee} [label={label}, style={style}, penwidth={width:.2}];")
     }
 }
 

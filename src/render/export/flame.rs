@@ -6,7 +6,9 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
-use super::{ESTIMATE_CAVEAT, Export};
+use super::Export;
+use crate::query::{self, CUT_LABEL};
+use crate::render::figures;
 
 /// Flame-graph tools hide this suffix.
 const INLINED_MARK: &str = "_[i]";
@@ -20,36 +22,45 @@ fn frame_name(label: &str) -> String {
     }
 }
 
-impl Export<'_, '_> {
+impl Export<'_> {
     fn folded(&self, inlined_mark: &str) -> Vec<String> {
-        let names: BTreeMap<_, _> = self.nodes.iter().map(|(&id, node)| (id, frame_name(&node.label))).collect();
-        let mut sums: BTreeMap<String, u64> = BTreeMap::new();
-        for stack in &self.stacks {
-            let frames = self
-                .path(stack)
-                .into_iter()
-                .map(|level| names[&level.function].clone() + if level.is_inlined { inlined_mark } else { "" });
-            *sums.entry(frames.collect::<Vec<_>>().join(";")).or_default() += stack.samples;
+        let profile = self.times.profile;
+        let names: BTreeMap<_, _> = self.functions.iter().map(|&id| (id, frame_name(&self.labels[id]))).collect();
+        let mut sums: BTreeMap<String, f64> = BTreeMap::new();
+        for stack in query::stacks(profile) {
+            let mut frames: Vec<_> = profile.frames_at(stack.locations).collect();
+            frames.reverse();
+            // As in the call tree, a function that calls itself or the rest of itself is one frame.
+            frames.dedup_by_key(|frame| frame.function);
+            let mut line = if stack.is_cut { format!("{CUT_LABEL};") } else { String::new() };
+            for frame in frames {
+                line.extend([
+                    names[&frame.function].as_str(),
+                    if frame.parent.is_some() { inlined_mark } else { "" },
+                    ";",
+                ]);
+            }
+            line.pop();
+            *sums.entry(line).or_default() += stack.samples;
         }
         sums.into_iter().map(|(stack, samples)| format!("{stack} {samples}")).collect()
     }
 
-    pub fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
         self.folded("").iter().try_for_each(|line| writeln!(out, "{line}"))
     }
 
-    pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut palette = PaletteMap::default();
-        for node in self.nodes.values() {
-            let shade = (crc32fast::hash(node.label.as_bytes()) % 50) as u8;
-            palette.insert(frame_name(&node.label), Color { r: 250, g: 160 + shade, b: 115 });
-            palette
-                .insert(frame_name(&node.label) + INLINED_MARK, Color { r: 120 + shade / 2, g: 175 + shade, b: 230 });
+        for label in self.functions.iter().map(|&id| &self.labels[id]) {
+            let shade = (crc32fast::hash(label.as_bytes()) % 50) as u8;
+            palette.insert(frame_name(label), Color { r: 250, g: 160 + shade, b: 115 });
+            palette.insert(frame_name(label) + INLINED_MARK, Color { r: 120 + shade / 2, g: 175 + shade, b: 230 });
         }
         palette.insert("", Color { r: 215, g: 215, b: 210 });
         let mut options = Options::default();
-        options.title = format!("{}: {}", self.title(), self.analysis.headline());
-        options.subtitle = Some(format!("Blue is inlined code. {ESTIMATE_CAVEAT}"));
+        options.title = format!("{}: {}", self.title(), figures::headline(&self.times.total));
+        options.subtitle = Some(format!("Blue is inlined code. {}", self.caveat()));
         options.palette_map = Some(&mut palette);
         options.text_truncate_direction = TextTruncateDirection::Left;
         options.direction = Direction::Inverted;

@@ -1,4 +1,4 @@
-//! The profile for other viewers. Every format is drawn from the same estimated stacks.
+//! The profile for other viewers. Each format is one file, and one line in [`Format`].
 
 mod callgrind;
 mod dot;
@@ -6,137 +6,108 @@ mod flame;
 mod html;
 mod pprof;
 
-use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
 
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use clap::ValueEnum;
 
 pub use dot::Thresholds;
 
-use crate::analysis::Analysis;
-use crate::debuginfo::SourceLine;
-use crate::render::figures;
-use crate::source::{Call, Level, Lines, SourceId, Stack};
+use super::annotate::Annotation;
+use crate::notes::Note;
+use crate::profile::FunctionId;
+use crate::query::{Labels, Links, Spelling, StackSource, Times};
 use crate::support::text::printable;
 
-pub const ESTIMATE_CAVEAT: &str = "Inlined frames are measured; the callers above them are estimated from call counts.";
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// One page with a flame graph, a function table and source (.html)
+    Html,
+    /// A flame graph (.svg)
+    Svg,
+    /// Stacks for flame-graph tools and speedscope (.folded)
+    Folded,
+    /// A call graph for Graphviz (.dot, .gv)
+    Dot,
+    /// For KCachegrind (.callgrind, callgrind.out*)
+    Callgrind,
+    /// For pprof (.pprof, .pb.gz)
+    Pprof,
+}
 
-pub struct Export<'e, 'a> {
-    analysis: &'e Analysis<'e, 'a>,
-    lines: Lines<'a>,
-    stacks: Vec<Stack<'a>>,
+impl Format {
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        match name.rsplit('.').next().unwrap_or_default() {
+            "html" | "htm" => Some(Self::Html),
+            "svg" => Some(Self::Svg),
+            "folded" => Some(Self::Folded),
+            "dot" | "gv" => Some(Self::Dot),
+            "pprof" | "pb" | "gz" => Some(Self::Pprof),
+            _ => name.contains("callgrind").then_some(Self::Callgrind),
+        }
+    }
+
+    /// Whether it has no fractions. pprof has nanoseconds, unless there is no `rate` to give them.
+    pub fn needs_whole_samples(self, rate: u32) -> bool {
+        matches!(self, Self::Svg | Self::Folded | Self::Callgrind) || (self == Self::Pprof && rate == 0)
+    }
+}
+
+pub struct Export<'e> {
+    format: Format,
+    times: &'e Times<'e>,
+    links: Links<'e>,
     /// Every function in a stack or a counted call.
-    nodes: BTreeMap<SourceId, Node>,
-    /// The links between them, for each call site.
-    edges: IndexMap<Link<'a>, Flow, FxBuildHasher>,
+    functions: Vec<FunctionId>,
+    labels: Labels,
 }
 
-#[derive(Default)]
-struct Node {
-    /// Unique, and free of control characters.
-    label: String,
-    own: u64,
-    inclusive: u64,
+/// What some formats take besides the profile.
+pub struct Extras<'e> {
+    pub thresholds: Thresholds,
+    pub annotation: Option<&'e Annotation<'e>>,
+    pub notes: &'e [Note],
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Link<'a> {
-    caller: SourceId,
-    callee: SourceId,
-    site: Option<SourceLine<'a>>,
-    is_inlined: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Flow {
-    samples: u64,
-    calls: u64,
-}
-
-impl<'e, 'a> Export<'e, 'a> {
-    pub fn new(analysis: &'e Analysis<'e, 'a>, full_names: bool) -> Self {
-        let (source, lines) = (&analysis.source, analysis.lines());
-        let stacks = source.stacks(&analysis.graph, &lines);
-        let (mut nodes, mut edges) = (BTreeMap::<_, Node>::new(), IndexMap::<_, Flow, _>::default());
-        let link = |callee: Level, caller: Level<'a>| Link {
-            caller: caller.function,
-            callee: callee.function,
-            site: caller.location,
-            is_inlined: callee.is_inlined,
+impl<'e> Export<'e> {
+    pub fn new(times: &'e Times<'e>, format: Format, spelling: Spelling) -> Self {
+        let (links, spelling) = match format {
+            Format::Callgrind => (Links::by_call_site(times), Spelling::Full),
+            Format::Pprof => (Links::between_functions(times), Spelling::Full),
+            _ => (Links::between_functions(times), spelling),
         };
-        let mut seen = FxHashSet::default();
-        for stack in &stacks {
-            let levels: Vec<_> = stack.places.iter().flat_map(|&place| source.levels(place)).collect();
-            nodes.entry(levels[0].function).or_default().own += stack.samples;
-            // A function that is on a stack twice counts once, where it is outermost.
-            seen.clear();
-            for (depth, level) in levels.iter().enumerate().rev().filter(|(_, level)| seen.insert(level.function)) {
-                nodes.entry(level.function).or_default().inclusive += stack.samples;
-                if let Some(&caller) = levels.get(depth + 1) {
-                    edges.entry(link(*level, caller)).or_default().samples += stack.samples;
-                }
-            }
-        }
-        let calls_its_own_rest = |call: &Call| {
-            source.frames[call.from].parent.is_some()
-                && source.frames[call.from].function == source.frames[call.to].function
-        };
-        for call in source.calls.iter().filter(|call| call.count > 0 && !calls_its_own_rest(call)) {
-            let levels: Vec<_> =
-                source.levels((call.to, None)).chain(source.levels((call.from, lines.of_call(call)))).collect();
-            for (pair, calls) in levels.windows(2).zip(std::iter::once(call.count).chain(std::iter::repeat(0))) {
-                let flow = edges.entry(link(pair[0], pair[1])).or_default();
-                flow.calls = flow.calls.saturating_add(calls);
-            }
-            levels.iter().for_each(|level| _ = nodes.entry(level.function).or_default());
-        }
-        let mut export = Self { analysis, lines, stacks, nodes, edges };
-        export.give_labels(full_names);
-        export
+        let functions = links.functions(times);
+        Self { format, times, links, labels: Labels::new(times, spelling, functions.iter().copied()), functions }
     }
 
-    /// Viewers merge functions by name, so namesakes get their place or a number. The hottest keeps the plain name.
-    fn give_labels(&mut self, full_names: bool) {
-        let mut nodes: Vec<_> = self.nodes.iter_mut().collect();
-        nodes.sort_by_key(|(_, node)| std::cmp::Reverse((node.own, node.inclusive)));
-        let mut first_of_name = FxHashMap::default();
-        for (&id, node) in nodes {
-            let function = &self.analysis.source.functions[id];
-            let mut label = if full_names { function.name.full() } else { function.name.short() };
-            let (first_place, _) = *first_of_name.entry(label.clone()).or_insert((function.place(), 0));
-            if let Some(place) = function.place().filter(|&place| Some(place) != first_place) {
-                label = format!("{label} ({})", figures::place(place));
-            }
-            let (_, uses) = first_of_name.entry(label.clone()).or_insert((function.place(), 0));
-            *uses += 1;
-            node.label = printable(&if *uses == 1 { label } else { format!("{label} #{uses}") }).into();
+    pub fn write(&self, out: &mut dyn Write, extras: &Extras) -> io::Result<()> {
+        match self.format {
+            Format::Html => self.write_html(out, extras.annotation, extras.notes),
+            Format::Svg => self.write_svg(out),
+            Format::Folded => self.write_folded(out),
+            Format::Dot => self.write_dot(out, extras.thresholds),
+            Format::Callgrind => self.write_callgrind(out),
+            Format::Pprof => self.write_pprof(out),
         }
-    }
-
-    fn total(&self) -> u64 {
-        self.analysis.source.total as u64
     }
 
     fn title(&self) -> String {
-        printable(&self.analysis.program.binary.path.file_name().unwrap_or_default().to_string_lossy()).into()
+        printable(&self.times.profile.module_name(0.into())).into()
     }
 
-    /// From the outermost caller to the sampled function.
-    fn path(&self, stack: &Stack<'a>) -> Vec<Level<'a>> {
-        let mut levels: Vec<_> = stack.places.iter().flat_map(|&place| self.analysis.source.levels(place)).collect();
-        levels.reverse();
-        // A function whose head was inlined calls the rest of itself.
-        levels.dedup_by_key(|level| level.function);
-        levels
+    fn caveat(&self) -> &'static str {
+        caveat(self.times.total.stacks)
     }
+}
 
-    /// The edges with their call sites merged.
-    fn merged_edges(&self) -> IndexMap<Link<'a>, Flow, FxBuildHasher> {
-        let mut merged = IndexMap::<_, Flow, _>::default();
-        for (&link, flow) in &self.edges {
-            let sum = merged.entry(Link { site: None, ..link }).or_default();
-            *sum = Flow { samples: sum.samples + flow.samples, calls: sum.calls.saturating_add(flow.calls) };
+/// One sentence on how far the stacks can be trusted.
+pub fn caveat(stacks: StackSource) -> &'static str {
+    match stacks {
+        StackSource::Measured => "The stacks are measured.",
+        StackSource::Estimated => "Inlined frames are measured; the callers above them are estimated from call counts.",
+        StackSource::Mixed => {
+            "Some processes have measured stacks; the others' callers are estimated from call counts."
         }
-        merged
     }
 }

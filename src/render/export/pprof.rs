@@ -1,15 +1,17 @@
 //! pprof's gzipped protocol buffer. The messages hold the fields of `profile.proto` that gmonr fills in.
 
+use std::hash::Hash;
 use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
-use super::{ESTIMATE_CAVEAT, Export};
-use crate::source::{Level, Place};
-use crate::support::text::lossy;
+use super::Export;
+use crate::profile::{FrameId, FunctionId, LocationId, ModuleId, SourceLine, Text};
+use crate::query::{self, CUT_LABEL};
+use crate::support::text::{lossy, printable};
 
 #[derive(Message)]
 struct ProfileMessage {
@@ -99,82 +101,124 @@ struct Function {
     start_line: i64,
 }
 
-impl<'a> Export<'_, 'a> {
-    pub fn write_pprof(&self, out: &mut dyn Write) -> io::Result<()> {
-        let source = &self.analysis.source;
-        let mut strings = IndexSet::from([String::new()]);
-        let mut text = |text: &str| strings.insert_full(text.into()).0 as i64;
-        // Without a rate, time stays in samples.
-        let (unit, period) = match self.analysis.program.profile.unit().rate {
-            0 => ("count", 1.0),
-            rate => ("nanoseconds", 1e9 / f64::from(rate)),
-        };
-        let cpu = ValueType { kind: text("cpu"), unit: text(unit) };
+/// The tables that samples refer to. Ids start at 1, and a string's number at 0.
+#[derive(Default)]
+struct Tables<'p> {
+    strings: IndexSet<String>,
+    /// An innermost frame with its line. `None` stands for the callers that a cut stack has lost.
+    locations: IndexSet<Option<(FrameId, Option<&'p SourceLine>)>>,
+    /// A line has no file of its own, so a function is listed once for each file that it has lines in.
+    functions: IndexSet<Option<(FunctionId, Option<&'p Text>)>>,
+}
 
-        // Ids start at 1.
-        let mut places: IndexSet<Place<'a>> = IndexSet::new();
-        let mut sample_at = |stack: &[Place<'a>], value: [i64; 2]| Sample {
-            location_id: stack.iter().map(|&place| places.insert_full(place).0 as u64 + 1).collect(),
-            value: value.into(),
-        };
-        let mut sample: Vec<_> = self
-            .stacks
-            .iter()
-            .map(|stack| sample_at(&stack.places, [0, (stack.samples as f64 * period).round() as i64]))
-            .collect();
-        for call in source.calls.iter().filter(|call| call.count > 0) {
-            let stack = [(call.to, source.function_of(call.to).location), (call.from, self.lines.of_call(call))];
-            sample.push(sample_at(&stack, [call.count.try_into().unwrap_or(i64::MAX), 0]));
-        }
-        // A line has no file of its own, so a function is listed once for each file that it has lines in.
-        let mut functions = IndexSet::new();
-        let mut line_of = |level: Level<'a>| {
-            let file = level.location.or(source.functions[level.function].place()).map(|at| at.file);
-            Line {
-                function_id: functions.insert_full((level.function, file)).0 as u64 + 1,
-                line: level.location.map_or(0, |at| at.line.into()),
-            }
-        };
-        let location = places.into_iter().zip(1..).map(|(place, id)| Location {
-            id,
-            mapping_id: 1,
-            line: source.levels(place).map(&mut line_of).collect(),
-        });
-        let location = location.collect();
-        let function = functions.into_iter().zip(1..).map(|((source_id, file), id)| {
-            let function = &source.functions[source_id];
-            let name = self.nodes.get(&source_id).map_or_else(|| function.name.full(), |node| node.label.clone());
-            // pprof rewrites a name that equals its symbol.
-            let symbol = Some(lossy(function.symbol)).filter(|symbol| *symbol != name);
-            Function {
-                id,
-                name: text(&name),
-                system_name: text(&symbol.unwrap_or_default()),
-                filename: text(&lossy(file.unwrap_or_default())),
-                start_line: function.location.map_or(0, |at| at.line.into()),
-            }
-        });
-        let profile = ProfileMessage {
-            function: function.collect(),
-            sample_type: vec![ValueType { kind: text("calls"), unit: text("count") }, cpu],
-            mapping: vec![Mapping {
-                id: 1,
-                filename: text(&self.title()),
-                has_functions: true,
-                has_filenames: true,
-                has_line_numbers: true,
-                has_inline_frames: true,
-            }],
-            comment: vec![text(ESTIMATE_CAVEAT)],
+fn id_in<T: Hash + Eq>(table: &mut IndexSet<T>, item: T) -> u64 {
+    table.insert_full(item).0 as u64 + 1
+}
+
+impl Tables<'_> {
+    fn text(&mut self, text: &str) -> i64 {
+        self.strings.insert_full(text.into()).0 as i64
+    }
+}
+
+impl<'e> Export<'e> {
+    pub(super) fn write_pprof(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut tables = Tables { strings: [String::new()].into(), ..Tables::default() };
+        // Without a rate, time stays in samples.
+        let (unit, period) =
+            self.times.total.rate.map_or(("count", 1.0), |rate| ("nanoseconds", 1e9 / f64::from(rate)));
+        let cpu = ValueType { kind: tables.text("cpu"), unit: tables.text(unit) };
+        let message = ProfileMessage {
+            sample_type: vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }, cpu],
+            sample: self.pprof_samples(&mut tables, period),
+            location: self.pprof_locations(&mut tables),
+            function: self.pprof_functions(&mut tables),
+            mapping: self
+                .times
+                .profile
+                .modules
+                .indices()
+                .map(|module| self.pprof_mapping(&mut tables, module))
+                .collect(),
+            comment: vec![tables.text(self.caveat())],
             period_type: Some(cpu),
             period: period.round() as i64,
             default_sample_type: cpu.kind,
-            string_table: strings.into_iter().collect(),
-            sample,
-            location,
+            string_table: tables.strings.into_iter().collect(),
         };
         let mut gzip = GzEncoder::new(out, Compression::default());
-        gzip.write_all(&profile.encode_to_vec())?;
+        gzip.write_all(&message.encode_to_vec())?;
         gzip.finish().map(drop)
+    }
+
+    /// Counted calls are stacks of two, with a count and no time.
+    fn pprof_samples(&self, tables: &mut Tables<'e>, period: f64) -> Vec<Sample> {
+        let profile = self.times.profile;
+        let place = |id: LocationId| Some((profile.locations[id].frame, profile.locations[id].line.as_ref()));
+        let mut samples: IndexMap<Vec<u64>, [i64; 2]> = IndexMap::new();
+        for stack in query::stacks(profile) {
+            let places = stack.locations.into_iter().map(place).chain(stack.is_cut.then_some(None));
+            let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).collect()).or_default();
+            values[1] = values[1].saturating_add((stack.samples * period).round() as i64);
+        }
+        for call in profile.calls.iter().filter(|call| call.count > 0) {
+            let entry = profile.bodies[call.to].frame;
+            let places = [Some((entry, profile.function_of(entry).line.as_ref())), place(call.from)];
+            let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).into()).or_default();
+            values[0] = values[0].saturating_add_unsigned(call.count);
+        }
+        samples.into_iter().map(|(location_id, values)| Sample { location_id, value: values.into() }).collect()
+    }
+
+    fn pprof_locations(&self, tables: &mut Tables<'e>) -> Vec<Location> {
+        let profile = self.times.profile;
+        let mut locations = Vec::new();
+        for (place, id) in std::mem::take(&mut tables.locations).into_iter().zip(1..) {
+            let Some((innermost, at)) = place else {
+                let line = vec![Line { function_id: id_in(&mut tables.functions, None), line: 0 }];
+                locations.push(Location { id, mapping_id: 1, line });
+                continue;
+            };
+            let lines = profile.lines_from(innermost, at).map(|(frame, at)| {
+                let file = at.or(profile.functions[frame.function].place()).map(|at| &at.file);
+                let function_id = id_in(&mut tables.functions, Some((frame.function, file)));
+                Line { function_id, line: at.map_or(0, |at| at.line.into()) }
+            });
+            let mapping_id = profile.function_of(innermost).module.index() as u64 + 1;
+            locations.push(Location { id, mapping_id, line: lines.collect() });
+        }
+        locations
+    }
+
+    fn pprof_functions(&self, tables: &mut Tables<'e>) -> Vec<Function> {
+        let mut functions = Vec::new();
+        for (listed, id) in std::mem::take(&mut tables.functions).into_iter().zip(1..) {
+            let Some((function, file)) = listed else {
+                functions.push(Function { id, name: tables.text(CUT_LABEL), ..Function::default() });
+                continue;
+            };
+            let (name, function) = (&self.labels[function], &self.times.profile.functions[function]);
+            // pprof rewrites a name that equals its symbol.
+            let symbol = Some(lossy(&function.symbol)).filter(|symbol| symbol != name);
+            functions.push(Function {
+                id,
+                name: tables.text(name),
+                system_name: tables.text(&symbol.unwrap_or_default()),
+                filename: tables.text(&file.map(|file| lossy(file)).unwrap_or_default()),
+                start_line: function.line.as_ref().map_or(0, |at| at.line.into()),
+            });
+        }
+        functions
+    }
+
+    fn pprof_mapping(&self, tables: &mut Tables, module: ModuleId) -> Mapping {
+        Mapping {
+            id: module.index() as u64 + 1,
+            filename: tables.text(&printable(&self.times.profile.module_name(module))),
+            has_functions: true,
+            has_filenames: true,
+            has_line_numbers: true,
+            has_inline_frames: true,
+        }
     }
 }

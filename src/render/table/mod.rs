@@ -1,15 +1,16 @@
 //! Tables and the sentences around them, for a terminal or as Markdown.
 
+mod branches;
 mod markdown;
 mod narrow;
 
 use std::io::{self, Write};
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, presets};
-use itertools::Itertools;
 
-use crate::names::Detail;
-use crate::source::Naming;
+pub use branches::branch_marks;
+
+use crate::query::Spelling;
 use crate::support::text::printable;
 
 const GAP: u16 = 2;
@@ -19,7 +20,7 @@ pub struct TableStyle {
     pub markdown: bool,
     pub width: Option<u16>,
     pub colour: bool,
-    pub full_names: bool,
+    pub spelling: Spelling,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,27 +51,6 @@ pub struct Table {
 }
 
 impl TableStyle {
-    pub fn name(&self, name: &Naming) -> String {
-        printable(&if self.full_names { name.full() } else { name.short() }).into()
-    }
-
-    /// Instances of one template keep their first argument, to tell them apart.
-    pub fn distinct_names<'n>(&self, names: impl Iterator<Item = &'n Naming<'n>>) -> Vec<String> {
-        let names: Vec<_> = names.map(|name| (self.name(name), name)).collect();
-        let uses = names.iter().map(|(short, _)| short).counts();
-        let needs_more = |short| uses[short] > 1 && !self.full_names;
-        names
-            .iter()
-            .map(|(short, name)| {
-                if needs_more(short) {
-                    printable(&name.shortened(Detail::FirstArguments)).into()
-                } else {
-                    short.clone()
-                }
-            })
-            .collect()
-    }
-
     pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
         let text = printable(text);
         match (self.markdown, self.width) {

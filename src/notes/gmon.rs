@@ -1,14 +1,12 @@
-//! Notes on the recording itself, which hold for every command.
+//! Notes on a `gmon.out` and its executable, which hold for every command.
 
 use super::{Note, Subject, percent};
-use crate::attribute::exact::{Mismatch, true_count};
-use crate::attribute::{Role, RowId};
-use crate::gmon::ArcEnds;
+use crate::capture::gmon::Mismatch;
 use crate::input::ProfiledProgram;
 use crate::names;
 use crate::support::ranges::span_at;
-use crate::support::saturating_sum;
 use crate::support::text::counted;
+use crate::symbolize::LinkedBodyId;
 
 const FEW_SAMPLES: u64 = 30;
 /// Nine tenths of a bin's range.
@@ -18,7 +16,7 @@ const COARSE_BIN_BYTES: f64 = 16.0;
 
 impl Subject<'_, '_> {
     pub(super) fn mismatched_binary(&self) -> Option<Note> {
-        let evidence = match self.exact.fit.mismatch? {
+        let evidence = match self.fit.mismatch? {
             Mismatch::Elsewhere => "the profile was taken at addresses where it has no code".into(),
             Mismatch::CodeSize { profile_end, code_end } => {
                 format!("its code ends at {code_end:#x}, and the profile's at {profile_end:#x}")
@@ -37,43 +35,8 @@ impl Subject<'_, '_> {
         ))
     }
 
-    pub(super) fn relocated(&self) -> Option<Note> {
-        let shift = Some(self.exact.fit.shift).filter(|&shift| shift != 0)?;
-        Some(Note::new(
-            "relocated",
-            format!(
-                "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
-            ),
-            format!("{} corrects for that.", self.command("--exact")),
-        ))
-    }
-
-    pub(super) fn garbage_counts(&self) -> Option<Note> {
-        let ProfiledProgram { binary, profile, .. } = self.program;
-        let callee_of = |ends: &ArcEnds| self.exact.bodies.get(self.exact.fit.linked(ends.to));
-        let spoiled = profile
-            .arcs
-            .iter()
-            .filter(|(_, count)| true_count(binary, **count) != count.whole)
-            .filter_map(|(ends, _)| callee_of(ends));
-        let functions = &self.exact.attribution.functions;
-        let callee = spoiled.max_by(|&a, &b| functions[a].samples.total_cmp(&functions[b].samples))?;
-        let counts =
-            || profile.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
-        Some(Note::new(
-            "garbage-counts",
-            format!(
-                "64-bit MinGW left garbage in the upper half of the call counts: {} to {} read as {}.",
-                counted(saturating_sum(counts().map(|count| true_count(binary, count))), "call"),
-                self.body_name(callee),
-                saturating_sum(counts().map(|count| count.whole))
-            ),
-            format!("{} shows the true counts.", self.command("--exact")),
-        ))
-    }
-
     pub(super) fn zero_rate(&self) -> Option<Note> {
-        (self.program.profile.unit().rate == 0).then(|| {
+        (self.program.gmon.unit().rate == 0).then(|| {
             Note::new(
                 "zero-rate",
                 "The profile gives its sampling rate as 0, so every time here is a number of samples, not seconds.",
@@ -83,7 +46,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn mixed_rates(&self) -> Option<Note> {
-        let (first, other) = (self.program.profile.unit().rate, self.program.profile.other_rate?);
+        let (first, other) = (self.program.gmon.unit().rate, self.program.gmon.other_rate?);
         Some(Note::new(
             "mixed-rates",
             format!(
@@ -94,7 +57,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn counter_overflow(&self) -> Option<Note> {
-        let (fullest, unit) = (self.program.profile.fullest_bin, self.program.profile.unit());
+        let (fullest, unit) = (self.program.gmon.fullest_bin, self.program.gmon.unit());
         (fullest >= NEARLY_FULL).then(|| {
             Note::new(
                 "counter-overflow",
@@ -105,8 +68,9 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn coarse_bins(&self) -> Option<Note> {
-        let bytes = self.program.profile.histograms.first()?.bin_bytes();
-        let shared: f64 = self.exact.pieces.iter().filter(|piece| piece.is_shared).map(|piece| piece.samples).sum();
+        let bytes = self.program.gmon.histograms.first()?.bin_bytes();
+        let shared: f64 =
+            self.placement.pieces.iter().filter(|piece| piece.share < 1.0).map(|piece| piece.samples).sum();
         (bytes > COARSE_BIN_BYTES && self.share(shared) >= 0.05).then(|| {
             Note::new(
                 "coarse-bins",
@@ -120,38 +84,42 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn no_debug_info(&self) -> Option<Note> {
-        let body = self.source.frames.iter().find(|frame| frame.parent.is_none() && self.share(frame.total) > 0.5)?;
-        let has_arcs =
-            self.exact.attribution.arcs.iter().any(|arc| arc.caller == body.physical || arc.callee == body.physical);
-        let function = &self.exact.attribution.functions[body.physical];
-        let is_undescribed = self.source.functions[body.function].location.is_none()
-            && self.program.debug.lines(&[span_at(function.address, 1)].into_iter().collect()).entries().is_empty();
-        (!has_arcs && is_undescribed && function.role == Role::Function && self.may_be_profiled(body.physical)).then(|| {
+        let bodies = self.placement.samples_of_bodies();
+        let (body, samples) = bodies.into_iter_enumerated().find(|&(_, samples)| self.share(samples) > 0.5)?;
+        let has_arcs = self.placement.calls(self.capture).any(|(caller, callee, _)| caller == body || callee == body);
+        (!has_arcs && self.placement.has_a_name(body) && !self.is_described(body) && self.may_be_profiled(body)).then(|| {
             Note::new(
                 "no-debug-info",
                 format!(
                     "{} holds {} of the samples and calls nothing that was counted. This is how inlining looks, and without debug information the inlined functions have no names.",
-                    self.body_name(body.physical),
-                    percent(self.share(body.total))
+                    self.body_name(body),
+                    percent(self.share(samples))
                 ),
                 "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions. -fno-inline restores their call counts.",
             )
         })
     }
 
+    fn is_described(&self, body: LinkedBodyId) -> bool {
+        let address = self.placement.bodies[body].address;
+        let in_profile = self.profile.bodies.iter().find(|body| body.address == address);
+        in_profile.is_some_and(|body| self.profile.function_of(body.frame).line.is_some())
+            || !self.program.debug.lines(&[span_at(address, 1)].into_iter().collect()).entries().is_empty()
+    }
+
     /// A function from a library that was compiled without `-pg` has no arcs either. Those that the start-up code or
     /// a threading library calls have none although they were.
-    fn may_be_profiled(&self, function: RowId) -> bool {
-        let name = self.program.binary.undecorated(self.exact.attribution.functions[function].name);
+    fn may_be_profiled(&self, body: LinkedBodyId) -> bool {
+        let name = self.program.binary.undecorated(self.placement.bodies[body].name);
         let is_entry = name.is("main")
             || name.is("MAIN__")
-            || self.program.profile.arcs.len() < 4
+            || self.program.gmon.arcs.len() < 4
             || self.program.binary.can_start_threads();
         is_entry && self.program.binary.counts_calls()
     }
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
-        (self.program.profile.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
+        (self.program.gmon.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
             Note::new(
                 "no-arcs",
                 format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.program.binary.path.display()),
@@ -161,7 +129,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn threads(&self) -> Option<Note> {
-        (!self.program.profile.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
+        (!self.program.gmon.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
             Note::new(
                 "threads",
                 "This program can start threads, and threads lose each other's call counts. If it did, the counts are lower bounds.",
@@ -173,7 +141,7 @@ impl Subject<'_, '_> {
     pub(super) fn few_samples(&self) -> Option<Note> {
         let hint =
             "Give it more work, or sum several runs. `gmonr run -- PROGRAM` shows where the rest of the time went.";
-        match self.program.profile.total_samples() {
+        match self.program.gmon.total_samples() {
             0 => Some(Note::new(
                 "no-samples",
                 "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.",
@@ -189,10 +157,6 @@ impl Subject<'_, '_> {
             )),
             _ => None,
         }
-    }
-
-    pub(super) fn body_name(&self, function: RowId) -> String {
-        names::short(self.program.binary.undecorated(self.exact.attribution.functions[function].name).bytes())
     }
 }
 

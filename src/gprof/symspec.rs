@@ -4,7 +4,7 @@ use std::fmt;
 
 use bstr::ByteSlice;
 
-use super::Row;
+use super::rows::Row;
 use crate::names;
 use crate::support::text::{file_name, lossy};
 

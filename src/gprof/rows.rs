@@ -1,15 +1,8 @@
-//! Gives a profile's samples and calls to functions: as gprof does, or exactly. Both give an [`Attribution`].
-
-pub mod exact;
-pub mod select;
-mod symspec;
+//! What a report in gprof's layout lists: rows with samples, and arcs with counts.
 
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-
-pub use select::{Filters, RowFilter, Symspecs, SymspecsByListing};
-pub use symspec::Symspec;
 
 use crate::binary::Name;
 use crate::debuginfo::SourceLine;
@@ -40,15 +33,13 @@ pub struct Row<'a> {
     pub samples: Samples,
     /// Filled in by [`locate`], only where it will be shown.
     pub location: Option<SourceLine<'a>>,
-    /// As in `Symbol::object_file`.
-    pub object_file: u32,
     pub role: Role,
     pub is_static: bool,
 }
 
 impl<'a> Row<'a> {
     pub fn new(name: Name<'a>, address: Address, role: Role) -> Self {
-        Self { name, address, samples: 0.0, location: None, object_file: 0, role, is_static: false }
+        Self { name, address, samples: 0.0, location: None, role, is_static: false }
     }
 }
 

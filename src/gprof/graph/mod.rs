@@ -1,11 +1,12 @@
 //! The call graph: its cycles, and time passed from callees up to their callers.
 
-mod components;
 mod propagate;
 
 use index_vec::IndexVec;
 
-use crate::attribute::{ArcId, Attribution, Filters, RowId};
+use crate::gprof::rows::{ArcId, Attribution, RowId};
+use crate::gprof::select::Filters;
+use crate::support::graph;
 use crate::support::grouped::Grouped;
 use crate::support::{Samples, saturating_sum};
 
@@ -89,6 +90,25 @@ impl Graph {
         graph.pass_fractions_down(attribution, filters);
         graph.pass_time_up(attribution);
         graph
+    }
+
+    /// The order of the search decides ties in the report.
+    fn find_components(&mut self, attribution: &Attribution) {
+        let arcs = attribution.arcs.iter().map(|arc| (arc.caller.raw(), arc.callee.raw()));
+        graph::Graph::new(self.nodes.len(), arcs).each_component(|members| {
+            let start = self.order.len();
+            self.order.extend(members.iter().map(|&member| RowId::from_raw(member)));
+            if members.len() > 1 {
+                self.cycles.push(Cycle { node: Node::default(), members: self.order[start..].into() });
+                self.order[start..].sort_unstable();
+            }
+        });
+        self.cycles.sort_by_key(|cycle| cycle.members[0]);
+        for (id, cycle) in self.cycles.iter_enumerated() {
+            for &member in &cycle.members {
+                self.nodes[member].cycle = Some(id);
+            }
+        }
     }
 
     /// In the order of their first record.

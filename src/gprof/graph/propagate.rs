@@ -3,7 +3,8 @@
 //! Sums run in gprof's order, last arc first, because rounding in the last bit decides how ties are sorted.
 
 use super::{Graph, Time};
-use crate::attribute::{Attribution, Filters, RowId};
+use crate::gprof::rows::{Attribution, RowId};
+use crate::gprof::select::Filters;
 
 impl Graph {
     /// Decides who is printed and what fraction of each node's time counts. Both pass from callers to callees.

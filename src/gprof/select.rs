@@ -1,6 +1,7 @@
 //! Which functions and arcs each part of the report covers.
 
-use super::{Row, RowId, Rows, Symspec};
+use super::rows::{Row, RowId, Rows};
+use super::symspec::Symspec;
 
 /// The profiling runtime's own functions, which gprof hides.
 const RUNTIME_FUNCTIONS: [&str; 6] =

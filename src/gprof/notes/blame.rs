@@ -1,0 +1,151 @@
+//! Notes on time that a report in gprof's layout lists under the wrong name.
+
+use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
+
+use crate::gprof::attribute::Table;
+use crate::gprof::rows::{Attribution, RowId};
+use crate::names;
+use crate::notes::{Note, Subject, percent};
+use crate::profile::{BodyId, Frame};
+use crate::support::{Samples, saturating_sum};
+use crate::symbolize::LinkedBodyId;
+
+const DROPPED_SHARE: f64 = 0.02;
+const INLINED_SHARE: f64 = 0.05;
+const HOST_SHARE: f64 = 0.10;
+/// One or two samples prove nothing, whatever their share.
+const ENOUGH_SAMPLES: Samples = 3.0;
+
+/// The key with the largest sum. Ties go to the smallest key.
+fn heaviest<K: Copy + Ord + std::hash::Hash>(weights: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    let mut sums: FxHashMap<K, f64> = FxHashMap::default();
+    for (key, weight) in weights {
+        *sums.entry(key).or_default() += weight;
+    }
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
+}
+
+fn is_notable(subject: &Subject, samples: Samples, share: f64) -> bool {
+    samples >= ENOUGH_SAMPLES && subject.share(samples) >= share
+}
+
+/// gprof's rows beside the bodies that really ran.
+struct Blame<'b, 'a> {
+    subject: &'b Subject<'b, 'a>,
+    blamed: &'b Attribution<'a>,
+    table: Table<'b, 'a>,
+}
+
+pub(super) fn dropped_symbol<'a>(subject: &Subject<'_, 'a>, blamed: &Attribution<'a>) -> Option<Note> {
+    let blame = Blame { subject, blamed, table: Table::new(&blamed.functions, subject.program.binary.text_span().end) };
+    let message = blame.misplaced_samples().or_else(|| blame.misplaced_calls())?;
+    Some(Note::new("dropped-symbol", message, format!("{} keeps every symbol.", subject.command("--exact"))))
+}
+
+impl Blame<'_, '_> {
+    /// The row that takes a body's samples and calls, unless that row is the body.
+    fn scapegoat(&self, body: LinkedBodyId) -> Option<RowId> {
+        let placement = self.subject.placement;
+        let address = placement.bodies[body].address;
+        let row = self.table.at(address)?;
+        (placement.has_a_name(body) && self.blamed.functions[row].address != address).then_some(row)
+    }
+
+    fn row_name(&self, row: RowId) -> String {
+        names::short(self.subject.program.binary.undecorated(self.blamed.functions[row].name).bytes())
+    }
+
+    fn misplaced_samples(&self) -> Option<String> {
+        let subject = self.subject;
+        let whole_bins = subject.placement.pieces.iter().filter(|piece| piece.share == 1.0);
+        let misplaced = whole_bins.filter_map(|piece| Some(((piece.body, self.scapegoat(piece.body)?), piece.samples)));
+        let all: Samples = misplaced.clone().map(|(_, samples)| samples).sum();
+        if subject.fit.shift != 0 || !is_notable(subject, all, DROPPED_SHARE) {
+            return None;
+        }
+        let ((body, row), samples) = heaviest(misplaced)?;
+        let [share, all] = [samples, all].map(|samples| percent(subject.share(samples)));
+        let others = if all == share { String::new() } else { format!(" In all, {all} are misplaced that way.") };
+        Some(format!(
+            "gprof ignores the symbol {}, which holds {share} of the samples, and lists them under {}.{others}",
+            subject.body_name(body),
+            self.row_name(row)
+        ))
+    }
+
+    fn misplaced_calls(&self) -> Option<String> {
+        let Self { subject, blamed, .. } = self;
+        let mut calls: IndexVec<LinkedBodyId, f64> = index_vec![0.0; subject.placement.bodies.len()];
+        for (_, callee, count) in subject.placement.calls(subject.capture) {
+            calls[callee] += count as f64;
+        }
+        let called = calls.into_iter_enumerated().filter(|&(_, count)| count > 0.0);
+        let foreign = called.filter_map(|(body, count)| Some(((self.scapegoat(body)?, body), count)));
+        let is_hot = |row: RowId| is_notable(subject, blamed.functions[row].samples, DROPPED_SHARE);
+        let ((row, body), count) = heaviest(foreign.filter(|&((row, _), _)| is_hot(row)))?;
+        let listed = saturating_sum(blamed.arcs.iter().filter(|arc| arc.callee == row).map(|arc| arc.count));
+        (2.0 * count > listed as f64 && listed > 0).then(|| {
+            let (body, row) = (subject.body_name(body), self.row_name(row));
+            format!("gprof ignores the symbol {body}, so its {count} calls are listed under {row}.")
+        })
+    }
+}
+
+pub(super) fn inlined_time(subject: &Subject) -> Option<Note> {
+    let profile = subject.profile;
+    let frames = profile.frames.iter().zip(subject.frames.own.iter().copied());
+    let inlined: Vec<_> =
+        frames.filter(|(frame, own)| *own > 0.0 && frame.function != profile.owner(frame.body)).collect();
+    let message = hidden_function(subject, &inlined).or_else(|| hollow_host(subject, &inlined))?;
+    let hint = format!(
+        "{} ranks the functions that really ran, and `gmonr inlines` shows what was inlined where.",
+        subject.command("top")
+    );
+    Some(Note::new("inlined-time", message, hint))
+}
+
+fn samples_in(subject: &Subject, host: BodyId) -> Samples {
+    subject.frames.within[subject.profile.bodies[host].frame]
+}
+
+/// One of the user's own functions is hot, and is listed under other names.
+fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<String> {
+    let profile = subject.profile;
+    let of_user = inlined.iter().filter(|(frame, _)| !profile.functions[frame.function].is_system);
+    let (function, samples) = heaviest(of_user.map(|&(frame, own)| (frame.function, own)))?;
+    if !is_notable(subject, samples, INLINED_SHARE) {
+        return None;
+    }
+    let copies = inlined.iter().filter(|(frame, _)| frame.function == function);
+    let (host, within) = heaviest(copies.map(|&(frame, own)| (frame.body, own)))?;
+    let (name, host_name) = (profile.functions[function].name.short(), names::short(&profile.bodies[host].symbol));
+    Some(if within >= 0.9 * samples {
+        let share = percent(within / samples_in(subject, host));
+        format!("{share} of the time of {host_name} is really in {name}, which was inlined into it.")
+    } else {
+        let share = percent(subject.share(samples));
+        format!(
+            "{name} holds {share} of all samples, but was inlined into {host_name} and others, which are listed instead."
+        )
+    })
+}
+
+/// A hot function spends most of its time in code that was inlined into it.
+fn hollow_host(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<String> {
+    let profile = subject.profile;
+    let in_hot_hosts =
+        inlined.iter().filter(|(frame, _)| is_notable(subject, samples_in(subject, frame.body), HOST_SHARE));
+    let (host, samples) = heaviest(in_hot_hosts.map(|&(frame, own)| (frame.body, own)))?;
+    let share = samples / samples_in(subject, host);
+    let in_host = inlined.iter().filter(|(frame, _)| frame.body == host);
+    let (function, _) = heaviest(in_host.map(|&(frame, own)| (frame.function, own)))?;
+    (share > 0.5).then(|| {
+        format!(
+            "{} of the time of {} is in code that was inlined into it, above all {}.",
+            percent(share),
+            names::short(&profile.bodies[host].symbol),
+            profile.functions[function].name.short()
+        )
+    })
+}

@@ -1,0 +1,44 @@
+//! Notes on records that gprof takes at face value.
+
+use crate::capture::gmon::true_count;
+use crate::gmon::ArcEnds;
+use crate::input::ProfiledProgram;
+use crate::notes::{Note, Subject};
+use crate::support::saturating_sum;
+use crate::support::text::counted;
+
+pub(super) fn relocated(subject: &Subject) -> Option<Note> {
+    let shift = subject.fit.shift;
+    (shift != 0).then(|| {
+        Note::new(
+            "relocated",
+            format!(
+                "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
+            ),
+            format!("{} corrects for that.", subject.command("--exact")),
+        )
+    })
+}
+
+pub(super) fn garbage_counts(subject: &Subject) -> Option<Note> {
+    let ProfiledProgram { binary, gmon, .. } = subject.program;
+    let callee_of = |ends: &ArcEnds| subject.placement.owners.get(subject.fit.linked(ends.to));
+    let spoiled = gmon.arcs.iter().filter(|(_, count)| true_count(binary, **count) != count.whole);
+    let spoiled: Vec<_> = spoiled.filter_map(|(ends, _)| callee_of(ends)).collect();
+    if spoiled.is_empty() {
+        return None;
+    }
+    let samples = subject.placement.samples_of_bodies();
+    let callee = spoiled.into_iter().max_by(|&a, &b| samples[a].total_cmp(&samples[b]))?;
+    let counts = gmon.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
+    Some(Note::new(
+        "garbage-counts",
+        format!(
+            "64-bit MinGW left garbage in the upper half of the call counts: {} to {} read as {}.",
+            counted(saturating_sum(counts.clone().map(|count| true_count(binary, count))), "call"),
+            subject.body_name(callee),
+            saturating_sum(counts.map(|count| count.whole))
+        ),
+        format!("{} shows the true counts.", subject.command("--exact")),
+    ))
+}
