@@ -14,6 +14,8 @@ pub struct Figures {
     /// Summed over the runs, in samples.
     pub inclusive: Inclusive,
     pub inclusive_seconds: f64,
+    pub inclusive_low_seconds: f64,
+    pub inclusive_high_seconds: f64,
     pub calls: Calls,
 }
 
@@ -37,7 +39,7 @@ impl<'p> Side<'p> {
         calls.saturating_add(self.runs() as u64 / 2) / self.runs() as u64
     }
 
-    pub fn mean_seconds(&self, samples: Samples) -> f64 {
+    fn mean_seconds(&self, samples: Samples) -> f64 {
         self.times.total.seconds(samples) / self.runs() as f64
     }
 
@@ -60,8 +62,15 @@ impl<'p> Side<'p> {
     }
 
     fn figures_of(&self, own: Samples, inclusive: Inclusive, calls: Calls) -> Figures {
-        let (seconds, percent) = (self.mean_seconds(own), self.times.total.percent(own));
-        Figures { seconds, percent, inclusive, inclusive_seconds: self.mean_seconds(inclusive.samples), calls }
+        Figures {
+            seconds: self.mean_seconds(own),
+            percent: self.times.total.percent(own),
+            inclusive,
+            inclusive_seconds: self.mean_seconds(inclusive.samples),
+            inclusive_low_seconds: self.mean_seconds(inclusive.low),
+            inclusive_high_seconds: self.mean_seconds(inclusive.high),
+            calls,
+        }
     }
 
     /// A function's samples in each run. One that the build lacks has none.

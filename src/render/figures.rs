@@ -17,8 +17,34 @@ pub fn percent(percent: f64) -> String {
     format!("{percent:.1}%")
 }
 
-pub fn inclusive_seconds(time: Inclusive, total: &Total) -> String {
-    format!("{}{}", if time.is_estimate() { "~" } else { "" }, seconds(total.seconds(time.samples)))
+const ESTIMATE_LEGEND: &str = "~ is an estimate: it assumes that all calls to a function cost the same.";
+const RANGE_LEGEND: &str = "A range stands where the call counts cannot tell more: the time lies within it.";
+
+/// Seconds for each of `runs` runs: the figure, `~` and an estimate, or the range in place of a mere guess.
+pub fn inclusive_seconds(time: Inclusive, total: &Total, runs: usize) -> String {
+    let [low, likely, high] = [time.low, time.samples, time.high].map(|it| seconds(total.seconds(it) / runs as f64));
+    match time.is_estimate() {
+        true if time.is_wide(total) => format!("{low}–{high}"),
+        true => format!("~{likely}"),
+        false => likely,
+    }
+}
+
+/// The same as a share of the total. A range is rounded outwards.
+pub fn inclusive_percent(time: Inclusive, total: &Total) -> String {
+    let [low, likely, high] = [time.low, time.samples, time.high].map(|samples| total.percent(samples));
+    match time.is_estimate() {
+        true if time.is_wide(total) => format!("{}–{}%", (low + 1e-6).floor(), (high - 1e-6).ceil()),
+        true => format!("~{}", percent(likely)),
+        false => percent(likely),
+    }
+}
+
+/// Explains the marks that these times have.
+pub fn inclusive_legend(times: impl Iterator<Item = Inclusive>, total: &Total) -> Vec<String> {
+    let (wide, narrow): (Vec<_>, Vec<_>) = times.filter(Inclusive::is_estimate).partition(|time| time.is_wide(total));
+    let entries = [(narrow, ESTIMATE_LEGEND), (wide, RANGE_LEGEND)];
+    entries.into_iter().filter(|(times, _)| !times.is_empty()).map(|(_, text)| text.into()).collect()
 }
 
 /// Exact up to six digits, and three digits beyond.

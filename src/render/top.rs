@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
 use crate::profile::{Function, Inlining};
-use crate::query::{By, Labels, Ranked, Ranking, Times};
+use crate::query::{By, Labels, Ranked, Ranking, StackSource, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -19,6 +19,8 @@ pub struct TopDocument {
     sample_rate: Option<u32>,
     /// How many saved runs were summed.
     runs: usize,
+    /// Where the callers of the samples come from.
+    stacks: StackSource,
     total_samples: u64,
     total_seconds: f64,
     pub(crate) rows: Vec<TopRow>,
@@ -54,10 +56,19 @@ pub struct TopRow {
     pub file: Option<String>,
     /// Its line in that file.
     pub line: Option<u32>,
+    /// The least that `inclusive_seconds` can be, sampling error aside.
+    pub inclusive_low_seconds: Option<f64>,
+    /// The most that it can be.
+    pub inclusive_high_seconds: Option<f64>,
+    /// `inclusive_seconds` as a share of all samples.
+    pub inclusive_percent: Option<f64>,
+    /// The file name of the executable or library that it is in.
+    pub module: String,
 }
 
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
-                           calls calls_are_partial inlined file line";
+                           calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
+                           inclusive_percent module";
 
 pub struct Top<'t, 'p> {
     times: &'t Times<'p>,
@@ -84,6 +95,7 @@ impl<'t, 'p> Top<'t, 'p> {
             by: self.by,
             sample_rate: total.rate,
             runs: total.runs,
+            stacks: total.stacks,
             total_samples: total.samples as u64,
             total_seconds: total.seconds(total.samples),
             rows: self.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
@@ -106,6 +118,10 @@ impl<'t, 'p> Top<'t, 'p> {
             inlined: self.inlining(row) != Inlining::Nowhere,
             file: row.line.as_ref().map(|at| lossy(&at.file)),
             line: row.line.as_ref().map(|at| at.line).filter(|&line| line != 0),
+            inclusive_low_seconds: row.inclusive.map(|it| total.seconds(it.low)),
+            inclusive_high_seconds: row.inclusive.map(|it| total.seconds(it.high)),
+            inclusive_percent: row.inclusive.map(|it| total.percent(it.samples)),
+            module: self.times.profile.module_name(self.function(row).module),
         }
     }
 
@@ -121,7 +137,14 @@ impl<'t, 'p> Top<'t, 'p> {
             By::Line => ("line", ["Line", "Function"]),
             By::File => ("file", ["File", "Path"]),
         };
-        let numbers = ["Self", "±", "Share", "Incl.", "Calls"].map(|title| (title, Column::Number));
+        let numbers = [
+            ("Self", Column::Number),
+            ("±", Column::Number),
+            ("Share", Column::Number),
+            ("Incl.", Column::Number),
+            ("Incl. %", Column::Spare),
+            ("Calls", Column::Number),
+        ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
@@ -154,13 +177,14 @@ impl<'t, 'p> Top<'t, 'p> {
         rows.iter().map(|row| labels[row.function].clone()).collect()
     }
 
-    fn figure_cells(&self, row: &Ranked) -> [String; 5] {
+    fn figure_cells(&self, row: &Ranked) -> [String; 6] {
         let total = &self.times.total;
         [
             figures::seconds(total.seconds(row.own)),
             figures::seconds_or_blank(total.seconds(row.error())),
             figures::percent(total.percent(row.own)),
-            row.inclusive.map(|time| figures::inclusive_seconds(time, total)).unwrap_or_default(),
+            row.inclusive.map(|time| figures::inclusive_seconds(time, total, 1)).unwrap_or_default(),
+            row.inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
             match self.by {
                 By::Function => figures::calls_of(self.function(row), row.calls),
                 By::Symbol => figures::calls(row.calls),
@@ -180,21 +204,21 @@ impl<'t, 'p> Top<'t, 'p> {
 
     /// Explains the marks that appear.
     fn legend(&self, shown: &[Ranked]) -> Vec<String> {
+        let mut legend: Vec<String> = Vec::new();
+        if shown.is_empty() {
+            legend.push("Nothing to list.".into());
+        }
+        if shown.iter().any(|row| row.own > 0.0) {
+            legend.push("± is the sampling error.".into());
+        }
+        legend.extend(figures::inclusive_legend(shown.iter().filter_map(|row| row.inclusive), &self.times.total));
+        if shown.iter().any(|row| row.calls.is_partial()) {
+            legend.push("+ means that inlined copies ran too, uncounted.".into());
+        }
         let is_in_headers = |row: &&Ranked| self.function(row).is_system && self.inlining(row) == Inlining::Away;
-        let any = |test: &dyn Fn(&Ranked) -> bool| shown.iter().any(test);
-        let entries = [
-            (shown.is_empty(), "Nothing to list."),
-            (any(&|row| row.own > 0.0), "± is the sampling error."),
-            (
-                any(&|row| row.inclusive.is_some_and(|it| it.is_estimate())),
-                "~ is an estimate: it assumes that all calls to a function cost the same.",
-            ),
-            (any(&|row| row.calls.is_partial()), "+ means that inlined copies ran too, uncounted."),
-            (
-                shown.iter().filter(is_in_headers).map(|row| row.own).sum::<f64>() > 0.1 * self.times.total.samples,
-                "--fold-system gives the time of inlined library code to the functions that use it.",
-            ),
-        ];
-        entries.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect()
+        if shown.iter().filter(is_in_headers).map(|row| row.own).sum::<f64>() > 0.1 * self.times.total.samples {
+            legend.push("--fold-system gives the time of inlined library code to the functions that use it.".into());
+        }
+        legend
     }
 }

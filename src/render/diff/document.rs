@@ -64,6 +64,10 @@ struct SideRow {
     percent: f64,
     inclusive_seconds: f64,
     inclusive_is_estimate: bool,
+    /// The least that `inclusive_seconds` can be, sampling error aside.
+    inclusive_low_seconds: f64,
+    /// The most that it can be.
+    inclusive_high_seconds: f64,
     calls: Option<u64>,
     calls_are_partial: bool,
 }
@@ -90,6 +94,8 @@ impl From<Figures> for SideRow {
             percent: figures.percent,
             inclusive_seconds: figures.inclusive_seconds,
             inclusive_is_estimate: figures.inclusive.is_estimate(),
+            inclusive_low_seconds: figures.inclusive_low_seconds,
+            inclusive_high_seconds: figures.inclusive_high_seconds,
             calls: figures.calls.count(),
             calls_are_partial: figures.calls.is_partial(),
         }

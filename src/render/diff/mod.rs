@@ -93,8 +93,10 @@ impl DiffReport<'_> {
         let values = row.values(self.comparison.method);
         let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
         let change = values[1] - values[0];
-        let inclusive = |it: Figures| {
-            format!("{}{}", if it.inclusive.is_estimate() { "~" } else { "" }, figures::seconds(it.inclusive_seconds))
+        let inclusive = |side: usize| {
+            let of_side = self.comparison.sides[side];
+            let spell = |it: Figures| figures::inclusive_seconds(it.inclusive, &of_side.times.total, of_side.runs());
+            row.figures[side].map_or("-".into(), spell)
         };
         let calls = |side: usize| {
             let function = row.ids[side].map(|id| &self.comparison.sides[side].profile.functions[id]);
@@ -116,7 +118,7 @@ impl DiffReport<'_> {
             format!("{}{}", if change < 0.0 { "-" } else { "+" }, self.value(change.abs())),
             self.relative(row),
             verdict.into(),
-            row.figures.map(|side| side.map_or("-".into(), inclusive)).join(" → "),
+            [0, 1].map(inclusive).join(" → "),
             if counts[0] == counts[1] && calls(0) == calls(1) {
                 calls(0)
             } else {

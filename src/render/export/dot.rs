@@ -69,9 +69,9 @@ impl Export<'_> {
 
     fn write_node(&self, out: &mut dyn Write, id: FunctionId, cycle: Option<usize>) -> io::Result<()> {
         let (total, calls) = (&self.times.total, self.times.calls[id]);
-        let (own, inclusive) = (total.percent(self.times.own[id]), total.percent(self.times.inclusive[id].samples));
+        let (own, inclusive) = (total.percent(self.times.own[id]), self.times.inclusive[id]);
         let mut label = wrap(&self.labels[id]);
-        label.push(format!("{} self, {} in all", figures::percent(own), figures::percent(inclusive)));
+        label.push(format!("{} self, {} in all", figures::percent(own), figures::inclusive_percent(inclusive, total)));
         label.extend(calls.count().map(|_| format!("calls: {}", figures::calls(calls))));
         label.extend(cycle.map(|cycle| format!("cycle {cycle}")));
         let style = if self.times.profile.functions[id].has_body { "filled,rounded" } else { "filled,rounded,dashed" };
@@ -108,7 +108,7 @@ impl Export<'_> {
         let share = self.times.total.percent(flow.time.samples);
         let mut label = Vec::new();
         if share > 0.0 {
-            label.push(format!(" {}", figures::percent(share)));
+            label.push(format!(" {}", figures::inclusive_percent(flow.time, &self.times.total)));
         }
         if flow.calls > 0 {
             label.push(format!(" {}×", figures::count(flow.calls)));

@@ -73,6 +73,8 @@ impl Export<'_> {
             "place": function.place().map(SourceLine::short).unwrap_or_default(),
             "self": self.times.own[id],
             "inclusive": self.times.inclusive[id].samples,
+            "low": self.times.inclusive[id].low,
+            "high": self.times.inclusive[id].high,
             "calls": calls.count(),
             "callsText": figures::calls_of(function, calls),
             "lines": lines.collect::<Vec<_>>(),

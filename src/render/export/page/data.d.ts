@@ -17,6 +17,9 @@ interface ProfiledFunction {
   place: string;
   self: number;
   inclusive: number;
+  /** The limits of `inclusive`. */
+  low: number;
+  high: number;
   calls: number | null;
   callsText: string;
   lines: [line: number, selfSeconds: number, inlinedSeconds: number, calls: number, text: string | null][];
