@@ -9,7 +9,7 @@ use super::options::{InputOptions, NoteOptions, percentage, spelling};
 use super::terminal::Terminal;
 use crate::analysis::{Analysis, Request};
 use crate::input::SourceFinder;
-use crate::notes::Note;
+use crate::notes::{self, Note};
 use crate::query::{self, Times};
 use crate::render::annotate::{Annotation, Excerpt};
 use crate::render::export::{Export, Extras, Format, Thresholds, caveat};
@@ -58,12 +58,7 @@ impl Arguments {
         let sources = SourceFinder::new(&self.directory_path, analysis.executable());
         let annotation = (format == Format::Html).then(|| Annotation::new(&times, &sources, &PAGE_SOURCE));
         let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
-        let has_estimates = format == Format::Folded && !analysis.profile.calls.is_empty();
-        let caveat = has_estimates.then(|| {
-            let hint = "Trust each function's own width, and check its callers with `gmonr --exact`.";
-            Note::new("estimated-stacks", caveat(times.total.stacks), hint)
-        });
-        let notes = self.notes.on(&analysis, on_sources.chain(caveat));
+        let notes = self.notes.on(&analysis, on_sources.chain(note_on_stacks(format, &times)));
 
         let export = Export::new(&times, format, spelling(self.full_names));
         let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
@@ -105,4 +100,12 @@ impl Arguments {
         }
         Ok(())
     }
+}
+
+/// Folded stacks have no room to say that they are estimates, however good.
+fn note_on_stacks(format: Format, times: &Times) -> Option<Note> {
+    let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
+    let is_unmarked = format == Format::Folded && times.inclusive.iter().any(|time| time.is_estimate());
+    notes::guessed_figures(times, inclusive)
+        .or_else(|| is_unmarked.then(|| notes::estimated_stacks(times, caveat(times.total.stacks))))
 }

@@ -6,6 +6,7 @@ use regex_lite::Regex;
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Request;
+use crate::notes;
 use crate::query::{By, Order, Ranking, Times};
 use crate::render::top::Top;
 use crate::render::write_json;
@@ -45,12 +46,14 @@ impl Arguments {
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() });
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
-        let notes = || self.table.notes.on(&analysis, []);
+        let guesses =
+            (self.sort == Order::Inclusive).then(|| notes::guessed_figures(&times, top.inclusive_times(limit)));
+        let notes = self.table.notes.on(&analysis, guesses.flatten());
         match self.table.format {
             Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
-            Format::Json => write_json(out, top.document(limit), &notes())?,
+            Format::Json => write_json(out, top.document(limit), &notes)?,
             Format::Csv => top.write_csv(out, limit)?,
         }
-        terminal.write_notes(&notes())
+        terminal.write_notes(&notes)
     }
 }

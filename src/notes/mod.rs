@@ -2,6 +2,7 @@
 
 mod gmon;
 mod request;
+mod stacks;
 
 use std::path::Path;
 
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use request::{changed_source, forked_children, missing_sources, other_programs};
+pub use stacks::{estimated_stacks, guessed_figures};
 
 use crate::capture::Capture;
 use crate::capture::gmon::Fit;

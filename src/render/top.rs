@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
-use crate::profile::{Function, Inlining};
-use crate::query::{By, Labels, Ranked, Ranking, StackSource, Times};
+use crate::profile::{Function, FunctionId, Inlining};
+use crate::query::{By, Inclusive, Labels, Ranked, Ranking, StackSource, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -79,6 +79,11 @@ pub struct Top<'t, 'p> {
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
         Self { times, by: ranking.by, rows: ranking.rows(times) }
+    }
+
+    /// The inclusive times of the first rows.
+    pub fn inclusive_times(&self, limit: usize) -> impl Iterator<Item = (FunctionId, Inclusive)> {
+        self.rows.iter().take(limit).filter_map(|row| Some((row.function, row.inclusive?)))
     }
 
     fn function(&self, row: &Ranked) -> &Function {
