@@ -37,7 +37,7 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         if !self.by.has_callers() && self.sort != Order::Own {
             return Err(Error::usage(
-                "lines and files have only self time to sort by",
+                "lines, files and addresses have only self time to sort by",
                 "leave out --sort, or use --by function",
             ));
         }

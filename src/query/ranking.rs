@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{Calls, FrameTimes, Inclusive, Times, passes};
 use crate::profile::{FunctionId, Location, Name, SourceLine, Text};
-use crate::support::Samples;
+use crate::support::{Address, Samples};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +26,8 @@ pub enum By {
     Line,
     /// Source files
     File,
+    /// Instructions, or the bins of a gmon.out
+    Address,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -50,6 +52,8 @@ pub struct Ranked<'p> {
     pub function: FunctionId,
     pub symbol: &'p Text,
     pub line: Option<SourceLine>,
+    /// With its distance from the start of `symbol`.
+    pub address: Option<(Address, i64)>,
     pub own: Samples,
     pub inclusive: Option<Inclusive>,
     pub calls: Calls,
@@ -62,7 +66,7 @@ impl By {
     }
 
     pub fn needs_lines(self) -> bool {
-        matches!(self, Self::Line | Self::File)
+        matches!(self, Self::Line | Self::File | Self::Address)
     }
 }
 
@@ -93,6 +97,7 @@ impl Ranking<'_> {
             By::Symbol => by_symbol(times),
             By::Line => by_place(times, |at| at.clone()),
             By::File => by_place(times, |at| SourceLine { line: 0, ..at.clone() }),
+            By::Address => by_address(times),
         };
         if let Some(filter) = self.filter {
             let is_at_the_place = |row: &Ranked| row.place_name(self.by).is_some_and(|name| filter.is_match(&name));
@@ -123,7 +128,7 @@ fn compare_times(a: Samples, b: Samples) -> Ordering {
 fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples) -> Ranked<'p> {
     let function = &times.profile.functions[id];
     let (symbol, line) = (&function.symbol, function.place().cloned());
-    Ranked { function: id, symbol, line, own, inclusive: None, calls: Calls::Unknown }
+    Ranked { function: id, symbol, line, address: None, own, inclusive: None, calls: Calls::Unknown }
 }
 
 fn by_function<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
@@ -156,6 +161,18 @@ fn by_symbol<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
 fn by_place<'p>(times: &Times<'p>, place_of: impl Fn(&SourceLine) -> SourceLine) -> Vec<Ranked<'p>> {
     let groups = gather(times, |location, function| location.line.as_ref().map(&place_of).ok_or(function));
     groups.map(|(place, _, row)| Ranked { line: place.ok(), ..row }).collect()
+}
+
+fn by_address<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
+    let profile = times.profile;
+    let groups = gather(times, |location, _| (profile.frames[location.frame].body, location.address));
+    let rows = groups.map(|((body, address), hottest, row)| Ranked {
+        symbol: &profile.bodies[body].symbol,
+        line: hottest.line.clone(),
+        address: Some((address, address.wrapping_sub(profile.bodies[body].address) as i64)),
+        ..row
+    });
+    rows.collect()
 }
 
 /// A row for each key, under the function that has most of its samples, and a location of that function.

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
-use crate::profile::{Function, FunctionId, Inlining};
+use crate::names;
+use crate::profile::{Function, FunctionId, Inlining, Name};
 use crate::query::{By, Inclusive, Labels, Ranked, Ranking, StackSource, Times};
 use crate::support::text::{counted, lossy};
 
@@ -26,11 +27,11 @@ pub struct TopDocument {
     pub(crate) rows: Vec<TopRow>,
 }
 
-/// The time and calls of one function, symbol, line or file.
+/// The time and calls of one function, symbol, line, file or address.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TopRow {
-    /// The function's full name, `FILE:LINE` or `FILE`.
+    /// The function's full name, `FILE:LINE`, `FILE` or `SYMBOL+OFFSET`.
     pub name: String,
     /// The linkage name, or else the plain name. For a line or file, that of its hottest function.
     pub symbol: String,
@@ -64,11 +65,13 @@ pub struct TopRow {
     pub inclusive_percent: Option<f64>,
     /// The file name of the executable or library that it is in.
     pub module: String,
+    /// In a ranking of addresses: that of the instruction or the bin, in hexadecimal, as the linker numbered it.
+    pub address: Option<String>,
 }
 
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
                            calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
-                           inclusive_percent module";
+                           inclusive_percent module address";
 
 pub struct Top<'t, 'p> {
     times: &'t Times<'p>,
@@ -110,7 +113,10 @@ impl<'t, 'p> Top<'t, 'p> {
     fn document_row(&self, row: &Ranked) -> TopRow {
         let total = &self.times.total;
         TopRow {
-            name: row.place_name(self.by).unwrap_or_else(|| row.name(self.by, self.times).full()),
+            name: match row.address {
+                Some((_, offset)) => with_offset(&names::full_text(row.symbol), offset),
+                None => row.place_name(self.by).unwrap_or_else(|| row.name(self.by, self.times).full()),
+            },
             symbol: lossy(row.symbol),
             self_samples: row.own,
             self_seconds: total.seconds(row.own),
@@ -127,6 +133,7 @@ impl<'t, 'p> Top<'t, 'p> {
             inclusive_high_seconds: row.inclusive.map(|it| total.seconds(it.high)),
             inclusive_percent: row.inclusive.map(|it| total.percent(it.samples)),
             module: self.times.profile.module_name(self.function(row).module),
+            address: row.address.map(|(address, _)| format!("{address:#x}")),
         }
     }
 
@@ -141,6 +148,7 @@ impl<'t, 'p> Top<'t, 'p> {
             By::Symbol => ("symbol", ["Symbol", "Location"]),
             By::Line => ("line", ["Line", "Function"]),
             By::File => ("file", ["File", "Path"]),
+            By::Address => ("place", ["Address", "Source"]),
         };
         let numbers = [
             ("Self", Column::Number),
@@ -153,7 +161,7 @@ impl<'t, 'p> Top<'t, 'p> {
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
-            let cells = self.figure_cells(row).into_iter().chain(self.name_cells(row, label));
+            let cells = self.figure_cells(row).into_iter().chain(self.name_cells(row, label, style));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
         style.write_text(out, &figures::headline(total))?;
@@ -198,7 +206,12 @@ impl<'t, 'p> Top<'t, 'p> {
         ]
     }
 
-    fn name_cells(&self, row: &Ranked, label: String) -> [String; 2] {
+    fn name_cells(&self, row: &Ranked, label: String, style: &TableStyle) -> [String; 2] {
+        if let Some((address, offset)) = row.address {
+            let symbol = with_offset(&style.spelling.of(&Name::Symbol(row.symbol.clone())), offset);
+            let source = row.line.as_ref().map_or(label.clone(), |at| format!("{} in {label}", at.short()));
+            return [format!("{address:#x} {symbol}"), source];
+        }
         match (self.by, &row.line) {
             (By::Line, Some(at)) => [at.short(), label],
             (By::File, Some(at)) => [at.short(), at.full()],
@@ -226,4 +239,9 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         legend
     }
+}
+
+/// A function's unlikely paths may lie before its start.
+fn with_offset(symbol: &str, offset: i64) -> String {
+    format!("{symbol}{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
 }

@@ -39,7 +39,8 @@ fn for_each_case(name: &str, output_of: impl Fn(&Folder) -> String) {
 #[test]
 fn top() {
     for_each_case("top", |folder| {
-        let views = ["", " --by symbol", " --by line", " --by file", " --fold-system", " --sort inclusive"];
+        let views =
+            ["", " --by symbol", " --by line", " --by file", " --by address", " --fold-system", " --sort inclusive"];
         views.map(|view| in_every_format(folder, &format!("top exe{view}"))).concat()
     });
 }
