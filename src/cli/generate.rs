@@ -19,6 +19,8 @@ pub enum Artifact {
     Fish,
     SchemaReport,
     SchemaTop,
+    SchemaTree,
+    SchemaCallers,
     SchemaInlines,
     SchemaAnnotate,
     SchemaDiff,
@@ -34,6 +36,10 @@ impl Artifact {
             Self::Fish => completions(Shell::Fish, out),
             Self::SchemaReport => schema::<crate::gprof::report::ReportDocument>("gmonr --format json", out),
             Self::SchemaTop => schema::<render::top::TopDocument>("gmonr top --format json", out),
+            Self::SchemaTree => schema::<render::tree::TreeDocument>("gmonr top --tree --format json", out),
+            Self::SchemaCallers => {
+                schema::<render::neighbours::NeighboursDocument>("gmonr top --callers or --callees --format json", out)
+            }
             Self::SchemaInlines => schema::<render::inlines::InlinesDocument>("gmonr inlines --format json", out),
             Self::SchemaAnnotate => schema::<render::annotate::AnnotateDocument>("gmonr annotate --format json", out),
             Self::SchemaDiff => schema::<render::diff::DiffDocument>("gmonr diff --format json", out),

@@ -58,7 +58,7 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Rank functions, symbols, lines or files by time
+    /// Rank functions, lines or addresses by time, or show their callers
     Top(top::Arguments),
     /// Show what was inlined, where, and what it cost
     Inlines(inlines::Arguments),

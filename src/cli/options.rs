@@ -94,6 +94,11 @@ impl TableOptions {
         }
     }
 
+    /// Whether the length is left to gmonr, and a person will read it.
+    pub fn is_a_screenful(&self) -> bool {
+        self.limit.is_none() && matches!(self.format, Format::Table | Format::Markdown)
+    }
+
     pub fn limit(&self, in_a_table: usize) -> usize {
         match (self.limit, self.format) {
             (Some(0), _) | (None, Format::Json | Format::Csv) => usize::MAX,

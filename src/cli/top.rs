@@ -1,19 +1,26 @@
 //! `gmonr top`.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Request;
-use crate::notes;
-use crate::query::{By, Order, Ranking, Times};
+use crate::analysis::{Analysis, Request};
+use crate::notes::{self, Note};
+use crate::query::{By, Direction, Order, Ranking, Times};
+use crate::render::neighbours::NeighbourReport;
 use crate::render::top::Top;
+use crate::render::tree::Tree;
 use crate::render::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbolize::Detail;
 
+const BRANCHES_IN_A_TABLE: usize = 50;
+const LEAST_PERCENT_IN_A_TABLE: f64 = 1.0;
+const MATCHES_IN_A_TABLE: usize = 5;
+
 #[derive(Args)]
+#[command(group = ArgGroup::new("view").conflicts_with_all(["by", "sort"]))]
 pub struct Arguments {
     /// What one row is
     #[arg(long, value_enum, default_value = "function")]
@@ -21,9 +28,18 @@ pub struct Arguments {
     /// What to rank by
     #[arg(long, value_enum, default_value = "self")]
     sort: Order,
-    /// Keep the rows whose readable name matches
-    #[arg(long, value_name = "REGEX")]
+    /// Keep the rows whose readable name matches, or in a tree the paths through them
+    #[arg(long, value_name = "REGEX", conflicts_with_all = ["callers", "callees"])]
     filter: Option<Regex>,
+    /// Show the call tree from its roots, without its cold branches
+    #[arg(long, group = "view")]
+    tree: bool,
+    /// Show who spends the time of the functions whose readable name matches
+    #[arg(long, value_name = "REGEX", group = "view")]
+    callers: Option<Regex>,
+    /// Show what the functions whose readable name matches spend their time on
+    #[arg(long, value_name = "REGEX", group = "view")]
+    callees: Option<Regex>,
     /// Count code inlined from system headers, such as the STL, as the function that uses it
     #[arg(long)]
     fold_system: bool,
@@ -41,19 +57,63 @@ impl Arguments {
                 "leave out --sort, or use --by function",
             ));
         }
-        let detail = if self.by.needs_lines() { Detail::LINES } else { Detail::FUNCTIONS };
+        let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
+        let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
+        let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
         let analysis = self.input.open(Request { detail, fold_system: self.fold_system })?;
         let times = Times::of(&analysis.profile);
-        let top = Top::new(&times, &Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() });
+        let notes = match neighbours {
+            Some((pattern, direction)) => self.write_neighbours(terminal, &analysis, &times, pattern, direction)?,
+            None if self.tree => self.write_tree(terminal, &analysis, &times)?,
+            None => self.write_ranking(terminal, &analysis, &times)?,
+        };
+        terminal.write_notes(&notes)
+    }
+
+    fn write_ranking(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
+        let top = Top::new(times, &Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() });
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let guesses =
-            (self.sort == Order::Inclusive).then(|| notes::guessed_figures(&times, top.inclusive_times(limit)));
-        let notes = self.table.notes.on(&analysis, guesses.flatten());
+            (self.sort == Order::Inclusive).then(|| notes::guessed_figures(times, top.inclusive_times(limit)));
+        let notes = self.table.notes.on(analysis, guesses.flatten());
         match self.table.format {
             Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, top.document(limit), &notes)?,
             Format::Csv => top.write_csv(out, limit)?,
         }
-        terminal.write_notes(&notes)
+        Ok(notes)
+    }
+
+    fn write_tree(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
+        let least = if self.table.is_a_screenful() && self.filter.is_none() { LEAST_PERCENT_IN_A_TABLE } else { 0.0 };
+        let tree = Tree::new(times, self.filter.as_ref(), least, self.table.limit(BRANCHES_IN_A_TABLE));
+        let notes = self.table.notes.on(analysis, notes::guessed_figures(times, tree.inclusive_times()));
+        let out = &mut terminal.out;
+        match self.table.format {
+            Format::Table | Format::Markdown => tree.write_table(out, &self.table.style())?,
+            Format::Json => write_json(out, tree.document(), &notes)?,
+            Format::Csv => tree.write_csv(out)?,
+        }
+        Ok(notes)
+    }
+
+    fn write_neighbours(
+        &self,
+        terminal: &mut Terminal,
+        analysis: &Analysis,
+        times: &Times,
+        pattern: &Regex,
+        direction: Direction,
+    ) -> Result<Vec<Note>> {
+        let limits = [MATCHES_IN_A_TABLE, TableOptions::ROWS].map(|in_a_table| self.table.limit(in_a_table));
+        let report = NeighbourReport::new(times, pattern, direction, limits);
+        let notes = self.table.notes.on(analysis, notes::guessed_figures(times, report.inclusive_times()));
+        let out = &mut terminal.out;
+        match self.table.format {
+            Format::Table | Format::Markdown => report.write_tables(out, &self.table.style())?,
+            Format::Json => write_json(out, report.document(), &notes)?,
+            Format::Csv => report.write_csv(out)?,
+        }
+        Ok(notes)
     }
 }

@@ -33,7 +33,7 @@ pub use rounding::in_whole_samples;
 pub use stacks::{CUT_LABEL, stacks};
 pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};
-pub use tree::CallTree;
+pub use tree::{Branch, CallTree};
 
 use crate::profile::Name;
 

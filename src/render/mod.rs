@@ -7,8 +7,11 @@ pub mod diff;
 pub mod export;
 pub mod figures;
 pub mod inlines;
+mod keys;
+pub mod neighbours;
 pub mod table;
 pub mod top;
+pub mod tree;
 
 use std::io::{self, Write};
 
@@ -16,6 +19,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::notes::Note;
+use keys::{FunctionKeys, InclusiveKeys, TotalKeys};
 
 const SCHEMA_VERSION: u32 = 1;
 

@@ -6,24 +6,18 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{csv, figures};
+use super::{TotalKeys, csv, figures};
 use crate::names;
 use crate::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{By, Inclusive, Labels, Ranked, Ranking, StackSource, Times};
+use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
 #[derive(Serialize, JsonSchema)]
 pub struct TopDocument {
     by: By,
-    /// Samples per second. Where the profile gives none, this is null and all seconds are samples.
-    sample_rate: Option<u32>,
-    /// How many saved runs were summed.
-    runs: usize,
-    /// Where the callers of the samples come from.
-    stacks: StackSource,
-    total_samples: u64,
-    total_seconds: f64,
+    #[serde(flatten)]
+    total: TotalKeys,
     pub(crate) rows: Vec<TopRow>,
 }
 
@@ -98,14 +92,9 @@ impl<'t, 'p> Top<'t, 'p> {
     }
 
     pub fn document(&self, limit: usize) -> TopDocument {
-        let total = &self.times.total;
         TopDocument {
             by: self.by,
-            sample_rate: total.rate,
-            runs: total.runs,
-            stacks: total.stacks,
-            total_samples: total.samples as u64,
-            total_seconds: total.seconds(total.samples),
+            total: TotalKeys::new(&self.times.total),
             rows: self.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
         }
     }

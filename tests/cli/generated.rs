@@ -20,6 +20,10 @@ fn real_output_fits_the_stored_schemas() {
             ("report", "-z"),
             ("report", "--exact -z"),
             ("top", "top"),
+            ("top", "top --by address"),
+            ("tree", "top --tree"),
+            ("callers", "top --callers ."),
+            ("callers", "top --callees ."),
             ("inlines", "inlines"),
             ("annotate", "annotate"),
         ] {

@@ -46,6 +46,14 @@ fn top() {
 }
 
 #[test]
+fn tree_callers_and_callees() {
+    for_each_case("calls", |folder| {
+        let views = ["--tree", "--callers burn|leaf|stir|helper|blend|step|Polygon", "--callees ^main|::main"];
+        views.map(|view| in_every_format(folder, &format!("top exe {view}"))).concat()
+    });
+}
+
+#[test]
 fn inlines() {
     for_each_case("inlines", |folder| in_every_format(folder, "inlines exe"));
 }

@@ -33,6 +33,8 @@ pub enum Column {
     Name,
     /// Follows a name, and moves beneath it in a narrow terminal.
     Aside,
+    /// Text that a narrow terminal does without.
+    Extra,
     /// Cut off at the terminal's edge.
     Source,
 }

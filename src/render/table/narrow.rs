@@ -18,6 +18,9 @@ impl Table {
         };
         let find =
             |table: &Self, kind| table.columns.iter().position(|column| column.1 == kind).filter(|_| excess(table) > 0);
+        if let Some(extra) = find(self, Column::Extra) {
+            self.remove(extra);
+        }
         if let Some(aside) = find(self, Column::Aside).filter(|&column| column > 0) {
             self.move_beneath_names(aside);
         }
