@@ -7,7 +7,6 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Request;
 use crate::input::SourceFinder;
 use crate::query::Times;
 use crate::render::annotate::{Annotation, Excerpt};
@@ -37,7 +36,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let analysis = self.input.open(Request::new(Detail::LINES))?;
+        let analysis = self.input.open(self.table.functions.request(Detail::LINES))?;
         let times = Times::of(&analysis.profile);
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };

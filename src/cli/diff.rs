@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::options::{Format, TableOptions, percentage};
 use super::terminal::{Terminal, reading_progress};
-use crate::analysis::{Analysis, Request};
+use crate::analysis::Analysis;
 use crate::diff::{Comparison, Gates, Method, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::Note;
@@ -61,7 +61,7 @@ fn confidence(text: &str) -> std::result::Result<f64, String> {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let [old, new] = self.inputs()?;
-        let open = |input| Analysis::open(input, Request::new(Detail::FUNCTIONS), &reading_progress());
+        let open = |input| Analysis::open(input, self.table.functions.request(Detail::FUNCTIONS), &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
         let (old, new) = (old?, new?);
         if (old.profile.rate == 0) != (new.profile.rate == 0) && !self.normalize {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::options::{InputOptions, NoteOptions, percentage, spelling};
+use super::options::{FunctionOptions, InputOptions, NoteOptions, percentage};
 use super::terminal::Terminal;
-use crate::analysis::{Analysis, Request};
+use crate::analysis::Analysis;
 use crate::input::SourceFinder;
 use crate::notes::{self, Note};
 use crate::query::{self, Times};
@@ -28,9 +28,6 @@ pub struct Arguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Keep parameters and template arguments in the names, as callgrind and pprof always do
-    #[arg(long)]
-    full_names: bool,
     /// For dot: leave out functions below this share of the time, callees included
     #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
     node_threshold: f64,
@@ -41,6 +38,8 @@ pub struct Arguments {
     #[arg(short = 'I', long, value_name = "DIRS")]
     directory_path: Vec<PathBuf>,
     #[command(flatten)]
+    functions: FunctionOptions,
+    #[command(flatten)]
     notes: NoteOptions,
     #[command(flatten)]
     input: InputOptions,
@@ -49,7 +48,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let format = self.format()?;
-        let mut analysis = self.input.open(Request::new(Detail::LINES))?;
+        let mut analysis = self.input.open(self.functions.request(Detail::LINES))?;
         self.refuse_pointless_output(format, &analysis)?;
         if format.needs_whole_samples(analysis.profile.rate) {
             analysis.profile = query::in_whole_samples(analysis.profile);
@@ -60,7 +59,7 @@ impl Arguments {
         let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
         let notes = self.notes.on(&analysis, on_sources.chain(note_on_stacks(format, &times)));
 
-        let export = Export::new(&times, format, spelling(self.full_names));
+        let export = Export::new(&times, format, self.functions.spelling());
         let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
         let extras = Extras { thresholds, annotation: annotation.as_ref(), notes: &notes };
         match self.output_file() {

@@ -5,7 +5,6 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Request;
 use crate::query::{Inlines, Times};
 use crate::render::inlines::{self, InlineTables};
 use crate::render::write_json;
@@ -28,7 +27,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let analysis = self.input.open(Request::new(Detail::INLINED_COPIES))?;
+        let analysis = self.input.open(self.table.functions.request(Detail::INLINED_COPIES))?;
         let inlines = Inlines::new(&analysis.profile, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
         let notes = self.table.notes.on(&analysis, []);

@@ -11,6 +11,7 @@ use crate::notes::Note;
 use crate::query::Spelling;
 use crate::render::table::TableStyle;
 use crate::support::error::Result;
+use crate::symbolize::Detail;
 
 #[derive(Args)]
 pub struct InputOptions {
@@ -59,6 +60,26 @@ impl NoteOptions {
     }
 }
 
+#[derive(Args)]
+pub struct FunctionOptions {
+    /// Keep parameters and template arguments in the names
+    #[arg(long)]
+    full_names: bool,
+    /// Count code inlined from system headers, such as the STL, as the function that uses it
+    #[arg(long)]
+    fold_system: bool,
+}
+
+impl FunctionOptions {
+    pub fn spelling(&self) -> Spelling {
+        if self.full_names { Spelling::Full } else { Spelling::Short }
+    }
+
+    pub fn request(&self, detail: Detail) -> Request {
+        Request { detail, fold_system: self.fold_system }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     Table,
@@ -75,9 +96,8 @@ pub struct TableOptions {
     /// Show this many, or all for 0 [default: a screenful in a table, all in JSON and CSV]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Keep parameters and template arguments in the names
-    #[arg(long)]
-    full_names: bool,
+    #[command(flatten)]
+    pub functions: FunctionOptions,
     #[command(flatten)]
     pub notes: NoteOptions,
 }
@@ -90,7 +110,7 @@ impl TableOptions {
             markdown: self.format == Format::Markdown,
             width: terminal::width(),
             colour: terminal::wants_colour(),
-            spelling: spelling(self.full_names),
+            spelling: self.functions.spelling(),
         }
     }
 
@@ -106,10 +126,6 @@ impl TableOptions {
             (None, _) => in_a_table,
         }
     }
-}
-
-pub fn spelling(full_names: bool) -> Spelling {
-    if full_names { Spelling::Full } else { Spelling::Short }
 }
 
 /// A number from 0 up, with or without its `%`.

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::options::{Format, TableOptions};
 use super::terminal::{Terminal, reading_progress};
-use crate::analysis::{Analysis, Request};
+use crate::analysis::Analysis;
 use crate::notes;
 use crate::query::{Ranking, Times};
 use crate::render::clock::{Clock, RunDocument};
@@ -61,7 +61,11 @@ impl Arguments {
         if let Some(destination) = saved_to {
             session.save(destination)?;
         }
-        let analysis = Analysis::open(session.input.clone(), Request::new(Detail::FUNCTIONS), &reading_progress())?;
+        let analysis = Analysis::open(
+            session.input.clone(),
+            self.table.functions.request(Detail::FUNCTIONS),
+            &reading_progress(),
+        )?;
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking::default());
         let clock = Clock::new(&session.manifest.runs, times.total.seconds(times.total.samples));

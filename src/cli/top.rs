@@ -5,7 +5,7 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::{Analysis, Request};
+use crate::analysis::Analysis;
 use crate::notes::{self, Note};
 use crate::query::{By, Direction, Order, Ranking, Times};
 use crate::render::neighbours::NeighbourReport;
@@ -40,9 +40,6 @@ pub struct Arguments {
     /// Show what the functions whose readable name matches spend their time on
     #[arg(long, value_name = "REGEX", group = "view")]
     callees: Option<Regex>,
-    /// Count code inlined from system headers, such as the STL, as the function that uses it
-    #[arg(long)]
-    fold_system: bool,
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
@@ -60,7 +57,7 @@ impl Arguments {
         let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
         let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
         let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
-        let analysis = self.input.open(Request { detail, fold_system: self.fold_system })?;
+        let analysis = self.input.open(self.table.functions.request(detail))?;
         let times = Times::of(&analysis.profile);
         let notes = match neighbours {
             Some((pattern, direction)) => self.write_neighbours(terminal, &analysis, &times, pattern, direction)?,
