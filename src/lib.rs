@@ -31,7 +31,7 @@ mod run;
 mod support;
 mod symbolize;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[doc(hidden)]
 pub use cli::main;
@@ -59,18 +59,34 @@ pub struct Profile {
 
 impl Profile {
     /// Reads an executable and sums its profiles, each of which may be a folder of them.
-    /// With no profiles, it reads `gmon.out`, or takes `executable` for a folder saved by `gmonr run`.
+    /// With no profiles it does what [`Profile::open_path`] does.
     ///
     /// # Errors
     ///
     /// If a file is missing, damaged or not what it should be.
     pub fn open(executable: impl AsRef<Path>, profiles: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let paths: Vec<_> = std::iter::once(executable.as_ref())
-            .chain(profiles.iter().map(AsRef::as_ref))
-            .map(Path::to_owned)
-            .collect();
+        let paths = std::iter::once(executable.as_ref()).chain(profiles.iter().map(AsRef::as_ref));
+        Self::read(&paths.map(Path::to_owned).collect::<Vec<_>>())
+    }
+
+    /// Reads a folder that `gmonr run -o` saved, or an executable with the `gmon.out` of the working folder.
+    ///
+    /// ```
+    /// let profile = gmonr::Profile::open_path("fixtures/stored/run-v1")?;
+    /// assert_eq!(profile.functions[0].calls, Some(44));
+    /// # Ok::<(), gmonr::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a file is missing, damaged or not what it should be.
+    pub fn open_path(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(&[path.as_ref().into()])
+    }
+
+    fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let Analysis { profile, notes, .. } =
-            Analysis::open(Input::new(&paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
+            Analysis::open(Input::new(paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
         let times = Times::of(&profile);
         let functions = Top::new(&times, &Ranking::default()).document(usize::MAX).rows;
         Ok(Self { total_seconds: times.total.seconds(times.total.samples), functions, notes })
