@@ -90,16 +90,14 @@ fn tell_apart(
     if spelling == Spelling::Short {
         refine(&mut labels, |member, _| members[member].0.shortened(Detail::FirstArguments));
     }
-    let details: [&dyn Fn(&Function) -> Option<String>; 3] = [
-        &|function| function.place().map(|at| at.short()),
-        &|function| Some(profile.module_name(function.module)),
-        &|function| function.place().map(|at| at.full()),
-    ];
-    for detail in details {
+    let mut append = |detail: &dyn Fn(&Function) -> Option<String>| {
         refine(&mut labels, |member, label| {
             detail(members[member].1).map_or(label.into(), |it| format!("{label} ({it})"))
         });
-    }
+    };
+    append(&|function| function.place().map(|at| at.short()));
+    append(&|function| Some(profile.module_name(function.module)));
+    append(&|function| function.place().map(|at| at.full()));
     let mut uses: FxHashMap<String, usize> = FxHashMap::default();
     for label in &mut labels {
         let number = uses.entry(label.clone()).and_modify(|uses| *uses += 1).or_insert(1);

@@ -13,6 +13,8 @@ mod ranking;
 mod rounding;
 mod stacks;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod times;
 mod total;
 mod tree;

@@ -60,11 +60,11 @@ fn even_out(fractions: &mut [Fraction], errors: &mut [f64]) -> bool {
         fractions[from].add_to(errors, -1.0);
         // The fourth power weighs one large error above several small ones.
         let rise = |error: f64| (error + 1.0).powi(4) - error.powi(4);
-        let cost = |at: usize| fractions[at].figures.iter().map(|&figure| rise(errors[figure])).sum::<f64>();
-        let (mut to, mut least) = (from, cost(from));
-        for other in from.saturating_sub(REACH)..fractions.len().min(from + REACH) {
-            if !fractions[other].is_rounded_up && cost(other) < least - 1e-9 {
-                (to, least) = (other, cost(other));
+        let cost = |fraction: &Fraction| fraction.figures.iter().map(|&figure| rise(errors[figure])).sum::<f64>();
+        let (mut to, mut least) = (from, cost(&fractions[from]));
+        for (at, other) in fractions.iter().enumerate().take(from + REACH).skip(from.saturating_sub(REACH)) {
+            if !other.is_rounded_up && cost(other) < least - 1e-9 {
+                (to, least) = (at, cost(other));
             }
         }
         fractions[from].is_rounded_up = false;

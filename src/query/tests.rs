@@ -1,0 +1,103 @@
+//! Queries on profiles that are built by hand, with measured stacks.
+
+use regex_lite::Regex;
+
+use super::*;
+use crate::profile::{FunctionId, Profile};
+
+/// `main` calls `walk`, which recurses through `visit` and calls `leaf`. `main` also has `leaf` inlined.
+fn recursive() -> Profile {
+    let mut profile = Profile::by_hand(&["main", "walk", "visit", "leaf"]);
+    profile.threads.clear();
+    let [main, walk, visit, leaf] = [0, 1, 2, 3].map(|function| profile.add_body(function));
+    let copy = profile.add_inlined(main, 3);
+    profile.add_measured(&[main, walk, visit, walk, leaf], 8.0);
+    profile.add_measured(&[main, walk, walk], 2.0);
+    profile.add_measured(&[copy], 1.0);
+    profile
+}
+
+#[test]
+fn recursion_counts_no_sample_twice() {
+    let profile = recursive();
+    let times = Times::of(&profile);
+    assert_eq!((times.total.samples, times.total.stacks), (11.0, StackSource::Measured));
+    assert_eq!(times.own.raw, [0.0, 2.0, 0.0, 9.0]);
+    assert_eq!(times.inclusive.raw, [11.0, 10.0, 8.0, 9.0].map(Inclusive::exactly));
+}
+
+#[test]
+fn a_link_has_its_time_even_beneath_its_callee() {
+    let profile = recursive();
+    let times = Times::of(&profile);
+    let callers = Neighbours::of_matching(&times, &Regex::new("walk").unwrap(), Direction::Callers);
+    let found: Vec<_> = callers[0].links.iter().map(|(id, _, flow)| (id.index(), flow.time, flow.outermost)).collect();
+    assert_eq!(found, [(0, Inclusive::exactly(10.0), 10.0), (2, Inclusive::exactly(8.0), 0.0)]);
+}
+
+#[test]
+fn the_tree_folds_direct_recursion_and_is_cut_from_the_cold_end() {
+    let profile = recursive();
+    let times = Times::of(&profile);
+    let tree = CallTree::new(&times, &Links::between_functions(&times));
+    let shown = |wanted: usize, least, limit| -> Vec<_> {
+        let rows = tree.pruned(|id| id == wanted, least, limit).into_iter();
+        rows.map(|(index, depth)| (depth, tree.branches[index].function.index(), tree.branches[index].own)).collect()
+    };
+    let all = [(0, 0, 0.0), (1, 1, 2.0), (2, 2, 0.0), (3, 1, 0.0), (4, 3, 8.0), (1, 3, 1.0)];
+    assert_eq!(shown(0, 0.0, 9), all);
+    assert_eq!([shown(0, 2.0, 9), shown(2, 0.0, 9)], [&all[..5]; 2]);
+    assert_eq!(shown(0, 0.0, 2), all[..2]);
+}
+
+#[test]
+fn folding_removes_system_frames_even_between_the_users_own() {
+    let mut profile = Profile::by_hand(&["main", "sort", "lambda"]);
+    profile.functions[1].is_system = true;
+    let main = profile.add_body(0);
+    let sort = profile.add_inlined(main, 1);
+    let lambda = profile.add_inlined(sort, 2);
+    profile.add_measured(&[sort], 3.0);
+    profile.add_measured(&[lambda], 4.0);
+    let profile = fold_system(profile);
+    let times = Times::of(&profile);
+    assert_eq!(times.own.raw, [3.0, 0.0, 4.0]);
+    assert_eq!(times.inclusive.raw, [7.0, 0.0, 4.0].map(Inclusive::exactly));
+}
+
+#[test]
+fn whole_samples_do_not_all_go_to_the_larger_fraction() {
+    let mut profile = Profile::by_hand(&["main", "small"]);
+    let main = profile.add_body(0);
+    let small = profile.add_inlined(main, 1);
+    for _ in 0..100 {
+        profile.add_measured(&[main], 0.75);
+        profile.add_measured(&[small], 0.25);
+    }
+    let profile = in_whole_samples(profile);
+    assert!(profile.samples.iter().all(|sample| sample.weight.fract() == 0.0));
+    assert_eq!(Times::of(&profile).own.raw, [75.0, 25.0]);
+}
+
+#[test]
+fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
+    let mut profile = Profile::by_hand(&["tally", "tally", "tally"]);
+    for (function, weight) in [(0, 1.0), (1, 5.0)] {
+        let body = profile.add_body(function);
+        profile.add_measured(&[body], weight);
+    }
+    let (times, ids) = (Times::of(&profile), [0, 1, 2].map(FunctionId::new));
+    let all = Labels::new(&times, Spelling::Short, ids);
+    assert_eq!(ids.map(|id| &all[id]), ["tally #2", "tally", "tally #3"]);
+    assert_eq!(Labels::new(&times, Spelling::Short, [ids[0]])[ids[0]], "tally #2");
+}
+
+#[test]
+fn a_stack_too_deep_to_list_is_marked_as_cut() {
+    let mut profile = Profile::by_hand(&["deep"]);
+    let deep = profile.add_body(0);
+    profile.add_measured(&[deep; 5000], 1.0);
+    profile.add_measured(&[deep; 3], 1.0);
+    let listed: Vec<_> = stacks(&profile).map(|stack| (stack.locations.len(), stack.is_cut)).collect();
+    assert_eq!(listed, [(3, false), (1000, true)]);
+}
