@@ -41,6 +41,17 @@ pub enum Machine {
     Other,
 }
 
+impl Machine {
+    /// In its most compact instruction set.
+    pub fn instruction_alignment(self) -> u64 {
+        match self {
+            Self::X86 | Self::X86_64 | Self::Other => 1,
+            Self::Arm | Self::Mips | Self::RiscV | Self::S390 => 2,
+            Self::Aarch64 | Self::PowerPc64 => 4,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Section<'a> {
     pub name: &'a [u8],

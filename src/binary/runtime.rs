@@ -26,6 +26,15 @@ impl Binary<'_> {
         labels.find(|symbol| self.undecorated(symbol.name).is("etext")).map(|symbol| symbol.address)
     }
 
+    pub fn address_of(&self, name: &str) -> Option<Address> {
+        self.symbols.iter().find(|symbol| self.undecorated(symbol.name).is(name)).map(|symbol| symbol.address)
+    }
+
+    /// Whether it is an ELF file that uses shared libraries.
+    pub fn has_imports(&self) -> bool {
+        !self.imports.is_empty()
+    }
+
     fn imports_any(&self, names: &[&str]) -> bool {
         self.imports.iter().any(|import| names.iter().any(|name| import.is(name)))
     }
@@ -42,6 +51,11 @@ impl Binary<'_> {
     /// Whether any of it was compiled with `-pg`.
     pub fn counts_calls(&self) -> bool {
         self.refers_to_any(PROFILING_HOOKS)
+    }
+
+    /// glibc's start-up code calls `__monstartup`. The public name is for programs that profile a part of themselves.
+    pub fn chooses_its_profiled_range(&self) -> bool {
+        self.imports_any(&["monstartup"])
     }
 
     /// Whether it was linked with `-pg`.

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use index_vec::IndexVec;
 
-use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
+use crate::support::{Address, saturating_sum};
 
 index_vec::define_index_type! { pub struct ModuleId = u32; }
 index_vec::define_index_type! { pub struct ThreadId = u32; }
@@ -68,6 +68,12 @@ pub struct Call {
     /// A byte near the start of the function that was called.
     pub callee: Code,
     pub count: u64,
+}
+
+impl Capture {
+    pub fn total_samples(&self) -> u64 {
+        saturating_sum(self.samples.iter().map(|sample| sample.count))
+    }
 }
 
 impl Code {

@@ -24,7 +24,7 @@ pub fn attribute<'a>(
     if add_static_calls {
         add_calls_in_the_code(&mut arcs, &placement);
     }
-    let (functions, total) = (rows(&placement), gmon.total_samples() as f64);
+    let (functions, total) = (rows(&placement), capture.total_samples() as f64);
     let mut attribution = Attribution { functions, arcs: arcs.finish(), blocks: Vec::new(), total };
     if symspecs.needs_locations() {
         locate(&mut attribution.functions, |code| debug.lines(code), |_, _| true);

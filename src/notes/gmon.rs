@@ -1,13 +1,14 @@
 //! Notes on a `gmon.out` and its executable, which hold for every command.
 
 use super::{Note, Subject, percent};
-use crate::capture::gmon::Mismatch;
+use crate::capture::gmon::{Mismatch, Writer};
 use crate::input::ProfiledProgram;
 use crate::names;
 use crate::support::ranges::span_at;
 use crate::support::text::counted;
 use crate::symbolize::LinkedBodyId;
 
+const NOTABLE_SHARE: f64 = 0.05;
 const FEW_SAMPLES: u64 = 30;
 /// Nine tenths of a bin's range.
 const NEARLY_FULL: u16 = 59_000;
@@ -58,7 +59,7 @@ impl Subject<'_, '_> {
 
     pub(super) fn counter_overflow(&self) -> Option<Note> {
         let (fullest, unit) = (self.program.gmon.fullest_bin, self.program.gmon.unit());
-        (fullest >= NEARLY_FULL).then(|| {
+        (fullest >= NEARLY_FULL && self.fit.writer != Writer::Pspsdk).then(|| {
             Note::new(
                 "counter-overflow",
                 format!("One histogram bin holds {fullest} samples. Bins wrap to 0 after 65535, so hotter code may have lost time."),
@@ -71,7 +72,7 @@ impl Subject<'_, '_> {
         let bytes = self.program.gmon.histograms.first()?.bin_bytes();
         let shared: f64 =
             self.placement.pieces.iter().filter(|piece| piece.share < 1.0).map(|piece| piece.samples).sum();
-        (bytes > COARSE_BIN_BYTES && self.share(shared) >= 0.05).then(|| {
+        (bytes > COARSE_BIN_BYTES && self.share(shared) >= NOTABLE_SHARE).then(|| {
             Note::new(
                 "coarse-bins",
                 format!(
@@ -79,6 +80,25 @@ impl Subject<'_, '_> {
                     percent(self.share(shared))
                 ),
                 "Record with more bins or over a narrower range of addresses.",
+            )
+        })
+    }
+
+    pub(super) fn outside_code(&self) -> Option<Note> {
+        let code = self.program.binary.code_spans();
+        let outside: Vec<_> = self.placement.pieces.iter().filter(|piece| !code.overlaps(piece.span.clone())).collect();
+        let samples = outside.iter().map(|piece| piece.samples).sum();
+        let low = outside.iter().map(|piece| piece.span.start).min()?;
+        let high = outside.iter().map(|piece| piece.span.end).max()?;
+        (self.fit.writer == Writer::Debugger && self.share(samples) >= NOTABLE_SHARE).then(|| {
+            Note::new(
+                "outside-code",
+                format!(
+                    "{} of the samples lie within {low:#x}-{high:#x}, at addresses where {} has no code, so they have no name.",
+                    percent(self.share(samples)),
+                    self.program.binary.path.display()
+                ),
+                "Look them up in the memory map: they may be ROM, a boot loader or another build. A halted core reads as 0xffffffff.",
             )
         })
     }
@@ -115,11 +135,11 @@ impl Subject<'_, '_> {
             || name.is("MAIN__")
             || self.program.gmon.arcs.len() < 4
             || self.program.binary.can_start_threads();
-        is_entry && self.program.binary.counts_calls()
+        is_entry && self.fit.writer == Writer::Runtime && self.program.binary.counts_calls()
     }
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
-        (self.program.gmon.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
+        (self.fit.writer == Writer::Runtime && self.program.gmon.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
             Note::new(
                 "no-arcs",
                 format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.program.binary.path.display()),
@@ -139,9 +159,13 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn few_samples(&self) -> Option<Note> {
-        let hint =
-            "Give it more work, or sum several runs. `gmonr run -- PROGRAM` shows where the rest of the time went.";
-        match self.program.gmon.total_samples() {
+        let hint = match self.fit.writer {
+            Writer::Runtime | Writer::Loader => {
+                "Give it more work, or sum several runs. `gmonr run -- PROGRAM` shows where the rest of the time went."
+            }
+            Writer::Debugger | Writer::Pspsdk => "Record for longer, or sum several profiles.",
+        };
+        match self.capture.total_samples() {
             0 => Some(Note::new(
                 "no-samples",
                 "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.",

@@ -68,7 +68,7 @@ impl<'s, 'a> Subject<'s, 'a> {
         placement: &'s Placement<'s, 'a>,
         profile: &'s Profile,
     ) -> Self {
-        let total = program.gmon.total_samples() as f64;
+        let total = capture.total_samples() as f64;
         Self { program, fit, capture, placement, profile, frames: FrameTimes::of(profile), total }
     }
 
@@ -77,7 +77,8 @@ impl<'s, 'a> Subject<'s, 'a> {
         if let Some(mismatch) = self.mismatched_binary() {
             return vec![mismatch];
         }
-        let first = [self.zero_rate(), self.mixed_rates(), self.counter_overflow(), self.coarse_bins()];
+        let first =
+            [self.zero_rate(), self.mixed_rates(), self.counter_overflow(), self.coarse_bins(), self.outside_code()];
         let last = [self.no_debug_info(), self.no_arcs(), self.threads(), self.few_samples()];
         first.into_iter().flatten().chain(of_layout).chain(last.into_iter().flatten()).collect()
     }

@@ -18,3 +18,4 @@ mod sources;
 mod support;
 mod tables;
 mod targets;
+mod writers;

@@ -2,8 +2,10 @@
 
 mod bins;
 mod fit;
+mod writer;
 
 pub use fit::{Fit, Mismatch};
+pub use writer::Writer;
 
 use super::{Call, Capture, Code, Module, ModuleId, Sample, Thread};
 use crate::binary::{Binary, Container};
@@ -25,13 +27,12 @@ impl Capture {
     pub fn add_gmon(&mut self, run: usize, module: ModuleId, binary: &Binary, gmon: &Gmon, fit: Fit) {
         let thread = self.threads.push(Thread { run, has_stacks: false });
         for histogram in &gmon.histograms {
-            for (bin, count) in bins::hits(histogram, fit.shift) {
+            for (bin, count) in fit.hits(binary, histogram) {
                 let stack = self.stacks.push(None, Code { module, start: bin.start, bytes: length(&bin) });
                 self.samples.push(Sample { thread, stack, count });
             }
         }
-        // The runtime rounds return addresses down to its hash table's step.
-        let step = if binary.container == Container::Pe { 4 } else { 2 * binary.layout.pointer_bytes as u64 };
+        let step = fit.writer.return_address_step(binary);
         self.calls.extend(gmon.arcs.iter().map(|(ends, &count)| Call {
             thread,
             returns_to: Code { module, start: fit.linked(ends.from), bytes: step },

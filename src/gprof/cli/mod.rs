@@ -40,13 +40,15 @@ use crate::symbolize::Detail;
 const SUM_FILE: &str = "gmon.sum";
 
 impl Arguments {
-    pub fn run(self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
+    pub fn run(mut self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
         if let Some(artifact) = self.generate {
             return Ok(artifact.write(&mut terminal.out)?);
         }
         self.refuse_senseless_pairs()?;
         let arena = Arena::default();
         let program = self.resolved_input()?.open(&arena, &reading_progress())?;
+        // gprof refuses the loader's profile, and its rules would lose every call from outside the library.
+        self.exact |= program.gmon.is_from_loader && !(self.line || self.no_static || self.ignore_non_functions);
         let listings = self.listings(matches, &program.gmon);
         self.refuse_missing_data(&program, listings)?;
         if self.sum {

@@ -1,6 +1,6 @@
 //! Notes on records that gprof takes at face value.
 
-use crate::capture::gmon::true_count;
+use crate::capture::gmon::{Writer, true_count};
 use crate::gmon::ArcEnds;
 use crate::input::ProfiledProgram;
 use crate::notes::{Note, Subject};
@@ -8,14 +8,28 @@ use crate::support::saturating_sum;
 use crate::support::text::counted;
 
 pub(super) fn relocated(subject: &Subject) -> Option<Note> {
-    let shift = subject.fit.shift;
-    (shift != 0).then(|| {
+    let message = match (subject.fit.shift, subject.fit.writer) {
+        (0, _) => return None,
+        (shift, Writer::Pspsdk) => format!(
+            "The profile counts addresses from 0 and the executable from {:#x}, so gprof's tables are empty.",
+            shift.wrapping_neg()
+        ),
+        (shift, _) => format!(
+            "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
+        ),
+    };
+    Some(Note::new("relocated", message, format!("{} corrects for that.", subject.command("--exact"))))
+}
+
+pub(super) fn wide_counters(subject: &Subject) -> Option<Note> {
+    let (read, taken) = (subject.program.gmon.total_samples(), subject.capture.total_samples());
+    (read != taken).then(|| {
         Note::new(
-            "relocated",
+            "wide-counters",
             format!(
-                "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
+                "pspsdk's counters have 32 bits, and gprof reads them in halves: it sees {read} of {taken} samples."
             ),
-            format!("{} corrects for that.", subject.command("--exact")),
+            format!("{} shows the true times.", subject.command("--exact")),
         )
     })
 }

@@ -39,7 +39,11 @@ impl<'p, 'a> Diagnosis<'p, 'a> {
         let subject = &Subject::new(self.program, self.fit, &self.capture, &self.placement, &self.profile);
         let mut of_layout = Vec::new();
         if let Some(blamed) = blamed {
-            of_layout.extend([misread::relocated(subject), misread::garbage_counts(subject)]);
+            of_layout.extend([
+                misread::wide_counters(subject),
+                misread::relocated(subject),
+                misread::garbage_counts(subject),
+            ]);
             of_layout.push(blame::dropped_symbol(subject, blamed));
         }
         of_layout.push(blame::inlined_time(subject));
