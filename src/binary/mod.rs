@@ -12,7 +12,7 @@ mod separate;
 
 use std::path::{Path, PathBuf};
 
-pub use calls::DirectCall;
+pub use calls::{Branch, DirectCall, Target};
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
 
@@ -204,9 +204,13 @@ impl<'a> Binary<'a> {
         })
     }
 
+    fn code_section_at(&self, address: Address) -> Option<&Section<'a>> {
+        self.sections.iter().find(|section| section.is_code && section.span.contains(&address))
+    }
+
     /// The machine code from `address` to the end of its section.
     pub fn code_from(&self, address: Address) -> Option<&'a [u8]> {
-        let section = self.sections.iter().find(|section| section.is_code && section.span.contains(&address))?;
+        let section = self.code_section_at(address)?;
         section.data.get(usize::try_from(address - section.span.start).ok()?..)
     }
 

@@ -3,7 +3,7 @@
 use goblin::elf::{Reloc, RelocSection};
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Machine, Name, Section, SymbolKind, elf};
+use super::{Binary, Branch, Machine, Name, Section, SymbolKind, Target, elf};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 
@@ -37,8 +37,7 @@ impl<'a> Binary<'a> {
 
     /// Stubs vary with the linker and its options, but each jumps through its function's slot in the offset table.
     fn decoded_stubs(&self, longest: u64, jumps_in: impl Fn(&Section) -> Vec<Jump>) -> Vec<(Span, Name<'a>)> {
-        let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
-        let names: FxHashMap<_, _> = tables.iter().flat_map(|table| self.relocated_slots(table)).collect();
+        let names: FxHashMap<_, _> = self.slots().collect();
         let mut stubs = Vec::new();
         for section in self.plt_sections() {
             let mut end = section.span.end;
@@ -53,19 +52,12 @@ impl<'a> Binary<'a> {
     }
 
     fn x86_jumps(&self, section: &Section) -> Vec<Jump> {
-        // 32-bit position-independent code keeps this address in EBX.
-        let offset_table = self.section(".got.plt").or(self.section(".got")).map_or(0, |table| table.span.start);
         let mut jumps = Vec::new();
-        for (at, code) in section.span.clone().zip(section.data.array_windows()) {
-            let &[0xff, mode @ (0x25 | 0xa3), a, b, c, d] = code else { continue };
-            let operand = [a, b, c, d];
-            let slot = match (self.machine, mode) {
-                (Machine::X86_64, _) => at.wrapping_add_signed(6 + i64::from(i32::from_le_bytes(operand))),
-                (_, 0x25) => u32::from_le_bytes(operand).into(),
-                _ => offset_table.wrapping_add_signed(i32::from_le_bytes(operand).into()),
-            };
-            // At most an `endbr` and a prefix come before the jump.
-            jumps.push(Jump { stub: at - (at - section.span.start) % 8, slot });
+        for Branch { span, target, is_call } in self.branches(section.span.clone()) {
+            if let (Target::Slot(slot), false) = (target, is_call) {
+                // At most an `endbr` and a prefix come before the jump.
+                jumps.push(Jump { stub: span.start - (span.start - section.span.start) % 8, slot });
+            }
         }
         jumps
     }
@@ -79,6 +71,12 @@ impl<'a> Binary<'a> {
         let Some(plt) = self.section(".plt").filter(|plt| plt.span.end == expected_end(plt)) else { return Vec::new() };
         let starts = (plt.span.start.saturating_add(header_bytes)..plt.span.end).step_by(stub_bytes as usize);
         starts.zip(slots).map(|(start, (_, name))| (span_at(start, stub_bytes), name)).collect()
+    }
+
+    /// The entries of the offset table, each with the name of the function whose address the loader puts there.
+    pub(super) fn slots(&self) -> impl Iterator<Item = (Address, Name<'a>)> {
+        let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
+        tables.into_iter().flat_map(|table| self.relocated_slots(table))
     }
 
     /// The addresses that a relocation section fills with the address of a named function.

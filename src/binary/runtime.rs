@@ -1,6 +1,6 @@
 //! What a program's symbols tell about the runtimes that it uses.
 
-use super::{Binary, Machine, SymbolKind};
+use super::{Binary, Machine, Name, SymbolKind, Target};
 use crate::support::Address;
 
 /// What each target calls the hook that `-pg` puts in every function.
@@ -46,6 +46,15 @@ impl Binary<'_> {
     /// Whether the program imports or, if linked statically, holds one of these functions.
     fn refers_to_any(&self, names: &[&str]) -> bool {
         self.imports_any(names) || (self.imports.is_empty() && self.defines_any(names))
+    }
+
+    /// Each way in which a function can call the profiling hook: directly, by a stub, or through the offset table.
+    pub fn hook_targets(&self) -> Vec<Target> {
+        let is_hook = |name: Name| PROFILING_HOOKS.iter().any(|hook| name.is(hook) || self.undecorated(name).is(hook));
+        let own = self.symbols.iter().filter(|symbol| is_hook(symbol.name)).map(|symbol| symbol.address);
+        let stubs = self.plt_stubs().into_iter().filter(|&(_, name)| is_hook(name)).map(|(span, _)| span.start);
+        let slots = self.slots().filter(|&(_, name)| is_hook(name)).map(|(slot, _)| Target::Slot(slot));
+        own.chain(stubs).map(Target::Direct).chain(slots).collect()
     }
 
     /// Whether any of it was compiled with `-pg`.

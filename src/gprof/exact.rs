@@ -50,9 +50,7 @@ fn rows<'a>(placement: &Placement<'_, 'a>) -> Rows<'a> {
 fn add_calls_in_the_code(arcs: &mut ArcSums, placement: &Placement) {
     for (span, caller) in placement.owners.entries() {
         for call in placement.binary.direct_calls(span.clone()) {
-            if let Some(callee) = placement.owners.get(call.target)
-                && placement.bodies[callee].address == call.target
-            {
+            if let Some(callee) = placement.body_starting_at(call.target) {
                 arcs.add(row_of(*caller), row_of(callee), 0);
             }
         }

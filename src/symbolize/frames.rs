@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::Coverage;
 use super::bodies::LinkedBodyId;
+use super::call_sites::CallSite;
 use super::catalogue::Catalogue;
 use super::paths::Paths;
 use super::placement::Placement;
@@ -45,8 +46,13 @@ impl<'a> Described<'a> {
 }
 
 impl Frames {
-    pub fn add_to(profile: &mut Profile, placement: &Placement, coverage: Coverage) -> Self {
-        let in_use = code_in_use(placement, coverage);
+    pub fn add_to(
+        profile: &mut Profile,
+        placement: &Placement,
+        other_sites: &[(usize, CallSite)],
+        coverage: Coverage,
+    ) -> Self {
+        let in_use = code_in_use(placement, other_sites, coverage);
         let scopes = match coverage {
             Coverage::Sampled | Coverage::Used => placement.debug.scopes(&in_use, Keep::Overlapping),
             Coverage::Whole | Coverage::EveryCopy => {
@@ -181,10 +187,11 @@ impl Frames {
     }
 }
 
-fn code_in_use(placement: &Placement, coverage: Coverage) -> RangeSet {
+fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverage: Coverage) -> RangeSet {
     let mut spans: Vec<_> = placement.pieces.iter().map(|piece| piece.span.clone()).collect();
     if coverage > Coverage::Sampled {
         spans.extend(placement.call_sites.iter().flatten().map(|site| site.span.clone()).dedup());
+        spans.extend(other_sites.iter().map(|(_, site)| site.span.clone()));
     }
     if coverage == Coverage::Used {
         spans.extend(placement.callees.iter().flatten().map(|&body| span_at(placement.bodies[body].address, 1)));

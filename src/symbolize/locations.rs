@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
 
+use super::call_sites::CallSite;
 use super::frames::Frames;
 use super::paths::Paths;
-use super::placement::{CallSite, Placement};
+use super::placement::Placement;
 use super::{Coverage, Detail};
 use crate::capture::Capture;
 use crate::debuginfo;
@@ -52,8 +53,10 @@ impl Locations {
         &self.shares[self.stretches[stack].clone()]
     }
 
-    pub fn add_module(&mut self, profile: &mut Profile, placement: &Placement, detail: Detail) {
-        let frames = Frames::add_to(profile, placement, detail.coverage);
+    pub fn add_module(&mut self, profile: &mut Profile, capture: &Capture, placement: &Placement, detail: Detail) {
+        let other_sites =
+            if detail.coverage > Coverage::Sampled { placement.other_call_sites(capture) } else { Vec::new() };
+        let frames = Frames::add_to(profile, placement, &other_sites, detail.coverage);
         let mut lines = Lines { map: RangeMap::default(), paths: Paths::default() };
         if detail.lines {
             let sampled = placement.pieces.iter().map(|piece| piece.span.clone());
@@ -63,6 +66,11 @@ impl Locations {
         self.add_stacks(profile, placement, &frames, &mut lines);
         if detail.coverage > Coverage::Sampled {
             self.add_calls(profile, placement, &frames, &mut lines);
+        }
+        for (call, site) in other_sites {
+            let likeliest = self.call_sites[call].map(|location| profile.locations[location].frame);
+            let others = frames.split(site.body, site.span).filter(|&(_, frame)| Some(frame) != likeliest);
+            self.possible_callers.extend(others.map(|(_, frame)| (call, frame)));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Gives a capture's addresses their functions, lines and inline chains. The profiler reads symbols and DWARF only here.
 
 mod bodies;
+mod call_sites;
 mod catalogue;
 mod frames;
 mod locations;
@@ -64,7 +65,7 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
         // A system library's debug file is large, and without counts nothing depends on the code that did not run.
         let is_foreign = module != 0 && !binary.counts_calls();
         let coverage = if is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
-        locations.add_module(&mut profile, placement, Detail { coverage, ..detail });
+        locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
     }
     add_samples(&mut profile, capture, &locations);
     for ((call, from), to) in capture.calls.iter().zip(locations.call_sites).zip(&locations.callees) {

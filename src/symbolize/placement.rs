@@ -1,14 +1,17 @@
 //! Finds the body that each sampled byte and each end of a call lies in. `--exact` shares this with the profiler.
 
+use std::sync::OnceLock;
+
 use index_vec::{IndexVec, index_vec};
 
 use super::bodies::{self, LinkedBodies, LinkedBodyId};
-use crate::binary::Binary;
+use super::call_sites::CallSite;
+use crate::binary::{Binary, Target};
 use crate::capture::{Call, Capture, Code, ModuleId};
 use crate::debuginfo::DebugInfo;
-use crate::support::Samples;
-use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
+use crate::support::ranges::{RangeMap, Span, length, look_up_all};
 use crate::support::stacks::StackId;
+use crate::support::{Address, Samples};
 
 /// The part of a stack's innermost code that lies in one body.
 pub struct Piece {
@@ -19,13 +22,6 @@ pub struct Piece {
     pub share: f64,
     /// Its share of the samples that were taken with this very stack.
     pub samples: Samples,
-}
-
-#[derive(Clone)]
-pub struct CallSite {
-    /// A byte of the call instruction if that could be found, and otherwise all the bytes where it may end.
-    pub span: Span,
-    pub body: LinkedBodyId,
 }
 
 /// The code of one module that a capture mentions.
@@ -42,6 +38,9 @@ pub struct Placement<'p, 'a> {
     pub call_sites: Vec<Option<CallSite>>,
     /// And its end.
     pub callees: Vec<Option<LinkedBodyId>>,
+    hooks: OnceLock<Vec<Target>>,
+    /// Whether each body may end in a tail call.
+    pub(super) jumps_away: IndexVec<LinkedBodyId, OnceLock<bool>>,
 }
 
 impl<'p, 'a> Placement<'p, 'a> {
@@ -50,8 +49,10 @@ impl<'p, 'a> Placement<'p, 'a> {
         let in_calls = capture.calls.iter().flat_map(|call| [Code { bytes: 1, ..call.returns_to }, call.callee]);
         let in_use = in_stacks.chain(in_calls).filter(|code| code.module == module).map(Code::span);
         let (bodies, owners) = bodies::find(binary, debug, in_use);
-        let (pieces, call_sites, callees) = Default::default();
-        let mut placement = Self { module, binary, debug, bodies, owners, pieces, call_sites, callees };
+        let (pieces, call_sites, callees, hooks) = Default::default();
+        let jumps_away = index_vec![OnceLock::new(); bodies.len()];
+        let mut placement =
+            Self { module, binary, debug, bodies, owners, pieces, call_sites, callees, hooks, jumps_away };
         placement.place_stacks(capture);
         placement.place_calls(&capture.calls);
         placement
@@ -109,14 +110,16 @@ impl<'p, 'a> Placement<'p, 'a> {
         }
     }
 
-    /// `entry` is where the callee starts, if it is in this module.
-    fn call_site(&self, returns_to: Code, entry: Option<u64>) -> CallSite {
-        let call = match returns_to.bytes {
-            1 => Some(returns_to.start.saturating_sub(1)),
-            _ => entry.and_then(|entry| self.binary.call_returning_to(returns_to.span(), entry)),
-        };
-        let window = call.map_or(returns_to.span(), |call| span_at(call, 1));
-        let (span, body) = self.owners.within(window.clone()).next().unwrap_or((window, self.bodies.last_idx()));
-        CallSite { span, body }
+    pub fn body_starting_at(&self, address: Address) -> Option<LinkedBodyId> {
+        self.owners.get(address).filter(|&body| self.bodies[body].address == address)
+    }
+
+    /// A body's code from its start on, without the parts that were moved elsewhere.
+    pub(super) fn main_part(&self, body: LinkedBodyId) -> Span {
+        self.owners.within(self.bodies[body].address..Address::MAX).next().map_or(0..0, |(span, _)| span)
+    }
+
+    pub(super) fn is_hook(&self, target: Target) -> bool {
+        self.hooks.get_or_init(|| self.binary.hook_targets()).contains(&target)
     }
 }

@@ -11,6 +11,7 @@ mod files;
 mod generated;
 mod notes;
 mod options;
+mod placement;
 mod properties;
 mod run;
 mod snapshots;

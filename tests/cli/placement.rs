@@ -1,0 +1,69 @@
+//! Samples and calls go to the right function where a `gmon.out` leaves their place open.
+
+use crate::support::{Folder, have, named, number, rows};
+
+/// `source`, built with `command` as `exe` and run.
+fn built(command: &str, source: &str) -> Folder {
+    let folder = Folder::with("cycles");
+    folder.write("a.c", source).shell(&format!("{command} a.c -o exe; ./exe")).bytes();
+    folder
+}
+
+#[test]
+fn a_call_through_a_pointer_names_its_caller_wherever_the_functions_end() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    for call in ["(*f)()", "f[3]()", "f[40]()", "f[s & 1]()", "global()"] {
+        let padded = |i| format!("void from{i}(F *f) {{ {call}; __asm__ volatile(\".skip {}, 0x90\"); }}\n", i + 1);
+        let source = format!(
+            "typedef void (*F)(void); volatile long s; void target(void) {{}} F global = target, table[41];\n{}
+             int main(void) {{ table[0] = table[3] = table[40] = target; {} }}",
+            (0..32).map(padded).collect::<String>(),
+            (0..32).map(|i| format!("from{i}(table);")).collect::<String>()
+        );
+        let report = built("gcc -O1 -fno-inline -pg", &source).json("--exact exe");
+        let id = |name: &str| &named(&report["functions"], name)["id"];
+        let mut callers: Vec<_> = rows(&report["arcs"]).iter().filter(|arc| &arc["callee"] == id("target")).collect();
+        callers.retain(|arc| arc["calls"] == 1 && (0..32).any(|i| &arc["caller"] == id(&format!("from{i}"))));
+        assert_eq!(callers.len(), 32, "{call}");
+    }
+}
+
+#[test]
+fn a_range_allows_for_every_call_that_shares_a_record() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    // Both calls return into the same 16 bytes, so they are one record, and the second takes all the time.
+    let source = r#"static int calls;
+        __attribute__((noipa)) void work(void) { if (calls++) for (volatile int i = 0; i < 100000000; i++); }
+        static inline __attribute__((always_inline)) void cheap(void) { work(); }
+        static inline __attribute__((always_inline)) void costly(void (*f)(void)) { CALL; }
+        __attribute__((noipa)) void both(void (*f)(void)) { __asm__ volatile(".p2align 4"); cheap(); costly(f); calls++; }
+        int main(void) { both(work); }"#;
+    for call in ["work()", "f()"] {
+        let top = built(&format!("gcc -O1 -g -pg '-DCALL={call}'"), source).json("top exe");
+        let work = number(&named(&top["rows"], "work")["self_seconds"]);
+        assert!(work > 0.0 && number(&named(&top["rows"], "costly")["inclusive_high_seconds"]) >= work, "{call}");
+        assert_eq!(named(&top["rows"], "cheap")["inclusive_low_seconds"], 0.0, "{call}");
+    }
+}
+
+#[test]
+fn a_build_is_not_called_mismatched_for_how_it_calls_the_runtime() {
+    if !have(&["gcc", "clang"]) {
+        return;
+    }
+    let plain = "void hot(void) {} int main(void) { hot(); }";
+    let own_range = "#include <sys/gmon.h>\nvoid hot(void) {} void after(void) {}
+        int main(void) { _mcleanup(); monstartup((unsigned long)hot, (unsigned long)after); hot(); }";
+    for (command, source) in [
+        ("clang -pg -mcmodel=large", plain),
+        ("gcc -pg -mcmodel=large", plain),
+        ("gcc -pg", own_range),
+        ("gcc -pg -static", own_range),
+    ] {
+        assert!(!built(command, source).note_codes("top exe").contains(&"mismatched-binary".into()), "{command}");
+    }
+}
