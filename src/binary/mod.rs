@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 pub use calls::{Branch, DirectCall, Target};
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
+pub use runtime::is_start_up_code;
 
 use crate::gmon::{self, Layout};
 use crate::support::Address;

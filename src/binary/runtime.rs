@@ -19,6 +19,27 @@ const THREAD_STARTERS: &[&str] = &[
     "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE",
 ];
 
+/// What the toolchain links into every program. It runs once, for an instant.
+const START_UP_CODE: &[&str] = &[
+    "_start",
+    "_init",
+    "_fini",
+    "__gmon_start__",
+    "_dl_relocate_static_pie",
+    "call_weak_fn",
+    "deregister_tm_clones",
+    "register_tm_clones",
+    "__do_global_dtors_aux",
+    "frame_dummy",
+    "__libc_csu_init",
+    "__libc_csu_fini",
+    "atexit",
+];
+
+pub fn is_start_up_code(name: Name) -> bool {
+    START_UP_CODE.iter().any(|known| name.is(known))
+}
+
 impl Binary<'_> {
     /// Where the linker says that the code ends.
     pub fn etext(&self) -> Option<Address> {

@@ -3,15 +3,19 @@
 use std::sync::OnceLock;
 
 use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
 
 use super::bodies::{self, LinkedBodies, LinkedBodyId};
 use super::call_sites::CallSite;
-use crate::binary::{Binary, Target};
+use crate::binary::{Binary, Target, is_start_up_code};
 use crate::capture::{Call, Capture, Code, ModuleId};
 use crate::debuginfo::DebugInfo;
-use crate::support::ranges::{RangeMap, Span, length, look_up_all};
+use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
 use crate::support::stacks::StackId;
 use crate::support::{Address, Samples};
+
+/// Saving every argument register comes to less than this.
+const LONGEST_PROLOGUE: u64 = 512;
 
 /// The part of a stack's innermost code that lies in one body.
 pub struct Piece {
@@ -53,8 +57,8 @@ impl<'p, 'a> Placement<'p, 'a> {
         let jumps_away = index_vec![OnceLock::new(); bodies.len()];
         let mut placement =
             Self { module, binary, debug, bodies, owners, pieces, call_sites, callees, hooks, jumps_away };
-        placement.place_stacks(capture);
         placement.place_calls(&capture.calls);
+        placement.place_stacks(capture);
         placement
     }
 
@@ -82,11 +86,11 @@ impl<'p, 'a> Placement<'p, 'a> {
         for sample in &capture.samples {
             samples[sample.stack] += sample.count as f64;
         }
+        let has_run = self.bodies_that_ran(capture);
         for (id, stack) in capture.stacks.iter().filter(|(_, stack)| stack.top.module == self.module) {
             let piece = |span, body, share| Piece { stack: id, span, body, share, samples: samples[id] * share };
-            // Padding between functions never runs, so only their own bytes share a bin.
-            let owners = self.owners.within(stack.top.span());
-            let owned: u64 = owners.clone().map(|(span, _)| length(&span)).sum();
+            let owners = self.sharers_of(stack.top.span(), &has_run);
+            let owned: u64 = owners.iter().map(|(span, _)| length(span)).sum();
             if owned == 0 {
                 self.pieces.push(piece(stack.top.span(), self.bodies.last_idx(), 1.0));
             }
@@ -95,6 +99,39 @@ impl<'p, 'a> Placement<'p, 'a> {
                 self.pieces.push(piece(span, body, share));
             }
         }
+    }
+
+    /// Those that made or took a counted call, or have a sampled bin to themselves.
+    fn bodies_that_ran(&self, capture: &Capture) -> IndexVec<LinkedBodyId, bool> {
+        let mut has_run = index_vec![false; self.bodies.len()];
+        let callers = self.call_sites.iter().flatten().map(|site| site.body);
+        let sampled = capture.stacks.iter().map(|(_, stack)| stack.top).filter(|code| code.module == self.module);
+        let sole_owners = sampled.filter_map(|code| self.owners.within(code.span()).exactly_one().ok());
+        for body in callers.chain(self.callees.iter().flatten().copied()).chain(sole_owners.map(|(_, body)| body)) {
+            has_run[body] = true;
+        }
+        has_run
+    }
+
+    /// The code in a bin that can have taken its samples. That is never padding, and is start-up code or a function
+    /// that counted no call only if there is nothing else.
+    fn sharers_of(&self, bin: Span, has_run: &IndexVec<LinkedBodyId, bool>) -> Vec<(Span, LinkedBodyId)> {
+        let owners: Vec<_> = self.owners.within(bin).collect();
+        if owners.len() == 1 {
+            return owners;
+        }
+        owners.into_iter().max_set_by_key(|&(_, body)| {
+            let name = self.binary.undecorated(self.bodies[body].name);
+            let can_have_run = has_run[body] || name.is("main") || !self.counts_its_calls(body);
+            (!is_start_up_code(name), can_have_run)
+        })
+    }
+
+    /// Whether a body is seen to call the profiling hook. That can be told only on some machines.
+    pub fn counts_its_calls(&self, body: LinkedBodyId) -> bool {
+        let code = self.main_part(body);
+        let prologue = span_at(code.start, length(&code).min(LONGEST_PROLOGUE));
+        self.binary.branches(prologue).any(|branch| branch.is_call && self.is_hook(branch.target))
     }
 
     fn place_calls(&mut self, calls: &[Call]) {

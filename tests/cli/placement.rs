@@ -1,6 +1,7 @@
 //! Samples and calls go to the right function where a `gmon.out` leaves their place open.
 
-use crate::support::{Folder, have, named, number, rows};
+use crate::support::gmon::Gmon;
+use crate::support::{Folder, elf, have, named, number, rows};
 
 /// `source`, built with `command` as `exe` and run.
 fn built(command: &str, source: &str) -> Folder {
@@ -66,4 +67,23 @@ fn a_build_is_not_called_mismatched_for_how_it_calls_the_runtime() {
     ] {
         assert!(!built(command, source).note_codes("top exe").contains(&"mismatched-binary".into()), "{command}");
     }
+}
+
+#[test]
+fn a_shared_bin_goes_to_the_code_that_can_have_run() {
+    let (folder, original) = (Folder::with("cycles"), Gmon::of("cycles"));
+    let samples_at_the_start_of = |function: &str, arcs: Vec<[u64; 3]>| {
+        let start = elf::address_of(&folder.read("exe"), function);
+        let profile = Gmon { low: start - 4, high: start + 4, bins: vec![100], arcs, ..original.clone() };
+        let top = folder.write("gmon.out", profile.bytes()).json("top exe");
+        let sampled = rows(&top["rows"]).iter().filter(|row| number(&row["self_samples"]) > 0.0);
+        sampled.map(|row| format!("{} {}", row["name"].as_str().unwrap(), row["self_samples"])).collect::<Vec<_>>()
+    };
+    assert_eq!(samples_at_the_start_of("burn", original.arcs.clone()), ["burn 100.0"]);
+    assert_eq!(samples_at_the_start_of("read_pair", original.arcs.clone()).len(), 2);
+
+    let [read_pair, read_list] = ["read_pair", "read_list"].map(|name| elf::address_of(&folder.read("exe"), name));
+    let mut without_read_pair = original.arcs.clone();
+    without_read_pair.retain(|arc| !arc[..2].iter().any(|end| (read_pair - 15..read_list).contains(end)));
+    assert_eq!(samples_at_the_start_of("read_pair", without_read_pair), ["burn 100.0"]);
 }
