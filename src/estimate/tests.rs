@@ -5,7 +5,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::estimate;
-use crate::profile::{BodyId, Callers, FrameId, LocationId, Profile, Range, Sample};
+use crate::profile::{BodyId, Callers, FrameId, FunctionId, LocationId, Profile, Range, Sample};
+use crate::query::{CallTree, Inclusive, Links, Times};
 
 const NAMES: [&str; 10] = ["main", "a", "b", "c", "d", "e", "f", "g", "h", "callback"];
 
@@ -80,6 +81,46 @@ fn the_truth_and_the_estimate_lie_in_every_range() {
         assert!(lost.abs() < 1e-6, "seed {seed}");
     }
     assert!(narrow > 5000, "only {narrow} ranges say anything");
+}
+
+/// Each function from the root down with whether it was inlined, and a function's calls to itself folded.
+fn path_of(profile: &Profile, stack: &[LocationId]) -> Vec<(FunctionId, bool)> {
+    let frames = profile.frames_at(stack.iter().rev().copied());
+    let mut path: Vec<_> = frames.map(|frame| (frame.function, frame.parent.is_some())).collect();
+    path.reverse();
+    path.dedup_by_key(|(function, _)| *function);
+    path
+}
+
+#[test]
+fn the_truth_lies_in_the_range_of_every_link_and_branch() {
+    for seed in 0..3000 {
+        let (profile, truth) = random_run(&mut StdRng::seed_from_u64(seed));
+        let profile = estimate(profile);
+        let times = Times::of(&profile);
+        // Beneath an unknown caller, a tree cannot have the true path at all.
+        if profile.ranges.as_ref().unwrap().unplaced > 0.0 {
+            continue;
+        }
+        let paths: Vec<_> = truth.iter().map(|(stack, weight)| (path_of(&profile, stack), weight)).collect();
+        let check = |time: Inclusive, holds: &dyn Fn(&[(FunctionId, bool)]) -> bool| {
+            let truth: f64 = paths.iter().filter(|(path, _)| holds(path)).map(|(_, weight)| *weight).sum();
+            assert!(time.low <= truth + 1e-6 && truth <= time.high + 1e-6, "seed {seed}: {truth} in {time:?}");
+        };
+        let links = Links::between_functions(&times);
+        for (link, flow) in &links.flows {
+            let is_link =
+                |pair: &[(FunctionId, bool)]| pair[0].0 == link.caller && pair[1] == (link.callee, link.is_inlined);
+            check(flow.time, &|path| path.windows(2).any(is_link));
+        }
+        let mut prefixes: Vec<Vec<_>> = Vec::new();
+        for branch in CallTree::new(&times, &links).branches {
+            let above = branch.parent.map_or(&[][..], |parent| &prefixes[parent]);
+            let prefix = [above, &[(branch.function, branch.is_inlined)]].concat();
+            check(branch.inclusive, &|path| path.starts_with(&prefix));
+            prefixes.push(prefix);
+        }
+    }
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub fn guessed_figures(times: &Times, figures: impl Iterator<Item = (FunctionId,
     // Of equally wide ones, the first is the largest.
     let (function, widest) =
         guesses.iter().rev().max_by(|(_, a), (_, b)| (a.high - a.low).total_cmp(&(b.high - b.low)))?;
-    let [low, high] = [widest.low, widest.high].map(|samples| times.total.percent(samples));
+    let [low, high] = widest.percent_range(&times.total);
     let how_many = match (guesses.len(), largest.len()) {
         (1, 1) => "The largest inclusive time here is a guess".into(),
         (1, of) => format!("One of the {of} largest inclusive times here is a guess"),
@@ -24,7 +24,7 @@ pub fn guessed_figures(times: &Times, figures: impl Iterator<Item = (FunctionId,
     };
     let name = times.profile.functions[*function].name.short();
     let message = format!(
-        "{how_many} from call counts, as a gmon.out holds no stacks. That of {name} may be anything from {low:.0}% to {high:.0}%."
+        "{how_many} from call counts, as a gmon.out holds no stacks. That of {name} may be anything from {low}% to {high}%."
     );
     Some(estimated_stacks(times, &message))
 }

@@ -24,6 +24,8 @@ pub struct Flow {
     /// The part of it in which the callee was not also further up. These add up to the callee's inclusive time.
     pub outermost: Samples,
     pub calls: u64,
+    /// The most of the caller's time that can have gone elsewhere.
+    pub(super) bypass: Samples,
 }
 
 pub struct Links<'p> {
@@ -75,6 +77,19 @@ impl<'p> Links<'p> {
             gathering.add_inline_chain(frame);
         }
         gathering.finish()
+    }
+
+    /// A caller's time that fits neither in itself nor in its other callees must have gone to this one.
+    fn raise_by_elimination(&mut self, times: &Times) {
+        let room_in = |flow: &Flow| (flow.time.high - times.unplaced()).max(0.0);
+        let mut room: IndexVec<FunctionId, Samples> = times.own.iter().map(|own| own + times.unplaced()).collect();
+        for (link, flow) in &self.flows {
+            room[link.caller] += room_in(flow);
+        }
+        for (link, flow) in self.flows.iter_mut().filter(|(link, _)| link.caller != link.callee) {
+            flow.bypass = room[link.caller] - room_in(flow);
+            flow.time = flow.time.at_least(times.inclusive[link.caller].low - flow.bypass);
+        }
     }
 
     /// Every function on a stack or a link, in order.
@@ -155,18 +170,24 @@ impl<'p> Gathering<'_, 'p> {
         for link in self.sums.keys().filter(|link| link.caller != link.callee) {
             ways_into[link.callee] += 1;
         }
-        let flow = |link: &Link, sums: Sums| {
-            let mut time = Inclusive::default();
-            if link.caller != link.callee {
-                let limit = times.inclusive[link.caller].high;
-                time = times.part_of(link.callee, sums.weight, ways_into[link.callee] == 1, limit);
-            }
-            if link.is_inlined {
-                let high = if sums.makes_calls { time.high } else { time.high.min(time.samples + times.unplaced()) };
-                time = Inclusive::between(time.low.max(sums.measured_inside), time.samples, high);
-            }
-            Flow { time, outermost: sums.outermost, calls: sums.calls }
+        let flow = |(link, sums): (&Link<'p>, &Sums)| {
+            let time = time_on(times, link, sums, ways_into[link.callee] == 1);
+            (*link, Flow { time, outermost: sums.outermost, calls: sums.calls, bypass: 0.0 })
         };
-        Links { flows: self.sums.iter().map(|(link, &sums)| (*link, flow(link, sums))).collect(), ways_into }
+        let mut links = Links { flows: self.sums.iter().map(flow).collect(), ways_into };
+        links.raise_by_elimination(times);
+        links
     }
+}
+
+fn time_on(times: &Times, link: &Link, sums: &Sums, is_only_way: bool) -> Inclusive {
+    if link.caller == link.callee {
+        return Inclusive::default();
+    }
+    let time = times.part_of(link.callee, sums.weight, is_only_way, times.inclusive[link.caller].high);
+    if !link.is_inlined {
+        return time;
+    }
+    let high = if sums.makes_calls { time.high } else { time.high.min(time.samples + times.unplaced()) };
+    Inclusive::between(time.low, time.samples, high).at_least(sums.measured_inside)
 }

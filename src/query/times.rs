@@ -35,6 +35,10 @@ impl Inclusive {
         }
     }
 
+    pub(super) fn at_least(self, low: Samples) -> Self {
+        Self::between(self.low.max(low), self.samples, self.high)
+    }
+
     fn new(weight: Weight, range: Option<Range>) -> Self {
         match range {
             Some(Range { low, high }) => Self::between(weight.measured + low, weight.all, weight.measured + high),
@@ -44,6 +48,11 @@ impl Inclusive {
 
     pub fn is_estimate(&self) -> bool {
         self.low < self.high
+    }
+
+    /// The range in whole percent of the total, rounded outwards.
+    pub fn percent_range(&self, total: &Total) -> [f64; 2] {
+        [(total.percent(self.low) + ROUNDING).floor(), (total.percent(self.high) - ROUNDING).ceil()]
     }
 
     pub fn is_wide(&self, total: &Total) -> bool {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::steps::Weight;
-use super::{Inclusive, Links, Times};
+use super::{Inclusive, Link, Links, Times};
 use crate::profile::FunctionId;
 use crate::support::Samples;
 
@@ -23,7 +23,7 @@ pub struct CallTree {
 }
 
 impl CallTree {
-    /// A function that calls itself, or the rest of itself, stays one branch.
+    /// A function that calls itself, or the rest of itself, stays one branch. `links` are those between functions.
     pub fn new(times: &Times, links: &Links) -> Self {
         type Key = (Option<usize>, FunctionId, bool);
         let mut sums: IndexMap<Key, (Samples, Weight), FxBuildHasher> = IndexMap::default();
@@ -48,7 +48,11 @@ impl CallTree {
         for ((parent, function, is_inlined), (own, weight)) in sums {
             let is_only = links.ways_into[function] == 1 && parent.is_none_or(|parent| is_only_way[parent]);
             let limit = parent.map_or(times.total.samples, |parent| branches[parent].inclusive.high);
-            let inclusive = times.part_of(function, weight, is_only, limit);
+            let mut inclusive = times.part_of(function, weight, is_only, limit);
+            if let Some(parent) = parent.map(|parent| &branches[parent]) {
+                let link = Link { caller: parent.function, callee: function, call_site: None, is_inlined };
+                inclusive = inclusive.at_least(parent.inclusive.low - links.flows[&link].bypass);
+            }
             is_only_way.push(is_only);
             branches.push(Branch { parent, function, is_inlined, own, inclusive });
         }

@@ -30,13 +30,13 @@ pub fn inclusive_seconds(time: Inclusive, total: &Total, runs: usize) -> String 
     }
 }
 
-/// The same as a share of the total. A range is rounded outwards.
+/// The same as a share of the total.
 pub fn inclusive_percent(time: Inclusive, total: &Total) -> String {
-    let [low, likely, high] = [time.low, time.samples, time.high].map(|samples| total.percent(samples));
+    let ([low, high], likely) = (time.percent_range(total), percent(total.percent(time.samples)));
     match time.is_estimate() {
-        true if time.is_wide(total) => format!("{}–{}%", (low + 1e-6).floor(), (high - 1e-6).ceil()),
-        true => format!("~{}", percent(likely)),
-        false => percent(likely),
+        true if time.is_wide(total) => format!("{low}–{high}%"),
+        true => format!("~{likely}"),
+        false => likely,
     }
 }
 
