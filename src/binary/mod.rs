@@ -3,6 +3,7 @@
 mod calls;
 mod compressed;
 mod elf;
+mod libraries;
 mod name;
 mod nm;
 mod pe;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub use calls::{Branch, DirectCall, Target};
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
-pub use runtime::is_start_up_code;
+pub use runtime::{is_counting_code, is_start_up_code};
 
 use crate::gmon::{self, Layout};
 use crate::support::Address;

@@ -36,6 +36,12 @@ const START_UP_CODE: &[&str] = &[
     "atexit",
 ];
 
+/// Whether it is a profiling hook, a stub that leads to one, or the function that does its work.
+pub fn is_counting_code(name: Name) -> bool {
+    let bare = name.without_prefix(b'.').without_prefix(b'_').without_prefix(b'_');
+    ["mcount", "mcount_internal", "mcount_private", "gnu_mcount_nc", "fentry__"].iter().any(|known| bare.is(known))
+}
+
 pub fn is_start_up_code(name: Name) -> bool {
     START_UP_CODE.iter().any(|known| name.is(known))
 }

@@ -118,7 +118,11 @@ fn missing_profile(binary: &Binary, path: &Path) -> Error {
         true => Error::in_file(
             path,
             "no such file",
-            format!("run {program} first: it writes gmon.out into its working folder, on normal exit only"),
+            format!(
+                "run {program} first: it writes gmon.out into its working folder, on normal exit only. If it did exit, \
+                 glibc's table of calls may have overflowed: use `gmonr run`, or from glibc 2.38 on set \
+                 GLIBC_TUNABLES=glibc.gmon.minarcs=1000000"
+            ),
         ),
         false if binary.counts_calls() => Error::in_file(
             path,

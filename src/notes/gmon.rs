@@ -1,6 +1,7 @@
 //! Notes on a `gmon.out` and its executable, which hold for every command.
 
 use super::{Note, Subject, percent};
+use crate::binary::is_counting_code;
 use crate::capture::gmon::{Mismatch, Writer};
 use crate::input::ProfiledProgram;
 use crate::names;
@@ -104,8 +105,7 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn no_debug_info(&self) -> Option<Note> {
-        let bodies = self.placement.samples_of_bodies();
-        let (body, samples) = bodies.into_iter_enumerated().find(|&(_, samples)| self.share(samples) > 0.5)?;
+        let (body, &samples) = self.samples.iter_enumerated().find(|&(_, &samples)| self.share(samples) > 0.5)?;
         let has_arcs = self.placement.calls(self.capture).any(|(caller, callee, _)| caller == body || callee == body);
         (!has_arcs && self.placement.has_a_name(body) && !self.is_described(body) && self.may_be_profiled(body)).then(|| {
             Note::new(
@@ -120,7 +120,7 @@ impl Subject<'_, '_> {
         })
     }
 
-    fn is_described(&self, body: LinkedBodyId) -> bool {
+    pub(super) fn is_described(&self, body: LinkedBodyId) -> bool {
         let address = self.placement.bodies[body].address;
         let in_profile = self.profile.bodies.iter().find(|body| body.address == address);
         in_profile.is_some_and(|body| self.profile.function_of(body.frame).line.is_some())
@@ -135,7 +135,8 @@ impl Subject<'_, '_> {
             || name.is("MAIN__")
             || self.program.gmon.arcs.len() < 4
             || self.program.binary.can_start_threads();
-        is_entry && self.fit.writer == Writer::Runtime && self.program.binary.counts_calls()
+        let is_foreign = is_counting_code(name) || (!name.is("main") && self.is_uncounted(body));
+        is_entry && !is_foreign && self.fit.writer == Writer::Runtime && self.program.binary.counts_calls()
     }
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
@@ -200,10 +201,10 @@ pub(super) fn missing_dwo(program: &ProfiledProgram) -> Option<Note> {
     Some(Note::new(
         "missing-dwo",
         format!(
-            "The split debug file {} is missing or from another build, so its inlined functions have no names.",
+            "The debug file {} is missing or from another build, so its inlined functions have no names.",
             program.debug.missing_part()?
         ),
-        "Put the .dwo files, or a .dwp package of them, beside the executable.",
+        "Put it beside the executable. A .dwp package can stand in for .dwo files.",
     ))
 }
 

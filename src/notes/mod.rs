@@ -1,11 +1,13 @@
 //! Notes: what the reader must know to read a report rightly. `docs/notes.md` lists them.
 
+mod counting;
 mod gmon;
 mod request;
 mod stacks;
 
 use std::path::Path;
 
+use index_vec::IndexVec;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -22,6 +24,8 @@ use crate::support::Samples;
 use crate::symbolize::{LinkedBodyId, Placement};
 
 const PATHS_IN_A_HINT: usize = 4;
+/// One or two samples prove nothing, whatever their share.
+const ENOUGH_SAMPLES: Samples = 3.0;
 
 /// Something that changes how the report should be read.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -49,6 +53,7 @@ pub struct Subject<'s, 'a> {
     pub placement: &'s Placement<'s, 'a>,
     pub profile: &'s Profile,
     pub frames: FrameTimes,
+    pub samples: IndexVec<LinkedBodyId, Samples>,
     total: Samples,
 }
 
@@ -69,7 +74,16 @@ impl<'s, 'a> Subject<'s, 'a> {
         profile: &'s Profile,
     ) -> Self {
         let total = capture.total_samples() as f64;
-        Self { program, fit, capture, placement, profile, frames: FrameTimes::of(profile), total }
+        Self {
+            program,
+            fit,
+            capture,
+            placement,
+            profile,
+            frames: FrameTimes::of(profile),
+            samples: placement.samples_of_bodies(),
+            total,
+        }
     }
 
     /// Gravest first. With the wrong executable, nothing else can be judged.
@@ -77,14 +91,25 @@ impl<'s, 'a> Subject<'s, 'a> {
         if let Some(mismatch) = self.mismatched_binary() {
             return vec![mismatch];
         }
-        let first =
-            [self.zero_rate(), self.mixed_rates(), self.counter_overflow(), self.coarse_bins(), self.outside_code()];
+        let first = [
+            self.zero_rate(),
+            self.mixed_rates(),
+            self.counter_overflow(),
+            self.arc_overflow(),
+            self.coarse_bins(),
+            self.outside_code(),
+        ];
+        let unseen = [self.unseen_library(), self.counting_overhead(), self.uncounted_code()];
         let last = [self.no_debug_info(), self.no_arcs(), self.threads(), self.few_samples()];
-        first.into_iter().flatten().chain(of_layout).chain(last.into_iter().flatten()).collect()
+        first.into_iter().flatten().chain(of_layout).chain(unseen.into_iter().chain(last).flatten()).collect()
     }
 
     pub fn share(&self, samples: Samples) -> f64 {
         samples / self.total.max(1.0)
+    }
+
+    pub fn is_notable(&self, samples: Samples, share: f64) -> bool {
+        samples >= ENOUGH_SAMPLES && self.share(samples) >= share
     }
 
     pub fn body_name(&self, body: LinkedBodyId) -> String {

@@ -114,3 +114,79 @@ fn a_hint_can_be_pasted_into_a_shell() {
     assert_has(&stderr, &["`gmonr top 'my $app'`", r"leaf\u{1b}[2J"]);
     assert!(!stderr.contains('\x1b'));
 }
+
+const SPIN: &str = "for (volatile int i = 0; i < 300000000; i++);";
+
+#[test]
+fn the_cost_of_counting_is_named_and_not_taken_for_inlining() {
+    if have(&["gcc"]) {
+        let source = "void tiny(void) {} int main(void) { for (int i = 0; i < 50000000; i++) tiny(); }";
+        let folder = Folder::built("gcc -g -pg -static", source);
+        assert_eq!(serious_codes(&folder, "top exe"), ["counting-overhead"]);
+        assert_has(&folder.gmonr("exe").stderr(), &["[counting-overhead]", "mcount"]);
+    }
+}
+
+#[test]
+fn the_users_libraries_are_named_and_the_systems_are_not() {
+    if have(&["gcc"]) {
+        let build = "echo 'void crunch(void) {}' | gcc -shared -xc - -o libcrunch.so
+            gcc -g -pg -Wl,--no-as-needed,-rpath,. -L. -lm -lresolv -lcrunch";
+        let stderr = Folder::built(build, "void crunch(void); int main(void) { crunch(); }").gmonr("top exe").stderr();
+        assert_has(&stderr, &["[unseen-library]", "uses libcrunch.so, and"]);
+    }
+    let folder = Folder::with("cycles_mingw64");
+    assert!(folder.write("msvcrt.dll", "").note_codes("top exe").contains(&"unseen-library".into()));
+}
+
+#[test]
+fn code_without_pg_is_named_whether_the_time_is_in_it_or_beneath_it() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    for (options, in_driver, in_kernel) in [("-g", SPIN, ""), ("-g", "", SPIN), ("", SPIN, "")] {
+        let build = format!(
+            "echo 'void kernel(void); void driver(void) {{ {in_driver} kernel(); }}' > bare.c; gcc {options} -c bare.c
+             gcc -g -pg bare.o"
+        );
+        let folder = Folder::built(
+            &build,
+            &format!("void driver(void); void kernel(void) {{ {in_kernel} }} int main(void) {{ driver(); }}"),
+        );
+        assert_eq!(serious_codes(&folder, "top exe"), ["uncounted-code"]);
+        assert_has(&folder.gmonr("exe").stderr(), &["driver was not compiled with -pg"]);
+    }
+}
+
+#[test]
+fn a_comparator_that_only_the_c_library_calls_is_not_called_uncounted() {
+    if have(&["gcc"]) {
+        let source = format!(
+            "#include <stdlib.h>\nint slow(const void *a, const void *b) {{ {SPIN} return 0; }}
+             int main(void) {{ int pair[2]; qsort(pair, 2, sizeof(int), slow); }}"
+        );
+        assert_eq!(serious_codes(&Folder::built("gcc -g -pg", &source), "top exe"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_full_table_of_calls_is_named_with_its_cure() {
+    let folder = Folder::with("cycles_mingw32");
+    let mut profile = folder.read("gmon.out");
+    let word = |at: usize| u32::from_le_bytes(profile[at..at + 4].try_into().unwrap()) as usize;
+    let (full_size, last_arc) =
+        (word(8) + 12 * ((word(4) - word(0)) * 2 / 100 - 1), profile[profile.len() - 12..].to_vec());
+    while profile.len() < full_size {
+        assert_eq!(folder.write("gmon.out", &profile).note_codes("exe").len(), 0);
+        profile.extend(last_arc.repeat((full_size - profile.len()).div_ceil(24)));
+    }
+    assert_eq!(folder.write("gmon.out", profile).note_codes("exe"), ["arc-overflow"]);
+
+    // glibc writes nothing at all then.
+    Folder::with("cycles").gmonr("exe absent").assert_fails(1, &["overflowed", "glibc.gmon.minarcs"]);
+}
+
+/// Without the notes that depend on the speed of the machine.
+fn serious_codes(folder: &Folder, arguments: &str) -> Vec<String> {
+    folder.note_codes(arguments).into_iter().filter(|code| code != "few-samples").collect()
+}

@@ -3,13 +3,6 @@
 use crate::support::gmon::Gmon;
 use crate::support::{Folder, elf, have, named, number, rows};
 
-/// `source`, built with `command` as `exe` and run.
-fn built(command: &str, source: &str) -> Folder {
-    let folder = Folder::with("cycles");
-    folder.write("a.c", source).shell(&format!("{command} a.c -o exe; ./exe")).bytes();
-    folder
-}
-
 #[test]
 fn a_call_through_a_pointer_names_its_caller_wherever_the_functions_end() {
     if !have(&["gcc"]) {
@@ -23,7 +16,7 @@ fn a_call_through_a_pointer_names_its_caller_wherever_the_functions_end() {
             (0..32).map(padded).collect::<String>(),
             (0..32).map(|i| format!("from{i}(table);")).collect::<String>()
         );
-        let report = built("gcc -O1 -fno-inline -pg", &source).json("--exact exe");
+        let report = Folder::built("gcc -O1 -fno-inline -pg", &source).json("--exact exe");
         let id = |name: &str| &named(&report["functions"], name)["id"];
         let mut callers: Vec<_> = rows(&report["arcs"]).iter().filter(|arc| &arc["callee"] == id("target")).collect();
         callers.retain(|arc| arc["calls"] == 1 && (0..32).any(|i| &arc["caller"] == id(&format!("from{i}"))));
@@ -44,7 +37,7 @@ fn a_range_allows_for_every_call_that_shares_a_record() {
         __attribute__((noipa)) void both(void (*f)(void)) { __asm__ volatile(".p2align 4"); cheap(); costly(f); calls++; }
         int main(void) { both(work); }"#;
     for call in ["work()", "f()"] {
-        let top = built(&format!("gcc -O1 -g -pg '-DCALL={call}'"), source).json("top exe");
+        let top = Folder::built(&format!("gcc -O1 -g -pg '-DCALL={call}'"), source).json("top exe");
         let work = number(&named(&top["rows"], "work")["self_seconds"]);
         assert!(work > 0.0 && number(&named(&top["rows"], "costly")["inclusive_high_seconds"]) >= work, "{call}");
         assert_eq!(named(&top["rows"], "cheap")["inclusive_low_seconds"], 0.0, "{call}");
@@ -65,7 +58,10 @@ fn a_build_is_not_called_mismatched_for_how_it_calls_the_runtime() {
         ("gcc -pg", own_range),
         ("gcc -pg -static", own_range),
     ] {
-        assert!(!built(command, source).note_codes("top exe").contains(&"mismatched-binary".into()), "{command}");
+        assert!(
+            !Folder::built(command, source).note_codes("top exe").contains(&"mismatched-binary".into()),
+            "{command}"
+        );
     }
 }
 

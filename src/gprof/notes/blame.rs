@@ -14,8 +14,6 @@ use crate::symbolize::LinkedBodyId;
 const DROPPED_SHARE: f64 = 0.02;
 const INLINED_SHARE: f64 = 0.05;
 const HOST_SHARE: f64 = 0.10;
-/// One or two samples prove nothing, whatever their share.
-const ENOUGH_SAMPLES: Samples = 3.0;
 
 /// The key with the largest sum. Ties go to the smallest key.
 fn heaviest<K: Copy + Ord + std::hash::Hash>(weights: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
@@ -24,10 +22,6 @@ fn heaviest<K: Copy + Ord + std::hash::Hash>(weights: impl Iterator<Item = (K, f
         *sums.entry(key).or_default() += weight;
     }
     sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
-}
-
-fn is_notable(subject: &Subject, samples: Samples, share: f64) -> bool {
-    samples >= ENOUGH_SAMPLES && subject.share(samples) >= share
 }
 
 /// gprof's rows beside the bodies that really ran.
@@ -61,7 +55,7 @@ impl Blame<'_, '_> {
         let whole_bins = subject.placement.pieces.iter().filter(|piece| piece.share == 1.0);
         let misplaced = whole_bins.filter_map(|piece| Some(((piece.body, self.scapegoat(piece.body)?), piece.samples)));
         let all: Samples = misplaced.clone().map(|(_, samples)| samples).sum();
-        if subject.fit.shift != 0 || !is_notable(subject, all, DROPPED_SHARE) {
+        if subject.fit.shift != 0 || !subject.is_notable(all, DROPPED_SHARE) {
             return None;
         }
         let ((body, row), samples) = heaviest(misplaced)?;
@@ -82,7 +76,7 @@ impl Blame<'_, '_> {
         }
         let called = calls.into_iter_enumerated().filter(|&(_, count)| count > 0.0);
         let foreign = called.filter_map(|(body, count)| Some(((self.scapegoat(body)?, body), count)));
-        let is_hot = |row: RowId| is_notable(subject, blamed.functions[row].samples, DROPPED_SHARE);
+        let is_hot = |row: RowId| subject.is_notable(blamed.functions[row].samples, DROPPED_SHARE);
         let ((row, body), count) = heaviest(foreign.filter(|&((row, _), _)| is_hot(row)))?;
         let listed = saturating_sum(blamed.arcs.iter().filter(|arc| arc.callee == row).map(|arc| arc.count));
         (2.0 * count > listed as f64 && listed > 0).then(|| {
@@ -114,7 +108,7 @@ fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<S
     let profile = subject.profile;
     let of_user = inlined.iter().filter(|(frame, _)| !profile.functions[frame.function].is_system);
     let (function, samples) = heaviest(of_user.map(|&(frame, own)| (frame.function, own)))?;
-    if !is_notable(subject, samples, INLINED_SHARE) {
+    if !subject.is_notable(samples, INLINED_SHARE) {
         return None;
     }
     let copies = inlined.iter().filter(|(frame, _)| frame.function == function);
@@ -135,7 +129,7 @@ fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<S
 fn hollow_host(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<String> {
     let profile = subject.profile;
     let in_hot_hosts =
-        inlined.iter().filter(|(frame, _)| is_notable(subject, samples_in(subject, frame.body), HOST_SHARE));
+        inlined.iter().filter(|(frame, _)| subject.is_notable(samples_in(subject, frame.body), HOST_SHARE));
     let (host, samples) = heaviest(in_hot_hosts.map(|&(frame, own)| (frame.body, own)))?;
     let share = samples / samples_in(subject, host);
     let in_host = inlined.iter().filter(|(frame, _)| frame.body == host);

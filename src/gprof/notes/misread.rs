@@ -38,12 +38,8 @@ pub(super) fn garbage_counts(subject: &Subject) -> Option<Note> {
     let ProfiledProgram { binary, gmon, .. } = subject.program;
     let callee_of = |ends: &ArcEnds| subject.placement.owners.get(subject.fit.linked(ends.to));
     let spoiled = gmon.arcs.iter().filter(|(_, count)| true_count(binary, **count) != count.whole);
-    let spoiled: Vec<_> = spoiled.filter_map(|(ends, _)| callee_of(ends)).collect();
-    if spoiled.is_empty() {
-        return None;
-    }
-    let samples = subject.placement.samples_of_bodies();
-    let callee = spoiled.into_iter().max_by(|&a, &b| samples[a].total_cmp(&samples[b]))?;
+    let spoiled = spoiled.filter_map(|(ends, _)| callee_of(ends));
+    let callee = spoiled.max_by(|&a, &b| subject.samples[a].total_cmp(&subject.samples[b]))?;
     let counts = gmon.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
     Some(Note::new(
         "garbage-counts",

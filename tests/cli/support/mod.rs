@@ -64,6 +64,13 @@ impl Folder {
         folder
     }
 
+    /// With `source` as `a.c`, built by `command` as `exe` and run.
+    pub fn built(command: &str, source: &str) -> Self {
+        let folder = Self::with("cycles");
+        folder.write("a.c", source).shell(&format!("{command} a.c -o exe; ./exe")).bytes();
+        folder
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
