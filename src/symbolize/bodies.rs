@@ -60,7 +60,7 @@ pub(super) fn find<'a>(
         parts.append(&mut others);
         parts.sort_by_key(|part| part.body.address);
     }
-    let parents = parents_of_cold_parts(&parts);
+    let parents = parents_of_moved_parts(&parts);
     let mut wholes = LinkedBodies::with_capacity(parts.len() + 1);
     let mut ids = Vec::with_capacity(parts.len());
     for (index, part) in parts.iter().enumerate() {
@@ -78,17 +78,13 @@ pub(super) fn find<'a>(
 }
 
 fn from_symbols<'a>(binary: &Binary<'a>) -> Vec<Part<'a>> {
-    // These are the marks that assemblers leave: ARM's mapping symbols, local labels and PE's section symbols.
-    let is_mark = |symbol: &Symbol| {
-        symbol.kind == SymbolKind::Label && (symbol.name.starts_with("$") || symbol.name.starts_with("."))
-    };
     let preference = |it: &&Symbol| {
         (it.size == 0, it.kind != SymbolKind::Function, it.binding == Binding::Local, it.name.leading_underscores())
     };
     let code = binary.code_spans();
     let mut parts: Vec<Part> = Vec::with_capacity(binary.symbols.len());
     for aliases in binary.symbols.chunk_by(|a, b| a.address == b.address) {
-        let Some(symbol) = aliases.iter().filter(|symbol| symbol.in_code && !is_mark(symbol)).min_by_key(preference)
+        let Some(symbol) = aliases.iter().filter(|symbol| symbol.in_code && !symbol.is_mark()).min_by_key(preference)
         else {
             continue;
         };
@@ -154,22 +150,23 @@ fn from_dwarf<'a>(debug: &DebugInfo<'a>, known: &[Part], in_use: impl Iterator<I
     parts.collect()
 }
 
-/// Compilers move a function's unlikely paths to `NAME.cold`, which is jumped to and never called.
-fn parents_of_cold_parts(parts: &[Part]) -> FxHashMap<usize, usize> {
-    let parent_name = |body: &LinkedBody<'_>| {
-        let name = body.name.bytes();
-        let numberless = name.trim_end_with(|c| c.is_ascii_digit());
-        name.strip_suffix(b".cold").or(numberless.strip_suffix(b".cold.")).map(<[u8]>::len)
-    };
-    let cold: Vec<_> = (parts.iter().enumerate().filter(|(_, part)| part.body.is_static))
-        .filter_map(|(index, part)| {
-            Some((index, &part.body.name.bytes()[..parent_name(&part.body)?], part.body.object_file))
-        })
+/// Compilers move a function's unlikely paths to `NAME.cold`, and clang's `-fbasic-block-sections` makes `NAME.eh` and
+/// `NAME.__part.N` too. They are jumped to and never called.
+fn name_of_the_whole(part: &[u8]) -> Option<&[u8]> {
+    let numberless = part.trim_end_with(|c| c.is_ascii_digit());
+    let suffixes = [(part, ".cold"), (part, ".eh"), (numberless, ".cold."), (numberless, ".__part.")];
+    suffixes.iter().find_map(|(name, suffix)| name.strip_suffix(suffix.as_bytes()))
+}
+
+fn parents_of_moved_parts(parts: &[Part]) -> FxHashMap<usize, usize> {
+    let moved: Vec<_> = (parts.iter().enumerate().filter(|(_, part)| part.body.is_static))
+        .filter_map(|(index, part)| Some((index, name_of_the_whole(part.body.name.bytes())?, part.body.object_file)))
         .collect();
-    if cold.is_empty() {
+    if moved.is_empty() {
         return FxHashMap::default();
     }
-    let wholes = parts.iter().enumerate().filter(|(index, _)| cold.binary_search_by_key(index, |part| part.0).is_err());
+    let wholes =
+        parts.iter().enumerate().filter(|(index, _)| moved.binary_search_by_key(index, |part| part.0).is_err());
     let mut by_name: FxHashMap<_, _> = FxHashMap::default();
     for (index, part) in wholes {
         let name = part.body.name.bytes();
@@ -179,5 +176,5 @@ fn parents_of_cold_parts(parts: &[Part]) -> FxHashMap<usize, usize> {
     }
     let parent =
         |name, object_file| [Some(object_file), Some(0), None].iter().find_map(|&file| by_name.get(&(name, file)));
-    cold.iter().filter_map(|&(index, name, object_file)| Some((index, *parent(name, object_file)?))).collect()
+    moved.iter().filter_map(|&(index, name, object_file)| Some((index, *parent(name, object_file)?))).collect()
 }

@@ -83,3 +83,15 @@ fn a_shared_bin_goes_to_the_code_that_can_have_run() {
     without_read_pair.retain(|arc| !arc[..2].iter().any(|end| (read_pair - 15..read_list).contains(end)));
     assert_eq!(samples_at_the_start_of("read_pair", without_read_pair), ["burn 100.0"]);
 }
+
+#[test]
+fn a_function_in_many_sections_is_one_function() {
+    if have(&["clang"]) {
+        let source = "__attribute__((noinline)) void hot(int n) { for (volatile int i = 0; i < n; i++); }
+            int main(void) { for (volatile int i = 0; i < 4; i++) hot(40000000); }";
+        let folder = Folder::built("clang -O1 -g -pg -fbasic-block-sections=all", source);
+        let (top, report) = (folder.json("top exe"), folder.json("--exact exe"));
+        assert!(rows(&report["functions"]).iter().all(|row| ["hot", "main"].contains(&row["name"].as_str().unwrap())));
+        assert_eq!(named(&top["rows"], "main")["inclusive_low_seconds"], top["total_seconds"]);
+    }
+}
