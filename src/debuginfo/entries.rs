@@ -104,7 +104,9 @@ impl<'u, 'a> Walk<'u, 'a> {
                 gimli::DW_AT_specification => found.origin = Some(next()?.raw_value()),
                 gimli::DW_AT_decl_file | gimli::DW_AT_call_file => found.file = next()?.udata_value(),
                 gimli::DW_AT_decl_line | gimli::DW_AT_call_line => found.line = small(next()?.udata_value()),
-                gimli::DW_AT_decl_column => found.column = small(next()?.udata_value()).unwrap_or(0),
+                gimli::DW_AT_decl_column | gimli::DW_AT_call_column => {
+                    found.column = small(next()?.udata_value()).unwrap_or(0)
+                }
                 gimli::DW_AT_external => found.is_external = next()?.raw_value() == Value::Flag(true),
                 gimli::DW_AT_artificial => found.is_artificial = next()?.raw_value() == Value::Flag(true),
                 gimli::DW_AT_low_pc => found.low_pc = Some(next()?.raw_value()),

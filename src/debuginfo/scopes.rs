@@ -20,6 +20,7 @@ pub struct Scope<'a> {
     pub parent: Option<ScopeId>,
     pub function: EntryId,
     pub call_site: Option<SourceLine<'a>>,
+    pub call_column: u32,
 }
 
 #[derive(Default)]
@@ -186,8 +187,9 @@ impl<'a> Finder<'_, 'a> {
                 call_site: attributes
                     .file
                     .and_then(|file| Some(SourceLine { file: self.unit.path(file)?, line: attributes.line? })),
+                call_column: attributes.column,
             },
-            None => Scope { parent: None, function: itself, call_site: None },
+            None => Scope { parent: None, function: itself, call_site: None, call_column: 0 },
         };
         Ok(Some(self.found.list.push(scope)))
     }

@@ -46,7 +46,7 @@ impl<'p> Inlines<'p> {
         let copies = Grouped::new(profile.functions.len(), inlined.map(|(id, frame)| (frame.function.index(), id)));
         let mut inlines = Self { profile, filter, times: FrameTimes::of(profile), copies, rows: Vec::new() };
         for (id, function) in profile.functions.iter_enumerated() {
-            if function.is_inlined && !inlines.copies.get(id.index()).is_empty() && passes(filter, &function.name) {
+            if !inlines.copies.get(id.index()).is_empty() && passes(filter, &function.name) {
                 inlines.rows.push(inlines.row(id));
             }
         }
@@ -94,9 +94,7 @@ impl<'p> Inlines<'p> {
         let frames = &self.profile.frames;
         let mut sites: IndexMap<_, Samples, FxBuildHasher> = IndexMap::default();
         for &copy in self.copies.get(function.index()) {
-            let caller = frames[copy].parent.map(|parent| frames[parent].function);
-            // A function that was split in two has its rest inlined into itself, which is no call in the source.
-            if let Some(caller) = caller.filter(|&caller| caller != function) {
+            if let Some(caller) = frames[copy].parent.map(|parent| frames[parent].function) {
                 *sites.entry((caller, frames[copy].call_site.as_ref())).or_default() += self.times.within[copy];
             }
         }

@@ -154,7 +154,10 @@ impl Frames {
                 && let (Some((host, parent)), Some(function)) = (placed, described.function(id))
             {
                 let (body, call_site) = (profile.frames[parent].body, scope.call_site.map(|at| paths.tidy(at)));
-                placed = Some((host, profile.frames.push(Frame { body, parent: Some(parent), function, call_site })));
+                let copy = Frame { body, parent: Some(parent), function, call_site };
+                if !is_rest_of_its_parent(profile, &copy, scope.call_column) {
+                    placed = Some((host, profile.frames.push(copy)));
+                }
             }
             self.of_scope.push(placed);
         }
@@ -185,6 +188,14 @@ impl Frames {
             profile.functions[function].symbol = symbol;
         }
     }
+}
+
+/// GCC splits a function to inline its first part, and may then inline the rest back. That is no call in the source,
+/// and unlike recursion it has no place but the function's own.
+fn is_rest_of_its_parent(profile: &Profile, copy: &Frame, column: u32) -> bool {
+    let function = &profile.functions[copy.function];
+    copy.parent.is_some_and(|parent| profile.frames[parent].function == copy.function)
+        && (copy.call_site.is_none() || (copy.call_site == function.line && column == function.column))
 }
 
 fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverage: Coverage) -> RangeSet {

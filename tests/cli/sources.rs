@@ -18,3 +18,24 @@ fn lines_are_numbered_as_the_compiler_numbers_them() {
         assert_eq!(calling_lines(&folder, "", "main"), [Some("leaf();".into())]);
     }
 }
+
+#[test]
+fn a_function_inlined_into_itself_lists_those_calls_and_one_that_was_split_does_not() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let source = "volatile int sink;
+        int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        int split(int n) {
+            if (__builtin_expect(!n, 1)) return 0;
+            for (int i = 0; i < n; i++) { sink = i * n; sink += i / n; sink ^= n; sink -= i % n; sink |= 3; sink *= n; }
+            return sink;
+        }
+        int main(void) { int (*volatile call)(int) = fib; return split(sink) + call(sink); }";
+    let inlined = &Folder::built("gcc -O2 -g -pg", source).json("inlines --all exe")["inlined"];
+    let sites = |name| {
+        let sites = rows(&named(inlined, name)["sites"]).iter();
+        sites.map(|site| format!("{}:{}", site["caller"].as_str().unwrap(), site["line"])).collect::<Vec<_>>()
+    };
+    assert_eq!([sites("fib"), sites("split")], [["fib:2"], ["main:8"]]);
+}
