@@ -10,6 +10,7 @@ use super::Coverage;
 use super::bodies::LinkedBodyId;
 use super::call_sites::CallSite;
 use super::catalogue::Catalogue;
+use super::described::Described;
 use super::paths::Paths;
 use super::placement::Placement;
 use super::regions::Regions;
@@ -28,23 +29,6 @@ pub(super) struct Frames {
     of_scope: IndexVec<ScopeId, Option<(LinkedBodyId, FrameId)>>,
 }
 
-/// The scopes that DWARF describes, with the function and the symbol of each one that has a name.
-struct Described<'a> {
-    scopes: Scopes<'a>,
-    entry_of: IndexVec<ScopeId, usize>,
-    entries: Vec<Option<(FunctionId, &'a [u8])>>,
-}
-
-impl<'a> Described<'a> {
-    fn function(&self, scope: ScopeId) -> Option<FunctionId> {
-        self.entries[self.entry_of[scope]].map(|(function, _)| function)
-    }
-
-    fn symbol(&self, scope: ScopeId) -> Option<&'a [u8]> {
-        self.entries[self.entry_of[scope]].map(|(_, symbol)| symbol)
-    }
-}
-
 impl Frames {
     pub fn add_to(
         profile: &mut Profile,
@@ -61,7 +45,8 @@ impl Frames {
         };
         let mut catalogue = Catalogue::new(placement, &mut profile.functions);
         let (entries, entry_of) = scopes.distinct_functions();
-        let described = Described { entries: catalogue.add_entries(&entries), scopes, entry_of };
+        let mut described = Described { entries: catalogue.add_entries(&entries), scopes, entry_of };
+        described.keep_one_of_folded_functions(placement);
         let hosts = hosts_of(&described.scopes, placement);
         let owners = functions_of_bodies(&mut catalogue, placement, &described, &hosts, coverage);
 

@@ -3,6 +3,7 @@
 mod bodies;
 mod call_sites;
 mod catalogue;
+mod described;
 mod frames;
 mod locations;
 mod naming;

@@ -1,6 +1,8 @@
 //! Debug information is read wherever the toolchain has put it.
 
-use crate::support::{Folder, assert_has, have, named};
+use serde_json::Value;
+
+use crate::support::{Folder, assert_has, have, named, rows};
 
 /// `work_tree.c`, built by `script` as `exe` and run.
 fn built(script: &str) -> Folder {
@@ -62,7 +64,7 @@ fn the_supplementary_file_of_dwz_is_read() {
 }
 
 #[test]
-fn folded_functions_are_listed_as_gprof_lists_them() {
+fn folded_functions_go_by_one_name_everywhere() {
     if !have(&["gcc", "ld.gold", "gprof"]) {
         return;
     }
@@ -76,4 +78,8 @@ fn folded_functions_are_listed_as_gprof_lists_them() {
     folder.shell("gcc -O1 -g -pg -fuse-ld=gold -ffunction-sections -Wl,--icf=all folded.c -o exe; ./exe").bytes();
     folder.assert_same_as_gprof("exe");
     folder.assert_same_as_gprof("--inline-file-names exe");
+    let called_twice = |list: &Value| rows(list).iter().find(|row| row["calls"] == 2).unwrap()["name"].clone();
+    for (command, list) in [("--exact", "functions"), ("top", "rows"), ("annotate -f .", "functions")] {
+        assert_eq!(called_twice(&folder.json(&format!("{command} exe"))[list]), "first", "{command}");
+    }
 }
