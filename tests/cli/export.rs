@@ -129,3 +129,14 @@ fn the_page_works_in_a_browser() {
         assert_eq!(crate::support::Ran(driver.output().unwrap()).text(), "ok\n");
     }
 }
+
+#[test]
+fn graphviz_accepts_a_huge_name() {
+    if have(&["gcc", "dot"]) {
+        let name = "a".repeat(20_000);
+        let folder = Folder::built("gcc -pg", &format!("void {name}(void) {{}} int main(void) {{ {name}(); }}"));
+        let drawing =
+            folder.shell("$GMONR export --format dot --node-threshold 0 exe > graph.dot; dot -Tsvg graph.dot");
+        assert_has(&drawing.text(), &[&name[..1000], "…"]);
+    }
+}

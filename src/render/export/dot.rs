@@ -13,6 +13,8 @@ use crate::render::figures;
 const MAX_NODES: usize = 400;
 /// In a larger graph, the calls that only close a cycle would hide the others.
 const FEW_NODES: usize = 30;
+/// Graphviz refuses a string of over 16 KB.
+const MAX_NAME_CHARACTERS: usize = 1000;
 const LABEL_WIDTH: usize = 36;
 
 /// In percent of the total.
@@ -120,8 +122,11 @@ impl Export<'_> {
     }
 }
 
-/// Breaks a long name after its `::`s.
+/// Breaks a long name after its `::`s, and cuts a huge one.
 fn wrap(name: &str) -> Vec<String> {
+    if let Some((cut, _)) = name.char_indices().nth(MAX_NAME_CHARACTERS) {
+        return [wrap(&name[..cut]), vec!["…".into()]].concat();
+    }
     let mut lines: Vec<String> = Vec::new();
     for part in name.split_inclusive("::") {
         match lines.last_mut().filter(|line| line.len() + part.len() <= LABEL_WIDTH) {
