@@ -26,6 +26,8 @@ impl LineCost {
 #[derive(Default)]
 pub struct Listing<'p> {
     pub lines: BTreeMap<&'p SourceLine, LineCost>,
+    /// In code that the compiler tied to no line.
+    pub without_line: LineCost,
     /// Its own samples with those of the library code inlined into it, since both are the same programmer's to mend.
     pub weight: Samples,
 }
@@ -95,13 +97,14 @@ fn outside_system<'p>(profile: &'p Profile, location: &'p Location) -> (FrameId,
 
 impl<'p> Listing<'p> {
     fn add(&mut self, line: Option<&'p SourceLine>, change: impl FnOnce(&mut LineCost)) {
-        if let Some(line) = line {
-            change(self.lines.entry(line).or_default());
+        match line.filter(|at| at.line != 0) {
+            Some(line) => change(self.lines.entry(line).or_default()),
+            None => change(&mut self.without_line),
         }
     }
 
     fn total(&self) -> Samples {
-        self.lines.values().map(LineCost::total).sum()
+        self.lines.values().map(LineCost::total).sum::<Samples>() + self.without_line.total()
     }
 
     /// The function's first line and its `count` costliest ones, each with `context` lines around it.

@@ -50,13 +50,14 @@ pub struct AnnotatedFunction {
 #[derive(Serialize, JsonSchema)]
 pub struct AnnotatedLine {
     pub file: String,
+    /// 0 stands for the code that the compiler tied to no line.
     pub line: u32,
     pub self_seconds: f64,
     /// In code inlined at this line.
     pub inlined_seconds: f64,
     /// Counted calls made from this line.
     pub calls: u64,
-    /// Null if the source file was not found.
+    /// Null if the source file was not found, and for line 0.
     pub text: Option<String>,
 }
 
@@ -97,21 +98,19 @@ fn annotated(
     sources: &mut Sources,
 ) -> AnnotatedFunction {
     let (function, total) = (&times.profile.functions[id], &times.total);
+    let row = |file: &[u8], line, LineCost { own, inlined, calls }, text| {
+        let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
+        AnnotatedLine { file: lossy(file), line, self_seconds, inlined_seconds, calls, text }
+    };
     let mut lines = Vec::new();
     for at in listing.costliest_lines(function.line.as_ref(), excerpt.lines, excerpt.context) {
         let (cost, text) = (listing.lines.get(&at), sources.line(&at.file, at.line));
         if cost.is_some() || text.is_some() {
-            let LineCost { own, inlined, calls } = cost.copied().unwrap_or_default();
-            let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
-            lines.push(AnnotatedLine {
-                file: lossy(&at.file),
-                line: at.line,
-                self_seconds,
-                inlined_seconds,
-                calls,
-                text,
-            });
+            lines.push(row(&at.file, at.line, cost.copied().unwrap_or_default(), text));
         }
+    }
+    if listing.without_line.total() > 0.0 || listing.without_line.calls > 0 {
+        lines.push(row(function.line.as_ref().map_or(&[], |at| &at.file), 0, listing.without_line, None));
     }
     AnnotatedFunction {
         id,
@@ -223,15 +222,16 @@ fn table_of(function: &AnnotatedFunction) -> Table {
     let mut previous: Option<&AnnotatedLine> = None;
     for (line, text) in function.lines.iter().zip(&texts) {
         let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
-        if is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line) {
+        let is_after_a_gap = is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line);
+        if is_after_a_gap && line.line != 0 {
             table.add(["", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
         }
         let cells = [
             figures::seconds_or_blank(line.self_seconds),
             figures::seconds_or_blank(line.inlined_seconds),
             if line.calls > 0 { figures::count(line.calls) } else { String::new() },
-            line.line.to_string(),
-            text.get(indent..).unwrap_or_default().into(),
+            if line.line == 0 { String::new() } else { line.line.to_string() },
+            if line.line == 0 { "(no line)" } else { text.get(indent..).unwrap_or_default() }.into(),
         ];
         table.add(cells, if line.self_seconds + line.inlined_seconds > 0.0 { Tone::Plain } else { Tone::Faint });
         previous = Some(line);

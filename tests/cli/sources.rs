@@ -1,6 +1,7 @@
 //! `annotate` and `inlines` show the right text and the right places.
 
-use crate::support::{Folder, have, named, rows};
+use crate::support::gmon::Gmon;
+use crate::support::{Folder, assert_close, assert_has, have, named, number, rows, sum};
 
 /// The text of each line that made calls, in the listing of `function`.
 fn calling_lines(folder: &Folder, options: &str, function: &str) -> Vec<Option<String>> {
@@ -38,4 +39,15 @@ fn a_function_inlined_into_itself_lists_those_calls_and_one_that_was_split_does_
         sites.map(|site| format!("{}:{}", site["caller"].as_str().unwrap(), site["line"])).collect::<Vec<_>>()
     };
     assert_eq!([sites("fib"), sites("split")], [["fib:2"], ["main:8"]]);
+}
+
+#[test]
+fn samples_without_a_line_get_a_row_so_that_the_rows_add_up() {
+    let (folder, mut profile) = (Folder::with("work_tree_clang"), Gmon::of("work_tree_clang"));
+    profile.bins.fill(1);
+    folder.write("gmon.out", profile.bytes());
+    for function in rows(&folder.json("annotate -f . --limit 0 exe")["functions"]) {
+        assert_close(sum(&function["lines"], "self_seconds"), number(&function["self_seconds"]), 1e-9);
+    }
+    assert_has(&folder.gmonr("annotate -f . --limit 0 exe").text(), &["(no line)"]);
 }

@@ -53,8 +53,9 @@ function sourceTable(chosen) {
       table.append(element("tr", "", cell(0), cell(0), cell(0), element("td", "number line", "⋮")));
     }
     const count = element("td", "number", calls > 0 ? calls.toLocaleString("en") : "");
-    const number = element("td", "number line", String(line));
-    table.append(element("tr", "", cell(self), cell(inlined), count, number, element("td", "text", text ?? "")));
+    const number = element("td", "number line", line > 0 ? String(line) : "");
+    const source = element("td", "text", line > 0 ? (text ?? "") : "(no line)");
+    table.append(element("tr", "", cell(self), cell(inlined), count, number, source));
   });
   return table;
 }
