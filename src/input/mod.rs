@@ -5,7 +5,7 @@ mod sources;
 
 use std::path::{Path, PathBuf};
 
-pub use sources::SourceFinder;
+pub use sources::{CompiledFile, Source, SourceFinder};
 
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;

@@ -1,5 +1,6 @@
 //! Finds source files, which may have moved since the build.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +15,19 @@ pub struct SourceFinder {
     built: Option<SystemTime>,
 }
 
+pub struct Source {
+    pub lines: Vec<String>,
+    /// Than the executable.
+    pub is_newer: bool,
+}
+
+/// What the debug information says of a source file.
+pub struct CompiledFile<'c> {
+    pub path: &'c Path,
+    /// The line and the unqualified name of each function in it.
+    pub functions: Vec<(u32, String)>,
+}
+
 impl SourceFinder {
     /// Each of `lists` holds folders with `:` between them. After them come `GPROF_PATH` and the executable's folder.
     pub fn new(lists: &[PathBuf], executable: &Path) -> Self {
@@ -25,27 +39,65 @@ impl SourceFinder {
         }
     }
 
-    /// Tries the path as it was compiled, and then ever shorter tails of it under each folder.
+    /// The first file that `path` may have become, as gprof would take it.
     pub fn find(&self, path: &[u8]) -> Option<PathBuf> {
-        let path = as_path(path);
+        self.candidates(as_path(path)).next()
+    }
+
+    /// Reads the file that was compiled as `path`. One that has moved must pass for it among its `namesakes`, which
+    /// are all the program's files of that base name.
+    pub fn read<'n>(&self, path: &[u8], namesakes: impl FnOnce() -> Vec<CompiledFile<'n>>) -> Option<Source> {
+        let (path, namesakes) = (as_path(path), LazyCell::new(namesakes));
+        self.candidates(path).find_map(|found| {
+            let lines = lines_in(&found)?;
+            let is_newer = modified(&found).zip(self.built).is_some_and(|(saved, built)| saved > built + COPYING_TIME);
+            let is_where_it_was = found == path && path.is_absolute();
+            (is_where_it_was || passes_for(path, &found, &lines, &namesakes)).then_some(Source { lines, is_newer })
+        })
+    }
+
+    /// The path as it was compiled, and then ever shorter tails of it under each folder.
+    fn candidates(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
         let tails =
             std::iter::successors(Some(path), |tail| without_first_part(tail)).filter(|tail| tail.is_relative());
         let moved = tails.flat_map(|tail| self.folders.iter().map(move |folder| folder.join(tail)));
-        std::iter::once(path.into()).chain(moved).find(|path: &PathBuf| path.is_file())
+        std::iter::once(path.into()).chain(moved).filter(|path: &PathBuf| path.is_file())
     }
+}
 
-    pub fn is_newer_than_the_executable(&self, path: &[u8]) -> bool {
-        let saved = self.find(path).and_then(|found| modified(&found));
-        saved.zip(self.built).is_some_and(|(saved, built)| saved > built + COPYING_TIME)
-    }
+/// Whether `found` holds the functions of `path`, and is no other of the program's files.
+fn passes_for(path: &Path, found: &Path, lines: &[String], namesakes: &[CompiledFile]) -> bool {
+    let found = path_clean::clean(std::path::absolute(found).unwrap_or(found.into()));
+    let likeness = |file: &CompiledFile| {
+        let parts = found.components().rev().zip(file.path.components().rev());
+        (parts.take_while(|(ours, theirs)| ours == theirs).count(), file.is_declared_in(lines))
+    };
+    let Some(wanted) = namesakes.iter().find(|file| file.path == path) else { return true };
+    let is_another = |file: &&CompiledFile| !file.path.ends_with(path) && !path.ends_with(file.path);
+    // A file that kept its whole path may have been edited, which has a note of its own.
+    let is_plausible = found.ends_with(path) || wanted.is_declared_in(lines);
+    is_plausible && namesakes.iter().filter(is_another).all(|other| likeness(other) < likeness(wanted))
+}
 
-    pub fn lines_of(&self, path: &[u8]) -> Option<Vec<String>> {
-        let mut text = lossy(&read_text(&self.find(path)?).ok()?);
-        if ends_lines_at_a_lone_cr(as_path(path)) {
-            text = text.replace("\r\n", "\n").replace('\r', "\n");
-        }
-        Some(text.lines().map(String::from).collect())
+impl CompiledFile<'_> {
+    /// Whether the text has one of its functions on the right line, or a macro there that may have written it.
+    fn is_declared_in(&self, lines: &[String]) -> bool {
+        let is_macro = |word: &str| word.len() > 1 && word.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+        let declares = |(line, name): &(u32, String)| {
+            let text = lines.get((*line as usize).wrapping_sub(1)).map_or("", String::as_str);
+            let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.any(|word| word.eq_ignore_ascii_case(name) || (is_macro(word) && text.contains(&format!("{word}("))))
+        };
+        self.functions.is_empty() || self.functions.iter().any(declares)
     }
+}
+
+fn lines_in(source: &Path) -> Option<Vec<String>> {
+    let mut text = lossy(&read_text(source).ok()?);
+    if ends_lines_at_a_lone_cr(source) {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    Some(text.lines().map(String::from).collect())
 }
 
 /// Compilers of C and C++ do. Those of Fortran and Rust do not.

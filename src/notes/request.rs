@@ -9,7 +9,7 @@ pub fn missing_sources(paths: &[&[u8]]) -> Option<Note> {
         others => format!(", nor {}", counted(others, "other file")),
     };
     let message = format!("The source file {} was not found{others}.", lossy(paths[0]));
-    Some(Note::new("missing-source", message, "Pass the folder that holds the sources with -I."))
+    Some(Note::new("missing-source", message, "Pass the folder that holds the sources of this build with -I."))
 }
 
 pub fn changed_source(path: &[u8]) -> Note {

@@ -2,21 +2,18 @@
 
 use std::io::{self, Write};
 
-use indexmap::IndexMap;
 use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::sources::Sources;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
 use crate::input::SourceFinder;
-use crate::notes::{self, Note};
-use crate::profile::{FunctionId, Text};
+use crate::notes::Note;
+use crate::profile::FunctionId;
 use crate::query::{Labels, LineCost, Listing, Times, listings};
 use crate::support::text::{counted, lossy};
-
-/// Minified or generated code can have lines of any length.
-const MAX_LINE_CHARACTERS: usize = 400;
 
 /// How much of the source to show.
 pub struct Excerpt<'e> {
@@ -70,26 +67,6 @@ pub struct Annotation<'t> {
     pub notes: Vec<Note>,
 }
 
-/// The source files that have been asked for, with their lines if they were found.
-struct Sources<'s> {
-    finder: &'s SourceFinder,
-    texts: IndexMap<Text, Option<Vec<String>>>,
-}
-
-impl Sources<'_> {
-    fn line(&mut self, file: &Text, line: u32) -> Option<String> {
-        let lines = self.texts.entry(file.clone()).or_insert_with(|| self.finder.lines_of(file)).as_ref()?;
-        Some(lines.get(line as usize - 1)?.chars().take(MAX_LINE_CHARACTERS).collect())
-    }
-
-    fn notes(&self) -> Vec<Note> {
-        let paths = self.texts.keys().map(|path| &path[..]);
-        let (found, missing): (Vec<_>, Vec<_>) = paths.partition(|&path| self.texts[path].is_some());
-        let changed = found.into_iter().find(|path| self.finder.is_newer_than_the_executable(path));
-        notes::missing_sources(&missing).into_iter().chain(changed.map(notes::changed_source)).collect()
-    }
-}
-
 fn annotated(
     times: &Times,
     id: FunctionId,
@@ -126,7 +103,7 @@ fn annotated(
 impl<'t> Annotation<'t> {
     pub fn new(times: &'t Times<'t>, finder: &SourceFinder, excerpt: &Excerpt) -> Self {
         let listings = listings(times, excerpt.filter);
-        let mut sources = Sources { finder, texts: IndexMap::new() };
+        let mut sources = Sources::new(finder, times.profile);
         let shown = listings.iter().take(excerpt.functions);
         let functions = shown.map(|(id, listing)| annotated(times, *id, listing, excerpt, &mut sources)).collect();
         let document = AnnotateDocument { total_seconds: times.total.seconds(times.total.samples), functions };

@@ -9,6 +9,7 @@ pub mod figures;
 pub mod inlines;
 mod keys;
 pub mod neighbours;
+mod sources;
 pub mod table;
 pub mod top;
 pub mod tree;

@@ -51,3 +51,32 @@ fn samples_without_a_line_get_a_row_so_that_the_rows_add_up() {
     }
     assert_has(&folder.gmonr("annotate -f . --limit 0 exe").text(), &["(no line)"]);
 }
+
+#[test]
+fn another_file_of_the_same_name_is_never_shown() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let folder = Folder::with("cycles");
+    for side in ["left", "right"] {
+        let text = format!(
+            "void leaf(void);\nstatic void helper(void) {{}}\nvoid {side}(void) {{\nleaf(); /* {side} */\n}}\n"
+        );
+        folder.write(&format!("src/{side}/util.c"), text);
+    }
+    folder.write(
+        "src/main.c",
+        "void left(void), right(void); void leaf(void) {}\nint main(void) {\nleft(); right();\n}\n",
+    );
+    folder.shell("gcc -g -pg src/main.c src/*/util.c -o exe; ./exe; mv src moved").bytes();
+    let texts = |options| ["left", "right"].map(|function| calling_lines(&folder, options, function).remove(0));
+    let [left, right] = ["left", "right"].map(|side| Some(format!("leaf(); /* {side} */")));
+    assert_eq!(texts("-I moved"), [left.clone(), right.clone()]);
+    assert_eq!(texts("-I moved/left:moved/right"), [left.clone(), right]);
+    assert_eq!(texts("-I moved/left"), [left, None]);
+
+    folder.write("main.c", "/* Another program. */\n\nint main(void) {\n}\n");
+    assert_eq!(calling_lines(&folder, "", "main"), [None]);
+    assert!(folder.note_codes("annotate -f main exe").contains(&"missing-source".into()));
+    assert_eq!(calling_lines(&folder, "-I moved", "main"), [Some("left(); right();".into())]);
+}
