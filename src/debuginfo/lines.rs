@@ -33,6 +33,11 @@ impl<'a> DebugInfo<'a> {
         RangeMap::layered(in_order.collect(), |_, (_, order)| order).filter_map(|(line, _)| Some(line))
     }
 
+    /// Of the functions that they fold into one, lld keeps every symbol, and gold every range of addresses.
+    fn may_be_folded(&self, span: Span) -> bool {
+        self.aliased.overlaps(span.clone()) || self.units().claimed_twice.overlaps(span)
+    }
+
     fn read_lines(
         &self,
         reading: Reading,
@@ -49,7 +54,8 @@ impl<'a> DebugInfo<'a> {
         let mut sequence_starts = FxHashSet::default();
         // Most rows fall where the last search found nothing wanted.
         let mut unwanted = 0..0;
-        while (missing > 0 || reading == Reading::Bfd)
+        let last_sequence_counts = reading == Reading::Bfd && wanted.spans().any(|span| self.may_be_folded(span));
+        while (missing > 0 || last_sequence_counts)
             && let Some(instruction) = instructions.next_instruction(program.header())?
         {
             if let LineInstruction::SetAddress(address) = instruction {

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
+use itertools::Itertools;
 
 pub use definitions::{Definition, Enclosure};
 pub use lines::Reading;
@@ -20,7 +21,7 @@ use unit::{Unit, Units};
 
 use crate::binary::{Binary, SymbolKind};
 use crate::support::parallel;
-use crate::support::ranges::{RangeSet, Span, length};
+use crate::support::ranges::{RangeSet, Span, length, span_at};
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
@@ -59,6 +60,8 @@ pub struct DebugInfo<'a> {
     holder: PathBuf,
     code: RangeSet,
     size_of_function_at_zero: Option<u64>,
+    /// The first byte of each function that has several names.
+    aliased: RangeSet,
     units: OnceLock<Units<'a>>,
     package: OnceLock<Option<gimli::DwarfPackage<Reader<'a>>>>,
     damage: OnceLock<String>,
@@ -69,11 +72,14 @@ impl<'a> DebugInfo<'a> {
     pub fn new(binary: &Binary<'a>) -> Self {
         let mut at_zero = binary.symbols.iter().take_while(|symbol| symbol.address == 0);
         let at_zero = at_zero.find(|symbol| symbol.in_code && symbol.kind == SymbolKind::Function);
+        let functions = binary.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+        let aliases = functions.tuple_windows().filter(|(one, next)| one.address == next.address);
         Self {
             binary: binary.debug_sections(),
             holder: binary.debug_file_path().unwrap_or(&binary.path).into(),
             code: binary.code_spans(),
             size_of_function_at_zero: at_zero.map(|symbol| symbol.size.into()),
+            aliased: aliases.map(|(symbol, _)| span_at(symbol.address, 1)).collect(),
             units: OnceLock::new(),
             package: OnceLock::new(),
             damage: OnceLock::new(),

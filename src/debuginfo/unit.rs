@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{Section, UnitHeader, UnitRef};
+use itertools::Itertools;
 
 use super::{DebugInfo, Dwarf, Reader, Reading};
 use crate::support::arena::Arena;
@@ -42,6 +43,8 @@ pub(super) struct Units<'a> {
     own_count: usize,
     decoded: Vec<OnceLock<Option<Box<Unit<'a>>>>>,
     owners: RangeMap<u32>,
+    /// Code that one unit lists more than once.
+    pub claimed_twice: RangeSet,
 }
 
 impl Units<'_> {
@@ -99,9 +102,14 @@ impl<'a> DebugInfo<'a> {
                 dwarf.set_sup(supplement);
             }
             let decoded = headers.iter().map(|_| OnceLock::new()).collect();
-            let mut units = Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners: RangeMap::default() };
+            let (owners, claimed_twice) = Default::default();
+            let mut units = Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners, claimed_twice };
+            let mut claims = self.claims(&units);
+            claims.sort_by_key(|(span, _)| span.start);
+            let repeats = claims.iter().tuple_windows().filter(|(one, next)| one == next);
+            units.claimed_twice = repeats.map(|((span, _), _)| span.clone()).collect();
             // Every unit that uses an inline function may claim the one copy that was kept. It is the first one's.
-            let claims = RangeMap::layered(self.claims(&units), |_, index| std::cmp::Reverse(index));
+            let claims = RangeMap::layered(claims, |_, index| std::cmp::Reverse(index));
             // A unit's line table may go on into the padding after its code.
             let padded =
                 claims.entries().iter().map(|(span, index)| (span.start..span.end.saturating_add(MAX_PADDING), *index));

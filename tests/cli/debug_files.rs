@@ -65,7 +65,7 @@ fn the_supplementary_file_of_dwz_is_read() {
 
 #[test]
 fn folded_functions_go_by_one_name_everywhere() {
-    if !have(&["gcc", "ld.gold", "gprof"]) {
+    if !have(&["gcc", "ld.gold", "ld.lld", "gprof"]) {
         return;
     }
     let folder = Folder::with("cycles");
@@ -75,9 +75,14 @@ fn folded_functions_go_by_one_name_everywhere() {
         __attribute__((noipa)) static void third(void) { sink--; }
         int main(void) { first(); second(); third(); }";
     folder.write("folded.c", source);
-    folder.shell("gcc -O1 -g -pg -fuse-ld=gold -ffunction-sections -Wl,--icf=all folded.c -o exe; ./exe").bytes();
-    folder.assert_same_as_gprof("exe");
-    folder.assert_same_as_gprof("--inline-file-names exe");
+    for linker in ["lld", "gold"] {
+        let build = format!("gcc -O1 -g -pg -fuse-ld={linker} -ffunction-sections -Wl,--icf=all folded.c -o exe");
+        folder.shell(&format!("{build}; ./exe")).bytes();
+        folder.assert_same_as_gprof("exe");
+        folder.assert_same_as_gprof("--inline-file-names exe");
+        // With only the folded function to look up, its first sequence seems to answer everything.
+        folder.assert_same_as_gprof("-pfirst -psecond --inline-file-names exe");
+    }
     let called_twice = |list: &Value| rows(list).iter().find(|row| row["calls"] == 2).unwrap()["name"].clone();
     for (command, list) in [("--exact", "functions"), ("top", "rows"), ("annotate -f .", "functions")] {
         assert_eq!(called_twice(&folder.json(&format!("{command} exe"))[list]), "first", "{command}");
