@@ -1,0 +1,27 @@
+//! Compiles the library that `gmonr run` preloads, on the targets that it is written for. gmonr embeds it.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+fn main() {
+    println!("cargo::rerun-if-changed=src/record/runtime");
+    println!("cargo::rerun-if-changed=src/record/layout.rs");
+    println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
+    let variable = |name| env::var_os(name).expect("Cargo sets it");
+    if variable("TARGET") != TARGET {
+        return;
+    }
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.args(["src/record/runtime/lib.rs", "--crate-name=gmonr_runtime", "--crate-type=cdylib", "--edition=2024"]);
+    // Without LTO, `core` would bring in its need for an unwinder.
+    rustc.args(["--target", TARGET, "-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
+    rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join("runtime.so"));
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    assert!(rustc.status().is_ok_and(|status| status.success()), "the runtime did not compile");
+    println!("cargo::rustc-cfg=has_runtime");
+}

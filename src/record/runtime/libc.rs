@@ -1,0 +1,113 @@
+//! The little that the runtime needs of glibc, and the functions that its own stand in front of.
+
+use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+const RTLD_NEXT: isize = -1;
+
+#[link(name = "c")]
+#[link(name = "dl")]
+#[link(name = "pthread")]
+unsafe extern "C" {
+    static environ: *const *const u8;
+    pub safe static __libc_stack_end: u64;
+    fn dlsym(handle: isize, name: *const c_char) -> usize;
+    pub fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
+    pub fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), library: usize) -> c_int;
+    pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
+    pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+/// The start of `struct dl_phdr_info`.
+#[repr(C)]
+pub struct LoadedObject {
+    pub bias: u64,
+    pub name: *const u8,
+    pub segments: *const Segment,
+    pub segment_count: u16,
+}
+
+/// `Elf64_Phdr`.
+#[repr(C)]
+pub struct Segment {
+    pub kind: u32,
+    _flags_and_offset: [u32; 3],
+    pub address: u64,
+    _physical_address_and_file_bytes: [u64; 2],
+    pub bytes: u64,
+    _alignment: u64,
+}
+
+/// A function of the same name in a later library. Assembly reads the address as the first word.
+#[repr(C)]
+pub struct Next {
+    address: AtomicUsize,
+    name: &'static CStr,
+}
+
+impl Next {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self { address: AtomicUsize::new(0), name }
+    }
+
+    pub fn find(&self) -> usize {
+        if self.address.load(Relaxed) == 0 {
+            // SAFETY: the name ends in a zero byte.
+            self.address.store(unsafe { dlsym(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+        }
+        self.address.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The arguments must be the function's own, followed by any others. It must return an `int` or nothing.
+    pub unsafe fn call(&self, [first, second, third, fourth]: [usize; 4]) -> c_int {
+        // SAFETY: glibc defines each of these functions, and integers and pointers are passed alike.
+        let function: extern "C" fn(usize, usize, usize, usize) -> c_int = unsafe { core::mem::transmute(self.find()) };
+        function(first, second, third, fourth)
+    }
+}
+
+/// False while the loader still relocates the program, when it may already call counted code that picks an IFUNC.
+pub fn has_started() -> bool {
+    // SAFETY: only the pointer is read.
+    unsafe { !environ.is_null() }
+}
+
+/// The bytes of a C string. A loop that the compiler could see through would become `strlen`, which programs replace.
+///
+/// # Safety
+/// The string must end in a zero byte, and outlive the result.
+pub unsafe fn bytes_of<'a>(text: *const u8) -> &'a [u8] {
+    let mut length = 0;
+    // SAFETY: the caller's promise.
+    unsafe {
+        while text.add(length).read_volatile() != 0 {
+            length += 1;
+        }
+        core::slice::from_raw_parts(text, length)
+    }
+}
+
+/// Unlike `starts_with`, this does not become a call to `memcmp`.
+pub fn begins(text: &[u8], start: &[u8]) -> bool {
+    text.len() >= start.len() && text.iter().zip(start).all(|(left, right)| left == right)
+}
+
+/// Shells replace `getenv` with one that does not work before their `main`.
+pub fn variable(name: &str) -> Option<&'static [u8]> {
+    // SAFETY: `environ` is null, or a list of C strings that ends in a null pointer.
+    unsafe {
+        let mut entry = environ;
+        while let Some(&text) = entry.as_ref().filter(|text| !text.is_null()) {
+            let text = bytes_of(text);
+            if let Some([b'=', value @ ..]) = text.get(name.len()..)
+                && begins(text, name.as_bytes())
+            {
+                return Some(value);
+            }
+            entry = entry.add(1);
+        }
+    }
+    None
+}

@@ -1,0 +1,173 @@
+//! Starts the recording of a process, again after a fork, and stands in for glibc's control of profiling.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+use crate::layout::{self, Process};
+use crate::libc::{self, Next};
+use crate::system::{self, syscall};
+use crate::{count, memory, modules, sample, threads};
+
+/// The recording has not started, or this is a child that has just forked.
+const NEW: u32 = 0;
+pub const RECORDING: u32 = 1;
+/// The shared memory is out of reach, so glibc's runtime does the work.
+pub const LEFT_TO_GLIBC: u32 = 2;
+/// Starting, paused, or out of memory.
+pub const IDLE: u32 = 3;
+
+const MADV_WIPEONFORK: u64 = 18;
+
+/// What Open MPI, PMIx, MPICH and its relatives, Cray's PALS and Slurm call the rank.
+const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"];
+
+/// Alone in a page that the kernel zeroes in a child, so that even a fork behind glibc's back is noticed.
+#[repr(C, align(4096))]
+pub struct Mode(AtomicU32);
+
+pub static MODE: Mode = Mode(AtomicU32::new(NEW));
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(core::ptr::null_mut());
+static ANNOUNCED_PID: AtomicU64 = AtomicU64::new(0);
+// A forked child inherits these.
+static ATTACHED_PID: AtomicU64 = AtomicU64::new(0);
+static RANK: AtomicU64 = AtomicU64::new(0);
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
+static IS_IN_OTHER_NAMESPACE: AtomicBool = AtomicBool::new(false);
+
+static MONSTARTUP: Next = Next::new(c"__monstartup");
+static MONCONTROL: Next = Next::new(c"moncontrol");
+static MCLEANUP: Next = Next::new(c"_mcleanup");
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+/// Other libraries' constructors may run first, so every way into the runtime calls this.
+pub extern "C" fn start() {
+    let is_too_early = memory::head().is_none() && !libc::has_started();
+    if !is_too_early && MODE.0.compare_exchange(NEW, IDLE, Acquire, Relaxed).is_ok() {
+        system::without_signals(|| {
+            let is_attached = memory::head().is_some() || attach().is_some();
+            MODE.0.store(if is_attached { announce() } else { LEFT_TO_GLIBC }, Release);
+        });
+    }
+}
+
+/// On kernels before 4.14, which wipe no pages, this alone notices a fork.
+extern "C" fn start_in_child() {
+    // The program's own handler may have run first, and made a counted call.
+    if ANNOUNCED_PID.load(Relaxed) != system::pid() {
+        MODE.0.store(NEW, Relaxed);
+    }
+    start();
+}
+
+fn attach() -> Option<()> {
+    count::prepare();
+    threads::find_functions();
+    memory::open()?;
+    // SAFETY: the page holds only `MODE`, and the handler lives as long as the process.
+    unsafe {
+        syscall!(system::MADVISE, &raw const MODE, size_of::<Mode>(), MADV_WIPEONFORK);
+        libc::__register_atfork(0, 0, start_in_child, 0);
+    }
+    ATTACHED_PID.store(system::pid(), Relaxed);
+    RANK.store(rank().map_or(0, |rank| rank + 1), Relaxed);
+    modules::list_all();
+    threads::prepare();
+    Some(())
+}
+
+fn rank() -> Option<u64> {
+    let text = RANK_VARIABLES.iter().find_map(|name| libc::variable(name))?;
+    str::from_utf8(text).ok()?.parse::<u32>().ok().map(u64::from)
+}
+
+/// Tells the collector of this process and its one thread, and returns the mode to go on in.
+fn announce() -> u32 {
+    PROCESS.store(core::ptr::null_mut(), Relaxed);
+    ANNOUNCED_PID.store(system::pid(), Relaxed);
+    let (Some(head), Some(block)) = (memory::head(), memory::take(size_of::<Process>())) else {
+        memory::note_an_unrecorded_thread();
+        return IDLE;
+    };
+    if let Some(namespace) = system::file_status(c"/proc/self/ns/pid".as_ptr().cast()) {
+        IS_IN_OTHER_NAMESPACE.store(namespace.inode != head.pid_namespace.load(Relaxed), Relaxed);
+    }
+    // SAFETY: the block has that size, and is never unmapped.
+    let process: &Process = unsafe { block.contents() };
+    process.serial.store(head.last_serial.fetch_add(1, Relaxed) + 1, Relaxed);
+    process.pid.store(if IS_IN_OTHER_NAMESPACE.load(Relaxed) { 0 } else { system::pid() }, Relaxed);
+    process.rank.store(RANK.load(Relaxed), Relaxed);
+    process.counts_calls.store(COUNTS_CALLS.load(Relaxed).into(), Relaxed);
+    modules::copy_to(&process.modules);
+    block.announce(layout::state::PROCESS);
+    PROCESS.store(block.address as *mut Process, Release);
+    threads::start_the_first();
+    running_mode()
+}
+
+fn running_mode() -> u32 {
+    if IS_PAUSED.load(Relaxed) { IDLE } else { RECORDING }
+}
+
+pub fn current() -> Option<&'static Process> {
+    // SAFETY: a process's block is never unmapped.
+    unsafe { PROCESS.load(Acquire).as_ref() }
+}
+
+pub fn is_recording() -> bool {
+    MODE.0.load(Acquire) == RECORDING
+}
+
+pub fn note_counted_code() {
+    COUNTS_CALLS.store(true, Relaxed);
+    if let Some(process) = current() {
+        process.counts_calls.store(1, Relaxed);
+    }
+}
+
+/// Calls glibc's function if its runtime is in charge, and says whether it was.
+fn left_to_glibc(function: &Next, first: usize, second: usize) -> bool {
+    start();
+    let is_left = MODE.0.load(Acquire) == LEFT_TO_GLIBC;
+    if is_left {
+        // SAFETY: each caller passes on its own arguments.
+        unsafe { function.call([first, second, 0, 0]) };
+    }
+    is_left
+}
+
+/// A program linked with `-pg` calls this before `main`.
+#[unsafe(no_mangle)]
+extern "C" fn __monstartup(low: usize, high: usize) {
+    if !left_to_glibc(&MONSTARTUP, low, high) {
+        note_counted_code();
+        sample::tolerate_sigprof();
+        moncontrol(1);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn monstartup(low: usize, high: usize) {
+    __monstartup(low, high);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn moncontrol(is_on: c_int) {
+    if !left_to_glibc(&MONCONTROL, is_on as usize, 0) && current().is_some() {
+        IS_PAUSED.store(is_on == 0, Relaxed);
+        MODE.0.store(running_mode(), Release);
+    }
+}
+
+/// This is where glibc writes `gmon.out`. The collector has everything already, except plug-ins under an older glibc.
+/// Listing them takes a lock, which in a forked child may be held by a thread that is no more.
+#[unsafe(no_mangle)]
+extern "C" fn _mcleanup() {
+    if !left_to_glibc(&MCLEANUP, 0, 0) && ATTACHED_PID.load(Relaxed) == system::pid() {
+        modules::list_all();
+    }
+}
