@@ -1,10 +1,13 @@
 //! What was measured, as addresses without names. Each source of samples has a file here that builds a [`Capture`].
 
 pub mod gmon;
+mod merge;
 
 use std::path::PathBuf;
 
 use index_vec::IndexVec;
+
+pub use merge::RateConverter;
 
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
@@ -12,6 +15,11 @@ use crate::support::{Address, saturating_sum};
 
 index_vec::define_index_type! { pub struct ModuleId = u32; }
 index_vec::define_index_type! { pub struct ThreadId = u32; }
+
+/// The name of the module for code that is in no file, as when a program generates it.
+pub const UNKNOWN_CODE: &str = "[unknown code]";
+/// The name of the module that stands in a stack where frames are missing.
+pub const CUT_STACK: &str = "[missing frames]";
 
 #[derive(Default)]
 pub struct Capture {
@@ -40,6 +48,19 @@ pub struct Thread {
     pub run: usize,
     /// Whether its samples have their callers. Otherwise each stack is one entry.
     pub has_stacks: bool,
+    pub identity: Option<Identity>,
+}
+
+/// Which thread a recording saw. It lacks the numbers if it stands for many brief threads, or ran in a container.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// The executable of its process.
+    pub program: ModuleId,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub name: String,
+    /// Its MPI rank.
+    pub rank: Option<u32>,
 }
 
 /// Bytes of a module's code, as the linker numbered them. A known instruction is one byte of it, and a caller in a
@@ -77,6 +98,11 @@ impl Capture {
 }
 
 impl Code {
+    /// One known byte.
+    pub fn at(module: ModuleId, address: Address) -> Self {
+        Self { module, start: address, bytes: 1 }
+    }
+
     pub fn span(self) -> Span {
         span_at(self.start, self.bytes)
     }

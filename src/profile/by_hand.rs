@@ -12,7 +12,7 @@ impl Profile {
         Self {
             rate: 100,
             modules: vec![Module::default()].into(),
-            threads: vec![Thread { run: 0, has_stacks: false }].into(),
+            threads: vec![Thread { run: 0, has_stacks: false, identity: None }].into(),
             functions: names.iter().map(function).collect(),
             ..Self::default()
         }
@@ -48,7 +48,7 @@ impl Profile {
 
     /// `stack` starts with the outermost caller.
     pub fn add_measured(&mut self, stack: &[LocationId], weight: Samples) {
-        let thread = self.threads.push(Thread { run: 0, has_stacks: true });
+        let thread = self.threads.push(Thread { run: 0, has_stacks: true, identity: None });
         let stack = stack.iter().fold(None, |caller, &location| Some(self.stacks.push(caller, location))).unwrap();
         self.samples.push(Sample { thread, stack, weight, callers: Callers::Measured });
     }

@@ -25,7 +25,7 @@ impl Capture {
 
     /// Adds the summed profiles of `module` as a thread of `run`.
     pub fn add_gmon(&mut self, run: usize, module: ModuleId, binary: &Binary, gmon: &Gmon, fit: Fit) {
-        let thread = self.threads.push(Thread { run, has_stacks: false });
+        let thread = self.threads.push(Thread { run, has_stacks: false, identity: None });
         for histogram in &gmon.histograms {
             for (bin, count) in fit.hits(binary, histogram) {
                 let stack = self.stacks.push(None, Code { module, start: bin.start, bytes: length(&bin) });

@@ -1,0 +1,88 @@
+//! Copies threads from one capture into another.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use crate::support::stacks::StackId;
+
+impl Capture {
+    /// Adds the threads of `other` that `place` gives a run to. `module_for` is asked only about modules that they use.
+    pub fn add(
+        &mut self,
+        other: &Capture,
+        place: impl Fn(&Thread) -> Option<usize>,
+        mut module_for: impl FnMut(ModuleId) -> ModuleId,
+    ) {
+        let mut threads: IndexVec<ThreadId, Option<ThreadId>> = IndexVec::new();
+        for thread in &other.threads {
+            threads.push(place(thread).map(|run| {
+                let identity = thread.identity.clone().map(|it| Identity { program: module_for(it.program), ..it });
+                self.threads.push(Thread { run, has_stacks: thread.has_stacks, identity })
+            }));
+        }
+        let mut moved = |code: Code| Code { module: module_for(code.module), ..code };
+
+        let mut stacks: IndexVec<StackId, Option<StackId>> = index_vec![None; other.stacks.len()];
+        let is_used = other.stacks_of(|thread| threads[thread].is_some());
+        for (id, stack) in other.stacks.iter().filter(|&(id, _)| is_used[id]) {
+            stacks[id] = Some(self.stacks.push(stack.caller.and_then(|caller| stacks[caller]), moved(stack.top)));
+        }
+        let mut converter = RateConverter::new(other.rate, self.rate);
+        for sample in &other.samples {
+            if let (Some(thread), Some(stack)) = (threads[sample.thread], stacks[sample.stack])
+                && let count @ 1.. = converter.convert(sample.count)
+            {
+                self.samples.push(Sample { thread, stack, count });
+            }
+        }
+        for call in &other.calls {
+            if let Some(thread) = threads[call.thread] {
+                let (returns_to, callee) = (moved(call.returns_to), moved(call.callee));
+                self.calls.push(Call { thread, returns_to, callee, ..*call });
+            }
+        }
+    }
+
+    /// Takes `rate` if it is lower than its own, or if it has none yet.
+    pub fn lower_rate_to(&mut self, rate: u32) {
+        if self.rate == 0 || (1..self.rate).contains(&rate) {
+            let mut converter = RateConverter::new(std::mem::replace(&mut self.rate, rate), rate);
+            self.samples.iter_mut().for_each(|sample| sample.count = converter.convert(sample.count));
+            self.samples.retain(|sample| sample.count > 0);
+        }
+    }
+
+    /// Which stacks the samples of some threads have, or have beneath them.
+    fn stacks_of(&self, is_wanted: impl Fn(ThreadId) -> bool) -> IndexVec<StackId, bool> {
+        let mut is_used = index_vec![false; self.stacks.len()];
+        for sample in self.samples.iter().filter(|sample| is_wanted(sample.thread)) {
+            is_used[sample.stack] = true;
+        }
+        for (id, stack) in self.stacks.iter().rev() {
+            if let Some(caller) = stack.caller {
+                is_used[caller] |= is_used[id];
+            }
+        }
+        is_used
+    }
+}
+
+/// Restates counts at another rate. What rounding takes from one count goes to the next, so the total time is kept.
+pub struct RateConverter {
+    from: u128,
+    to: u128,
+    carried: u128,
+}
+
+impl RateConverter {
+    pub fn new(from: u32, to: u32) -> Self {
+        let (from, to) = if from == 0 || to == 0 { (1, 1) } else { (from.into(), to.into()) };
+        Self { from, to, carried: from / 2 }
+    }
+
+    pub fn convert(&mut self, count: u64) -> u64 {
+        let scaled = u128::from(count) * self.to + self.carried;
+        self.carried = scaled % self.from;
+        (scaled / self.from).try_into().unwrap_or(u64::MAX)
+    }
+}
