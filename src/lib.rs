@@ -26,6 +26,7 @@ mod names;
 mod notes;
 mod profile;
 mod query;
+mod record;
 mod render;
 mod run;
 mod support;
@@ -36,6 +37,9 @@ use std::path::{Path, PathBuf};
 #[doc(hidden)]
 pub use cli::main;
 pub use notes::Note;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use record::collect_after_writes;
 pub use render::top::TopRow as Function;
 pub use support::error::Error;
 

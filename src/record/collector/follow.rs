@@ -1,0 +1,235 @@
+//! Follows the processes and threads in the shared memory: drains their samples as they run, and takes their counts and
+//! frees their blocks once they are gone.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use rustc_hash::FxHashSet;
+
+use super::shared::{SharedMemory, text_of};
+use super::snapshot::Snapshot;
+use super::space::{AddressSpace, Modules};
+use super::tally::{Tally, ThreadTally};
+use super::unwind::Unwinder;
+use crate::capture::{Identity, ModuleId};
+use crate::record::Recorded;
+use crate::record::layout::{self, state};
+use crate::support::text::lossy;
+
+pub struct Follower {
+    modules: Modules,
+    unwinder: Unwinder,
+    tally: Tally,
+    /// By their serial numbers.
+    processes: BTreeMap<u64, Process>,
+    /// The blocks of the processes and threads that are being followed, or that proved to be damaged.
+    followed: FxHashSet<usize>,
+}
+
+struct Process {
+    block: usize,
+    /// Unknown in another PID namespace.
+    pid: Option<u32>,
+    rank: Option<u32>,
+    space: AddressSpace,
+    /// By their blocks.
+    threads: BTreeMap<usize, ThreadTally>,
+    /// One more look at the memory finds all that it ever wrote.
+    is_gone: bool,
+}
+
+impl Follower {
+    pub fn new(modules: Modules, rate: u32) -> Self {
+        let (unwinder, processes, followed) = Default::default();
+        Self { modules, unwinder, tally: Tally::new(rate), processes, followed }
+    }
+
+    pub fn collect(&mut self, memory: &SharedMemory) {
+        self.mark_the_gone();
+        self.find_processes(memory);
+        self.find_threads(memory);
+        for (serial, mut process) in std::mem::take(&mut self.processes) {
+            self.collect_from(&mut process, memory, true);
+            if !process.is_gone {
+                self.processes.insert(serial, process);
+            }
+        }
+    }
+
+    /// Takes what the remaining processes have so far. They may run on, so their blocks stay.
+    pub fn finish(mut self, memory: &SharedMemory) -> Recorded {
+        self.collect(memory);
+        for mut process in std::mem::take(&mut self.processes).into_values() {
+            process.is_gone = true;
+            self.collect_from(&mut process, memory, false);
+        }
+        self.tally.losses.unrecorded_threads = memory.head().unrecorded_threads.load(Relaxed);
+        self.tally.finish(self.modules.files)
+    }
+
+    /// The file of each program in which code built with `-pg` has run.
+    pub fn counting_programs(&self) -> impl Iterator<Item = &std::path::Path> {
+        let counting = self.tally.programs.iter().filter(|(_, program)| program.counts_calls);
+        counting.map(|(&module, _)| self.modules.files[module].path.as_path())
+    }
+
+    /// A process is also gone when a later one has its number, as after `exec`.
+    fn mark_the_gone(&mut self) {
+        let mut later = FxHashSet::default();
+        for process in self.processes.values_mut().rev() {
+            process.is_gone = process.pid.is_some_and(|pid| !later.insert(pid) || !exists(pid));
+        }
+    }
+
+    fn find_processes(&mut self, memory: &SharedMemory) {
+        for (block, _) in memory.blocks().filter(|&(_, state)| state == state::PROCESS) {
+            if !self.followed.insert(block) {
+                continue;
+            }
+            let Some(shared) = memory.block::<layout::Process>(block) else {
+                self.tally.losses.damaged_records += 1;
+                continue;
+            };
+            let pid = i32::try_from(shared.pid.load(Relaxed)).ok().filter(|&pid| pid > 0);
+            let process = Process {
+                block,
+                pid: pid.map(i32::cast_unsigned),
+                rank: shared.rank.load(Relaxed).checked_sub(1).and_then(|rank| rank.try_into().ok()),
+                space: AddressSpace::of(pid),
+                threads: BTreeMap::new(),
+                is_gone: false,
+            };
+            self.tally.pids.extend(process.pid);
+            if self.processes.insert(shared.serial.load(Relaxed), process).is_some() {
+                self.tally.losses.damaged_records += 1;
+            }
+        }
+    }
+
+    /// A thread whose process appeared only just now is found the next time.
+    fn find_threads(&mut self, memory: &SharedMemory) {
+        for (block, _) in memory.blocks().filter(|&(_, state)| matches!(state, state::THREAD | state::ENDED_THREAD)) {
+            if !self.followed.contains(&block)
+                && let Some(shared) = memory.block::<layout::Thread>(block)
+                && let Some(process) = self.processes.get_mut(&shared.process_serial.load(Relaxed))
+            {
+                self.followed.insert(block);
+                process.threads.insert(block, ThreadTally::default());
+            }
+        }
+    }
+
+    fn collect_from(&mut self, process: &mut Process, memory: &SharedMemory, may_free: bool) {
+        let Some(shared) = memory.block::<layout::Process>(process.block) else {
+            self.tally.losses.damaged_records += 1;
+            process.is_gone = true;
+            return;
+        };
+        process.space.update(&shared.modules, &mut self.modules);
+        let program = process.space.program.unwrap_or(self.modules.unknown);
+        self.tally.programs.entry(program).or_default().counts_calls |= shared.counts_calls.load(Relaxed) != 0;
+        for (block, mut tally) in std::mem::take(&mut process.threads) {
+            let Some(thread) = memory.block::<layout::Thread>(block) else {
+                self.tally.losses.damaged_records += 1;
+                continue;
+            };
+            let has_ended = process.is_gone || memory.head().blocks[block].state.load(Acquire) == state::ENDED_THREAD;
+            // Whatever the thread has written by now, the modules that it names were listed before.
+            let written = thread.written.load(Acquire);
+            process.space.update(&shared.modules, &mut self.modules);
+            if self.drain(thread, written, &mut process.space, &mut tally).is_none() {
+                self.tally.losses.damaged_records += 1;
+            }
+            thread.read.store(written, Release);
+            if !has_ended {
+                process.threads.insert(block, tally);
+                continue;
+            }
+            self.take_calls(thread, memory, &mut process.space, &mut tally, may_free);
+            tally.lost_samples = thread.lost_samples.load(Relaxed);
+            self.tally.add_thread(process.identity_of(thread, program), tally);
+            if may_free {
+                self.free(memory, block, thread);
+            }
+        }
+        if process.is_gone && may_free {
+            self.free(memory, process.block, shared);
+        }
+    }
+
+    fn free<T>(&mut self, memory: &SharedMemory, block: usize, contents: &T) {
+        self.followed.remove(&block);
+        memory.free(block, contents);
+    }
+
+    /// `None` means that the queue is damaged.
+    fn drain(
+        &mut self,
+        thread: &layout::Thread,
+        written: u64,
+        space: &mut AddressSpace,
+        tally: &mut ThreadTally,
+    ) -> Option<()> {
+        let read = thread.read.load(Relaxed);
+        if read == written {
+            return Some(());
+        }
+        let [start, end] = [read, written].map(|words| words.wrapping_sub(thread.origin.load(Relaxed)) as usize);
+        let mut queue = thread.queue.get(start..end)?;
+        while !queue.is_empty() {
+            let snapshot = Snapshot::take(&mut queue)?;
+            let stack = |address| snapshot.word_at(address);
+            let mut frames = self.unwinder.unwind(snapshot.registers, &stack, space, &mut self.modules);
+            if frames.first().is_some_and(|leaf| leaf.module == self.modules.runtime) {
+                tally.counting_samples += snapshot.weight;
+            } else {
+                frames.retain(|frame| frame.module != self.modules.runtime);
+                self.tally.add_sample(tally, &frames, snapshot.weight);
+            }
+        }
+        Some(())
+    }
+
+    fn take_calls(
+        &mut self,
+        thread: &layout::Thread,
+        memory: &SharedMemory,
+        space: &mut AddressSpace,
+        tally: &mut ThreadTally,
+        may_free: bool,
+    ) {
+        for (index, block) in thread.tables.iter().enumerate() {
+            let Some(block) = (block.load(Acquire) as usize).checked_sub(1) else { return };
+            let Some(table) = memory.table(block, index) else {
+                self.tally.losses.damaged_records += 1;
+                return;
+            };
+            for call in table[1..].iter().filter(|call| call.callee.load(Acquire) != 0) {
+                let [returns_to, callee] =
+                    [&call.returns_to, &call.callee].map(|end| space.locate(end.load(Relaxed), &mut self.modules));
+                tally.calls.push((returns_to, callee, call.count.load(Relaxed)));
+            }
+            if may_free {
+                memory.free(block, table);
+            }
+        }
+    }
+}
+
+impl Process {
+    fn identity_of(&self, thread: &layout::Thread, program: ModuleId) -> Identity {
+        Identity {
+            program,
+            pid: self.pid,
+            tid: self.pid.and(thread.tid.load(Relaxed).try_into().ok()),
+            name: lossy(&text_of(&thread.name)),
+            rank: self.rank,
+        }
+    }
+}
+
+fn exists(pid: u32) -> bool {
+    // SAFETY: signal 0 is not sent.
+    let result = unsafe { libc::kill(pid.cast_signed(), 0) };
+    result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+}

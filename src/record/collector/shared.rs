@@ -1,0 +1,127 @@
+//! The collector's side of the shared memory. The program can write all over it, so nothing in it is trusted.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+
+use crate::record::layout::{self, Call, Head, PAGE_BYTES, Table, Word, state};
+
+/// Only the pages that are written to take memory.
+const MOST_BYTES: u64 = 64 << 30;
+const HEAD_BYTES: u64 = size_of::<Head>() as u64;
+
+/// A file without a name, so it needs no disk and cannot be left behind.
+pub struct SharedMemory {
+    file: File,
+    name: String,
+    map: MmapRaw,
+}
+
+/// # Safety
+/// Only for the layout's types, which any bytes are valid for and which may change at any time.
+pub unsafe trait Shared {}
+// SAFETY: each is made of atomic words.
+unsafe impl Shared for layout::Process {}
+// SAFETY: as above.
+unsafe impl Shared for layout::Thread {}
+// SAFETY: as above.
+unsafe impl Shared for Call {}
+
+impl SharedMemory {
+    pub fn new(period_nanoseconds: u64) -> io::Result<Self> {
+        let bytes = MOST_BYTES.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
+        if bytes < HEAD_BYTES + (size_of::<layout::Process>() + 2 * size_of::<layout::Thread>()) as u64 {
+            return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
+        }
+        let name = format!("gmonr-{:016x}", RandomState::new().hash_one(0));
+        let file = sealed_file(&name, bytes)?;
+        let memory = Self { map: MmapOptions::new().map_raw(&file)?, file, name };
+        let head = memory.head();
+        head.period_nanoseconds.store(period_nanoseconds, Relaxed);
+        head.pid_namespace.store(fs::metadata("/proc/self/ns/pid")?.ino(), Relaxed);
+        head.bytes.store(bytes, Relaxed);
+        head.used_bytes.store(HEAD_BYTES, Relaxed);
+        Ok(memory)
+    }
+
+    /// The value of [`layout::MEMORY_VARIABLE`].
+    pub fn address(&self) -> String {
+        format!("/proc/{}/fd/{}:/memfd:{}", std::process::id(), self.file.as_raw_fd(), self.name)
+    }
+
+    pub fn head(&self) -> &Head {
+        // SAFETY: the map is larger, and starts at a page.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// The number and state of each block.
+    pub fn blocks(&self) -> impl Iterator<Item = (usize, u64)> {
+        let used = self.head().blocks.iter().take(self.head().used_blocks.load(Relaxed) as usize);
+        used.map(|block| block.state.load(Acquire)).enumerate()
+    }
+
+    /// Where a block starts, if it has the size that is expected of it.
+    fn offset_of(&self, number: usize, bytes: usize) -> Option<usize> {
+        let block = self.head().blocks.get(number)?;
+        let (offset, bytes) = (block.offset.load(Relaxed), (bytes as u64).next_multiple_of(PAGE_BYTES));
+        let is_inside = offset >= HEAD_BYTES && offset.checked_add(bytes)? <= self.map.len() as u64;
+        (is_inside && offset % PAGE_BYTES == 0 && block.bytes.load(Relaxed) == bytes).then_some(offset as usize)
+    }
+
+    fn slice<T: Shared>(&self, number: usize, count: usize) -> Option<&[T]> {
+        let offset = self.offset_of(number, count * size_of::<T>())?;
+        // SAFETY: the range is within the map, and starts at a page.
+        Some(unsafe { std::slice::from_raw_parts(self.map.as_ptr().add(offset).cast(), count) })
+    }
+
+    pub fn block<T: Shared>(&self, number: usize) -> Option<&T> {
+        self.slice(number, 1)?.first()
+    }
+
+    /// A table's block as entries, the first of which is its header.
+    pub fn table(&self, number: usize, index: usize) -> Option<&[Call]> {
+        const { assert!(size_of::<Table>() == size_of::<Call>()) };
+        self.slice(number, 1 + layout::table_entries(index))
+    }
+
+    /// Zeroes a block that held `contents`, and offers it for use again.
+    pub fn free<T: ?Sized>(&self, number: usize, contents: &T) {
+        let Some(offset) = self.offset_of(number, size_of_val(contents)) else { return };
+        // SAFETY: the memory is only ever seen as atomic words, which may change at any time.
+        let zeroed = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::Remove, offset, size_of_val(contents)) };
+        self.head().blocks[number].state.store(if zeroed.is_ok() { state::FREE } else { state::TAKEN }, Release);
+    }
+}
+
+/// The bytes of some words, up to the first zero.
+pub fn text_of(words: &[Word]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take_while(|&byte| byte != 0).collect()
+}
+
+fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: it only fills in `limit`.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    limit.rlim_cur
+}
+
+/// The seal keeps the program from shrinking the file under the collector's map.
+fn sealed_file(name: &str, bytes: u64) -> io::Result<File> {
+    // SAFETY: the name is a C string, and the new descriptor has no other owner.
+    let file = unsafe {
+        match libc::memfd_create(CString::new(name)?.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) {
+            -1 => return Err(io::Error::last_os_error()),
+            descriptor => File::from_raw_fd(descriptor),
+        }
+    };
+    file.set_len(bytes)?;
+    // SAFETY: the descriptor is open.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) };
+    Ok(file)
+}

@@ -1,0 +1,84 @@
+//! Adds up samples and calls, in memory that grows with their variety and not with their number.
+
+use index_vec::IndexVec;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use crate::capture::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use crate::record::files::ModuleFile;
+use crate::record::{Losses, Program, Recorded};
+use crate::support::stacks::StackId;
+
+/// From this many threads on, those that ran for less than a second are told apart only by program, name and rank.
+const MANY_THREADS: usize = 1024;
+
+type Counts<K> = IndexMap<K, u64, FxBuildHasher>;
+
+#[derive(Default)]
+pub struct Tally {
+    capture: Capture,
+    threads: FxHashMap<Identity, ThreadId>,
+    samples: Counts<(ThreadId, StackId)>,
+    calls: Counts<(ThreadId, Code, Code)>,
+    pub programs: FxHashMap<ModuleId, Program>,
+    pub pids: FxHashSet<u32>,
+    pub losses: Losses,
+}
+
+/// Of a thread that still runs.
+#[derive(Default)]
+pub struct ThreadTally {
+    samples: Counts<StackId>,
+    /// The return address, the callee and the count.
+    pub calls: Vec<(Code, Code, u64)>,
+    pub counting_samples: u64,
+    pub lost_samples: u64,
+}
+
+fn add(sum: &mut u64, count: u64) {
+    *sum = sum.saturating_add(count);
+}
+
+impl Tally {
+    pub fn new(rate: u32) -> Self {
+        Self { capture: Capture { rate, ..Capture::default() }, ..Self::default() }
+    }
+
+    /// The innermost frame comes first.
+    pub fn add_sample(&mut self, thread: &mut ThreadTally, frames: &[Code], weight: u64) {
+        let stacks = &mut self.capture.stacks;
+        if let Some(stack) = frames.iter().rev().fold(None, |caller, &frame| Some(stacks.push(caller, frame))) {
+            add(thread.samples.entry(stack).or_default(), weight);
+        }
+    }
+
+    pub fn add_thread(&mut self, mut identity: Identity, tally: ThreadTally) {
+        let samples: u64 = tally.samples.values().sum();
+        let program = self.programs.entry(identity.program).or_default();
+        add(&mut program.samples, samples);
+        add(&mut program.counting_samples, tally.counting_samples);
+        add(&mut program.lost_samples, tally.lost_samples);
+        if self.threads.len() >= MANY_THREADS && samples < self.capture.rate.into() {
+            (identity.pid, identity.tid) = (None, None);
+        }
+        let thread = *self.threads.entry(identity).or_insert_with_key(|identity| {
+            self.capture.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity.clone()) })
+        });
+        for (stack, count) in tally.samples {
+            add(self.samples.entry((thread, stack)).or_default(), count);
+        }
+        for (returns_to, callee, count) in tally.calls {
+            add(self.calls.entry((thread, returns_to, callee)).or_default(), count);
+        }
+    }
+
+    pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>) -> Recorded {
+        let Self { mut capture, programs, pids, losses, .. } = self;
+        capture.samples =
+            self.samples.into_iter().map(|((thread, stack), count)| Sample { thread, stack, count }).collect();
+        capture.calls = (self.calls.into_iter())
+            .map(|((thread, returns_to, callee), count)| Call { thread, returns_to, callee, count })
+            .collect();
+        Recorded { capture, files, programs, pids, losses }
+    }
+}

@@ -1,0 +1,120 @@
+//! Walks a copied stack, from the instruction that was running out to the first frame of its thread.
+
+use rustc_hash::FxHashMap;
+
+use super::rules::{Rule, Stack, follows_a_call};
+use super::snapshot::{FRAME_POINTER, INSTRUCTION_POINTER, Registers, STACK_POINTER};
+use super::space::{AddressSpace, Modules};
+use crate::capture::Code;
+use crate::record::layout::MAX_FRAMES;
+
+/// What is known of an instruction holds for every process that has its module.
+#[derive(Default)]
+pub struct Unwinder {
+    instructions: FxHashMap<Code, Instruction>,
+}
+
+struct Instruction {
+    rule: Option<Rule>,
+    /// Whether a call can end with this byte. Code without a file has the benefit of the doubt.
+    ends_a_call: bool,
+}
+
+/// How the walk came to a frame.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    /// It was running, or a signal interrupted it.
+    Running,
+    ByRule,
+    ByGuess,
+}
+
+impl Unwinder {
+    /// The innermost frame comes first. Where frames are missing stands the code of `modules.cut`.
+    pub fn unwind(
+        &mut self,
+        mut registers: Registers,
+        stack: Stack,
+        space: &mut AddressSpace,
+        modules: &mut Modules,
+    ) -> Vec<Code> {
+        let cut = Code::at(modules.cut, 0);
+        let (mut frames, mut arrival) = (Vec::new(), Arrival::Running);
+        while frames.len() < MAX_FRAMES
+            && let Some(address) = registers[INSTRUCTION_POINTER]
+        {
+            if address == 0 && arrival == Arrival::ByRule {
+                return frames;
+            }
+            let code = space.locate(address.wrapping_sub((arrival != Arrival::Running).into()), modules);
+            let Instruction { rule, ends_a_call } = self.instruction(code, modules);
+            let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
+            let was_not_called = arrival != Arrival::Running && !ends_a_call;
+            if was_not_called && arrival == Arrival::ByGuess && !is_signal_frame {
+                break;
+            }
+            frames.push(if was_not_called { space.locate(address, modules) } else { code });
+            // A coroutine starts with a return address that was planted, and nothing lies beyond it.
+            if (was_not_called && !is_signal_frame) || rule.as_ref().is_some_and(|rule| rule.is_outermost) {
+                return frames;
+            }
+            let (caller, how) = match rule.as_ref().map(|rule| rule.apply(&registers, stack)) {
+                Some(Some(caller)) => (Some(caller), if is_signal_frame { Arrival::Running } else { Arrival::ByRule }),
+                Some(None) => {
+                    frames.push(cut);
+                    (by_frame_pointer(&registers, stack), Arrival::ByGuess)
+                }
+                // The loader's entry point has no rule, and marks itself as the ABI suggests.
+                None if registers[FRAME_POINTER] == Some(0) && arrival == Arrival::ByRule => return frames,
+                None => {
+                    let as_leaf = if arrival == Arrival::Running {
+                        self.as_leaf(&registers, stack, space, modules)
+                    } else {
+                        None
+                    };
+                    (as_leaf.or_else(|| by_frame_pointer(&registers, stack)), Arrival::ByGuess)
+                }
+            };
+            let Some(caller) = caller else { break };
+            (registers, arrival) = (caller, how);
+        }
+        if frames.last() != Some(&cut) {
+            frames.push(cut);
+        }
+        frames
+    }
+
+    fn instruction(&mut self, code: Code, modules: &Modules) -> &Instruction {
+        let file = &modules.files[code.module];
+        self.instructions.entry(code).or_insert_with(|| Instruction {
+            rule: Rule::find(file, code.start),
+            ends_a_call: file.bytes().is_none() || follows_a_call(file, code.start.wrapping_add(1)),
+        })
+    }
+
+    /// Assembly without tables often has no frame at all, and then its return address is on top of the stack.
+    fn as_leaf(
+        &mut self,
+        registers: &Registers,
+        stack: Stack,
+        space: &mut AddressSpace,
+        modules: &mut Modules,
+    ) -> Option<Registers> {
+        let stack_pointer = registers[STACK_POINTER]?;
+        let returns_to = stack(stack_pointer)?;
+        let code = space.locate(returns_to.wrapping_sub(1), modules);
+        let Instruction { rule: Some(_), ends_a_call: true } = self.instruction(code, modules) else { return None };
+        let mut caller = *registers;
+        [caller[STACK_POINTER], caller[INSTRUCTION_POINTER]] = [stack_pointer.checked_add(8), Some(returns_to)];
+        Some(caller)
+    }
+}
+
+fn by_frame_pointer(registers: &Registers, stack: Stack) -> Option<Registers> {
+    let frame = registers[FRAME_POINTER].filter(|&frame| Some(frame) >= registers[STACK_POINTER])?;
+    let mut caller = Registers::default();
+    caller[FRAME_POINTER] = stack(frame);
+    caller[INSTRUCTION_POINTER] = Some(stack(frame.checked_add(8)?)?);
+    caller[STACK_POINTER] = frame.checked_add(16);
+    Some(caller)
+}

@@ -1,0 +1,120 @@
+//! The files that the program's code came from. Each is mapped when it is first heard of, since a script may replace or
+//! remove it before the run ends.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::program_header::PT_LOAD;
+use goblin::elf::{Elf, ProgramHeader};
+use memmap2::Mmap;
+
+use super::layout;
+use crate::support::Address;
+
+pub struct ModuleFile {
+    pub path: PathBuf,
+    mapped: Option<(Mmap, Metadata)>,
+    segments: Vec<ProgramHeader>,
+}
+
+pub fn stamp_of(metadata: &Metadata) -> u64 {
+    layout::stamp(metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64)
+}
+
+fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
+    let (header, context) = (Elf::parse_header(bytes)?, Ctx::new(Container::Big, Endian::Little));
+    ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)
+}
+
+impl ModuleFile {
+    /// Stands for code that no file holds.
+    pub fn absent(name: impl Into<PathBuf>) -> Self {
+        Self { path: name.into(), mapped: None, segments: Vec::new() }
+    }
+
+    /// It has no contents unless the file is still the one with that stamp.
+    pub fn open(path: &Path, stamp: u64) -> Self {
+        let open = || {
+            let metadata = fs::metadata(path).ok().filter(|found| found.is_file() && stamp_of(found) == stamp)?;
+            // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place.
+            let map = unsafe { Mmap::map(&File::open(path).ok()?) }.ok()?;
+            Some(Self {
+                path: path.into(),
+                segments: segments_of(&map).unwrap_or_default(),
+                mapped: Some((map, metadata)),
+            })
+        };
+        open().unwrap_or_else(|| Self::absent(path))
+    }
+
+    /// The file that `path` leads to now.
+    pub fn as_it_is(path: &Path) -> Self {
+        let real = path.canonicalize().unwrap_or(path.into());
+        Self::open(&real, real.metadata().map_or(0, |metadata| stamp_of(&metadata)))
+    }
+
+    /// For a file of gmonr's own that will be removed soon.
+    pub fn passing(self) -> Self {
+        Self { path: self.path.file_name().unwrap_or_default().into(), ..self }
+    }
+
+    pub fn stamp(&self) -> Option<u64> {
+        self.mapped.as_ref().map(|(_, metadata)| stamp_of(metadata))
+    }
+
+    pub fn modified_seconds(&self) -> Option<u64> {
+        self.mapped.as_ref()?.1.mtime().try_into().ok()
+    }
+
+    /// Whether its path still leads to the same contents.
+    pub fn is_in_place(&self) -> bool {
+        let now = fs::metadata(&self.path).ok();
+        self.mapped.as_ref().zip(now).is_some_and(|((_, then), now)| stamp_of(then) == stamp_of(&now))
+    }
+
+    /// The contents as they were when it was loaded, if they can still be had.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        let (map, then) = self.mapped.as_ref()?;
+        let is_rewritten = |now: Metadata| now.ino() == then.ino() && stamp_of(&now) != stamp_of(then);
+        (!fs::metadata(&self.path).is_ok_and(is_rewritten)).then_some(map)
+    }
+
+    /// The copy keeps the time of the build.
+    pub fn copy_to(&self, target: &Path) -> io::Result<()> {
+        let (Some(bytes), Some((_, metadata))) = (self.bytes(), &self.mapped) else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
+        fs::write(target, bytes)?;
+        File::open(target)?.set_modified(metadata.modified()?)?;
+        fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(metadata.mode() & 0o777))
+    }
+
+    pub fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
+        self.segments.iter().find(|segment| segment.p_type == kind)
+    }
+
+    fn loaded_segments(&self) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments.iter().filter(|segment| segment.p_type == PT_LOAD)
+    }
+
+    pub fn first_address(&self) -> Address {
+        self.loaded_segments().next().map_or(0, |segment| segment.p_vaddr)
+    }
+
+    /// From `address` to the end of its segment.
+    pub fn bytes_from(&self, address: Address) -> Option<&[u8]> {
+        let segment = self.loaded_segments().find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz)?;
+        let whole = self.bytes()?.get(segment.p_offset as usize..)?.get(..segment.p_filesz as usize)?;
+        whole.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+    }
+
+    /// The linker's address for the page of code at `offset` in the file.
+    pub fn address_of_code(&self, offset: u64) -> Option<Address> {
+        let mut code = self.loaded_segments().filter(|segment| segment.is_executable());
+        let segment = code.find(|segment| offset < segment.p_offset.saturating_add(segment.p_filesz))?;
+        Some(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset))
+    }
+}

@@ -1,0 +1,52 @@
+//! Records a running program: its stacks, and its calls if it was built with `-pg`.
+//!
+//! The library in `runtime/` is preloaded into the program and fills shared memory. The collector drains that memory
+//! while the program runs. Both exist only for x86-64 with glibc.
+
+#![cfg_attr(not(has_runtime), allow(dead_code))]
+
+#[cfg_attr(not(has_runtime), path = "no_collector.rs")]
+mod collector;
+mod files;
+mod layout;
+
+use index_vec::IndexVec;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use collector::Collector;
+#[cfg(fuzzing)]
+pub use collector::scribble::collect_after_writes;
+pub use files::ModuleFile;
+
+use crate::capture::{Capture, ModuleId};
+
+/// One run of a command, with every process that it started.
+pub struct Recorded {
+    /// Its modules are `files`.
+    pub capture: Capture,
+    pub files: IndexVec<ModuleId, ModuleFile>,
+    /// The executables that ran.
+    pub programs: FxHashMap<ModuleId, Program>,
+    pub pids: FxHashSet<u32>,
+    pub losses: Losses,
+}
+
+/// Sums over all the processes of one executable.
+#[derive(Clone, Copy, Default)]
+pub struct Program {
+    /// Whether any code in them was built with `-pg`.
+    pub counts_calls: bool,
+    pub samples: u64,
+    /// Samples within the runtime, which the capture leaves out.
+    pub counting_samples: u64,
+    /// Samples that came faster than the collector took them.
+    pub lost_samples: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Losses {
+    /// Threads that got no memory or no timer, and so lack samples or calls.
+    pub unrecorded_threads: u64,
+    /// Parts of the shared memory that made no sense, as after a wild write by the program.
+    pub damaged_records: u64,
+}

@@ -1,0 +1,31 @@
+//! Takes the collector's place on targets that the runtime is not written for.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::Recorded;
+
+pub enum Collector {}
+
+impl Collector {
+    pub fn new(_: &Path) -> io::Result<Self> {
+        Err(io::Error::other("it exists only for x86-64 with glibc"))
+    }
+
+    pub fn preload_into(&self, _: &mut Command) {
+        match *self {}
+    }
+
+    pub fn collect(&mut self) {
+        match *self {}
+    }
+
+    pub fn counting_programs(&self) -> Vec<PathBuf> {
+        match *self {}
+    }
+
+    pub fn finish(self) -> Recorded {
+        match self {}
+    }
+}
