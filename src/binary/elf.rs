@@ -134,3 +134,11 @@ pub(super) fn add_entry_points(binary: &mut Binary) {
         }
     }
 }
+
+/// The functions in `.dynsym`, which stripping leaves. One without a size could claim code that is not its own.
+pub(super) fn add_exported_functions(binary: &mut Binary) {
+    let (Some(table), Some(names)) = (binary.section(".dynsym"), binary.section(".dynstr")) else { return };
+    let (Ok(table), names) = (symbol_table(table.data, binary.layout), names.data) else { return };
+    read_symbols(binary, &table, names);
+    binary.symbols.retain(|symbol| symbol.in_code && symbol.size > 0);
+}

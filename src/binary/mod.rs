@@ -10,6 +10,7 @@ mod pe;
 mod plt;
 mod runtime;
 mod separate;
+mod stripped;
 
 use std::path::{Path, PathBuf};
 

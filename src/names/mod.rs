@@ -89,10 +89,10 @@ fn rust(symbol: &[u8]) -> Option<String> {
 pub fn without_clone_suffix(symbol: &[u8]) -> &[u8] {
     // Rust's first scheme has dots of its own, before the hash.
     let searched_from = rust_length(symbol).unwrap_or(0);
+    // These hold the name of a file, as `libc.so.6+0x9a3c0` does for a function without a symbol.
+    let names_a_file = || symbol.starts_with(b"_GLOBAL_") || symbol.starts_with(b"<") || symbol.contains(&b'+');
     match memchr::memchr(b'.', &symbol[searched_from..]) {
-        Some(dot) if searched_from + dot > 0 && !symbol.starts_with(b"_GLOBAL_") && !symbol.starts_with(b"<") => {
-            &symbol[..searched_from + dot]
-        }
+        Some(dot) if searched_from + dot > 0 && !names_a_file() => &symbol[..searched_from + dot],
         _ => symbol,
     }
 }
