@@ -1,6 +1,6 @@
 //! What a program's symbols tell about the runtimes that it uses.
 
-use super::{Binary, Machine, Name, SymbolKind, Target};
+use super::{Binary, Container, Machine, Name, SymbolKind, Target};
 use crate::support::Address;
 
 /// What each target calls the hook that `-pg` puts in every function.
@@ -101,7 +101,23 @@ impl Binary<'_> {
 
     /// Whether a preloaded library can take the place of its profiling runtime.
     pub fn is_recordable(&self) -> bool {
-        self.machine == Machine::X86_64 && self.imports_any(&["__libc_start_main"])
+        self.obstacle_to_recording().is_none()
+    }
+
+    /// Why gmonr's runtime cannot be preloaded into it, if it cannot.
+    pub fn obstacle_to_recording(&self) -> Option<&'static str> {
+        let is_glibc = |loader: &[u8]| memchr::memmem::find(loader, b"ld-linux-x86-64").is_some();
+        match self.section(".interp") {
+            _ if self.container == Container::Pe => Some("it is a Windows program"),
+            _ if self.machine != Machine::X86_64 => Some("the program is not for x86-64"),
+            None => Some("the program is linked statically"),
+            Some(loader) if !is_glibc(loader.data) => Some("the program does not use 64-bit glibc"),
+            Some(_) => None,
+        }
+    }
+
+    pub fn can_fork(&self) -> bool {
+        self.refers_to_any(&["fork", "daemon"])
     }
 
     pub fn can_start_threads(&self) -> bool {
