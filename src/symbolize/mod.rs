@@ -10,6 +10,7 @@ mod naming;
 mod paths;
 mod placement;
 mod regions;
+mod workers;
 
 use index_vec::IndexVec;
 
@@ -69,6 +70,7 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
         locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
     }
     add_samples(&mut profile, capture, &locations);
+    workers::put_beneath_their_regions(&mut profile);
     for ((call, from), to) in capture.calls.iter().zip(locations.call_sites).zip(&locations.callees) {
         if let (Some(from), &Some(to)) = (from, to) {
             profile.calls.push(Call { thread: call.thread, from, to, count: call.count });

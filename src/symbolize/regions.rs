@@ -21,7 +21,7 @@ fn is_clang_region(symbol: &[u8]) -> bool {
 }
 
 /// Without optimisation, clang's region only calls a `_debug__` twin, and that call is counted.
-fn is_region(symbol: &[u8]) -> bool {
+pub(super) fn is_region(symbol: &[u8]) -> bool {
     is_gcc_region(symbol) || (is_clang_region(symbol) && !symbol.contains_str("_debug__"))
 }
 
