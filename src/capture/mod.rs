@@ -2,6 +2,7 @@
 
 pub mod gmon;
 mod merge;
+pub mod stored;
 
 use std::path::PathBuf;
 
