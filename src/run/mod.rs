@@ -2,7 +2,10 @@
 
 mod collect;
 mod forks;
+mod input;
+mod keeper;
 mod process;
+mod signals;
 
 use std::ffi::OsString;
 use std::fs;

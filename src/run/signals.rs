@@ -1,0 +1,101 @@
+//! Catches the signals that ask gmonr to stop, so that it can pass them on, report and clean up.
+//!
+//! Handlers belong to the whole process. Any number of runs can follow the requests, each with its own [`Requests`].
+
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+
+pub const STOPPING: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static LAST: AtomicI32 = AtomicI32::new(0);
+static IS_FROM_TERMINAL: AtomicBool = AtomicBool::new(false);
+static CATCHERS: Mutex<usize> = Mutex::new(0);
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub signal: c_int,
+    /// Then gmonr's whole process group has had it.
+    pub is_from_terminal: bool,
+}
+
+/// The signals are caught for as long as one of these exists.
+pub struct Requests {
+    seen: usize,
+}
+
+impl Requests {
+    pub fn catch() -> Self {
+        let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
+        *catchers += 1;
+        // A signal that is ignored, as under nohup, stays so for the command too.
+        for signal in STOPPING.into_iter().filter(|&signal| handler_of(signal) == libc::SIG_DFL) {
+            // SAFETY: the handler only stores to atomics.
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                (action.sa_sigaction, action.sa_flags) =
+                    (on_signal as *const () as _, libc::SA_SIGINFO | libc::SA_RESTART);
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+        }
+        Self { seen: 0 }
+    }
+
+    /// The latest request, if there was one since the last call.
+    pub fn take_new(&mut self) -> Option<Request> {
+        let count = COUNT.load(Acquire);
+        let is_new = std::mem::replace(&mut self.seen, count) != count;
+        is_new.then(|| Request { signal: LAST.load(Relaxed), is_from_terminal: IS_FROM_TERMINAL.load(Relaxed) })
+    }
+}
+
+impl Drop for Requests {
+    fn drop(&mut self) {
+        let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
+        *catchers -= 1;
+        if *catchers == 0 {
+            // SAFETY: that was the disposition before.
+            caught().for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) });
+        }
+    }
+}
+
+extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    LAST.store(signal, Relaxed);
+    IS_FROM_TERMINAL.store(info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP, Relaxed);
+    COUNT.fetch_add(1, Release);
+}
+
+fn handler_of(signal: c_int) -> libc::sighandler_t {
+    // SAFETY: it only fills in plain numbers.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction
+    }
+}
+
+pub fn caught() -> impl Iterator<Item = c_int> {
+    STOPPING.into_iter().filter(|&signal| handler_of(signal) == on_signal as *const () as libc::sighandler_t)
+}
+
+pub fn send(pid: u32, signal: c_int) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::kill(pid.cast_signed(), signal) };
+}
+
+pub fn shares_our_process_group(pid: u32) -> bool {
+    // SAFETY: they touch no memory.
+    unsafe { libc::getpgid(pid.cast_signed()) == libc::getpgrp() }
+}
+
+pub fn name_of(signal: c_int) -> &'static str {
+    match signal {
+        libc::SIGINT => "Ctrl-C",
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGQUIT => "SIGQUIT",
+        _ => "SIGTERM",
+    }
+}
