@@ -111,6 +111,15 @@ pub struct Gmon {
 }
 
 impl Gmon {
+    /// A profile of `rate` samples a second.
+    pub fn of(rate: u32, histogram: Histogram, arcs: impl Iterator<Item = (ArcEnds, u64)>) -> Self {
+        let histogram_at = [((histogram.span.start, histogram.span.end, histogram.bin_count), 0)].into();
+        let unit = Some(SampleUnit::seconds(rate));
+        let mut profile = Self { histograms: vec![histogram], histogram_at, unit, ..Self::default() };
+        arcs.for_each(|(ends, count)| profile.add_arc(ends, ArcCount { whole: count, low_half: count }));
+        profile
+    }
+
     pub fn unit(&self) -> SampleUnit {
         self.unit.unwrap_or(SampleUnit::seconds(100))
     }

@@ -6,6 +6,7 @@ mod input;
 mod keeper;
 mod process;
 mod signals;
+mod summary;
 
 use std::ffi::OsString;
 use std::fs;
