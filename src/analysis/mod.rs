@@ -1,11 +1,14 @@
 //! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
+mod recorded;
+
 use std::path::{Path, PathBuf};
 
 use crate::capture::gmon::Fit;
 use crate::capture::{Capture, ModuleId};
 use crate::estimate::estimate;
-use crate::input::{Input, ProfiledProgram, Progress};
+use crate::input::saved::Saved;
+use crate::input::{Input, ProfiledProgram, Progress, SourceFinder};
 use crate::notes::{self, Note};
 use crate::profile::Profile;
 use crate::query;
@@ -26,6 +29,8 @@ pub struct Analysis {
     pub notes: Vec<Note>,
     /// The profiles, the executable and its debug file.
     pub files: Vec<PathBuf>,
+    /// The folders that `gmonr run` saved, if that is what was read.
+    pub saved: Vec<Saved>,
 }
 
 impl Request {
@@ -36,6 +41,9 @@ impl Request {
 
 impl Analysis {
     pub fn open(input: Input, request: Request, progress: Progress) -> Result<Self> {
+        if input.has_recordings() {
+            return recorded::open(&input, request);
+        }
         let arena = Arena::default();
         Self::of(&input.open(&arena, progress)?, request)
     }
@@ -46,17 +54,26 @@ impl Analysis {
         let capture =
             if program.input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
         let placements = [Placement::new(&capture, ModuleId::new(0), binary, debug)];
-        let mut profile = symbolize(&capture, &placements, request.detail);
+        let profile = symbolize(&capture, &placements, request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
-        let notes = [subject.in_order([]), notes::on_reading(program)].concat();
+        let notes = [subject.in_order([]), notes::on_reading(binary, debug)].concat();
+        Ok(Self::new(profile, notes, program.files().map(Path::to_owned).collect(), &program.input, request))
+    }
+
+    fn new(mut profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Self {
         if request.fold_system {
             profile = query::fold_system(profile);
         }
-        Ok(Self { profile: estimate(profile), notes, files: program.files().map(Path::to_owned).collect() })
+        Self { profile: estimate(profile), notes, files, saved: input.saved.clone() }
     }
 
     pub fn executable(&self) -> &Path {
         &self.profile.modules[0].path
+    }
+
+    /// `lists` hold folders to look in.
+    pub fn sources(&self, lists: &[PathBuf]) -> SourceFinder {
+        SourceFinder::new(lists, self.executable()).trusting(&self.saved)
     }
 
     pub fn was_read_from(&self, path: &Path) -> bool {

@@ -7,7 +7,6 @@ use regex_lite::Regex;
 
 use super::options::{Format, InputOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::input::SourceFinder;
 use crate::query::Times;
 use crate::render::annotate::{Annotation, Excerpt};
 use crate::render::write_json;
@@ -41,8 +40,7 @@ impl Arguments {
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
         let excerpt = Excerpt { filter: self.function.as_ref(), functions, lines, context: self.context };
-        let annotation =
-            Annotation::new(&times, &SourceFinder::new(&self.directory_path, analysis.executable()), &excerpt);
+        let annotation = Annotation::new(&times, &analysis.sources(&self.directory_path), &excerpt);
         let notes = self.table.notes.on(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
         match self.table.format {

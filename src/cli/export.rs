@@ -8,7 +8,6 @@ use clap::Args;
 use super::options::{FunctionOptions, InputOptions, NoteOptions, percentage};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
-use crate::input::SourceFinder;
 use crate::notes::{self, Note};
 use crate::query::{self, Times};
 use crate::render::annotate::{Annotation, Excerpt};
@@ -54,7 +53,7 @@ impl Arguments {
             analysis.profile = query::in_whole_samples(analysis.profile);
         }
         let times = Times::of(&analysis.profile);
-        let sources = SourceFinder::new(&self.directory_path, analysis.executable());
+        let sources = analysis.sources(&self.directory_path);
         let annotation = (format == Format::Html).then(|| Annotation::new(&times, &sources, &PAGE_SOURCE));
         let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
         let notes = self.notes.on(&analysis, on_sources.chain(note_on_stacks(format, &times)));

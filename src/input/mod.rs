@@ -1,10 +1,12 @@
 //! Finds and opens what the user named: a program with its profiles, a saved run, source files.
 
+mod recordings;
 pub mod saved;
 mod sources;
 
 use std::path::{Path, PathBuf};
 
+use saved::Saved;
 pub use sources::{CompiledFile, Source, SourceFinder};
 
 use crate::binary::Binary;
@@ -29,6 +31,8 @@ pub struct Input {
     pub format: Option<FileFormat>,
     /// The paths as the user gave them, for the commands that notes suggest.
     pub typed: Vec<PathBuf>,
+    /// The folders that `gmonr run` saved, if that is where the profiles are.
+    pub saved: Vec<Saved>,
 }
 
 /// A program with the sum of its profiles.
@@ -49,22 +53,53 @@ impl ProfiledProgram<'_> {
 }
 
 impl Input {
-    /// `[EXE [GMON...]]`, or one folder that `gmonr run` saved.
+    /// `[EXE [GMON...]]`, or folders that `gmonr run` saved.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {
         let input = match paths {
             [] => Self::of(DEFAULT_EXECUTABLE.as_ref(), &[DEFAULT_PROFILE.into()]),
-            [folder] if folder.is_dir() => saved::open(folder)?,
+            [folder] if folder.is_dir() => Self::of_saved(vec![Saved::open(folder)?]),
+            folders if folders.iter().all(|folder| saved::is_saved_run(folder)) => Self::of_one_job(folders)?,
             [folder, ..] if folder.is_dir() => {
                 return Err(Error::in_file(
                     folder,
                     "this is a folder, not an executable",
-                    "pass a saved run alone, or the executable first",
+                    "pass only saved runs, or the executable first",
                 ));
             }
             [executable] => Self::of(executable, &[DEFAULT_PROFILE.into()]),
             [executable, profiles @ ..] => Self::of(executable, profiles),
         };
         Ok(Self { typed: paths.into(), ..input })
+    }
+
+    /// The first run of each folder is a part of one run, as when each rank of a job was recorded by itself, and so on.
+    pub fn of_saved(saved: Vec<Saved>) -> Self {
+        let mut runs = vec![Vec::new(); saved.iter().map(|it| it.manifest.runs.len()).max().unwrap_or(0)];
+        for Saved { folder, manifest } in &saved {
+            for (profiles, run) in runs.iter_mut().zip(&manifest.runs) {
+                profiles.extend(run.profiles.iter().map(|profile| folder.join(profile)));
+            }
+        }
+        let Saved { folder, manifest } = &saved[0];
+        let (executable, debug_file) =
+            (folder.join(&manifest.executable), manifest.debug_file.as_ref().map(|it| folder.join(it)));
+        Self { executable, debug_file, runs, saved, ..Self::default() }
+    }
+
+    fn of_one_job(folders: &[PathBuf]) -> Result<Self> {
+        let saved = folders.iter().map(|folder| Saved::open(folder)).collect::<Result<Vec<_>>>()?;
+        let program = saved[0].program_checksum()?;
+        for other in &saved[1..] {
+            if other.program_checksum()? != program {
+                let cause = format!("it is a run of another program or build than {}", folders[0].display());
+                return Err(Error::in_file(
+                    &other.folder,
+                    cause,
+                    "sum runs of one build, or compare two with `gmonr diff`",
+                ));
+            }
+        }
+        Ok(Self::of_saved(saved))
     }
 
     fn of(executable: &Path, profiles: &[PathBuf]) -> Self {

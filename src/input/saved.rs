@@ -1,31 +1,78 @@
 //! The folder that `gmonr run -o` saves. `docs/formats.md` describes it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Input;
+use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
 
 const MANIFEST: &str = "manifest.json";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
-/// Paths are relative to the folder.
-#[derive(Serialize, Deserialize)]
+/// Paths are relative to the folder. What format 1 lacks has a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub command: Vec<String>,
     pub executable: PathBuf,
     pub debug_file: Option<PathBuf>,
+    /// Those that the recordings refer to. The executable comes first.
+    #[serde(default)]
+    pub modules: Vec<SavedModule>,
+    /// The CRC-32 of each source file that was still as it had been compiled.
+    #[serde(default)]
+    pub sources: BTreeMap<String, u32>,
     pub runs: Vec<Run>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedModule {
+    /// Where it was when it ran.
+    pub origin: String,
+    pub file: Option<PathBuf>,
+    pub debug_file: Option<PathBuf>,
+    /// The CRC-32 of the file.
+    pub checksum: Option<u32>,
+    /// When it was built, in seconds since 1970.
+    pub modified: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     pub profiles: Vec<PathBuf>,
     pub wall_seconds: f64,
     pub user_seconds: f64,
     pub system_seconds: f64,
+    /// What gmonr's own runtime measured.
+    #[serde(default)]
+    pub recording: Option<SavedRecording>,
+    /// How the run ended, unless it was whole and succeeded.
+    #[serde(default)]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedRecording {
+    pub file: PathBuf,
+    /// The one of the run's profiles that only repeats the recording, for gprof.
+    pub summary: PathBuf,
+    pub counting_seconds: f64,
+    /// CPU time of launchers and other programs that the recording leaves out.
+    pub other_seconds: f64,
+    /// CPU time whose samples came faster than the collector took them.
+    pub lost_seconds: f64,
+    pub unrecorded_threads: u64,
+    pub damaged_records: u64,
+}
+
+/// A manifest with the folder that it is in.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,58 +82,74 @@ struct Versioned<T> {
     content: T,
 }
 
-impl Manifest {
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let versioned = Versioned { format_version: FORMAT_VERSION, content: self };
-        write_atomically(&folder.join(MANIFEST), |out| {
-            serde_json::to_writer_pretty(&mut *out, &versioned).map_err(Into::into).and_then(|()| writeln!(out))
-        })
-    }
-
-    pub fn input(&self, folder: &Path) -> Input {
-        Input {
-            executable: folder.join(&self.executable),
-            runs: self
-                .runs
-                .iter()
-                .map(|run| run.profiles.iter().map(|profile| folder.join(profile)).collect())
-                .collect(),
-            debug_file: self.debug_file.as_ref().map(|file| folder.join(file)),
-            ..Input::default()
-        }
-    }
-}
-
 pub fn is_saved_run(path: &Path) -> bool {
     path.join(MANIFEST).is_file()
 }
 
-pub(super) fn open(folder: &Path) -> Result<Input> {
-    if !is_saved_run(folder) {
-        let hint = format!("for a folder of profiles, name the executable first: gmonr EXE {}", folder.display());
-        return Err(Error::in_file(
-            folder,
-            format!("not a run saved by `gmonr run -o`, as it has no {MANIFEST}"),
-            hint,
-        ));
+impl Run {
+    /// The profiles that the system's runtime wrote.
+    pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
+        self.profiles.iter().filter(|&profile| self.recording.as_ref().is_none_or(|it| it.summary != *profile))
     }
-    let path = folder.join(MANIFEST);
-    let text = read_text(&path)?;
-    let damaged = |fault: &dyn std::fmt::Display| {
-        Error::in_file(&path, format!("the manifest is damaged: {fault}"), "restore it, or save the run again")
-    };
-    let Versioned { format_version, content } =
-        serde_json::from_slice::<Versioned<serde_json::Value>>(&text).map_err(|error| damaged(&error))?;
-    if format_version != FORMAT_VERSION {
-        return Err(Error::in_file(
-            &path,
-            format!("it has format version {format_version}, and this gmonr reads version {FORMAT_VERSION}"),
-            "upgrade gmonr",
-        ));
+}
+
+impl Saved {
+    pub fn write(&self) -> Result<()> {
+        let versioned = Versioned { format_version: FORMAT_VERSION, content: &self.manifest };
+        write_atomically(&self.folder.join(MANIFEST), |out| {
+            serde_json::to_writer_pretty(&mut *out, &versioned).map_err(Into::into).and_then(|()| writeln!(out))
+        })
     }
-    let manifest: Manifest = serde_json::from_value(content).map_err(|error| damaged(&error))?;
-    if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
-        return Err(damaged(&"it lists no profiles for a run"));
+
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        if !is_saved_run(folder) {
+            let hint = format!("for a folder of profiles, name the executable first: gmonr EXE {}", folder.display());
+            return Err(Error::in_file(
+                folder,
+                format!("not a run saved by `gmonr run -o`, as it has no {MANIFEST}"),
+                hint,
+            ));
+        }
+        let path = folder.join(MANIFEST);
+        let text = read_text(&path)?;
+        let damaged = |fault: &dyn std::fmt::Display| {
+            Error::in_file(&path, format!("the manifest is damaged: {fault}"), "restore it, or save the run again")
+        };
+        let Versioned { format_version, content } =
+            serde_json::from_slice::<Versioned<serde_json::Value>>(&text).map_err(|error| damaged(&error))?;
+        if !(1..=FORMAT_VERSION).contains(&format_version) {
+            return Err(Error::in_file(
+                &path,
+                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}"),
+                "upgrade gmonr",
+            ));
+        }
+        let manifest: Manifest = serde_json::from_value(content).map_err(|error| damaged(&error))?;
+        if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
+            return Err(damaged(&"it lists no profiles for a run"));
+        }
+        if manifest.modules.is_empty() && manifest.runs.iter().any(|run| run.recording.is_some()) {
+            return Err(damaged(&"it lists no modules for its recordings"));
+        }
+        Ok(Self { folder: folder.into(), manifest })
     }
-    Ok(manifest.input(folder))
+
+    /// The manifest and the files of the runs.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_runs = self
+            .manifest
+            .runs
+            .iter()
+            .flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
+        of_runs.map(|file| self.folder.join(file)).chain([self.folder.join(MANIFEST)])
+    }
+
+    /// The CRC-32 of the executable, which format 1 does not state.
+    pub(super) fn program_checksum(&self) -> Result<u32> {
+        if let Some(stated) = self.manifest.modules.first().and_then(|program| program.checksum) {
+            return Ok(stated);
+        }
+        let (path, arena) = (self.folder.join(&self.manifest.executable), Arena::default());
+        arena.map(&path).map(crc32fast::hash).map_err(|error| Error::reading(&path, error))
+    }
 }

@@ -1,9 +1,11 @@
 //! Finds source files, which may have moved since the build.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::saved::Saved;
 use crate::support::files::{folders_around, read_text};
 use crate::support::text::{as_path, lossy};
 
@@ -13,12 +15,13 @@ const COPYING_TIME: Duration = Duration::from_secs(2);
 pub struct SourceFinder {
     folders: Vec<PathBuf>,
     built: Option<SystemTime>,
+    checksums: BTreeMap<String, u32>,
 }
 
 pub struct Source {
     pub lines: Vec<String>,
-    /// Than the executable.
-    pub is_newer: bool,
+    /// Since it was compiled.
+    pub has_changed: bool,
 }
 
 /// What the debug information says of a source file.
@@ -36,7 +39,16 @@ impl SourceFinder {
         Self {
             folders: std::iter::once(".".into()).chain(folders).chain(folders_around(executable)).collect(),
             built: modified(executable),
+            checksums: BTreeMap::new(),
         }
+    }
+
+    /// Copying a saved run resets the times of its files, so its manifest has the last word.
+    pub fn trusting(mut self, saved: &[Saved]) -> Self {
+        let stated = saved.first().and_then(|saved| saved.manifest.modules.first()?.modified);
+        self.built = stated.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))).or(self.built);
+        self.checksums = saved.iter().flat_map(|saved| saved.manifest.sources.clone()).collect();
+        self
     }
 
     /// The first file that `path` may have become, as gprof would take it.
@@ -50,10 +62,25 @@ impl SourceFinder {
         let (path, namesakes) = (as_path(path), LazyCell::new(namesakes));
         self.candidates(path).find_map(|found| {
             let lines = lines_in(&found)?;
-            let is_newer = modified(&found).zip(self.built).is_some_and(|(saved, built)| saved > built + COPYING_TIME);
+            let has_changed = self.has_changed(path, &found);
             let is_where_it_was = found == path && path.is_absolute();
-            (is_where_it_was || passes_for(path, &found, &lines, &namesakes)).then_some(Source { lines, is_newer })
+            (is_where_it_was || passes_for(path, &found, &lines, &namesakes)).then_some(Source { lines, has_changed })
         })
+    }
+
+    /// The checksum of a file that is still as it was compiled.
+    pub fn checksum_if_unchanged(&self, path: &[u8]) -> Option<u32> {
+        let found = self.find(path)?;
+        if self.has_changed(as_path(path), &found) { None } else { checksum(&found) }
+    }
+
+    /// Judges by the checksum if that is known, and otherwise by the time.
+    fn has_changed(&self, path: &Path, found: &Path) -> bool {
+        if let Some(&then) = self.checksums.get(&*path.to_string_lossy()) {
+            return checksum(found) != Some(then);
+        }
+        let (Some(saved), Some(built)) = (modified(found), self.built) else { return false };
+        saved.duration_since(built).is_ok_and(|age| age > COPYING_TIME)
     }
 
     /// The path as it was compiled, and then ever shorter tails of it under each folder.
@@ -104,6 +131,10 @@ fn lines_in(source: &Path) -> Option<Vec<String>> {
 fn ends_lines_at_a_lone_cr(source: &Path) -> bool {
     let extension = source.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     !["rs", "f", "for", "f77", "f90", "f95", "f03", "f08"].contains(&extension.as_str())
+}
+
+fn checksum(path: &Path) -> Option<u32> {
+    Some(crc32fast::hash(&read_text(path).ok()?))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -1,16 +1,16 @@
 //! Notes on a `gmon.out` and its executable, which hold for every command.
 
 use super::{Note, Subject, percent};
-use crate::binary::is_counting_code;
+use crate::binary::{Binary, is_counting_code};
 use crate::capture::gmon::{Mismatch, Writer};
-use crate::input::ProfiledProgram;
+use crate::debuginfo::DebugInfo;
 use crate::names;
 use crate::support::ranges::span_at;
 use crate::support::text::counted;
 use crate::symbolize::LinkedBodyId;
 
 const NOTABLE_SHARE: f64 = 0.05;
-const FEW_SAMPLES: u64 = 30;
+pub(super) const FEW_SAMPLES: u64 = 30;
 /// Nine tenths of a bin's range.
 const NEARLY_FULL: u16 = 59_000;
 /// glibc's bins have four bytes. Up to this size they still fall within one function, as a rule.
@@ -150,7 +150,8 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn threads(&self) -> Option<Note> {
-        (!self.program.gmon.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
+        let are_exact = self.program.input.is_all_recorded();
+        (!are_exact && !self.program.gmon.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
             Note::new(
                 "threads",
                 "This program can start threads, and threads lose each other's call counts. If it did, the counts are lower bounds.",
@@ -185,24 +186,24 @@ impl Subject<'_, '_> {
     }
 }
 
-pub(super) fn damaged_debug_info(program: &ProfiledProgram) -> Option<Note> {
-    let file = program.binary.debug_file_path().unwrap_or(&program.binary.path).display();
+pub(super) fn damaged_debug_info(binary: &Binary, debug: &DebugInfo) -> Option<Note> {
+    let file = binary.debug_file_path().unwrap_or(&binary.path).display();
     Some(Note::new(
         "damaged-debug-info",
         format!(
             "Part of the debug information in {file} cannot be read ({}), so some lines and inlined functions are missing.",
-            program.debug.damage()?
+            debug.damage()?
         ),
         "Copy or build the program again.",
     ))
 }
 
-pub(super) fn missing_dwo(program: &ProfiledProgram) -> Option<Note> {
+pub(super) fn missing_dwo(debug: &DebugInfo) -> Option<Note> {
     Some(Note::new(
         "missing-dwo",
         format!(
             "The debug file {} is missing or from another build, so its inlined functions have no names.",
-            program.debug.missing_part()?
+            debug.missing_part()?
         ),
         "Put it beside the executable. A .dwp package can stand in for .dwo files.",
     ))

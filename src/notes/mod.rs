@@ -2,7 +2,9 @@
 
 mod counting;
 mod gmon;
+mod recorded;
 mod request;
+mod run;
 mod stacks;
 
 use std::path::Path;
@@ -11,11 +13,15 @@ use index_vec::IndexVec;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use recorded::on_recording;
 pub use request::{changed_source, forked_children, missing_sources, other_programs};
+pub use run::{different_runtimes, on_runs};
 pub use stacks::{estimated_stacks, guessed_figures};
 
+use crate::binary::Binary;
 use crate::capture::Capture;
 use crate::capture::gmon::Fit;
+use crate::debuginfo::DebugInfo;
 use crate::input::ProfiledProgram;
 use crate::names;
 use crate::profile::Profile;
@@ -58,8 +64,8 @@ pub struct Subject<'s, 'a> {
 }
 
 /// What went wrong while reading. Ask last, since the reading is done on demand.
-pub fn on_reading(program: &ProfiledProgram) -> Vec<Note> {
-    [gmon::damaged_debug_info(program), gmon::missing_dwo(program), gmon::no_demangler()]
+pub fn on_reading(binary: &Binary, debug: &DebugInfo) -> Vec<Note> {
+    [gmon::damaged_debug_info(binary, debug), gmon::missing_dwo(debug), gmon::no_demangler()]
         .into_iter()
         .flatten()
         .collect()
@@ -101,7 +107,8 @@ impl<'s, 'a> Subject<'s, 'a> {
         ];
         let unseen = [self.unseen_library(), self.counting_overhead(), self.uncounted_code()];
         let last = [self.no_debug_info(), self.no_arcs(), self.threads(), self.few_samples()];
-        first.into_iter().flatten().chain(of_layout).chain(unseen.into_iter().chain(last).flatten()).collect()
+        let first = on_runs(&self.program.input).into_iter().chain(first.into_iter().flatten());
+        first.chain(of_layout).chain(unseen.into_iter().chain(last).flatten()).collect()
     }
 
     pub fn share(&self, samples: Samples) -> f64 {

@@ -33,7 +33,7 @@ impl<'s> Sources<'s> {
     pub fn notes(&self) -> Vec<Note> {
         let missing: Vec<_> =
             self.files.iter().filter(|(_, source)| source.is_none()).map(|(path, _)| &path[..]).collect();
-        let changed = self.files.iter().find(|(_, source)| source.as_ref().is_some_and(|source| source.is_newer));
+        let changed = self.files.iter().find(|(_, source)| source.as_ref().is_some_and(|source| source.has_changed));
         notes::missing_sources(&missing)
             .into_iter()
             .chain(changed.map(|(path, _)| notes::changed_source(path)))

@@ -49,7 +49,7 @@ impl Session {
         }
         let Outcome { wall_seconds, user_seconds, system_seconds, .. } = outcome;
         let profiles = kept.iter().map(|file| name.join(file.file_name().unwrap_or_default())).collect();
-        self.manifest.runs.push(Run { profiles, wall_seconds, user_seconds, system_seconds });
+        self.manifest.runs.push(Run { profiles, wall_seconds, user_seconds, system_seconds, ..Run::default() });
         Ok(())
     }
 

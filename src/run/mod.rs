@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use crate::binary::Binary;
 use crate::debuginfo::DebugInfo;
 use crate::input::Input;
-use crate::input::saved::Manifest;
+use crate::input::saved::{Manifest, Saved};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
@@ -73,7 +73,7 @@ impl Plan {
             opened => opened.ok(),
         };
         let command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        let manifest = Manifest { command, executable: PathBuf::new(), debug_file: None, runs: Vec::new() };
+        let manifest = Manifest { command, ..Manifest::default() };
         let mut session = Session {
             draft: self.draft_folder()?,
             manifest,
@@ -89,7 +89,7 @@ impl Plan {
             progress(session.manifest.runs.len() + 1);
             session.run_once(self, binary.as_ref())?;
         }
-        session.input.runs = session.manifest.input(session.draft.path()).runs;
+        session.input.runs = Input::of_saved(vec![Saved { folder: session.draft.path().into(), manifest: session.manifest.clone() }]).runs;
         Ok(session)
     }
 
@@ -165,13 +165,13 @@ impl Session {
 
     /// Moves the runs to `destination`, and reads them from there from now on.
     pub fn save(&mut self, destination: &Path) -> Result<()> {
-        self.manifest.write(self.draft.path())?;
+        Saved { folder: self.draft.path().into(), manifest: self.manifest.clone() }.write()?;
         if let Err(error) = fs::rename(self.draft.path(), destination) {
             self.draft.disable_cleanup(true);
             let hint = format!("the runs are kept in {}, so rename that", self.draft.path().display());
             return Err(Error::in_file(destination, format!("cannot create it: {error}"), hint));
         }
-        self.input = Input { typed: vec![destination.into()], ..self.manifest.input(destination) };
+        self.input = Input { typed: vec![destination.into()], ..Input::of_saved(vec![Saved { folder: destination.into(), manifest: self.manifest.clone() }]) };
         Ok(())
     }
 }

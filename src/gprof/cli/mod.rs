@@ -153,8 +153,12 @@ impl Arguments {
             (self.static_call_graph && !program.binary.can_find_calls()).then(cannot_find_calls),
             (!program.gmon.blocks.is_empty() && !self.line).then(unused_blocks),
         ];
-        [unmatched_symspecs(filters, attribution), notes::on_reading(program), others.into_iter().flatten().collect()]
-            .concat()
+        [
+            unmatched_symspecs(filters, attribution),
+            notes::on_reading(&program.binary, &program.debug),
+            others.into_iter().flatten().collect(),
+        ]
+        .concat()
     }
 }
 

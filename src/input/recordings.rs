@@ -1,0 +1,101 @@
+//! Reads the recordings in saved folders as one capture.
+
+use std::path::{Path, PathBuf};
+
+use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
+
+use super::Input;
+use super::saved::{Run, Saved, SavedModule};
+use crate::binary::Binary;
+use crate::capture::gmon::Fit;
+use crate::capture::{Capture, Module, ModuleId, stored};
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+
+/// The capture of all runs, and its modules.
+pub struct Recordings<'a> {
+    pub capture: Capture,
+    pub binaries: IndexVec<ModuleId, Binary<'a>>,
+    /// Two folders have the same module if its name and its contents are the same.
+    by_name_and_checksum: FxHashMap<(PathBuf, Option<u32>), ModuleId>,
+}
+
+impl Input {
+    fn saved_runs(&self) -> impl Iterator<Item = (&Saved, usize, &Run)> {
+        self.saved
+            .iter()
+            .flat_map(|saved| saved.manifest.runs.iter().enumerate().map(move |(index, run)| (saved, index, run)))
+    }
+
+    pub fn has_recordings(&self) -> bool {
+        self.saved_runs().any(|(.., run)| run.recording.is_some())
+    }
+
+    pub fn is_all_recorded(&self) -> bool {
+        self.has_recordings() && self.saved_runs().all(|(.., run)| run.unrecorded_profiles().next().is_none())
+    }
+
+    /// Processes that ran under the system's runtime are included. The lowest rate holds, so that no sample counts twice.
+    pub fn open_recordings<'a>(&self, arena: &'a Arena) -> Result<Recordings<'a>> {
+        let program = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;
+        let capture = Capture::of_program(&program, 0);
+        let mut all =
+            Recordings { capture, binaries: vec![program].into(), by_name_and_checksum: FxHashMap::default() };
+        for (saved, index, run) in self.saved_runs() {
+            if let Some(recording) = &run.recording {
+                let modules =
+                    saved.manifest.modules.iter().skip(1).map(|module| all.open(arena, &saved.folder, module));
+                let modules = std::iter::once(Ok(ModuleId::new(0))).chain(modules).collect::<Result<Vec<_>>>()?;
+                let recorded = stored::read(&saved.folder.join(&recording.file), modules.len())?;
+                all.add(&recorded, index, &modules);
+            }
+            let profiles: Vec<_> = run.unrecorded_profiles().map(|profile| saved.folder.join(profile)).collect();
+            if !profiles.is_empty() {
+                let (program, id) = (&all.binaries[0], ModuleId::new(0));
+                let (gmon, _) = self.sum(program, &profiles, &|_| ())?;
+                let mut sampled = Capture::of_program(program, gmon.unit().rate);
+                sampled.add_gmon(0, id, program, &gmon, Fit::of(program, &gmon));
+                all.add(&sampled, index, &[id]);
+                all.capture.profiles += profiles.len();
+            }
+        }
+        all.name_stripped_code();
+        Ok(all)
+    }
+}
+
+impl<'a> Recordings<'a> {
+    fn open(&mut self, arena: &'a Arena, folder: &Path, module: &SavedModule) -> Result<ModuleId> {
+        let origin = Path::new(&module.origin);
+        let name = if module.checksum.is_some() { origin.file_name().unwrap_or_default().as_ref() } else { origin };
+        let key = (name.into(), module.checksum);
+        if let Some(&known) = self.by_name_and_checksum.get(&key) {
+            return Ok(known);
+        }
+        let debug_file = module.debug_file.as_ref().map(|file| folder.join(file));
+        let binary = match &module.file {
+            Some(file) => Binary::open(arena, &folder.join(file), debug_file.as_deref())?,
+            None => Binary::without_file(arena, origin),
+        };
+        let id = self.capture.modules.push(Module { path: binary.path.clone() });
+        self.binaries.push(binary);
+        self.by_name_and_checksum.insert(key, id);
+        Ok(id)
+    }
+
+    fn add(&mut self, part: &Capture, run: usize, modules: &[ModuleId]) {
+        self.capture.lower_rate_to(part.rate);
+        self.capture.add(part, |_| Some(run), |module| modules[module.index()]);
+    }
+
+    fn name_stripped_code(&mut self) {
+        for (module, binary) in self.binaries.iter_mut_enumerated() {
+            let in_stacks = self.capture.stacks.iter().map(|(_, stack)| stack.top);
+            let in_calls = self.capture.calls.iter().flat_map(|call| [call.returns_to, call.callee]);
+            binary.name_stripped_code(
+                in_stacks.chain(in_calls).filter(|code| code.module == module).map(|code| code.start),
+            );
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Notes on a profile that gmonr's runtime recorded.
+
+use super::gmon::FEW_SAMPLES;
+use super::{Note, percent};
+use crate::capture::CUT_STACK;
+use crate::profile::{LocationId, Profile, Sample};
+use crate::query::Total;
+use crate::support::text::counted;
+
+const NOTABLE_SHARE: f64 = 0.05;
+
+/// Gravest first.
+pub fn on_recording(profile: &Profile) -> Vec<Note> {
+    let total = Total::of(profile);
+    let share = |is_meant: &dyn Fn(&Sample) -> bool| {
+        let samples: f64 = profile.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
+        total.percent(samples) / 100.0
+    };
+    let function_at = |location: LocationId| profile.function_of(profile.locations[location].frame);
+    let cut = profile.modules.position(|module| module.path.as_os_str() == CUT_STACK);
+    let is_cut = |sample: &Sample| profile.stacks.entries(sample.stack).any(|at| Some(function_at(at).module) == cut);
+    let is_in_main =
+        |sample: &Sample| matches!(&*function_at(profile.stacks[sample.stack].top).symbol, b"main" | b"MAIN__");
+    let notes = [
+        cut.and_then(|_| cut_stacks(share(&is_cut))),
+        if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
+        few_samples(total.samples as u64),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+fn cut_stacks(share: f64) -> Option<Note> {
+    let message = format!(
+        "{} of the stacks lack some frames, where {CUT_STACK} stands. The inclusive times of those callers are too low.",
+        percent(share)
+    );
+    let hint =
+        "Self times are whole. Unless the recursion is thousands deep, -fno-omit-frame-pointer mends the stacks.";
+    (share >= NOTABLE_SHARE).then(|| Note::new("cut-stacks", message, hint))
+}
+
+fn no_debug_info(share_of_main: f64) -> Option<Note> {
+    let message = format!(
+        "main holds {} of the samples. This is how inlining looks, and without debug information the inlined functions have no names.",
+        percent(share_of_main)
+    );
+    let hint = "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions.";
+    (share_of_main > 0.5).then(|| Note::new("no-debug-info", message, hint))
+}
+
+fn few_samples(samples: u64) -> Option<Note> {
+    let hint = "Give it more work, or repeat it with `gmonr run -n`.";
+    match samples {
+        0 => Some(Note::new(
+            "no-samples",
+            "There are no samples: the run was too short, or spent its time waiting.",
+            hint,
+        )),
+        1..FEW_SAMPLES => Some(Note::new(
+            "few-samples",
+            format!("The times rest on {}, so they are rough.", counted(samples, "sample")),
+            hint,
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,64 @@
+//! Notes on what `gmonr run` could not record, or left out.
+
+use super::Note;
+use crate::input::Input;
+use crate::input::saved::SavedRecording;
+use crate::profile::Profile;
+use crate::support::text::counted;
+
+/// What the manifests of saved runs say, gravest first.
+pub fn on_runs(input: &Input) -> Vec<Note> {
+    let runs = || input.saved.iter().flat_map(|saved| &saved.manifest.runs);
+    let recordings = || runs().filter_map(|run| run.recording.as_ref());
+    let sum = |of: fn(&SavedRecording) -> u64| crate::support::saturating_sum(recordings().map(of));
+    let failures: Vec<_> = runs().filter_map(|run| run.failure.as_deref()).collect();
+    let notes = [
+        damaged_memory(sum(|recording| recording.damaged_records)),
+        unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
+        lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
+        failed_runs(&failures, runs().count()),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+/// For a comparison in which only one side was recorded by gmonr's runtime.
+pub fn different_runtimes(old: &Profile, new: &Profile) -> Vec<Note> {
+    let side = match [old, new].map(|profile| profile.threads.iter().any(|thread| thread.has_stacks)) {
+        [true, false] => "old",
+        [false, true] => "new",
+        _ => return Vec::new(),
+    };
+    let message = format!(
+        "Only the {side} side was recorded by gmonr's runtime. Only it has the time in shared libraries and in forked \
+         children, calls from libraries, and exact counts under threads, so it can look slower when nothing changed."
+    );
+    let hint = "Record both sides alike: run the other again, or this one with `gmonr run --runtime system`.";
+    vec![Note::new("different-runtimes", message, hint)]
+}
+
+fn damaged_memory(records: u64) -> Option<Note> {
+    let message = format!(
+        "The program wrote over the recording's memory, and {} had to be skipped. Other counts may be wrong too.",
+        counted(records, "record")
+    );
+    let hint = "Look for a wild pointer, as with a build with -fsanitize=address.";
+    (records > 0).then(|| Note::new("damaged-recording", message, hint))
+}
+
+fn unrecorded_threads(threads: u64) -> Option<Note> {
+    let message =
+        format!("Samples or calls of {} are missing, for lack of memory or of a timer.", counted(threads, "thread"));
+    let hint = "Raise the limits that `ulimit -v`, `ulimit -f` and `ulimit -i` show.";
+    (threads > 0).then(|| Note::new("unrecorded-threads", message, hint))
+}
+
+fn lost_samples(seconds: f64) -> Option<Note> {
+    let message = format!("The samples of {seconds:.2} s were lost, because gmonr could not keep up with them.");
+    (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
+}
+
+fn failed_runs(failures: &[&str], runs: usize) -> Option<Note> {
+    let which = if runs > 1 { format!(" in {} of {runs} runs", failures.len()) } else { String::new() };
+    let message = format!("The program {}{which}, so this covers only what it did until then.", failures.first()?);
+    Some(Note::new("failed-run", message, "Compare it only with runs that did the same work."))
+}
