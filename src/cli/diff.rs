@@ -10,7 +10,7 @@ use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
 use crate::diff::{Comparison, Gates, Method, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
-use crate::notes::Note;
+use crate::notes::{self, Note};
 use crate::render::diff::DiffReport;
 use crate::render::write_json;
 use crate::support::error::{Error, Result};
@@ -79,7 +79,8 @@ impl Arguments {
             DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, style: self.table.style() };
         terminal.gate_tripped = !report.culprits.is_empty();
 
-        let notes = merge([&old, &new].map(|side| self.table.notes.on(side, [])));
+        let mut notes = self.table.notes.gather(|| notes::different_runtimes(&old.profile, &new.profile));
+        notes.extend(merge([&old, &new].map(|side| self.table.notes.on(side, []))));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
             Format::Json => write_json(out, report.document(limit), &notes)?,

@@ -135,7 +135,8 @@ impl<'c> Comparison<'c> {
     }
 
     pub fn calls_are_lossy(&self) -> bool {
-        self.sides.iter().any(|side| side.profile.modules[0].can_start_threads)
+        let mut profiles = self.sides.iter().map(|side| side.profile);
+        profiles.any(|it| it.modules[0].can_start_threads && it.threads.iter().any(|thread| !thread.has_stacks))
     }
 
     fn row(&self, ids: [Option<FunctionId>; 2]) -> Row {
