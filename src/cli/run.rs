@@ -10,12 +10,13 @@ use super::options::{Format, TableOptions};
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
 use crate::notes;
+use crate::profile::Profile;
 use crate::query::{Ranking, Times};
 use crate::render::clock::{Clock, RunDocument};
 use crate::render::top::Top;
 use crate::render::write_json;
-use crate::run::Plan;
-use crate::support::error::Result;
+use crate::run::{Plan, Progress, Runtime, Session, StandardInput};
+use crate::support::error::{Error, Result};
 use crate::symbolize::Detail;
 
 const ROWS: usize = 10;
@@ -25,10 +26,16 @@ pub struct Arguments {
     /// How many times to run it. Five or more let `gmonr diff` measure the noise
     #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Save the executable and the profiles in this new folder
+    /// Save the recording, with the executable and its libraries, in this new folder
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// The profiled executable, if the command is a launcher such as mpirun or a script
+    /// Go on and save even if the program fails or is stopped, as a server must be. The run is marked so
+    #[arg(long)]
+    allow_failure: bool,
+    /// Whose runtime takes the samples and counts the calls
+    #[arg(long, value_enum, default_value = "gmonr")]
+    runtime: Runtime,
+    /// Report only this executable, if the command starts several [default: those built with -pg, or else all]
     #[arg(long, value_name = "FILE")]
     exe: Option<PathBuf>,
     /// Read symbols and DWARF from this separate debug file
@@ -36,45 +43,65 @@ pub struct Arguments {
     debug_file: Option<PathBuf>,
     #[command(flatten)]
     table: TableOptions,
-    /// The program, built with -pg, and its arguments
+    /// The program and its arguments. Build it with -pg to have its calls counted
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
 impl Arguments {
-    pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+    fn record(&self) -> Result<Session> {
+        let input = if self.runs > 1 { StandardInput::repeatable() } else { Ok(StandardInput::Inherited) };
         let plan = Plan {
-            command: self.command,
-            executable: self.exe,
-            debug_file: self.debug_file,
-            runs: self.runs as usize,
-            destination: self.output,
+            command: self.command.clone(),
+            executable: self.exe.clone(),
+            debug_file: self.debug_file.clone(),
+            destination: self.output.clone(),
+            runtime: self.runtime,
+            input: input.map_err(|error| Error::writing(&std::env::temp_dir(), error))?,
             divert_output: self.table.format != Format::Table,
         };
-        // A line, since the program's own output would garble a bar.
-        let mut session = plan.carry_out(|run| {
-            if plan.runs > 1 && io::stderr().is_terminal() {
-                _ = writeln!(io::stderr(), "gmonr: run {run} of {}", plan.runs);
+        let mut session = plan.start()?;
+        for run in 1..=self.runs {
+            // A line, since the program's own output would garble a bar.
+            if self.runs > 1 && io::stderr().is_terminal() {
+                _ = writeln!(io::stderr(), "gmonr: run {run} of {}", self.runs);
             }
-        })?;
-        let saved_to = plan.destination.as_ref().filter(|_| session.failure.is_none());
-        if let Some(destination) = saved_to {
-            session.save(destination)?;
+            session.run_once(&show_progress)?;
+            if session.was_stopped || (session.failure().is_some() && !self.allow_failure) {
+                break;
+            }
         }
-        let analysis = Analysis::open(
-            session.input.clone(),
-            self.table.functions.request(Detail::FUNCTIONS),
-            &reading_progress(),
-        )?;
+        Ok(session)
+    }
+
+    /// Saves the runs if they may be saved. An error does not keep their report from being printed.
+    fn conclude(&self, session: &mut Session, profile: Option<&Profile>) -> Result<()> {
+        match session.failure() {
+            Some(failure) if !self.allow_failure => {
+                let hint = match self.output {
+                    Some(_) => "nothing was saved: mend it and run again, or pass --allow-failure",
+                    None => "the report covers what it did until then, and --allow-failure makes this no error",
+                };
+                Err(Error::in_file(self.command[0].as_ref(), format!("the program {failure}"), hint))
+            }
+            _ => session.save(profile),
+        }
+    }
+
+    pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+        let mut session = self.record()?;
+        let request = self.table.functions.request(Detail::FUNCTIONS);
+        let analysis = Analysis::open(session.input(), request, &reading_progress());
+        let concluded = self.conclude(&mut session, analysis.as_ref().ok().map(|analysis| &analysis.profile));
+        let (analysis, saved_to) = (analysis?, concluded.as_ref().ok().and(self.output.as_ref()));
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking::default());
-        let clock = Clock::new(&session.manifest.runs, times.total.seconds(times.total.samples));
-        let left_out = notes::forked_children(session.forked_children)
-            .into_iter()
-            .chain(notes::other_programs(session.other_programs));
-        let mut notes = self.table.notes.on(&analysis, left_out);
+        let clock = Clock::new(&session.saved.manifest.runs, times.total.seconds(times.total.samples));
+        let mut notes = self.table.notes.on(&analysis, notes::on_session(&session.remarks));
+        // The error says that.
+        notes.retain(|note| note.code != "failed-run" || self.allow_failure);
         // Their usual hint is to use this command.
-        for note in notes.iter_mut().filter(|note| note.code.ends_with("-samples")) {
+        for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
             note.hint = "Give it more work, or repeat it with -n.".into();
         }
 
@@ -95,7 +122,7 @@ impl Arguments {
                 write_json(
                     out,
                     RunDocument {
-                        command: session.manifest.command.clone(),
+                        command: session.saved.manifest.command.clone(),
                         saved_to,
                         clock,
                         top: top.document(limit),
@@ -106,6 +133,11 @@ impl Arguments {
             Format::Csv => top.write_csv(out, limit)?,
         }
         let written = terminal.write_notes(&notes);
-        session.failure.take().map_or(written, Err)
+        concluded.and(written)
     }
+}
+
+pub(super) fn show_progress(Progress::WaitingFor(members): Progress) {
+    let processes = crate::support::text::printable(&notes::processes(members)).into_owned();
+    _ = writeln!(io::stderr(), "gmonr: the command has ended; waiting for {processes}. Ctrl-C stops the run.");
 }

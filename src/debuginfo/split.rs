@@ -1,7 +1,7 @@
 //! Split DWARF: the entries of a unit, kept in a `.dwo` file or gathered in `EXE.dwp`. Also the supplementary
 //! file of `dwz`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gimli::{DwarfPackage, DwoId, SectionId};
@@ -12,6 +12,11 @@ use crate::binary::Binary;
 use crate::support::files::{folders_around, names_of};
 use crate::support::ranges::RangeSet;
 use crate::support::text::as_path;
+
+/// Where a saved run keeps a module's `.dwo` file. It goes by its id, since two of them may share a name.
+fn saved_dwo_path(module: &Path, id: u64) -> PathBuf {
+    module.with_added_extension("split").join(format!("{id:016x}.dwo"))
+}
 
 impl<'a> DebugInfo<'a> {
     /// The part of a unit that describes its functions.
@@ -54,6 +59,7 @@ impl<'a> DebugInfo<'a> {
         for home in folders_around(&self.binary.path) {
             paths.extend([home.join(name), home.join(name.file_name()?)]);
         }
+        paths.push(saved_dwo_path(&self.binary.path, unit.dwo_id?.0));
         Some(paths)
     }
 
@@ -75,13 +81,20 @@ impl<'a> DebugInfo<'a> {
             .collect()
     }
 
-    /// The `.dwo` files and the supplementary file that a copy of the program needs beside it.
-    pub fn split_files(&self) -> Vec<PathBuf> {
+    /// The `.dwo` files, their package and the supplementary file, each with the place where a copy of the program at
+    /// `copy` looks for it.
+    pub fn split_files(&self, copy: &Path) -> Vec<(PathBuf, PathBuf)> {
         let units = self.units().shares_of(&self.code);
-        let skeletons =
-            units.iter().filter_map(|(index, _)| self.unit(*index)).filter(|unit| unit.linked.unit.dwo_id.is_some());
-        let found = skeletons.filter_map(|unit| self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file()));
-        found.chain(self.supplement().map(|file| file.path)).collect()
+        let dwo_file = |unit: &Unit<'a>| {
+            let target = saved_dwo_path(copy, unit.linked.unit.dwo_id?.0);
+            Some((self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file())?, target))
+        };
+        let mut files: Vec<_> = units.iter().filter_map(|(index, _)| dwo_file(self.unit(*index)?)).collect();
+        files.extend(self.package_path().map(|package| (package, copy.with_added_extension("dwp"))));
+        if let (Some(file), Some(link)) = (self.supplement(), self.binary.supplement_link()) {
+            files.extend(link.path.file_name().map(|name| (file.path, copy.with_file_name(name))));
+        }
+        files
     }
 
     pub(super) fn supplement(&self) -> Option<Binary<'a>> {
@@ -93,7 +106,7 @@ impl<'a> DebugInfo<'a> {
         found
     }
 
-    pub fn package_path(&self) -> Option<PathBuf> {
+    fn package_path(&self) -> Option<PathBuf> {
         names_of(&self.binary.path).iter().map(|name| name.with_added_extension("dwp")).find(|path| path.is_file())
     }
 

@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use recorded::on_recording;
-pub use request::{changed_source, forked_children, missing_sources, other_programs};
-pub use run::{different_runtimes, on_runs};
+pub use request::{changed_source, missing_sources};
+pub use run::{different_runtimes, on_runs, on_session, processes};
 pub use stacks::{estimated_stacks, guessed_figures};
 
 use crate::binary::Binary;

@@ -14,7 +14,7 @@ pub fn missing_sources(paths: &[&[u8]]) -> Option<Note> {
 
 pub fn changed_source(path: &[u8]) -> Note {
     let message = format!(
-        "{} is newer than the executable. If its lines moved, the times stand beside the wrong text.",
+        "{} has changed since the program was built. If its lines moved, the times stand beside the wrong text.",
         lossy(path)
     );
     Note::new(
@@ -22,18 +22,4 @@ pub fn changed_source(path: &[u8]) -> Note {
         message,
         "Build and run the program again, or restore the source that it was built from.",
     )
-}
-
-pub fn forked_children(count: usize) -> Option<Note> {
-    let message = format!(
-        "Left out: {} of children that forked without exec. Such a profile repeats the parent's samples and has none of its own.",
-        counted(count, "profile")
-    );
-    (count > 0).then(|| Note::new("forked-children", message, "To sample a child, make it exec the program."))
-}
-
-pub fn other_programs(count: usize) -> Option<Note> {
-    let message = format!("Left out: {} that other programs wrote.", counted(count, "profile"));
-    (count > 0)
-        .then(|| Note::new("other-programs", message, "Name another of the programs with --exe to see its profile."))
 }

@@ -1,117 +1,268 @@
-//! One run: its profiles are gathered, and those that do not belong in the sum are set aside.
+//! One run: what both runtimes measured is gathered, and what does not belong to the program is set aside.
 
-use std::fs;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use super::process::{self, Outcome};
-use super::{Plan, Session, forks};
-use crate::binary::{Binary, Container};
-use crate::capture::gmon::Fit;
-use crate::gmon;
-use crate::input::DEFAULT_PROFILE;
-use crate::input::saved::Run;
+use rustc_hash::FxHashSet;
+
+use super::process::{Outcome, Watch};
+use super::profiles::{self, Inbox};
+use super::summary::summarise;
+use super::{Progress, Runtime, Session, signals};
+use crate::binary::Binary;
+use crate::capture::{Capture, ModuleId, stored};
+use crate::input::saved::{Run, SavedRecording};
+use crate::input::{DEFAULT_PROFILE, Input};
+use crate::record::{Collector, ModuleFile, Program, Recorded};
+use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 
+const RECORDING: &str = "recording.json.gz";
+/// glibc's, which a profile must have to be summed with those that glibc wrote.
+const SYSTEM_RATE: u32 = 100;
+
 impl Session {
-    pub(super) fn run_once(&mut self, plan: &Plan, binary: Option<&Binary>) -> Result<()> {
-        let name = PathBuf::from(format!("run-{}", self.manifest.runs.len() + 1));
-        let folder = self.draft.path().join(&name);
-        fs::create_dir(&folder).map_err(|error| Error::writing(&folder, error))?;
-        // MinGW's runtime ignores GMON_OUT_PREFIX.
-        let stray =
-            binary.is_some_and(|binary| binary.container == Container::Pe).then_some(Path::new(DEFAULT_PROFILE));
-        if let Some(stray) = stray.filter(|stray| stray.exists()) {
-            return Err(Error::in_file(
-                stray,
-                "a Windows program would overwrite it",
-                "move it away, or run in another folder",
-            ));
-        }
-        let outcome = process::run(&plan.command, &folder.join(DEFAULT_PROFILE), plan.divert_output);
-        let outcome = outcome.map_err(|error| {
-            Error::in_file(
-                plan.command[0].as_ref(),
-                format!("cannot run it: {error}"),
-                "check that it is a program for this machine",
-            )
+    /// Adds a run, even one that failed. It is an error if nothing was measured.
+    pub fn run_once(&mut self, progress: &dyn Fn(Progress)) -> Result<()> {
+        let folder = self.saved.folder.join(format!("run-{}", self.saved.manifest.runs.len() + 1));
+        let mut inbox = Inbox::new(&folder)?;
+        // The program may be rebuilt while it runs.
+        let named = ModuleFile::as_it_is(&self.program);
+        let mut collector = self.collector();
+        let outcome = self.launch(collector.as_mut(), &mut inbox, progress).map_err(|error| {
+            let cause = format!("cannot run it: {error}");
+            Error::in_file(self.plan.command[0].as_ref(), cause, "check that it is a program for this machine")
         })?;
-        if let Some(stray) = stray.filter(|stray| stray.exists()) {
-            fs::copy(stray, folder.join(stray))
-                .and_then(|_| fs::remove_file(stray))
-                .map_err(|error| Error::writing(&folder, error))?;
-        }
-        let files = gmon::profiles_in(&folder).unwrap_or_default();
-        let kept =
-            binary.map_or(Ok(Vec::new()), |binary| self.sift(files, binary, &outcome, plan.executable.is_some()))?;
-        self.failure = plan.failure(outcome.status);
-        if kept.is_empty() {
-            return Err(self.failure.take().unwrap_or_else(|| self.no_profile(binary)));
-        }
+        self.was_stopped = outcome.stopped_by.is_some();
+        self.remarks.left_running.extend(outcome.left_running.iter().cloned());
+        let recorded = collector.map(Collector::finish);
+        let gathered = self.gather_profiles(&mut inbox, recorded.as_ref(), &outcome);
+        inbox.close();
+        gathered?;
+
         let Outcome { wall_seconds, user_seconds, system_seconds, .. } = outcome;
-        let profiles = kept.iter().map(|file| name.join(file.file_name().unwrap_or_default())).collect();
-        self.manifest.runs.push(Run { profiles, wall_seconds, user_seconds, system_seconds, ..Run::default() });
+        let mut run =
+            Run { wall_seconds, user_seconds, system_seconds, failure: failure_of(&outcome), ..Run::default() };
+        let chosen = recorded.as_ref().map_or(Vec::new(), |recorded| self.choose(recorded, !inbox.files.is_empty()));
+        if self.modules.list.is_empty() {
+            let writer = || self.writer_of(&inbox.files, &outcome).map(|path| ModuleFile::as_it_is(&path));
+            match (&recorded, chosen.first()) {
+                (Some(recorded), Some(&first)) => self.keep_program(&recorded.files[first]),
+                _ => self.keep_program(&writer().filter(|writer| writer.path != named.path).unwrap_or(named)),
+            }
+        }
+        if !inbox.files.is_empty() || !chosen.is_empty() {
+            let arena = Arena::default();
+            let Input { executable, debug_file, .. } = self.input();
+            let binary = Binary::open(&arena, &executable, debug_file.as_deref());
+            if let Ok(binary) = &binary {
+                self.add_profiles(&mut run, &inbox, binary, &outcome)?;
+            }
+            if let Some(recorded) = &recorded
+                && !chosen.is_empty()
+            {
+                self.add_recording(&mut run, recorded, &chosen, &inbox, &binary?)?;
+            }
+        }
+        if run.profiles.is_empty() {
+            _ = std::fs::remove_dir_all(&folder);
+            return Err(self.nothing_measured(run.failure.as_deref(), !inbox.files.is_empty()));
+        }
+        self.saved.manifest.modules = self.modules.list.clone();
+        self.saved.manifest.runs.push(run);
         Ok(())
     }
 
-    /// Removes other programs' profiles and forked children's, and returns the rest.
-    fn sift(
-        &mut self,
-        files: Vec<PathBuf>,
-        binary: &Binary,
-        outcome: &Outcome,
-        has_launcher: bool,
-    ) -> Result<Vec<PathBuf>> {
-        let pid_of = |file: &Path| file.extension().and_then(|pid| pid.to_str()?.parse().ok()).unwrap_or(outcome.pid);
-        let load = |file: &PathBuf| {
-            gmon::load(std::slice::from_ref(file), binary.layout, None, &|| ()).map(|(profile, _)| profile)
-        };
-        let mut ours = Vec::new();
-        for file in files {
-            match load(&file)? {
-                profile if Fit::of(binary, &profile).mismatch.is_none() => ours.push((file, profile)),
-                _ => {
-                    self.other_programs += 1;
-                    fs::remove_file(&file).map_err(|error| Error::writing(&file, error))?;
-                }
-            }
+    fn collector(&mut self) -> Option<Collector> {
+        if self.plan.runtime == Runtime::System {
+            return None;
         }
-        // A parent comes before its children: it started afresh, or has more samples, or the lower number.
-        let is_original = |pid| pid == outcome.pid || outcome.fork_flags.started_afresh(pid);
-        ours.sort_by_key(|(file, profile)| {
-            (!is_original(pid_of(file)), std::cmp::Reverse(profile.total_samples()), pid_of(file))
-        });
-        let mut kept: Vec<(PathBuf, gmon::Gmon)> = Vec::new();
-        for (file, profile) in ours {
-            let may_be_a_copy =
-                pid_of(&file) != outcome.pid && outcome.fork_flags.may_be_a_copy(pid_of(&file), &profile, has_launcher);
-            if may_be_a_copy && kept.iter().any(|(_, parent)| forks::repeats(&profile, parent)) {
-                self.forked_children += 1;
-                fs::remove_file(&file).map_err(|error| Error::writing(&file, error))?;
-            } else {
-                kept.push((file, profile));
-            }
+        let collector = Collector::new(&self.saved.folder);
+        if let Err(error) = &collector {
+            self.remarks.fallback = Some(format!("it could not be set up ({error})"));
         }
-        Ok(kept.into_iter().map(|(file, _)| file).collect())
+        collector.ok()
     }
 
-    fn no_profile(&self, binary: Option<&Binary>) -> Error {
-        let (cause, hint) = match binary.filter(|binary| binary.writes_a_profile()) {
-            None if binary.is_some_and(Binary::counts_calls) => (
-                "no profile appeared, because it was compiled with -pg but not linked with it",
-                "add -pg to the command that links",
-            ),
-            None => (
-                "no profile of it appeared, because it was not built with -pg",
-                "compile and link it with -pg, or if it only launches your program, name that with --exe",
-            ),
-            Some(_) if self.other_programs > 0 => {
-                ("only other programs wrote profiles", "name the one that runs with --exe")
-            }
-            Some(_) => (
+    fn launch(
+        &mut self,
+        collector: Option<&mut Collector>,
+        inbox: &mut Inbox,
+        progress: &dyn Fn(Progress),
+    ) -> io::Result<Outcome> {
+        let (input, feeder) = self.plan.input.open()?;
+        let output = if self.plan.divert_output { io::stderr().into() } else { Stdio::inherit() };
+        let mut command = Command::new(&self.plan.command[0]);
+        command.args(&self.plan.command[1..]).env("GMON_OUT_PREFIX", inbox.prefix()).stdin(input).stdout(output);
+        if let Some(collector) = &collector {
+            collector.preload_into(&mut command);
+        }
+        let is_known = self.plan.executable.is_some() || (collector.is_none() && is_built_with_pg(&self.program));
+        let executable = is_known.then_some(self.program.as_path());
+        let outcome = Watch { collector, inbox, requests: &mut self.requests, executable, progress }.run(command)?;
+        if let Some(feeder) = feeder.filter(|feeder| feeder.is_finished()) {
+            feeder.join().expect("the feeder does not panic")?;
+        }
+        Ok(outcome)
+    }
+
+    /// Something else may write `gmon.out` in the working folder, so it is taken only if a process of the run lacks one.
+    fn gather_profiles(&mut self, inbox: &mut Inbox, recorded: Option<&Recorded>, outcome: &Outcome) -> Result<()> {
+        inbox.claim();
+        if !inbox.has_stray() {
+            return Ok(());
+        }
+        let has_counts = recorded.is_some_and(|it| it.programs.values().any(|program| program.counts_calls));
+        let is_recorded = |pid| recorded.is_some_and(|recorded| recorded.pids.contains(&pid));
+        let unaccounted = outcome.family.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
+        let mut programs = unaccounted.filter_map(|member| member.executable.as_deref());
+        if (inbox.files.is_empty() && !has_counts) || programs.any(is_built_with_pg) {
+            return inbox.claim_stray();
+        }
+        self.remarks.has_stray_profile = true;
+        Ok(())
+    }
+
+    /// The programs to report, with the main one first: those built with `-pg` if there are any, and otherwise all.
+    fn choose(&self, recorded: &Recorded, has_profiles: bool) -> Vec<ModuleId> {
+        let named = self.program.canonicalize().unwrap_or_default();
+        let is_named = |module: ModuleId| recorded.files[module].path == named;
+        let any_counts = has_profiles || recorded.programs.values().any(|program| program.counts_calls);
+        let mut chosen: Vec<_> = (recorded.programs.iter())
+            .filter(|&(&module, program)| match self.plan.executable {
+                Some(_) => is_named(module),
+                None => program.counts_calls || !any_counts,
+            })
+            .collect();
+        chosen.sort_by_key(|&(&module, program)| {
+            let has_file = recorded.files[module].bytes().is_some();
+            std::cmp::Reverse((has_file, any_counts && is_named(module), program.samples, is_named(module), module))
+        });
+        chosen.into_iter().map(|(&module, _)| module).collect()
+    }
+
+    /// The executable behind a launcher that wrote one of these profiles: a word of the command, or one that was seen.
+    fn writer_of(&self, files: &[PathBuf], outcome: &Outcome) -> Option<PathBuf> {
+        if self.plan.executable.is_some() {
+            return None;
+        }
+        let words = self.plan.command.iter().map(|word| which::which(word).unwrap_or(word.into()));
+        let seen = outcome.family.seen.values().filter_map(|member| member.executable.clone());
+        let mut tried = FxHashSet::default();
+        words.chain(seen).filter(|path| tried.insert(path.clone())).find(|path| {
+            let arena = Arena::default();
+            Binary::open(&arena, path, None).is_ok_and(|binary| {
+                binary.writes_a_profile() && files.iter().any(|file| profiles::written_by(&binary, file).is_some())
+            })
+        })
+    }
+
+    fn keep_program(&mut self, file: &ModuleFile) {
+        self.modules.keep(file, self.plan.debug_file.as_deref());
+        let program = &self.modules.list[0];
+        self.saved.manifest.executable = program.file.clone().unwrap_or(file.path.clone());
+        self.saved.manifest.debug_file = program.debug_file.clone();
+    }
+
+    fn within_folder(&self, file: &Path) -> PathBuf {
+        file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
+    }
+
+    fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
+        let executable = Path::new(&self.modules.list[0].origin);
+        let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
+        if self.plan.runtime == Runtime::Gmonr && !kept.is_empty() {
+            let guess = "a process had its environment cleared, or ran under another user or on another host";
+            self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
+        }
+        run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
+        Ok(())
+    }
+
+    fn add_recording(
+        &mut self,
+        run: &mut Run,
+        recorded: &Recorded,
+        chosen: &[ModuleId],
+        inbox: &Inbox,
+        binary: &Binary,
+    ) -> Result<()> {
+        let rate = recorded.capture.rate;
+        let mut capture = Capture { rate, ..Capture::default() };
+        let mut kept = rustc_hash::FxHashMap::default();
+        capture.add(
+            &recorded.capture,
+            |thread| chosen.contains(&thread.identity.as_ref()?.program).then_some(0),
+            |module| *kept.entry(module).or_insert_with(|| self.modules.keep(&recorded.files[module], None)),
+        );
+        let file = inbox.free_name(RECORDING.as_ref());
+        stored::write(&capture, &file)?;
+
+        let pid = capture.threads.iter().filter_map(|thread| thread.identity.as_ref()?.pid).min().unwrap_or(0);
+        let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
+        let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
+        let first_address = ModuleFile::as_it_is(&binary.path).first_address();
+        profiles::write(&summarise(&capture, binary, first_address, summary_rate), binary, &summary)?;
+        run.profiles.insert(0, self.within_folder(&summary));
+
+        let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {
+            let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
+            programs.map(|(_, program)| samples(program) as f64).sum::<f64>() / f64::from(rate) + 0.0
+        };
+        run.recording = Some(SavedRecording {
+            file: self.within_folder(&file),
+            summary: self.within_folder(&summary),
+            counting_seconds: seconds(true, |program| program.counting_samples),
+            other_seconds: seconds(false, |program| program.samples),
+            lost_seconds: seconds(true, |program| program.lost_samples),
+            unrecorded_threads: recorded.losses.unrecorded_threads,
+            damaged_records: recorded.losses.damaged_records,
+        });
+        Ok(())
+    }
+
+    fn nothing_measured(&self, failure: Option<&str>, has_other_profiles: bool) -> Error {
+        if let Some(failure) = failure {
+            let hint = "the system's runtime writes a profile on normal exit only, so make the program call exit";
+            let cause = format!("the program {failure}, and no profile appeared");
+            return Error::in_file(self.plan.command[0].as_ref(), cause, hint);
+        }
+        let arena = Arena::default();
+        let binary = Binary::open(&arena, &self.program, self.plan.debug_file.as_deref()).ok();
+        let (cause, hint) = match binary {
+            _ if has_other_profiles => ("only other programs wrote profiles", "name the one that runs with --exe"),
+            Some(binary) if binary.writes_a_profile() => (
                 "no profile appeared, although it was built with -pg: it left through _exit or exec, or was never started",
                 "make it return from main or call exit",
             ),
+            Some(binary) if binary.counts_calls() => (
+                "no profile appeared, because it was compiled with -pg but not linked with it",
+                "add -pg to the command that links",
+            ),
+            _ => (
+                "it was not built with -pg, and gmonr's runtime did not run in it, so nothing was measured",
+                "compile and link it with -pg, or if it only launches your program, name that with --exe",
+            ),
         };
-        Error::in_file(&self.input.executable, cause, hint)
+        let fallback =
+            self.remarks.fallback.as_ref().map(|why| format!(" (gmonr's runtime was not used, because {why})"));
+        Error::in_file(&self.program, format!("{cause}{}", fallback.unwrap_or_default()), hint)
+    }
+}
+
+fn is_built_with_pg(path: &Path) -> bool {
+    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
+}
+
+/// Completes "the program ...".
+fn failure_of(outcome: &Outcome) -> Option<String> {
+    match (outcome.stopped_by, outcome.status) {
+        (Some(signal), _) => Some(format!("was stopped by {}", signals::name_of(signal))),
+        (None, Some(status)) if status.success() => None,
+        (None, Some(status)) if status.signal().is_some() => Some(format!("was killed ({status})")),
+        (None, Some(status)) => Some(format!("failed ({status})")),
+        (None, None) => Some("ended in an unknown way".into()),
     }
 }

@@ -1,45 +1,57 @@
-//! Tells a child that only forked, and so repeats its parent's profile, from a process that started afresh.
+//! Under the system's runtime, a child that only forked starts with its parent's profile. This takes that part out.
 
-use procfs::process::{Process, StatFlags};
-use rustc_hash::FxHashMap;
+use std::path::Path;
 
+use super::family::Member;
 use crate::gmon::Gmon;
 
 /// A process that escaped every look lived too briefly to take this many samples itself.
 const TOO_MANY_FOR_THE_UNSEEN: u64 = 3;
 
-/// For each process that was seen: whether it had forked without `exec`, at the last look.
-#[derive(Default)]
-pub(super) struct ForkFlags(FxHashMap<u32, bool>);
+/// How a process came to run the program.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Origin {
+    Afresh,
+    Unknown,
+    Forked,
+}
 
-impl ForkFlags {
-    pub fn look_below(&mut self, root: u32) {
-        let mut pending = vec![root];
-        while let Some(pid) = pending.pop() {
-            let Ok(process) = Process::new(pid as i32) else { continue };
-            if let Ok(stat) = process.stat() {
-                self.0.insert(pid, stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0);
-            }
-            pending.extend(
-                process.tasks().into_iter().flatten().flatten().flat_map(|task| task.children().unwrap_or_default()),
-            );
-        }
-    }
-
-    pub fn started_afresh(&self, pid: u32) -> bool {
-        self.0.get(&pid) == Some(&false)
-    }
-
-    /// A launcher forks too, and may have been seen just before its `exec`, so then only the samples can tell.
-    pub fn may_be_a_copy(&self, pid: u32, profile: &Gmon, has_launcher: bool) -> bool {
-        !self.started_afresh(pid) && (!has_launcher || profile.total_samples() >= TOO_MANY_FOR_THE_UNSEEN)
+/// A child that has done nothing yet may have been seen just before its `exec`, which proves nothing.
+pub(super) fn origin_of(seen: Option<&Member>, executable: &Path) -> Origin {
+    match seen.filter(|member| member.executable.as_deref() == Some(executable)) {
+        Some(member) if !member.only_forked => Origin::Afresh,
+        Some(member) if member.has_worked => Origin::Forked,
+        _ => Origin::Unknown,
     }
 }
 
-/// Whether every sample of `child` is in `parent` too.
-pub(super) fn repeats(child: &Gmon, parent: &Gmon) -> bool {
+/// The one of `originals` that a profile started as a copy of. In doubt there is none, so that no work is dropped.
+pub(super) fn parent_of<'g>(profile: &Gmon, origin: Origin, originals: &'g [Gmon]) -> Option<&'g Gmon> {
+    let parent = originals.iter().max_by_key(|parent| shared_samples(profile, parent))?;
+    let samples = profile.total_samples();
+    let repeats_it = samples >= TOO_MANY_FOR_THE_UNSEEN && shared_samples(profile, parent) == samples;
+    (origin == Origin::Forked || (origin == Origin::Unknown && repeats_it)).then_some(parent)
+}
+
+/// How many of the child's samples `parent` has too.
+fn shared_samples(child: &Gmon, parent: &Gmon) -> u64 {
     let histograms = child.histograms.iter().zip(&parent.histograms);
-    histograms
-        .flat_map(|(child, parent)| child.hits.iter().map(|(bin, count)| parent.hits.get(bin) >= Some(count)))
-        .all(|is_there| is_there)
+    let shared = histograms.flat_map(|(child, parent)| {
+        child.hits.iter().map(|(bin, &count)| count.min(parent.hits.get(bin).copied().unwrap_or(0)))
+    });
+    shared.sum()
+}
+
+/// Leaves the child with what it did itself, as far as the two profiles tell.
+pub(super) fn subtract(child: &mut Gmon, parent: &Gmon) {
+    // The timer is not inherited. A child that set it again has samples of its own, among which those of the parent
+    // can be told only where the two counts are equal.
+    let has_own_samples = shared_samples(child, parent) < child.total_samples();
+    for (child, parent) in child.histograms.iter_mut().zip(&parent.histograms) {
+        child.hits.retain(|bin, count| has_own_samples && parent.hits.get(bin) != Some(count));
+    }
+    child.arcs.retain(|ends, count| {
+        count.whole = count.whole.saturating_sub(parent.arcs.get(ends).map_or(0, |inherited| inherited.whole));
+        count.whole > 0
+    });
 }

@@ -1,101 +1,142 @@
-//! Runs a program, collects the profile of each of its processes, and saves them with the executable.
+//! Runs a program, collects what each of its processes measured, and saves that with the program's files.
 
 mod collect;
+mod family;
 mod forks;
 mod input;
 mod keeper;
+mod modules;
 mod process;
+mod profiles;
 mod signals;
 mod summary;
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+pub use family::Member;
+pub use input::StandardInput;
+use modules::{KeptModules, unchanged_sources};
+use signals::Requests;
+
 use crate::binary::Binary;
-use crate::debuginfo::DebugInfo;
 use crate::input::Input;
 use crate::input::saved::{Manifest, Saved};
+use crate::profile::Profile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
 
-const PROGRAM_FOLDER: &str = "program";
+/// Whose runtime counts the calls and takes the samples.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Runtime {
+    /// gmonr's own, where it can be loaded: real stacks, libraries, threads and forks
+    Gmonr,
+    /// The C library's, as when the program runs alone
+    System,
+}
 
 pub struct Plan {
     pub command: Vec<OsString>,
-    /// The profiled program, if the command only launches it.
+    /// The one program to report, if the command starts several.
     pub executable: Option<PathBuf>,
     pub debug_file: Option<PathBuf>,
-    pub runs: usize,
     pub destination: Option<PathBuf>,
+    pub runtime: Runtime,
+    pub input: StandardInput,
     /// Keeps the program's output out of gmonr's own.
     pub divert_output: bool,
 }
 
-/// Runs that are complete but not yet saved. Dropping it removes them.
+/// What the user is told while a run goes on.
+pub enum Progress<'p> {
+    /// The command has ended, and these processes of it have not.
+    WaitingFor(&'p [Member]),
+}
+
+/// Runs of one command that are not saved yet. Dropping it removes them. Several can record at once, on threads.
 pub struct Session {
+    plan: Plan,
+    /// The file that the command names, or `Plan::executable`.
+    program: PathBuf,
     draft: TempDir,
-    pub manifest: Manifest,
-    pub input: Input,
-    /// Profiles left out of the sum, over all runs.
+    pub saved: Saved,
+    modules: KeptModules,
+    requests: Requests,
+    pub remarks: Remarks,
+    /// Whether the user has asked gmonr to stop.
+    pub was_stopped: bool,
+}
+
+/// What was left out or done another way, over all runs.
+#[derive(Default)]
+pub struct Remarks {
+    /// Why gmonr's runtime did not record the program, or some of its processes.
+    pub fallback: Option<String>,
+    /// Profiles from which a parent's part was taken out.
     pub forked_children: usize,
-    pub other_programs: usize,
-    /// Why the last run failed, if it did and still wrote a profile.
-    pub failure: Option<Error>,
+    /// Profiles that are kept whole, although they may repeat a parent's calls.
+    pub doubtful_children: usize,
+    pub other_profiles: usize,
+    pub left_running: Vec<Member>,
+    /// The `gmon.out` in the working folder changed, and it is not known by whom.
+    pub has_stray_profile: bool,
 }
 
 impl Plan {
-    /// `progress` is told the number of each run as it starts.
-    pub fn carry_out(&self, progress: impl Fn(usize)) -> Result<Session> {
+    /// Checks all that can be checked before the program runs.
+    pub fn start(self) -> Result<Session> {
         let name = Path::new(&self.command[0]);
-        let program = which::which(name).map_err(|_| {
+        let found = which::which(name).map_err(|_| {
             Error::in_file(
                 name,
                 "no such program",
                 "write ./NAME for one in this folder, and check that it is executable",
             )
         })?;
-        let executable = self.executable.clone().unwrap_or(if name.is_file() && name.components().count() > 1 {
-            name.into()
-        } else {
-            program
-        });
-        let input = Input { executable, debug_file: self.debug_file.clone(), ..Input::default() };
-        let arena = Arena::default();
-        // A wrong program is run all the same, since its own failure may be the better explanation.
-        let binary = match input.open_program(&arena) {
-            Err(error) if self.executable.is_some() || self.is_worth_mending(&arena, &input) => return Err(error),
-            opened => opened.ok(),
+        let is_path = name.is_file() && name.components().count() > 1;
+        let program = self.executable.clone().unwrap_or(if is_path { name.into() } else { found });
+        let (runtime, fallback) = match (self.runtime, self.obstacle_in(&program)?) {
+            (Runtime::Gmonr, Some(obstacle)) => (Runtime::System, Some(obstacle)),
+            (asked_for, _) => (asked_for, None),
         };
+
+        let requests = Requests::catch();
+        let draft = self.draft_folder()?;
+        let folder = std::path::absolute(draft.path()).map_err(|error| Error::writing(draft.path(), error))?;
         let command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
-        let manifest = Manifest { command, ..Manifest::default() };
-        let mut session = Session {
-            draft: self.draft_folder()?,
-            manifest,
-            input,
-            forked_children: 0,
-            other_programs: 0,
-            failure: None,
-        };
-        if let Some(binary) = binary.as_ref().filter(|_| self.destination.is_some()) {
-            session.keep_program(binary)?;
-        }
-        while session.manifest.runs.len() < self.runs && session.failure.is_none() {
-            progress(session.manifest.runs.len() + 1);
-            session.run_once(self, binary.as_ref())?;
-        }
-        session.input.runs = Input::of_saved(vec![Saved { folder: session.draft.path().into(), manifest: session.manifest.clone() }]).runs;
-        Ok(session)
+        Ok(Session {
+            modules: KeptModules::new(&folder, self.destination.is_some()),
+            saved: Saved { folder, manifest: Manifest { command, ..Manifest::default() } },
+            plan: Self { runtime, ..self },
+            program,
+            draft,
+            requests,
+            remarks: Remarks { fallback, ..Remarks::default() },
+            was_stopped: false,
+        })
     }
 
-    /// Whether the program would write a profile that gmonr could not read, as a stripped one does.
-    fn is_worth_mending(&self, arena: &Arena, input: &Input) -> bool {
-        Binary::open_part(arena, &input.executable).is_ok_and(|binary| binary.writes_a_profile())
+    /// What keeps gmonr's runtime out of a program that is to be profiled. A launcher may be anything.
+    fn obstacle_in(&self, program: &Path) -> Result<Option<String>> {
+        let arena = Arena::default();
+        let is_profiled = self.executable.is_some()
+            || self.debug_file.is_some()
+            || Binary::open_part(&arena, program).is_ok_and(|binary| binary.writes_a_profile());
+        if !is_profiled {
+            return Ok(None);
+        }
+        let input = Input { executable: program.into(), debug_file: self.debug_file.clone(), ..Input::default() };
+        let binary = match Binary::open(&arena, program, self.debug_file.as_deref()) {
+            Ok(binary) if !binary.writes_a_profile() => binary,
+            // The counts of a stripped program would have no names, and that is better said before it runs.
+            _ => input.open_program(&arena)?,
+        };
+        Ok(binary.obstacle_to_recording().map(Into::into))
     }
 
     /// Beside the destination, so that one rename completes it.
@@ -103,75 +144,61 @@ impl Plan {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".gmonr-");
         let Some(destination) = &self.destination else {
-            return builder.tempdir().map_err(|error| Error::writing(&std::env::temp_dir(), error));
+            let elsewhere = |error| builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in(".")).or(Err(error));
+            return builder.tempdir().or_else(elsewhere).map_err(|error| Error::writing(&std::env::temp_dir(), error));
         };
-        refuse_to_overwrite(destination)?;
+        check_destination(destination)?;
         let parent = folder_of(destination);
         let create = fs::create_dir_all(parent)
             .and_then(|()| builder.permissions(fs::Permissions::from_mode(0o777)).tempdir_in(parent));
         create.map_err(|error| Error::writing(destination, error))
     }
-
-    fn failure(&self, status: std::process::ExitStatus) -> Option<Error> {
-        let program = Path::new(&self.command[0]);
-        match status.signal() {
-            Some(_) => Some(Error::in_file(
-                program,
-                format!("the program was killed ({status})"),
-                "a profile is written on normal exit only, so mend the crash, or catch the signal and call exit",
-            )),
-            None => (!status.success()).then(|| {
-                Error::in_file(
-                    program,
-                    format!("the program failed ({status})"),
-                    "a failed run is not saved, so mend it and run again",
-                )
-            }),
-        }
-    }
 }
 
-fn refuse_to_overwrite(destination: &Path) -> Result<()> {
-    let is_empty_folder = fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none());
-    match destination.symlink_metadata() {
-        Ok(_) if !is_empty_folder => Err(Error::in_file(
-            destination,
-            "it exists already, and a saved run is never overwritten",
-            "choose another name, or remove it",
-        )),
-        _ => Ok(()),
+/// Refuses whatever the final rename would fail on.
+fn check_destination(destination: &Path) -> Result<()> {
+    let plain: PathBuf = destination.components().collect();
+    let existing = match plain.symlink_metadata() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound && plain.file_name().is_some() => return Ok(()),
+        found => found.map_err(|error| Error::writing(destination, error))?,
+    };
+    if !existing.is_dir() || !fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none()) {
+        let cause = "it exists already, and a saved run is never overwritten";
+        return Err(Error::in_file(destination, cause, "choose another name, or remove it"));
     }
+    let is_mount_point = folder_of(&plain).metadata().is_ok_and(|parent| parent.dev() != existing.dev());
+    if plain.file_name().is_none() || is_mount_point {
+        let hint = format!("name a new folder inside it, such as {}", destination.join("run").display());
+        return Err(Error::in_file(destination, "this folder cannot be replaced by a saved run", hint));
+    }
+    Ok(())
 }
 
 impl Session {
-    /// Copies the executable with its debug files, before a rebuild can change them.
-    fn keep_program(&mut self, binary: &Binary) -> Result<()> {
-        let keep = |path: &Path| {
-            let kept = Path::new(PROGRAM_FOLDER).join(&*path.file_name().unwrap_or_default().to_string_lossy());
-            let target = self.draft.path().join(&kept);
-            let copy = fs::create_dir_all(folder_of(&target)).and_then(|()| fs::copy(path, &target));
-            copy.map(|_| kept).map_err(|error| Error::writing(&target, error))
-        };
-        let package = Some(binary.path.with_added_extension("dwp")).filter(|package| package.is_file());
-        DebugInfo::new(binary).split_files().iter().chain(&package).try_for_each(|path| keep(path).map(drop))?;
-        self.manifest.executable = keep(&binary.path)?;
-        if let Some(debug_file) = binary.debug_file_path() {
-            let kept = self.manifest.executable.with_added_extension("debug");
-            fs::copy(debug_file, self.draft.path().join(&kept)).map_err(|error| Error::writing(&kept, error))?;
-            self.manifest.debug_file = Some(kept);
-        }
-        Ok(())
+    /// The runs so far, from where they are now.
+    pub fn input(&self) -> Input {
+        Input { typed: self.plan.destination.iter().cloned().collect(), ..Input::of_saved(vec![self.saved.clone()]) }
     }
 
-    /// Moves the runs to `destination`, and reads them from there from now on.
-    pub fn save(&mut self, destination: &Path) -> Result<()> {
-        Saved { folder: self.draft.path().into(), manifest: self.manifest.clone() }.write()?;
-        if let Err(error) = fs::rename(self.draft.path(), destination) {
+    /// How the last run ended, unless it was whole and succeeded.
+    pub fn failure(&self) -> Option<&str> {
+        self.saved.manifest.runs.last()?.failure.as_deref()
+    }
+
+    /// Moves the runs to the plan's destination, if it has one. Their `profile` tells which sources to keep track of.
+    pub fn save(&mut self, profile: Option<&Profile>) -> Result<()> {
+        let Some(destination) = &self.plan.destination else { return Ok(()) };
+        if let Some(error) = self.modules.failure.take() {
+            return Err(error);
+        }
+        self.saved.manifest.sources = profile.map(unchanged_sources).unwrap_or_default();
+        self.saved.write()?;
+        if let Err(error) = fs::rename(self.draft.path(), destination.components().collect::<PathBuf>()) {
             self.draft.disable_cleanup(true);
             let hint = format!("the runs are kept in {}, so rename that", self.draft.path().display());
             return Err(Error::in_file(destination, format!("cannot create it: {error}"), hint));
         }
-        self.input = Input { typed: vec![destination.into()], ..Input::of_saved(vec![Saved { folder: destination.into(), manifest: self.manifest.clone() }]) };
+        self.saved.folder = destination.clone();
         Ok(())
     }
 }

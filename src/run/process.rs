@@ -1,72 +1,147 @@
-//! Runs the command once, with the clocks read before and after.
+//! Runs the command once and watches over it, until the last process that matters has ended.
 
-use std::ffi::OsString;
 use std::io;
-use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use super::forks::ForkFlags;
+use rustc_hash::FxHashSet;
+
+use super::Progress;
+use super::family::{Family, Member, members_below};
+use super::keeper::{Event, Keeper};
+use super::profiles::Inbox;
+use super::signals::{self, Request, Requests};
+use crate::record::Collector;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// Processes that outlive the command by less than this are waited for without a word.
+const QUIET_WAIT: Duration = Duration::from_millis(200);
+/// Other programs that it leaves behind get this long to start the profiled one.
+const GRACE: Duration = Duration::from_secs(2);
+/// Looks at the processes take at most one part in so many of a core. Under the system's runtime more depends on them.
+const RESTRAINT_WHILE_RECORDING: u32 = 400;
+const RESTRAINT_OTHERWISE: u32 = 20;
 
 pub(super) struct Outcome {
-    pub status: ExitStatus,
+    /// The command's own process, and how it ended.
     pub pid: u32,
+    pub status: Option<ExitStatus>,
+    /// The signal that asked gmonr to stop.
+    pub stopped_by: Option<i32>,
     pub wall_seconds: f64,
     pub user_seconds: f64,
     pub system_seconds: f64,
-    pub fork_flags: ForkFlags,
+    pub family: Family,
+    /// Other programs that still run.
+    pub left_running: Vec<Member>,
 }
 
-/// glibc writes each process's profile to `prefix.PID`.
-pub(super) fn run(command: &[OsString], prefix: &Path, divert_output: bool) -> io::Result<Outcome> {
-    let output = if divert_output { io::stderr().into() } else { Stdio::inherit() };
-    let (before, start) = (children_cpu_seconds(), Instant::now());
-    let mut child = Command::new(&command[0])
-        .args(&command[1..])
-        .env("GMON_OUT_PREFIX", std::path::absolute(prefix)?)
-        .stdout(output)
-        .spawn()?;
-    // Ctrl-C reaches the program too. Outliving it lets gmonr say what happened and clean up.
-    // SAFETY: ignoring a signal involves no handler, and the old disposition is put back below.
-    let on_interrupt = unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-    let (pid, has_ended) = (child.id(), AtomicBool::new(false));
-    let mut fork_flags = ForkFlags::default();
-    let (status, wall) = thread::scope(|scope| {
-        let watcher = scope.spawn(|| {
-            while !has_ended.load(Ordering::Relaxed) {
-                fork_flags.look_below(pid);
-                thread::park_timeout(POLL_INTERVAL);
+pub(super) struct Watch<'w> {
+    pub collector: Option<&'w mut Collector>,
+    pub inbox: &'w mut Inbox,
+    pub requests: &'w mut Requests,
+    /// The profiled executable, if it is known beforehand.
+    pub executable: Option<&'w Path>,
+    pub progress: &'w dyn Fn(Progress),
+}
+
+/// What is known of the processes that outlive the command.
+struct Aftermath {
+    since: Instant,
+    /// When one that matters was last seen.
+    last_awaited: Instant,
+    has_spoken: bool,
+    signalled: FxHashSet<u32>,
+}
+
+impl Watch<'_> {
+    pub fn run(mut self, command: Command) -> io::Result<Outcome> {
+        let start = Instant::now();
+        let mut keeper = Keeper::start(command)?;
+        let mut outcome = Outcome {
+            pid: keeper.command,
+            status: None,
+            stopped_by: None,
+            wall_seconds: 0.0,
+            user_seconds: 0.0,
+            system_seconds: 0.0,
+            family: Family::new(if self.collector.is_some() { RESTRAINT_WHILE_RECORDING } else { RESTRAINT_OTHERWISE }),
+            left_running: Vec::new(),
+        };
+        let mut aftermath = None;
+        loop {
+            let event = keeper.next_event(POLL_INTERVAL);
+            if let Event::Ended { pid, status, user_seconds, system_seconds } = event {
+                outcome.wall_seconds = start.elapsed().as_secs_f64();
+                outcome.user_seconds += user_seconds;
+                outcome.system_seconds += system_seconds;
+                if pid == outcome.pid && outcome.status.is_none() {
+                    outcome.status = Some(status);
+                    let now = Instant::now();
+                    let signalled = FxHashSet::default();
+                    aftermath = Some(Aftermath { since: now, last_awaited: now, has_spoken: false, signalled });
+                }
             }
-        });
-        let ended = (child.wait(), start.elapsed());
-        has_ended.store(true, Ordering::Relaxed);
-        watcher.thread().unpark();
-        ended
-    });
-    // SAFETY: as above.
-    unsafe { libc::signal(libc::SIGINT, on_interrupt) };
-    let after = children_cpu_seconds();
-    Ok(Outcome {
-        status: status?,
-        pid,
-        wall_seconds: wall.as_secs_f64(),
-        user_seconds: after[0] - before[0],
-        system_seconds: after[1] - before[1],
-        fork_flags,
-    })
+            if let Some(request) = self.requests.take_new() {
+                pass_on(request, &keeper, &mut outcome);
+            }
+            if let Event::AllEnded = event {
+                return Ok(outcome);
+            }
+            if let Some(collector) = &mut self.collector {
+                collector.collect();
+            }
+            self.inbox.claim();
+            outcome.family.look_below(keeper.pid());
+            if let (Event::Nothing, Some(aftermath)) = (event, &mut aftermath)
+                && !self.keeps_waiting(aftermath, members_below(keeper.pid()), &mut outcome)
+            {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// A daemon of the profiled program is waited for. A helper such as an ssh agent may never end.
+    fn keeps_waiting(&self, aftermath: &mut Aftermath, members: Vec<Member>, outcome: &mut Outcome) -> bool {
+        let mut profiled: Vec<PathBuf> =
+            self.executable.and_then(|path| path.canonicalize().ok()).into_iter().collect();
+        if let (None, Some(collector)) = (self.executable, &self.collector) {
+            profiled = collector.counting_programs();
+        }
+        let matters =
+            |it: &&Member| profiled.is_empty() || it.executable.as_ref().is_some_and(|it| profiled.contains(it));
+        let awaited: Vec<_> = members.iter().filter(matters).cloned().collect();
+        if outcome.stopped_by.is_some() {
+            // Shells make their background jobs ignore SIGINT.
+            let unasked = members.iter().filter(|member| aftermath.signalled.insert(member.pid));
+            unasked.for_each(|member| signals::send(member.pid, libc::SIGTERM));
+        }
+        if !awaited.is_empty() {
+            aftermath.last_awaited = Instant::now();
+            if aftermath.since.elapsed() > QUIET_WAIT && !std::mem::replace(&mut aftermath.has_spoken, true) {
+                (self.progress)(Progress::WaitingFor(&awaited));
+            }
+        }
+        if aftermath.last_awaited.elapsed() < GRACE {
+            return true;
+        }
+        match outcome.stopped_by {
+            Some(_) => members.iter().for_each(|member| signals::send(member.pid, libc::SIGKILL)),
+            None => outcome.left_running = members,
+        }
+        false
+    }
 }
 
-/// User and system time of all the processes that have been waited for.
-fn children_cpu_seconds() -> [f64; 2] {
-    // SAFETY: `rusage` is plain numbers, and `getrusage` only fills it in.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+/// The command gets each signal once. What it left behind is asked to end, and killed if the user asks again.
+fn pass_on(request: Request, keeper: &Keeper, outcome: &mut Outcome) {
+    let is_repeated = outcome.stopped_by.replace(request.signal).is_some();
+    if outcome.status.is_none() {
+        if !(request.is_from_terminal && signals::shares_our_process_group(keeper.command)) {
+            signals::send(keeper.command, request.signal);
+        }
+    } else if is_repeated {
+        members_below(keeper.pid()).iter().for_each(|member| signals::send(member.pid, libc::SIGKILL));
+    }
 }

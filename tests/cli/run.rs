@@ -1,101 +1,157 @@
-//! `gmonr run`, and the folders that it saves.
+//! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
-use serde_json::Value;
+use crate::support::scenes::{Report, with_scenes};
+use crate::support::{Folder, Ran, assert_close, assert_has, have};
 
-use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number};
+const GCC: &str = "gcc -pg -fopenmp";
 
-/// A folder with `./app`, whose first argument picks a behaviour.
-fn with_app() -> Option<Folder> {
-    let folder = have(&["gcc"]).then(|| Folder::with("cycles"))?;
-    folder.shell("gcc -O0 -g -pg programs/behaviours.c -o app").bytes();
-    Some(folder)
-}
-
-fn run(folder: &Folder, arguments: &str) -> Value {
-    serde_json::from_slice(&folder.gmonr(&format!("run --format json {arguments}")).bytes()).unwrap()
+#[test]
+fn each_run_gets_the_redirected_input() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let run = "$GMONR run --format json -n 3 ./app";
+    folder.write("input", [0; 100_000]);
+    folder.report_of(&format!("{run} reads <input")).assert_calls("tiny", 300_000);
+    folder.report_of(&format!("cat input | {run} reads")).assert_calls("tiny", 300_000);
+    folder.report_of(&format!("mkfifo endless; {run} tiny <>endless")).assert_calls("tiny", 3);
 }
 
 #[test]
-fn the_clock_accounts_for_sleep_and_libraries() {
-    let Some(folder) = with_app() else { return };
-    let clock = &run(&folder, "-- ./app unseen")["clock"];
-    assert!(number(&clock["off_cpu_seconds"]) > 0.45 && number(&clock["unseen_cpu_seconds"]) > 0.2, "{clock:#}");
-    let parts: f64 =
-        ["profiled_seconds", "unseen_cpu_seconds", "off_cpu_seconds"].iter().map(|part| number(&clock[part])).sum();
-    assert_close(parts, number(&clock["wall_seconds"]), 1e-6);
-    assert_has(&folder.gmonr("run ./app unseen").text(), &["the program's own output", "-static", "Asleep"]);
+fn the_table_and_the_clock_both_sum_the_runs() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let text = folder.gmonr("run -n 2 ./app costly").text();
+    let first_word = |phrase| text.lines().find(|line| line.contains(phrase)).unwrap().split_whitespace().next();
+    assert_eq!(first_word("in the profile"), first_word("seconds in"), "{text}");
+    assert!(!text.contains('~') && !text.contains("estimate"), "{text}");
 }
 
 #[test]
-fn forked_children_are_left_out_and_launched_processes_are_summed() {
-    let Some(folder) = with_app() else { return };
-    for (arguments, calls, left_out) in [
-        ("./app fork", 1, "3 profiles"),
-        ("--exe app -- sh -c './app fork & ./app fork & ./app; wait'", 3, "6 profiles"),
-    ] {
-        let document = run(&folder, arguments);
-        assert_eq!(named(&document["rows"], "before_fork")["calls"], calls);
-        assert_has(&document["notes"].to_string(), &["forked-children", left_out]);
+fn the_destination_is_checked_before_the_program_starts() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    for destination in ["app", "app/saved", "programs", "empty/..", &"long".repeat(100)] {
+        folder.shell("mkdir -p empty").bytes();
+        folder.gmonr(&format!("run -o {destination} touch started")).assert_fails(1, &[destination]);
+        assert!(!folder.path("started").exists(), "{destination}");
     }
+    folder.record("-o empty/ ./app tiny");
 }
 
 #[test]
-fn it_says_why_no_profile_appeared_and_saves_nothing() {
-    let Some(folder) = with_app() else { return };
-    let before = folder.shell("ls -A").text();
-    for (command, phrases) in [
-        ("./app _exit", &["_exit"][..]),
-        ("./app kill", &["killed", "SIGTERM"]),
-        ("./app fail", &["exit status: 7"]),
-        ("sh -c ./app", &["not built with -pg", "--exe"]),
-        ("./missing", &["no such program"]),
-    ] {
-        folder.gmonr(&format!("run -o saved -- {command}")).assert_fails(1, phrases);
-        assert_eq!(folder.shell("ls -A").text(), before);
+fn a_failed_run_is_saved_only_when_that_is_allowed_and_then_marked() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let before = folder.listing();
+    folder.gmonr("run -o saved ./app fails").assert_fails(1, &["exit status: 7", "--allow-failure"]);
+    folder.gmonr("run -o saved ./missing").assert_fails(1, &["no such program"]);
+    assert_eq!(folder.listing(), before);
+    assert_eq!(folder.record("-n 2 -o saved --allow-failure ./app fails").0["runs"], 2);
+    Report(folder.json("top saved")).assert_note("failed-run");
+}
+
+fn stop(folder: &Folder, signal: i32, arguments: &str) -> Ran {
+    let child = folder.start_serving(arguments);
+    // SAFETY: it touches no memory.
+    unsafe { libc::kill(child.id().cast_signed(), signal) };
+    // The pipes close only once every process that has them has ended.
+    Ran(child.wait_with_output().unwrap())
+}
+
+#[test]
+fn a_signal_reaches_the_program_and_the_run_is_reported_but_not_saved() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let before = folder.listing();
+    for command in ["./app cheap serves", "sh -c './app cheap serves; true'", "./app detaches cheap serves"] {
+        let ran = stop(&folder, libc::SIGTERM, &format!("-n 3 -o saved {command}"));
+        ran.assert_fails(1, &["stopped by SIGTERM"]);
+        Report::of(&ran).assert_calls("work", 1000);
+        assert_eq!(folder.listing(), before);
     }
+    stop(&folder, libc::SIGTERM, "-n 3 -o saved --allow-failure ./app cheap serves").bytes();
+    Report(folder.json("top saved")).assert_calls("work", 1000).assert_note("failed-run");
 }
 
 #[test]
-fn a_saved_run_outlives_a_rebuild_and_is_never_overwritten() {
-    let Some(folder) = with_app() else { return };
-    let existing = folder.read("gmon.out");
-    assert_eq!(run(&folder, "-n 2 -o saved ./app")["runs"], 2);
-    assert_eq!(folder.read("gmon.out"), existing);
-    folder.gmonr("run -o saved ./app").assert_fails(1, &["saved", "never overwritten"]);
-    folder.write("app", "rebuilt");
-    assert_eq!(named(&folder.json("top saved")["rows"], "before_fork")["calls"], 2);
-    assert_eq!(folder.json("diff saved saved")["noise"], "runs");
-}
-
-#[test]
-fn an_interruption_leaves_no_folder_that_looks_complete() {
-    let Some(folder) = with_app() else { return };
+fn killing_gmonr_leaves_no_folder_that_looks_complete() {
+    let Some(folder) = with_scenes(GCC) else { return };
     let killed = folder.gmonr("run -o saved --exe app -- sh -c './app; kill -9 $PPID'");
     assert_eq!(killed.0.status.code(), None);
     assert_eq!(folder.shell("find . -name saved -o -name manifest.json").text(), "");
 }
 
 #[test]
-fn stored_files_of_every_format_version_open() {
-    let folder = Folder::with("work_tree_pg_g");
-    std::os::unix::fs::symlink(in_project("fixtures/stored/run-v1"), folder.path("saved")).unwrap();
-    assert_eq!(named(&folder.json("top saved")["rows"], "leaf_accumulate")["calls"], 44);
-    for command in [
-        "saved",
-        "inlines saved",
-        "annotate saved",
-        "diff saved saved",
-        "diff saved exe gmon.out",
-        "export saved --format dot",
-    ] {
-        assert_ne!(folder.gmonr(command).text(), "", "{command}");
-    }
-    folder.write("sum", std::fs::read(in_project("fixtures/stored/gmon.sum")).unwrap());
-    assert_eq!(named(&folder.json("top saved/program/exe sum")["rows"], "leaf_accumulate")["calls"], 44);
+fn a_helper_that_the_command_leaves_running_is_not_waited_for() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("sh -c './app tiny; sleep 100 >/dev/null 2>&1 & echo $! >helper'");
+    folder.shell("kill $(cat helper)").bytes();
+    report.assert_calls("tiny", 1).assert_note("left-running");
+}
 
+#[test]
+fn a_static_program_runs_under_its_own_runtime_even_behind_a_launcher() {
+    let Some(folder) = with_scenes("gcc -pg -static") else { return };
+    for command in ["./app cheap", "timeout 60 ./app cheap", "--exe app sh -c './app cheap'"] {
+        let report = folder.record(command);
+        assert_eq!(report.assert_calls("work", 1000).assert_note("system-runtime").0["stacks"], "estimated");
+    }
+}
+
+#[test]
+fn a_process_with_a_cleared_environment_is_collected_and_overwrites_nothing() {
+    let Some(folder) = with_scenes(GCC) else { return };
     folder
-        .write("later/manifest.json", r#"{"format_version": 99}"#)
-        .gmonr("top later")
-        .assert_fails(1, &["version 99", "upgrade"]);
-    folder.write("later/manifest.json", "{").gmonr("top later").assert_fails(1, &["manifest.json", "damaged"]);
+        .write("gmon.out", "precious")
+        .record("env -i ./app cheap")
+        .assert_calls("work", 1000)
+        .assert_note("system-runtime");
+    assert_eq!(folder.read("gmon.out"), b"precious");
+    let mixed = folder.record("sh -c './app cheap costly; GMONR_MEMORY= ./app cheap costly'");
+    assert_eq!(mixed.assert_calls("work", 2002).assert_note("system-runtime").0["stacks"], "mixed");
+}
+
+#[test]
+fn profiles_with_equal_process_numbers_are_both_kept() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let as_another_host = "cp one.* $GMON_OUT_PREFIX.7; while [ -e $GMON_OUT_PREFIX.7 ]; do sleep 0.01; done";
+    folder.shell("GMON_OUT_PREFIX=one ./app cheap").bytes();
+    folder.record(&format!("--exe app sh -c '{as_another_host}; {as_another_host}'")).assert_calls("work", 2000);
+}
+
+#[test]
+fn under_the_system_runtime_children_keep_their_own_work() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("--runtime system ./app spawns").assert_calls("tiny", 20);
+    let report = folder.record("--runtime system ./app forks");
+    report.assert_calls("costly", 1).assert_calls("job", 1).assert_note("forked-children");
+}
+
+/// A folder with `./app`, whose first argument picks a behaviour.
+fn with_behaviours() -> Option<Folder> {
+    let folder = have(&["gcc"]).then(|| Folder::with("cycles"))?;
+    folder.shell("gcc -O0 -g -pg programs/behaviours.c -o app").bytes();
+    Some(folder)
+}
+
+#[test]
+fn under_the_system_runtime_the_clock_accounts_for_sleep_and_libraries() {
+    let Some(folder) = with_behaviours() else { return };
+    let report = folder.record("--runtime system ./app unseen");
+    assert!(report.clock("off_cpu_seconds") > 0.45 && report.clock("unseen_cpu_seconds") > 0.2, "{:#}", report.0);
+    let parts = ["profiled_seconds", "unseen_cpu_seconds", "off_cpu_seconds"].map(|part| report.clock(part));
+    assert_close(parts.iter().sum(), report.clock("wall_seconds"), 1e-6);
+    assert_has(
+        &folder.gmonr("run --runtime system ./app unseen").text(),
+        &["the program's own output", "-static", "Asleep"],
+    );
+}
+
+#[test]
+fn under_the_system_runtime_it_says_why_no_profile_appeared() {
+    let Some(folder) = with_behaviours() else { return };
+    let before = folder.listing();
+    for (command, phrases) in [
+        ("./app _exit", &["_exit"][..]),
+        ("./app kill", &["killed", "SIGTERM"]),
+        ("true", &["not built with -pg", "--exe"]),
+    ] {
+        folder.gmonr(&format!("run --runtime system -o saved -- {command}")).assert_fails(1, phrases);
+        assert_eq!(folder.listing(), before);
+    }
 }

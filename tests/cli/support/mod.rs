@@ -3,6 +3,7 @@
 pub mod elf;
 pub mod gmon;
 pub mod pprof;
+pub mod scenes;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -90,6 +91,7 @@ impl Folder {
         command
             .current_dir(self.0.path())
             .args(shlex::split(arguments).unwrap())
+            .env("GMONR_DEBUG_DIR", self.path("no-system-debug-files"))
             .env_remove("COLUMNS")
             .env_remove("GPROF_PATH");
         command

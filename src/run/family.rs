@@ -1,0 +1,69 @@
+//! Looks at a command's processes in `/proc`, for what neither runtime tells.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use procfs::process::{Process, StatFlags};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone)]
+pub struct Member {
+    pub pid: u32,
+    pub name: String,
+    pub executable: Option<PathBuf>,
+    /// It has forked, and not called `exec` since.
+    pub only_forked: bool,
+    /// It has used a measurable amount of CPU time.
+    pub has_worked: bool,
+}
+
+/// The living descendants of a process.
+pub fn members_below(root: u32) -> Vec<Member> {
+    let (mut members, mut pending) = (Vec::new(), vec![root]);
+    while let Some(pid) = pending.pop() {
+        let Ok(process) = Process::new(pid.cast_signed()) else { continue };
+        let tasks = process.tasks().into_iter().flatten().flatten();
+        pending.extend(tasks.flat_map(|task| task.children().unwrap_or_default()));
+        if pid != root
+            && let Ok(stat) = process.stat()
+        {
+            let only_forked = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
+            let has_worked = stat.utime + stat.stime > 0;
+            members.push(Member { pid, name: stat.comm, executable: process.exe().ok(), only_forked, has_worked });
+        }
+    }
+    members
+}
+
+/// Each process as it was at the last look that found it running.
+pub struct Family {
+    pub seen: FxHashMap<u32, Member>,
+    /// After a look, the next waits this many times as long as it took.
+    restraint: u32,
+    next_look: Instant,
+}
+
+impl Family {
+    pub fn new(restraint: u32) -> Self {
+        Self { seen: FxHashMap::default(), restraint, next_look: Instant::now() }
+    }
+
+    pub fn look_below(&mut self, root: u32) {
+        if Instant::now() >= self.next_look {
+            let before = own_cpu_time();
+            let running = members_below(root).into_iter().filter(|member| member.executable.is_some());
+            self.seen.extend(running.map(|member| (member.pid, member)));
+            self.next_look = Instant::now() + (own_cpu_time() - before) * self.restraint;
+        }
+    }
+}
+
+fn own_cpu_time() -> Duration {
+    // SAFETY: it only fills in plain numbers.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
