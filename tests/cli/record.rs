@@ -1,0 +1,194 @@
+//! What gmonr's runtime measures, on scenes whose true times and counts are known.
+
+use crate::support::scenes::{Report, SCENE, with_scenes};
+use crate::support::{assert_close, assert_has, named, number, rows};
+
+const GCC: &str = "gcc -pg -fopenmp";
+const MISSING: &str = "[missing frames]";
+
+#[test]
+fn stacks_name_the_costly_caller_however_the_program_was_built() {
+    for compile in [GCC, "gcc -pg -mfentry -fno-pie -no-pie", "clang -pg", "gcc"] {
+        let Some(folder) = with_scenes(compile) else { continue };
+        let report = folder.record("./app cheap costly");
+        report.assert_seconds("costly", SCENE).assert_seconds("cheap", 0.0).assert_beneath("costly", "main");
+        report.assert_calls("work", if compile.contains("-pg") { 1001 } else { 0 });
+        assert_eq!(report.0["stacks"], "measured");
+    }
+}
+
+#[test]
+fn libraries_and_plug_ins_are_told_apart_with_their_inlined_code() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app libraries");
+    for (name, module, calls) in
+        [("in_library", "libshared.so", 1), ("in_first", "first.so", 2), ("in_second", "second.so", 3)]
+    {
+        report.assert_calls(name, calls).assert_seconds(name, SCENE);
+        assert_eq!(named(&report.0["rows"], name)["module"], module);
+    }
+    report.assert_seconds("inlined_in_library", 3.0 * SCENE).assert_beneath("inlined_in_library", "libraries");
+}
+
+#[test]
+fn stacks_pass_through_libc_the_kernel_signal_handlers_and_realigned_frames() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app calls_back in_kernel raises aligns");
+    report.assert_calls("compare", 1).assert_calls("handler", 1).assert_seconds("in_kernel", SCENE);
+    report.assert_beneath("compare", "calls_back").assert_beneath("handler", "raises");
+    report.assert_beneath("realigned", "aligns").assert_beneath("main", "_start").assert_seconds("main", 4.0 * SCENE);
+}
+
+#[test]
+fn a_stack_is_whole_or_labelled_as_cut() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app wide switches");
+    report.assert_beneath("descend", "wide").assert_beneath("wide", "_start").assert_seconds("coroutine", SCENE);
+    assert!(report.sum(MISSING, "inclusive_seconds") < SCENE / 4.0);
+    folder
+        .record("./app deep")
+        .assert_seconds("descend", SCENE)
+        .assert_seconds(MISSING, SCENE)
+        .assert_note("cut-stacks");
+}
+
+#[test]
+fn stripped_code_goes_by_its_own_bounds() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let address = folder.shell("nm app | sed -n 's/^0*\\(.*\\) T work$/\\1/p'; strip app libshared.so").text();
+    let report = folder.record("./app costly libraries");
+    report.assert_seconds(&format!("app+0x{}", address.trim()), SCENE).assert_seconds("in_library", SCENE);
+    assert_has(&report.0["rows"].to_string(), &[r#""name":"libc.so.6+0x"#]);
+}
+
+#[test]
+fn threads_are_counted_exactly_even_if_they_block_signals_or_live_briefly() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("-o saved ./app pool brief_threads");
+    report.assert_calls("tiny", 800_000).assert_seconds("work", 2.0 * SCENE).assert_beneath("work", "worker");
+    report.assert_calls("brief", 1200).assert_calls("at_thread_end", 1200).assert_calls("standard_thread", 1);
+    assert!(!report.note_codes().contains(&"threads"));
+    let recording: serde_json::Value =
+        serde_json::from_slice(&folder.shell("zcat saved/run-1/recording.json.gz").bytes()).unwrap();
+    let threads = rows(&recording["threads"]);
+    assert_eq!(threads.iter().filter(|thread| thread["name"] == "pool").count(), 4);
+    assert!(threads.len() < 1100, "brief threads are not merged");
+}
+
+#[test]
+fn an_openmp_region_is_beneath_the_function_that_holds_it() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("./app parallel").assert_seconds("parallel", 2.0 * SCENE).assert_seconds("main", 2.0 * SCENE);
+}
+
+#[test]
+fn counts_are_exact_while_tables_grow_under_a_signal_handler() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let ran = folder.gmonr("run --format json ./app many_calls");
+    let alarms = ran.stderr().lines().find_map(|line| line.strip_prefix("alarms: ")?.parse().ok()).unwrap();
+    Report::of(&ran).assert_calls("target10", 10_000).assert_calls("target39", 10_000).assert_calls("on_alarm", alarms);
+}
+
+#[test]
+fn forked_and_spawned_children_add_only_their_own_work() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app forks spawns");
+    report.assert_calls("costly", 1).assert_calls("job", 3).assert_calls("tiny", 20);
+    report.assert_seconds("costly", SCENE).assert_seconds("job", 1.5 * SCENE);
+}
+
+#[test]
+fn a_process_is_recorded_however_it_ends() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let before = folder.listing();
+    for (ending, status) in [("execs", 0), ("leaves", 0), ("crashes", 1), ("is_killed", 1), ("fails", 1)] {
+        let ran = folder.gmonr(&format!("run --format json ./app cheap {ending}"));
+        assert_eq!(ran.0.status.code(), Some(status), "{}", ran.stderr());
+        Report::of(&ran).assert_calls("work", 1000);
+    }
+    assert_eq!(folder.listing(), before);
+}
+
+#[test]
+fn a_daemon_is_waited_for_and_leaves_gmon_out_alone() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let ran = folder.write("gmon.out", "precious").gmonr("run --format json ./app detaches lingers cheap");
+    Report::of(&ran).assert_calls("work", 1000);
+    assert_has(&ran.stderr(), &["waiting for app ("]);
+    assert_eq!(folder.read("gmon.out"), b"precious");
+}
+
+#[test]
+fn the_program_is_not_disturbed() {
+    for compile in [GCC, "gcc -pg -mfentry -fno-pie -no-pie", "gcc -pg -fsanitize=address"] {
+        let Some(folder) = with_scenes(compile) else { continue };
+        folder.record("./app undisturbed").assert_calls("computes", 1);
+    }
+}
+
+#[test]
+fn the_recording_outlasts_a_program_that_tidies_up_or_sets_the_profiling_timer() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder
+        .record("./app tidies pool forks")
+        .assert_calls("tiny", 800_000)
+        .assert_calls("job", 3)
+        .assert_seconds("costly", SCENE);
+    folder.record("./app sets_the_timer costly").assert_seconds("costly", SCENE);
+}
+
+#[test]
+fn moncontrol_pauses_counts_and_samples() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app pauses");
+    assert_eq!(report.assert_calls("tiny", 1).assert_calls("job", 0).sum("job", "inclusive_seconds"), 0.0);
+}
+
+#[test]
+fn behind_a_launcher_the_programs_built_with_pg_are_reported() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let script = "sh -c 'cp app other; timeout 60 ./app cheap; ./other cheap costly; rm other'";
+    let report = folder.record(&format!("-- {script}"));
+    report.assert_calls("work", 2001).assert_seconds("costly", SCENE);
+    assert!(rows(&report.0["rows"]).iter().all(|row| row["module"] != "timeout"));
+    folder.record(&format!("--exe app -- {script}")).assert_calls("work", 1000);
+}
+
+#[test]
+fn the_parts_of_the_clock_add_up() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app many_calls lingers");
+    let parts = ["profiled_seconds", "counting_seconds", "unseen_cpu_seconds", "off_cpu_seconds"];
+    assert_close(parts.iter().map(|part| report.clock(part)).sum(), report.clock("wall_seconds"), 1e-6);
+    assert!(report.clock("off_cpu_seconds") > 0.3);
+    assert_close(number(&report.0["total_seconds"]), report.clock("profiled_seconds"), 1e-6);
+    assert!(rows(&report.0["rows"]).iter().all(|row| row["name"] != "mcount"));
+}
+
+#[test]
+fn the_program_runs_under_limits_and_gmonr_says_what_is_missing() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let within = |kilobytes: u32, scenes: &str| {
+        folder.report_of(&format!("ulimit -f {kilobytes}; $GMONR run --format json ./app {scenes}"))
+    };
+    within(7000, "cheap pool").assert_calls("cheap", 1).assert_note("unrecorded-threads");
+    within(1000, "cheap").assert_calls("work", 1000).assert_note("system-runtime");
+    folder
+        .report_of("mkdir 'a b:c'; TMPDIR=$PWD/'a b:c' $GMONR run --format json ./app cheap")
+        .assert_calls("cheap", 1);
+}
+
+#[test]
+fn a_wild_write_into_the_shared_memory_is_reported() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("./app scribbles leaves").assert_note("damaged-recording");
+}
+
+#[test]
+fn samples_that_the_collector_cannot_take_are_reported() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app outruns");
+    // A kernel with a slow tick takes too few samples to fill the queue.
+    let is_whole = report.sum("work", "inclusive_seconds") > 9.0 * SCENE;
+    assert!(is_whole || report.note_codes().contains(&"lost-samples"), "{:#}", report.0);
+}

@@ -1,0 +1,128 @@
+//! The folders that `gmonr run` saves.
+
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::support::scenes::{Report, SCENE, with_scenes};
+use crate::support::{Folder, assert_has, gprof, have, in_project, named};
+
+const GCC: &str = "gcc -pg -fopenmp";
+
+#[test]
+fn a_saved_run_stands_alone_and_is_never_overwritten() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    assert_eq!(folder.record("-n 2 -o saved ./app libraries").0["runs"], 2);
+    folder.gmonr("run -o saved ./app").assert_fails(1, &["saved", "never overwritten"]);
+    folder.shell("rm app *.so; cp -r saved moved; rm -r saved").bytes();
+    Report(folder.json("top moved")).assert_calls("in_second", 6).assert_seconds("inlined_in_library", 6.0 * SCENE);
+    assert_eq!(folder.json("diff moved moved")["noise"], "runs");
+}
+
+#[test]
+fn gprof_reads_the_profile_in_a_saved_run() {
+    let Some(folder) = with_scenes(GCC).filter(|_| have(&[&gprof()])) else { return };
+    folder.record("-o saved ./app pool");
+    let theirs = folder.shell(&format!("{} -b saved/program/app saved/run-1/gmon.out.*", gprof())).text();
+    assert_has(&theirs, &[" 800000 ", "work"]);
+    assert_eq!(folder.gmonr("saved").text(), theirs);
+}
+
+#[test]
+fn split_dwarf_is_saved_even_if_two_files_share_a_name() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder
+        .write("main.c", "void one(int), two(int);\nint main(void) { one(40); two(40); }")
+        .shell(
+            "for name in one two; do
+                 mkdir $name; gcc -O2 -g -gsplit-dwarf -pg -DENTRY=$name -c programs/library.c -o $name/part.o
+             done
+             gcc -g -pg main.c one/part.o two/part.o -o split; $GMONR run -o saved ./split; rm -r one two split",
+        )
+        .bytes();
+    let report = Report(folder.json("top saved"));
+    assert_eq!(report.sum("one", "self_seconds") + report.sum("two", "self_seconds"), 0.0);
+    report.assert_seconds("inlined_in_library", 0.08);
+}
+
+#[test]
+fn a_copy_of_a_saved_run_notices_changed_sources_and_only_those() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let build = "cp programs/{library.c,spin.h} .; gcc -g -pg -DENTRY=spin library.c main.c -o own";
+    folder.write("main.c", "void spin(int);\nint main(void) { spin(40); }").shell(build).bytes();
+    folder.shell("$GMONR run -o saved ./own; touch -d tomorrow library.c").bytes();
+    assert!(!folder.note_codes("annotate saved").contains(&"changed-source".into()));
+    folder.shell("sed -i '1i\\\\' library.c; cp -r saved copied").bytes();
+    assert!(folder.note_codes("annotate copied").contains(&"changed-source".into()));
+}
+
+#[test]
+fn the_folders_of_several_ranks_are_summed() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.shell("for rank in 0 1; do PMI_RANK=$rank $GMONR run -o rank$rank ./app cheap costly; done").bytes();
+    let report = Report(folder.json("top rank0 rank1"));
+    assert_eq!(report.assert_calls("work", 2002).assert_seconds("costly", 2.0 * SCENE).0["runs"], 1);
+    assert_has(&folder.shell("zcat rank1/run-1/recording.json.gz").text(), &[r#""rank":1"#]);
+    folder.shell("$GMONR run -o other true; $GMONR top rank0 other").assert_fails(1, &["other", "another program"]);
+}
+
+#[test]
+fn diff_compares_the_two_runtimes_with_a_note() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("-o old --runtime system ./app costly");
+    folder.record("-o new ./app costly");
+    assert!(folder.note_codes("diff old new").contains(&"different-runtimes".into()));
+    assert!(!folder.note_codes("diff new new").contains(&"different-runtimes".into()));
+}
+
+#[test]
+fn a_damaged_recording_is_a_clear_error() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("-o saved ./app libraries");
+    let file = "saved/run-1/recording.json.gz";
+    let whole = folder.read(file);
+    let recording: Value = serde_json::from_slice(&folder.shell(&format!("zcat {file}")).bytes()).unwrap();
+    let with = |key: &str, value: Value| {
+        let (mut changed, mut packed) = (recording.clone(), GzEncoder::new(Vec::new(), Default::default()));
+        changed[key] = value;
+        packed.write_all(changed.to_string().as_bytes()).and_then(|()| packed.finish()).unwrap()
+    };
+    for damaged in [
+        whole[..whole.len() - 3].to_vec(),
+        with("rate", json!(0)),
+        with("stacks", json!([[0, 0, 4096]])),
+        with("samples", json!([[99, 0, 1]])),
+        with("samples", json!([[0, 0, u64::MAX]])),
+        with("calls", json!([[0, 99, 1, 0, 1, 1]])),
+    ] {
+        folder.write(file, damaged).gmonr("top saved").assert_fails(1, &[file, "damaged"]);
+    }
+    folder.write(file, with("added_by_a_later_release", json!([1]))).gmonr("top saved").bytes();
+    folder.shell("rm saved/modules/*/libshared.so; $GMONR top saved").assert_fails(1, &["libshared.so"]);
+}
+
+#[test]
+fn stored_files_of_every_format_version_open() {
+    let folder = Folder::with("work_tree_pg_g");
+    std::os::unix::fs::symlink(in_project("fixtures/stored/run-v1"), folder.path("saved")).unwrap();
+    assert_eq!(named(&folder.json("top saved")["rows"], "leaf_accumulate")["calls"], 44);
+    for command in [
+        "saved",
+        "inlines saved",
+        "annotate saved",
+        "diff saved saved",
+        "diff saved exe gmon.out",
+        "export saved --format dot",
+    ] {
+        assert_ne!(folder.gmonr(command).text(), "", "{command}");
+    }
+    folder.write("sum", std::fs::read(in_project("fixtures/stored/gmon.sum")).unwrap());
+    assert_eq!(named(&folder.json("top saved/program/exe sum")["rows"], "leaf_accumulate")["calls"], 44);
+
+    folder
+        .write("later/manifest.json", r#"{"format_version": 99}"#)
+        .gmonr("top later")
+        .assert_fails(1, &["version 99", "upgrade"]);
+    folder.write("later/manifest.json", "{").gmonr("top later").assert_fails(1, &["manifest.json", "damaged"]);
+}
