@@ -1,6 +1,7 @@
-//! Prints the tables of `docs/performance.md`: `cargo bench`, or `cargo bench -- gprof` or `-- scale` for one of them.
+//! Prints the tables of `docs/performance.md`: `cargo bench`, or `cargo bench -- gprof`, `scale` or `recording` for some.
 
 mod measure;
+mod recording;
 mod scale;
 
 use std::path::Path;
@@ -15,8 +16,16 @@ fn main() {
     let inputs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
     let is_wanted =
         |table: &str| std::env::args().skip(1).find(|word| !word.starts_with('-')).is_none_or(|word| word == table);
+    let build = |programs: &[&str]| {
+        let mut script = Command::new(format!("{PROJECT}/benches/build-programs"));
+        assert!(script.arg(&inputs).args(programs).status().unwrap().success());
+    };
+    if is_wanted("recording") {
+        build(&["lua", "lua_plain", "sqlite", "sqlite_plain"]);
+        recording::print_tables(&inputs);
+    }
     if is_wanted("gprof") {
-        assert!(Command::new(format!("{PROJECT}/benches/build-programs")).arg(&inputs).status().unwrap().success());
+        build(&["sqlite", "glslang", "llvm"]);
         beside_gprof(&inputs);
     }
     if is_wanted("scale") {
