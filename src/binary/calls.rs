@@ -33,6 +33,7 @@ pub enum Target {
 
 pub struct DirectCall {
     pub at: Address,
+    pub returns_to: Address,
     pub target: Address,
 }
 
@@ -57,7 +58,7 @@ impl Binary<'_> {
     pub fn direct_calls(&self, span: Span) -> impl Iterator<Item = DirectCall> {
         self.branches(span).filter_map(|branch| match branch.target {
             Target::Direct(target) if branch.is_call || self.machine == Machine::Aarch64 => {
-                Some(DirectCall { at: branch.span.start, target })
+                Some(DirectCall { at: branch.span.start, returns_to: branch.span.end, target })
             }
             _ => None,
         })

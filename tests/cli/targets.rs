@@ -1,7 +1,9 @@
 //! What depends on the target's machine code or on its toolchain.
 
+use serde_json::Value;
+
 use crate::support::gmon::sampled;
-use crate::support::{Folder, elf, have, named};
+use crate::support::{Folder, elf, have, named, rows};
 
 const CALLS_A_LIBRARY: &str = "#include <stdio.h>\n#include <stdlib.h>
     int main(int count, char **words) { puts(words[0]); return atoi(words[count - 1]) + rand(); }";
@@ -69,5 +71,27 @@ fn static_labels_without_an_underscore_are_dropped_in_32_bit_pe_as_gprof_does() 
         folder.write("exe", elf::renamed(&folder.read("exe"), "_pre_c_init", b"pre_c_init"));
         folder.assert_same_as_gprof("-z exe");
         assert!(!folder.gmonr("-z exe").text().contains("pre_c_init"));
+    }
+}
+
+/// As gprof 2.46 does. Version 2.40 finds it, so the installed gprof cannot judge this.
+#[test]
+fn a_call_in_a_functions_last_bytes_is_found_only_under_exact() {
+    if have(&["gcc"]) {
+        let source = r#"__asm__(".text; .globl last, padded, target; last: call target; padded: call target; nop; target: ret");
+            void counted(void) {} int main(void) { counted(); }"#;
+        let folder = Folder::built("gcc -pg", source);
+        let callers = |options: &str| -> Vec<Value> {
+            let report = folder.json(&format!("-c -z {options} exe"));
+            let id_of = |name| &named(&report["functions"], name)["id"];
+            let calls_it = |name: &&'static str| {
+                rows(&report["arcs"])
+                    .iter()
+                    .any(|arc| [&arc["caller"], &arc["callee"]] == [id_of(name), id_of("target")])
+            };
+            ["last", "padded"].into_iter().filter(calls_it).map(Value::from).collect()
+        };
+        assert_eq!(callers(""), ["padded"]);
+        assert_eq!(callers("--exact"), ["last", "padded"]);
     }
 }

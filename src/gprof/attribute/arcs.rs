@@ -42,10 +42,12 @@ pub(super) fn arcs(
 fn add_calls_in_code(sums: &mut ArcSums, table: &Table, binary: &Binary, profile: &Gmon) {
     let sampled: RangeSet = profile.histograms.iter().map(|histogram| histogram.span.clone()).collect();
     let text = binary.text_span();
-    let is_scanned =
-        |&id: &RowId| table.functions[id].role != Role::Line && text.contains(&table.functions[id].address);
-    // On x86, gprof misses every call to a lower address, and all code above 4 GiB.
-    let is_found = |call: &DirectCall| (call.at..1 << 32).contains(&call.target) || binary.machine == Machine::Aarch64;
+    let is_scanned = |&id: &RowId| text.contains(&table.functions[id].address);
+    // On x86, gprof misses every call to a lower address, all code above 4 GiB, and a call that is a row's last bytes.
+    let is_found = |call: &DirectCall| {
+        binary.machine == Machine::Aarch64
+            || ((call.at..1 << 32).contains(&call.target) && table.at(call.returns_to) == table.at(call.at))
+    };
     for call in sampled.within(text.clone()).flat_map(|(span, ())| binary.direct_calls(span)).filter(is_found) {
         let callee = table
             .at(call.target)
