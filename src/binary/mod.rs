@@ -8,6 +8,7 @@ mod name;
 mod nm;
 mod pe;
 mod plt;
+mod references;
 mod runtime;
 mod separate;
 mod stripped;

@@ -36,7 +36,9 @@ impl Frames {
         other_sites: &[(usize, CallSite)],
         coverage: Coverage,
     ) -> Self {
-        let in_use = code_in_use(placement, other_sites, coverage);
+        let regions = if coverage >= Coverage::Whole { Regions::find(placement) } else { Regions::default() };
+        let in_use: RangeSet =
+            code_in_use(placement, other_sites, coverage).into_iter().chain(regions.starting_code()).collect();
         let scopes = match coverage {
             Coverage::Sampled | Coverage::Used => placement.debug.scopes(&in_use, Keep::Overlapping),
             Coverage::Whole | Coverage::EveryCopy => {
@@ -52,16 +54,13 @@ impl Frames {
 
         let innermost = described.scopes.innermost(&in_use);
         let mut frames = Self { roots: IndexVec::new(), innermost, of_scope: IndexVec::new() };
-        let first_body = profile.bodies.next_idx();
         frames.add_bodies(profile, placement, &owners);
         mark_inlined(profile, &described);
-        let regions = Regions::among(profile, first_body);
-        let is_needed = frames.scopes_in_use(&described, &regions.holders(), coverage);
+        let holders = regions.by_holder(profile, &frames).into_keys().collect();
+        let is_needed = frames.scopes_in_use(&described, &holders, coverage);
         frames.add_inlined_copies(profile, &described, &hosts, &is_needed);
         frames.choose_symbols(profile, placement, &described);
-        if coverage >= Coverage::Whole {
-            regions.add_to(profile);
-        }
+        regions.add_to(profile, placement, &frames);
         frames
     }
 
@@ -183,7 +182,7 @@ fn is_rest_of_its_parent(profile: &Profile, copy: &Frame, column: u32) -> bool {
         && (copy.call_site.is_none() || (copy.call_site == function.line && column == function.column))
 }
 
-fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverage: Coverage) -> RangeSet {
+fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverage: Coverage) -> Vec<Span> {
     let mut spans: Vec<_> = placement.pieces.iter().map(|piece| piece.span.clone()).collect();
     if coverage > Coverage::Sampled {
         spans.extend(placement.call_sites.iter().flatten().map(|site| site.span.clone()).dedup());
@@ -192,7 +191,7 @@ fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverag
     if coverage == Coverage::Used {
         spans.extend(placement.callees.iter().flatten().map(|&body| span_at(placement.bodies[body].address, 1)));
     }
-    spans.into_iter().collect()
+    spans
 }
 
 /// The body of each scope that was not inlined.

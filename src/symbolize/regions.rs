@@ -1,77 +1,83 @@
-//! Ties each OpenMP region to the function that holds it. The compiler makes a region a body of its own, which the
-//! OpenMP library calls, so no counted call leads there.
+//! Ties each OpenMP region to the code that starts it. The compiler makes a region a body of its own, which the OpenMP
+//! library calls, so no counted call leads there.
 
 use bstr::ByteSlice;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::profile::{BodyId, Function, FunctionId, Location, Name, Profile};
+use super::bodies::LinkedBodyId;
+use super::frames::Frames;
+use super::placement::Placement;
+use crate::profile::{BodyId, FunctionId, Location, Profile};
+use crate::support::Address;
+use crate::support::ranges::{Span, span_at};
 
-/// The bodies of the regions in each function.
-pub(super) struct Regions(FxHashMap<FunctionId, Vec<BodyId>>);
+#[derive(Default)]
+pub(super) struct Regions {
+    /// The instructions that hand a region to the library.
+    starts: Vec<(Address, LinkedBodyId)>,
+    /// Where those cannot be found, any copy of the region's holder may have started it.
+    unreferenced: Vec<LinkedBodyId>,
+}
 
 /// GCC calls the body `NAME._omp_fn.N`.
 pub(super) fn is_gcc_region(symbol: &[u8]) -> bool {
     memchr::memchr(b'.', symbol).is_some_and(|dot| symbol[dot..].contains_str("._omp_fn."))
 }
 
-/// clang calls it `.omp_outlined.`, or from version 17 `NAME.omp_outlined`.
-fn is_clang_region(symbol: &[u8]) -> bool {
-    let marks = [".omp_outlined", ".omp_task_entry"];
-    memchr::memchr(b'.', symbol).is_some_and(|dot| marks.iter().any(|mark| symbol[dot..].contains_str(mark)))
-}
-
-/// Without optimisation, clang's region only calls a `_debug__` twin, and that call is counted.
+/// clang calls it `.omp_outlined.`, or from version 17 `NAME.omp_outlined`. Its `_debug__` twin is called directly.
 pub(super) fn is_region(symbol: &[u8]) -> bool {
-    is_gcc_region(symbol) || (is_clang_region(symbol) && !symbol.contains_str("_debug__"))
+    let Some(suffix) = memchr::memchr(b'.', symbol).map(|dot| &symbol[dot..]) else { return false };
+    let is_clangs = [".omp_outlined", ".omp_task_entry"].iter().any(|mark| suffix.contains_str(mark));
+    is_gcc_region(suffix) || (is_clangs && !suffix.contains_str("_debug__"))
 }
 
 impl Regions {
-    /// Among the bodies from `first` on.
-    pub fn among(profile: &Profile, first: BodyId) -> Self {
+    pub fn find(placement: &Placement) -> Self {
+        let bodies = placement.bodies.iter_enumerated();
+        let regions = bodies.filter(|(_, body)| body.is_static && is_region(body.name.bytes()));
+        let (addresses, bodies): (Vec<_>, Vec<_>) = regions.map(|(id, body)| (body.address, id)).unzip();
+        let (mut starts, mut is_referenced) = (Vec::new(), vec![false; bodies.len()]);
+        for (at, target) in placement.binary.references_to(&addresses) {
+            let region = addresses.partition_point(|&address| address < target);
+            starts.push((at, bodies[region]));
+            is_referenced[region] = true;
+        }
+        let unreferenced = bodies.into_iter().zip(is_referenced).filter(|(_, is_referenced)| !is_referenced);
+        Self { starts, unreferenced: unreferenced.map(|(body, _)| body).collect() }
+    }
+
+    pub fn starting_code(&self) -> impl Iterator<Item = Span> {
+        self.starts.iter().map(|&(at, _)| span_at(at, 1))
+    }
+
+    /// The unreferenced regions under the function that their symbol or DWARF names.
+    pub fn by_holder(&self, profile: &Profile, frames: &Frames) -> FxHashMap<FunctionId, Vec<BodyId>> {
         let mut regions: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (id, _) in profile.bodies.iter_enumerated().skip(first.index()).filter(|(_, body)| is_region(&body.symbol))
-        {
-            // As a rule, the catalogue has given the body to its holder already.
-            let owner = profile.owner(id);
-            let holders = match is_clang_region(&profile.functions[owner].symbol) {
-                true => written_around(profile, &profile.functions[owner]),
-                false => vec![owner],
-            };
-            for holder in holders {
-                regions.entry(holder).or_default().push(id);
+        for body in self.unreferenced.iter().filter_map(|&body| frames.body(body)) {
+            regions.entry(profile.owner(body)).or_default().push(body);
+        }
+        regions
+    }
+
+    pub fn add_to(&self, profile: &mut Profile, placement: &Placement, frames: &Frames) {
+        let mut starts = Vec::new();
+        for &(address, region) in &self.starts {
+            let frame = placement.owners.get(address).and_then(|body| frames.split(body, span_at(address, 1)).next());
+            if let (Some((_, frame)), Some(region)) = (frame, frames.body(region)) {
+                starts.push((Location { frame, address, line: None }, region));
             }
         }
-        Self(regions)
-    }
-
-    pub fn holders(&self) -> FxHashSet<FunctionId> {
-        self.0.keys().copied().collect()
-    }
-
-    /// Any copy of the holder may have started the region.
-    pub fn add_to(&self, profile: &mut Profile) {
+        let by_holder = self.by_holder(profile, frames);
         for (id, frame) in profile.frames.iter_enumerated() {
             let host = &profile.bodies[frame.body];
-            for &region in self.0.get(&frame.function).into_iter().flatten() {
+            for &region in by_holder.get(&frame.function).into_iter().flatten() {
                 if !is_region(&host.symbol) || profile.owner(frame.body) != frame.function {
-                    let start = profile.locations.push(Location { frame: id, address: host.address, line: None });
-                    profile.regions.push((start, region));
+                    starts.push((Location { frame: id, address: host.address, line: None }, region));
                 }
             }
         }
+        for (start, region) in starts {
+            profile.regions.push((profile.locations.push(start), region));
+        }
     }
-}
-
-/// The functions that start on the nearest line above a region: several for a template. A lambda there may have ended
-/// before the region, so the function around it counts too.
-fn written_around(profile: &Profile, region: &Function) -> Vec<FunctionId> {
-    let Some(start) = &region.line else { return Vec::new() };
-    let above = profile.functions.iter_enumerated().filter_map(|(id, function)| {
-        let at = function.line.as_ref().filter(|at| at.file == start.file && at.line <= start.line)?;
-        let is_candidate = function.module == region.module && !function.symbol.contains_str(".omp");
-        is_candidate.then_some((id, at.line, matches!(function.name, Name::Lambda { .. })))
-    });
-    let above: Vec<_> = above.collect();
-    let nearest = above.iter().filter(|(.., is_lambda)| !is_lambda).map(|&(_, line, _)| line).max().unwrap_or(0);
-    above.into_iter().filter(|&(_, line, _)| line >= nearest).map(|(id, ..)| id).collect()
 }

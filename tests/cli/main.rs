@@ -14,6 +14,7 @@ mod options;
 mod placement;
 mod properties;
 mod record;
+mod regions;
 mod run;
 mod saved;
 mod snapshots;
