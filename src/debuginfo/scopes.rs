@@ -1,7 +1,8 @@
 //! Which function each byte of code belongs to, and through which inlined calls.
 
-use index_vec::IndexVec;
-use rustc_hash::FxHashMap;
+use index_vec::{IndexVec, index_vec};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use super::entries::{Attributes, Entry, Walk};
 use super::unit::Unit;
@@ -49,20 +50,35 @@ enum Search {
 impl Scopes<'_> {
     /// The most deeply inlined scope at each wanted byte.
     pub fn innermost(&self, wanted: &RangeSet) -> RangeMap<ScopeId> {
-        RangeMap::layered(
-            self.spans.iter().filter(|(span, _)| wanted.overlaps(span.clone())).cloned().collect(),
-            |_, scope| scope,
-        )
+        let mut bodies: IndexVec<ScopeId, ScopeId> = IndexVec::with_capacity(self.list.len());
+        for (id, scope) in self.list.iter_enumerated() {
+            bodies.push(scope.parent.map_or(id, |parent| bodies[parent]));
+        }
+        // Most bodies hold nothing that is wanted, and then neither does the code inlined into them.
+        let (mut overlapping, mut is_wanted) = (Vec::new(), index_vec![false; self.list.len()]);
+        for (span, scope) in &self.spans {
+            if (bodies[*scope] == *scope || is_wanted[bodies[*scope]]) && wanted.overlaps(span.clone()) {
+                is_wanted[*scope] = true;
+                overlapping.push((span.clone(), *scope));
+            }
+        }
+        RangeMap::layered(overlapping, |_, scope| scope)
     }
 
     /// The scopes' functions, sorted, and each scope's place among them.
     pub fn distinct_functions(&self) -> (Vec<EntryId>, IndexVec<ScopeId, usize>) {
-        let mut places: FxHashMap<EntryId, usize> = FxHashMap::default();
-        self.list.iter().for_each(|scope| _ = places.insert(scope.function, 0));
-        let mut functions: Vec<_> = places.keys().copied().collect();
-        functions.sort_unstable();
-        places.extend(functions.iter().copied().zip(0..));
-        (functions, self.list.iter().map(|scope| places[&scope.function]).collect())
+        let mut met: IndexSet<EntryId, FxBuildHasher> = IndexSet::default();
+        let mut places: IndexVec<ScopeId, usize> = self.list.iter().map(|it| met.insert_full(it.function).0).collect();
+        let mut sorted: Vec<_> = met.into_iter().zip(0..).collect();
+        sorted.sort_unstable();
+        let mut moved_to = vec![0; sorted.len()];
+        for (&(_, old), new) in sorted.iter().zip(0..) {
+            moved_to[old] = new;
+        }
+        for place in &mut places {
+            *place = moved_to[*place];
+        }
+        (sorted.into_iter().map(|(function, _)| function).collect(), places)
     }
 
     fn append(&mut self, other: Self) {
