@@ -21,6 +21,8 @@ use crate::symbolize::{Detail, Placement, symbolize};
 pub struct Request {
     pub detail: Detail,
     pub fold_system: bool,
+    /// Whether samples that have no stacks are given their likely callers.
+    pub estimates: bool,
 }
 
 pub struct Analysis {
@@ -35,7 +37,12 @@ pub struct Analysis {
 
 impl Request {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, fold_system: false }
+        Self { detail, fold_system: false, estimates: true }
+    }
+
+    /// For a view that shows nothing above a sample's own body.
+    pub fn without_callers(self) -> Self {
+        Self { estimates: false, ..self }
     }
 }
 
@@ -64,7 +71,10 @@ impl Analysis {
         if request.fold_system {
             profile = query::fold_system(profile);
         }
-        Self { profile: estimate(profile), notes, files, saved: input.saved.clone() }
+        if request.estimates {
+            profile = estimate(profile);
+        }
+        Self { profile, notes, files, saved: input.saved.clone() }
     }
 
     pub fn executable(&self) -> &Path {

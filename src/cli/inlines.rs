@@ -27,7 +27,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let analysis = self.input.open(self.table.functions.request(Detail::INLINED_COPIES))?;
+        let analysis = self.input.open(self.table.functions.request(Detail::INLINED_COPIES).without_callers())?;
         let inlines = Inlines::new(&analysis.profile, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
         let notes = self.table.notes.on(&analysis, []);

@@ -76,7 +76,7 @@ impl FunctionOptions {
     }
 
     pub fn request(&self, detail: Detail) -> Request {
-        Request { detail, fold_system: self.fold_system }
+        Request { fold_system: self.fold_system, ..Request::new(detail) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What to call a function, so that two functions never read alike.
 
+use index_vec::IndexVec;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -26,37 +27,56 @@ impl Spelling {
     }
 }
 
+/// The better a function's standing, the stronger its claim to the plain name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    /// Samples were taken in it or in code inlined into it, which does not depend on any estimate.
+    Sampled,
+    OnAStack,
+    Cold,
+}
+
+fn standings(times: &Times) -> IndexVec<FunctionId, Standing> {
+    let by_time = |id| if times.has_time(id) { Standing::OnAStack } else { Standing::Cold };
+    let mut standings: IndexVec<FunctionId, _> = times.own.indices().map(by_time).collect();
+    for step in times.steps.list.iter().filter(|step| step.within > 0.0) {
+        standings[times.profile.frames[step.frame].function] = Standing::Sampled;
+    }
+    standings
+}
+
 pub struct Labels(FxHashMap<FunctionId, String>);
 
 impl Labels {
-    /// A function that has time gets the same label whichever others are wanted, and so the same in every view.
+    /// A function is told apart only from those of its own standing or better, so its label is the same in every view.
     pub fn new(times: &Times, spelling: Spelling, wanted: impl IntoIterator<Item = FunctionId>) -> Self {
-        let functions = &times.profile.functions;
+        let (functions, standings) = (&times.profile.functions, standings(times));
         let spell =
             |ids: &[FunctionId]| parallel::map(ids, ids.len() * BYTES_PER_NAME, |&id| spelling.of(&functions[id].name));
         let wanted: Vec<_> = wanted.into_iter().sorted_unstable().dedup().collect();
-        if wanted.is_empty() {
-            return Self(FxHashMap::default());
-        }
         let mut namesakes: FxHashMap<String, Vec<FunctionId>> = FxHashMap::default();
         for (name, &id) in spell(&wanted).into_iter().zip(&wanted) {
             namesakes.entry(name).or_default().push(id);
         }
-        let others: Vec<_> =
-            functions.indices().filter(|id| times.has_time(*id) && wanted.binary_search(id).is_err()).collect();
-        for (name, id) in spell(&others).into_iter().zip(others) {
+        let lowest = wanted.iter().map(|&id| standings[id].min(Standing::OnAStack)).max();
+        let is_rival = |id: &FunctionId| Some(standings[*id]) <= lowest && wanted.binary_search(id).is_err();
+        let rivals: Vec<_> = functions.indices().filter(is_rival).collect();
+        for (name, id) in spell(&rivals).into_iter().zip(rivals) {
             namesakes.entry(name).and_modify(|ids| ids.push(id));
         }
 
         let mut labels = FxHashMap::default();
         for (name, mut ids) in namesakes {
-            let heat = |id: &FunctionId| (times.has_time(*id), times.own[*id]);
-            ids.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(b)));
-            let with_time = ids.partition_point(|&id| times.has_time(id));
-            for group in [&ids[..], &ids[..with_time]].into_iter().dedup() {
-                let members: Vec<_> = group.iter().map(|&id| (&functions[id].name, &functions[id])).collect();
-                let names = vec![name.clone(); group.len()];
-                labels.extend(group.iter().copied().zip(tell_apart(times.profile, spelling, &members, names)));
+            ids.sort_by(|&a, &b| {
+                standings[a].cmp(&standings[b]).then(times.own[b].total_cmp(&times.own[a])).then(a.cmp(&b))
+            });
+            let mut start = 0;
+            for equals in ids.chunk_by(|&a, &b| standings[a] == standings[b]) {
+                let members: Vec<_> =
+                    ids[..start + equals.len()].iter().map(|&id| (&functions[id].name, &functions[id])).collect();
+                let distinct = tell_apart(times.profile, spelling, &members, vec![name.clone(); members.len()]);
+                labels.extend(equals.iter().copied().zip(distinct.into_iter().skip(start)));
+                start += equals.len();
             }
         }
         Self(labels)
