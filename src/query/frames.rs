@@ -1,10 +1,8 @@
 //! Times that need no callers, and so are always measured.
 
 use index_vec::{IndexVec, index_vec};
-use rustc_hash::FxHashMap;
 
-use super::Total;
-use crate::profile::{FrameId, FunctionId, Profile};
+use crate::profile::{FrameId, Profile};
 use crate::support::Samples;
 
 pub struct FrameTimes {
@@ -27,14 +25,4 @@ impl FrameTimes {
         }
         Self { own, within }
     }
-}
-
-/// For each run, the functions that have samples of their own.
-pub fn own_samples_by_run(profile: &Profile) -> Vec<FxHashMap<FunctionId, Samples>> {
-    let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
-    for sample in &profile.samples {
-        let function = profile.frames[profile.location_of(sample).frame].function;
-        *runs[profile.threads[sample.thread].run].entry(function).or_default() += sample.weight;
-    }
-    runs
 }
