@@ -1,15 +1,16 @@
 //! What changed between two profiles, and whether that is more than noise. `docs/diff.md` gives the method.
 
+mod arcs;
 mod gates;
 mod matching;
 mod side;
 mod statistics;
 mod verdicts;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use arcs::{ArcChange, changed_arcs};
 pub use gates::{Culprit, Gates};
 pub use side::{Figures, Side};
 
@@ -54,13 +55,6 @@ pub struct Row {
     /// Before the correction for the number of tests.
     pub p_value: Option<f64>,
     pub is_significant: bool,
-}
-
-/// Calls from the bodies of one function to another, on both sides.
-pub struct ArcChange {
-    pub caller: [Option<FunctionId>; 2],
-    pub callee: [Option<FunctionId>; 2],
-    pub calls: [u64; 2],
 }
 
 pub struct Comparison<'c> {
@@ -156,29 +150,4 @@ impl<'c> Comparison<'c> {
         let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
         Row { ids, figures, verdict, remark, p_value: None, is_significant: false }
     }
-}
-
-fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<FunctionId>; 2]]) -> Vec<ArcChange> {
-    let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
-    for (number, side) in sides.into_iter().enumerate() {
-        let mut pair_of = index_vec::index_vec![0; side.profile.functions.len()];
-        pairs
-            .iter()
-            .enumerate()
-            .filter_map(|(pair, ids)| Some((pair, ids[number]?)))
-            .for_each(|(pair, id)| pair_of[id] = pair);
-        for (caller, callee, count) in side.arcs() {
-            let sum = &mut calls.entry((pair_of[caller], pair_of[callee])).or_default()[number];
-            *sum = sum.saturating_add(count);
-        }
-    }
-    let per_run = |calls: [u64; 2]| [0, 1].map(|side| sides[side].per_run(calls[side]));
-    let changes = calls.into_iter().map(|((caller, callee), calls)| ArcChange {
-        caller: pairs[caller],
-        callee: pairs[callee],
-        calls: per_run(calls),
-    });
-    let mut changes: Vec<_> = changes.filter(|change| change.calls[0] != change.calls[1]).collect();
-    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[0].abs_diff(change.calls[1])));
-    changes
 }

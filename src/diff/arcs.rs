@@ -1,0 +1,38 @@
+//! The caller-to-callee counts that changed.
+
+use indexmap::IndexMap;
+
+use super::Side;
+use crate::profile::FunctionId;
+
+/// Calls from the bodies of one function to another, on both sides.
+pub struct ArcChange {
+    pub caller: [Option<FunctionId>; 2],
+    pub callee: [Option<FunctionId>; 2],
+    pub calls: [u64; 2],
+}
+
+pub(super) fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<FunctionId>; 2]]) -> Vec<ArcChange> {
+    let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
+    for (number, side) in sides.into_iter().enumerate() {
+        let mut pair_of = index_vec::index_vec![0; side.profile.functions.len()];
+        pairs
+            .iter()
+            .enumerate()
+            .filter_map(|(pair, ids)| Some((pair, ids[number]?)))
+            .for_each(|(pair, id)| pair_of[id] = pair);
+        for (caller, callee, count) in side.arcs() {
+            let sum = &mut calls.entry((pair_of[caller], pair_of[callee])).or_default()[number];
+            *sum = sum.saturating_add(count);
+        }
+    }
+    let per_run = |calls: [u64; 2]| [0, 1].map(|side| sides[side].per_run(calls[side]));
+    let changes = calls.into_iter().map(|((caller, callee), calls)| ArcChange {
+        caller: pairs[caller],
+        callee: pairs[callee],
+        calls: per_run(calls),
+    });
+    let mut changes: Vec<_> = changes.filter(|change| change.calls[0] != change.calls[1]).collect();
+    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[0].abs_diff(change.calls[1])));
+    changes
+}
