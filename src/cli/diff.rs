@@ -8,7 +8,7 @@ use clap::Args;
 use super::options::{Format, TableOptions, percentage};
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
-use crate::diff::{Comparison, Gates, Method, Side};
+use crate::diff::{Comparison, Gates, Method, Pairing, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::{self, Note};
 use crate::render::diff::DiffReport;
@@ -70,13 +70,19 @@ impl Arguments {
                 "compare shares with --normalize",
             ));
         }
-        let sides = [&Side::new(&old.profile), &Side::new(&new.profile)];
-        let comparison =
-            Comparison::new(sides, Method { confidence: self.confidence / 100.0, normalize: self.normalize });
+        let sides = [&Side::new(&old.profile, Vec::new()), &Side::new(&new.profile, Vec::new())];
+        let comparison = Comparison::new(
+            sides,
+            Method { confidence: self.confidence / 100.0, normalize: self.normalize, pairing: Pairing::None },
+        );
         let gates =
             Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };
-        let report =
-            DiffReport { culprits: gates.culprits(&comparison), comparison: &comparison, style: self.table.style() };
+        let report = DiffReport {
+            gates,
+            culprits: gates.culprits(&comparison),
+            comparison: &comparison,
+            style: self.table.style(),
+        };
         terminal.gate_tripped = !report.culprits.is_empty();
 
         let mut notes = self.table.notes.gather(|| notes::different_runtimes(&old.profile, &new.profile));

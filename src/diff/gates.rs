@@ -2,6 +2,9 @@
 
 use super::{Comparison, Row, Verdict};
 
+/// In percent.
+const USUAL_CHANGE_OF_INTEREST: f64 = 5.0;
+
 /// All in percent.
 #[derive(Clone, Copy)]
 pub struct Gates {
@@ -17,6 +20,11 @@ pub enum Culprit<'c> {
 }
 
 impl Gates {
+    /// The size of change, in percent, that the user would want to have settled.
+    pub fn change_of_interest(&self) -> f64 {
+        self.slower.filter(|&limit| limit > 0.0).unwrap_or(USUAL_CHANGE_OF_INTEREST)
+    }
+
     pub fn culprits<'c>(&self, comparison: &'c Comparison) -> Vec<Culprit<'c>> {
         let rows = || comparison.rows.iter().chain([&comparison.total]);
         let is_slower = |row: &&Row| {

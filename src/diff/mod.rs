@@ -3,7 +3,10 @@
 mod arcs;
 mod gates;
 mod matching;
+mod risk;
 mod side;
+#[cfg(test)]
+mod simulations;
 mod statistics;
 mod verdicts;
 
@@ -12,9 +15,11 @@ use serde::Serialize;
 
 use arcs::{ArcChange, changed_arcs};
 pub use gates::{Culprit, Gates};
-pub use side::{Figures, Side};
+pub use risk::Test;
+pub use side::{Clocks, Figures, Side};
+pub use statistics::MOST_RUNS;
 
-use crate::profile::{Function, FunctionId, Inlining};
+use crate::profile::{Function, FunctionId, Inlining, Module};
 
 #[derive(Clone, Copy)]
 pub struct Method {
@@ -22,6 +27,33 @@ pub struct Method {
     pub confidence: f64,
     /// Compare shares of the total instead of seconds.
     pub normalize: bool,
+    pub pairing: Pairing,
+}
+
+/// How each old run belongs with the new run of the same number.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Pairing {
+    /// They do not belong together.
+    None,
+    /// One ran right after the other.
+    InTurn,
+    /// They ran at once, on one core.
+    Together,
+}
+
+/// What both sides have measured alike, and so what the total is and what is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The whole CPU time of saved runs, less the cost of counting calls where that is known.
+    Clocks,
+    /// All the samples.
+    Samples,
+    /// The samples in the executable, as only one side was recorded by gmonr's runtime.
+    Executable,
+    /// The same, but the other side also misses threads or processes, or its shares are of another whole.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -52,14 +84,17 @@ pub struct Row {
     pub figures: [Option<Figures>; 2],
     pub verdict: Verdict,
     pub remark: Option<Remark>,
-    /// Before the correction for the number of tests.
-    pub p_value: Option<f64>,
+    /// On its inclusive time, if both sides have the function and measured stacks.
+    pub inclusive_verdict: Option<Verdict>,
+    /// Of its self time, unless that has too few samples.
+    pub test: Option<Test>,
     pub is_significant: bool,
 }
 
 pub struct Comparison<'c> {
     pub sides: [&'c Side<'c>; 2],
     pub method: Method,
+    pub basis: Basis,
     pub total: Row,
     /// Significant changes first, and then by size.
     pub rows: Vec<Row>,
@@ -68,16 +103,62 @@ pub struct Comparison<'c> {
     pub tests: usize,
 }
 
+impl Basis {
+    fn of(sides: [&Side; 2], method: Method) -> Self {
+        let is_parallel = |side: &&Side| side.profile.threads.len() > side.runs();
+        match sides.map(Side::is_recorded) {
+            [old, new] if old != new && (method.normalize || sides.iter().any(is_parallel)) => Self::Nothing,
+            [old, new] if old != new => Self::Executable,
+            _ if sides.iter().all(|side| side.has_clocks()) => Self::Clocks,
+            _ => Self::Samples,
+        }
+    }
+
+    fn is_whole(self) -> bool {
+        matches!(self, Self::Clocks | Self::Samples)
+    }
+}
+
 impl Row {
+    fn unjudged(ids: [Option<FunctionId>; 2], figures: [Option<Figures>; 2]) -> Self {
+        let verdict = Verdict::Unclear;
+        Self { ids, figures, verdict, remark: None, inclusive_verdict: None, test: None, is_significant: false }
+    }
+
     /// Old and new, in seconds per run or in percent.
     pub fn values(&self, method: Method) -> [f64; 2] {
         self.figures.map(|side| side.map_or(0.0, |it| if method.normalize { it.percent } else { it.seconds }))
+    }
+
+    pub fn inclusive_values(&self, method: Method) -> [f64; 2] {
+        let value = |it: Figures| if method.normalize { it.inclusive_percent } else { it.inclusive_seconds };
+        self.figures.map(|side| side.map_or(0.0, value))
     }
 
     /// In percent of the old value.
     pub fn relative_change(&self, method: Method) -> Option<f64> {
         let [old, new] = self.values(method);
         (old > 0.0).then(|| 100.0 * (new - old) / old)
+    }
+
+    /// The least and the most that the change can be, at the comparison's confidence.
+    pub fn interval(&self, method: Method) -> Option<[f64; 2]> {
+        let ([old, new], margin) = (self.values(method), self.test.as_ref()?.margin());
+        Some([(new - old - margin).max(-old), new - old + margin])
+    }
+
+    /// In percent of the old value.
+    pub fn relative_interval(&self, method: Method) -> Option<[f64; 2]> {
+        let ([old, _], interval) = (self.values(method), self.interval(method)?);
+        (old > 0.0).then(|| interval.map(|change| 100.0 * change / old))
+    }
+
+    pub fn inclusive_changed(&self) -> bool {
+        matches!(self.inclusive_verdict, Some(Verdict::Slower | Verdict::Faster))
+    }
+
+    fn is_on_both_sides(&self) -> bool {
+        self.ids.iter().all(Option::is_some)
     }
 
     pub fn inlining_changed(&self) -> bool {
@@ -88,16 +169,10 @@ impl Row {
 impl<'c> Comparison<'c> {
     pub fn new(sides: [&'c Side<'c>; 2], method: Method) -> Self {
         let pairs = matching::pair_up(sides.map(|side| &side.times));
-        let total = Row {
-            ids: [None; 2],
-            figures: sides.map(|side| Some(side.total())),
-            verdict: Verdict::Unclear,
-            remark: None,
-            p_value: None,
-            is_significant: false,
-        };
+        let basis = Basis::of(sides, method);
+        let total = Row::unjudged([None; 2], sides.map(|side| Some(side.total(basis))));
         let mut comparison =
-            Self { sides, method, total, rows: Vec::new(), arcs: changed_arcs(sides, &pairs), tests: 0 };
+            Self { sides, method, basis, total, rows: Vec::new(), arcs: changed_arcs(sides, &pairs), tests: 0 };
         let is_active = |ids: &&[Option<FunctionId>; 2]| {
             (0..2).any(|side| ids[side].is_some_and(|id| sides[side].times.is_active(id)))
         };
@@ -109,6 +184,7 @@ impl<'c> Comparison<'c> {
                 (row.values(method), row.figures.map(|side| side.and_then(|it| it.calls.count())));
             (
                 row.is_significant,
+                row.inclusive_changed(),
                 (new - old).abs(),
                 old_calls != new_calls,
                 row.figures[1].map_or(0.0, |it| it.inclusive_seconds),
@@ -133,9 +209,15 @@ impl<'c> Comparison<'c> {
         profiles.any(|it| it.modules[0].can_start_threads && it.threads.iter().any(|thread| !thread.has_stacks))
     }
 
+    /// Whether both sides could have seen the function.
+    fn covers(&self, row: &Row) -> bool {
+        let is_in_executable = |side: usize| row.ids[side].is_none_or(|id| self.sides[side].is_in_executable(id));
+        self.basis.is_whole() || (self.basis == Basis::Executable && (0..2).all(is_in_executable))
+    }
+
     fn row(&self, ids: [Option<FunctionId>; 2]) -> Row {
         let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].profile.functions[id].inlining()));
-        let has_dwarf = self.sides.map(|side| side.profile.modules[0].has_debug_info);
+        let has_dwarf = [0, 1].map(|side| self.module_on(side, ids).is_none_or(|module| module.has_debug_info));
         let (verdict, remark) = match inlining {
             [Some(_), None] => (Verdict::Gone, (!has_dwarf[1]).then_some(Remark::InlinedOrRemoved)),
             [None, _] => (Verdict::New, (!has_dwarf[0]).then_some(Remark::InlinedOrAdded)),
@@ -148,6 +230,19 @@ impl<'c> Comparison<'c> {
             }
         };
         let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
-        Row { ids, figures, verdict, remark, p_value: None, is_significant: false }
+        Row { verdict, remark, ..Row::unjudged(ids, figures) }
+    }
+
+    /// The module that has the function on one side, or that would have it.
+    fn module_on(&self, side: usize, ids: [Option<FunctionId>; 2]) -> Option<&Module> {
+        let [here, there] = [side, 1 - side].map(|side| self.sides[side].profile);
+        if let Some(id) = ids[side] {
+            return Some(&here.modules[here.functions[id].module]);
+        }
+        let other = there.functions[ids[1 - side]?].module;
+        if other == 0 {
+            return here.modules.first();
+        }
+        here.modules.iter().find(|module| module.path.file_name() == there.modules[other].path.file_name())
     }
 }

@@ -1,9 +1,11 @@
-//! One side of a comparison: the sum of its runs, and each run's own samples.
+//! One side of a comparison: the sum of its runs, and each run's own samples and clocks.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashSet;
 
-use crate::profile::{FunctionId, Profile};
-use crate::query::{Calls, Inclusive, Times, own_samples_by_run};
+use super::Basis;
+use crate::profile::{Call, FunctionId, Profile};
+use crate::query::{Calls, Inclusive, SamplesByRun, Times, inclusive_samples_by_run, own_samples_by_run};
 use crate::support::{Samples, saturating_sum};
 
 /// The mean of a side's runs.
@@ -14,25 +16,75 @@ pub struct Figures {
     /// Summed over the runs, in samples.
     pub inclusive: Inclusive,
     pub inclusive_seconds: f64,
+    pub inclusive_percent: f64,
     pub inclusive_low_seconds: f64,
     pub inclusive_high_seconds: f64,
     pub calls: Calls,
+    /// Calls to itself, which `calls` leaves out.
+    pub recursive_calls: u64,
+}
+
+/// What the clocks of one run read.
+#[derive(Clone, Copy, Default)]
+pub struct Clocks {
+    /// User and system time, less the cost of counting calls where that is known.
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
 }
 
 pub struct Side<'p> {
     pub profile: &'p Profile,
     pub times: Times<'p>,
-    /// Each function's own samples in each run.
-    runs: Vec<FxHashMap<FunctionId, Samples>>,
+    own: SamplesByRun,
+    inclusive: SamplesByRun,
+    /// Each run's samples.
+    totals: Vec<Samples>,
+    /// For each run, if they were saved.
+    clocks: Vec<Clocks>,
+    recursive_calls: IndexVec<FunctionId, u64>,
 }
 
 impl<'p> Side<'p> {
-    pub fn new(profile: &'p Profile) -> Self {
-        Self { profile, times: Times::of(profile), runs: own_samples_by_run(profile) }
+    pub fn new(profile: &'p Profile, clocks: Vec<Clocks>) -> Self {
+        let own = own_samples_by_run(profile);
+        let mut recursive_calls = index_vec![0u64; profile.functions.len()];
+        for call in profile.calls.iter().filter(|call| is_recursive(profile, call)) {
+            let sum = &mut recursive_calls[profile.owner(call.to)];
+            *sum = sum.saturating_add(call.count);
+        }
+        Self {
+            profile,
+            times: Times::of(profile),
+            totals: own.iter().map(|run| run.values().fold(0.0, |sum, samples| sum + samples).round()).collect(),
+            own,
+            inclusive: inclusive_samples_by_run(profile),
+            clocks,
+            recursive_calls,
+        }
     }
 
     pub fn runs(&self) -> usize {
-        self.runs.len()
+        self.own.len()
+    }
+
+    /// Clocks can be set beside samples only if those have a rate.
+    pub(super) fn has_clocks(&self) -> bool {
+        self.clocks.len() == self.runs() && self.times.total.rate.is_some()
+    }
+
+    /// Whether gmonr's runtime recorded it, and not the system's.
+    pub(super) fn is_recorded(&self) -> bool {
+        self.profile.threads.iter().any(|thread| thread.has_stacks)
+    }
+
+    /// The mean, if the runs were saved.
+    pub fn wall_seconds(&self) -> Option<f64> {
+        self.has_clocks().then(|| self.clocks.iter().map(|it| it.wall_seconds).sum::<f64>() / self.runs() as f64)
+    }
+
+    /// The mean of what the samples cover.
+    pub fn profiled_seconds(&self) -> f64 {
+        self.mean_seconds(self.times.total.samples)
     }
 
     pub(super) fn per_run(&self, calls: u64) -> u64 {
@@ -41,6 +93,10 @@ impl<'p> Side<'p> {
 
     fn mean_seconds(&self, samples: Samples) -> f64 {
         self.times.total.seconds(samples) / self.runs() as f64
+    }
+
+    fn rate(&self) -> f64 {
+        f64::from(self.times.total.rate.unwrap_or(1))
     }
 
     pub(super) fn figures(&self, id: FunctionId) -> Figures {
@@ -52,13 +108,16 @@ impl<'p> Side<'p> {
             Calls::AtLeast(count) => Calls::AtLeast(self.per_run(count)),
             Calls::Exactly(count) => Calls::Exactly(self.per_run(count)),
         };
-        self.figures_of(times.own[id], times.inclusive[id], calls)
+        let recursive_calls = self.per_run(self.recursive_calls[id]);
+        Figures { recursive_calls, ..self.figures_of(times.own[id], times.inclusive[id], calls) }
     }
 
-    pub(super) fn total(&self) -> Figures {
+    pub(super) fn total(&self, basis: Basis) -> Figures {
         let calls = self.per_run(saturating_sum(self.profile.calls.iter().map(|call| call.count)));
         let calls = if self.profile.calls.is_empty() { Calls::Unknown } else { Calls::Exactly(calls) };
-        self.figures_of(self.times.total.samples, Inclusive::exactly(self.times.total.samples), calls)
+        let samples = self.totals(basis).iter().sum();
+        let percent = self.times.total.percent(self.times.total.samples);
+        Figures { percent, inclusive_percent: percent, ..self.figures_of(samples, Inclusive::exactly(samples), calls) }
     }
 
     fn figures_of(&self, own: Samples, inclusive: Inclusive, calls: Calls) -> Figures {
@@ -67,41 +126,75 @@ impl<'p> Side<'p> {
             percent: self.times.total.percent(own),
             inclusive,
             inclusive_seconds: self.mean_seconds(inclusive.samples),
+            inclusive_percent: self.times.total.percent(inclusive.samples),
             inclusive_low_seconds: self.mean_seconds(inclusive.low),
             inclusive_high_seconds: self.mean_seconds(inclusive.high),
             calls,
+            recursive_calls: 0,
         }
     }
 
-    /// A function's samples in each run. One that the build lacks has none.
-    pub(super) fn samples(&self, id: Option<FunctionId>) -> Vec<Samples> {
-        self.runs.iter().map(|run| id.and_then(|id| run.get(&id)).copied().unwrap_or(0.0)).collect()
+    /// The samples of these functions together, in each run.
+    pub(super) fn own_samples(&self, ids: impl IntoIterator<Item = FunctionId> + Clone) -> Vec<Samples> {
+        sum_by_run(&self.own, ids)
     }
 
-    pub(super) fn totals(&self) -> Vec<Samples> {
-        self.runs.iter().map(|run| run.values().sum::<Samples>().round()).collect()
+    pub(super) fn inclusive_samples(&self, id: Option<FunctionId>) -> Vec<Samples> {
+        sum_by_run(&self.inclusive, id)
     }
 
-    /// What each run's samples are divided by, to give seconds or shares.
+    /// Each run's total, in samples.
+    pub(super) fn totals(&self, basis: Basis) -> Vec<Samples> {
+        match basis {
+            // Samples can exceed the clocks, which miss children that nobody waited for.
+            Basis::Clocks => {
+                let runs = self.clocks.iter().zip(&self.totals);
+                runs.map(|(clocks, &samples)| samples.max(clocks.cpu_seconds * self.rate())).collect()
+            }
+            Basis::Samples => self.totals.clone(),
+            Basis::Executable | Basis::Nothing => {
+                self.own_samples(self.profile.functions.indices().filter(|&id| self.is_in_executable(id)))
+            }
+        }
+    }
+
+    pub(super) fn is_in_executable(&self, id: FunctionId) -> bool {
+        self.profile.functions[id].module == 0
+    }
+
+    /// What each run's samples are divided by, to give seconds or percent.
     pub(super) fn exposures(&self, normalize: bool) -> Vec<f64> {
-        let rate = 1.0 / self.times.total.seconds(1.0);
-        self.totals().into_iter().map(|total| if normalize { total.max(1.0) } else { rate }).collect()
+        self.totals.iter().map(|total| if normalize { total.max(1.0) / 100.0 } else { self.rate() }).collect()
     }
 
     /// The function whose body made each counted call, the callee and the count, summed over the runs.
     pub(super) fn arcs(&self) -> impl Iterator<Item = (FunctionId, FunctionId, u64)> {
-        let profile = self.profile;
-        profile
-            .calls
-            .iter()
-            .map(|call| (profile.owner(profile.frame_at(call.from).body), profile.owner(call.to), call.count))
+        self.profile.calls.iter().map(|call| (self.caller_of(call), self.profile.owner(call.to), call.count))
+    }
+
+    fn caller_of(&self, call: &Call) -> FunctionId {
+        self.profile.owner(self.profile.frame_at(call.from).body)
     }
 
     /// The functions that call one of `callees` or hold an inlined copy of one.
     pub(super) fn callers_of(&self, callees: FxHashSet<FunctionId>) -> FxHashSet<FunctionId> {
-        let frames = &self.profile.frames;
+        let Profile { frames, stacks, .. } = self.profile;
         let inlined = frames.iter().filter_map(|frame| Some((frames[frame.parent?].function, frame.function)));
-        let links = self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined);
+        // A program without -pg has stacks and no counts.
+        let on_stacks = stacks.iter().filter_map(|(_, stack)| {
+            let caller = self.profile.frame_at(stacks[stack.caller?].top).function;
+            Some((caller, self.profile.owner(self.profile.frame_at(stack.top).body)))
+        });
+        let links = self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined).chain(on_stacks);
         links.filter(|(_, callee)| callees.contains(callee)).map(|(caller, _)| caller).collect()
     }
+}
+
+/// A call from one body of a function to another, such as an outlined part, is the compiler's doing.
+fn is_recursive(profile: &Profile, call: &Call) -> bool {
+    profile.frame_at(call.from).body == call.to
+}
+
+fn sum_by_run(runs: &SamplesByRun, ids: impl IntoIterator<Item = FunctionId> + Clone) -> Vec<Samples> {
+    runs.iter().map(|run| ids.clone().into_iter().filter_map(|id| run.get(&id)).fold(0.0, |sum, it| sum + it)).collect()
 }

@@ -1,142 +1,213 @@
-//! The tests behind the verdicts.
+//! Whether one figure differs between two sides by more than noise.
+//!
+//! There are two kinds of noise, and a change must stand out from both: Student's t-test measures how runs vary, and
+//! the exact binomial test knows how samples vary. Requiring both can only lower the risk of either.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use statrs::function::beta::checked_beta_reg;
 use statrs::statistics::Statistics;
 
-/// One function's samples in each run of one side.
-pub(super) struct Series<'s> {
+/// In squared samples: that of a time that is rounded up or down at random. Runs may agree exactly by luck.
+const LEAST_VARIANCE: f64 = 0.25;
+/// A change that lies this many standard errors beyond the margin is confirmed four times in five.
+const POWER: f64 = 0.84;
+pub const MOST_RUNS: usize = 1000;
+
+/// One figure in each run of one side.
+pub(super) struct Series {
     pub samples: Vec<f64>,
-    /// What each count is divided by to give the figure that is compared.
-    pub exposures: &'s [f64],
+    /// What each run's samples are divided by, to give seconds or percent.
+    pub exposures: Vec<f64>,
 }
 
-/// How much a typical function varies between runs. A few runs say little about one function, and much about them all.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Prior {
-    /// The variance, as a multiple of what sampling alone would cause.
-    dispersion: f64,
-    /// The degrees of freedom that it is worth. The default is worth none.
-    freedom: f64,
+/// One figure on both sides.
+pub(super) struct Contrast {
+    pub sides: [Series; 2],
+    /// Whether each old run belongs with the new run of the same number.
+    pub is_paired: bool,
+    /// Whether clocks measured it, so that it has no sampling noise.
+    pub is_clocked: bool,
 }
 
-impl Series<'_> {
+/// How far the difference of the means strays because runs vary.
+struct Variation {
+    standard_error: f64,
+    student: StudentsT,
+}
+
+impl Series {
+    fn runs(&self) -> f64 {
+        self.samples.len() as f64
+    }
+
     fn values(&self) -> impl Iterator<Item = f64> {
-        self.samples.iter().zip(self.exposures).map(|(samples, exposure)| samples / exposure)
+        self.samples.iter().zip(&self.exposures).map(|(samples, exposure)| samples / exposure)
     }
 
-    fn freedom(&self) -> f64 {
-        self.samples.len() as f64 - 1.0
+    fn mean(&self) -> f64 {
+        self.values().mean()
     }
 
-    fn sampling_variance(&self) -> f64 {
-        self.samples.iter().zip(self.exposures).map(|(samples, exposure)| samples.max(1.0) / exposure.powi(2)).mean()
+    fn sum_of_squares(&self) -> f64 {
+        self.values().population_variance() * self.runs()
     }
 
-    /// Of one run. A few runs can agree by luck, so it is never taken for less than sampling alone would cause.
-    fn variance(&self, other: &Series, prior: Prior) -> f64 {
-        let from_sampling = self.sampling_variance();
-        let own = if self.samples.len() > 1 { self } else { other }.values().variance();
-        let weight = prior.freedom / (prior.freedom + self.freedom() + other.freedom());
-        (weight * prior.dispersion * from_sampling + (1.0 - weight) * own).max(from_sampling)
+    fn least_variance(&self) -> f64 {
+        LEAST_VARIANCE / self.exposures.iter().mean().powi(2)
     }
 }
 
-impl Prior {
-    /// The more alike the functions' dispersions, the more their mean is worth. Fitted by the method of moments.
-    pub fn of(functions: &[&[Series; 2]]) -> Self {
-        let [[old, new], _, ..] = functions else { return Self::default() };
-        let own_freedom = old.freedom() + new.freedom();
-        let dispersion_of = |sides: &&[Series; 2]| {
-            let repeated = || sides.iter().filter(|side| side.samples.len() > 1);
-            repeated().map(|side| side.freedom() * side.values().variance()).sum::<f64>()
-                / repeated().map(|side| side.freedom() * side.sampling_variance()).sum::<f64>()
+impl Contrast {
+    /// Old and new.
+    pub fn means(&self) -> [f64; 2] {
+        self.sides.each_ref().map(Series::mean)
+    }
+
+    /// The mean of all runs, whatever their side.
+    pub fn size(&self) -> f64 {
+        self.sides.iter().flat_map(Series::values).mean()
+    }
+
+    /// Of both sides together.
+    pub fn samples(&self) -> f64 {
+        self.sides.iter().flat_map(|side| &side.samples).sum()
+    }
+
+    /// The chance of a difference this large, either way, if nothing changed.
+    pub fn p_value(&self) -> f64 {
+        let [old, new] = self.means();
+        let of_runs = self.variation().map_or(0.0, |it| 2.0 * it.student.sf((new - old).abs() / it.standard_error));
+        let of_sampling = if self.rests_on_samples() { self.binomial_p_value() } else { 0.0 };
+        of_runs.max(of_sampling)
+    }
+
+    /// The least change that would be confirmed at this risk, which is also half the width of the change's interval.
+    pub fn margin(&self, risk: f64) -> f64 {
+        let of_runs = self.variation().map_or(0.0, |it| -it.student.inverse_cdf(risk / 2.0) * it.standard_error);
+        let of_sampling = if self.rests_on_samples() { self.binomial_margin(risk) } else { 0.0 };
+        of_runs.max(of_sampling)
+    }
+
+    /// How many runs a side would confirm a change of this size four times in five, if `MOST_RUNS` are enough.
+    pub fn runs_to_confirm(&self, change: f64, risk: f64) -> Option<usize> {
+        let of_sampling = self.sides.iter().map(|side| self.size() / side.exposures.iter().mean()).sum();
+        let of_runs = if self.has_repeats() { self.variance_of_a_pair() } else { of_sampling };
+        (2..=MOST_RUNS).find(|&runs| {
+            let runs = runs as f64;
+            let distance = |variance: f64| change / (variance / runs).sqrt() - POWER;
+            let stands_out_from_runs = 2.0 * self.student([runs; 2]).sf(distance(of_runs)) <= risk;
+            let stands_out_from_sampling = 2.0 * Normal::standard().sf(distance(of_sampling)) <= risk;
+            stands_out_from_runs && (stands_out_from_sampling || !self.rests_on_samples())
+        })
+    }
+
+    fn runs(&self) -> [f64; 2] {
+        self.sides.each_ref().map(Series::runs)
+    }
+
+    fn has_repeats(&self) -> bool {
+        self.runs() != [1.0; 2]
+    }
+
+    /// With one run a side nothing tells how steady a clock is, so it is trusted no further than samples.
+    fn rests_on_samples(&self) -> bool {
+        !self.is_clocked || !self.has_repeats()
+    }
+
+    fn student(&self, [old, new]: [f64; 2]) -> StudentsT {
+        let freedom = if self.is_paired { old - 1.0 } else { old + new - 2.0 };
+        StudentsT::new(0.0, 1.0, freedom).expect("a side has repeats")
+    }
+
+    /// Of one new run less one old run.
+    fn variance_of_a_pair(&self) -> f64 {
+        let [old, new] = &self.sides;
+        let measured = if self.is_paired {
+            old.values().zip(new.values()).map(|(old, new)| new - old).variance()
+        } else {
+            2.0 * (old.sum_of_squares() + new.sum_of_squares()) / (old.runs() + new.runs() - 2.0)
         };
-        let dispersions: Vec<_> = functions.iter().map(dispersion_of).collect();
-        let dispersion = dispersions.iter().mean();
-        let by_chance = 2.0 / own_freedom;
-        let beyond_chance = (dispersions.iter().variance() / dispersion.powi(2) - by_chance).max(0.0);
-        let of_the_others = own_freedom * (functions.len() - 1) as f64;
-        let freedom = (2.0 * (1.0 + by_chance) / beyond_chance).min(of_the_others);
-        if dispersion > 0.0 { Self { dispersion, freedom } } else { Self::default() }
+        measured.max(old.least_variance() + new.least_variance())
     }
-}
 
-/// The chance of a difference this large, either way, if nothing changed.
-pub(super) fn p_value([old, new]: &[Series; 2], prior: Prior) -> Option<f64> {
-    match (&old.samples[..], &new.samples[..]) {
-        (&[before], &[after]) => binomial(before, after, new.exposures[0] / (old.exposures[0] + new.exposures[0])),
-        _ => welch(old, new, prior),
+    fn variation(&self) -> Option<Variation> {
+        if !self.has_repeats() {
+            return None;
+        }
+        // The longer side supplies most of the variance, and the shorter most of the error. Noise grows with time, so
+        // where the shorter side is the slower, the variance is scaled up to its times.
+        let ([old_runs, new_runs], [old, new]) = (self.runs(), self.means());
+        let scale = ((old * new_runs + new * old_runs) / (old * old_runs + new * new_runs)).max(1.0);
+        let variance = scale * self.variance_of_a_pair() / 2.0 * (1.0 / old_runs + 1.0 / new_runs);
+        Some(Variation { standard_error: variance.sqrt(), student: self.student(self.runs()) })
     }
-}
 
-/// Given their sum, two Poisson counts of one rate split binomially. The beta function extends that to fractions.
-fn binomial(old: f64, new: f64, chance_of_new: f64) -> Option<f64> {
-    let at_least = |hits: f64, misses: f64, chance| {
-        if hits > 0.0 { checked_beta_reg(hits, misses + 1.0, chance).ok() } else { Some(1.0) }
-    };
-    Some((2.0 * at_least(new, old, chance_of_new)?.min(at_least(old, new, 1.0 - chance_of_new)?)).min(1.0))
-}
+    fn exposures(&self) -> [f64; 2] {
+        self.sides.each_ref().map(|side| side.exposures.iter().sum())
+    }
 
-/// A side with one run borrows the other's variance, and adds no degree of freedom.
-fn welch(old: &Series, new: &Series, prior: Prior) -> Option<f64> {
-    let errors = [(old, new), (new, old)].map(|(side, other)| side.variance(other, prior) / side.samples.len() as f64);
-    let error = errors[0] + errors[1];
-    let freedom = match [old.freedom(), new.freedom()] {
-        [0.0, repeated] | [repeated, 0.0] => repeated,
-        freedoms => error.powi(2) / (errors[0].powi(2) / freedoms[0] + errors[1].powi(2) / freedoms[1]),
-    };
-    let distance = (new.values().mean() - old.values().mean()).abs() / error.sqrt();
-    let student = StudentsT::new(0.0, 1.0, freedom + prior.freedom).ok();
-    student.filter(|_| distance.is_finite()).map(|student| 2.0 * student.sf(distance))
-}
+    /// Given their sum, two Poisson counts of one rate split binomially. The beta function extends that to fractions.
+    fn binomial_p_value(&self) -> f64 {
+        let [old, new] = self.sides.each_ref().map(|side| side.samples.iter().sum());
+        let [old_exposure, new_exposure] = self.exposures();
+        let chance_of_new = new_exposure / (old_exposure + new_exposure);
+        let at_least = |hits: f64, misses: f64, chance| checked_beta_reg(hits, misses + 1.0, chance).unwrap_or(1.0);
+        (2.0 * at_least(new, old, chance_of_new).min(at_least(old, new, 1.0 - chance_of_new))).min(1.0)
+    }
 
-/// The largest p-value that Holm's procedure accepts. The chance that any accepted one is false is at most `risk`.
-pub(super) fn holm(mut p_values: Vec<f64>, risk: f64) -> Option<f64> {
-    p_values.sort_by(f64::total_cmp);
-    let tests_left = (1..=p_values.len()).rev();
-    p_values.into_iter().zip(tests_left).take_while(|&(p, left)| p * left as f64 <= risk).last().map(|(p, _)| p)
+    /// By the normal approximation, with half a sample for continuity.
+    fn binomial_margin(&self, risk: f64) -> f64 {
+        let [old, new] = self.exposures();
+        let deviation = (self.samples() * old * new).sqrt() / (old + new);
+        (0.5 - Normal::standard().inverse_cdf(risk / 2.0) * deviation) * (1.0 / old + 1.0 / new)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn function(old: &[f64], new: &[f64]) -> [Series<'static>; 2] {
-        [old, new].map(|samples| Series { samples: samples.to_vec(), exposures: &[100.0; 3] })
-    }
-
-    fn alone(old: &[f64], new: &[f64]) -> f64 {
-        p_value(&function(old, new), Prior::default()).unwrap()
+    fn sampled(old: &[f64], new: &[f64]) -> Contrast {
+        let series = |samples: &[f64]| Series { samples: samples.to_vec(), exposures: vec![1.0; samples.len()] };
+        Contrast { sides: [old, new].map(series), is_paired: false, is_clocked: false }
     }
 
     #[test]
     fn ten_samples_against_none_are_two_in_1024() {
-        let p = alone(&[0.0], &[10.0]);
+        let p = sampled(&[0.0], &[10.0]).p_value();
         assert!((p - 2.0 / 1024.0).abs() < 1e-12, "{p}");
     }
 
     #[test]
-    fn runs_that_vary_widely_excuse_a_large_difference() {
-        assert!(alone(&[1000.0], &[1300.0]) < 1e-6);
-        assert!(alone(&[700.0, 1000.0, 1300.0], &[1000.0, 1300.0, 1600.0]) > 0.25);
+    fn runs_that_vary_widely_excuse_a_large_difference_unless_their_pairs_agree() {
+        assert!(sampled(&[1000.0], &[1300.0]).p_value() < 1e-6);
+        let varied = sampled(&[700.0, 1000.0, 1300.0], &[1000.0, 1310.0, 1590.0]);
+        assert!(varied.p_value() > 0.25);
+        assert!(Contrast { is_paired: true, ..varied }.p_value() < 0.001);
     }
 
     #[test]
-    fn functions_that_vary_unlike_each_other_lend_little() {
-        let steady = function(&[90.0, 100.0, 110.0], &[90.0, 100.0, 110.0]);
-        let erratic = function(&[0.0, 100.0, 200.0], &[0.0, 100.0, 200.0]);
-        let mut functions = vec![&steady; 10];
-        let alike = Prior::of(&functions);
-        assert!((alike.dispersion - 1.0).abs() < 1e-9);
-        assert_eq!(alike.freedom, 36.0);
-        functions.push(&erratic);
-        assert!(Prior::of(&functions).freedom < 1.0);
+    fn steady_runs_confirm_less_than_sampling_noise_only_by_their_clocks() {
+        let steady = sampled(&[100.0; 5], &[105.0; 5]);
+        assert!(steady.p_value() > 0.25);
+        assert!(Contrast { is_clocked: true, ..steady }.p_value() < 0.001);
     }
 
     #[test]
-    fn holm_stops_at_the_first_failure() {
-        assert_eq!(holm(vec![0.04, 0.001, 0.03, 0.016], 0.05), Some(0.016));
-        assert_eq!(holm(vec![0.03, 0.04], 0.05), None);
+    fn the_margin_at_the_p_value_is_the_change() {
+        for (old, new) in [(&[1e6, 1.1e6][..], 2e6), (&[1e6, 1.01e6], 1e8), (&[1000.0], 1200.0)] {
+            let contrast = sampled(old, &[new]);
+            let change = new - contrast.means()[0];
+            let margin = contrast.margin(contrast.p_value());
+            assert!((margin / change - 1.0).abs() < 0.01, "{margin} for {change}");
+        }
+    }
+
+    /// The textbook figure for a change of one standard deviation is 17 a group.
+    #[test]
+    fn the_runs_needed_are_those_of_a_power_analysis() {
+        let contrast = Contrast { is_clocked: true, ..sampled(&[90.0, 100.0, 110.0], &[90.0, 100.0, 110.0]) };
+        assert_eq!(contrast.runs_to_confirm(10.0, 0.05), Some(17));
+        assert_eq!(contrast.runs_to_confirm(0.1, 0.05), None);
     }
 }

@@ -1,55 +1,101 @@
 //! Which changes count as more than noise.
 
-use super::statistics::{Prior, Series, holm, p_value};
-use super::{Comparison, Method, Remark, Row, Side, Verdict};
+use super::risk::{Test, test_all};
+use super::statistics::{Contrast, Series};
+use super::{Basis, Comparison, Pairing, Remark, Row, Verdict};
+use crate::query::StackSource;
+use crate::support::Samples;
 
-/// With fewer samples on both sides together, no split could be significant, so a function costs no correction.
-const TESTABLE_SAMPLES: f64 = 8.0;
+/// A caller answers for a change if this much of it lies beneath the caller.
+const MOST_OF_A_CHANGE: f64 = 0.75;
+/// A function with this share of the time beneath it, such as `main`, tells nothing about where a change is.
+const WHOLE_PROGRAM_PERCENT: f64 = 99.0;
 
-/// The part of the risk that the total is tested at. It is small, as a busy machine moves the total most of all.
-const TOTALS_SHARE_OF_RISK: f64 = 0.25;
+fn verdict_of(test: &Test) -> Verdict {
+    let [old, new] = test.contrast.means();
+    match test.is_significant() {
+        true if new > old => Verdict::Slower,
+        true => Verdict::Faster,
+        false => Verdict::Unclear,
+    }
+}
 
 impl Row {
-    fn confirm_up_to(&mut self, threshold: f64, method: Method) {
-        self.is_significant = self.p_value.is_some_and(|p| p <= threshold);
-        if self.is_significant && self.verdict == Verdict::Unclear {
-            let [old, new] = self.values(method);
-            self.verdict = if new > old { Verdict::Slower } else { Verdict::Faster };
+    fn accept(&mut self, test: Option<Test>) {
+        let Some(test) = test else { return };
+        self.is_significant = test.is_significant();
+        if self.verdict == Verdict::Unclear {
+            self.verdict = verdict_of(&test);
         }
+        self.test = Some(test);
     }
 }
 
 impl Comparison<'_> {
-    /// The total goes first. Once it has changed, the functions inherit its risk and lend each other their variance.
+    pub(super) fn contrast(&self, samples_of_side: impl Fn(usize) -> Vec<Samples>) -> Contrast {
+        let series = |side: usize| Series {
+            samples: samples_of_side(side),
+            exposures: self.sides[side].exposures(self.method.normalize),
+        };
+        Contrast { sides: [0, 1].map(series), is_paired: self.method.pairing != Pairing::None, is_clocked: false }
+    }
+
     pub(super) fn judge(&mut self) {
-        let method = self.method;
-        let exposures = self.sides.map(|side| side.exposures(method.normalize));
-        let testable = |[old, new]: [Vec<f64>; 2]| {
-            (old.iter().chain(&new).sum::<f64>() >= TESTABLE_SAMPLES).then(|| {
-                [Series { samples: old, exposures: &exposures[0] }, Series { samples: new, exposures: &exposures[1] }]
-            })
-        };
-        let risk = 1.0 - method.confidence;
+        let own = self.rows.iter().map(|row| self.own_contrast(row)).collect();
+        let inclusive = self.rows.iter().map(|row| self.inclusive_contrast(row)).collect();
+        let tests = test_all([vec![self.total_contrast()], own, inclusive], 1.0 - self.method.confidence);
+        self.tests = tests.iter().flatten().flatten().count();
 
-        let totals = testable(self.sides.map(Side::totals)).filter(|_| !method.normalize);
-        let totals_risk = if totals.is_some() { TOTALS_SHARE_OF_RISK * risk } else { 0.0 };
-        self.total.p_value = totals.and_then(|totals| p_value(&totals, Prior::default()));
-        self.total.confirm_up_to(totals_risk, method);
+        let [mut total, own, inclusive] = tests;
+        self.total.accept(total.remove(0));
+        let has_measured_stacks = self.has_measured_stacks();
+        for ((row, own), inclusive) in self.rows.iter_mut().zip(own).zip(inclusive) {
+            row.accept(own);
+            if has_measured_stacks && row.is_on_both_sides() {
+                row.inclusive_verdict = Some(inclusive.as_ref().map_or(row.verdict, verdict_of));
+            }
+        }
+    }
 
-        let samples_of = |row: &Row| [0, 1].map(|side| self.sides[side].samples(row.ids[side]));
-        let functions: Vec<_> = self.rows.iter().map(samples_of).map(testable).collect();
-        let (prior, risk) = match self.total.is_significant {
-            true => (Prior::of(&functions.iter().flatten().collect::<Vec<_>>()), risk),
-            false => (Prior::default(), risk - totals_risk),
+    fn has_measured_stacks(&self) -> bool {
+        self.sides.iter().all(|side| side.times.total.stacks == StackSource::Measured)
+    }
+
+    fn total_contrast(&self) -> Option<Contrast> {
+        if self.method.normalize || self.basis == Basis::Nothing {
+            return None;
+        }
+        let contrast = self.contrast(|side| self.sides[side].totals(self.basis));
+        Some(Contrast { is_clocked: self.basis == Basis::Clocks, ..contrast })
+    }
+
+    fn own_contrast(&self, row: &Row) -> Option<Contrast> {
+        self.covers(row).then(|| self.contrast(|side| self.sides[side].own_samples(row.ids[side])))
+    }
+
+    /// Where a function's callees have no samples, the test of its self time serves for both.
+    fn inclusive_contrast(&self, row: &Row) -> Option<Contrast> {
+        let has_callees = row.figures.iter().flatten().any(|it| it.inclusive_seconds > it.seconds);
+        (self.has_measured_stacks() && row.is_on_both_sides() && has_callees)
+            .then(|| self.contrast(|side| self.sides[side].inclusive_samples(row.ids[side])))
+    }
+
+    /// The caller that a change traces to: the narrowest one that has most of the largest confirmed change beneath it.
+    pub fn responsible_caller(&self, verdict: Verdict) -> Option<&Row> {
+        let change = |row: &Row| {
+            let [old, new] = row.inclusive_values(self.method);
+            (new - old).abs()
         };
-        for (row, function) in self.rows.iter_mut().zip(functions) {
-            row.p_value = function.and_then(|function| p_value(&function, prior));
-        }
-        let p_values: Vec<_> = self.rows.iter().filter_map(|row| row.p_value).collect();
-        self.tests = p_values.len() + usize::from(self.total.p_value.is_some());
-        if let Some(threshold) = holm(p_values, risk) {
-            self.rows.iter_mut().for_each(|row| row.confirm_up_to(threshold, method));
-        }
+        let confirmed = || self.rows.iter().filter(|row| row.inclusive_verdict == Some(verdict));
+        let largest = confirmed().map(change).fold(0.0, f64::max);
+        let least_percent =
+            |row: &Row| row.figures.iter().flatten().map(|it| it.inclusive_percent).fold(100.0, f64::min);
+        let is_candidate = |row: &&Row| {
+            let [old, new] = row.values(self.method);
+            let is_in_own_code = (new - old).abs() > change(row) / 2.0;
+            !is_in_own_code && change(row) >= MOST_OF_A_CHANGE * largest && least_percent(row) < WHOLE_PROGRAM_PERCENT
+        };
+        confirmed().filter(is_candidate).min_by(|a, b| least_percent(a).total_cmp(&least_percent(b)))
     }
 
     /// Where a side has no DWARF, the time of a function that it inlined shows up as its caller's.

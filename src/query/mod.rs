@@ -33,7 +33,7 @@ pub use listing::{LineCost, Listing, listings};
 pub use neighbours::{Direction, Neighbours};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;
-pub use runs::own_samples_by_run;
+pub use runs::{SamplesByRun, inclusive_samples_by_run, own_samples_by_run};
 pub use stacks::{CUT_LABEL, stacks};
 pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};

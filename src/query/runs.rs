@@ -1,9 +1,10 @@
 //! Each run's figures apart, for telling a change from the variation between runs.
 
+use index_vec::index_vec;
 use rustc_hash::FxHashMap;
 
 use super::Total;
-use crate::profile::{FunctionId, Profile};
+use crate::profile::{Callers, FunctionId, Profile};
 use crate::support::Samples;
 
 /// For each run, the functions that have samples.
@@ -14,6 +15,21 @@ pub fn own_samples_by_run(profile: &Profile) -> SamplesByRun {
     for sample in &profile.samples {
         let function = profile.frames[profile.location_of(sample).frame].function;
         *runs[profile.threads[sample.thread].run].entry(function).or_default() += sample.weight;
+    }
+    runs
+}
+
+/// Only measured stacks count, and a sample counts once for a function that recurs.
+pub fn inclusive_samples_by_run(profile: &Profile) -> SamplesByRun {
+    let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
+    let mut last_counted = index_vec![None; profile.functions.len()];
+    for (number, sample) in profile.samples.iter().enumerate().filter(|(_, it)| it.callers == Callers::Measured) {
+        let run = &mut runs[profile.threads[sample.thread].run];
+        for frame in profile.frames_at(profile.stacks.entries(sample.stack)) {
+            if last_counted[frame.function].replace(number) != Some(number) {
+                *run.entry(frame.function).or_default() += sample.weight;
+            }
+        }
     }
     runs
 }

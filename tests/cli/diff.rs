@@ -72,32 +72,10 @@ fn has_a_verdict(diff: &Value) -> bool {
 }
 
 #[test]
-fn noise_gets_a_verdict_in_at_most_one_comparison_of_twenty() {
-    assert!(Simulation::new().rate(400, [1, 1], 1.0, 0.0, has_a_verdict) <= 0.05);
-}
-
-#[test]
-fn repeated_runs_allow_for_an_unsteady_machine() {
-    let mut simulation = Simulation::new();
-    assert!(simulation.rate(50, [1, 1], 1.0, 0.1, has_a_verdict) > 0.3);
-    assert!(simulation.rate(200, [5, 5], 1.0, 0.1, has_a_verdict) <= 0.05);
-    assert!(simulation.rate(200, [5, 1], 1.0, 0.1, has_a_verdict) <= 0.05);
-}
-
-#[test]
 fn growth_by_half_is_found_nine_times_in_ten() {
     let is_found = |diff: &Value| named(&diff["rows"], HOT)["verdict"] == "slower";
     assert!(Simulation::new().rate(200, [1, 1], 1.5, 0.0, is_found) >= 0.9);
     assert!(Simulation::new().rate(50, [5, 5], 1.5, 0.03, is_found) >= 0.9);
-}
-
-#[test]
-fn a_changed_total_does_not_blame_unchanged_functions() {
-    let blames_another = |diff: &Value| {
-        assert_eq!(diff["total"]["verdict"], "slower");
-        rows(&diff["rows"]).iter().any(|row| row["name"] != HOT && row["verdict"] != "unclear")
-    };
-    assert!(Simulation::new().rate(200, [5, 5], 20.0, 0.05, blames_another) <= 0.05);
 }
 
 #[test]
@@ -108,7 +86,7 @@ fn five_short_runs_a_side_name_a_function_that_got_faster() {
 }
 
 #[test]
-fn a_change_too_thinly_spread_to_confirm_still_points_somewhere() {
+fn a_change_too_thinly_spread_to_confirm_names_no_function() {
     let (folder, mut profile) = (Folder::with("cycles"), Gmon::of("cycles").scaled(0));
     let exe = folder.read("exe");
     let functions = [HOT, "read_pair", "read_list", "read_value", "ping", "pong", "count_down", "main"];
@@ -121,7 +99,8 @@ fn a_change_too_thinly_spread_to_confirm_still_points_somewhere() {
     }
     let document = folder.json("diff exe old new");
     assert!(rows(&document["rows"]).iter().all(|row| row["verdict"] == "unclear"));
-    assert_has(document["summary"].as_str().unwrap(), &["Faster overall", "largest fall is in burn", "longer runs"]);
+    assert_has(document["summary"].as_str().unwrap(), &["Faster overall", "no single function"]);
+    assert!(!document["summary"].as_str().unwrap().contains(HOT));
 }
 
 /// The arguments `OLD_EXE OLD NEW_EXE NEW` compare two fixtures.

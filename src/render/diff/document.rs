@@ -6,13 +6,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::DiffReport;
-use crate::diff::{Culprit, Figures, Remark, Row, Verdict};
+use crate::diff::{Basis, Culprit, Figures, Pairing, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::render::csv;
 use crate::support::text::lossy;
 
 const ROW_COLUMNS: &str = "name verdict old/self_seconds new/self_seconds change change_percent p_value old/percent new/percent \
-                           old/inclusive_seconds new/inclusive_seconds old/calls new/calls remark file line";
+                           old/inclusive_seconds new/inclusive_seconds old/calls new/calls remark file line \
+                           change_low change_high inclusive_verdict";
 
 /// What changed between two runs. Every figure is the mean of a side's runs.
 #[derive(Serialize, JsonSchema)]
@@ -21,6 +22,9 @@ pub struct DiffDocument {
     new_runs: usize,
     /// `sampling` with one run a side, and `runs` where the variation between runs is known.
     noise: &'static str,
+    pairing: Pairing,
+    /// What the total holds.
+    basis: Basis,
     /// In percent.
     confidence: f64,
     /// How many tests the confidence is corrected for.
@@ -32,11 +36,20 @@ pub struct DiffDocument {
     /// The outcome in one sentence.
     summary: String,
     total: DiffRow,
+    /// The mean wall time, for saved runs.
+    old_wall_seconds: Option<f64>,
+    new_wall_seconds: Option<f64>,
+    /// The time that the samples cover, which the rows add up to.
+    old_profiled_seconds: f64,
+    new_profiled_seconds: f64,
+    /// About how many runs a side would confirm a change in the total of the size of `--fail-if-slower`, or else of 5%.
+    /// Null if the total was not tested, or if it would take more than 1,000.
+    runs_needed: Option<usize>,
     /// Significant changes first, and then by size.
     rows: Vec<DiffRow>,
     /// The caller-to-callee counts that changed.
     arcs: Vec<ArcRow>,
-    /// What tripped a gate.
+    /// What tripped a gate, and the caller that a slowdown traces to.
     culprits: Vec<CulpritRow>,
 }
 
@@ -44,12 +57,18 @@ pub struct DiffDocument {
 struct DiffRow {
     name: String,
     verdict: Verdict,
+    /// On the inclusive time; null unless both sides have the function and measured stacks.
+    inclusive_verdict: Option<Verdict>,
     old: Option<SideRow>,
     new: Option<SideRow>,
     /// In seconds of self time, or with `--normalize` in percentage points.
     change: f64,
     /// Relative to the old value; null if that is zero.
     change_percent: Option<f64>,
+    /// The least that `change` can be, at the stated confidence; null where there are too few samples to test.
+    change_low: Option<f64>,
+    /// The most that it can be.
+    change_high: Option<f64>,
     /// Before correction; null where there are too few samples to test.
     p_value: Option<f64>,
     inlining_changed: bool,
@@ -70,6 +89,8 @@ struct SideRow {
     inclusive_high_seconds: f64,
     calls: Option<u64>,
     calls_are_partial: bool,
+    /// Calls to itself, which `calls` leaves out.
+    recursive_calls: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -98,6 +119,7 @@ impl From<Figures> for SideRow {
             inclusive_high_seconds: figures.inclusive_high_seconds,
             calls: figures.calls.count(),
             calls_are_partial: figures.calls.is_partial(),
+            recursive_calls: figures.recursive_calls,
         }
     }
 }
@@ -110,14 +132,18 @@ impl DiffReport<'_> {
     fn document_row(&self, row: &Row) -> DiffRow {
         let ([old, new], location) =
             (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.line.as_ref()));
+        let interval = row.interval(self.comparison.method);
         DiffRow {
             name: self.full_name(row.ids),
             verdict: row.verdict,
+            inclusive_verdict: row.inclusive_verdict,
             old: row.figures[0].map(Into::into),
             new: row.figures[1].map(Into::into),
             change: new - old,
             change_percent: row.relative_change(self.comparison.method),
-            p_value: row.p_value,
+            change_low: interval.map(|[low, _]| low),
+            change_high: interval.map(|[_, high]| high),
+            p_value: row.test.as_ref().map(|test| test.p_value),
             inlining_changed: row.inlining_changed(),
             remark: row.remark,
             file: location.map(|at| lossy(&at.file)),
@@ -141,12 +167,23 @@ impl DiffReport<'_> {
             old_runs: comparison.sides[0].runs(),
             new_runs: comparison.sides[1].runs(),
             noise: if comparison.has_repeats() { "runs" } else { "sampling" },
+            pairing: comparison.method.pairing,
+            basis: comparison.basis,
             confidence: 100.0 * comparison.method.confidence,
             tests: comparison.tests,
             normalized: comparison.method.normalize,
             calls_are_lossy: comparison.calls_are_lossy(),
             summary: self.outcome(),
             total: self.document_row(&comparison.total),
+            old_wall_seconds: comparison.sides[0].wall_seconds(),
+            new_wall_seconds: comparison.sides[1].wall_seconds(),
+            old_profiled_seconds: comparison.sides[0].profiled_seconds(),
+            new_profiled_seconds: comparison.sides[1].profiled_seconds(),
+            runs_needed: comparison
+                .total
+                .test
+                .as_ref()
+                .and_then(|test| test.runs_to_confirm(self.gates.change_of_interest())),
             rows: comparison.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
             arcs: arcs.collect(),
             culprits: culprits.collect(),
