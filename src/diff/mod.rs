@@ -1,6 +1,8 @@
 //! What changed between two profiles, and whether that is more than noise. `docs/diff.md` gives the method.
 
 mod arcs;
+#[cfg(test)]
+mod by_hand;
 mod gates;
 mod matching;
 mod risk;
@@ -8,6 +10,8 @@ mod side;
 #[cfg(test)]
 mod simulations;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod verdicts;
 
 use schemars::JsonSchema;

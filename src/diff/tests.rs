@@ -1,0 +1,85 @@
+//! Comparisons of profiles that are built by hand.
+
+use super::by_hand::{Build, METHOD, compare};
+use super::*;
+
+#[test]
+fn the_total_is_the_cpu_time_if_both_sides_have_clocks() {
+    let build = || Build::without_stacks("main", 2).samples("main", 100.0);
+    let total = |comparison: &Comparison| (comparison.basis, comparison.total.values(METHOD));
+    let clocked = || build().cpu_seconds(&[3.0, 5.0]);
+    assert_eq!(compare(clocked(), build(), METHOD, total), (Basis::Samples, [1.0, 1.0]));
+    // Clocks miss the children that nobody waited for.
+    assert_eq!(compare(clocked(), build().cpu_seconds(&[0.5, 2.0]), METHOD, total), (Basis::Clocks, [4.0, 1.5]));
+    compare(clocked(), build(), METHOD, |comparison| {
+        assert_eq!(comparison.sides.map(Side::wall_seconds), [Some(8.0), None]);
+        assert_eq!(comparison.sides.map(Side::profiled_seconds), [1.0, 1.0]);
+    });
+}
+
+#[test]
+fn sides_from_different_runtimes_compare_only_the_executable() {
+    let old = || Build::without_stacks("main", 1).samples("main", 500.0).cpu_seconds(&[20.0]);
+    let new = || {
+        let build = Build::recorded("main memset", 1).in_library("memset").cpu_seconds(&[10.0]);
+        build.samples("main", 500.0).samples("main memset", 500.0)
+    };
+    compare(old(), new(), METHOD, |comparison| {
+        assert_eq!((comparison.basis, comparison.total.values(METHOD)), (Basis::Executable, [5.0, 5.0]));
+        assert!(comparison.named("main").test.is_some() && comparison.named("memset").test.is_none());
+        assert_eq!(comparison.named("main").inclusive_verdict, None);
+    });
+    let mut parallel = new();
+    parallel.profile.threads.push(parallel.profile.threads[0].clone());
+    assert_eq!(compare(old(), parallel, METHOD, |it| (it.basis, it.tests)), (Basis::Nothing, 0));
+}
+
+#[test]
+fn a_change_is_traced_to_the_narrowest_caller_that_has_most_of_it() {
+    let build = |samples| {
+        let build = Build::recorded("main load work save copy", 1).samples("main load copy", 2000.0);
+        build.samples("main work", 1000.0).samples("main work save copy", samples)
+    };
+    for (old, new, verdict) in [(1000.0, 3000.0, Verdict::Slower), (3000.0, 1000.0, Verdict::Faster)] {
+        compare(build(old), build(new), METHOD, |comparison| {
+            let verdicts = |name| (comparison.named(name).verdict, comparison.named(name).inclusive_verdict);
+            assert_eq!(verdicts("copy"), (verdict, Some(verdict)));
+            assert_eq!(verdicts("save"), (Verdict::Unclear, Some(verdict)));
+            assert_eq!(verdicts("load"), (Verdict::Unclear, Some(Verdict::Unclear)));
+            assert_eq!(comparison.name_of(comparison.responsible_caller(verdict).unwrap()), "save");
+            assert_eq!(comparison.name_of(&comparison.rows[0]), "copy");
+        });
+    }
+}
+
+#[test]
+fn a_change_beneath_many_callers_is_traced_to_none() {
+    let build = |samples| {
+        let build = Build::recorded("main load save copy", 1);
+        build.samples("main load copy", samples).samples("main save copy", samples)
+    };
+    compare(build(1000.0), build(3000.0), METHOD, |comparison| {
+        assert!(comparison.named("save").inclusive_changed());
+        assert!(comparison.responsible_caller(Verdict::Slower).is_none());
+    });
+}
+
+#[test]
+fn the_interval_lies_around_the_change_and_never_below_nothing() {
+    let build = |samples| Build::recorded("main", 1).samples("main", samples);
+    compare(build(10_000.0), build(12_000.0), METHOD, |comparison| {
+        // The total has a third of the risk, which is 2.394 deviations of the square root of 22,000 samples.
+        let [low, high] = comparison.total.relative_interval(METHOD).unwrap();
+        assert!((low - 16.44).abs() < 0.01 && (high - 23.56).abs() < 0.01, "{low} to {high}");
+    });
+    assert_eq!(compare(build(10.0), build(2.0), METHOD, |it| it.total.relative_interval(METHOD).unwrap()[0]), -100.0);
+    assert_eq!(compare(build(0.0), build(100.0), METHOD, |it| it.total.relative_interval(METHOD)), None);
+}
+
+#[test]
+fn pairs_confirm_what_batches_cannot() {
+    let old = || Build::recorded("main", 4).samples_by_run("main", &[1000.0, 2000.0, 3000.0, 1500.0]);
+    let new = || Build::recorded("main", 4).samples_by_run("main", &[1300.0, 2310.0, 3290.0, 1800.0]);
+    let verdict = |pairing| compare(old(), new(), Method { pairing, ..METHOD }, |it| it.named("main").verdict);
+    assert_eq!([Pairing::None, Pairing::InTurn].map(verdict), [Verdict::Unclear, Verdict::Slower]);
+}
