@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Exit 3 if the total or a function is significantly slower by this much
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     fail_if_slower: Option<f64>,
-    /// The share of the new total that a function needs to trip --fail-if-slower
+    /// The share of the new total that a function needs to trip --fail-if-slower, or with few calls --fail-if-more-calls
     #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
     min_share: f64,
     /// Exit 3 if calls rise by this much, in all or to one function
@@ -79,13 +79,14 @@ impl Arguments {
             Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };
         let report = DiffReport {
             gates,
-            culprits: gates.culprits(&comparison),
+            findings: gates.check(&comparison),
             comparison: &comparison,
             style: self.table.style(),
         };
-        terminal.gate_tripped = !report.culprits.is_empty();
+        terminal.gate_tripped = !report.findings.culprits.is_empty();
 
         let mut notes = self.table.notes.gather(|| notes::different_runtimes(&old.profile, &new.profile));
+        notes.extend(self.table.notes.gather(|| report.notes_on_gates()));
         notes.extend(merge([&old, &new].map(|side| self.table.notes.on(side, []))));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {

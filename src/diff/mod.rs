@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use arcs::{ArcChange, changed_arcs};
-pub use gates::{Culprit, Gates};
+pub use gates::{BlindSpot, Culprit, Findings, Gates};
 pub use risk::Test;
 pub use side::{Clocks, Figures, Side};
 pub use statistics::MOST_RUNS;

@@ -176,6 +176,19 @@ impl<'p> Side<'p> {
         self.profile.owner(self.profile.frame_at(call.from).body)
     }
 
+    /// The calls to each function in one run, its calls to itself included, as far as both sides can count them.
+    pub(super) fn all_calls(&self, basis: Basis) -> IndexVec<FunctionId, u64> {
+        let mut calls = index_vec![0u64; self.profile.functions.len()];
+        for call in &self.profile.calls {
+            let (caller, callee) = (self.caller_of(call), self.profile.owner(call.to));
+            let is_to_own_part = caller == callee && !is_recursive(self.profile, call);
+            if !is_to_own_part && (basis.is_whole() || self.is_in_executable(caller)) {
+                calls[callee] = calls[callee].saturating_add(call.count);
+            }
+        }
+        calls.into_iter().map(|count| self.per_run(count)).collect()
+    }
+
     /// The functions that call one of `callees` or hold an inlined copy of one.
     pub(super) fn callers_of(&self, callees: FxHashSet<FunctionId>) -> FxHashSet<FunctionId> {
         let Profile { frames, stacks, .. } = self.profile;

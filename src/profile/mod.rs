@@ -53,6 +53,8 @@ pub struct Module {
     pub path: PathBuf,
     pub has_debug_info: bool,
     pub can_start_threads: bool,
+    /// Whether it was built with `-pg`.
+    pub counts_calls: bool,
     /// Whether `gmonr run` could measure its stacks.
     pub is_recordable: bool,
 }

@@ -62,6 +62,7 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
             path: capture.modules[module].path.clone(),
             has_debug_info: debug.is_present(),
             can_start_threads: binary.can_start_threads(),
+            counts_calls: binary.counts_calls(),
             is_recordable: binary.is_recordable(),
         });
         // A system library's debug file is large, and without counts nothing depends on the code that did not run.

@@ -159,8 +159,10 @@ impl DiffReport<'_> {
             old_calls: arc.calls[0],
             new_calls: arc.calls[1],
         });
-        let culprits = self.culprits.iter().map(|culprit| match culprit {
-            Culprit::Slower(row) => CulpritRow { gate: "slower", name: self.full_name(row.ids) },
+        let culprits = self.findings.culprits.iter().map(|culprit| match culprit {
+            Culprit::Slower(row) | Culprit::SlowerCaller(row) => {
+                CulpritRow { gate: "slower", name: self.full_name(row.ids) }
+            }
             Culprit::MoreCalls(row, _) => CulpritRow { gate: "more-calls", name: self.full_name(row.ids) },
         });
         DiffDocument {

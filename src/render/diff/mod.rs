@@ -10,7 +10,7 @@ pub use document::DiffDocument;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
-use crate::diff::{Comparison, Culprit, Figures, Gates, Pairing, Remark, Row, Verdict};
+use crate::diff::{Comparison, Figures, Findings, Gates, Pairing, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::{Calls, Labels};
 use crate::support::text::counted;
@@ -18,7 +18,7 @@ use crate::support::text::counted;
 pub struct DiffReport<'d> {
     pub comparison: &'d Comparison<'d>,
     pub gates: Gates,
-    pub culprits: Vec<Culprit<'d>>,
+    pub findings: Findings<'d>,
     pub style: TableStyle,
 }
 
