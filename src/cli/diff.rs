@@ -8,7 +8,7 @@ use clap::Args;
 use super::options::{Format, TableOptions, percentage};
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
-use crate::diff::{Comparison, Gates, Method, Pairing, Side};
+use crate::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::{self, Note};
 use crate::render::diff::DiffReport;
@@ -70,10 +70,12 @@ impl Arguments {
                 "compare shares with --normalize",
             ));
         }
-        let sides = [&Side::new(&old.profile, Vec::new()), &Side::new(&new.profile, Vec::new())];
+        let manifests = [&old, &new].map(|side| side.saved.first().map(|saved| &saved.manifest));
+        let [old_clocks, new_clocks] = manifests.map(|manifest| manifest.map(Clocks::of_runs).unwrap_or_default());
+        let sides = [&Side::new(&old.profile, old_clocks), &Side::new(&new.profile, new_clocks)];
         let comparison = Comparison::new(
             sides,
-            Method { confidence: self.confidence / 100.0, normalize: self.normalize, pairing: Pairing::None },
+            Method { confidence: self.confidence / 100.0, normalize: self.normalize, pairing: Pairing::of(manifests) },
         );
         let gates =
             Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };

@@ -81,7 +81,7 @@ impl Build {
     }
 
     pub fn cpu_seconds(self, seconds: &[f64]) -> Self {
-        let clocks = seconds.iter().map(|&cpu_seconds| Clocks { cpu_seconds, wall_seconds: 2.0 * cpu_seconds });
+        let clocks = seconds.iter().map(|&cpu_seconds| Clocks { cpu_seconds, wall_seconds: Some(2.0 * cpu_seconds) });
         Self { clocks: clocks.collect(), ..self }
     }
 }

@@ -3,6 +3,7 @@
 mod arcs;
 #[cfg(test)]
 mod by_hand;
+mod clocks;
 mod gates;
 mod matching;
 mod risk;
@@ -18,9 +19,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use arcs::{ArcChange, changed_arcs};
+pub use clocks::{Clocks, Pairing};
 pub use gates::{BlindSpot, Culprit, Findings, Gates};
 pub use risk::Test;
-pub use side::{Clocks, Figures, Side};
+pub use side::{Figures, Side};
 pub use statistics::MOST_RUNS;
 
 use crate::profile::{Function, FunctionId, Inlining, Module};
@@ -32,18 +34,6 @@ pub struct Method {
     /// Compare shares of the total instead of seconds.
     pub normalize: bool,
     pub pairing: Pairing,
-}
-
-/// How each old run belongs with the new run of the same number.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Pairing {
-    /// They do not belong together.
-    None,
-    /// One ran right after the other.
-    InTurn,
-    /// They ran at once, on one core.
-    Together,
 }
 
 /// What both sides have measured alike, and so what the total is and what is judged.

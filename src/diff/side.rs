@@ -3,7 +3,7 @@
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashSet;
 
-use super::Basis;
+use super::{Basis, Clocks};
 use crate::profile::{Call, FunctionId, Profile};
 use crate::query::{Calls, Inclusive, SamplesByRun, Times, inclusive_samples_by_run, own_samples_by_run};
 use crate::support::{Samples, saturating_sum};
@@ -22,14 +22,6 @@ pub struct Figures {
     pub calls: Calls,
     /// Calls to itself, which `calls` leaves out.
     pub recursive_calls: u64,
-}
-
-/// What the clocks of one run read.
-#[derive(Clone, Copy, Default)]
-pub struct Clocks {
-    /// User and system time, less the cost of counting calls where that is known.
-    pub cpu_seconds: f64,
-    pub wall_seconds: f64,
 }
 
 pub struct Side<'p> {
@@ -77,9 +69,10 @@ impl<'p> Side<'p> {
         self.profile.threads.iter().any(|thread| thread.has_stacks)
     }
 
-    /// The mean, if the runs were saved.
+    /// The mean, if it is known.
     pub fn wall_seconds(&self) -> Option<f64> {
-        self.has_clocks().then(|| self.clocks.iter().map(|it| it.wall_seconds).sum::<f64>() / self.runs() as f64)
+        let sum: f64 = self.clocks.iter().map(|clocks| clocks.wall_seconds).sum::<Option<f64>>()?;
+        self.has_clocks().then(|| sum / self.runs() as f64)
     }
 
     /// The mean of what the samples cover.

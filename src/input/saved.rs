@@ -24,7 +24,18 @@ pub struct Manifest {
     /// The CRC-32 of each source file that was still as it had been compiled.
     #[serde(default)]
     pub sources: BTreeMap<String, u32>,
+    /// If it is one side of a `gmonr diff --run`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<SavedPairs>,
     pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedPairs {
+    /// Only the other side has the same.
+    pub id: String,
+    /// Whether each pair ran at once, on one core.
+    pub together: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

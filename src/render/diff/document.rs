@@ -36,7 +36,7 @@ pub struct DiffDocument {
     /// The outcome in one sentence.
     summary: String,
     total: DiffRow,
-    /// The mean wall time, for saved runs.
+    /// The mean wall time of saved runs; null if they ran together.
     old_wall_seconds: Option<f64>,
     new_wall_seconds: Option<f64>,
     /// The time that the samples cover, which the rows add up to.

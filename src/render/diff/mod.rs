@@ -10,7 +10,7 @@ pub use document::DiffDocument;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
-use crate::diff::{Comparison, Figures, Findings, Gates, Pairing, Remark, Row, Verdict};
+use crate::diff::{Comparison, Figures, Findings, Gates, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::{Calls, Labels};
 use crate::support::text::counted;
@@ -162,10 +162,8 @@ impl DiffReport<'_> {
         {
             remarks.push(format!("calls to itself: {old} → {new}"));
         }
-        // Builds that share a core wait for each other.
         if let [Some(old), Some(new)] = self.comparison.sides.map(|side| side.wall_seconds().map(figures::seconds))
             && row.ids == [None; 2]
-            && self.comparison.method.pairing != Pairing::Together
         {
             remarks.push(format!("wall time {old} → {new}"));
         }
