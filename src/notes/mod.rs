@@ -5,6 +5,7 @@ mod gmon;
 mod recorded;
 mod request;
 mod run;
+mod session;
 mod stacks;
 
 use std::path::Path;
@@ -15,7 +16,8 @@ use serde::Serialize;
 
 pub use recorded::on_recording;
 pub use request::{changed_source, missing_sources};
-pub use run::{different_runtimes, on_runs, on_session, processes};
+pub use run::{different_runtimes, on_runs};
+pub use session::{on_session, processes};
 pub use stacks::{estimated_stacks, guessed_figures};
 
 use crate::binary::Binary;
