@@ -11,6 +11,11 @@ fn main() {
     println!("cargo::rerun-if-changed=src/record/layout.rs");
     println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
     let variable = |name| env::var_os(name).expect("Cargo sets it");
+    // Windows gives the main thread 1 MiB of stack, and the limits on recursion assume the usual 8.
+    if variable("CARGO_CFG_TARGET_OS") == "windows" {
+        let option = if variable("CARGO_CFG_TARGET_ENV") == "msvc" { "/STACK:" } else { "-Wl,--stack," };
+        println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
+    }
     if variable("TARGET") != TARGET {
         return;
     }

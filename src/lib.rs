@@ -11,6 +11,8 @@
 //! The library is this small on purpose. For everything else, run the `gmonr` command with `--format json`.
 
 #![warn(missing_docs)]
+// Some of the shared code is there only for recording.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod binary;
@@ -26,8 +28,10 @@ mod names;
 mod notes;
 mod profile;
 mod query;
+#[cfg(target_os = "linux")]
 mod record;
 mod render;
+#[cfg(target_os = "linux")]
 mod run;
 mod support;
 mod symbolize;

@@ -20,7 +20,7 @@ impl<'a> Binary<'a> {
             Container::Elf => self.needed_libraries(),
             Container::Pe => self.dlls_beside_it(),
         };
-        names.retain(|name| !is_runtime(name) && !is_installed(as_path(name)));
+        names.retain(|name| !is_runtime(name) && !is_installed(&as_path(name)));
         names
     }
 

@@ -1,5 +1,6 @@
 //! Finds debug information that was moved out of the executable, in the places where GDB looks.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::{Binary, Name};
@@ -56,7 +57,7 @@ fn by_debuglink<'a>(binary: &Binary<'a>) -> Option<Binary<'a>> {
     let real_home = folder_of(&binary.path.canonicalize().ok()?).to_owned();
     let homes = folders_around(&binary.path).into_iter().flat_map(|home| [home.clone(), home.join(".debug")]);
     homes
-        .chain([debug_root().join(real_home.strip_prefix("/").ok()?)])
+        .chain(real_home.strip_prefix("/").map(|from_root| debug_root().join(from_root)))
         .map(|folder| folder.join(as_path(name)))
         .find(|path| binary.arena.map(path).is_ok_and(|bytes| crc32fast::hash(bytes) == checksum))
         .and_then(|path| Binary::open_part(binary.arena, &path).ok())
@@ -64,7 +65,7 @@ fn by_debuglink<'a>(binary: &Binary<'a>) -> Option<Binary<'a>> {
 
 /// Names the supplementary file into which `dwz` moved what several programs' DWARF had in common.
 pub struct SupplementLink<'a> {
-    pub path: &'a Path,
+    pub path: Cow<'a, Path>,
     id: &'a [u8],
 }
 
@@ -81,7 +82,7 @@ impl<'a> SupplementLink<'a> {
 
     /// `holder` is the file with this link, and `program` the executable that it describes.
     pub fn open(&self, holder: &Path, program: &Binary<'a>) -> Option<Binary<'a>> {
-        let mut paths: Vec<_> = folders_around(holder).iter().map(|home| home.join(self.path)).collect();
+        let mut paths: Vec<_> = folders_around(holder).iter().map(|home| home.join(&self.path)).collect();
         paths.extend(self.path.strip_prefix(DEBUG_ROOT).map(|rest| debug_root().join(rest)));
         paths.extend(path_for_build_id(self.id));
         for home in [folders_around(holder), folders_around(&program.path)].concat() {

@@ -55,9 +55,9 @@ impl<'a> DebugInfo<'a> {
         let unit = skeleton.reference();
         let name = as_path(unit.attr_string(unit.dwo_name().ok()??).ok()?.slice());
         let build_folder = as_path(unit.comp_dir.map_or(b".", |dir| dir.slice()));
-        let mut paths = vec![build_folder.join(name)];
+        let mut paths = vec![build_folder.join(&name)];
         for home in folders_around(&self.binary.path) {
-            paths.extend([home.join(name), home.join(name.file_name()?)]);
+            paths.extend([home.join(&name), home.join(name.file_name()?)]);
         }
         paths.push(saved_dwo_path(&self.binary.path, unit.dwo_id?.0));
         Some(paths)

@@ -1,12 +1,13 @@
 //! gprof's way of naming functions on the command line.
 
 use std::fmt;
+use std::path::Component;
 
 use bstr::ByteSlice;
 
 use super::rows::Row;
 use crate::names;
-use crate::support::text::{file_name, lossy};
+use crate::support::text::{as_path, file_name, lossy};
 
 /// `FILE:NAME`, `FILE:LINE` or one part alone, and for arcs two of them as `FROM/TO`.
 #[derive(Clone, Debug)]
@@ -25,10 +26,11 @@ pub struct Pattern {
 
 impl Symspec {
     pub fn new(text: &[u8]) -> Self {
-        let is_divider = |&slash: &usize| !text[..slash].ends_with(b"operator");
-        let (from, to) = match text.find_iter("/").find(is_divider) {
-            Some(slash) => (&text[..slash], Some(&text[slash + 1..])),
-            None => (text, None),
+        let both = without_drive_and_folders(text);
+        let is_divider = |&slash: &usize| !both[..slash].ends_with(b"operator");
+        let (from, to) = match both.find_iter("/").find(is_divider) {
+            Some(slash) => (&both[..slash], Some(without_drive_and_folders(&both[slash + 1..]))),
+            None => (both, None),
         };
         Self { text: text.into(), from: Pattern::new(from), to: to.map(Pattern::new) }
     }
@@ -40,6 +42,16 @@ impl Symspec {
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         std::iter::once(&self.from).chain(&self.to)
     }
+}
+
+/// On Windows, the colon and the slashes in `C:/src/app.c:main` divide nothing. Files go by their base name.
+fn without_drive_and_folders(text: &[u8]) -> &[u8] {
+    let path = as_path(text);
+    if !path.is_absolute() || !matches!(path.components().next(), Some(Component::Prefix(_))) {
+        return text;
+    }
+    let path_end = text.find_iter(":").nth(1).unwrap_or(text.len());
+    &text[path_end - file_name(&text[..path_end]).len()..]
 }
 
 impl fmt::Display for Symspec {

@@ -1,5 +1,6 @@
 //! Finds source files, which may have moved since the build.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -26,13 +27,13 @@ pub struct Source {
 
 /// What the debug information says of a source file.
 pub struct CompiledFile<'c> {
-    pub path: &'c Path,
+    pub path: Cow<'c, Path>,
     /// The line and the unqualified name of each function in it.
     pub functions: Vec<(u32, String)>,
 }
 
 impl SourceFinder {
-    /// Each of `lists` holds folders with `:` between them. After them come `GPROF_PATH` and the executable's folder.
+    /// Each of `lists` holds folders with `:` between them, or `;` on Windows. After them come `GPROF_PATH` and the executable's folder.
     pub fn new(lists: &[PathBuf], executable: &Path) -> Self {
         let lists = lists.iter().map(Into::into).chain(std::env::var_os("GPROF_PATH"));
         let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
@@ -53,13 +54,13 @@ impl SourceFinder {
 
     /// The first file that `path` may have become, as gprof would take it.
     pub fn find(&self, path: &[u8]) -> Option<PathBuf> {
-        self.candidates(as_path(path)).next()
+        self.candidates(&as_path(path)).next()
     }
 
     /// Reads the file that was compiled as `path`. One that has moved must pass for it among its `namesakes`, which
     /// are all the program's files of that base name.
     pub fn read<'n>(&self, path: &[u8], namesakes: impl FnOnce() -> Vec<CompiledFile<'n>>) -> Option<Source> {
-        let (path, namesakes) = (as_path(path), LazyCell::new(namesakes));
+        let (path, namesakes) = (&*as_path(path), LazyCell::new(namesakes));
         self.candidates(path).find_map(|found| {
             let lines = lines_in(&found)?;
             let has_changed = self.has_changed(path, &found);
@@ -71,7 +72,7 @@ impl SourceFinder {
     /// The checksum of a file that is still as it was compiled.
     pub fn checksum_if_unchanged(&self, path: &[u8]) -> Option<u32> {
         let found = self.find(path)?;
-        if self.has_changed(as_path(path), &found) { None } else { checksum(&found) }
+        if self.has_changed(&as_path(path), &found) { None } else { checksum(&found) }
     }
 
     /// Judges by the checksum if that is known, and otherwise by the time.
@@ -100,7 +101,7 @@ fn passes_for(path: &Path, found: &Path, lines: &[String], namesakes: &[Compiled
         (parts.take_while(|(ours, theirs)| ours == theirs).count(), file.is_declared_in(lines))
     };
     let Some(wanted) = namesakes.iter().find(|file| file.path == path) else { return true };
-    let is_another = |file: &&CompiledFile| !file.path.ends_with(path) && !path.ends_with(file.path);
+    let is_another = |file: &&CompiledFile| !file.path.ends_with(path) && !path.ends_with(&file.path);
     // A file that kept its whole path may have been edited, which has a note of its own.
     let is_plausible = found.ends_with(path) || wanted.is_declared_in(lines);
     is_plausible && namesakes.iter().filter(is_another).all(|other| likeness(other) < likeness(wanted))

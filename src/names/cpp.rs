@@ -10,10 +10,18 @@ use libloading::Library;
 
 use super::short::group_length;
 use super::{Capped, MAX_DEMANGLED_BYTES};
+use crate::support::system::GNU_CPP_LIBRARY;
 
 type CxaDemangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 
-static GNU_DEMANGLER: OnceLock<Option<(Library, CxaDemangle)>> = OnceLock::new();
+struct GnuDemangler {
+    demangle: CxaDemangle,
+    /// The library's `operator delete`, which calls its own `free`. On Windows, gmonr's may belong to another heap.
+    free: unsafe extern "C" fn(*mut c_char),
+    _library: Library,
+}
+
+static GNU_DEMANGLER: OnceLock<Option<GnuDemangler>> = OnceLock::new();
 
 /// GNU's demangler has no limit on its output. Names that cannot grow past this go to it unchecked.
 const HARMLESS_BYTES: f64 = (4 << 20) as f64;
@@ -27,7 +35,7 @@ pub fn gnu_demangler_is_missing() -> bool {
 }
 
 pub(super) fn full(symbol: &[u8]) -> Option<Vec<u8>> {
-    let Some((_, gnu)) = GNU_DEMANGLER.get_or_init(load_gnu_demangler) else {
+    let Some(gnu) = GNU_DEMANGLER.get_or_init(load_gnu_demangler) else {
         return portable(symbol, DemangleOptions::new()).ok().map(String::into_bytes);
     };
     let bound = largest_expansion(symbol);
@@ -41,9 +49,9 @@ pub(super) fn full(symbol: &[u8]) -> Option<Vec<u8>> {
     let symbol = CString::new(symbol).ok()?;
     // SAFETY: given no buffer, `__cxa_demangle` returns null or a terminated string from `malloc`.
     unsafe {
-        let text = gnu(symbol.as_ptr(), null_mut(), null_mut(), &mut 0);
+        let text = (gnu.demangle)(symbol.as_ptr(), null_mut(), null_mut(), &mut 0);
         let name = (!text.is_null()).then(|| CStr::from_ptr(text).to_bytes().to_vec());
-        libc::free(text.cast());
+        (gnu.free)(text);
         name.filter(|name| name.len() <= MAX_DEMANGLED_BYTES)
             .map(|name| with_declval_in_parentheses(symbol.as_bytes(), name))
     }
@@ -71,12 +79,12 @@ pub(super) fn without_signature(symbol: &[u8]) -> Option<String> {
     portable(symbol, DemangleOptions::new().no_params().no_return_type()).ok()
 }
 
-fn load_gnu_demangler() -> Option<(Library, CxaDemangle)> {
-    // SAFETY: libstdc++'s initialisers are harmless, and the Itanium C++ ABI fixes the function's type.
+fn load_gnu_demangler() -> Option<GnuDemangler> {
+    // SAFETY: libstdc++'s initialisers are harmless, and the Itanium C++ ABI fixes the functions' types.
     unsafe {
-        let library = Library::new("libstdc++.so.6").ok()?;
-        let demangle = *library.get::<CxaDemangle>("__cxa_demangle").ok()?;
-        Some((library, demangle))
+        let library = Library::new(GNU_CPP_LIBRARY).ok()?;
+        let (demangle, free) = (*library.get("__cxa_demangle").ok()?, *library.get("_ZdlPv").ok()?);
+        Some(GnuDemangler { demangle, free, _library: library })
     }
 }
 

@@ -6,6 +6,7 @@ use crate::capture::gmon::{Mismatch, Writer};
 use crate::debuginfo::DebugInfo;
 use crate::names;
 use crate::support::ranges::span_at;
+use crate::support::system::GNU_CPP_LIBRARY;
 use crate::support::text::counted;
 use crate::symbolize::LinkedBodyId;
 
@@ -213,8 +214,8 @@ pub(super) fn no_demangler() -> Option<Note> {
     names::gnu_demangler_is_missing().then(|| {
         Note::new(
             "no-demangler",
-            "libstdc++.so.6 was not found, so some C++ names are not spelled as gprof spells them.",
-            "Install libstdc++, or pass --no-demangle.",
+            format!("{GNU_CPP_LIBRARY} was not found, so some C++ names are not spelled as gprof spells them."),
+            "Install GCC's C++ library, or pass --no-demangle.",
         )
     })
 }

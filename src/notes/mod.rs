@@ -5,6 +5,7 @@ mod gmon;
 mod recorded;
 mod request;
 mod run;
+#[cfg(target_os = "linux")]
 mod session;
 mod stacks;
 
@@ -17,6 +18,7 @@ use serde::Serialize;
 pub use recorded::on_recording;
 pub use request::{changed_source, missing_sources};
 pub use run::{different_runtimes, on_runs};
+#[cfg(target_os = "linux")]
 pub use session::{on_session, processes};
 pub use stacks::{estimated_stacks, guessed_figures};
 

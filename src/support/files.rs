@@ -1,14 +1,14 @@
 //! Reading and writing whole files.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::os::fd::{BorrowedFd, RawFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::Builder;
 
 use super::error::{Error, Result};
+use super::system;
 
 /// Sources, symbol tables and argument files.
 const MAX_TEXT_BYTES: u64 = 256 << 20;
@@ -77,43 +77,20 @@ enum Destination {
 impl Destination {
     /// Follows links one at a time, since `/dev/stdout` leads through a descriptor to a file that nobody named.
     fn of(path: &Path) -> io::Result<Self> {
-        let append_to = |path: &Path| File::options().append(true).open(path).map(Self::Stream);
         let mut path = path.to_owned();
         for _ in 0..MAX_LINKS {
-            let Ok(next) = path.read_link() else {
-                return if path.exists() && !path.is_file() { append_to(&path) } else { Ok(Self::File(path)) };
-            };
-            let folder = folder_of(&path).canonicalize()?;
-            if folder.starts_with("/proc") && folder.ends_with("fd") {
-                let is_ours = folder.starts_with(Path::new("/proc/self").canonicalize()?);
-                return if is_ours { duplicate(&path).map(Self::Stream) } else { append_to(&path) };
+            if let Some(stream) = system::open_stream(&path)? {
+                return Ok(Self::Stream(stream));
             }
-            path = folder.join(next);
+            let Ok(next) = path.read_link() else { return Ok(Self::File(path)) };
+            path = folder_of(&path).canonicalize()?.join(next);
         }
-        Err(io::Error::from_raw_os_error(libc::ELOOP))
+        Err(io::Error::other("too many levels of symbolic links"))
     }
-}
-
-/// Opening `/proc/self/fd/N` anew would not share the descriptor's position with the shell.
-fn duplicate(link: &Path) -> io::Result<File> {
-    let number: RawFd = link.file_name().unwrap_or_default().to_string_lossy().parse().map_err(io::Error::other)?;
-    // SAFETY: its link in /proc shows that the descriptor is open.
-    unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned().map(File::from)
 }
 
 fn replace(target: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let old = target.metadata().ok();
-    let mode = if old.is_some() { 0o600 } else { 0o666 };
-    let draft = tempfile::Builder::new()
-        .prefix(".gmonr-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder_of(target))?;
-    if let Some(old) = old {
-        // Only root may give a file away, and only a member may choose its group.
-        _ = std::os::unix::fs::fchown(draft.as_file(), None, Some(old.gid()));
-        _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), None);
-        draft.as_file().set_permissions(old.permissions())?;
-    }
+    let draft = system::draft_in(folder_of(target), Builder::new().prefix(".gmonr-"), target.metadata().ok())?;
     write_buffered(draft.as_file(), fill)?;
     draft.as_file().sync_all()?;
     draft.persist(target)?;

@@ -8,6 +8,7 @@ pub mod grouped;
 pub mod parallel;
 pub mod ranges;
 pub mod stacks;
+pub mod system;
 pub mod text;
 pub mod tree;
 

@@ -1,20 +1,21 @@
 //! Turning the program's bytes into text for people.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, is_separator};
+
+use bstr::ByteSlice;
 
 pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-pub fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+/// On Windows, bytes that are not UTF-8 are replaced.
+pub fn as_path(bytes: &[u8]) -> Cow<'_, Path> {
+    bytes.to_path_lossy()
 }
 
 pub fn file_name(path: &[u8]) -> &[u8] {
-    &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
+    path.rsplit(|&byte| is_separator(byte.into())).next().unwrap_or(path)
 }
 
 /// Spells out control characters, so that a name cannot move the cursor or start a new line.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::debuginfo;
 use crate::profile::{SourceLine, Text};
+use crate::support::system::portable_bytes;
 use crate::support::text::{as_path, lossy};
 
 const SYSTEM_FOLDERS: [&str; 9] = [
@@ -42,7 +43,7 @@ impl Paths {
 
     fn look_up(&mut self, path: &[u8]) -> &(Text, bool) {
         self.known.entry(path.as_ptr()).or_insert_with(|| {
-            let tidy = path_clean::clean(as_path(path)).into_os_string().into_encoded_bytes();
+            let tidy = portable_bytes(path_clean::clean(as_path(path)));
             let is_system = is_in_the_toolchain(&tidy);
             (tidy.into(), is_system)
         })

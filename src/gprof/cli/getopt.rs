@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+use bstr::ByteVec;
 use clap::Command;
 
 use crate::support::error::{Error, Result};
@@ -18,7 +18,7 @@ pub fn as_getopt_reads(words: Vec<OsString>, definition: &Command) -> Result<Vec
     let mut words = with_argument_files(words)?.into_iter();
     let mut rewritten: Vec<_> = words.next().into_iter().collect();
     while let Some(word) = words.next() {
-        let mut letters = match word.as_bytes() {
+        let mut letters = match word.as_encoded_bytes() {
             [b'-', letters @ ..] if letters.first().is_some_and(u8::is_ascii_alphabetic) => letters,
             other => {
                 let ends_options = other == b"--";
@@ -33,15 +33,11 @@ pub fn as_getopt_reads(words: Vec<OsString>, definition: &Command) -> Result<Vec
                 None => None,
                 Some(_) if !rest.is_empty() => Some(rest.to_vec()),
                 Some(option) if option.is_require_equals_set() => None,
-                Some(_) => words.next().map(OsString::into_vec),
+                Some(_) => words.next().map(OsString::into_encoded_bytes),
             };
             letters = if value.is_some() { &[] } else { rest };
-            rewritten.push(OsString::from_vec(
-                [b'-', *letter]
-                    .into_iter()
-                    .chain(value.into_iter().flat_map(|value| [b"=", &value[..]].concat()))
-                    .collect(),
-            ));
+            let attached = value.map(|value| [b"=", &value[..]].concat()).unwrap_or_default();
+            rewritten.push([&[b'-', *letter], &attached[..]].concat().into_os_string_lossy());
         }
     }
     Ok(rewritten)
@@ -51,8 +47,11 @@ pub fn as_getopt_reads(words: Vec<OsString>, definition: &Command) -> Result<Vec
 fn with_argument_files(words: Vec<OsString>) -> Result<Vec<OsString>> {
     let (mut pending, mut expanded, mut files) = (VecDeque::from(words), Vec::new(), 0);
     while let Some(word) = pending.pop_front() {
-        let Some(path) =
-            word.as_bytes().strip_prefix(b"@").map(as_path).filter(|path| !expanded.is_empty() && path.exists())
+        let Some(path) = word
+            .as_encoded_bytes()
+            .strip_prefix(b"@")
+            .map(as_path)
+            .filter(|path| !expanded.is_empty() && path.exists())
         else {
             expanded.push(word);
             continue;
@@ -60,14 +59,14 @@ fn with_argument_files(words: Vec<OsString>) -> Result<Vec<OsString>> {
         files += 1;
         if files > MAX_ARGUMENT_FILES {
             return Err(Error::in_file(
-                path,
+                &path,
                 "argument files include each other without end",
                 "remove the @FILE that leads back here",
             ));
         }
-        let text = read_text(path)?;
+        let text = read_text(&path)?;
         let words = split_words(&text).ok_or_else(|| {
-            Error::in_file(path, "a quotation mark is never closed", "close it, or put a backslash before it")
+            Error::in_file(&path, "a quotation mark is never closed", "close it, or put a backslash before it")
         })?;
         words.into_iter().rev().for_each(|word| pending.push_front(word));
     }
@@ -87,5 +86,5 @@ fn split_words(text: &[u8]) -> Option<Vec<OsString>> {
             _ => word.get_or_insert_default().push(byte),
         }
     }
-    quote.is_none().then(|| words.into_iter().chain(word).map(OsString::from_vec).collect())
+    quote.is_none().then(|| words.into_iter().chain(word).map(Vec::into_os_string_lossy).collect())
 }

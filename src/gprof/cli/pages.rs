@@ -1,7 +1,7 @@
 //! Writes gprof's listings one after another.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Arguments, Listings};
 use crate::binary::nm_lines;
@@ -109,7 +109,7 @@ impl<'p, W: Write> Pages<'p, W> {
                 // Namesakes from different folders must not overwrite each other.
                 let name = [file_name(file.path), b"-ann"].concat();
                 let earlier = written.iter().filter(|other| **other == name).count();
-                let target = PathBuf::from(as_path(&name)).with_added_extension(if earlier == 0 {
+                let target = as_path(&name).with_added_extension(if earlier == 0 {
                     String::new()
                 } else {
                     (earlier + 1).to_string()

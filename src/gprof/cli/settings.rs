@@ -1,7 +1,6 @@
 //! gprof's options, resolved once into what they mean.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
 use clap::ArgMatches;
 
@@ -74,7 +73,7 @@ impl Arguments {
                 .copied()
                 .flatten()
                 .filter(|text| !text.is_empty())
-                .map(|text| Symspec::new(text.as_bytes()))
+                .map(|text| Symspec::new(text.as_encoded_bytes()))
                 .collect()
         };
         let specs = |include: &[&Vec<OsString>], exclude: &[&Vec<OsString>]| Symspecs {

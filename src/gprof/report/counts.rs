@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 
 use itertools::Itertools;
 
@@ -12,7 +11,7 @@ use crate::gprof::rows::{Role, RowId};
 use crate::support::text::counted;
 
 pub fn write_file_info(out: &mut impl Write, contents: &Contents) -> io::Result<()> {
-    out.write_all(&[b"File `", contents.path.as_os_str().as_bytes()].concat())?;
+    out.write_all(&[b"File `", contents.path.as_os_str().as_encoded_bytes()].concat())?;
     writeln!(out, "' (version {}) contains:", contents.version)?;
     let counts = [
         (contents.histograms, "histogram"),

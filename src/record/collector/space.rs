@@ -93,7 +93,7 @@ impl AddressSpace {
             if end == 0 {
                 break;
             }
-            let module = modules.find(as_path(&text_of(&entry.path)), entry.stamp.load(Relaxed));
+            let module = modules.find(&as_path(&text_of(&entry.path)), entry.stamp.load(Relaxed));
             self.add(entry.start.load(Relaxed), Mapping { end, bias: entry.bias.load(Relaxed), module });
             self.program.get_or_insert(module);
             self.listed += 1;

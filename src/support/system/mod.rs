@@ -1,0 +1,7 @@
+//! All that differs between operating systems, apart from recording, which only Linux has.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod this;
+
+pub use this::{GNU_CPP_LIBRARY, draft_in, open_stream, portable_bytes};

@@ -1,0 +1,55 @@
+//! Linux, macOS and their relatives.
+
+use std::fs::{File, Metadata, Permissions};
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use tempfile::{Builder, NamedTempFile};
+
+use crate::support::files::folder_of;
+
+/// macOS has a library of that name too, but with another demangler, so there it is Homebrew's.
+pub const GNU_CPP_LIBRARY: &str =
+    if cfg!(target_os = "macos") { "/opt/homebrew/lib/gcc/current/libstdc++.6.dylib" } else { "libstdc++.so.6" };
+
+/// A path as a profile holds it, with `/` between its parts.
+pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
+    path.into_os_string().into_vec()
+}
+
+/// Opens `path` if that very name, with no link followed, stands for a descriptor, a device or a pipe.
+pub fn open_stream(path: &Path) -> io::Result<Option<File>> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(None) };
+    let folder = folder_of(path).canonicalize()?;
+    let is_in_proc = folder.starts_with("/proc") && folder.ends_with("fd");
+    if is_in_proc && folder.starts_with(Path::new("/proc/self").canonicalize()?) {
+        return duplicate(path).map(Some);
+    }
+    if is_in_proc || folder == Path::new("/dev/fd") || !(metadata.is_file() || metadata.is_symlink()) {
+        return File::options().append(true).open(path).map(Some);
+    }
+    Ok(None)
+}
+
+/// Opening `/proc/self/fd/N` anew would not share the descriptor's position with the shell.
+fn duplicate(link: &Path) -> io::Result<File> {
+    let number: RawFd = link.file_name().unwrap_or_default().to_string_lossy().parse().map_err(io::Error::other)?;
+    // SAFETY: its link in /proc shows that the descriptor is open.
+    unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned().map(File::from)
+}
+
+/// A new file with the owner and mode of the `old` one that it will replace.
+pub fn draft_in(folder: &Path, builder: &mut Builder, old: Option<Metadata>) -> io::Result<NamedTempFile> {
+    let mode = if old.is_some() { 0o600 } else { 0o666 };
+    let draft = builder.permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    if let Some(old) = old {
+        // Only root may give a file away, and only a member may choose its group.
+        _ = fchown(draft.as_file(), None, Some(old.gid()));
+        _ = fchown(draft.as_file(), Some(old.uid()), None);
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(draft)
+}

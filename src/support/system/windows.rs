@@ -1,0 +1,30 @@
+//! Windows.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Component, Path, PathBuf, Prefix};
+
+use tempfile::{Builder, NamedTempFile};
+
+/// MinGW keeps it beside its compilers, and so on `PATH`.
+pub const GNU_CPP_LIBRARY: &str = "libstdc++-6.dll";
+
+/// A path as a profile holds it, with `/` between its parts.
+pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
+    path.to_string_lossy().replace('\\', "/").into_bytes()
+}
+
+/// Opens `path` if it names a device or a pipe. Made absolute, `NUL` and `CON` become `\\.\NUL` and `\\.\CON`.
+pub fn open_stream(path: &Path) -> io::Result<Option<File>> {
+    match std::path::absolute(path)?.components().next() {
+        Some(Component::Prefix(start)) if matches!(start.kind(), Prefix::DeviceNS(_)) => {
+            File::options().write(true).open(path).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A new file, which takes its permissions from the folder.
+pub fn draft_in(folder: &Path, builder: &mut Builder, _old: Option<Metadata>) -> io::Result<NamedTempFile> {
+    builder.tempfile_in(folder)
+}
