@@ -129,13 +129,20 @@ fn with_behaviours() -> Option<Folder> {
     Some(folder)
 }
 
+/// The program takes 0.4 s of CPU time in its own code and 0.3 s in the C library, and sleeps for 0.5 s.
 #[test]
-fn under_the_system_runtime_the_clock_accounts_for_sleep_and_libraries() {
+fn the_clock_agrees_with_the_times_that_the_program_is_known_to_take() {
     let Some(folder) = with_behaviours() else { return };
-    let report = folder.record("--runtime system ./app unseen");
-    assert!(report.clock("off_cpu_seconds") > 0.45 && report.clock("unseen_cpu_seconds") > 0.2, "{:#}", report.0);
-    let parts = ["profiled_seconds", "unseen_cpu_seconds", "off_cpu_seconds"].map(|part| report.clock(part));
-    assert_close(parts.iter().sum(), report.clock("wall_seconds"), 1e-6);
+    let seen_by_default = if cfg!(has_runtime) { 0.7 } else { 0.4 };
+    for (runtime, seen) in [("system", 0.4), ("gmonr", seen_by_default)] {
+        let report = folder.record(&format!("--runtime {runtime} ./app unseen"));
+        assert_close(report.clock("user_seconds") + report.clock("system_seconds"), 0.7, 0.08);
+        assert_close(report.clock("profiled_seconds"), seen, 0.14);
+        assert_close(report.clock("unseen_cpu_seconds"), 0.7 - seen, 0.14);
+        // Waiting for a core adds to both, so only their difference is known.
+        assert!(report.clock("off_cpu_seconds") > 0.4, "{:#}", report.0);
+        assert_close(report.clock("wall_seconds") - report.clock("off_cpu_seconds"), 0.7, 0.14);
+    }
     assert_has(
         &folder.gmonr("run --runtime system ./app unseen").text(),
         &["the program's own output", "-static", "Asleep"],
