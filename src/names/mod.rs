@@ -140,12 +140,6 @@ mod tests {
     }
 
     #[test]
-    fn declval_is_spelled_as_gprof_spells_it() {
-        let name = full_text(b"_Z1fIiEDTclsr3stdE7declvalIT_EEEv");
-        assert!(gnu_demangler_is_missing() || name == "decltype ((std::declval<int>)()) f<int>()", "{name}");
-    }
-
-    #[test]
     fn clone_suffixes_go_and_other_dots_stay() {
         assert_eq!(without_clone_suffix(b"hot.constprop.0.isra.0"), b"hot");
         assert_eq!(without_clone_suffix(b".omp_outlined."), b".omp_outlined.");

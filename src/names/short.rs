@@ -120,12 +120,6 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_only_gnu_can_read_loses_its_return_type_too() {
-        let name = short(b"_ZSt4swapImENSt9enable_ifIXsrSt6__and_IJSt6__not_ISt15__is_tuple_likeIT_EESt21is_move_constructibleIS4_ESt18is_move_assignableIS4_EEE5valueEvE4typeERS4_SE_");
-        assert!(name == "std::swap" || cpp::gnu_demangler_is_missing(), "{name}");
-    }
-
-    #[test]
     fn clones_keep_their_suffix() {
         assert_eq!(short(b"_ZN1AIiE3runEi.isra.0"), "A::run.isra.0");
     }

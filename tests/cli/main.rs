@@ -9,6 +9,7 @@ mod errors;
 mod export;
 mod files;
 mod generated;
+mod names;
 mod notes;
 mod options;
 mod placement;

@@ -52,19 +52,6 @@ fn lines_of_assembly_are_named_as_gprof_names_them() {
 }
 
 #[test]
-fn ada_names_are_spelled_as_gprof_spells_them() {
-    if have(&["gprof"]) {
-        let symbols = "demo__step _ada_demo main _start demo__step.3 demo__step__2_3 demo__step__2Xn demo__stepXbn__inner
-            demo__Oadd__2 demo__One demo__Onot demo__Oexpon demo__Ofoo demo___elabb demo___assign demo__tTKB demo__tTK__inner
-            demo__pP demo__pN demo__eE demo__tSR__2 demo__tDF demo__tIP demo__p__e_E5s demo__step.cold _Z1fi a_b a_ a__1b Oadd";
-        let table =
-            symbols.split_whitespace().zip(0..).map(|(name, index)| format!("{:x} T {name}\n", 0x1100 + 16 * index));
-        let folder = Folder::with("cycles");
-        folder.write("table", table.collect::<String>()).assert_same_as_gprof("-p -z --demangle=gnat -S table exe");
-    }
-}
-
-#[test]
 fn static_labels_without_an_underscore_are_dropped_in_32_bit_pe_as_gprof_does() {
     if have(&["gprof"]) {
         let folder = Folder::with("cycles_mingw32");

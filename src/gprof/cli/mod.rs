@@ -22,11 +22,12 @@ use crate::gmon::{self, FileFormat};
 use crate::gprof::attribute;
 use crate::gprof::exact;
 use crate::gprof::graph::Graph;
-use crate::gprof::notes::{Diagnosis, cannot_find_calls, unmatched_symspecs, unused_blocks};
+use crate::gprof::notes::{Diagnosis, cannot_find_calls, no_demangler_for_d, unmatched_symspecs, unused_blocks};
 use crate::gprof::report::{Report, Sampling};
 use crate::gprof::rows::{Attribution, locate};
 use crate::gprof::select::Filters;
 use crate::input::ProfiledProgram;
+use crate::names::Demangling;
 use crate::notes::{self, Note};
 use crate::query::Inlines;
 use crate::render::inlines;
@@ -152,6 +153,7 @@ impl Arguments {
         let others = [
             (self.static_call_graph && !program.binary.can_find_calls()).then(cannot_find_calls),
             (!program.gmon.blocks.is_empty() && !self.line).then(unused_blocks),
+            (self.style().demangling == Some(Demangling::D)).then(no_demangler_for_d),
         ];
         [
             unmatched_symspecs(filters, attribution),

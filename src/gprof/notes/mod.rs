@@ -4,7 +4,7 @@ mod blame;
 mod misread;
 mod options;
 
-pub use options::{cannot_find_calls, unmatched_symspecs, unused_blocks};
+pub use options::{cannot_find_calls, no_demangler_for_d, unmatched_symspecs, unused_blocks};
 
 use super::rows::Attribution;
 use crate::analysis::capture_of_sum;

@@ -64,3 +64,11 @@ pub fn unused_blocks() -> Note {
         "Pass -l with -C or -A to see them.",
     )
 }
+
+pub fn no_demangler_for_d() -> Note {
+    Note::new(
+        "no-demangler",
+        "gmonr cannot decode D's names, so they stay mangled.",
+        "Pass the report through `c++filt --format=dlang` or `ddemangle`.",
+    )
+}

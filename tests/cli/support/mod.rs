@@ -34,13 +34,20 @@ pub fn fixture_names() -> Vec<String> {
 
 /// Whether all the tools are installed. If not, says that the test is skipped, or fails where skips are forbidden.
 pub fn have(tools: &[&str]) -> bool {
-    let Some(missing) = tools.iter().find(|tool| which::which(tool).is_err() && !in_project(tool).exists()) else {
-        return true;
-    };
+    let missing = tools.iter().find(|tool| which::which(tool).is_err() && !in_project(tool).exists());
+    missing.inspect(|tool| skip_for_lack_of(tool)).is_none()
+}
+
+/// Like `have`, for the library that spells C++ names.
+pub fn have_gnu_demangler() -> bool {
+    // SAFETY: loading the C++ runtime has no side effects.
+    unsafe { libloading::Library::new("libstdc++.so.6") }.inspect_err(|_| skip_for_lack_of("libstdc++")).is_ok()
+}
+
+fn skip_for_lack_of(missing: &str) {
     assert!(std::env::var_os("GMONR_NO_SKIPS").is_none(), "{missing} is missing, and GMONR_NO_SKIPS is set");
     // Straight to the terminal, past the harness's capture.
     _ = writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap());
-    false
 }
 
 pub fn gprof() -> String {
