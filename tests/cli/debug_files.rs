@@ -88,3 +88,27 @@ fn folded_functions_go_by_one_name_everywhere() {
         assert_eq!(called_twice(&folder.json(&format!("{command} exe"))[list]), "first", "{command}");
     }
 }
+
+#[test]
+fn a_dwp_package_stands_in_for_the_dwo_files() {
+    if !have(&["g++", "clang++", "dwp", "llvm-dwp"]) {
+        return;
+    }
+    // GNU's dwp reads only DWARF 4.
+    for (compiler, packer) in [("g++ -gdwarf-4", "dwp"), ("clang++ -gdwarf-5", "llvm-dwp")] {
+        let folder = Folder::with("cpp");
+        let build = format!(
+            "echo 'int other(void) {{ return 1; }}' > other.cpp
+             {compiler} -O2 -gsplit-dwarf -pg -c other.cpp programs/shapes.cpp; {compiler} -pg other.o shapes.o -o exe; ./exe"
+        );
+        folder.shell(&build).bytes();
+        let reports = || ["top exe", "inlines exe"].map(|command| folder.json(command));
+        let from_dwo_files = reports();
+        assert!(!rows(&from_dwo_files[1]["inlined"]).is_empty(), "{compiler}");
+
+        folder.shell(&format!("{packer} other.dwo shapes.dwo -o package; rm *.dwo")).bytes();
+        assert!(folder.note_codes("top exe").contains(&"missing-dwo".into()), "{compiler}");
+        folder.shell("mv package exe.dwp").bytes();
+        assert_eq!(reports(), from_dwo_files, "{compiler}");
+    }
+}

@@ -9,6 +9,7 @@ mod errors;
 mod export;
 mod files;
 mod generated;
+mod inline_chains;
 mod names;
 mod notes;
 mod options;

@@ -16,6 +16,12 @@ pub fn address_of(exe: &[u8], function: &str) -> u64 {
     functions(exe).into_iter().find(|(name, _)| name == function).unwrap().1
 }
 
+pub fn span_of(exe: &[u8], function: &str) -> std::ops::Range<u64> {
+    let elf = Elf::parse(exe).unwrap();
+    let symbol = elf.syms.iter().find(|symbol| &elf.strtab[symbol.st_name] == function).unwrap();
+    symbol.st_value..symbol.st_value + symbol.st_size
+}
+
 /// Where the section's header is, and its contents.
 fn find(exe: &[u8], name: &str) -> (usize, std::ops::Range<usize>) {
     let elf = Elf::parse(exe).unwrap();
