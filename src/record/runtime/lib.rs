@@ -16,6 +16,7 @@ mod process;
 mod sample;
 mod system;
 mod threads;
+mod timer;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use crate::layout::{self, Process};
 use crate::libc::{self, Next};
 use crate::system::{self, syscall};
-use crate::{count, memory, modules, sample, threads};
+use crate::{count, memory, modules, threads, timer};
 
 /// The recording has not started, or this is a child that has just forked.
 const NEW: u32 = 0;
@@ -145,7 +145,7 @@ fn left_to_glibc(function: &Next, first: usize, second: usize) -> bool {
 extern "C" fn __monstartup(low: usize, high: usize) {
     if !left_to_glibc(&MONSTARTUP, low, high) {
         note_counted_code();
-        sample::tolerate_sigprof();
+        timer::tolerate_sigprof();
         moncontrol(1);
     }
 }

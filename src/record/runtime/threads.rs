@@ -11,7 +11,7 @@ use crate::layout::{self, MAX_TABLES, Word, state};
 use crate::libc::{self, Next};
 use crate::memory::{self, Mapped};
 use crate::system::{self, syscall};
-use crate::{count, process, sample};
+use crate::{count, process, timer};
 
 /// Roomy, because a program that finds a stack for signals in place uses it for its own handlers.
 const SIGNAL_STACK_BYTES: u64 = 256 << 10;
@@ -140,7 +140,7 @@ impl Thread {
             if swap_signal_stack(None)[1] & SS_DISABLE != 0 {
                 swap_signal_stack(Some(&[self.signal_stack(), 0, SIGNAL_STACK_BYTES]));
             }
-            self.timer.set(sample::start_timer(self.tid.get()));
+            self.timer.set(timer::start(self.tid.get()));
         }
         if self.timer.get().is_none() {
             memory::note_an_unrecorded_thread();
@@ -188,7 +188,7 @@ extern "C" fn end(_: *const c_void) {
     process::start();
     let Some(thread) = current() else { return };
     if let Some(timer) = thread.timer.take() {
-        sample::stop_timer(timer);
+        timer::stop(timer);
     }
     // AddressSanitizer would unmap it as its own.
     if swap_signal_stack(None)[0] == thread.signal_stack() {
@@ -245,7 +245,7 @@ fn create_recorded(start: Start, create: impl FnOnce(usize, usize) -> c_int) -> 
     };
     thread.start.set(start);
     let result = create(enter as *const () as usize, &raw const *thread as usize);
-    sample::install_handler();
+    timer::install_handler();
     if result != 0 {
         // SAFETY: it never started.
         unsafe { thread.release() };

@@ -1,0 +1,108 @@
+//! The timers of CPU time, and the handler of their signal.
+
+use core::arch::naked_asm;
+use core::ffi::c_int;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::system::{self, syscall};
+use crate::{memory, process, sample, threads};
+
+/// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
+/// reset its handler, and glibc's own handler ignores a timer.
+const SIGNAL: u64 = 33;
+const SIGPROF: u64 = 27;
+/// `SA_SIGINFO`, `SA_RESTORER` and `SA_RESTART`.
+const HANDLER_FLAGS: u64 = 0x1400_0004;
+const SA_ONSTACK: u64 = 0x0800_0000;
+const SIG_IGN: usize = 1;
+const SI_TIMER: c_int = -2;
+const CLOCK_THREAD_CPUTIME_ID: u64 = 3;
+const SIGEV_THREAD_ID: u32 = 4;
+
+type Handler = extern "C" fn(c_int, &SignalInfo, &Context);
+
+static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
+
+/// The start of a timer's `siginfo_t`.
+#[repr(C)]
+struct SignalInfo {
+    _number_and_errno: [c_int; 2],
+    code: c_int,
+    _padding_and_timer: [c_int; 2],
+    overruns: u32,
+}
+
+/// The start of `ucontext_t`.
+#[repr(C)]
+struct Context {
+    _flags_link_and_stack: [u64; 5],
+    registers: [u64; 17],
+}
+
+fn handler_of(signal: u64) -> usize {
+    let mut action = [0; 4];
+    // SAFETY: that is the size of the kernel's `sigaction`, which starts with the handler.
+    unsafe { syscall!(system::RT_SIGACTION, signal, 0, action.as_mut_ptr(), system::SIGSET_BYTES) };
+    action[0]
+}
+
+fn set_handler(signal: u64, handler: Handler, flags: u64) {
+    #[unsafe(naked)]
+    extern "C" fn restore() {
+        naked_asm!("mov rax, {}", "syscall", const system::RT_SIGRETURN)
+    }
+    let action = [handler as usize as u64, HANDLER_FLAGS | flags, restore as *const () as u64, u64::MAX];
+    // SAFETY: the handler runs with every signal blocked, and is safe at any point of the program.
+    unsafe { syscall!(system::RT_SIGACTION, signal, action.as_ptr(), 0, system::SIGSET_BYTES) };
+}
+
+/// Needed again after the first thread is created, when glibc installs its own.
+pub fn install_handler() {
+    let installed = handler_of(SIGNAL);
+    if installed != on_signal as *const () as usize {
+        GLIBC_HANDLER.store(installed, Release);
+        set_handler(SIGNAL, on_signal, SA_ONSTACK);
+    }
+}
+
+/// Under glibc's runtime `SIGPROF` has a handler, so programs built with `-pg` feel free to set its timer.
+pub fn tolerate_sigprof() {
+    extern "C" fn ignore(_: c_int, _: &SignalInfo, _: &Context) {}
+    if handler_of(SIGPROF) == 0 {
+        set_handler(SIGPROF, ignore, SA_ONSTACK);
+    }
+}
+
+/// The first expiry comes at the next tick that finds the thread running, or short threads would never be seen.
+pub fn start(tid: u64) -> Option<c_int> {
+    install_handler();
+    let mut event = [0u32; 16];
+    [event[2], event[3], event[4]] = [SIGNAL as u32, SIGEV_THREAD_ID, tid as u32];
+    let interval_and_first = [0, memory::head()?.period_nanoseconds.load(Relaxed), 0, 1];
+    let mut timer: c_int = 0;
+    // SAFETY: these are a `sigevent` and an `itimerspec`.
+    unsafe {
+        syscall!(system::TIMER_CREATE, CLOCK_THREAD_CPUTIME_ID, event.as_ptr(), &raw mut timer)?;
+        syscall!(system::TIMER_SETTIME, timer, 0, interval_and_first.as_ptr())?;
+    }
+    Some(timer)
+}
+
+pub fn stop(timer: c_int) {
+    // SAFETY: the timer is the runtime's own.
+    unsafe { syscall!(system::TIMER_DELETE, timer) };
+}
+
+extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
+    let glibc_handler = GLIBC_HANDLER.load(Acquire);
+    if info.code != SI_TIMER && glibc_handler > SIG_IGN {
+        // SAFETY: it was installed for this signal.
+        let glibc_handler: Handler = unsafe { core::mem::transmute(glibc_handler) };
+        glibc_handler(signal, info, context);
+    } else if process::is_recording()
+        && let Some(thread) = threads::current()
+    {
+        sample::take(thread, &context.registers, 1 + u64::from(info.overruns));
+    }
+}
