@@ -23,6 +23,8 @@ fn main() {
     rustc.args(["src/record/runtime/lib.rs", "--crate-name=gmonr_runtime", "--crate-type=cdylib", "--edition=2024"]);
     // Without LTO, `core` would bring in its need for an unwinder.
     rustc.args(["--target", TARGET, "-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
+    // Before glibc 2.34, some of the functions that the runtime needs were in these two.
+    rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0");
     rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join("runtime.so"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

@@ -1,7 +1,7 @@
 //! What gmonr's runtime measures, on scenes whose true times and counts are known.
 
 use crate::support::scenes::{Report, SCENE, with_scenes};
-use crate::support::{assert_close, assert_has, named, number, rows};
+use crate::support::{assert_close, assert_has, have, named, number, rows};
 
 const GCC: &str = "gcc -pg -fopenmp";
 const MISSING: &str = "[missing frames]";
@@ -135,6 +135,15 @@ fn the_recording_outlasts_a_program_that_tidies_up_or_sets_the_profiling_timer()
         .assert_calls("job", 3)
         .assert_seconds("costly", SCENE);
     folder.record("./app sets_the_timer costly").assert_seconds("costly", SCENE);
+}
+
+#[test]
+fn the_runtime_loads_beside_any_c_library() {
+    let Some(folder) = with_scenes(GCC).filter(|_| have(&["musl-gcc"])) else { return };
+    folder.write("main.c", "int main(void) { return 0; }").shell("musl-gcc main.c -o with_musl").bytes();
+    folder.record("sh -c 'readelf -V $LD_PRELOAD >versions && ./with_musl && ./app tiny'").assert_calls("tiny", 1);
+    let versions = String::from_utf8(folder.read("versions")).unwrap();
+    assert!(!versions.contains("GLIBC_2.3"), "{versions}");
 }
 
 #[test]

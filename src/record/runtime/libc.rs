@@ -6,17 +6,51 @@ use core::sync::atomic::Ordering::Relaxed;
 
 const RTLD_NEXT: isize = -1;
 
-#[link(name = "c")]
-#[link(name = "dl")]
-#[link(name = "pthread")]
+// The runtime is also loaded beside an older glibc, as in a container, or beside musl. So it is not linked with the C
+// library, which would tie these names to versions, and those that only glibc has are weak.
 unsafe extern "C" {
     static environ: *const *const u8;
-    pub safe static __libc_stack_end: u64;
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     pub fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
-    pub fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), library: usize) -> c_int;
     pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
     pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+/// Defines a function that gives a symbol's address, or `None` where the C library lacks it.
+macro_rules! weak {
+    ($(#[$doc:meta])* $name:ident: $pointer:ty) => {
+        $(#[$doc])*
+        pub fn $name() -> Option<$pointer> {
+            let address: usize;
+            // SAFETY: the loader has stored null there, or the address of a thing of that type.
+            unsafe {
+                core::arch::asm!(
+                    concat!(".weak ", stringify!($name)),
+                    concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]"),
+                    out(reg) address,
+                );
+                core::mem::transmute::<usize, Option<$pointer>>(address)
+            }
+        }
+    };
+}
+
+weak!(__libc_stack_end: &'static u64);
+weak!(__register_atfork: unsafe extern "C" fn(prepare: usize, parent: usize, child: extern "C" fn(), library: usize));
+weak! {
+    /// It takes no lock, and came with glibc 2.35.
+    _dl_find_object: unsafe extern "C" fn(address: u64, found: *mut FoundObject) -> c_int
+}
+
+/// `struct dl_find_object`.
+#[repr(C)]
+pub struct FoundObject {
+    _flags: u64,
+    pub start: u64,
+    pub end: u64,
+    /// It starts with the bias and the name.
+    pub link_map: *const [u64; 2],
+    _rest: [u64; 8],
 }
 
 /// The start of `struct dl_phdr_info`.

@@ -3,7 +3,6 @@
 //! `dlopen` is not wrapped, since it searches the `RUNPATH` of whoever calls it. A plug-in is listed once a call or a
 //! sample is seen in it, and before any `dlclose`.
 
-use core::arch::asm;
 use core::ffi::c_int;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -46,28 +45,16 @@ fn is_known(address: u64) -> bool {
     known().any(|module| address < module.end.load(Acquire) && address >= module.start.load(Relaxed))
 }
 
-/// Lists the module that holds `address`. `_dl_find_object` takes no lock, and came with glibc 2.35.
+/// Lists the module that holds `address`.
 pub fn notice(address: u64) {
-    /// `struct dl_find_object`. The link map starts with the bias and the name.
-    #[repr(C)]
-    struct Found {
-        flags: u64,
-        start: u64,
-        end: u64,
-        link_map: *const [u64; 2],
-        rest: [u64; 8],
-    }
     if is_known(address) {
         return;
     }
+    let Some(find) = libc::_dl_find_object() else { return };
     let mut found = core::mem::MaybeUninit::uninit();
-    // SAFETY: the weak symbol is that function or null. It fills in `found` if it succeeds, and the module cannot be
-    // unloaded while this thread runs its code.
+    // SAFETY: it fills in `found` if it succeeds, and the module cannot be unloaded while this thread runs its code.
     unsafe {
-        let function: usize;
-        asm!(".weak _dl_find_object", "mov {}, [rip + _dl_find_object@GOTPCREL]", out(reg) function);
-        let find: Option<extern "C" fn(u64, *mut Found) -> c_int> = core::mem::transmute(function);
-        if find.is_some_and(|find| find(address, found.as_mut_ptr()) == 0) {
+        if find(address, found.as_mut_ptr()) == 0 {
             let found = found.assume_init_ref();
             let [bias, name] = *found.link_map;
             add(found.start, found.end, bias, name as *const u8);

@@ -67,11 +67,13 @@ extern "C" fn start_in_child() {
 fn attach() -> Option<()> {
     count::prepare();
     threads::find_functions();
+    // Only glibc has it.
+    let on_fork = libc::__register_atfork()?;
     memory::open()?;
     // SAFETY: the page holds only `MODE`, and the handler lives as long as the process.
     unsafe {
         syscall!(system::MADVISE, &raw const MODE, size_of::<Mode>(), MADV_WIPEONFORK);
-        libc::__register_atfork(0, 0, start_in_child, 0);
+        on_fork(0, 0, start_in_child, 0);
     }
     ATTACHED_PID.store(system::pid(), Relaxed);
     RANK.store(rank().map_or(0, |rank| rank + 1), Relaxed);

@@ -89,7 +89,7 @@ pub fn start_the_first() {
 pub fn adopt() -> Option<&'static Thread> {
     let thread = Thread::new()?;
     if system::tid() == system::pid() {
-        thread.stack_top.set(libc::__libc_stack_end);
+        thread.stack_top.set(libc::__libc_stack_end().copied().unwrap_or(0));
     }
     thread.begin();
     Some(thread)
