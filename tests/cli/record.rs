@@ -147,6 +147,12 @@ fn the_runtime_loads_beside_any_c_library() {
 }
 
 #[test]
+fn a_signal_stack_that_is_too_small_is_not_used() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("./app has_a_tiny_signal_stack costly").assert_seconds("costly", SCENE);
+}
+
+#[test]
 fn moncontrol_pauses_counts_and_samples() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app pauses");

@@ -10,6 +10,8 @@ const RTLD_NEXT: isize = -1;
 // library, which would tie these names to versions, and those that only glibc has are weak.
 unsafe extern "C" {
     static environ: *const *const u8;
+    safe fn __errno_location() -> *mut c_int;
+    pub safe fn getauxval(key: u64) -> u64;
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     pub fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
     pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
@@ -100,6 +102,21 @@ impl Next {
         let function: extern "C" fn(usize, usize, usize, usize) -> c_int = unsafe { core::mem::transmute(self.find()) };
         function(first, second, third, fourth)
     }
+}
+
+/// Does the work of a function of glibc's that only makes a system call. Looking that up could allocate.
+///
+/// # Safety
+/// The arguments must be what the call's manual page asks for.
+pub unsafe fn pass_to_the_kernel(number: u64, arguments: &[u64]) -> c_int {
+    // SAFETY: the caller's promise.
+    let result = unsafe { crate::system::call_for_error(number, arguments) } as c_int;
+    if result >= 0 {
+        return result;
+    }
+    // SAFETY: it is this thread's `errno`.
+    unsafe { *__errno_location() = -result };
+    -1
 }
 
 /// False while the loader still relocates the program, when it may already call counted code that picks an IFUNC.

@@ -43,6 +43,16 @@ pub(crate) use syscall;
 /// The arguments must be what the call's manual page asks for.
 #[inline(always)]
 pub unsafe fn call(number: u64, arguments: &[u64]) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    u64::try_from(unsafe { call_for_error(number, arguments) }).ok()
+}
+
+/// A negative result is an error's number.
+///
+/// # Safety
+/// As for [`call`].
+#[inline(always)]
+pub unsafe fn call_for_error(number: u64, arguments: &[u64]) -> i64 {
     let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
     let result: i64;
     // SAFETY: these are the registers that the kernel reads and changes.
@@ -51,7 +61,7 @@ pub unsafe fn call(number: u64, arguments: &[u64]) -> Option<u64> {
             in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
             lateout("rcx") _, lateout("r11") _, options(nostack));
     }
-    u64::try_from(result).ok()
+    result
 }
 
 pub fn pid() -> u64 {

@@ -11,12 +11,9 @@ use crate::layout::{self, MAX_TABLES, Word, state};
 use crate::libc::{self, Next};
 use crate::memory::{self, Mapped};
 use crate::system::{self, syscall};
-use crate::{count, process, timer};
+use crate::{count, process, signal_stack, timer};
 
-/// Roomy, because a program that finds a stack for signals in place uses it for its own handlers.
-const SIGNAL_STACK_BYTES: u64 = 256 << 10;
-const SEAT_BYTES: u64 = SIGNAL_STACK_BYTES + size_of::<Thread>() as u64;
-const SS_DISABLE: u64 = 2;
+const SEAT_BYTES: u64 = signal_stack::BYTES + size_of::<Thread>() as u64;
 const PR_GET_NAME: u64 = 16;
 
 global_asm!(
@@ -103,7 +100,7 @@ impl Thread {
         };
         // SAFETY: the memory is there. Zeros are valid for every field, except that `Option`s must be written.
         unsafe {
-            let thread = (seat + SIGNAL_STACK_BYTES) as *mut Self;
+            let thread = (seat + signal_stack::BYTES) as *mut Self;
             (&raw mut (*thread).timer).write(Cell::new(None));
             (&raw mut (*thread).block).write(Cell::new(None));
             for table in 0..MAX_TABLES {
@@ -114,7 +111,7 @@ impl Thread {
     }
 
     fn signal_stack(&self) -> u64 {
-        &raw const *self as u64 - SIGNAL_STACK_BYTES
+        &raw const *self as u64 - signal_stack::BYTES
     }
 
     pub fn shared(&self) -> Option<&'static layout::Thread> {
@@ -137,9 +134,8 @@ impl Thread {
             shared.tid.store(self.tid.get(), Relaxed);
             self.note_name();
             block.announce(state::THREAD);
-            if swap_signal_stack(None)[1] & SS_DISABLE != 0 {
-                swap_signal_stack(Some(&[self.signal_stack(), 0, SIGNAL_STACK_BYTES]));
-            }
+            // SAFETY: it is unmapped only by `release`.
+            unsafe { signal_stack::offer(self.signal_stack()) };
             self.timer.set(timer::start(self.tid.get()));
         }
         if self.timer.get().is_none() {
@@ -176,24 +172,13 @@ impl Thread {
     }
 }
 
-/// Each is a `stack_t`: address, flags and size.
-fn swap_signal_stack(new: Option<&[u64; 3]>) -> [u64; 3] {
-    let mut old = [0; 3];
-    // SAFETY: a new stack outlives its thread.
-    unsafe { syscall!(system::SIGALTSTACK, new.map_or(core::ptr::null(), |new| new.as_ptr()), old.as_mut_ptr()) };
-    old
-}
-
 extern "C" fn end(_: *const c_void) {
     process::start();
     let Some(thread) = current() else { return };
     if let Some(timer) = thread.timer.take() {
         timer::stop(timer);
     }
-    // AddressSanitizer would unmap it as its own.
-    if swap_signal_stack(None)[0] == thread.signal_stack() {
-        swap_signal_stack(Some(&[0, SS_DISABLE, 0]));
-    }
+    signal_stack::withdraw(thread.signal_stack());
     thread.note_name();
     release_the_ended();
     thread.add_to_ending();

@@ -2,8 +2,8 @@
 
 use core::arch::naked_asm;
 use core::ffi::c_int;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::system::{self, syscall};
 use crate::{memory, process, sample, threads};
@@ -12,8 +12,9 @@ use crate::{memory, process, sample, threads};
 /// reset its handler, and glibc's own handler ignores a timer.
 const SIGNAL: u64 = 33;
 const SIGPROF: u64 = 27;
-/// `SA_SIGINFO`, `SA_RESTORER` and `SA_RESTART`.
-const HANDLER_FLAGS: u64 = 0x1400_0004;
+const SA_SIGINFO: u64 = 4;
+const SA_RESTORER: u64 = 0x0400_0000;
+const SA_RESTART: u64 = 0x1000_0000;
 const SA_ONSTACK: u64 = 0x0800_0000;
 const SIG_IGN: usize = 1;
 const SI_TIMER: c_int = -2;
@@ -22,6 +23,7 @@ const SIGEV_THREAD_ID: u32 = 4;
 
 type Handler = extern "C" fn(c_int, &SignalInfo, &Context);
 
+static FLAGS: AtomicU64 = AtomicU64::new(SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_ONSTACK);
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The start of a timer's `siginfo_t`.
@@ -47,12 +49,12 @@ fn handler_of(signal: u64) -> usize {
     action[0]
 }
 
-fn set_handler(signal: u64, handler: Handler, flags: u64) {
+fn set_handler(signal: u64, handler: Handler) {
     #[unsafe(naked)]
     extern "C" fn restore() {
         naked_asm!("mov rax, {}", "syscall", const system::RT_SIGRETURN)
     }
-    let action = [handler as usize as u64, HANDLER_FLAGS | flags, restore as *const () as u64, u64::MAX];
+    let action = [handler as usize as u64, FLAGS.load(Relaxed), restore as *const () as u64, u64::MAX];
     // SAFETY: the handler runs with every signal blocked, and is safe at any point of the program.
     unsafe { syscall!(system::RT_SIGACTION, signal, action.as_ptr(), 0, system::SIGSET_BYTES) };
 }
@@ -62,15 +64,26 @@ pub fn install_handler() {
     let installed = handler_of(SIGNAL);
     if installed != on_signal as *const () as usize {
         GLIBC_HANDLER.store(installed, Release);
-        set_handler(SIGNAL, on_signal, SA_ONSTACK);
+        set_handler(SIGNAL, on_signal);
     }
 }
 
+/// From now on samples are taken on each thread's own stack, as glibc takes them.
+pub fn avoid_signal_stacks() {
+    FLAGS.fetch_and(!SA_ONSTACK, Relaxed);
+    for (signal, handler) in [(SIGNAL, on_signal as Handler), (SIGPROF, ignore)] {
+        if handler_of(signal) == handler as usize {
+            set_handler(signal, handler);
+        }
+    }
+}
+
+extern "C" fn ignore(_: c_int, _: &SignalInfo, _: &Context) {}
+
 /// Under glibc's runtime `SIGPROF` has a handler, so programs built with `-pg` feel free to set its timer.
 pub fn tolerate_sigprof() {
-    extern "C" fn ignore(_: c_int, _: &SignalInfo, _: &Context) {}
     if handler_of(SIGPROF) == 0 {
-        set_handler(SIGPROF, ignore, SA_ONSTACK);
+        set_handler(SIGPROF, ignore);
     }
 }
 

@@ -1,0 +1,60 @@
+//! The stacks on which samples are taken. A thread gets one of the runtime's unless it has its own.
+
+use crate::system::{self, syscall};
+use crate::{libc, timer};
+
+/// Roomy, because a program that finds a stack for signals in place uses it for its own handlers.
+pub const BYTES: u64 = 256 << 10;
+const SS_DISABLE: u32 = 2;
+/// The key for the size of the kernel's frame for a signal. Kernels that lack it have frames of under a page.
+const AT_MINSIGSTKSZ: u64 = 51;
+const USUAL_FRAME_BYTES: u64 = 4096;
+const HANDLER_BYTES: u64 = 2048;
+
+/// `stack_t`.
+#[repr(C)]
+struct SignalStack {
+    address: u64,
+    flags: u32,
+    bytes: u64,
+}
+
+const NONE: SignalStack = SignalStack { address: 0, flags: SS_DISABLE, bytes: 0 };
+
+fn current() -> SignalStack {
+    let mut stack = NONE;
+    // SAFETY: it only fills in `stack`.
+    unsafe { syscall!(system::SIGALTSTACK, 0, &raw mut stack) };
+    stack
+}
+
+/// # Safety
+/// The [`BYTES`] at `address` must stay until the thread is gone.
+pub unsafe fn offer(address: u64) {
+    if current().flags & SS_DISABLE != 0 {
+        let stack = SignalStack { address, flags: 0, bytes: BYTES };
+        // SAFETY: the caller's promise.
+        unsafe { syscall!(system::SIGALTSTACK, &raw const stack) };
+    }
+}
+
+/// When its thread ends, AddressSanitizer would unmap the stack as its own.
+pub fn withdraw(address: u64) {
+    if current().address == address {
+        let none = NONE;
+        // SAFETY: signals then go to the thread's own stack.
+        unsafe { syscall!(system::SIGALTSTACK, &raw const none) };
+    }
+}
+
+/// The kernel accepts stacks that are too small for any signal. Alone, the program may never get one.
+#[unsafe(no_mangle)]
+extern "C" fn sigaltstack(new: Option<&SignalStack>, old: u64) -> core::ffi::c_int {
+    let needed = libc::getauxval(AT_MINSIGSTKSZ).max(USUAL_FRAME_BYTES) + HANDLER_BYTES;
+    if new.is_some_and(|new| new.flags & SS_DISABLE == 0 && new.bytes < needed) {
+        timer::avoid_signal_stacks();
+    }
+    let new = new.map_or(0, |new| &raw const *new as u64);
+    // SAFETY: these are its own arguments.
+    unsafe { libc::pass_to_the_kernel(system::SIGALTSTACK, &[new, old]) }
+}
