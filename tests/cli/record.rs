@@ -153,6 +153,12 @@ fn a_signal_stack_that_is_too_small_is_not_used() {
 }
 
 #[test]
+fn sampling_goes_on_after_glibc_has_started_a_thread_of_its_own() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    folder.record("./app has_a_helper_thread wide costly").assert_seconds("costly", SCENE);
+}
+
+#[test]
 fn moncontrol_pauses_counts_and_samples() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app pauses");

@@ -108,6 +108,7 @@ fn announce() -> u32 {
     block.announce(layout::state::PROCESS);
     PROCESS.store(block.address as *mut Process, Release);
     threads::start_the_first();
+    timer::start_reminder();
     running_mode()
 }
 

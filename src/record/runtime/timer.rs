@@ -11,6 +11,9 @@ use crate::{memory, process, sample, threads};
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
 const SIGNAL: u64 = 33;
+/// The other signal that glibc keeps. It installs a handler only to cancel a thread, and that too ignores a timer.
+const REMINDER: u64 = 32;
+const PERIODS_BETWEEN_REMINDERS: u64 = 4;
 const SIGPROF: u64 = 27;
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -71,7 +74,7 @@ pub fn install_handler() {
 /// From now on samples are taken on each thread's own stack, as glibc takes them.
 pub fn avoid_signal_stacks() {
     FLAGS.fetch_and(!SA_ONSTACK, Relaxed);
-    for (signal, handler) in [(SIGNAL, on_signal as Handler), (SIGPROF, ignore)] {
+    for (signal, handler) in [(SIGNAL, on_signal as Handler), (REMINDER, on_reminder), (SIGPROF, ignore)] {
         if handler_of(signal) == handler as usize {
             set_handler(signal, handler);
         }
@@ -87,12 +90,37 @@ pub fn tolerate_sigprof() {
     }
 }
 
-/// The first expiry comes at the next tick that finds the thread running, or short threads would never be seen.
+/// glibc also starts threads by itself, for `aio_read` or `SIGEV_THREAD`, and takes the handler unnoticed if one of them
+/// is the first. So the first thread has a slower timer that puts it back, until that has happened.
+pub fn start_reminder() {
+    if handler_of(REMINDER) <= SIG_IGN {
+        set_handler(REMINDER, on_reminder);
+    }
+    if !has_displaced_glibc() {
+        create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS);
+    }
+}
+
+extern "C" fn on_reminder(_: c_int, _: &SignalInfo, _: &Context) {
+    if !has_displaced_glibc() {
+        install_handler();
+    }
+}
+
+fn has_displaced_glibc() -> bool {
+    GLIBC_HANDLER.load(Relaxed) > SIG_IGN
+}
+
 pub fn start(tid: u64) -> Option<c_int> {
     install_handler();
+    create(SIGNAL, tid, 1)
+}
+
+/// The first expiry comes at the next tick that finds the thread running, or short threads would never be seen.
+fn create(signal: u64, tid: u64, periods: u64) -> Option<c_int> {
     let mut event = [0u32; 16];
-    [event[2], event[3], event[4]] = [SIGNAL as u32, SIGEV_THREAD_ID, tid as u32];
-    let interval_and_first = [0, memory::head()?.period_nanoseconds.load(Relaxed), 0, 1];
+    [event[2], event[3], event[4]] = [signal as u32, SIGEV_THREAD_ID, tid as u32];
+    let interval_and_first = [0, periods * memory::head()?.period_nanoseconds.load(Relaxed), 0, 1];
     let mut timer: c_int = 0;
     // SAFETY: these are a `sigevent` and an `itimerspec`.
     unsafe {
