@@ -3,12 +3,11 @@
 use core::arch::{asm, global_asm, naked_asm};
 use core::mem::offset_of;
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::{Call, Table, table_entries};
 use crate::libc::Next;
-use crate::threads::{self, Thread};
-use crate::{memory, modules, process, system};
+use crate::{memory, modules, process, system, threads};
 
 /// Fibonacci hashing. The shift leaves the product's best bits where the mask takes an entry's offset from.
 const HASH_FACTOR: u64 = 0x61c8_8647;
@@ -181,55 +180,58 @@ extern "C" fn count_with_registers_saved() {
     )
 }
 
+/// As a rule this makes no system call, so a signal handler may get here in the middle of it.
 extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {
     process::start();
     if !process::is_recording() {
         return;
     }
-    system::without_signals(|| {
-        let Some((table, calls)) = threads::current().or_else(threads::adopt).and_then(table_with_room) else {
-            memory::note_an_unrecorded_thread();
-            return use_table(GAVE_UP);
-        };
-        modules::notice(callee);
-        modules::notice(returns_to);
-        let hash = returns_to.wrapping_add(callee.wrapping_mul(2)).wrapping_mul(HASH_FACTOR) >> HASH_SHIFT;
-        let home = hash as usize / size_of::<Call>();
-        // A signal handler may have added this very call since the hook looked. Then both entries add up.
-        let mut probes = (0..calls.len()).filter_map(|step| calls.get((home + step) & (calls.len() - 1)));
-        if let Some(call) = probes.find(|call| call.callee.load(Relaxed) == 0) {
-            call.returns_to.store(returns_to, Relaxed);
-            call.count.store(1, Relaxed);
-            call.callee.store(callee, Release);
-            table.used.fetch_add(1, Relaxed);
-        }
-    });
+    let Some((table, calls)) = table_with_room().or_else(|| system::without_signals(add_table)) else {
+        memory::note_an_unrecorded_thread();
+        return use_table(GAVE_UP);
+    };
+    modules::notice(callee);
+    modules::notice(returns_to);
+    let hash = returns_to.wrapping_add(callee.wrapping_mul(2)).wrapping_mul(HASH_FACTOR) >> HASH_SHIFT;
+    let home = hash as usize / size_of::<Call>();
+    // A signal handler may have added this very call since the hook looked. Then both entries add up.
+    let mut probes = (0..calls.len()).filter_map(|step| calls.get((home + step) & (calls.len() - 1)));
+    if let Some(call) = probes.find(|call| call.count.compare_exchange(0, 1, Acquire, Relaxed).is_ok()) {
+        call.returns_to.store(returns_to, Relaxed);
+        call.callee.store(callee, Release);
+        table.used.fetch_add(1, Relaxed);
+    }
+}
+
+/// The thread's newest table, if it is less than half full.
+fn table_with_room() -> Option<(&'static Table, &'static [Call])> {
+    let tables = &threads::current()?.tables;
+    let index = tables.iter().rposition(|table| table.get().is_some())?;
+    let block = tables.get(index)?.get()?;
+    // SAFETY: the block has that size, and stays until the thread is gone.
+    let (table, calls) = unsafe {
+        let first_call = (block.address as *const Table).add(1).cast();
+        (block.contents::<Table>(), core::slice::from_raw_parts(first_call, table_entries(index)))
+    };
+    (table.used.load(Relaxed) < calls.len() as u64 / 2).then_some((table, calls))
 }
 
 /// An outgrown table stays, since a hook that a signal interrupted may yet count in it. The next starts empty, which
 /// gives the busiest calls the best entries.
-fn table_with_room(thread: &Thread) -> Option<(&'static Table, &'static [Call])> {
-    for (index, (mapped, number)) in thread.tables.iter().zip(&thread.shared()?.tables).enumerate() {
-        let entries = table_entries(index);
-        let is_new = mapped.get().is_none();
-        let block = mapped.get().or_else(|| memory::take(size_of::<Table>() + entries * size_of::<Call>()))?;
-        // SAFETY: the block has that size, and stays until the thread is gone.
-        let (table, calls) = unsafe {
-            let table: &Table = block.contents();
-            (table, core::slice::from_raw_parts((block.address as *const Table).add(1).cast(), entries))
-        };
-        if is_new {
-            table.mask.store(((entries - 1) * size_of::<Call>()) as u64, Relaxed);
-            mapped.set(Some(block));
-            number.store(block.number as u64 + 1, Release);
-            use_table(block.address);
-            process::note_counted_code();
-        }
-        if table.used.load(Relaxed) < entries as u64 / 2 {
-            return Some((table, calls));
-        }
-    }
-    None
+fn add_table() -> Option<(&'static Table, &'static [Call])> {
+    let thread = threads::current().or_else(threads::adopt)?;
+    let index = thread.tables.iter().position(|table| table.get().is_none())?;
+    let (mapped, number) = (thread.tables.get(index)?, thread.shared()?.tables.get(index)?);
+    let entries = table_entries(index);
+    let block = memory::take(size_of::<Table>() + entries * size_of::<Call>())?;
+    // SAFETY: the block starts with a table, and stays until the thread is gone.
+    let table: &Table = unsafe { block.contents() };
+    table.mask.store(((entries - 1) * size_of::<Call>()) as u64, Relaxed);
+    mapped.set(Some(block));
+    number.store(block.number as u64 + 1, Release);
+    use_table(block.address);
+    process::note_counted_code();
+    table_with_room()
 }
 
 fn use_table(address: u64) {

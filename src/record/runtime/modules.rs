@@ -57,7 +57,7 @@ pub fn notice(address: u64) {
         if find(address, found.as_mut_ptr()) == 0 {
             let found = found.assume_init_ref();
             let [bias, name] = *found.link_map;
-            add(found.start, found.end, bias, name as *const u8);
+            system::without_signals(|| add(found.start, found.end, bias, name as *const u8));
         }
     }
 }
