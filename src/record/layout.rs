@@ -33,6 +33,8 @@ pub struct Head {
     pub last_serial: Word,
     /// Threads that got no memory or no timer.
     pub unrecorded_threads: Word,
+    /// Whether any process has restricted its own system calls.
+    pub has_sandbox: Word,
     pub blocks: [Block; MAX_BLOCKS],
 }
 

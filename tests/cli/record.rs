@@ -159,6 +159,13 @@ fn sampling_goes_on_after_glibc_has_started_a_thread_of_its_own() {
 }
 
 #[test]
+fn a_sandboxed_program_survives_and_has_stacks() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app enters_a_sandbox wide pool switches spawns");
+    report.assert_calls("tiny", 800_020).assert_seconds("wide", SCENE).assert_seconds("worker", 2.0 * SCENE);
+}
+
+#[test]
 fn moncontrol_pauses_counts_and_samples() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app pauses");

@@ -74,7 +74,7 @@ fn fill(memory: &SharedMemory) -> Option<[&[Word]; 7]> {
 
     let (queue, before_queue) = (&thread.queue[..length], std::mem::offset_of!(layout::Thread, queue) / 8);
     Some([
-        &words_of(head)[..20],
+        &words_of(head)[..21],
         &words_of(process)[..140],
         &words_of(thread)[..before_queue],
         queue,

@@ -14,6 +14,7 @@ mod memory;
 mod modules;
 mod process;
 mod sample;
+mod sandbox;
 mod signal_stack;
 mod system;
 mod threads;

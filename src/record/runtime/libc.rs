@@ -14,6 +14,8 @@ unsafe extern "C" {
     pub safe fn getauxval(key: u64) -> u64;
     fn dlsym(handle: isize, name: *const c_char) -> usize;
     pub fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
+    pub safe fn pthread_self() -> u64;
+    safe fn pthread_attr_getstacksize(attributes: &ThreadAttributes, bytes: &mut u64) -> c_int;
     pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
     pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
@@ -42,6 +44,17 @@ weak!(__register_atfork: unsafe extern "C" fn(prepare: usize, parent: usize, chi
 weak! {
     /// It takes no lock, and came with glibc 2.35.
     _dl_find_object: unsafe extern "C" fn(address: u64, found: *mut FoundObject) -> c_int
+}
+
+/// `pthread_attr_t`. Zeros stand for the defaults.
+#[repr(C)]
+pub struct ThreadAttributes([u64; 7]);
+
+/// The size of the stack that a thread gets.
+pub fn stack_bytes(attributes: Option<&ThreadAttributes>) -> u64 {
+    let mut bytes = 0;
+    pthread_attr_getstacksize(attributes.unwrap_or(&ThreadAttributes([0; 7])), &mut bytes);
+    bytes
 }
 
 /// `struct dl_find_object`.

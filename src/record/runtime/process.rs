@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use crate::layout::{self, Process};
 use crate::libc::{self, Next};
 use crate::system::{self, syscall};
-use crate::{count, memory, modules, threads, timer};
+use crate::{count, memory, modules, sandbox, threads, timer};
 
 /// The recording has not started, or this is a child that has just forked.
 const NEW: u32 = 0;
@@ -78,6 +78,7 @@ fn attach() -> Option<()> {
     ATTACHED_PID.store(system::pid(), Relaxed);
     RANK.store(rank().map_or(0, |rank| rank + 1), Relaxed);
     modules::list_all();
+    sandbox::prepare();
     threads::prepare();
     Some(())
 }
@@ -170,7 +171,7 @@ extern "C" fn moncontrol(is_on: c_int) {
 /// Listing them takes a lock, which in a forked child may be held by a thread that is no more.
 #[unsafe(no_mangle)]
 extern "C" fn _mcleanup() {
-    if !left_to_glibc(&MCLEANUP, 0, 0) && ATTACHED_PID.load(Relaxed) == system::pid() {
+    if !left_to_glibc(&MCLEANUP, 0, 0) && !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid() {
         modules::list_all();
     }
 }

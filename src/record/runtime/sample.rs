@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::{MAX_FRAMES, Word, sample};
 use crate::threads::Thread;
-use crate::{modules, system};
+use crate::{modules, sandbox, system};
 
 /// Beyond this much of a stack, only the records that frame pointers link are copied.
 const MAX_COPY_WORDS: usize = 32 << 10;
@@ -52,15 +52,46 @@ struct Pieces<'q> {
     end: u64,
 }
 
+/// How a stack is read.
+#[derive(Clone, Copy)]
+enum Reader {
+    /// The stack may be a coroutine's and end anywhere, so as a rule the kernel does the reading.
+    Kernel,
+    /// In a sandbox, only these addresses are read: the part in use of the thread's own stack.
+    Direct { start: u64, end: u64 },
+}
+
+impl Reader {
+    fn of(thread: &Thread, stack_pointer: u64) -> Self {
+        if !sandbox::is_active() {
+            return Self::Kernel;
+        }
+        let top = thread.stack_top.get();
+        let is_on_own_stack = top.wrapping_sub(stack_pointer) < thread.stack_bytes.get();
+        Self::Direct { start: stack_pointer, end: if is_on_own_stack { top } else { stack_pointer } }
+    }
+
+    fn read(self, address: u64, room: &[Word]) -> Excerpt<'_> {
+        let words = match self {
+            Self::Kernel => system::read_memory(address, room),
+            Self::Direct { start, end } if (start..end).contains(&address) && address.is_multiple_of(8) => {
+                let words = room.len().min((end - address) as usize / 8);
+                for (index, word) in room.iter().enumerate().take(words) {
+                    // SAFETY: the word is aligned, and within a frame of this thread that has not returned.
+                    word.store(unsafe { (address as *const u64).add(index).read_volatile() }, Relaxed);
+                }
+                words
+            }
+            Self::Direct { .. } => 0,
+        };
+        Excerpt(address, room.get(..words).unwrap_or_default())
+    }
+}
+
 /// A copy of the memory at an address.
 struct Excerpt<'w>(u64, &'w [Word]);
 
 impl<'w> Excerpt<'w> {
-    /// The stack may be a coroutine's and end anywhere, so the kernel does the reading.
-    fn of(address: u64, room: &'w [Word]) -> Self {
-        Self(address, room.get(..system::read_memory(address, room)).unwrap_or_default())
-    }
-
     /// The caller's frame pointer and the return address.
     fn frame_record(&self, address: u64) -> Option<&'w [Word; 2]> {
         self.1.get((address.checked_sub(self.0)? / 8) as usize..)?.first_chunk()
@@ -69,22 +100,22 @@ impl<'w> Excerpt<'w> {
 
 impl<'q> Pieces<'q> {
     fn copy_stack(&mut self, thread: &'q Thread, stack_pointer: u64, frame_pointer: u64) {
-        let top = thread.stack_top.get();
+        let (top, reader) = (thread.stack_top.get(), Reader::of(thread, stack_pointer));
         let words = (top.wrapping_sub(stack_pointer) / 8) as usize;
         let wanted = words.min(MAX_COPY_WORDS).min(self.room.len() / 2);
-        let copy = self.add(stack_pointer, wanted, |room| Excerpt::of(stack_pointer, room));
+        let copy = self.add(stack_pointer, wanted, |room| reader.read(stack_pointer, room));
         if copy.1.len() < words {
-            self.follow_frame_pointers(copy, frame_pointer, &thread.window);
+            self.follow_frame_pointers(reader, copy, frame_pointer, &thread.window);
             let root = top.saturating_sub(8 * ROOT_WORDS as u64).max(self.end);
-            self.add(root, (top.saturating_sub(root) / 8) as usize, |room| Excerpt::of(root, room));
+            self.add(root, (top.saturating_sub(root) / 8) as usize, |room| reader.read(root, room));
         }
     }
 
-    fn follow_frame_pointers(&mut self, mut copy: Excerpt<'q>, mut frame: u64, window: &'q [Word]) {
+    fn follow_frame_pointers(&mut self, reader: Reader, mut copy: Excerpt<'q>, mut frame: u64, window: &'q [Word]) {
         let mut windows = 0;
         for _ in 0..MAX_FRAMES {
             if copy.frame_record(frame).is_none() && windows < MAX_WINDOWS {
-                copy = Excerpt::of(frame, window);
+                copy = reader.read(frame, window);
                 windows += 1;
             }
             let Some(record) = copy.frame_record(frame) else { return };

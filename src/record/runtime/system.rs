@@ -30,6 +30,7 @@ pub const MAP_SHARED: u64 = 1;
 pub const MAP_FRESH: u64 = 0x4022;
 pub const NO_FILE: u64 = u64::MAX;
 
+const ESRCH: i64 = 3;
 const SIG_SETMASK: u64 = 2;
 pub const SIGSET_BYTES: u64 = 8;
 
@@ -74,9 +75,9 @@ pub fn tid() -> u64 {
     unsafe { syscall!(GETTID) }.unwrap_or(0)
 }
 
-pub fn thread_exists(tid: u64) -> bool {
+pub fn thread_is_gone(tid: u64) -> bool {
     // SAFETY: signal 0 is not sent.
-    unsafe { syscall!(TGKILL, pid(), tid, 0) }.is_some()
+    unsafe { call_for_error(TGKILL, &[pid(), tid, 0]) == -ESRCH }
 }
 
 pub fn map(hint: u64, bytes: u64, protection: u64, flags: u64, file: u64) -> Option<u64> {

@@ -8,12 +8,16 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::layout::{self, MAX_TABLES, Word, state};
-use crate::libc::{self, Next};
+use crate::libc::{self, Next, ThreadAttributes};
 use crate::memory::{self, Mapped};
 use crate::system::{self, syscall};
-use crate::{count, process, signal_stack, timer};
+use crate::{count, process, sandbox, signal_stack, timer};
 
 const SEAT_BYTES: u64 = signal_stack::BYTES + size_of::<Thread>() as u64;
+/// The kernel places no other mapping this close to the main thread's stack.
+const MAIN_STACK_BYTES: u64 = 120 << 20;
+/// More than glibc's record of a thread takes, with a guard page.
+const THREAD_RECORD_BYTES: u64 = 8192;
 const PR_GET_NAME: u64 = 16;
 
 global_asm!(
@@ -42,6 +46,8 @@ pub struct Thread {
     pub tables: [Cell<Option<Mapped>>; MAX_TABLES],
     /// No frame lies above this address. Zero if it is not known.
     pub stack_top: Cell<u64>,
+    /// So many bytes beneath `stack_top` belong to this stack, if they are mapped at all.
+    pub stack_bytes: Cell<u64>,
     /// Room for the signal handler, which may be on a small stack of the program's.
     pub window: [Word; 512],
 }
@@ -87,6 +93,7 @@ pub fn adopt() -> Option<&'static Thread> {
     let thread = Thread::new()?;
     if system::tid() == system::pid() {
         thread.stack_top.set(libc::__libc_stack_end().copied().unwrap_or(0));
+        thread.stack_bytes.set(MAIN_STACK_BYTES);
     }
     thread.begin();
     Some(thread)
@@ -144,7 +151,9 @@ impl Thread {
     }
 
     pub fn note_name(&self) {
-        if let Some(shared) = self.shared() {
+        if let Some(shared) = self.shared()
+            && !sandbox::is_active()
+        {
             // SAFETY: a name has at most 16 bytes.
             unsafe { syscall!(system::PRCTL, PR_GET_NAME, shared.name.as_ptr()) };
         }
@@ -189,11 +198,11 @@ fn release_the_ended() {
     // SAFETY: the swap made the list this thread's alone, and each entry is mapped until it is released here.
     while let Some(thread) = unsafe { next.as_ref() } {
         next = thread.next_ending.get();
-        if system::thread_exists(thread.tid.get()) {
-            thread.add_to_ending();
-        } else {
+        if system::thread_is_gone(thread.tid.get()) {
             // SAFETY: it is gone, and off the list.
             unsafe { thread.release() };
+        } else {
+            thread.add_to_ending();
         }
     }
 }
@@ -203,7 +212,11 @@ fn release_the_ended() {
 extern "C" fn enter(thread: &'static Thread) {
     extern "C" fn begin(thread: &'static Thread, stack_pointer: u64) -> Start {
         // The frames of glibc's `start_thread` and `clone` lie above.
-        thread.stack_top.set(stack_pointer + 1024);
+        let top = stack_pointer + 1024;
+        thread.stack_top.set(top);
+        // The size that was asked for includes the thread's variables and glibc's record of it.
+        let above = libc::pthread_self().wrapping_add(THREAD_RECORD_BYTES).wrapping_sub(top);
+        thread.stack_bytes.update(|bytes| bytes.saturating_sub(above));
         system::without_signals(|| thread.begin());
         thread.start.get()
     }
@@ -223,12 +236,17 @@ extern "C" fn enter(thread: &'static Thread) {
 }
 
 /// `create` is given the routine and the argument to start with, and returns zero if it succeeds.
-fn create_recorded(start: Start, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
+fn create_recorded(
+    start: Start,
+    attributes: Option<&ThreadAttributes>,
+    create: impl FnOnce(usize, usize) -> c_int,
+) -> c_int {
     process::start();
     let Some(thread) = process::current().and_then(|_| Thread::new()) else {
         return create(start.routine, start.argument);
     };
     thread.start.set(start);
+    thread.stack_bytes.set(libc::stack_bytes(attributes));
     let result = create(enter as *const () as usize, &raw const *thread as usize);
     timer::install_handler();
     if result != 0 {
@@ -239,17 +257,23 @@ fn create_recorded(start: Start, create: impl FnOnce(usize, usize) -> c_int) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pthread_create(id: usize, attributes: usize, routine: usize, argument: usize) -> c_int {
+extern "C" fn pthread_create(
+    id: usize,
+    attributes: Option<&ThreadAttributes>,
+    routine: usize,
+    argument: usize,
+) -> c_int {
+    let address = attributes.map_or(0, |attributes| &raw const *attributes as usize);
     // SAFETY: these are its arguments.
-    create_recorded(Start { routine, argument }, |routine, argument| unsafe {
-        PTHREAD_CREATE.call([id, attributes, routine, argument])
+    create_recorded(Start { routine, argument }, attributes, |routine, argument| unsafe {
+        PTHREAD_CREATE.call([id, address, routine, argument])
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn thrd_create(id: usize, routine: usize, argument: usize) -> c_int {
     // SAFETY: these are its arguments.
-    create_recorded(Start { routine, argument }, |routine, argument| unsafe {
+    create_recorded(Start { routine, argument }, None, |routine, argument| unsafe {
         THRD_CREATE.call([id, routine, argument, 0])
     })
 }

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::system::{self, syscall};
-use crate::{memory, process, sample, threads};
+use crate::{memory, process, sample, sandbox, threads};
 
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
@@ -102,7 +102,7 @@ pub fn start_reminder() {
 }
 
 extern "C" fn on_reminder(_: c_int, _: &SignalInfo, _: &Context) {
-    if !has_displaced_glibc() {
+    if !has_displaced_glibc() && !sandbox::is_active() {
         install_handler();
     }
 }

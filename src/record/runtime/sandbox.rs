@@ -1,0 +1,44 @@
+//! Notices that a program restricts its own system calls, as with seccomp. One that it forbids may kill it, so samples
+//! are then taken without any.
+
+use core::ffi::c_int;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::layout::Word;
+use crate::system::{self, syscall};
+use crate::{libc, memory};
+
+const PR_SET_SECCOMP: c_int = 22;
+/// Without privilege this must come before any filter, and libseccomp always sets it.
+const PR_SET_NO_NEW_PRIVS: c_int = 38;
+const PR_GET_NO_NEW_PRIVS: c_int = 39;
+
+static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+
+pub fn is_active() -> bool {
+    IS_ACTIVE.load(Relaxed)
+}
+
+/// Finds a sandbox that outlasted `exec`, or that of a container which refuses to read memory.
+pub fn prepare() {
+    let run_has_one = memory::head().is_some_and(|head| head.has_sandbox.load(Relaxed) != 0);
+    // SAFETY: it takes no pointer.
+    let is_inherited = run_has_one && unsafe { syscall!(system::PRCTL, PR_GET_NO_NEW_PRIVS) } == Some(1);
+    let word = [Word::new(0)];
+    if is_active() || is_inherited || system::read_memory(word.as_ptr() as u64, &word) == 0 {
+        IS_ACTIVE.store(true, Relaxed);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn prctl(option: c_int, second: u64, third: u64, fourth: u64, fifth: u64) -> c_int {
+    if option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS {
+        IS_ACTIVE.store(true, Relaxed);
+        if let Some(head) = memory::head() {
+            head.has_sandbox.store(1, Relaxed);
+        }
+    }
+    // SAFETY: these are its own arguments.
+    unsafe { libc::pass_to_the_kernel(system::PRCTL, &[option as u64, second, third, fourth, fifth]) }
+}
