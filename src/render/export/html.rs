@@ -1,4 +1,4 @@
-//! One self-contained page. Its script draws everything from the data built here; `page/data.d.ts` has the types.
+//! One self-contained page. Its script draws everything from the data built here; `browser/data.d.ts` has the types.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,14 +13,14 @@ use crate::render::annotate::{AnnotatedFunction, Annotation};
 use crate::render::figures;
 use crate::support::text::printable;
 
-const PAGE: &str = include_str!("page/page.html");
-const STYLE: &str = include_str!("page/page.css");
+const PAGE: &str = include_str!("../page/browser/page.html");
+const STYLE: &str = include_str!("../page/browser/page.css");
 const SCRIPTS: [&str; 5] = [
-    include_str!("page/shared.js"),
-    include_str!("page/flame.js"),
-    include_str!("page/table.js"),
-    include_str!("page/details.js"),
-    include_str!("page/main.js"),
+    include_str!("../page/browser/shared.js"),
+    include_str!("../page/browser/flame.js"),
+    include_str!("../page/browser/table.js"),
+    include_str!("../page/browser/details.js"),
+    include_str!("../page/browser/main.js"),
 ];
 const MAX_NAME_CHARACTERS: usize = 600;
 
