@@ -44,6 +44,18 @@ impl Request {
     pub fn without_callers(self) -> Self {
         Self { estimates: false, ..self }
     }
+
+    /// For a view that offers the choices itself, and so shapes one profile in several ways.
+    pub fn unshaped(self) -> Self {
+        Self::new(self.detail).without_callers()
+    }
+
+    pub fn shape(self, mut profile: Profile) -> Profile {
+        if self.fold_system {
+            profile = query::fold_system(profile);
+        }
+        if self.estimates { estimate(profile) } else { profile }
+    }
 }
 
 impl Analysis {
@@ -67,14 +79,8 @@ impl Analysis {
         Ok(Self::new(profile, notes, program.files().map(Path::to_owned).collect(), &program.input, request))
     }
 
-    fn new(mut profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Self {
-        if request.fold_system {
-            profile = query::fold_system(profile);
-        }
-        if request.estimates {
-            profile = estimate(profile);
-        }
-        Self { profile, notes, files, saved: input.saved.clone() }
+    fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Self {
+        Self { profile: request.shape(profile), notes, files, saved: input.saved.clone() }
     }
 
     pub fn executable(&self) -> &Path {

@@ -24,7 +24,7 @@ index_vec::define_index_type! { pub struct LocationId = u32; }
 /// A symbol or a path, as the compiler wrote it.
 pub type Text = Arc<[u8]>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Profile {
     /// Samples per second, or 0 if that is unknown.
     pub rate: u32,
@@ -128,6 +128,7 @@ pub struct Range {
     pub high: Samples,
 }
 
+#[derive(Clone)]
 pub struct Ranges {
     pub functions: IndexVec<FunctionId, Range>,
     pub bodies: IndexVec<BodyId, Range>,
