@@ -1,23 +1,21 @@
 //! `gmonr export`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::options::{FunctionOptions, InputOptions, NoteOptions, percentage};
+use super::page;
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::notes::{self, Note};
 use crate::query::{self, Times};
-use crate::render::annotate::{Annotation, Excerpt};
-use crate::render::export::{Export, Extras, Format, Thresholds, caveat};
+use crate::render::export::{Export, Format, Thresholds, caveat};
+use crate::render::page::Page;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
 use crate::symbolize::Detail;
-
-/// What the page holds of the source, to keep it small.
-const PAGE_SOURCE: Excerpt = Excerpt { filter: None, functions: 1000, lines: 40, context: 3 };
 
 #[derive(Args)]
 pub struct Arguments {
@@ -47,25 +45,38 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let format = self.format()?;
+        let Some(writer) = format.writer() else { return self.export_page(terminal) };
         let mut analysis = self.input.open(self.functions.request(Detail::LINES))?;
         self.refuse_pointless_output(format, &analysis)?;
         if format.needs_whole_samples(analysis.profile.rate) {
             analysis.profile = query::in_whole_samples(analysis.profile);
         }
         let times = Times::of(&analysis.profile);
-        let sources = analysis.sources(&self.directory_path);
-        let annotation = (format == Format::Html).then(|| Annotation::new(&times, &sources, &PAGE_SOURCE));
-        let on_sources = annotation.iter().flat_map(|annotation| annotation.notes.clone());
-        let notes = self.notes.on(&analysis, on_sources.chain(note_on_stacks(format, &times)));
+        let notes = self.notes.on(&analysis, note_on_stacks(format, &times));
 
-        let export = Export::new(&times, format, self.functions.spelling());
         let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
-        let extras = Extras { thresholds, annotation: annotation.as_ref(), notes: &notes };
-        match self.output_file() {
-            Some(path) => write_atomically(path, |out| export.write(out, &extras))?,
-            None => export.write(&mut terminal.out, &extras)?,
-        }
+        let export = Export::new(&times, format, self.functions.spelling(), thresholds);
+        self.write(terminal, |out| writer(&export, out))?;
         terminal.write_notes(&notes)
+    }
+
+    fn export_page(&self, terminal: &mut Terminal) -> Result<()> {
+        let request = self.functions.request(Detail::LINES);
+        let analysis = self.input.open(request.unshaped())?;
+        self.refuse_pointless_output(Format::Html, &analysis)?;
+        let sources = analysis.sources(&self.directory_path);
+        let mut page = Page::new(analysis.profile.module_name(0.into()), self.functions.spelling());
+        let on_views = page::add_views(&mut page, &analysis.profile, request, &sources);
+        let notes = self.notes.on(&analysis, on_views);
+        self.write(terminal, |out| page.write(out, &notes))?;
+        terminal.write_notes(&notes)
+    }
+
+    fn write(&self, terminal: &mut Terminal, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        match self.output_file() {
+            Some(path) => write_atomically(path, |out| write(out)),
+            None => Ok(write(&mut terminal.out)?),
+        }
     }
 
     fn output_file(&self) -> Option<&Path> {

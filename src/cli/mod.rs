@@ -6,6 +6,7 @@ mod export;
 pub mod generate;
 mod inlines;
 pub mod options;
+mod page;
 #[cfg_attr(not(target_os = "linux"), path = "no_run.rs")]
 mod run;
 pub mod terminal;

@@ -37,3 +37,8 @@ pub fn fold_system(mut profile: Profile) -> Profile {
     }
     profile
 }
+
+/// Whether [`fold_system`] would change anything.
+pub fn has_system_code_to_fold(profile: &Profile) -> bool {
+    profile.frames.iter().any(|frame| frame.parent.is_some() && profile.functions[frame.function].is_system)
+}

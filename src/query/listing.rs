@@ -58,7 +58,8 @@ pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionI
     ranked
 }
 
-fn all_listings(profile: &Profile) -> BTreeMap<FunctionId, Listing<'_>> {
+/// Of every function with time or calls on its lines.
+pub fn all_listings(profile: &Profile) -> BTreeMap<FunctionId, Listing<'_>> {
     let mut listings: BTreeMap<FunctionId, Listing> = BTreeMap::new();
     let function_of = |frame: FrameId| profile.frames[frame].function;
     for sample in &profile.samples {

@@ -24,12 +24,12 @@ use regex_lite::Regex;
 
 pub use calls::Calls;
 pub use cycles::cycles;
-pub use fold::fold_system;
+pub use fold::{fold_system, has_system_code_to_fold};
 pub use frames::FrameTimes;
 pub use inlines::{InlineBranch, InlinedRow, Inlines};
 pub use labels::{Labels, Spelling};
 pub use links::{Flow, Link, Links};
-pub use listing::{LineCost, Listing, listings};
+pub use listing::{LineCost, Listing, all_listings, listings};
 pub use neighbours::{Direction, Neighbours};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;

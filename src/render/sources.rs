@@ -12,7 +12,7 @@ const MAX_LINE_CHARACTERS: usize = 400;
 /// Enough to recognise a file by. Each name has to be demangled.
 const MAX_FUNCTIONS_OF_A_FILE: usize = 64;
 
-pub(super) struct Sources<'s> {
+pub struct Sources<'s> {
     finder: &'s SourceFinder,
     profile: &'s Profile,
     /// Those that have been asked for.

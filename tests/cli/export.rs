@@ -3,13 +3,13 @@
 use bstr::ByteSlice;
 
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, in_project, number};
+use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, number};
 
 const HOSTILE: &[u8] = b"</script>;\"\\&\xff";
 const HOSTILE_AS_TEXT: &str = "</script>;\"\\&\u{fffd}";
 
-/// Plain fixtures, and one whose hottest function and source have names full of markup.
-fn cases() -> [Folder; 4] {
+/// Its hottest function and its source have names full of markup.
+pub fn hostile() -> Folder {
     let hostile = Folder::with("work_tree_inline_g");
     hostile.write(
         "exe",
@@ -18,7 +18,11 @@ fn cases() -> [Folder; 4] {
     std::fs::remove_file(hostile.path("programs")).unwrap();
     hostile
         .write("work_tree.c", fixture("programs/work_tree.c").replace("state =", b"</script><!--<img src=x> \xff ="));
-    [Folder::with("cycles"), Folder::with("cpp"), Folder::with("work_tree_inline_g"), hostile]
+    hostile
+}
+
+fn cases() -> [Folder; 4] {
+    [Folder::with("cycles"), Folder::with("cpp"), Folder::with("work_tree_inline_g"), hostile()]
 }
 
 /// The total samples and the name of the hottest function.
@@ -81,7 +85,7 @@ fn graphviz_draws_the_names_and_the_total() {
 
 #[test]
 fn the_flame_graph_is_valid_and_folded_names_stay_whole() {
-    let [.., hostile] = cases();
+    let hostile = hostile();
     let name = HOSTILE_AS_TEXT.replace(';', ",");
     assert_has(&texts_in(&hostile.gmonr("export exe --format svg").text()).concat(), &[&name, "estimated"]);
     let folded = hostile.gmonr("export exe --format folded").text();
@@ -113,21 +117,6 @@ fn a_dense_graph_does_not_blow_up() {
         folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>(),
         profile.samples()
     );
-}
-
-#[test]
-fn the_page_works_in_a_browser() {
-    if have(&["chromium", "node", "node_modules/playwright-core"]) {
-        let [.., hostile] = cases();
-        hostile.gmonr("export exe -o page.html").bytes();
-        let mut driver = hostile.command("node", "");
-        driver
-            .arg(in_project("tests/page/drive.mjs"))
-            .arg(which::which("chromium").unwrap())
-            .arg(hostile.path("page.html"))
-            .arg(HOSTILE_AS_TEXT);
-        assert_eq!(crate::support::Ran(driver.output().unwrap()).text(), "ok\n");
-    }
 }
 
 #[test]

@@ -4,7 +4,9 @@
 use bstr::ByteSlice;
 use itertools::Itertools;
 
-use crate::support::{Folder, fixture, page_data, pprof};
+use serde_json::Value;
+
+use crate::support::{Folder, fixture, page_data, pprof, rows};
 
 const CASES: [&str; 9] = [
     "cpp",
@@ -114,10 +116,18 @@ fn pprof_stacks(folder: &Folder) -> String {
 
 /// Without the source lines, which `annotate` pins.
 fn page_figures(folder: &Folder) -> String {
-    let mut data = page_data(&folder.gmonr("export exe --format html").text());
-    for function in data["functions"].as_array_mut().unwrap() {
-        function.as_object_mut().unwrap().shift_remove("lines");
+    let data = page_data(&folder.gmonr("export exe --format html").text());
+    let functions = rows(&data["functions"]);
+    let name = |key: &Value| &functions.iter().find(|function| function["key"] == *key).unwrap()["name"];
+    let mut text = format!("{} {}\n", data["headline"], data["caveat"]);
+    for it in functions {
+        text += &format!("{} {} {} {} {}\n", it["name"], it["place"], it["own"], it["inclusive"], it["callsText"]);
     }
-    data["notes"].take();
-    data.to_string().replace("},{", "},\n{").replace("],\"", "],\n\"")
+    for link in rows(&data["links"]) {
+        text += &format!("{} > {} {} {}\n", name(&link[0]), name(&link[1]), link[3], link[4]);
+    }
+    for branch in rows(&data["branches"]) {
+        text += &format!("{} {} {} {}\n", branch[0], name(&branch[1]), branch[3], branch[4]);
+    }
+    text
 }

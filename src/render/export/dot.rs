@@ -38,7 +38,8 @@ fn heat(percent: f64) -> String {
 }
 
 impl Export<'_> {
-    pub(super) fn write_dot(&self, out: &mut dyn Write, thresholds: Thresholds) -> io::Result<()> {
+    pub(super) fn write_dot(&self, out: &mut dyn Write) -> io::Result<()> {
+        let thresholds = &self.thresholds;
         let inclusive = |id: &FunctionId| self.times.inclusive[*id].samples;
         let mut shown = self.functions.clone();
         shown.retain(|id| self.is_large(inclusive(id), thresholds.node));

@@ -3,7 +3,6 @@
 mod callgrind;
 mod dot;
 mod flame;
-mod html;
 mod pprof;
 
 use std::io::{self, Write};
@@ -13,8 +12,6 @@ use clap::ValueEnum;
 
 pub use dot::Thresholds;
 
-use super::annotate::Annotation;
-use crate::notes::Note;
 use crate::profile::FunctionId;
 use crate::query::{Labels, Links, Spelling, StackSource, Times};
 use crate::support::text::printable;
@@ -35,7 +32,21 @@ pub enum Format {
     Pprof,
 }
 
+type Writer<'e> = fn(&Export<'e>, &mut dyn Write) -> io::Result<()>;
+
 impl Format {
+    /// The page has none, since it holds several views of a profile: see [`super::page`].
+    pub fn writer<'e>(self) -> Option<Writer<'e>> {
+        match self {
+            Self::Html => None,
+            Self::Svg => Some(Export::write_svg),
+            Self::Folded => Some(Export::write_folded),
+            Self::Dot => Some(Export::write_dot),
+            Self::Callgrind => Some(Export::write_callgrind),
+            Self::Pprof => Some(Export::write_pprof),
+        }
+    }
+
     pub fn of_file(path: &Path) -> Option<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         match name.rsplit('.').next().unwrap_or_default() {
@@ -55,41 +66,24 @@ impl Format {
 }
 
 pub struct Export<'e> {
-    format: Format,
     times: &'e Times<'e>,
     links: Links<'e>,
     /// Every function in a stack or a counted call.
     functions: Vec<FunctionId>,
     labels: Labels,
-}
-
-/// What some formats take besides the profile.
-pub struct Extras<'e> {
-    pub thresholds: Thresholds,
-    pub annotation: Option<&'e Annotation<'e>>,
-    pub notes: &'e [Note],
+    thresholds: Thresholds,
 }
 
 impl<'e> Export<'e> {
-    pub fn new(times: &'e Times<'e>, format: Format, spelling: Spelling) -> Self {
+    pub fn new(times: &'e Times<'e>, format: Format, spelling: Spelling, thresholds: Thresholds) -> Self {
         let (links, spelling) = match format {
             Format::Callgrind => (Links::by_call_site(times), Spelling::Full),
             Format::Pprof => (Links::between_functions(times), Spelling::Full),
             _ => (Links::between_functions(times), spelling),
         };
         let functions = links.functions(times);
-        Self { format, times, links, labels: Labels::new(times, spelling, functions.iter().copied()), functions }
-    }
-
-    pub fn write(&self, out: &mut dyn Write, extras: &Extras) -> io::Result<()> {
-        match self.format {
-            Format::Html => self.write_html(out, extras.annotation, extras.notes),
-            Format::Svg => self.write_svg(out),
-            Format::Folded => self.write_folded(out),
-            Format::Dot => self.write_dot(out, extras.thresholds),
-            Format::Callgrind => self.write_callgrind(out),
-            Format::Pprof => self.write_pprof(out),
-        }
+        let labels = Labels::new(times, spelling, functions.iter().copied());
+        Self { times, links, functions, labels, thresholds }
     }
 
     fn title(&self) -> String {

@@ -7,10 +7,12 @@ pub mod scenes;
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Write;
+use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -192,8 +194,18 @@ pub fn assert_close(actual: f64, expected: f64, tolerance: f64) {
     assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
 }
 
-/// What the HTML report's script draws from.
+/// The view that the HTML report opens with. Each of its functions also has its keys from the catalogue.
 pub fn page_data(html: &str) -> Value {
     let start = html.find(r#"{"title":"#).unwrap();
-    serde_json::Deserializer::from_str(&html[start..]).into_iter().next().unwrap().unwrap()
+    let data: Value = serde_json::Deserializer::from_str(&html[start..]).into_iter().next().unwrap().unwrap();
+    let unpack = |packed: &Value| -> Value {
+        let bytes = BASE64_STANDARD.decode(packed.as_str().unwrap()).unwrap();
+        serde_json::from_reader(BufReader::new(GzDecoder::new(&bytes[..]))).unwrap()
+    };
+    let (mut view, catalogue) = (unpack(&data["views"][0]["packed"]), unpack(&data["catalogue"]));
+    for function in view["functions"].as_array_mut().unwrap() {
+        let shared = catalogue["functions"][function["key"].to_string()].as_object().unwrap().clone();
+        function.as_object_mut().unwrap().extend(shared);
+    }
+    view
 }

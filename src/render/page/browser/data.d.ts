@@ -1,38 +1,141 @@
-/** What `html.rs` puts in the page. Functions and frames refer to each other by index. Times are in samples. */
-interface Profile {
+/** What `mod.rs` puts in the page. Times are in samples, and a function is known by its key everywhere. */
+interface PageData {
   title: string;
+  notes: { code: string; message: string; hint: string }[];
+  /** The first is the one that the page opens with. */
+  views: (Choices & { packed: string })[];
+  /** A packed `Catalogue`. */
+  catalogue: string;
+}
+
+/** What sets one view of the profile apart from the others. */
+interface Choices {
+  system: "shown" | "folded";
+}
+
+/** What all views share. */
+interface Catalogue {
+  functions: Record<Key, { fullName: string; place: string }>;
+  files: { path: string; lines: Record<number, string> }[];
+}
+
+type Key = number;
+
+interface Time {
+  samples: number;
+  /** The limits of `samples`, which differ from it if it is an estimate. */
+  low: number;
+  high: number;
+}
+
+type PackedTime = [samples: number] | [samples: number, low: number, high: number];
+
+interface PackedView {
   headline: string;
   caveat: string;
   total: number;
-  secondsPerSample: number;
-  notes: { code: string; message: string; hint: string }[];
-  functions: ProfiledFunction[];
-  edges: [caller: number, callee: number, samples: number, calls: number, isInlined: boolean][];
-  frames: [parent: number | null, fn: number, samples: number, isInlined: boolean][];
+  rate: number | null;
+  isMeasured: boolean;
+  /** In the order of `gmonr top`. */
+  functions: (Omit<ViewFunction, "inclusive" | "callers" | "callees"> & { inclusive: PackedTime })[];
+  links: [caller: Key, callee: Key, isInlined: boolean, time: PackedTime, calls: string][];
+  /** Depth first, and a larger branch before its siblings. */
+  branches: [depth: number, key: Key, isInlined: boolean, own: number, time: PackedTime][];
 }
 
-interface ProfiledFunction {
+interface View extends Omit<PackedView, "functions" | "links" | "branches"> {
+  functions: Map<Key, ViewFunction>;
+  root: Branch;
+  branches: Branch[];
+}
+
+interface ViewFunction {
+  key: Key;
   name: string;
-  fullName: string;
-  place: string;
-  self: number;
-  inclusive: number;
-  /** The limits of `inclusive`. */
-  low: number;
-  high: number;
+  own: number;
+  error: number;
+  inclusive: Time;
   calls: number | null;
   callsText: string;
-  lines: [line: number, selfSeconds: number, inlinedSeconds: number, calls: number, text: string | null][];
+  cycle: number | null;
+  /** Its lines, or the reason why it has none. */
+  source: Source | string;
+  callers: Link[];
+  callees: Link[];
 }
 
-interface FlameFrame {
-  parent: FlameFrame | null;
-  children: FlameFrame[];
-  /** -1 for the root. */
-  fn: number;
-  samples: number;
+interface Source {
+  lines: [file: number, line: number, own: number, inlined: number, calls: string][];
+  /** Time that is on none of `lines`, and why. */
+  rest: [own: number, inlined: number, reason: string][];
+}
+
+interface Link {
+  /** The function at its other end. */
+  key: Key;
   isInlined: boolean;
-  button?: HTMLButtonElement;
+  time: Time;
+  calls: string;
 }
 
-type SortKey = "self" | "inclusive" | "calls" | "name";
+interface Branch {
+  parent: Branch | null;
+  children: Branch[];
+  /** `ROOT` for the root. */
+  key: Key;
+  isInlined: boolean;
+  own: number;
+  time: Time;
+}
+
+/** A node of a graph. */
+interface Frame {
+  parent: Frame | null;
+  /** Tells it from its siblings. */
+  id: string;
+  key: Key;
+  isInlined: boolean;
+  time: Time;
+  own: number | null;
+  /** Largest first. They are worked out when first asked for. */
+  children(): Frame[];
+}
+
+/** Sizes are shares of the graph's width. */
+interface Place {
+  row: number;
+  left: number;
+  width: number;
+}
+
+interface Box extends Place {
+  frame: Frame;
+  /** An outer box leads to the one that is zoomed into. Beneath a cut one, the graph goes on unseen. */
+  kind: "" | "outer" | "cut";
+  /** Its children that are too thin to draw. */
+  thin?: Place;
+}
+
+/** Everything that the reader has chosen. It is kept in the address, so every value is text. */
+interface State extends Choices {
+  search: string;
+  /** The ids of the frames that lead to the one that fills the graph, with dots between them. */
+  zoom: string;
+  /** A key, or "" for the first row of the table. */
+  function: string;
+  /** The id of a column, or "" for the order that the rows came in. */
+  sort: string;
+  order: "usual" | "reversed";
+  /** The table's page, or "" for the one with the chosen function. */
+  page: string;
+}
+
+interface Column {
+  id: string;
+  title: string;
+  unit?: string;
+  className: string;
+  /** Negative if `a` comes first in the usual order. */
+  compare(a: Key, b: Key): number;
+  cell(key: Key): HTMLTableCellElement;
+}

@@ -1,61 +1,67 @@
-// The chosen function: its source, callers, callees and inlined code.
-/* exported drawDetails */
-/* global profile, state, byId, element, percent, timeCell, functionButton */
+// The chosen function: its figures, source, callers, callees and inlined code.
 
-const MAX_NEIGHBOURS = 10;
+/** A longer list waits for a click, to keep the page quick. */
+const FIRST_NEIGHBOURS = 100;
 
 function drawDetails() {
-  const chosen = profile.functions[state.chosen];
-  const calls = chosen.calls === null ? "" : `, called ${chosen.callsText}×`;
-  const outgoing = profile.edges.filter(([caller]) => caller === state.chosen);
-  byId("details").replaceChildren(
-    element("h2", "", chosen.name, element("span", "place", chosen.place)),
-    element("p", "aside", chosen.fullName === chosen.name ? "" : chosen.fullName),
-    element("p", "aside", `${percent(chosen.self)} self, ${percent(chosen.inclusive)} inclusive${calls}`),
+  const [details, key] = [byId("details"), chosenKey()];
+  if (key === undefined) return details.replaceChildren();
+  const { fullName } = catalogue.functions[key];
+  const chosen = /** @type {ViewFunction} */ (view.functions.get(key));
+  details.replaceChildren(element("h2", "", nameOf(key), ...marksOf(key)));
+  if (fullName !== nameOf(key)) details.append(element("p", "full-name", fullName));
+  details.append(
+    functionFacts(chosen),
     element("h3", "", "Source"),
-    chosen.lines.length > 0
-      ? element("div", "scroller", sourceTable(chosen))
-      : element("p", "aside", "No lines to show: it has no time of its own, or was compiled without -g."),
-    ...neighbours("Callers", profile.edges.filter(([, callee]) => callee === state.chosen), 0),
-    ...neighbours("Callees", outgoing.filter((edge) => !edge[4]), 1),
-    ...neighbours("Inlined code", outgoing.filter((edge) => edge[4]), 1),
+    typeof chosen.source === "string" ? element("p", "aside", ...withCode(chosen.source)) : sourceWindow(chosen.source),
+    ...neighbours("Callers", chosen.callers),
+    ...neighbours("Callees", chosen.callees.filter((link) => !link.isInlined)),
+    ...neighbours("Inlined code", chosen.callees.filter((link) => link.isInlined)),
   );
+  showHottestLine(details);
+}
+
+/** @param {[name: string, value: string][]} facts */
+function factList(facts) {
+  const items = facts.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value)));
+  return element("dl", "facts", ...items);
+}
+
+/** @param {ViewFunction} chosen */
+function functionFacts({ own, error, inclusive, callsText }) {
+  return factList([
+    ["Self", `${seconds(own)}${own > 0 ? ` ± ${seconds(error)}` : ""} ${unit()} (${percent(own)})`],
+    ["Inclusive", described(inclusive)],
+    ["Calls", callsText === "?" ? "not counted" : callsText],
+  ]);
 }
 
 /**
  * @param {string} title
- * @param {Profile["edges"]} edges
- * @param {0 | 1} end Which end of each edge to name.
+ * @param {Link[]} links
  */
-function neighbours(title, edges, end) {
-  edges.sort((a, b) => b[2] - a[2] || b[3] - a[3]);
-  const rows = edges.slice(0, MAX_NEIGHBOURS).map((edge) => {
-    const count = element("td", "number", edge[4] ? "inlined" : `${edge[3].toLocaleString("en")}×`);
-    return element("tr", "", timeCell(edge[2]), count, element("td", "", functionButton(edge[end])));
-  });
-  const more = edges.length > rows.length ? [element("p", "aside", `and ${edges.length - rows.length} lighter ones`)] : [];
-  return rows.length > 0 ? [element("h3", "", title), element("table", "", ...rows), ...more] : [];
-}
-
-/** @param {ProfiledFunction} chosen */
-function sourceTable(chosen) {
-  const hottest = Math.max(...chosen.lines.map(([, self, inlined]) => Math.max(self, inlined)));
-  /** @param {number} seconds */
-  const cell = (seconds) => {
-    const made = element("td", "number meter", seconds > 0 ? seconds.toFixed(2) : "");
-    made.style.setProperty("--share", `${seconds > 0 ? (100 * seconds) / hottest : 0}%`);
-    return made;
-  };
-  const titles = ["Self", "Inlined", "Calls", "Line"].map((title) => element("th", "number", title));
-  const table = element("table", "source", element("tr", "", ...titles, element("th", "")));
-  chosen.lines.forEach(([line, self, inlined, calls, text], index) => {
-    if (index > 0 && chosen.lines[index - 1][0] + 1 < line) {
-      table.append(element("tr", "", cell(0), cell(0), cell(0), element("td", "number line", "⋮")));
+function neighbours(title, links) {
+  if (links.length === 0) return [];
+  const rows = element("tbody", "");
+  const box = element("div", "window neighbours", element("table", "", rows));
+  rows.parentElement?.setAttribute("aria-label", title);
+  const addRows = (/** @type {Link[]} */ some) => {
+    for (const { key, time, calls } of some) {
+      rows.append(element("tr", "", timeCell(time), element("td", "number calls", calls), nameCell(key)));
     }
-    const count = element("td", "number", calls > 0 ? calls.toLocaleString("en") : "");
-    const number = element("td", "number line", line > 0 ? String(line) : "");
-    const source = element("td", "text", line > 0 ? (text ?? "") : "(no line)");
-    table.append(element("tr", "", cell(self), cell(inlined), count, number, source));
-  });
-  return table;
+  };
+  addRows(links.slice(0, FIRST_NEIGHBOURS));
+  enterAt(rows);
+  moveByArrows(rows);
+  if (links.length > FIRST_NEIGHBOURS) {
+    const more = box.appendChild(element("button", "control", `Show all ${links.length.toLocaleString("en")}`));
+    more.addEventListener("click", () => {
+      addRows(links.slice(FIRST_NEIGHBOURS));
+      const firstNew = /** @type {HTMLElement} */ (rows.children[FIRST_NEIGHBOURS].querySelector(".name"));
+      enterAt(rows, firstNew);
+      firstNew.focus();
+      more.remove();
+    });
+  }
+  return [element("h3", "", `${title} `, element("span", "place", links.length.toLocaleString("en"))), box];
 }

@@ -1,40 +1,41 @@
-// Ties the parts together and draws the page.
-/* exported choose */
-/* global profile, state, byId, element, percent, drawDetails */
-/* global drawFlame, zoomTo, samplesFound, flameRoot, drawTable, markChosenRow, sortedFunctions */
+// Draws the state, and starts the page.
 
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-
-/** @param {number} index */
-function choose(index) {
-  state.chosen = index;
-  markChosenRow();
-  drawDetails();
-  drawFlame();
+async function draw() {
+  const wanted = state;
+  document.body.setAttribute("aria-busy", "true");
+  const opened = await openView(wanted);
+  // The reader may have moved on while the view was unpacked.
+  if (state !== wanted) return;
+  view = opened;
+  drawControls();
+  drawGraph();
+  drawTable();
+  drawIfChanged(drawDetails, view, chosenKey());
+  document.body.setAttribute("aria-busy", "false");
 }
 
-search.addEventListener("input", () => {
-  const wanted = search.value.trim().toLowerCase();
-  const found = [...profile.functions.keys()].filter((index) => profile.functions[index].name.toLowerCase().includes(wanted));
-  state.found = wanted ? new Set(found) : null;
-  byId("matches").textContent = wanted ? `${found.length} found, ${percent(samplesFound())} of the time` : "";
-  drawTable();
-  drawFlame();
-});
+/** @param {MouseEvent} event */
+async function chooseByName({ target }) {
+  const name = target instanceof Element ? target.closest(".name") : null;
+  if (!name) return;
+  await choose(Number(name.getAttribute("data-key")));
+  // A name in the details is gone now, and the focus with it.
+  if (!name.isConnected) byId("details").focus({ preventScroll: true });
+  byId("details").firstElementChild?.scrollIntoView({ block: "nearest" });
+}
 
-document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== search) {
-    event.preventDefault();
-    search.focus();
-  }
-});
-byId("reset").addEventListener("click", () => zoomTo(flameRoot));
-window.addEventListener("resize", drawFlame);
+async function start() {
+  catalogue = await unpack(data.catalogue);
+  drawHeading();
+  await draw();
+  listenToControls();
+  listenToGraph();
+  listenToTable();
+  document.addEventListener("click", chooseByName);
+  window.addEventListener("popstate", () => {
+    state = stateOfAddress();
+    draw();
+  });
+}
 
-document.title = `${profile.title} · gmonr`;
-byId("title").textContent = profile.title;
-byId("headline").textContent = profile.headline;
-byId("caveat").textContent = profile.caveat;
-byId("notes").append(...profile.notes.map((note) => element("li", "", `${note.message} `, element("span", "aside", note.hint))));
-drawTable();
-if (profile.functions.length > 0) choose(sortedFunctions()[0]);
+start();

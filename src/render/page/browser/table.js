@@ -1,55 +1,137 @@
-// The table of functions.
-/* exported drawTable, markChosenRow, sortedFunctions */
-/* global profile, state, byId, element, timeCell, functionButton */
+// The table of functions, a page at a time.
 
-const PAGE_ROWS = 200;
-const sorting = { key: /** @type {SortKey} */ ("self"), isDescending: true, rows: PAGE_ROWS };
-const headings = [...byId("functions").querySelectorAll("th")];
+const PAGE_ROWS = 100;
 
-function sortedFunctions() {
-  const { key, isDescending } = sorting;
-  /** @type {(a: ProfiledFunction, b: ProfiledFunction) => number} */
-  const ascending = (a, b) =>
-    key === "name" ? a.name.localeCompare(b.name) : (a[key] ?? -1) - (b[key] ?? -1) || a.inclusive - b.inclusive;
-  return [...(state.found ?? profile.functions.keys())].sort(
-    (a, b) => (isDescending ? -1 : 1) * ascending(profile.functions[a], profile.functions[b]),
-  );
+/** @type {{ keys: Key[] }} The functions that are found, sorted. */
+let listed = { keys: [] };
+
+/** @type {Column} */
+const NAME_COLUMN = {
+  id: "name",
+  title: "Function",
+  className: "function",
+  compare: (a, b) => Number(nameOf(a) > nameOf(b)) - Number(nameOf(a) < nameOf(b)),
+  cell: nameCell,
+};
+
+/** @returns {Column[]} */
+function columns() {
+  const at = (/** @type {Key} */ key) => /** @type {ViewFunction} */ (view.functions.get(key));
+  return [
+    {
+      id: "",
+      title: "Self",
+      unit: unit(),
+      className: "number",
+      compare: () => 0,
+      cell: (key) => timeCell(timeOf([at(key).own])),
+    },
+    {
+      id: "inclusive",
+      title: "Inclusive",
+      unit: unit(),
+      className: "number",
+      // Of two with the same time, the one with less of its own is the caller.
+      compare: (a, b) => at(b).inclusive.samples - at(a).inclusive.samples || at(a).own - at(b).own,
+      cell: (key) => timeCell(at(key).inclusive),
+    },
+    {
+      id: "calls",
+      title: "Calls",
+      className: "number",
+      compare: (a, b) => (at(b).calls ?? -1) - (at(a).calls ?? -1),
+      cell: (key) => element("td", "number", at(key).callsText),
+    },
+    NAME_COLUMN,
+  ];
 }
 
 function drawTable() {
-  const indices = sortedFunctions();
-  const rows = indices.slice(0, sorting.rows).map((index) => {
-    const { self, inclusive, callsText, place } = profile.functions[index];
-    const name = element("td", "", functionButton(index), element("span", "place", place));
-    const row = element("tr", "", timeCell(self), timeCell(inclusive), element("td", "number", callsText), name);
-    row.dataset.index = String(index);
-    return row;
+  drawIfChanged(drawHeadings, view);
+  drawIfChanged(listFunctions, view, state.search, state.sort, state.order);
+  drawIfChanged(drawRows, listed, pageNumber());
+  drawIfChanged(markChosenRow, listed, pageNumber(), chosenKey(), state.page);
+}
+
+function drawHeadings() {
+  const headings = columns().map(({ id, title, unit, className }) => {
+    const button = element("button", "", title, element("span", "unit", unit ? ` (${unit})` : ""));
+    button.addEventListener("click", () => {
+      go({ sort: id, order: id === state.sort && state.order === "usual" ? "reversed" : "usual", page: "0" });
+    });
+    return element("th", className, button);
   });
-  byId("rows").replaceChildren(...rows);
-  byId("more").hidden = indices.length <= rows.length;
-  byId("more").textContent = `Show more (${indices.length - rows.length} left)`;
-  for (const heading of headings) {
-    heading.ariaSort = heading.dataset.key !== sorting.key ? null : sorting.isDescending ? "descending" : "ascending";
-  }
-  markChosenRow();
+  byId("headings").replaceChildren(...headings);
+}
+
+function listFunctions() {
+  const keys = allKeys().filter(isFound);
+  columns().forEach(({ id, compare }, index) => {
+    const heading = byId("headings").children[index];
+    heading.removeAttribute("aria-sort");
+    if (id !== state.sort) return;
+    keys.sort(compare);
+    heading.setAttribute("aria-sort", (id === "name") === (state.order === "usual") ? "ascending" : "descending");
+  });
+  listed = { keys: state.order === "reversed" ? keys.reverse() : keys };
+}
+
+function pageNumber() {
+  const asked = state.page === "" ? listed.keys.indexOf(chosenKey() ?? ROOT) / PAGE_ROWS : Number(state.page) || 0;
+  return Math.max(0, Math.floor(Math.min(asked, (listed.keys.length - 1) / PAGE_ROWS)));
+}
+
+function drawRows() {
+  const [first, all, shownColumns] = [pageNumber() * PAGE_ROWS, listed.keys.length, columns()];
+  const keys = listed.keys.slice(first, first + PAGE_ROWS);
+  byId("rows").replaceChildren(...keys.map((key) => element("tr", "", ...shownColumns.map(({ cell }) => cell(key)))));
+  byId("table-window").scrollTop = 0;
+  byId("row-count").textContent =
+    all > PAGE_ROWS ? `${first + 1}–${first + keys.length} of ${all.toLocaleString("en")}` : counted(all, "function");
+  byId("previous").hidden = byId("next").hidden = all <= PAGE_ROWS;
+  // A disabled button would lose the focus.
+  byId("previous").setAttribute("aria-disabled", String(first === 0));
+  byId("next").setAttribute("aria-disabled", String(first + PAGE_ROWS >= all));
+  drawLegend(keys.flatMap((key) => view.functions.get(key) ?? []));
 }
 
 function markChosenRow() {
-  for (const row of byId("rows").querySelectorAll("tr")) {
-    row.classList.toggle("chosen", row.dataset.index === String(state.chosen));
+  const rows = byId("rows");
+  const name = rows.querySelector(`[data-key="${chosenKey()}"]`);
+  rows.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  name?.closest("tr")?.setAttribute("aria-current", "true");
+  enterAt(rows, name);
+  if (name && state.page === "") bringIntoView(byId("table-window"), name);
+}
+
+/**
+ * Explains the marks that appear.
+ * @param {ViewFunction[]} shown
+ */
+function drawLegend(shown) {
+  /** @type {[string, string, (it: ViewFunction) => boolean][]} */
+  const marks = [
+    [
+      "~",
+      "is an estimate: it assumes that all calls to a function cost the same.",
+      (it) => isEstimate(it.inclusive) && !isWide(it.inclusive),
+    ],
+    ["A range", "stands where the call counts cannot tell more: the time lies within it.", (it) => isWide(it.inclusive)],
+    ["?", "means that its calls were not counted.", (it) => it.callsText === "?"],
+    ["+", "means that inlined copies ran too, uncounted.", (it) => it.callsText.endsWith("+")],
+    ["inlined", "means that it ran as part of its callers, so there are no calls.", (it) => it.callsText === "inlined"],
+    ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.cycle !== null],
+  ];
+  const used = marks.filter(([, , applies]) => shown.some(applies));
+  const items = used.map(([mark, meaning]) => element("li", "", element("b", "", mark), ` ${meaning}`));
+  byId("legend").replaceChildren(...items);
+}
+
+function listenToTable() {
+  moveByArrows(byId("rows"));
+  for (const [id, step] of /** @type {const} */ ([["previous", -1], ["next", 1]])) {
+    byId(id).addEventListener("click", () => {
+      if (byId(id).getAttribute("aria-disabled") === "false") go({ page: String(pageNumber() + step) });
+    });
   }
 }
-
-for (const heading of headings) {
-  heading.addEventListener("click", () => {
-    const key = /** @type {SortKey} */ (heading.dataset.key);
-    sorting.isDescending = key === sorting.key ? !sorting.isDescending : key !== "name";
-    sorting.key = key;
-    drawTable();
-  });
-}
-
-byId("more").addEventListener("click", () => {
-  sorting.rows += PAGE_ROWS;
-  drawTable();
-});

@@ -1,0 +1,79 @@
+// The one piece of state. It lives in the address, so Back, a reload and a link all bring a view back.
+
+/** @type {State} */
+const OPENING = {
+  system: data.views[0].system,
+  search: "",
+  zoom: "",
+  function: "",
+  sort: "",
+  order: "usual",
+  page: "",
+};
+const STATE_KEYS = /** @type {(keyof State)[]} */ (Object.keys(OPENING));
+
+let state = stateOfAddress();
+
+/** @returns {State} */
+function stateOfAddress() {
+  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([name]) => Object.hasOwn(OPENING, name));
+  const asked = { ...OPENING, ...Object.fromEntries(given) };
+  return findView(asked) ? asked : OPENING;
+}
+
+/**
+ * Changes the state and draws it.
+ * @param {Partial<State>} changes
+ * @param {"pushState" | "replaceState"} record Whether Back undoes this change alone.
+ */
+function go(changes, record = "pushState") {
+  const next = { ...state, ...changes };
+  if (STATE_KEYS.some((name) => next[name] !== state[name])) {
+    const unusual = STATE_KEYS.filter((name) => next[name] !== OPENING[name]).map((name) => [name, next[name]]);
+    history[record](null, "", `#${new URLSearchParams(unusual)}`);
+  }
+  state = next;
+  return draw();
+}
+
+/** The function that the details describe, if the view has any. */
+function chosenKey() {
+  const keys = allKeys();
+  return keys.find((key) => String(key) === state.function) ?? keys.at(0);
+}
+
+function isFiltered() {
+  return state.search.trim() !== "";
+}
+
+/**
+ * Whether the search lets a function through.
+ * @param {Key} key
+ */
+function isFound(key) {
+  if (key === ROOT) return false;
+  return nameOf(key).toLowerCase().includes(state.search.trim().toLowerCase());
+}
+
+/**
+ * Chooses a function, and undoes whatever would hide it in the table or the graph.
+ * @param {Key} key
+ * @param {string} zoom
+ */
+function choose(key, zoom = zoomThatShows(key)) {
+  return go({ function: String(key), zoom, page: "", ...(isFound(key) ? {} : { search: "" }) });
+}
+
+/** @type {Map<() => void, unknown[]>} */
+const drawnFrom = new Map();
+
+/**
+ * Leaves a part alone while its inputs stay the same, so that it keeps its focus and its scrolling.
+ * @param {() => void} drawPart
+ * @param {unknown[]} inputs
+ */
+function drawIfChanged(drawPart, ...inputs) {
+  if (drawnFrom.get(drawPart)?.every((input, index) => input === inputs[index])) return;
+  drawnFrom.set(drawPart, inputs);
+  drawPart();
+}
