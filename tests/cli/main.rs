@@ -13,6 +13,7 @@ mod inline_chains;
 mod names;
 mod notes;
 mod options;
+mod page;
 mod placement;
 mod properties;
 mod record;

@@ -1,0 +1,119 @@
+//! The HTML page in real browsers. Each test here writes pages, and a script in `tests/page/` drives them.
+
+use crate::export::hostile;
+use crate::support::gmon::Gmon;
+use crate::support::{Folder, Ran, elf, have, in_project};
+
+fn drive(folder: &Folder, script: &str) {
+    drive_in("chromium", folder, script);
+}
+
+fn drive_in(browser: &str, folder: &Folder, script: &str) {
+    if have(&[browser, "node", "node_modules"]) {
+        let mut node = folder.command("node", "");
+        node.arg(in_project(&format!("tests/page/{script}.mjs")));
+        node.env("BROWSER", which::which(browser).unwrap());
+        Ran(node.output().unwrap()).bytes();
+    }
+}
+
+/// Writes a case's page into `folder` as `NAME.html`.
+fn add_page(folder: &Folder, name: &str, case: &Folder) {
+    folder.write(&format!("{name}.html"), case.gmonr("export exe --format html").bytes());
+}
+
+fn with_pages(cases: &[&str]) -> Folder {
+    let folder = Folder::with(cases[0]);
+    for case in cases {
+        add_page(&folder, case, &Folder::with(case));
+    }
+    folder
+}
+
+#[test]
+fn a_reader_can_follow_a_problem_and_come_back() {
+    let folder = with_pages(&["work_tree_inline_g", "cpp"]);
+    add_page(&folder, "hostile", &hostile());
+    drive(&folder, "navigation");
+}
+
+#[test]
+fn the_figures_are_those_of_top() {
+    let folder = with_pages(&["cycles", "cpp", "namesakes", "work_tree_inline_g"]);
+    let rateless = Folder::with("cycles");
+    rateless.write("gmon.out", Gmon { rate: 0, ..Gmon::of("cycles") }.bytes());
+    add_page(&folder, "rateless", &rateless);
+
+    // Of 16 samples at 8 a second, one is exactly 6.25% and 0.125 seconds, which JavaScript alone would round up.
+    let (ties, mut profile) = (Folder::with("cycles"), Gmon { rate: 8, ..Gmon::of("cycles") });
+    profile.bins.fill(0);
+    for (function, samples) in [("burn", 15), ("ping", 1)] {
+        let bin = profile.bin_of(elf::address_of(&ties.read("exe"), function) + 16);
+        profile.bins[bin] = samples;
+    }
+    add_page(&folder, "ties", ties.write("gmon.out", profile.bytes()));
+
+    for (name, case) in [("cpp", &Folder::with("cpp")), ("namesakes", &Folder::with("namesakes")), ("ties", &ties)] {
+        folder.write(&format!("{name}.md"), case.gmonr("top exe --format markdown --limit 0").bytes());
+    }
+    folder.write("cycles.md", folder.gmonr("top exe --format markdown --limit 0").bytes());
+    folder.write("folded.md", Folder::with("cpp").gmonr("top exe --fold-system --format markdown --limit 0").bytes());
+    drive(&folder, "figures");
+}
+
+/// `main` is long and calls 150 functions, which all call `hub`. It has two loops, of which one is in an included file.
+#[test]
+fn nothing_of_a_large_function_is_out_of_reach() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let spin =
+        |name: &str, rounds: u32| format!("for (long {name} = 0; {name} < {rounds}; {name}++) noise += {name};\n");
+    let spokes: String = (0..150).map(|number| format!("void spoke_{number}(void) {{ hub(); }}\n")).collect();
+    let calls: String = (0..150).map(|number| format!("spoke_{number}();\n")).collect();
+    let (hottest, included) = (spin("hottest", 400_000_000), spin("included", 100_000_000));
+    // glibc sizes its table of calls by the size of the code.
+    let head = "asm(\".text; .skip 100000\");\nvolatile long noise;\nvoid hub(void) {}\n";
+    let program = format!("{head}{spokes}int main(void) {{\n{calls}{hottest}#include \"part.inc\"\n}}\n");
+    let folder = Folder::with("cycles");
+    folder.write("long.c", program).write("part.inc", included);
+    folder.shell("rm gmon.out; gcc -g -pg long.c -o exe; ./exe; $GMONR export exe -o long.html").bytes();
+    drive(&folder, "large");
+}
+
+#[test]
+fn a_very_deep_chain_is_cut() {
+    const DEPTH: u64 = 30_000;
+    const BASE: u64 = 0x10_0000;
+    const FUNCTION_BYTES: u64 = 32;
+    if !have(&["gcc"]) {
+        return;
+    }
+    let address = |function: u64| BASE + function * FUNCTION_BYTES;
+    let assembly =
+        |at| format!(".globl f{at}\n.type f{at}, %function\nf{at}: .skip {FUNCTION_BYTES}\n.size f{at}, . - f{at}\n");
+    let profile = Gmon {
+        low: BASE,
+        high: address(DEPTH),
+        rate: 100,
+        bins: vec![1; DEPTH as usize],
+        arcs: (1..DEPTH).map(|callee| [address(callee - 1) + 16, address(callee) + 8, 1]).collect(),
+        blocks: Vec::new(),
+    };
+    let folder = Folder::with("cycles");
+    folder.write("gmon.out", profile.bytes()).write("chain.s", (0..DEPTH).map(assembly).collect::<String>());
+    folder.shell(&format!("gcc -nostdlib -static -Wl,-e,f0,-Ttext={BASE:#x} chain.s -o exe")).bytes();
+    folder.gmonr("export exe -o deep.html").bytes();
+    assert!(folder.read("deep.html").len() < 3_000_000);
+    drive(&folder, "deep");
+}
+
+#[test]
+fn everyone_can_use_it() {
+    drive(&with_pages(&["cycles", "cpp"]), "access");
+}
+
+#[test]
+fn it_works_in_firefox() {
+    drive_in("firefox-esr", &with_pages(&["work_tree_inline_g"]), "firefox");
+}

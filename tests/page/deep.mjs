@@ -1,0 +1,12 @@
+// A chain of 30,000 calls, from f0 to f29999.
+import assert from "node:assert/strict";
+import { check } from "./reader.mjs";
+
+check("the graph is cut with a label, and goes on from there", "deep", async (reader, page) => {
+  assert.match(await reader.text(".frame.cut"), /Cut after 200 rows: go on from f199$/);
+  await reader.click(page.locator(".frame.cut"));
+  assert.match(await reader.text(".frame.cut"), /go on from f399$/);
+  await reader.after(page.locator("#search").fill("f29999"));
+  await reader.press("Enter");
+  assert.ok(await reader.isInView(reader.frame("f29999"), "#graph-window"));
+});

@@ -1,0 +1,52 @@
+// The page's figures, and the marks that qualify them.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { check } from "./reader.mjs";
+
+/** The name and the figures of each row in a Markdown table from `gmonr top`. */
+function rowsOfTop(file) {
+  const lines = readFileSync(file, "utf8").split("\n").filter((line) => line.startsWith("|"));
+  const [titles, , ...rows] = lines.map((line) => line.split("|").map((cell) => cell.trim().replace(/`|\\/g, "")));
+  const columns = ["Function", "Self", "Share", "Incl.", "Incl. %", "Calls"].map((title) => titles.indexOf(title));
+  return rows.map((row) => columns.map((column) => row[column]));
+}
+
+async function rowsOfPage(reader) {
+  const [names, rows] = [await reader.names(), await reader.cells()];
+  return rows.map(([own, inclusive, calls], row) => [names[row], ...own.split(" "), ...inclusive.split(" "), calls]);
+}
+
+for (const name of ["cycles", "cpp", "namesakes", "ties"]) {
+  check(`${name} has the names and the rounding of top`, name, async (reader) => {
+    assert.deepEqual(await rowsOfPage(reader), rowsOfTop(`${name}.md`));
+  });
+}
+
+check("a switch folds system code as --fold-system does", "cpp", async (reader) => {
+  const unfolded = await rowsOfPage(reader);
+  await reader.use("Fold system code");
+  assert.deepEqual(await rowsOfPage(reader), rowsOfTop("folded.md"));
+  assert.ok((await reader.names()).length < unfolded.length);
+  await reader.back();
+  assert.deepEqual(await rowsOfPage(reader), unfolded);
+});
+
+check("without a sampling rate, times are samples", "rateless", async (reader) => {
+  assert.match(await reader.text("#headings"), /Self \(samples\)/);
+  assert.match(await reader.text("#readout"), /22.00 samples/);
+  assert.doesNotMatch(await reader.text("main"), /seconds|\d s\b|\(s\)/i);
+});
+
+check("each mark has a key", "cpp", async (reader, page) => {
+  const marks = await page.locator("#legend b").allTextContents();
+  for (const mark of ["?", "+", "inlined"]) assert.ok(marks.includes(mark), `${mark} is not among ${marks}`);
+});
+
+check("cycles are marked, and notes set code as code", "cycles", async (reader, page) => {
+  const names = (await reader.cells()).map((row) => row.at(-1));
+  const members = names.filter((name) => name.includes("↻1")).map((name) => name.split(" ")[0]);
+  assert.deepEqual(members.sort(), ["read_list", "read_pair", "read_value"]);
+  assert.match(await reader.text("#legend"), /A range stands[^]*↻ marks a cycle/);
+  assert.match(await page.locator("#notes code").first().innerText(), /^gmonr run/);
+  assert.doesNotMatch(await reader.text("#notes"), /`/);
+});
