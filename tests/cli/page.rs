@@ -61,6 +61,11 @@ fn the_figures_are_those_of_top() {
     drive(&folder, "figures");
 }
 
+#[test]
+fn each_graph_divides_the_same_time() {
+    drive(&with_pages(&["work_tree_inline_g", "work_tree_pg_g"]), "graphs");
+}
+
 /// `main` is long and calls 150 functions, which all call `hub`. It has two loops, of which one is in an included file.
 #[test]
 fn nothing_of_a_large_function_is_out_of_reach() {

@@ -10,6 +10,9 @@ function drawHeading() {
 
 function drawControls() {
   byId("headline").textContent = view.headline;
+  for (const input of document.querySelectorAll("input")) {
+    if (input.type === "radio") input.checked = input.value === state[/** @type {keyof State} */ (input.name)];
+  }
   inputById("system").checked = state.system === "folded";
   inputById("search").value = state.search;
   byId("system-choice").hidden = data.views.every((it) => it.system === OPENING.system);
@@ -43,5 +46,8 @@ function listenToControls() {
     search.select();
     search.focus();
   });
+  for (const input of document.querySelectorAll("input")) {
+    if (input.type === "radio") input.addEventListener("change", () => go({ [input.name]: input.value, zoom: "" }));
+  }
   system.addEventListener("change", () => go({ system: system.checked ? "folded" : "shown" }));
 }

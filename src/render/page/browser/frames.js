@@ -1,4 +1,6 @@
-// The frames of the graph, which are the call tree's branches.
+// The frames of each graph. All of them are the call tree's branches, as they are or gathered in another way.
+
+/** @typedef {{ branch: Branch, samples: number }} Share The samples of a frame that pass through one branch. */
 
 /** Sums that differ by less than this many samples differ only in how they were rounded. */
 const ROUNDING = 1e-6;
@@ -24,12 +26,39 @@ function idOf({ key, isInlined }) {
 }
 
 /**
+ * @template T, Name
+ * @param {T[]} items
+ * @param {(item: T) => Name} nameOf
+ */
+function groups(items, nameOf) {
+  /** @type {Map<Name, T[]>} */
+  const found = new Map();
+  for (const item of items) {
+    const group = found.get(nameOf(item)) ?? [];
+    group.push(item);
+    found.set(nameOf(item), group);
+  }
+  return found;
+}
+
+/**
  * @template T
  * @param {T[]} items
  * @param {(item: T) => number} valueOf
  */
 function sum(items, valueOf) {
   return items.reduce((total, item) => total + valueOf(item), 0);
+}
+
+/**
+ * @param {number} low
+ * @param {number} samples
+ * @param {number} high
+ * @returns {Time}
+ */
+function between(low, samples, high) {
+  if (view.isMeasured) return timeOf([samples]);
+  return { samples, low: low < samples - ROUNDING ? low : samples, high: high > samples + ROUNDING ? high : samples };
 }
 
 /**
@@ -56,6 +85,53 @@ function callFrame(branch = view.root, parent = null) {
   const { key, isInlined, time } = branch;
   const fields = { parent, id: idOf(branch), key, isInlined, time, own: parent && branch.own };
   return newFrame(fields, (frame) => branch.children.map((child) => callFrame(child, frame)));
+}
+
+/** Each function's own time, with its callers beneath it. */
+function invertedRoot() {
+  const fields = { parent: null, id: "", key: ROOT, isInlined: false, time: view.root.time, own: null };
+  const shares = view.branches.filter((branch) => branch.own > 0).map((branch) => ({ branch, samples: branch.own }));
+  return newFrame(fields, (root) =>
+    [...groups(shares, (share) => share.branch.key)].map(([key, its]) =>
+      callerFrame(root, its, timeOf([view.functions.get(key)?.own ?? 0])),
+    ),
+  );
+}
+
+/**
+ * @param {Frame | null} parent
+ * @param {Share[]} shares All of one function.
+ * @param {Time} time
+ * @returns {Frame}
+ */
+function callerFrame(parent, shares, time) {
+  const { key } = shares[0].branch;
+  const isInlined = shares.every((share) => share.branch.isInlined);
+  return newFrame({ parent, id: String(key), key, isInlined, time, own: null }, (frame) => {
+    const above = shares.map(({ branch, samples }) => ({ branch: branch.parent ?? view.root, samples }));
+    const byCaller = groups(above, (share) => share.branch.key);
+    byCaller.delete(ROOT);
+    const links = groups(view.functions.get(key)?.callers ?? [], (link) => link.key);
+    links.delete(key);
+    return [...byCaller].map(([caller, its]) => {
+      const samples = sum(its, (share) => share.samples);
+      return callerFrame(frame, its, partThrough(time, samples, links.get(caller) ?? [], links.size === 1));
+    });
+  });
+}
+
+/**
+ * The part of a time that came from one caller. Where the links cannot vouch for it, it may be nothing.
+ * @param {Time} whole
+ * @param {number} samples
+ * @param {Link[]} links From that caller.
+ * @param {boolean} isOnlyCaller
+ */
+function partThrough(whole, samples, links, isOnlyCaller) {
+  if (isOnlyCaller && samples > whole.samples - ROUNDING) return between(whole.low, samples, whole.high);
+  const isSure = [whole, ...links.map((link) => link.time)].every((time) => time.low === time.samples);
+  const most = sum(links, (link) => link.time.high);
+  return between(isSure ? samples : 0, samples, Math.min(whole.high, most));
 }
 
 /**
@@ -86,10 +162,18 @@ function frameAt(frame, ids) {
 /**
  * The ids that lead to a large frame of a function, or none if it is on no stack.
  * @param {Key} key
+ * @param {boolean} isInverted
  */
-function idsLeadingTo(key) {
+function idsLeadingTo(key, isInverted) {
   const branches = outermost((other) => other === key);
   if (branches.length === 0) return [];
   const largest = branches.reduce((a, b) => (b.time.samples > a.time.samples ? b : a));
-  return pathTo(largest).slice(1).map(idOf);
+  if (!isInverted) return pathTo(largest).slice(1).map(idOf);
+  if (view.functions.get(key)?.own) return [String(key)];
+  const ids = [String(key)];
+  for (let branch = largest; branch.own === 0 && branch.children.length > 0; ) {
+    branch = branch.children[0];
+    ids.push(String(branch.key));
+  }
+  return ids.reverse();
 }

@@ -1,14 +1,18 @@
 // The graph: a button for each frame, and a line with the figures of the one that is pointed at.
 
 const CHARACTER_PIXELS = 7;
-const GRAPH_HINT =
-  "Callers are above their callees. Click a frame or press Enter to zoom; arrow keys move, and Escape resets.";
+const GRAPH_HINTS = {
+  calls: "Callers are above their callees. Click a frame or press Enter to zoom; arrow keys move, and Escape resets.",
+  inverted:
+    "The first row is each function's self time, and its callers are beneath it. " +
+    "Click a frame or press Enter to zoom; arrow keys move, and Escape resets.",
+};
 
 /** @type {ReturnType<typeof layOut>} What is on the screen. The buttons are in the order of the boxes. */
 let drawn = { boxes: [] };
 
 function drawGraph() {
-  drawIfChanged(drawFrames, view, state.zoom, byId("graph").clientWidth);
+  drawIfChanged(drawFrames, view, state.graph, state.zoom, byId("graph").clientWidth);
   drawIfChanged(markFound, drawn, state.search);
   drawIfChanged(markChosenFrames, drawn, chosenKey());
 }
@@ -31,7 +35,7 @@ function drawFrames() {
   }
   drawReadout(drawn.main);
   inputById("reset").disabled = !drawn.main?.frame.parent;
-  byId("graph-hint").textContent = `${GRAPH_HINT} ${view.caveat}`;
+  byId("graph-hint").textContent = `${GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls} ${view.caveat}`;
 }
 
 /** @param {Box} box */

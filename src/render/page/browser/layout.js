@@ -8,6 +8,10 @@ const OUTER_ROWS = 3;
 /** Zooming to show a function makes it at least this share of the graph. */
 const READABLE = 0.08;
 
+function graphRoot() {
+  return state.graph === "inverted" ? invertedRoot() : callFrame();
+}
+
 /** @param {Frame} frame */
 function zoomOf(frame) {
   return pathTo(frame).slice(1).map((it) => it.id).join(".");
@@ -54,7 +58,7 @@ function moveRows(boxes, newRow) {
  */
 function layOut(pixels) {
   if (view.total === 0) return { boxes: [] };
-  const zoomed = frameAt(callFrame(), state.zoom.split("."));
+  const zoomed = frameAt(graphRoot(), state.zoom.split("."));
   const path = pathTo(zoomed).slice(0, -1);
   const shown = path.filter((_, depth) => depth === 0 || depth >= path.length - OUTER_ROWS);
   const beneath = boxesFrom(zoomed, pixels);
@@ -70,9 +74,9 @@ function layOut(pixels) {
  */
 function zoomThatShows(key) {
   const isReadable = (/** @type {Box} */ box) => box.frame.key === key && box.kind === "" && box.width >= READABLE;
-  const ids = idsLeadingTo(key);
+  const ids = idsLeadingTo(key, state.graph === "inverted");
   if (ids.length === 0 || drawn.boxes.some(isReadable)) return state.zoom;
-  const target = frameAt(callFrame(), ids);
+  const target = frameAt(graphRoot(), ids);
   const near = pathTo(target).slice(-MAX_ROWS);
   return zoomOf(near.find((frame) => target.time.samples >= READABLE * frame.time.samples) ?? target);
 }

@@ -4,6 +4,7 @@
 const OPENING = {
   system: data.views[0].system,
   search: "",
+  graph: "calls",
   zoom: "",
   function: "",
   sort: "",

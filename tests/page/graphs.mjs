@@ -1,0 +1,16 @@
+// The kinds of graph. In both profiles `main` calls two workers, which call one leaf.
+import assert from "node:assert/strict";
+import { check } from "./reader.mjs";
+
+check("the inverted graph has each self time above its callers", "work_tree_inline_g", async (reader) => {
+  await reader.use("Inverted");
+  assert.deepEqual(await reader.graph(), [
+    ["all: 100.0%"],
+    ["leaf_accumulate (inlined): 100.0%"],
+    ["worker_heavy (inlined): 90.2%", "worker_light (inlined): 9.8%"],
+    ["main: 90.2%", "main: 9.8%"],
+  ]);
+  await reader.click(reader.frame("worker_light"));
+  assert.equal(await reader.chosen(), "worker_light");
+  assert.equal(await reader.widthOf("main"), await reader.widthOf("all"));
+});
