@@ -14,3 +14,19 @@ check("the inverted graph has each self time above its callers", "work_tree_inli
   assert.equal(await reader.chosen(), "worker_light");
   assert.equal(await reader.widthOf("main"), await reader.widthOf("all"));
 });
+
+check("callers and callees surround the chosen function", "work_tree_inline_g", async (reader) => {
+  await reader.use("Callers and callees");
+  assert.deepEqual(await reader.graph(), [
+    ["main: 90.2%", "main: 9.8%"],
+    ["worker_heavy (inlined): 90.2%", "worker_light (inlined): 9.8%"],
+    ["leaf_accumulate (inlined): 100.0%"],
+  ]);
+  await reader.frame("leaf_accumulate").focus();
+  await reader.press("ArrowUp", "ArrowRight", "Enter");
+  assert.deepEqual(await reader.graph(), [
+    ["main: 9.8%"],
+    ["worker_light (inlined): 9.8%"],
+    ["leaf_accumulate (inlined): 9.8%"],
+  ]);
+});

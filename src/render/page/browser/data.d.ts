@@ -119,7 +119,7 @@ interface Box extends Place {
 /** Everything that the reader has chosen. It is kept in the address, so every value is text. */
 interface State extends Choices {
   search: string;
-  graph: "calls" | "inverted";
+  graph: "calls" | "inverted" | "around";
   /** The ids of the frames that lead to the one that fills the graph, with dots between them. */
   zoom: string;
   /** A key, or "" for the first row of the table. */

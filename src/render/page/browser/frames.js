@@ -99,6 +99,17 @@ function invertedRoot() {
 }
 
 /**
+ * One function twice: with its callers, and with its callees.
+ * @param {Key} key
+ */
+function framesAround(key) {
+  const [branches, chosen] = [outermost((other) => other === key), view.functions.get(key)];
+  if (!chosen || branches.length === 0) return null;
+  const shares = branches.map((branch) => ({ branch, samples: branch.time.samples }));
+  return { callers: callerFrame(null, shares, chosen.inclusive), callees: calleeFrame(null, branches, chosen.inclusive) };
+}
+
+/**
  * @param {Frame | null} parent
  * @param {Share[]} shares All of one function.
  * @param {Time} time
@@ -132,6 +143,28 @@ function partThrough(whole, samples, links, isOnlyCaller) {
   const isSure = [whole, ...links.map((link) => link.time)].every((time) => time.low === time.samples);
   const most = sum(links, (link) => link.time.high);
   return between(isSure ? samples : 0, samples, Math.min(whole.high, most));
+}
+
+/**
+ * @param {Frame | null} parent
+ * @param {Branch[]} branches All of one function.
+ * @param {Time} time
+ * @returns {Frame}
+ */
+function calleeFrame(parent, branches, time) {
+  const { key } = branches[0];
+  const isInlined = branches.every((branch) => branch.isInlined);
+  const own = sum(branches, (branch) => branch.own);
+  return newFrame({ parent, id: idOf(branches[0]), key, isInlined, time, own }, (frame) => {
+    const links = groups(view.functions.get(key)?.callees ?? [], idOf);
+    const below = branches.flatMap((branch) => branch.children);
+    return [...groups(below, idOf)].map(([id, its]) => {
+      const [samples, link] = [sum(its, (branch) => branch.time.samples), links.get(id)?.[0].time ?? time];
+      const holdsTheWholeLink = !parent && samples > link.samples - ROUNDING;
+      const low = holdsTheWholeLink ? link.low : sum(its, (branch) => branch.time.low);
+      return calleeFrame(frame, its, between(low, samples, Math.min(time.high, link.high)));
+    });
+  });
 }
 
 /**

@@ -6,13 +6,17 @@ const GRAPH_HINTS = {
   inverted:
     "The first row is each function's self time, and its callers are beneath it. " +
     "Click a frame or press Enter to zoom; arrow keys move, and Escape resets.",
+  around:
+    "The chosen function's callers are above it, and its callees beneath. " +
+    "Click a frame or press Enter to go to its function; arrow keys move.",
 };
 
 /** @type {ReturnType<typeof layOut>} What is on the screen. The buttons are in the order of the boxes. */
 let drawn = { boxes: [] };
 
 function drawGraph() {
-  drawIfChanged(drawFrames, view, state.graph, state.zoom, byId("graph").clientWidth);
+  const [pixels, centre] = [byId("graph").clientWidth, state.graph === "around" ? chosenKey() : null];
+  drawIfChanged(drawFrames, view, state.graph, state.zoom, centre, pixels);
   drawIfChanged(markFound, drawn, state.search);
   drawIfChanged(markChosenFrames, drawn, chosenKey());
 }
@@ -29,11 +33,14 @@ function drawFrames() {
   byId("graph-window").scrollTop = 0;
   if (drawn.main) {
     buttonOf(drawn.main).tabIndex = 0;
+    buttonOf(drawn.main).classList.toggle("centre", state.graph === "around");
     if (hadFocus) buttonOf(drawn.main).focus({ preventScroll: true });
   } else {
-    graph.append(element("p", "empty", "There are no samples, so there is nothing to draw."));
+    const subject = view.total === 0 ? "There are no samples" : "The chosen function is on no stack";
+    graph.append(element("p", "empty", `${subject}, so there is nothing to draw.`));
   }
   drawReadout(drawn.main);
+  byId("reset").hidden = state.graph === "around";
   inputById("reset").disabled = !drawn.main?.frame.parent;
   byId("graph-hint").textContent = `${GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls} ${view.caveat}`;
 }
@@ -114,8 +121,8 @@ function markChosenFrames() {
   const [buttons, key] = [byId("graph").children, chosenKey()];
   drawn.boxes.forEach(({ frame }, index) => buttons[index].classList.toggle("chosen", frame.key === key));
   const chosen = drawn.boxes.filter((box) => box.frame.key === key && box.kind !== "outer");
-  const widest = chosen.sort((a, b) => b.width - a.width)[0];
-  if (widest && state.function !== "") bringIntoView(byId("graph-window"), buttonOf(widest));
+  const widest = state.graph === "around" ? drawn.main : chosen.sort((a, b) => b.width - a.width)[0];
+  if (widest && (state.function !== "" || state.graph === "around")) bringIntoView(byId("graph-window"), buttonOf(widest));
 }
 
 /** @param {Box | undefined} box */
@@ -130,7 +137,7 @@ function drawReadout(box) {
 /** @param {Box} box */
 function activate({ frame }) {
   if (frame.key === ROOT) return go({ zoom: "" });
-  return choose(frame.key, zoomOf(frame));
+  return choose(frame.key, state.graph === "around" ? "" : zoomOf(frame));
 }
 
 /**

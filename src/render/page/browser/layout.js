@@ -58,6 +58,7 @@ function moveRows(boxes, newRow) {
  */
 function layOut(pixels) {
   if (view.total === 0) return { boxes: [] };
+  if (state.graph === "around") return layOutAround(pixels);
   const zoomed = frameAt(graphRoot(), state.zoom.split("."));
   const path = pathTo(zoomed).slice(0, -1);
   const shown = path.filter((_, depth) => depth === 0 || depth >= path.length - OUTER_ROWS);
@@ -69,10 +70,25 @@ function layOut(pixels) {
 }
 
 /**
+ * Callers grow upwards from the chosen function, and callees downwards.
+ * @param {number} pixels
+ */
+function layOutAround(pixels) {
+  const around = framesAround(chosenKey() ?? ROOT);
+  if (!around) return { boxes: [] };
+  const [callers, callees] = [boxesFrom(around.callers, pixels), boxesFrom(around.callees, pixels)];
+  const middle = callers[callers.length - 1].row;
+  moveRows(callers, (row) => middle - row);
+  moveRows(callees, (row) => middle + row);
+  return { boxes: [...callers.slice(1), ...callees], main: callees[0] };
+}
+
+/**
  * The present zoom if a function can be read in it, and otherwise the widest zoom in which it can.
  * @param {Key} key
  */
 function zoomThatShows(key) {
+  if (state.graph === "around") return "";
   const isReadable = (/** @type {Box} */ box) => box.frame.key === key && box.kind === "" && box.width >= READABLE;
   const ids = idsLeadingTo(key, state.graph === "inverted");
   if (ids.length === 0 || drawn.boxes.some(isReadable)) return state.zoom;
