@@ -30,3 +30,16 @@ check("callers and callees surround the chosen function", "work_tree_inline_g", 
     ["leaf_accumulate (inlined): 9.8%"],
   ]);
 });
+
+check("a frame whose width is a guess looks so, and shows its range", "work_tree_pg_g", async (reader, page) => {
+  const isHatched = (name) => reader.frame(name).evaluate((frame) => getComputedStyle(frame).backgroundImage !== "none");
+  for (const graph of ["Flame graph", "Inverted", "Callers and callees"]) {
+    await reader.use(graph);
+    assert.ok(await isHatched("worker_heavy"));
+    assert.equal(await reader.frame("worker_heavy").innerText(), "worker_heavy (0–100%)");
+    await reader.frame("worker_heavy").hover();
+    assert.match(await reader.text("#readout"), /\(0–100%\) · drawn as 9[01]\.\d%/);
+    assert.ok(await page.getByText("width is a guess").isVisible());
+  }
+  assert.ok(!(await isHatched("leaf_accumulate")));
+});

@@ -43,6 +43,7 @@ function drawFrames() {
   byId("reset").hidden = state.graph === "around";
   inputById("reset").disabled = !drawn.main?.frame.parent;
   byId("graph-hint").textContent = `${GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls} ${view.caveat}`;
+  byId("uncertain-key").hidden = !drawn.boxes.some((box) => isWide(box.frame.time));
 }
 
 /** @param {Box} box */
@@ -62,7 +63,7 @@ function boxOf(target) {
  */
 function frameButton(box, index, pixels) {
   const { frame, row, left, width, kind } = box;
-  const classes = `frame ${colourOf(frame)} ${kind}`;
+  const classes = `frame ${colourOf(frame)} ${kind} ${isWide(frame.time) ? "uncertain" : ""}`;
   const button = element("button", classes, caption(box, (width * pixels) / CHARACTER_PIXELS));
   button.value = String(index);
   button.tabIndex = -1;
@@ -109,7 +110,7 @@ function caption(box, room) {
   while (parts.length > 1 && parts.join("::").length > room) parts.shift();
   const hidden = box.row === 0 && box.kind === "outer" ? pathTo(drawn.boxes[1].frame).length - 2 : 0;
   if (hidden > 0) return `all ⋯ and ${counted(hidden, "frame")} in between`;
-  return parts.join("::");
+  return parts.join("::") + (isWide(box.frame.time) ? ` (${shareOf(box.frame.time)})` : "");
 }
 
 function markFound() {
@@ -130,7 +131,8 @@ function drawReadout(box) {
   if (!box) return byId("readout").replaceChildren();
   const { time, own } = box.frame;
   const facts = [described(time)];
-  if (own) facts.push(`self ${isEstimate(time) ? "~" : ""}${percent(own)}`);
+  if (isWide(time)) facts.push(`drawn as ${percent(time.samples)}`);
+  else if (own) facts.push(`self ${isEstimate(time) ? "~" : ""}${percent(own)}`);
   byId("readout").replaceChildren(element("b", "", titleOf(box)), " ", element("span", "", facts.join(" · ")));
 }
 
