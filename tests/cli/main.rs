@@ -25,4 +25,5 @@ mod sources;
 mod support;
 mod tables;
 mod targets;
+mod windows;
 mod writers;
