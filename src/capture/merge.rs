@@ -2,7 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use super::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId, Wait};
 use crate::support::stacks::StackId;
 
 impl Capture {
@@ -35,6 +35,11 @@ impl Capture {
                 self.samples.push(Sample { thread, stack, count });
             }
         }
+        for wait in &other.waits {
+            if let (Some(thread), Some(stack)) = (threads[wait.thread], stacks[wait.stack]) {
+                self.waits.push(Wait { thread, stack, ..*wait });
+            }
+        }
         for call in &other.calls {
             if let Some(thread) = threads[call.thread] {
                 let (returns_to, callee) = (moved(call.returns_to), moved(call.callee));
@@ -52,11 +57,14 @@ impl Capture {
         }
     }
 
-    /// Which stacks the samples of some threads have, or have beneath them.
+    /// Which stacks the samples and waits of some threads have, or have beneath them.
     fn stacks_of(&self, is_wanted: impl Fn(ThreadId) -> bool) -> IndexVec<StackId, bool> {
         let mut is_used = index_vec![false; self.stacks.len()];
         for sample in self.samples.iter().filter(|sample| is_wanted(sample.thread)) {
             is_used[sample.stack] = true;
+        }
+        for wait in self.waits.iter().filter(|wait| is_wanted(wait.thread)) {
+            is_used[wait.stack] = true;
         }
         for (id, stack) in self.stacks.iter().rev() {
             if let Some(caller) = stack.caller {

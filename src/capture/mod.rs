@@ -3,12 +3,14 @@
 pub mod gmon;
 mod merge;
 pub mod stored;
+mod waits;
 
 use std::path::PathBuf;
 
 use index_vec::IndexVec;
 
 pub use merge::RateConverter;
+pub use waits::{Looks, Wait, WaitKind};
 
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
@@ -33,6 +35,7 @@ pub struct Capture {
     pub threads: IndexVec<ThreadId, Thread>,
     pub stacks: Stacks<Code>,
     pub samples: Vec<Sample>,
+    pub waits: Vec<Wait>,
     pub calls: Vec<Call>,
 }
 

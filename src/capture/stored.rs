@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use super::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId, Wait, WaitKind};
 use crate::support::Address;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
@@ -29,6 +29,9 @@ struct Stored {
     stacks: Vec<(Option<usize>, usize, Address)>,
     /// The thread, the stack and the count.
     samples: Vec<(usize, usize, u64)>,
+    /// The thread, the stack, the kind and the microseconds.
+    #[serde(default)]
+    waits: Vec<(usize, usize, WaitKind, u64)>,
     /// The thread, the module and address returned to, those of the callee, and the count.
     calls: Vec<(usize, usize, Address, usize, Address, u64)>,
 }
@@ -63,6 +66,7 @@ pub fn write(capture: &Capture, path: &Path) -> Result<()> {
             .collect(),
         stacks: stacks.collect(),
         samples: capture.samples.iter().map(|it| (it.thread.index(), it.stack.index(), it.count)).collect(),
+        waits: capture.waits.iter().map(|it| (it.thread.index(), it.stack.index(), it.kind, it.microseconds)).collect(),
         calls: capture.calls.iter().map(call).collect(),
     };
     write_atomically(path, |out| {
@@ -95,6 +99,7 @@ fn checked(index: usize, count: usize, what: &str) -> std::result::Result<usize,
 impl Stored {
     fn into_capture(self, modules: usize) -> std::result::Result<Capture, String> {
         let counts = self.samples.iter().map(|sample| sample.2).chain(self.calls.iter().map(|call| call.5));
+        let counts = counts.chain(self.waits.iter().map(|wait| wait.3));
         if self.rate == 0 || counts.map(u128::from).sum::<u128>() > MAX_TOTAL {
             return Err("its rate or its counts are beyond any real run".into());
         }
@@ -114,6 +119,10 @@ impl Stored {
         }
         for (of_thread, of_stack, count) in self.samples {
             capture.samples.push(Sample { thread: thread(of_thread)?, stack: stack(&stacks, of_stack)?, count });
+        }
+        for (of_thread, of_stack, kind, microseconds) in self.waits {
+            let (thread, stack) = (thread(of_thread)?, stack(&stacks, of_stack)?);
+            capture.waits.push(Wait { thread, stack, kind, microseconds });
         }
         for (of_thread, from_module, from, to_module, to, count) in self.calls {
             let (returns_to, callee) = (Code::at(module(from_module)?, from), Code::at(module(to_module)?, to));
