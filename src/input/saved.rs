@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::capture::Looks;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
@@ -77,6 +78,7 @@ pub struct SavedRecording {
     pub lost_seconds: f64,
     pub unrecorded_threads: u64,
     pub damaged_records: u64,
+    pub looks: Looks,
 }
 
 /// A manifest with the folder that it is in.

@@ -10,6 +10,8 @@ mod collector;
 mod files;
 mod layout;
 
+use std::time::Duration;
+
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,7 +20,7 @@ pub use collector::Collector;
 pub use collector::scribble::collect_after_writes;
 pub use files::ModuleFile;
 
-use crate::capture::{Capture, ModuleId};
+use crate::capture::{Capture, Looks, ModuleId};
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {
@@ -29,6 +31,7 @@ pub struct Recorded {
     pub programs: FxHashMap<ModuleId, Program>,
     pub pids: FxHashSet<u32>,
     pub losses: Losses,
+    pub looks: Looks,
 }
 
 /// Sums over all the processes of one executable.
@@ -49,4 +52,15 @@ pub struct Losses {
     pub unrecorded_threads: u64,
     /// Parts of the shared memory that made no sense, as after a wild write by the program.
     pub damaged_records: u64,
+}
+
+/// Of the calling thread.
+pub fn own_cpu_time() -> Duration {
+    // SAFETY: it only fills in plain numbers.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -219,6 +219,7 @@ impl Session {
             lost_seconds: seconds(true, |program| program.lost_samples),
             unrecorded_threads: recorded.losses.unrecorded_threads,
             damaged_records: recorded.losses.damaged_records,
+            looks: recorded.looks.clone(),
         });
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Looks at a command's processes in `/proc`, for what neither runtime tells.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use procfs::process::{Process, StatFlags};
 use rustc_hash::FxHashMap;
+
+use crate::record::own_cpu_time;
 
 #[derive(Clone)]
 pub struct Member {
@@ -56,14 +58,4 @@ impl Family {
             self.next_look = Instant::now() + (own_cpu_time() - before) * self.restraint;
         }
     }
-}
-
-fn own_cpu_time() -> Duration {
-    // SAFETY: it only fills in plain numbers.
-    let time = unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

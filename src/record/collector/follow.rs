@@ -11,6 +11,7 @@ use super::snapshot::Snapshot;
 use super::space::{AddressSpace, Modules};
 use super::tally::{Tally, ThreadTally};
 use super::unwind::Unwinder;
+use super::waits::{Task, Watcher};
 use crate::capture::{Identity, ModuleId};
 use crate::record::Recorded;
 use crate::record::layout::{self, state};
@@ -20,6 +21,7 @@ pub struct Follower {
     modules: Modules,
     unwinder: Unwinder,
     tally: Tally,
+    watcher: Watcher,
     /// By their serial numbers.
     processes: BTreeMap<u64, Process>,
     /// The blocks of the processes and threads that are being followed, or that proved to be damaged.
@@ -41,7 +43,7 @@ struct Process {
 impl Follower {
     pub fn new(modules: Modules, rate: u32) -> Self {
         let (unwinder, processes, followed) = Default::default();
-        Self { modules, unwinder, tally: Tally::new(rate), processes, followed }
+        Self { modules, unwinder, tally: Tally::new(rate), watcher: Watcher::new(), processes, followed }
     }
 
     pub fn collect(&mut self, memory: &SharedMemory) {
@@ -54,6 +56,25 @@ impl Follower {
                 self.processes.insert(serial, process);
             }
         }
+        self.look_for_waits();
+    }
+
+    fn look_for_waits(&mut self) {
+        let Self { modules, unwinder, tally, watcher, processes, .. } = self;
+        let mut due = Vec::new();
+        for (&serial, process) in processes.iter() {
+            due.extend(process.threads.iter().filter_map(|(&block, it)| Some((it.watched.due()?, (serial, block)))));
+        }
+        watcher.round(due, |watcher, (serial, block)| {
+            let Process { space, threads, .. } = processes.get_mut(&serial).expect("it was just listed");
+            let thread = threads.get_mut(&block).expect("it was just listed");
+            watcher.look(&mut thread.watched, &mut |registers, stack| {
+                let mut frames = unwinder.unwind(registers, stack, space, modules);
+                frames.retain(|frame| frame.module != modules.runtime);
+                tally.stack_of(&frames)
+            });
+        });
+        watcher.note_a_stall(processes.values().flat_map(|process| process.threads.values()).map(|it| &it.watched));
     }
 
     /// Takes what the remaining processes have so far. They may run on, so their blocks stay.
@@ -64,7 +85,7 @@ impl Follower {
             self.collect_from(&mut process, memory, false);
         }
         self.tally.losses.unrecorded_threads = memory.head().unrecorded_threads.load(Relaxed);
-        self.tally.finish(self.modules.files)
+        self.tally.finish(self.modules.files, self.watcher.finish())
     }
 
     /// The file of each program in which code built with `-pg` has run.
@@ -114,7 +135,8 @@ impl Follower {
                 && let Some(process) = self.processes.get_mut(&shared.process_serial.load(Relaxed))
             {
                 self.followed.insert(block);
-                process.threads.insert(block, ThreadTally::default());
+                let task = process.pid.map(|pid| Task { pid, tid: shared.tid.load(Relaxed) as u32 });
+                process.threads.insert(block, ThreadTally::new(self.watcher.watch(task)));
             }
         }
     }
@@ -147,7 +169,12 @@ impl Follower {
             }
             self.take_calls(thread, memory, &mut process.space, &mut tally, may_free);
             tally.lost_samples = thread.lost_samples.load(Relaxed);
-            self.tally.add_thread(process.identity_of(thread, program), tally);
+            let mut identity = process.identity_of(thread, program);
+            if let Some(name) = tally.watched.name_while_waiting() {
+                identity.name = name.into();
+            }
+            let waits = self.watcher.close(std::mem::take(&mut tally.watched));
+            self.tally.add_thread(identity, tally, waits);
             if may_free {
                 self.free(memory, block, thread);
             }

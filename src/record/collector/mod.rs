@@ -1,6 +1,7 @@
 //! The collector: prepares the runtime and the shared memory for one run, and builds a capture from what appears there.
 
 mod follow;
+mod frame_pointer;
 mod rules;
 #[cfg(any(test, fuzzing))]
 pub mod scribble;
@@ -9,6 +10,7 @@ mod snapshot;
 mod space;
 mod tally;
 mod unwind;
+mod waits;
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};

@@ -20,6 +20,7 @@ const MAX_OPERATIONS: u32 = 256;
 pub type Stack<'s> = &'s dyn Fn(u64) -> Option<u64>;
 
 pub struct Rule {
+    pub function_start: Address,
     /// The canonical frame address, which is the caller's stack pointer.
     frame: Formula,
     restored: Vec<(usize, Formula)>,
@@ -67,7 +68,13 @@ impl Rule {
             restored.push((register.0.into(), formula));
         }
         let is_outermost = restored.iter().all(|&(register, _)| register != INSTRUCTION_POINTER);
-        Some(Self { frame, restored, is_signal_frame: entry.is_signal_trampoline(), is_outermost })
+        let (function_start, is_signal_frame) = (entry.initial_address(), entry.is_signal_trampoline());
+        Some(Self { function_start, frame, restored, is_signal_frame, is_outermost })
+    }
+
+    /// The room of the registers that the prologue pushes after the return address and the frame pointer.
+    pub fn pushed_bytes(&self) -> u64 {
+        8 * self.restored.len().saturating_sub(2) as u64
     }
 
     /// The caller's registers, if its return address can be read.

@@ -110,7 +110,7 @@ impl AddressSpace {
         found.unwrap_or(Code::at(modules.unknown, 0))
     }
 
-    fn known(&self, address: u64) -> Option<Code> {
+    pub fn known(&self, address: u64) -> Option<Code> {
         let (_, mapping) = self.mappings.range(..=address).next_back()?;
         (address < mapping.end).then(|| Code::at(mapping.module, address.wrapping_sub(mapping.bias)))
     }

@@ -4,7 +4,8 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::capture::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use super::waits::{Place, WatchedThread};
+use crate::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId, Wait};
 use crate::record::files::ModuleFile;
 use crate::record::{Losses, Program, Recorded};
 use crate::support::stacks::StackId;
@@ -19,6 +20,8 @@ pub struct Tally {
     capture: Capture,
     threads: FxHashMap<Identity, ThreadId>,
     samples: Counts<(ThreadId, StackId)>,
+    /// In microseconds.
+    waits: Counts<(ThreadId, Place)>,
     calls: Counts<(ThreadId, Code, Code)>,
     pub programs: FxHashMap<ModuleId, Program>,
     pub pids: FxHashSet<u32>,
@@ -31,8 +34,15 @@ pub struct ThreadTally {
     samples: Counts<StackId>,
     /// The return address, the callee and the count.
     pub calls: Vec<(Code, Code, u64)>,
+    pub watched: WatchedThread,
     pub counting_samples: u64,
     pub lost_samples: u64,
+}
+
+impl ThreadTally {
+    pub fn new(watched: WatchedThread) -> Self {
+        Self { watched, ..Self::default() }
+    }
 }
 
 fn add(sum: &mut u64, count: u64) {
@@ -45,14 +55,22 @@ impl Tally {
     }
 
     /// The innermost frame comes first.
+    pub fn stack_of(&mut self, frames: &[Code]) -> Option<StackId> {
+        frames.iter().rev().fold(None, |caller, &frame| Some(self.capture.stacks.push(caller, frame)))
+    }
+
     pub fn add_sample(&mut self, thread: &mut ThreadTally, frames: &[Code], weight: u64) {
-        let stacks = &mut self.capture.stacks;
-        if let Some(stack) = frames.iter().rev().fold(None, |caller, &frame| Some(stacks.push(caller, frame))) {
+        if let Some(stack) = self.stack_of(frames) {
             add(thread.samples.entry(stack).or_default(), weight);
         }
     }
 
-    pub fn add_thread(&mut self, mut identity: Identity, tally: ThreadTally) {
+    pub fn add_thread(
+        &mut self,
+        mut identity: Identity,
+        tally: ThreadTally,
+        waits: impl Iterator<Item = (Place, f64)>,
+    ) {
         let samples: u64 = tally.samples.values().sum();
         let program = self.programs.entry(identity.program).or_default();
         add(&mut program.samples, samples);
@@ -67,18 +85,24 @@ impl Tally {
         for (stack, count) in tally.samples {
             add(self.samples.entry((thread, stack)).or_default(), count);
         }
+        for (place, seconds) in waits.filter(|&(_, seconds)| seconds >= 1e-6) {
+            add(self.waits.entry((thread, place)).or_default(), (seconds * 1e6) as u64);
+        }
         for (returns_to, callee, count) in tally.calls {
             add(self.calls.entry((thread, returns_to, callee)).or_default(), count);
         }
     }
 
-    pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>) -> Recorded {
+    pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, looks: Looks) -> Recorded {
         let Self { mut capture, programs, pids, losses, .. } = self;
         capture.samples =
             self.samples.into_iter().map(|((thread, stack), count)| Sample { thread, stack, count }).collect();
+        capture.waits = (self.waits.into_iter())
+            .map(|((thread, (stack, kind)), microseconds)| Wait { thread, stack, kind, microseconds })
+            .collect();
         capture.calls = (self.calls.into_iter())
             .map(|((thread, returns_to, callee), count)| Call { thread, returns_to, callee, count })
             .collect();
-        Recorded { capture, files, programs, pids, losses }
+        Recorded { capture, files, programs, pids, losses, looks }
     }
 }

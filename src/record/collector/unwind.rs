@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::frame_pointer;
 use super::rules::{Rule, Stack, follows_a_call};
 use super::snapshot::{FRAME_POINTER, INSTRUCTION_POINTER, Registers, STACK_POINTER};
 use super::space::{AddressSpace, Modules};
@@ -33,13 +34,23 @@ impl Unwinder {
     /// The innermost frame comes first. Where frames are missing stands the code of `modules.cut`.
     pub fn unwind(
         &mut self,
-        mut registers: Registers,
+        registers: Registers,
+        stack: Stack,
+        space: &mut AddressSpace,
+        modules: &mut Modules,
+    ) -> Vec<Code> {
+        self.walk((registers, Arrival::Running), stack, space, modules)
+    }
+
+    fn walk(
+        &mut self,
+        (mut registers, mut arrival): (Registers, Arrival),
         stack: Stack,
         space: &mut AddressSpace,
         modules: &mut Modules,
     ) -> Vec<Code> {
         let cut = Code::at(modules.cut, 0);
-        let (mut frames, mut arrival) = (Vec::new(), Arrival::Running);
+        let (mut frames, lacks_frame_pointer) = (Vec::new(), registers[FRAME_POINTER].is_none());
         while frames.len() < MAX_FRAMES
             && let Some(address) = registers[INSTRUCTION_POINTER]
         {
@@ -60,6 +71,10 @@ impl Unwinder {
             }
             let (caller, how) = match rule.as_ref().map(|rule| rule.apply(&registers, stack)) {
                 Some(Some(caller)) => (Some(caller), if is_signal_frame { Arrival::Running } else { Arrival::ByRule }),
+                Some(None) if lacks_frame_pointer && registers[FRAME_POINTER].is_none() => {
+                    frames.extend(self.walk_by_search(code, registers, stack, space, modules).unwrap_or(vec![cut]));
+                    return frames;
+                }
                 Some(None) => {
                     frames.push(cut);
                     (by_frame_pointer(&registers, stack), Arrival::ByGuess)
@@ -82,6 +97,26 @@ impl Unwinder {
             frames.push(cut);
         }
         frames
+    }
+
+    /// The callers of a frame whose frame pointer is unknown, by the first candidate that leads all the way out.
+    fn walk_by_search(
+        &mut self,
+        code: Code,
+        mut registers: Registers,
+        stack: Stack,
+        space: &mut AddressSpace,
+        modules: &mut Modules,
+    ) -> Option<Vec<Code>> {
+        let rule = self.instruction(code, modules).rule.as_ref()?;
+        let mut callers = Vec::new();
+        for candidate in frame_pointer::candidates((code, rule), registers[STACK_POINTER]?, stack, space, modules) {
+            registers[FRAME_POINTER] = Some(candidate);
+            callers.extend(rule.apply(&registers, stack).filter(|caller| caller[FRAME_POINTER].is_some()));
+        }
+        let cut = Code::at(modules.cut, 0);
+        let mut walks = callers.into_iter().map(|caller| self.walk((caller, Arrival::ByRule), stack, space, modules));
+        walks.find(|frames| frames.len() >= MAX_FRAMES || !frames.contains(&cut))
     }
 
     fn instruction(&mut self, code: Code, modules: &Modules) -> &Instruction {

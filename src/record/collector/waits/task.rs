@@ -1,0 +1,149 @@
+//! What `/proc` tells a parent about a thread, without stopping or waking it.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+
+use procfs::FromRead;
+use procfs::process::{Schedstat, Stat, StatFlags};
+use rustc_hash::FxHashMap;
+
+use crate::capture::WaitKind;
+use crate::record::collector::snapshot::{INSTRUCTION_POINTER, Registers, STACK_POINTER};
+use crate::record::layout::PAGE_BYTES;
+
+/// DWARF's numbers for the registers that hold a system call's arguments.
+const ARGUMENT_REGISTERS: [usize; 6] = [5, 4, 1, 10, 8, 9];
+
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// The scheduler's sums. They are exact while the thread is blocked, and lag while it runs or waits for a core.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Schedule {
+    pub running_seconds: f64,
+    pub run_queue_seconds: f64,
+    pub turns: u64,
+}
+
+/// A thread that is blocked.
+#[derive(PartialEq)]
+pub struct Blocked {
+    /// -1 outside a system call.
+    call: i64,
+    arguments: Vec<u64>,
+    stack_pointer: u64,
+    instruction_pointer: u64,
+}
+
+/// A process's memory, read a page at a time.
+pub struct Memory {
+    file: File,
+    pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
+}
+
+impl Task {
+    fn open(self, name: &str) -> io::Result<File> {
+        File::open(format!("/proc/{}/task/{}/{name}", self.pid, self.tid))
+    }
+
+    /// These files are one short line, which the kernel makes anew for each read.
+    fn line(self, name: &str) -> io::Result<String> {
+        let mut line = [0; 256];
+        let length = self.open(name)?.read(&mut line)?;
+        Ok(String::from_utf8_lossy(&line[..length]).trim_end().into())
+    }
+
+    /// A kernel that keeps no sums has no such file, or zeros in it.
+    pub fn schedule(self) -> Option<Schedule> {
+        let sums = Schedstat::from_read(self.line("schedstat").ok()?.as_bytes()).ok()?;
+        let [running_seconds, run_queue_seconds] = [sums.sum_exec_runtime, sums.run_delay].map(|ns| ns as f64 / 1e9);
+        (sums.pcount > 0).then_some(Schedule { running_seconds, run_queue_seconds, turns: sums.pcount })
+    }
+
+    /// `None` if it runs, is ready to, or has ended.
+    pub fn blocked(self) -> io::Result<Option<Blocked>> {
+        Ok(Blocked::parse(&self.line("syscall")?))
+    }
+
+    pub fn name(self) -> io::Result<String> {
+        self.line("comm")
+    }
+
+    pub fn has_children(self) -> bool {
+        self.line("children").is_ok_and(|children| !children.is_empty())
+    }
+
+    pub fn is_alive(self) -> bool {
+        let stat = self.open("stat").ok().and_then(|file| Stat::from_read(file).ok());
+        stat.is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
+    }
+
+    pub fn memory(self) -> io::Result<Memory> {
+        Ok(Memory { file: self.open("mem")?, pages: RefCell::default() })
+    }
+}
+
+impl Blocked {
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.split(' ');
+        let call = fields.next()?.parse().ok()?;
+        let mut arguments: Vec<u64> =
+            fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect::<Option<_>>()?;
+        let (instruction_pointer, stack_pointer) = (arguments.pop()?, arguments.pop()?);
+        (stack_pointer != 0).then_some(Self { call, arguments, stack_pointer, instruction_pointer })
+    }
+
+    /// The frame pointer is not among them.
+    pub fn registers(&self) -> Registers {
+        let mut registers = Registers::default();
+        for (register, &value) in ARGUMENT_REGISTERS.into_iter().zip(&self.arguments) {
+            registers[register] = Some(value);
+        }
+        registers[STACK_POINTER] = Some(self.stack_pointer);
+        registers[INSTRUCTION_POINTER] = Some(self.instruction_pointer);
+        registers
+    }
+
+    #[rustfmt::skip]
+    pub fn kind(&self, has_children: impl Fn() -> bool) -> WaitKind {
+        use libc::*;
+        let is_zero = |argument: usize| self.arguments.get(argument) == Some(&0);
+        #[allow(non_upper_case_globals)]
+        match self.call {
+            SYS_nanosleep | SYS_clock_nanosleep => WaitKind::Sleep,
+            // With no file to watch, these only let time pass.
+            SYS_select | SYS_pselect6 if is_zero(0) => WaitKind::Sleep,
+            SYS_poll | SYS_ppoll if is_zero(1) => WaitKind::Sleep,
+            // Shells and `timeout` wait for the signal that a child's end sends.
+            SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait if has_children() => WaitKind::Child,
+            SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => WaitKind::Sleep,
+            SYS_futex | SYS_futex_waitv | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => WaitKind::Lock,
+            SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_getdents64 | SYS_recvfrom
+            | SYS_recvmsg | SYS_recvmmsg | SYS_msgrcv | SYS_mq_timedreceive => WaitKind::Reading,
+            SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg
+            | SYS_sendmmsg | SYS_sendfile | SYS_msgsnd | SYS_mq_timedsend | SYS_fsync | SYS_fdatasync | SYS_sync
+            | SYS_syncfs | SYS_sync_file_range | SYS_msync => WaitKind::Writing,
+            SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2
+            | SYS_accept | SYS_accept4 | SYS_connect | SYS_io_getevents | SYS_io_uring_enter => WaitKind::Polling,
+            SYS_wait4 | SYS_waitid | SYS_vfork | SYS_clone | SYS_clone3 => WaitKind::Child,
+            _ => WaitKind::Other,
+        }
+    }
+}
+
+impl Memory {
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let (start, offset) = (address - address % PAGE_BYTES, (address % PAGE_BYTES) as usize);
+        let mut pages = self.pages.borrow_mut();
+        let page = pages.entry(start).or_insert_with(|| {
+            let mut page = vec![0; PAGE_BYTES as usize];
+            self.file.read_exact_at(&mut page, start).is_ok().then_some(page)
+        });
+        Some(u64::from_le_bytes(*page.as_ref()?[offset..].first_chunk()?))
+    }
+}
