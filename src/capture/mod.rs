@@ -43,6 +43,8 @@ pub struct Capture {
 #[derive(Clone, Debug)]
 pub struct Module {
     pub path: PathBuf,
+    /// Where it was when it ran.
+    pub origin: PathBuf,
 }
 
 /// A `gmon.out` does not tell threads apart, so all the profiles of one run stand as one thread.
@@ -65,6 +67,8 @@ pub struct Identity {
     pub name: String,
     /// Its MPI rank.
     pub rank: Option<u32>,
+    /// Which of the saved folders that were summed it is from, from 0.
+    pub folder: usize,
 }
 
 /// Bytes of a module's code, as the linker numbered them. A known instruction is one byte of it, and a caller in a

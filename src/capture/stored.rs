@@ -56,7 +56,7 @@ pub fn write(capture: &Capture, path: &Path) -> Result<()> {
     let stored = Stored {
         rate: capture.rate,
         threads: identities
-            .map(|Identity { program, pid, tid, name, rank }| StoredThread {
+            .map(|Identity { program, pid, tid, name, rank, .. }| StoredThread {
                 program: program.index(),
                 pid,
                 tid,
@@ -108,7 +108,7 @@ impl Stored {
         let thread = |index| checked(index, thread_count, "thread").map(ThreadId::new);
         let mut capture = Capture { rate: self.rate, ..Capture::default() };
         for StoredThread { program, pid, tid, name, rank } in self.threads {
-            let identity = Some(Identity { program: module(program)?, pid, tid, name, rank });
+            let identity = Some(Identity { program: module(program)?, pid, tid, name, rank, folder: 0 });
             capture.threads.push(Thread { run: 0, has_stacks: true, identity });
         }
         let mut stacks = Vec::with_capacity(self.stacks.len());

@@ -9,7 +9,8 @@ use super::Input;
 use super::saved::{Run, Saved, SavedModule};
 use crate::binary::Binary;
 use crate::capture::gmon::Fit;
-use crate::capture::{Capture, Module, ModuleId, stored};
+use crate::capture::{Capture, Identity, Module, ModuleId, stored};
+use crate::gmon::pid_in_name;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 
@@ -22,18 +23,16 @@ pub struct Recordings<'a> {
 }
 
 impl Input {
-    fn saved_runs(&self) -> impl Iterator<Item = (&Saved, usize, &Run)> {
-        self.saved
-            .iter()
-            .flat_map(|saved| saved.manifest.runs.iter().enumerate().map(move |(index, run)| (saved, index, run)))
+    fn saved_runs(&self) -> impl Iterator<Item = &Run> {
+        self.saved.iter().flat_map(|saved| &saved.manifest.runs)
     }
 
     pub fn has_recordings(&self) -> bool {
-        self.saved_runs().any(|(.., run)| run.recording.is_some())
+        self.saved_runs().any(|run| run.recording.is_some())
     }
 
     pub fn is_all_recorded(&self) -> bool {
-        self.has_recordings() && self.saved_runs().all(|(.., run)| run.unrecorded_profiles().next().is_none())
+        self.has_recordings() && self.saved_runs().all(|run| run.unrecorded_profiles().next().is_none())
     }
 
     /// Processes that ran under the system's runtime are included. The lowest rate holds, so that no sample counts twice.
@@ -42,22 +41,21 @@ impl Input {
         let capture = Capture::of_program(&program, 0);
         let mut all =
             Recordings { capture, binaries: vec![program].into(), by_name_and_checksum: FxHashMap::default() };
-        for (saved, index, run) in self.saved_runs() {
-            if let Some(recording) = &run.recording {
-                let modules =
-                    saved.manifest.modules.iter().skip(1).map(|module| all.open(arena, &saved.folder, module));
-                let modules = std::iter::once(Ok(ModuleId::new(0))).chain(modules).collect::<Result<Vec<_>>>()?;
-                let recorded = stored::read(&saved.folder.join(&recording.file), modules.len())?;
-                all.add(&recorded, index, &modules);
-            }
-            let profiles: Vec<_> = run.unrecorded_profiles().map(|profile| saved.folder.join(profile)).collect();
-            if !profiles.is_empty() {
-                let (program, id) = (&all.binaries[0], ModuleId::new(0));
-                let (gmon, _) = self.sum(program, &profiles, &|_| ())?;
-                let mut sampled = Capture::of_program(program, gmon.unit().rate);
-                sampled.add_gmon(0, id, program, &gmon, Fit::of(program, &gmon));
-                all.add(&sampled, index, &[id]);
-                all.capture.profiles += profiles.len();
+        if let Some(program) = self.saved[0].manifest.modules.first() {
+            all.capture.modules[0].origin = program.origin.clone().into();
+        }
+        for (folder, saved) in self.saved.iter().enumerate() {
+            for (index, run) in saved.manifest.runs.iter().enumerate() {
+                let first_thread = all.capture.threads.len();
+                if let Some(recording) = &run.recording {
+                    all.add_recording(arena, saved, &recording.file, index)?;
+                }
+                for profile in run.unrecorded_profiles() {
+                    all.add_profile(self, saved.folder.join(profile), index)?;
+                }
+                for thread in &mut all.capture.threads.raw[first_thread..] {
+                    thread.identity.iter_mut().for_each(|identity| identity.folder = folder);
+                }
             }
         }
         all.name_stripped_code();
@@ -66,6 +64,28 @@ impl Input {
 }
 
 impl<'a> Recordings<'a> {
+    fn add_recording(&mut self, arena: &'a Arena, saved: &Saved, file: &Path, run: usize) -> Result<()> {
+        let mut modules = vec![ModuleId::new(0)];
+        for module in saved.manifest.modules.iter().skip(1) {
+            modules.push(self.open(arena, &saved.folder, module)?);
+        }
+        self.add(&stored::read(&saved.folder.join(file), modules.len())?, run, &modules);
+        Ok(())
+    }
+
+    /// The file stands for a process, whose threads are not told apart.
+    fn add_profile(&mut self, input: &Input, path: PathBuf, run: usize) -> Result<()> {
+        let (program, binary, pid) = (ModuleId::new(0), &self.binaries[0], pid_in_name(&path));
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
+        let mut sampled = Capture::of_program(binary, gmon.unit().rate);
+        sampled.add_gmon(0, program, binary, &gmon, Fit::of(binary, &gmon));
+        sampled.threads[0].identity = Some(Identity { program, pid, tid: None, name, rank: None, folder: 0 });
+        self.add(&sampled, run, &[program]);
+        self.capture.profiles += 1;
+        Ok(())
+    }
+
     fn open(&mut self, arena: &'a Arena, folder: &Path, module: &SavedModule) -> Result<ModuleId> {
         let origin = Path::new(&module.origin);
         let name = if module.checksum.is_some() { origin.file_name().unwrap_or_default().as_ref() } else { origin };
@@ -78,7 +98,7 @@ impl<'a> Recordings<'a> {
             Some(file) => Binary::open(arena, &folder.join(file), debug_file.as_deref())?,
             None => Binary::without_file(arena, origin),
         };
-        let id = self.capture.modules.push(Module { path: binary.path.clone() });
+        let id = self.capture.modules.push(Module { path: binary.path.clone(), origin: origin.into() });
         self.binaries.push(binary);
         self.by_name_and_checksum.insert(key, id);
         Ok(id)

@@ -20,7 +20,8 @@ pub fn true_count(binary: &Binary, count: ArcCount) -> u64 {
 impl Capture {
     /// A capture of `binary` that has no runs yet.
     pub fn of_program(binary: &Binary, rate: u32) -> Self {
-        Self { rate, modules: vec![Module { path: binary.path.clone() }].into(), ..Self::default() }
+        let program = Module { path: binary.path.clone(), origin: binary.path.clone() };
+        Self { rate, modules: vec![program].into(), ..Self::default() }
     }
 
     /// Adds the summed profiles of `module` as a thread of `run`.

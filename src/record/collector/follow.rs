@@ -251,6 +251,7 @@ impl Process {
             tid: self.pid.and(thread.tid.load(Relaxed).try_into().ok()),
             name: lossy(&text_of(&thread.name)),
             rank: self.rank,
+            folder: 0,
         }
     }
 }
