@@ -35,7 +35,7 @@ pub(super) fn give_callers(profile: &mut Profile, graph: &CallGraph) {
     let parcel = (bare.iter().map(|sample| sample.weight).sum::<Samples>() / MAX_PARCELS).ceil().max(1.0);
     let mut walker = Walker::new(profile, graph, bins.len());
 
-    if measured.is_empty() {
+    if measured.is_empty() && profile.waits.is_empty() {
         profile.stacks = Stacks::default();
     }
     profile.samples = measured;

@@ -43,13 +43,13 @@ impl Profile {
     /// A sample without callers, as a `gmon.out` has them.
     pub fn add_sample(&mut self, at: LocationId, weight: Samples) {
         let stack = self.stacks.push(None, at);
-        self.samples.push(Sample { thread: ThreadId::new(0), stack, weight, callers: Callers::Guessed });
+        self.samples.push(Sample { thread: ThreadId::new(0), stack, weight, callers: Callers::Guessed, wait: None });
     }
 
     /// `stack` starts with the outermost caller.
     pub fn add_measured(&mut self, stack: &[LocationId], weight: Samples) {
         let thread = self.threads.push(Thread { run: 0, has_stacks: true, identity: None });
         let stack = stack.iter().fold(None, |caller, &location| Some(self.stacks.push(caller, location))).unwrap();
-        self.samples.push(Sample { thread, stack, weight, callers: Callers::Measured });
+        self.samples.push(Sample { thread, stack, weight, callers: Callers::Measured, wait: None });
     }
 }

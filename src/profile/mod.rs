@@ -7,11 +7,11 @@ mod function;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 
 pub use function::{Function, Inlining, Name};
 
-pub use crate::capture::{ModuleId, Thread, ThreadId};
+pub use crate::capture::{ModuleId, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
 use crate::support::stacks::Stacks;
 use crate::support::{Address, Samples};
@@ -39,6 +39,10 @@ pub struct Profile {
     pub locations: IndexVec<LocationId, Location>,
     pub stacks: Stacks<LocationId>,
     pub samples: Vec<Sample>,
+    /// Time spent blocked, in samples of the same length. Each stack ends in the user's code, if it has any.
+    pub waits: Vec<Sample>,
+    /// Whether the waits have taken the place of the samples.
+    pub is_of_waiting: bool,
     pub calls: Vec<Call>,
     /// Where the place of a counted call is only roughly known: the other frames that may have made it.
     pub possible_calls: Vec<(FrameId, BodyId)>,
@@ -57,6 +61,18 @@ pub struct Module {
     pub counts_calls: bool,
     /// Whether `gmonr run` could measure its stacks.
     pub is_recordable: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    /// The user wrote it, or at least built it.
+    #[default]
+    Users,
+    /// MPI or OpenMP, where a participant spins while it waits for the others.
+    Parallel,
+    /// Any other library or installed program.
+    Library,
 }
 
 /// Machine code that can be called. A function has one for each clone, and none if it was inlined everywhere.
@@ -101,6 +117,8 @@ pub struct Sample {
     pub stack: StackId,
     pub weight: Samples,
     pub callers: Callers,
+    /// `None` on the CPU.
+    pub wait: Option<WaitKind>,
 }
 
 /// How a sample came by its callers.
@@ -176,6 +194,34 @@ impl Profile {
             let frame = &self.frames[frame];
             (frame, std::mem::replace(&mut line, frame.call_site.as_ref()))
         })
+    }
+
+    pub fn module_at(&self, location: LocationId) -> ModuleId {
+        self.function_of(self.locations[location].frame).module
+    }
+
+    /// The innermost frame of a location that the user wrote, with the line that it is at.
+    pub fn users_part(&self, location: LocationId) -> Option<(FrameId, Option<&SourceLine>)> {
+        if self.modules[self.module_at(location)].role != Role::Users {
+            return None;
+        }
+        let Location { frame, line, .. } = &self.locations[location];
+        let lines = self.lines_from(*frame, line.as_ref()).map(|(_, line)| line);
+        self.inline_chain(*frame).zip(lines).find(|&(frame, _)| !self.function_of(frame).is_system)
+    }
+
+    /// Which stacks the samples have, or have beneath them. The others belong to waits or to threads that are left out.
+    pub fn stacks_in_use(&self) -> IndexVec<StackId, bool> {
+        let mut is_used = index_vec![false; self.stacks.len()];
+        for sample in &self.samples {
+            is_used[sample.stack] = true;
+        }
+        for (id, stack) in self.stacks.iter().rev() {
+            if let Some(caller) = stack.caller {
+                is_used[caller] |= is_used[id];
+            }
+        }
+        is_used
     }
 
     pub fn module_name(&self, module: ModuleId) -> String {

@@ -41,6 +41,8 @@ pub(super) struct Step<'p> {
 
 pub(super) struct Steps<'p> {
     pub list: Vec<Step<'p>>,
+    /// The innermost step of each stack that is in use.
+    pub tops: IndexVec<StackId, usize>,
     depth_first: DepthFirst,
 }
 
@@ -49,7 +51,11 @@ impl<'p> Steps<'p> {
         let mut list: Vec<Step> = Vec::with_capacity(profile.stacks.len());
         let mut tops: IndexVec<StackId, usize> = IndexVec::with_capacity(profile.stacks.len());
         let mut chain = Vec::new();
-        for (_, stack) in profile.stacks.iter() {
+        for ((_, stack), is_used) in profile.stacks.iter().zip(profile.stacks_in_use()) {
+            if !is_used {
+                tops.push(usize::MAX);
+                continue;
+            }
             let mut caller = stack.caller.map(|caller| tops[caller]);
             let called_at = stack.caller.and_then(|caller| profile.locations[profile.stacks[caller].top].line.as_ref());
             chain.extend(profile.inline_chain(profile.locations[stack.top].frame));
@@ -79,7 +85,7 @@ impl<'p> Steps<'p> {
                 }
             }
         }
-        Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list }
+        Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list, tops }
     }
 
     /// The steps with no other of the same key further up their stack, so that adding them counts no sample twice.

@@ -10,6 +10,8 @@ mod naming;
 mod paths;
 mod placement;
 mod regions;
+mod roles;
+mod waits;
 mod workers;
 
 use index_vec::IndexVec;
@@ -63,6 +65,7 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
             has_debug_info: debug.is_present(),
             can_start_threads: binary.can_start_threads(),
             counts_calls: binary.counts_calls(),
+            role: roles::role_of(capture, placement),
             is_recordable: binary.is_recordable(),
         });
         // A system library's debug file is large, and without counts nothing depends on the code that did not run.
@@ -95,7 +98,13 @@ fn add_samples(profile: &mut Profile, capture: &Capture, locations: &Locations) 
         let callers = if capture.threads[sample.thread].has_stacks { Callers::Measured } else { Callers::Guessed };
         for &(location, share) in locations.of_stack(sample.stack) {
             let stack = profile.stacks.push(caller, location);
-            profile.samples.push(Sample { thread: sample.thread, stack, weight: sample.count as f64 * share, callers });
+            let weight = sample.count as f64 * share;
+            profile.samples.push(Sample { thread: sample.thread, stack, weight, callers, wait: None });
+        }
+    }
+    for wait in &capture.waits {
+        if let Some(stack) = stacks[wait.stack] {
+            waits::add_wait(profile, wait, stack);
         }
     }
 }
