@@ -1,8 +1,11 @@
 //! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
 mod recorded;
+mod selection;
 
 use std::path::{Path, PathBuf};
+
+pub use selection::Selection;
 
 use crate::capture::gmon::Fit;
 use crate::capture::{Capture, ModuleId};
@@ -18,11 +21,12 @@ use crate::symbolize::{Detail, Placement, symbolize};
 
 /// What a command wants of the profile.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct Request<'r> {
     pub detail: Detail,
     pub fold_system: bool,
     /// Whether samples that have no stacks are given their likely callers.
     pub estimates: bool,
+    pub selection: Selection<'r>,
 }
 
 pub struct Analysis {
@@ -35,9 +39,9 @@ pub struct Analysis {
     pub saved: Vec<Saved>,
 }
 
-impl Request {
+impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, fold_system: false, estimates: true }
+        Self { detail, fold_system: false, estimates: true, selection: Selection::default() }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -64,7 +68,7 @@ impl Analysis {
             return recorded::open(&input, request);
         }
         let arena = Arena::default();
-        Self::of(&input.open(&arena, progress)?, request)
+        Self::of(&request.selection.narrow_files(input)?.open(&arena, progress)?, request)
     }
 
     pub fn of(program: &ProfiledProgram, request: Request) -> Result<Self> {

@@ -18,9 +18,10 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
     let modules = || binaries.iter_enumerated().zip(&debugs);
     let placements: Vec<_> =
         modules().map(|((id, binary), debug)| Placement::new(capture, id, binary, debug)).collect();
-    let profile = symbolize(capture, &placements, request.detail);
+    let profile = request.selection.narrow_recording(symbolize(capture, &placements, request.detail))?;
 
     let mut notes = [notes::on_runs(input), notes::on_recording(&profile)].concat();
+    notes.extend(request.selection.waiting.then(|| notes::on_waiting(input)).into_iter().flatten());
     for note in modules().flat_map(|((_, binary), debug)| notes::on_reading(binary, debug)) {
         if notes.iter().all(|earlier| earlier.code != note.code) {
             notes.push(note);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use regex_lite::Regex;
 
-use super::options::{Format, InputOptions, TableOptions};
+use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::query::Times;
 use crate::render::annotate::{Annotation, Excerpt};
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
-    input: InputOptions,
+    input: SelectionOptions,
 }
 
 impl Arguments {

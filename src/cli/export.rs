@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::options::{FunctionOptions, InputOptions, NoteOptions, percentage};
+use super::options::{FunctionOptions, NoteOptions, SelectionOptions, percentage};
 use super::page;
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
@@ -39,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     notes: NoteOptions,
     #[command(flatten)]
-    input: InputOptions,
+    input: SelectionOptions,
 }
 
 impl Arguments {

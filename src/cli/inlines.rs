@@ -3,7 +3,7 @@
 use clap::Args;
 use regex_lite::Regex;
 
-use super::options::{Format, InputOptions, TableOptions};
+use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::query::{Inlines, Times};
 use crate::render::inlines::{self, InlineTables};
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
-    input: InputOptions,
+    input: SelectionOptions,
 }
 
 impl Arguments {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use regex_lite::Regex;
 
 use super::terminal::{self, reading_progress};
-use crate::analysis::{Analysis, Request};
+use crate::analysis::{Analysis, Request, Selection};
 use crate::input::Input;
 use crate::notes::Note;
 use crate::query::Spelling;
@@ -33,9 +34,28 @@ impl InputOptions {
         let input = Input::new(&self.paths)?;
         Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })
     }
+}
 
+/// The input, and the part of it to report on.
+#[derive(Args)]
+pub struct SelectionOptions {
+    /// Show the time spent blocked in place of the time on the CPU. It needs a run saved by `gmonr run`
+    #[arg(long)]
+    waiting: bool,
+    /// Keep only this thread: its number, or a regex for its name. May be repeated
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<Regex>,
+    /// Keep only this process: its MPI rank or PID, or a regex for its name. May be repeated
+    #[arg(long, value_name = "PROCESS")]
+    process: Vec<Regex>,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+impl SelectionOptions {
     pub fn open(&self, request: Request) -> Result<Analysis> {
-        Analysis::open(self.resolve()?, request, &reading_progress())
+        let selection = Selection { threads: &self.thread, processes: &self.process, waiting: self.waiting };
+        Analysis::open(self.input.resolve()?, Request { selection, ..request }, &reading_progress())
     }
 }
 
@@ -75,7 +95,7 @@ impl FunctionOptions {
         if self.full_names { Spelling::Full } else { Spelling::Short }
     }
 
-    pub fn request(&self, detail: Detail) -> Request {
+    pub fn request(&self, detail: Detail) -> Request<'static> {
         Request { fold_system: self.fold_system, ..Request::new(detail) }
     }
 }

@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args};
 use regex_lite::Regex;
 
-use super::options::{Format, InputOptions, TableOptions};
+use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::analysis::Analysis;
 use crate::notes::{self, Note};
@@ -43,7 +43,7 @@ pub struct Arguments {
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
-    input: InputOptions,
+    input: SelectionOptions,
 }
 
 impl Arguments {

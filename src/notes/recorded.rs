@@ -24,7 +24,7 @@ pub fn on_recording(profile: &Profile) -> Vec<Note> {
     let notes = [
         cut.and_then(|_| cut_stacks(share(&is_cut))),
         if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
-        few_samples(total.samples as u64),
+        if profile.is_of_waiting { None } else { few_samples(total.samples as u64) },
     ];
     notes.into_iter().flatten().collect()
 }

@@ -21,6 +21,22 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
     notes.into_iter().flatten().collect()
 }
 
+/// Whose waiting is missing.
+pub fn on_waiting(input: &Input) -> Option<Note> {
+    let runs = || input.saved.iter().flat_map(|saved| &saved.manifest.runs);
+    let looks = || runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
+    let threads = crate::support::saturating_sum(looks().map(|looks| looks.unwatched_threads));
+    let (whose, obstacle) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
+        Some(obstacle) => (counted(threads, "thread"), obstacle),
+        None if input.is_all_recorded() => return None,
+        None => ("some processes".into(), "they ran under the C library's runtime"),
+    };
+    let message = format!("The waiting of {whose} is missing, because {obstacle}. Samples and calls are not affected.");
+    let hint = "gmonr needs a debugger's right to look: the same user and PID namespace, a program that stays \
+                dumpable, and kernel.yama.ptrace_scope below 2.";
+    Some(Note::new("unseen-waiting", message, hint))
+}
+
 /// For a comparison in which only one side was recorded by gmonr's runtime.
 pub fn different_runtimes(old: &Profile, new: &Profile) -> Vec<Note> {
     let side = match [old, new].map(|profile| profile.threads.iter().any(|thread| thread.has_stacks)) {

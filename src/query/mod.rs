@@ -8,7 +8,9 @@ mod inlines;
 mod labels;
 mod links;
 mod listing;
+mod narrow;
 mod neighbours;
+mod participants;
 mod ranking;
 mod rounding;
 mod runs;
@@ -19,6 +21,7 @@ mod tests;
 mod times;
 mod total;
 mod tree;
+mod waits;
 
 use regex_lite::Regex;
 
@@ -30,7 +33,9 @@ pub use inlines::{InlineBranch, InlinedRow, Inlines};
 pub use labels::{Labels, Spelling};
 pub use links::{Flow, Link, Links};
 pub use listing::{LineCost, Listing, all_listings, listings};
+pub use narrow::{only_threads, waiting};
 pub use neighbours::{Direction, Neighbours};
+pub use participants::{Participant, Unit, meant_by};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;
 pub use runs::{SamplesByRun, inclusive_samples_by_run, own_samples_by_run};
@@ -38,6 +43,7 @@ pub use stacks::{CUT_LABEL, stacks};
 pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};
 pub use tree::{Branch, CallTree};
+pub use waits::{LongWait, WaitKinds, longest_waits};
 
 use crate::profile::Name;
 

@@ -7,11 +7,12 @@ use clap::ValueEnum;
 use index_vec::index_vec;
 use indexmap::IndexMap;
 use regex_lite::Regex;
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Calls, FrameTimes, Inclusive, Times, passes};
-use crate::profile::{FunctionId, Location, Name, SourceLine, Text};
+use super::{Calls, FrameTimes, Inclusive, Times, WaitKinds, passes};
+use crate::profile::{Frame, FunctionId, Location, Name, Profile, SourceLine, Text};
 use crate::support::{Address, Samples};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
@@ -57,6 +58,8 @@ pub struct Ranked<'p> {
     pub own: Samples,
     pub inclusive: Option<Inclusive>,
     pub calls: Calls,
+    /// The kinds of `own`.
+    pub waits: WaitKinds,
 }
 
 impl By {
@@ -127,12 +130,22 @@ fn compare_times(a: Samples, b: Samples) -> Ordering {
 
 fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples) -> Ranked<'p> {
     let function = &times.profile.functions[id];
-    let (symbol, line) = (&function.symbol, function.place().cloned());
-    Ranked { function: id, symbol, line, address: None, own, inclusive: None, calls: Calls::Unknown }
+    let (symbol, line, waits) = (&function.symbol, function.place().cloned(), WaitKinds::default());
+    Ranked { function: id, symbol, line, address: None, own, inclusive: None, calls: Calls::Unknown, waits }
+}
+
+fn waits_by<K: Hash + Eq>(profile: &Profile, key_of: impl Fn(&Frame) -> K) -> FxHashMap<K, WaitKinds> {
+    let mut waits: FxHashMap<K, WaitKinds> = FxHashMap::default();
+    for sample in profile.samples.iter().filter(|sample| sample.wait.is_some()) {
+        waits.entry(key_of(&profile.frames[profile.location_of(sample).frame])).or_default().add(sample);
+    }
+    waits
 }
 
 fn by_function<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
+    let mut waits = waits_by(times.profile, |frame| frame.function);
     let row = |id: FunctionId| Ranked {
+        waits: waits.remove(&id).unwrap_or_default(),
         inclusive: Some(times.inclusive[id]),
         calls: times.calls[id],
         ..row_of(times, id, times.own[id])
@@ -148,7 +161,9 @@ fn by_symbol<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
         (is_in_a_call[profile.frame_at(call.from).body], is_in_a_call[call.to]) = (true, true);
     }
     let active = profile.bodies.iter_enumerated().filter(|&(id, _)| is_in_a_call[id] || inclusive[id].samples > 0.0);
+    let mut waits = waits_by(profile, |frame| frame.body);
     let rows = active.map(|(id, body)| Ranked {
+        waits: waits.remove(&id).unwrap_or_default(),
         symbol: &body.symbol,
         inclusive: Some(inclusive[id]),
         calls: calls[id],
@@ -181,15 +196,17 @@ fn gather<'p, K: Hash + Eq>(
     key_of: impl Fn(&Location, FunctionId) -> K,
 ) -> impl Iterator<Item = (K, &'p Location, Ranked<'p>)> {
     let profile = times.profile;
-    let mut groups: IndexMap<K, IndexMap<FunctionId, (&Location, Samples)>> = IndexMap::new();
+    let mut groups: IndexMap<K, (IndexMap<FunctionId, (&Location, Samples)>, WaitKinds)> = IndexMap::new();
     for sample in &profile.samples {
         let location = profile.location_of(sample);
         let function = profile.frames[location.frame].function;
-        groups.entry(key_of(location, function)).or_default().entry(function).or_insert((location, 0.0)).1 +=
-            sample.weight;
+        let (functions, waits) = groups.entry(key_of(location, function)).or_default();
+        functions.entry(function).or_insert((location, 0.0)).1 += sample.weight;
+        waits.add(sample);
     }
-    groups.into_iter().filter_map(|(key, functions)| {
+    groups.into_iter().filter_map(|(key, (functions, waits))| {
         let (&hottest, &(location, _)) = functions.iter().max_by(|(_, a), (_, b)| compare_times(a.1, b.1))?;
-        Some((key, location, row_of(times, hottest, functions.values().map(|(_, samples)| samples).sum())))
+        let own = functions.values().map(|(_, samples)| samples).sum();
+        Some((key, location, Ranked { waits, ..row_of(times, hottest, own) }))
     })
 }

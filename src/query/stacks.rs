@@ -1,8 +1,8 @@
 //! The distinct stacks one by one, for formats that list them.
 
-use index_vec::index_vec;
+use std::collections::BTreeMap;
 
-use crate::profile::{LocationId, Profile};
+use crate::profile::{LocationId, Profile, WaitKind};
 use crate::support::Samples;
 
 /// Stands for the callers that a cut stack has lost.
@@ -17,16 +17,17 @@ pub struct Stack {
     pub locations: Vec<LocationId>,
     pub is_cut: bool,
     pub samples: Samples,
+    pub wait: Option<WaitKind>,
 }
 
 pub fn stacks(profile: &Profile) -> impl Iterator<Item = Stack> {
-    let mut weights = index_vec![0.0; profile.stacks.len()];
+    let mut weights = BTreeMap::new();
     for sample in &profile.samples {
-        weights[sample.stack] += sample.weight;
+        *weights.entry((sample.stack, sample.wait)).or_insert(0.0) += sample.weight;
     }
     let depth = (BUDGET / profile.samples.len().max(1)).clamp(2, MAX_DEPTH);
-    weights.into_iter_enumerated().filter(|&(_, samples)| samples > 0.0).map(move |(id, samples)| {
+    weights.into_iter().filter(|&(_, samples)| samples > 0.0).map(move |((id, wait), samples)| {
         let mut entries = profile.stacks.entries(id);
-        Stack { locations: entries.by_ref().take(depth).collect(), is_cut: entries.next().is_some(), samples }
+        Stack { locations: entries.by_ref().take(depth).collect(), is_cut: entries.next().is_some(), samples, wait }
     })
 }

@@ -1,5 +1,6 @@
 //! A profile as a whole: the measure for all other figures.
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -25,6 +26,8 @@ pub struct Total {
     pub runs: usize,
     pub profiles: usize,
     pub stacks: StackSource,
+    /// If this is time spent waiting: how many threads it is summed over.
+    pub waiting_threads: Option<usize>,
 }
 
 impl Total {
@@ -36,6 +39,7 @@ impl Total {
             rate: (profile.rate != 0).then_some(profile.rate),
             runs: profile.threads.iter().map(|thread| thread.run + 1).max().unwrap_or(1),
             profiles: profile.profiles,
+            waiting_threads: profile.is_of_waiting.then(|| profile.samples.iter().unique_by(|it| it.thread).count()),
             stacks: match measured {
                 _ if measured == profile.threads.len() => StackSource::Measured,
                 0 => StackSource::Estimated,

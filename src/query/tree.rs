@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::steps::Weight;
-use super::{Inclusive, Link, Links, Times};
+use super::{Inclusive, Link, Links, Times, WaitKinds};
 use crate::profile::FunctionId;
 use crate::support::Samples;
 
@@ -16,6 +16,7 @@ pub struct Branch {
     pub is_inlined: bool,
     pub own: Samples,
     pub inclusive: Inclusive,
+    pub waits: WaitKinds,
 }
 
 pub struct CallTree {
@@ -54,7 +55,10 @@ impl CallTree {
                 inclusive = inclusive.at_least(parent.inclusive.low - links.flows[&link].bypass);
             }
             is_only_way.push(is_only);
-            branches.push(Branch { parent, function, is_inlined, own, inclusive });
+            branches.push(Branch { parent, function, is_inlined, own, inclusive, waits: WaitKinds::default() });
+        }
+        for sample in &times.profile.samples {
+            branches[branch_of[times.steps.tops[sample.stack]].0].waits.add(sample);
         }
         Self { branches }
     }

@@ -1,7 +1,9 @@
 //! Numbers as table cells and sentences.
 
+use itertools::Itertools;
+
 use crate::profile::Function;
-use crate::query::{Calls, Inclusive, Total};
+use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
 use crate::support::text::counted;
 
 pub fn seconds(seconds: f64) -> String {
@@ -70,6 +72,16 @@ pub fn calls_of(function: &Function, count: Calls) -> String {
     if count == Calls::Unknown && function.is_inlined { "inlined".into() } else { calls(count) }
 }
 
+/// `sleep`, or `reading 70%, lock 30%`.
+pub fn wait_kinds(waits: &WaitKinds) -> String {
+    let mut shares = waits.shares();
+    shares.retain(|&(_, share)| share >= 0.05);
+    match shares[..] {
+        [(kind, _)] => kind.name().into(),
+        _ => shares.iter().map(|(kind, share)| format!("{} {:.0}%", kind.name(), 100.0 * share)).join(", "),
+    }
+}
+
 /// `name (file.c:12)`. A namesake's label has its line already.
 pub fn with_line(label: &str, function: &Function) -> String {
     match function.line.as_ref().map(|at| at.short()) {
@@ -85,6 +97,10 @@ pub fn headline(total: &Total) -> String {
         (1, files) => format!(", summed over {files} profiles"),
         (runs, _) => format!(", summed over {runs} runs"),
     };
+    if let Some(threads) = total.waiting_threads {
+        let (seconds, threads) = (seconds(total.seconds(total.samples)), Unit::Thread.counted(threads));
+        return format!("{seconds} seconds of waiting in {threads}{summed}.");
+    }
     let samples = counted(total.samples, "sample");
     match total.rate {
         None => format!("{samples}{summed}. Times are in samples."),

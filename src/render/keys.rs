@@ -1,10 +1,12 @@
 //! Groups of keys that several JSON documents share.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::profile::{FunctionId, Profile};
-use crate::query::{Inclusive, StackSource, Total};
+use crate::profile::{FunctionId, Profile, WaitKind};
+use crate::query::{Inclusive, StackSource, Total, WaitKinds};
 use crate::support::text::lossy;
 
 #[derive(Serialize, JsonSchema)]
@@ -15,6 +17,9 @@ pub struct TotalKeys {
     runs: usize,
     /// Where the callers of the samples come from.
     stacks: StackSource,
+    /// Whether all times are of waiting, as `--waiting` asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    waiting: bool,
     total_samples: u64,
     total_seconds: f64,
 }
@@ -44,10 +49,35 @@ pub struct InclusiveKeys {
     inclusive_is_estimate: bool,
 }
 
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct WaitKeys {
+    /// With `--waiting`: the kind that has most of its own time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wait_kind: Option<WaitKind>,
+    /// With `--waiting`: its own time by kind.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    wait_seconds: BTreeMap<WaitKind, f64>,
+}
+
+impl WaitKeys {
+    pub fn new(waits: &WaitKinds, total: &Total) -> Self {
+        Self {
+            wait_kind: waits.shares().first().map(|&(kind, _)| kind),
+            wait_seconds: waits.0.iter().map(|(&kind, &samples)| (kind, total.seconds(samples))).collect(),
+        }
+    }
+
+    /// `columns`, and in a table of waiting the kind too.
+    pub fn after(columns: &str, total: &Total) -> String {
+        format!("{columns} {}", if total.waiting_threads.is_some() { "wait_kind" } else { "" })
+    }
+}
+
 impl TotalKeys {
     pub fn new(total: &Total) -> Self {
         let Total { rate, runs, stacks, samples, .. } = *total;
-        Self { sample_rate: rate, runs, stacks, total_samples: samples as u64, total_seconds: total.seconds(samples) }
+        let (waiting, total_seconds) = (total.waiting_threads.is_some(), total.seconds(samples));
+        Self { sample_rate: rate, runs, stacks, waiting, total_samples: samples as u64, total_seconds }
     }
 }
 

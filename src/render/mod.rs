@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::notes::Note;
-use keys::{FunctionKeys, InclusiveKeys, TotalKeys};
+use keys::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys};
 
 const SCHEMA_VERSION: u32 = 1;
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{TotalKeys, csv, figures};
+use super::{TotalKeys, WaitKeys, csv, figures};
 use crate::names;
 use crate::profile::{Function, FunctionId, Inlining, Name};
 use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Times};
@@ -61,6 +61,8 @@ pub struct TopRow {
     pub module: String,
     /// In a ranking of addresses: that of the instruction or the bin, in hexadecimal, as the linker numbered it.
     pub address: Option<String>,
+    #[serde(flatten)]
+    waits: WaitKeys,
 }
 
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
@@ -123,11 +125,12 @@ impl<'t, 'p> Top<'t, 'p> {
             inclusive_percent: row.inclusive.map(|it| total.percent(it.samples)),
             module: self.times.profile.module_name(self.function(row).module),
             address: row.address.map(|(address, _)| format!("{address:#x}")),
+            waits: WaitKeys::new(&row.waits, total),
         }
     }
 
     pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        csv::write(out, CSV_COLUMNS, self.document(limit).rows)
+        csv::write(out, &WaitKeys::after(CSV_COLUMNS, &self.times.total), self.document(limit).rows)
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
@@ -146,6 +149,7 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Incl.", Column::Number),
             ("Incl. %", Column::Spare),
             ("Calls", Column::Number),
+            ("Kind", Column::Word),
         ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
@@ -179,7 +183,7 @@ impl<'t, 'p> Top<'t, 'p> {
         rows.iter().map(|row| labels[row.function].clone()).collect()
     }
 
-    fn figure_cells(&self, row: &Ranked) -> [String; 6] {
+    fn figure_cells(&self, row: &Ranked) -> [String; 7] {
         let total = &self.times.total;
         [
             figures::seconds(total.seconds(row.own)),
@@ -192,6 +196,7 @@ impl<'t, 'p> Top<'t, 'p> {
                 By::Symbol => figures::calls(row.calls),
                 _ => String::new(),
             },
+            figures::wait_kinds(&row.waits),
         ]
     }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone, branch_marks};
-use super::{FunctionKeys, InclusiveKeys, TotalKeys, csv, figures};
+use super::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys, csv, figures};
 use crate::profile::{FunctionId, SourceLine};
 use crate::query::{Branch, CallTree, Inclusive, Labels, Links, Times, passes};
 use crate::support::text::counted;
@@ -40,6 +40,8 @@ struct BranchRow {
     self_seconds: f64,
     #[serde(flatten)]
     inclusive: InclusiveKeys,
+    #[serde(flatten)]
+    waits: WaitKeys,
 }
 
 pub struct Tree<'t> {
@@ -79,6 +81,7 @@ impl<'t> Tree<'t> {
                 inlined: branch.is_inlined,
                 self_seconds: total.seconds(branch.own),
                 inclusive: InclusiveKeys::new(branch.inclusive, total),
+                waits: WaitKeys::new(&branch.waits, total),
             });
             path.push(rows.len() - 1);
         }
@@ -86,7 +89,7 @@ impl<'t> Tree<'t> {
     }
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
-        csv::write(out, CSV_COLUMNS, self.document().rows)
+        csv::write(out, &WaitKeys::after(CSV_COLUMNS, &self.times.total), self.document().rows)
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -95,6 +98,7 @@ impl<'t> Tree<'t> {
             ("Incl.", Column::Spare),
             ("Incl. %", Column::Number),
             ("Self", Column::Number),
+            ("Kind", Column::Word),
             ("Call tree", Column::Name),
             ("Location", Column::Extra),
         ]);
@@ -104,6 +108,7 @@ impl<'t> Tree<'t> {
                 figures::inclusive_seconds(branch.inclusive, total, 1),
                 figures::inclusive_percent(branch.inclusive, total),
                 figures::seconds_or_blank(total.seconds(branch.own)),
+                figures::wait_kinds(&branch.waits),
                 marks + &labels[branch.function] + if branch.is_inlined { " (inlined)" } else { "" },
                 self.times.profile.functions[branch.function].place().map(SourceLine::short).unwrap_or_default(),
             ];

@@ -40,6 +40,7 @@ impl Export<'_> {
                     ";",
                 ]);
             }
+            line.extend(stack.wait.map(|kind| format!("[{}];", kind.name())));
             line.pop();
             *sums.entry(line).or_default() += stack.samples;
         }

@@ -127,9 +127,10 @@ impl<'e> Export<'e> {
         // Without a rate, time stays in samples.
         let (unit, period) =
             self.times.total.rate.map_or(("count", 1.0), |rate| ("nanoseconds", 1e9 / f64::from(rate)));
-        let cpu = ValueType { kind: tables.text("cpu"), unit: tables.text(unit) };
+        let kind = if self.times.profile.is_of_waiting { "waiting" } else { "cpu" };
+        let time = ValueType { kind: tables.text(kind), unit: tables.text(unit) };
         let message = ProfileMessage {
-            sample_type: vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }, cpu],
+            sample_type: vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }, time],
             sample: self.pprof_samples(&mut tables, period),
             location: self.pprof_locations(&mut tables),
             function: self.pprof_functions(&mut tables),
@@ -141,9 +142,9 @@ impl<'e> Export<'e> {
                 .map(|module| self.pprof_mapping(&mut tables, module))
                 .collect(),
             comment: vec![tables.text(self.caveat())],
-            period_type: Some(cpu),
+            period_type: Some(time),
             period: period.round() as i64,
-            default_sample_type: cpu.kind,
+            default_sample_type: time.kind,
             string_table: tables.strings.into_iter().collect(),
         };
         let mut gzip = GzEncoder::new(out, Compression::default());

@@ -1,0 +1,113 @@
+//! The threads or the processes of a profile, as the user knows them.
+
+use std::path::Path;
+
+use clap::ValueEnum;
+use indexmap::IndexMap;
+use regex_lite::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::capture::Identity;
+use crate::gmon::pid_in_name;
+use crate::profile::{Profile, ThreadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Thread,
+    Process,
+}
+
+/// A thread or a process. All the processes of one MPI rank are one participant, over all runs.
+#[derive(Clone, Debug, Default)]
+pub struct Participant {
+    pub label: String,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub rank: Option<u32>,
+    /// Whether it stands for several that the recording does not tell apart.
+    pub is_crowd: bool,
+    pub threads: Vec<ThreadId>,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Thread => "thread",
+            Self::Process => "process",
+        }
+    }
+
+    pub fn counted(self, count: usize) -> String {
+        match (self, count) {
+            (_, 1) => format!("1 {}", self.name()),
+            (Self::Thread, _) => format!("{count} threads"),
+            (Self::Process, _) => format!("{count} processes"),
+        }
+    }
+}
+
+impl Participant {
+    /// The process that wrote a `gmon.out`.
+    pub fn of_file(path: &Path) -> Self {
+        Self { label: path.display().to_string(), pid: pid_in_name(path), ..Self::default() }
+    }
+
+    /// In the order of their ranks, and then of their numbers.
+    pub fn all_in(profile: &Profile, unit: Unit) -> Vec<Self> {
+        let identities = || profile.threads.iter().filter_map(|thread| thread.identity.as_ref());
+        let has_folders = identities().any(|identity| identity.folder > 0);
+        let has_runs = profile.threads.iter().any(|thread| thread.run > 0);
+        let mut by_label: IndexMap<String, Self> = IndexMap::new();
+        for (id, thread) in profile.threads.iter_enumerated() {
+            let mut participant = match &thread.identity {
+                Some(identity) if thread.has_stacks => Self::of(profile, identity, unit),
+                Some(identity) => Self::of_file(identity.name.as_ref()),
+                None => Self { label: profile.module_name(0.into()), is_crowd: true, ..Self::default() },
+            };
+            // Two hosts or two runs can hand out the same number.
+            if let (Some(identity), None) = (&thread.identity, participant.rank) {
+                participant.label.extend(has_folders.then(|| format!(", folder {}", identity.folder + 1)));
+                participant.label.extend(has_runs.then(|| format!(", run {}", thread.run + 1)));
+            }
+            let pid = participant.pid;
+            let known = by_label.entry(participant.label.clone()).or_insert(participant);
+            known.threads.push(id);
+            known.pid = known.pid.filter(|&known| Some(known) == pid);
+        }
+        let mut all: Vec<_> = by_label.into_values().collect();
+        all.sort_by_key(|it| (it.rank.is_none(), it.rank, it.pid, it.tid));
+        all
+    }
+
+    fn of(profile: &Profile, identity: &Identity, unit: Unit) -> Self {
+        let &Identity { pid, rank, program, .. } = identity;
+        let numbered = |name: &str, number: Option<u32>| match number {
+            Some(number) => format!("{name} ({number})"),
+            None => format!("{name} (several)"),
+        };
+        let tid = if unit == Unit::Thread { identity.tid } else { None };
+        let (label, is_crowd) = match (unit, rank) {
+            (Unit::Process, Some(rank)) => (format!("rank {rank}"), false),
+            (Unit::Process, None) => (numbered(&profile.module_name(program), pid), pid.is_none()),
+            (Unit::Thread, Some(rank)) => (format!("{} of rank {rank}", numbered(&identity.name, tid)), tid.is_none()),
+            (Unit::Thread, None) => (numbered(&identity.name, tid), tid.is_none()),
+        };
+        Self { label, pid, tid, rank, is_crowd, threads: Vec::new() }
+    }
+}
+
+/// Which participants a pattern means. A number is a rank if there is such a rank, and otherwise a PID or a thread's
+/// number. Anything else is searched for in the labels.
+pub fn meant_by(pattern: &Regex, unit: Unit, all: &[Participant]) -> Vec<bool> {
+    let number = pattern.as_str().parse::<u32>().ok();
+    let is_a_rank = all.iter().any(|it| it.rank == number);
+    let is_meant = |it: &Participant| match (number, unit) {
+        (None, _) => pattern.is_match(&it.label),
+        (Some(_), Unit::Thread) => it.tid == number,
+        (Some(_), Unit::Process) if is_a_rank => it.rank == number,
+        (Some(_), Unit::Process) => it.pid == number,
+    };
+    all.iter().map(is_meant).collect()
+}
