@@ -11,10 +11,10 @@ use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
 use crate::notes;
 use crate::profile::Profile;
-use crate::query::{Ranking, Times};
+use crate::query::{self, Ranking, Times};
 use crate::render::clock::{Clock, RunDocument};
 use crate::render::top::Top;
-use crate::render::write_json;
+use crate::render::{waits, write_json};
 use crate::run::{Plan, Progress, Runtime, Session, StandardInput};
 use crate::support::error::{Error, Result};
 use crate::symbolize::Detail;
@@ -97,7 +97,12 @@ impl Arguments {
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking::default());
         let clock = Clock::new(&session.saved.manifest.runs, times.total.seconds(times.total.samples));
-        let mut notes = self.table.notes.on(&analysis, notes::on_session(&session.remarks));
+        let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
+        let longest_waits = waiting.map_or(Vec::new(), |samples| query::longest_waits(&analysis.profile, samples));
+        let on_waiting =
+            waiting.and_then(|_| notes::on_waiting(&session.input())).filter(|_| session.remarks.fallback.is_none());
+        let mut notes =
+            self.table.notes.on(&analysis, notes::on_session(&session.remarks).into_iter().chain(on_waiting));
         // The error says that.
         notes.retain(|note| note.code != "failed-run" || self.allow_failure);
         // Their usual hint is to use this command.
@@ -109,6 +114,7 @@ impl Arguments {
         match self.table.format {
             Format::Table | Format::Markdown => {
                 clock.write(out, &style)?;
+                waits::write_sentence(out, &style, &times, &longest_waits)?;
                 top.write_table(out, &style, limit)?;
                 if let Some(folder) = saved_to.map(|folder| notes::quoted(folder)) {
                     style.write_text(
@@ -125,6 +131,7 @@ impl Arguments {
                         command: session.saved.manifest.command.clone(),
                         saved_to,
                         clock,
+                        longest_waits: waits::rows(&times, &longest_waits),
                         top: top.document(limit),
                     },
                     &notes,

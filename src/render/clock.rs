@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::top::TopDocument;
-use crate::input::saved::Run;
+use super::waits::LongWaitRow;
+use crate::input::saved::{Run, SavedRecording};
 use crate::support::text::counted;
 
 /// A part gets its remedy from this share of the time on, if it is also more than the clocks' own error.
@@ -22,11 +23,14 @@ pub struct RunDocument {
     /// The folder given with `-o`.
     pub saved_to: Option<String>,
     pub clock: Clock,
+    /// Where the program waited most, if waiting is a notable part of the wall time.
+    pub longest_waits: Vec<LongWaitRow>,
     #[serde(flatten)]
     pub top: TopDocument,
 }
 
-/// Means over the runs. The last four add up to the wall time, or to the CPU time if that is longer.
+/// Means over the runs. The profiled, counting, unseen and off-CPU seconds add up to the wall time, or to the CPU time
+/// if that is longer.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Clock {
     #[serde(skip)]
@@ -48,6 +52,11 @@ pub struct Clock {
     unseen_cpu_seconds: f64,
     /// Wall time beyond all CPU time. Parallel work can hide some.
     off_cpu_seconds: f64,
+    /// Time that threads were ready to run and had no core, summed over them. Under the system's runtime this is 0.
+    run_queue_seconds: f64,
+    /// Wall time in which the whole program was blocked. With one thread, this and `run_queue_seconds` are the two
+    /// parts of `off_cpu_seconds`.
+    waiting_seconds: f64,
 }
 
 /// A row of the account: its seconds, its name and its remedy.
@@ -59,24 +68,38 @@ impl Clock {
         let (wall_seconds, user_seconds, system_seconds) =
             (mean(|run| run.wall_seconds), mean(|run| run.user_seconds), mean(|run| run.system_seconds));
         let profiled_seconds = profiled_seconds / runs.len() as f64;
-        let counting_seconds = mean(|run| run.recording.as_ref().map_or(0.0, |it| it.counting_seconds));
+        let recorded = |of: fn(&SavedRecording) -> f64| {
+            runs.iter().flat_map(|run| &run.recording).map(of).fold(0.0, |sum, it| sum + it) / runs.len() as f64
+        };
+        let counting_seconds = recorded(|it| it.counting_seconds);
         // Samples can exceed the clocks, which miss children that nobody waited for.
         let sampled_seconds = profiled_seconds + counting_seconds;
         let cpu_seconds = sampled_seconds.max(user_seconds + system_seconds);
         let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
+        let off_cpu_seconds = (wall_seconds - cpu_seconds).max(0.0);
+        let run_queue_seconds = recorded(|it| it.looks.run_queue_seconds);
+        // Parallel work hides waiting from the first figure, and brief waits escape the second.
+        let waiting_seconds = (off_cpu_seconds - run_queue_seconds).max(recorded(|it| it.looks.stalled_seconds));
         Self {
             runs: runs.len(),
             is_recorded: runs.iter().all(|run| run.unrecorded_profiles().next().is_none()),
-            other_seconds: mean(|run| run.recording.as_ref().map_or(0.0, |it| it.other_seconds))
-                .min(unseen_cpu_seconds),
+            other_seconds: recorded(|it| it.other_seconds).min(unseen_cpu_seconds),
             wall_seconds,
             user_seconds,
             system_seconds,
             profiled_seconds,
             counting_seconds,
             unseen_cpu_seconds,
-            off_cpu_seconds: (wall_seconds - cpu_seconds).max(0.0),
+            off_cpu_seconds,
+            run_queue_seconds,
+            waiting_seconds,
         }
+    }
+
+    /// The waiting of all runs together, if there is enough of it to look into.
+    pub fn notable_waiting(&self) -> Option<f64> {
+        let is_notable = self.waiting_seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * self.wall_seconds);
+        is_notable.then_some(self.waiting_seconds * self.runs as f64)
     }
 
     /// All but the first and the last are shown only if they took time.
@@ -98,10 +121,20 @@ impl Clock {
             parts.push((unexplained - in_kernel, "on the CPU, outside the executable", outside));
             parts.push((in_kernel, "in the kernel", "System calls and page faults: `strace -c` counts the calls."));
         }
+        let crowded = "The cores were taken: start fewer threads, or use a quieter machine.";
+        parts.push((self.run_queue_seconds, "ready, with no core", crowded));
         parts.retain(|&(seconds, ..)| seconds > 0.0);
         parts.insert(0, (self.profiled_seconds, "in the profile", ""));
-        let waiting = "Asleep or waiting for I/O, a lock or a core: `strace -T` times the waits.";
-        parts.push((self.off_cpu_seconds, "off the CPU", waiting));
+        parts.push(match self.is_recorded {
+            true => (
+                self.waiting_seconds,
+                "waiting",
+                "Blocked or asleep: `gmonr top --waiting` on a saved run shows where.",
+            ),
+            false => {
+                (self.waiting_seconds, "off the CPU", "Waiting for I/O, a lock or a core: `strace -T` times the waits.")
+            }
+        });
         parts
     }
 

@@ -14,6 +14,7 @@ pub mod sources;
 pub mod table;
 pub mod top;
 pub mod tree;
+pub mod waits;
 
 use std::io::{self, Write};
 
