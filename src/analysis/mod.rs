@@ -1,11 +1,14 @@
 //! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
+mod processes;
 mod recorded;
 mod selection;
 
 use std::path::{Path, PathBuf};
 
+use processes::Bins;
 pub use selection::Selection;
+use selection::needs_a_recording;
 
 use crate::capture::gmon::Fit;
 use crate::capture::{Capture, ModuleId};
@@ -14,10 +17,10 @@ use crate::input::saved::Saved;
 use crate::input::{Input, ProfiledProgram, Progress, SourceFinder};
 use crate::notes::{self, Note};
 use crate::profile::Profile;
-use crate::query;
+use crate::query::{self, Spread, Unit};
 use crate::support::arena::Arena;
 use crate::support::error::Result;
-use crate::symbolize::{Detail, Placement, symbolize};
+use crate::symbolize::{Detail, Placement, symbolize_with_locations};
 
 /// What a command wants of the profile.
 #[derive(Clone, Copy)]
@@ -27,6 +30,8 @@ pub struct Request<'r> {
     /// Whether samples that have no stacks are given their likely callers.
     pub estimates: bool,
     pub selection: Selection<'r>,
+    /// What to compare with each other, if anything.
+    pub spread: Option<Unit>,
 }
 
 pub struct Analysis {
@@ -37,11 +42,12 @@ pub struct Analysis {
     pub files: Vec<PathBuf>,
     /// The folders that `gmonr run` saved, if that is what was read.
     pub saved: Vec<Saved>,
+    pub spread: Option<Spread>,
 }
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, fold_system: false, estimates: true, selection: Selection::default() }
+        Self { detail, fold_system: false, estimates: true, selection: Selection::default(), spread: None }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -77,14 +83,21 @@ impl Analysis {
         let capture =
             if program.input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
         let placements = [Placement::new(&capture, ModuleId::new(0), binary, debug)];
-        let profile = symbolize(&capture, &placements, request.detail);
+        let (profile, locations) = symbolize_with_locations(&capture, &placements, request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
         let notes = [subject.in_order([]), notes::on_reading(binary, debug)].concat();
-        Ok(Self::new(profile, notes, program.files().map(Path::to_owned).collect(), &program.input, request))
+        let files = program.files().map(Path::to_owned).collect();
+        let analysis = Self::new(profile, notes, files, &program.input, request);
+        let spread = match request.spread {
+            Some(Unit::Process) => Some(Bins::new(&capture, &locations).spread(program, fit, &analysis.profile)?),
+            Some(Unit::Thread) => return Err(needs_a_recording(&program.input, "threads")),
+            None => None,
+        };
+        Ok(Self { spread, ..analysis })
     }
 
     fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Self {
-        Self { profile: request.shape(profile), notes, files, saved: input.saved.clone() }
+        Self { profile: request.shape(profile), notes, files, saved: input.saved.clone(), spread: None }
     }
 
     pub fn executable(&self) -> &Path {

@@ -6,6 +6,7 @@ use super::{Analysis, Request};
 use crate::debuginfo::DebugInfo;
 use crate::input::Input;
 use crate::notes;
+use crate::query::Spread;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::symbolize::{Placement, symbolize};
@@ -22,6 +23,7 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
 
     let mut notes = [notes::on_runs(input), notes::on_recording(&profile)].concat();
     notes.extend(request.selection.waiting.then(|| notes::on_waiting(input)).into_iter().flatten());
+    notes.extend(request.spread.is_none().then(|| notes::uneven_ranks(&profile)).flatten());
     for note in modules().flat_map(|((_, binary), debug)| notes::on_reading(binary, debug)) {
         if notes.iter().all(|earlier| earlier.code != note.code) {
             notes.push(note);
@@ -30,5 +32,7 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
     let of_modules = binaries.iter().flat_map(|binary| [Some(binary.path.as_path()), binary.debug_file_path()]);
     let of_folders = input.saved.iter().flat_map(|saved| saved.files());
     let files = of_modules.flatten().map(Path::to_owned).chain(of_folders).collect();
-    Ok(Analysis::new(profile, notes, files, input, request))
+    let analysis = Analysis::new(profile, notes, files, input, request);
+    let spread = request.spread.map(|unit| Spread::within(&analysis.profile, unit)).transpose()?;
+    Ok(Analysis { spread, ..analysis })
 }

@@ -21,6 +21,7 @@ pub enum Artifact {
     SchemaTop,
     SchemaTree,
     SchemaCallers,
+    SchemaSpread,
     SchemaInlines,
     SchemaAnnotate,
     SchemaDiff,
@@ -39,6 +40,9 @@ impl Artifact {
             Self::SchemaTree => schema::<render::tree::TreeDocument>("gmonr top --tree --format json", out),
             Self::SchemaCallers => {
                 schema::<render::neighbours::NeighboursDocument>("gmonr top --callers or --callees --format json", out)
+            }
+            Self::SchemaSpread => {
+                schema::<render::spread::SpreadDocument>("gmonr top --by thread or process --format json", out)
             }
             Self::SchemaInlines => schema::<render::inlines::InlinesDocument>("gmonr inlines --format json", out),
             Self::SchemaAnnotate => schema::<render::annotate::AnnotateDocument>("gmonr annotate --format json", out),

@@ -5,10 +5,11 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Request};
 use crate::notes::{self, Note};
-use crate::query::{By, Direction, Order, Ranking, Times};
+use crate::query::{By, Direction, Order, Ranking, Spread, Times, Unit};
 use crate::render::neighbours::NeighbourReport;
+use crate::render::spread::SpreadReport;
 use crate::render::top::Top;
 use crate::render::tree::Tree;
 use crate::render::write_json;
@@ -40,6 +41,9 @@ pub struct Arguments {
     /// Show what the functions whose readable name matches spend their time on
     #[arg(long, value_name = "REGEX", group = "view")]
     callees: Option<Regex>,
+    /// Add each function's or module's least, mean and most time over the threads or the processes
+    #[arg(long, value_enum, value_name = "OVER", conflicts_with = "view")]
+    spread: Option<Unit>,
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
@@ -50,25 +54,33 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         if !self.by.has_callers() && self.sort != Order::Own {
             return Err(Error::usage(
-                "lines, files and addresses have only self time to sort by",
+                "only functions and symbols can be sorted by anything but self time",
                 "leave out --sort, or use --by function",
             ));
         }
+        if self.spread.is_some() && !matches!(self.by, By::Function | By::Module) {
+            return Err(Error::usage("--spread goes with rows of functions or modules", "leave out --by, or --spread"));
+        }
+        let spread = self.by.unit().or(self.spread).or((self.by == By::Module).then_some(Unit::Process));
         let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
         let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
         let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
-        let analysis = self.input.open(self.table.functions.request(detail))?;
+        let analysis = self.input.open(Request { spread, ..self.table.functions.request(detail) })?;
         let times = Times::of(&analysis.profile);
-        let notes = match neighbours {
-            Some((pattern, direction)) => self.write_neighbours(terminal, &analysis, &times, pattern, direction)?,
-            None if self.tree => self.write_tree(terminal, &analysis, &times)?,
-            None => self.write_ranking(terminal, &analysis, &times)?,
+        let notes = match (neighbours, self.by.unit().and(analysis.spread.as_ref())) {
+            (Some((pattern, direction)), _) => {
+                self.write_neighbours(terminal, &analysis, &times, pattern, direction)?
+            }
+            (_, Some(spread)) => self.write_spread(terminal, &analysis, &times, spread)?,
+            _ if self.tree => self.write_tree(terminal, &analysis, &times)?,
+            _ => self.write_ranking(terminal, &analysis, &times)?,
         };
         terminal.write_notes(&notes)
     }
 
     fn write_ranking(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
-        let top = Top::new(times, &Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() });
+        let ranking = Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() };
+        let top = Top::new(times, &ranking).with_spread(analysis.spread.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let guesses =
             (self.sort == Order::Inclusive).then(|| notes::guessed_figures(times, top.inclusive_times(limit)));
@@ -77,6 +89,24 @@ impl Arguments {
             Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, top.document(limit), &notes)?,
             Format::Csv => top.write_csv(out, limit)?,
+        }
+        Ok(notes)
+    }
+
+    fn write_spread(
+        &self,
+        terminal: &mut Terminal,
+        analysis: &Analysis,
+        times: &Times,
+        spread: &Spread,
+    ) -> Result<Vec<Note>> {
+        let report = SpreadReport::new(times, spread, self.filter.as_ref());
+        let (out, limit, notes) =
+            (&mut terminal.out, self.table.limit(TableOptions::ROWS), self.table.notes.on(analysis, []));
+        match self.table.format {
+            Format::Table | Format::Markdown => report.write_table(out, &self.table.style(), limit)?,
+            Format::Json => write_json(out, report.document(limit), &notes)?,
+            Format::Csv => report.write_csv(out, limit)?,
         }
         Ok(notes)
     }

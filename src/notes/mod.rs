@@ -15,7 +15,7 @@ use index_vec::IndexVec;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use recorded::on_recording;
+pub use recorded::{on_recording, uneven_ranks};
 pub use request::{changed_source, missing_sources};
 pub use run::{different_runtimes, on_runs, on_waiting};
 #[cfg(target_os = "linux")]

@@ -4,10 +4,12 @@ use super::gmon::FEW_SAMPLES;
 use super::{Note, percent};
 use crate::capture::CUT_STACK;
 use crate::profile::{LocationId, Profile, Sample};
-use crate::query::Total;
+use crate::query::{Spread, Total, Unit};
 use crate::support::text::counted;
 
 const NOTABLE_SHARE: f64 = 0.05;
+/// A rank that works this many times as long as the others holds them up.
+const UNEVEN: f64 = 1.25;
 
 /// Gravest first.
 pub fn on_recording(profile: &Profile) -> Vec<Note> {
@@ -27,6 +29,26 @@ pub fn on_recording(profile: &Profile) -> Vec<Note> {
         if profile.is_of_waiting { None } else { few_samples(total.samples as u64) },
     ];
     notes.into_iter().flatten().collect()
+}
+
+/// A sum over ranks hides the one that holds up the rest.
+pub fn uneven_ranks(profile: &Profile) -> Option<Note> {
+    let has_ranks = profile.threads.iter().any(|thread| thread.identity.as_ref().is_some_and(|it| it.rank.is_some()));
+    if !has_ranks || profile.is_of_waiting {
+        return None;
+    }
+    let (spread, total) = (Spread::within(profile, Unit::Process).ok()?, Total::of(profile));
+    let outlier = spread.outlier.as_ref()?;
+    let (share, (function, ..)) = (&spread.shares[outlier.share], outlier.cause?);
+    let message = format!(
+        "The ranks are uneven: {} works for {:.2} s where the others average {:.2} s, and differs most in {}.",
+        share.participant.label,
+        total.seconds(share.working),
+        total.seconds(outlier.mean_of_others),
+        profile.functions[function].name.short(),
+    );
+    let hint = "On a saved run, `gmonr top --by process` compares the ranks, and `--process RANK` shows one.";
+    (share.working > UNEVEN * outlier.mean_of_others).then(|| Note::new("uneven-ranks", message, hint))
 }
 
 fn cut_stacks(share: f64) -> Option<Note> {

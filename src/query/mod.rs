@@ -14,6 +14,7 @@ mod participants;
 mod ranking;
 mod rounding;
 mod runs;
+mod spread;
 mod stacks;
 mod steps;
 #[cfg(test)]
@@ -39,6 +40,7 @@ pub use participants::{Participant, Unit, meant_by};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;
 pub use runs::{SamplesByRun, inclusive_samples_by_run, own_samples_by_run};
+pub use spread::{Extremes, Outlier, Part, Share, Spread};
 pub use stacks::{CUT_LABEL, stacks};
 pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};

@@ -1,4 +1,4 @@
-//! Samples gathered by function, symbol, line, file or address, hottest first.
+//! Samples gathered by function, symbol, line, file, address or module, hottest first.
 
 use std::cmp::Ordering;
 use std::hash::Hash;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Calls, FrameTimes, Inclusive, Times, WaitKinds, passes};
+use super::{Calls, FrameTimes, Inclusive, Times, Unit, WaitKinds, passes};
 use crate::profile::{Frame, FunctionId, Location, Name, Profile, SourceLine, Text};
 use crate::support::{Address, Samples};
 
@@ -29,6 +29,14 @@ pub enum By {
     File,
     /// Instructions, or the bins of a gmon.out
     Address,
+    /// The executable and its libraries
+    Module,
+    /// Threads, compared with each other
+    #[schemars(skip)]
+    Thread,
+    /// Processes, MPI ranks or the files of a sum, compared with each other
+    #[schemars(skip)]
+    Process,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -49,7 +57,7 @@ pub struct Ranking<'r> {
 
 /// One row of a ranking.
 pub struct Ranked<'p> {
-    /// For a line, a file or an address, the function that has most of its samples.
+    /// For a line, a file, an address or a module, the function that has most of its samples.
     pub function: FunctionId,
     pub symbol: &'p Text,
     pub line: Option<SourceLine>,
@@ -66,6 +74,15 @@ impl By {
     /// Whether its rows are called, and so have calls and inclusive times.
     pub fn has_callers(self) -> bool {
         matches!(self, Self::Function | Self::Symbol)
+    }
+
+    /// If its rows are those of a [`Spread`](super::Spread), and not of a ranking.
+    pub fn unit(self) -> Option<Unit> {
+        match self {
+            Self::Thread => Some(Unit::Thread),
+            Self::Process => Some(Unit::Process),
+            _ => None,
+        }
     }
 
     pub fn needs_lines(self) -> bool {
@@ -87,9 +104,13 @@ impl Ranked<'_> {
         }
     }
 
-    /// `FILE:LINE` or `FILE`, if that is what the row stands for.
-    pub fn place_name(&self, by: By) -> Option<String> {
-        if matches!(by, By::Line | By::File) { self.line.as_ref().map(SourceLine::full) } else { None }
+    /// `FILE:LINE`, `FILE` or the module, if that is what the row stands for.
+    pub fn place_name(&self, by: By, profile: &Profile) -> Option<String> {
+        match by {
+            By::Line | By::File => self.line.as_ref().map(SourceLine::full),
+            By::Module => Some(profile.module_name(profile.functions[self.function].module)),
+            _ => None,
+        }
     }
 }
 
@@ -101,9 +122,12 @@ impl Ranking<'_> {
             By::Line => by_place(times, |at| at.clone()),
             By::File => by_place(times, |at| SourceLine { line: 0, ..at.clone() }),
             By::Address => by_address(times),
+            By::Module => by_module(times),
+            By::Thread | By::Process => Vec::new(),
         };
         if let Some(filter) = self.filter {
-            let is_at_the_place = |row: &Ranked| row.place_name(self.by).is_some_and(|name| filter.is_match(&name));
+            let is_at_the_place =
+                |row: &Ranked| row.place_name(self.by, times.profile).is_some_and(|name| filter.is_match(&name));
             rows.retain(|row| passes(Some(filter), &row.name(self.by, times)) || is_at_the_place(row));
         }
         rows.sort_by(|a, b| self.compare(b, a));
@@ -185,6 +209,17 @@ fn by_address<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
         symbol: &profile.bodies[body].symbol,
         line: hottest.line.clone(),
         address: Some((address, address.wrapping_sub(profile.bodies[body].address) as i64)),
+        ..row
+    });
+    rows.collect()
+}
+
+fn by_module<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
+    let inclusive = times.of_modules();
+    let groups = gather(times, |_, function| times.profile.functions[function].module);
+    let rows = groups.map(|(module, _, row)| Ranked {
+        line: None,
+        inclusive: Some(Inclusive::exactly(inclusive[module])),
         ..row
     });
     rows.collect()

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::steps::{Steps, Weight};
 use super::{Calls, Total};
-use crate::profile::{BodyId, FunctionId, Profile, Range};
+use crate::profile::{BodyId, FunctionId, ModuleId, Profile, Range};
 use crate::support::Samples;
 
 /// Sums that differ by less than this share differ only in how they were rounded.
@@ -120,6 +120,17 @@ impl<'p> Times<'p> {
         }
         let range = |id| profile.ranges.as_ref().map(|ranges| ranges.bodies[id]);
         weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect()
+    }
+
+    /// A `gmon.out` sees one module, so nothing here is an estimate.
+    pub(super) fn of_modules(&self) -> IndexVec<ModuleId, Samples> {
+        let Self { profile, steps, .. } = self;
+        let module_of = |step: usize| Some(profile.function_of(steps.list[step].frame).module.index());
+        let mut samples: IndexVec<ModuleId, Samples> = index_vec![0.0; profile.modules.len()];
+        for (step, module) in steps.outermost(samples.len(), module_of) {
+            samples[module] += steps.list[step].total.all;
+        }
+        samples
     }
 
     /// The part of a function's time that came one way, which is at most `limit`.

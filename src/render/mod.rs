@@ -11,6 +11,7 @@ mod keys;
 pub mod neighbours;
 pub mod page;
 pub mod sources;
+pub mod spread;
 pub mod table;
 pub mod top;
 pub mod tree;

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::spread::{self, SpreadKeys};
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
 use crate::names;
 use crate::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Times};
+use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Spread, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -25,7 +26,7 @@ pub struct TopDocument {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TopRow {
-    /// The function's full name, `FILE:LINE`, `FILE` or `SYMBOL+OFFSET`.
+    /// The function's full name, `FILE:LINE`, `FILE`, `SYMBOL+OFFSET` or the module.
     pub name: String,
     /// The linkage name, or else the plain name. For a line or file, that of its hottest function.
     pub symbol: String,
@@ -63,21 +64,42 @@ pub struct TopRow {
     pub address: Option<String>,
     #[serde(flatten)]
     waits: WaitKeys,
+    /// With `--spread` or `--by module`: its own time over the threads or processes, if several are compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spread: Option<SpreadKeys>,
 }
 
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
                            calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
                            inclusive_percent module address";
+const SPREAD_COLUMNS: &str =
+    "spread/least_seconds spread/mean_seconds spread/most_seconds spread/least_in spread/most_in";
 
 pub struct Top<'t, 'p> {
     times: &'t Times<'p>,
     by: By,
     rows: Vec<Ranked<'p>>,
+    spread: Option<&'t Spread>,
 }
 
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
-        Self { times, by: ranking.by, rows: ranking.rows(times) }
+        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None }
+    }
+
+    /// For rows of functions or modules.
+    pub fn with_spread(self, spread: Option<&'t Spread>) -> Self {
+        Self { spread: spread.filter(|spread| spread.working.is_some()), ..self }
+    }
+
+    fn spread_of(&self, row: &Ranked) -> Option<SpreadKeys> {
+        let spread = self.spread?;
+        let extremes = if self.by == By::Module {
+            spread.modules[self.function(row).module]
+        } else {
+            spread.functions[row.function]
+        };
+        Some(SpreadKeys::new(extremes?, spread, self.times))
     }
 
     /// The inclusive times of the first rows.
@@ -106,7 +128,9 @@ impl<'t, 'p> Top<'t, 'p> {
         TopRow {
             name: match row.address {
                 Some((_, offset)) => with_offset(&names::full_text(row.symbol), offset),
-                None => row.place_name(self.by).unwrap_or_else(|| row.name(self.by, self.times).full()),
+                None => {
+                    row.place_name(self.by, self.times.profile).unwrap_or_else(|| row.name(self.by, self.times).full())
+                }
             },
             symbol: lossy(row.symbol),
             self_samples: row.own,
@@ -126,11 +150,13 @@ impl<'t, 'p> Top<'t, 'p> {
             module: self.times.profile.module_name(self.function(row).module),
             address: row.address.map(|(address, _)| format!("{address:#x}")),
             waits: WaitKeys::new(&row.waits, total),
+            spread: self.spread_of(row),
         }
     }
 
     pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        csv::write(out, &WaitKeys::after(CSV_COLUMNS, &self.times.total), self.document(limit).rows)
+        let columns = [CSV_COLUMNS, if self.spread.is_some() { SPREAD_COLUMNS } else { "" }].join(" ");
+        csv::write(out, &WaitKeys::after(&columns, &self.times.total), self.document(limit).rows)
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
@@ -141,6 +167,7 @@ impl<'t, 'p> Top<'t, 'p> {
             By::Line => ("line", ["Line", "Function"]),
             By::File => ("file", ["File", "Path"]),
             By::Address => ("place", ["Address", "Source"]),
+            By::Module | By::Thread | By::Process => ("module", ["Module", "Mostly in"]),
         };
         let numbers = [
             ("Self", Column::Number),
@@ -150,11 +177,21 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Incl. %", Column::Spare),
             ("Calls", Column::Number),
             ("Kind", Column::Word),
+            ("Least", Column::Number),
+            ("Mean", Column::Number),
+            ("Most", Column::Number),
+            ("Most in", Column::Word),
         ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
-            let cells = self.figure_cells(row).into_iter().chain(self.name_cells(row, label, style));
+            let mut figures = self.figure_cells(row);
+            // The spread takes their room.
+            if self.spread.is_some() && self.by == By::Function {
+                figures[3..6].fill(String::new());
+            }
+            let spread = self.spread_of(row).map(SpreadKeys::cells).unwrap_or_default();
+            let cells = figures.into_iter().chain(spread).chain(self.name_cells(row, label, style));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
         style.write_text(out, &figures::headline(total))?;
@@ -207,6 +244,7 @@ impl<'t, 'p> Top<'t, 'p> {
             return [format!("{address:#x} {symbol}"), source];
         }
         match (self.by, &row.line) {
+            (By::Module, _) => [self.times.profile.module_name(self.function(row).module), label],
             (By::Line, Some(at)) => [at.short(), label],
             (By::File, Some(at)) => [at.short(), at.full()],
             (By::Line | By::File, None) => ["(no line)".into(), label],
@@ -222,6 +260,10 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         if shown.iter().any(|row| row.own > 0.0) {
             legend.push("± is the sampling error.".into());
+        }
+        if let Some(spread) = self.spread {
+            legend.push(format!("Least, mean and most are self times over {}.", spread::over(spread)));
+            return legend;
         }
         legend.extend(figures::inclusive_legend(shown.iter().filter_map(|row| row.inclusive), &self.times.total));
         if shown.iter().any(|row| row.calls.is_partial()) {

@@ -15,7 +15,7 @@ use crate::profile::{BodyId, FrameId, Location, LocationId, Profile, SourceLine,
 use crate::support::ranges::{RangeMap, RangeSet, length, span_at};
 
 /// Where the capture's stacks and calls are in the profile.
-pub(super) struct Locations {
+pub struct Locations {
     /// For each stack, its stretch of `shares`.
     stretches: IndexVec<StackId, Range<usize>>,
     shares: Vec<(LocationId, f64)>,
@@ -53,7 +53,13 @@ impl Locations {
         &self.shares[self.stretches[stack].clone()]
     }
 
-    pub fn add_module(&mut self, profile: &mut Profile, capture: &Capture, placement: &Placement, detail: Detail) {
+    pub(super) fn add_module(
+        &mut self,
+        profile: &mut Profile,
+        capture: &Capture,
+        placement: &Placement,
+        detail: Detail,
+    ) {
         let other_sites =
             if detail.coverage > Coverage::Sampled { placement.other_call_sites(capture) } else { Vec::new() };
         let frames = Frames::add_to(profile, placement, &other_sites, detail.coverage);

@@ -17,7 +17,7 @@ mod workers;
 use index_vec::IndexVec;
 
 pub use bodies::LinkedBodyId;
-use locations::Locations;
+pub use locations::Locations;
 pub use placement::Placement;
 
 use crate::capture::Capture;
@@ -51,6 +51,10 @@ impl Detail {
 
 /// `placements` has one entry for each of the capture's modules.
 pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {
+    symbolize_with_locations(capture, placements, detail).0
+}
+
+pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
     let mut profile = Profile {
         rate: capture.rate,
         profiles: capture.profiles,
@@ -75,15 +79,15 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
     }
     add_samples(&mut profile, capture, &locations);
     workers::put_beneath_their_regions(&mut profile);
-    for ((call, from), to) in capture.calls.iter().zip(locations.call_sites).zip(&locations.callees) {
+    for ((call, &from), to) in capture.calls.iter().zip(&locations.call_sites).zip(&locations.callees) {
         if let (Some(from), &Some(to)) = (from, to) {
             profile.calls.push(Call { thread: call.thread, from, to, count: call.count });
         }
     }
-    for (call, frame) in locations.possible_callers {
+    for &(call, frame) in &locations.possible_callers {
         profile.possible_calls.extend(locations.callees[call].map(|callee| (frame, callee)));
     }
-    profile
+    (profile, locations)
 }
 
 /// A bin that covers several locations becomes a sample for each, and they stay together in the list.

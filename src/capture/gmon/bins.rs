@@ -11,7 +11,7 @@ const SCALE_ONE: u128 = 1 << 16;
 
 impl Fit {
     /// Each sampled bin's code as the linker numbered it, with its count.
-    pub(super) fn hits(self, binary: &Binary, histogram: &Histogram) -> impl Iterator<Item = (Span, u64)> {
+    pub fn hits(self, binary: &Binary, histogram: &Histogram) -> impl Iterator<Item = (Span, u64)> {
         let low = self.linked(histogram.span.start);
         histogram.hits.iter().map(move |(&bin, &count)| {
             if self.writer == Writer::Pspsdk {
