@@ -14,6 +14,13 @@ const PROLOGUE_BYTES: usize = 64;
 const SEARCHED_BYTES: u64 = 1 << 20;
 const MOST_CANDIDATES: usize = 16;
 
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub address: u64,
+    /// Whether the call before its return address names the function.
+    pub is_certain: bool,
+}
+
 /// Where the frame pointer of the function that `rule` describes may point, the likeliest first.
 pub fn candidates(
     (function, rule): (Code, &Rule),
@@ -21,7 +28,7 @@ pub fn candidates(
     stack: Stack,
     space: &AddressSpace,
     modules: &Modules,
-) -> Vec<u64> {
+) -> Vec<Candidate> {
     let prologue = modules.files[function.module].bytes_from(rule.function_start).unwrap_or_default();
     let by_prologue = stack_pointer.saturating_add(rule.pushed_bytes() + bytes_of_locals(prologue));
     let (mut fitting, mut indirect) = (Vec::new(), Vec::new());
@@ -34,14 +41,14 @@ pub fn candidates(
         }
         let target = direct_target(file, caller.start);
         if caller.module == function.module && target == Some(rule.function_start) {
-            fitting.push(record);
+            fitting.push(Candidate { address: record, is_certain: true });
             break;
         }
         // A call to another function can have come here by a tail call, but only the prologue vouches for that.
         if record == by_prologue {
-            fitting.push(record);
+            fitting.push(Candidate { address: record, is_certain: false });
         } else if target.is_none() && indirect.len() < MOST_CANDIDATES {
-            indirect.push(record);
+            indirect.push(Candidate { address: record, is_certain: false });
         }
     }
     [fitting, indirect].concat()
@@ -63,7 +70,7 @@ fn bytes_of_locals(prologue: &[u8]) -> u64 {
 }
 
 /// The function that the call before `returns_to` names, unless it goes through a pointer or a stub.
-fn direct_target(file: &ModuleFile, returns_to: Address) -> Option<Address> {
+pub fn direct_target(file: &ModuleFile, returns_to: Address) -> Option<Address> {
     let [0xe8, a, b, c, d, ..] = *file.bytes_from(returns_to.wrapping_sub(5))? else { return None };
     let target = returns_to.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
     let code = file.bytes_from(target)?;

@@ -99,7 +99,7 @@ impl Unwinder {
         frames
     }
 
-    /// The callers of a frame whose frame pointer is unknown, by the first candidate that leads all the way out.
+    /// The callers of a frame whose frame pointer is unknown, by the first candidate that holds up.
     fn walk_by_search(
         &mut self,
         code: Code,
@@ -109,14 +109,30 @@ impl Unwinder {
         modules: &mut Modules,
     ) -> Option<Vec<Code>> {
         let rule = self.instruction(code, modules).rule.as_ref()?;
-        let mut callers = Vec::new();
+        let function = Code::at(code.module, rule.function_start);
+        let mut starts = Vec::new();
         for candidate in frame_pointer::candidates((code, rule), registers[STACK_POINTER]?, stack, space, modules) {
-            registers[FRAME_POINTER] = Some(candidate);
-            callers.extend(rule.apply(&registers, stack).filter(|caller| caller[FRAME_POINTER].is_some()));
+            registers[FRAME_POINTER] = Some(candidate.address);
+            let caller = rule.apply(&registers, stack).filter(|caller| caller[FRAME_POINTER].is_some());
+            starts.extend(caller.map(|caller| (caller, candidate.is_certain)));
         }
-        let cut = Code::at(modules.cut, 0);
-        let mut walks = callers.into_iter().map(|caller| self.walk((caller, Arrival::ByRule), stack, space, modules));
-        walks.find(|frames| frames.len() >= MAX_FRAMES || !frames.contains(&cut))
+        starts.into_iter().find_map(|(caller, is_certain)| {
+            let frames = self.walk((caller, Arrival::ByRule), stack, space, modules);
+            (is_certain || self.could_have_called(function, &frames, modules)).then_some(frames)
+        })
+    }
+
+    /// A walk from a stale record breaks off, or joins the live stack at the call to `function` with another beneath it.
+    fn could_have_called(&mut self, function: Code, frames: &[Code], modules: &Modules) -> bool {
+        for &[callee, caller] in frames.array_windows() {
+            let target = frame_pointer::direct_target(&modules.files[caller.module], caller.start.wrapping_add(1));
+            let start = self.instruction(callee, modules).rule.as_ref().map(|rule| rule.function_start);
+            if caller.module == function.module && target == Some(function.start) && start != target {
+                return false;
+            }
+        }
+        let last = frames.last().and_then(|&last| self.instruction(last, modules).rule.as_ref());
+        frames.len() >= MAX_FRAMES || last.is_some_and(|rule| rule.is_outermost)
     }
 
     fn instruction(&mut self, code: Code, modules: &Modules) -> &Instruction {
