@@ -61,8 +61,9 @@ impl Follower {
 
     fn look_for_waits(&mut self) {
         let Self { modules, unwinder, tally, watcher, processes, .. } = self;
-        let mut due = Vec::new();
-        for (&serial, process) in processes.iter() {
+        let (mut due, mut later) = (Vec::new(), FxHashSet::default());
+        // After `exec`, a number belongs to the later process.
+        for (&serial, process) in processes.iter().rev().filter(|(_, process)| later.insert(process.pid)) {
             due.extend(process.threads.iter().filter_map(|(&block, it)| Some((it.watched.due()?, (serial, block)))));
         }
         watcher.round(due, |watcher, (serial, block)| {

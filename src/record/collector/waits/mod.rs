@@ -46,6 +46,8 @@ pub struct WatchedThread {
     task: Option<Task>,
     ledger: Ledger,
     has_been_looked_at: bool,
+    /// The part of the scheduler's sum that dates from before `exec`.
+    earlier_run_queue_seconds: f64,
     /// When it was last found to have run, or to be ready to.
     last_moved: f64,
     name: Option<String>,
@@ -110,6 +112,9 @@ impl Watcher {
         if place.is_some_and(|place| !thread.ledger.seconds.contains_key(&place)) {
             thread.name = task.name().ok();
         }
+        if let (Some(schedule), false) = (schedule, thread.has_been_looked_at) {
+            thread.earlier_run_queue_seconds = (schedule.run_queue_seconds - (now - thread.ledger.last_look)).max(0.0);
+        }
         thread.ledger.enter(now, place, schedule);
         thread.has_been_looked_at = true;
     }
@@ -134,7 +139,9 @@ impl Watcher {
             self.miss("there were too many threads to look at them all");
         }
         thread.ledger.enter(now, None, None);
-        self.sums.run_queue_seconds += thread.ledger.schedule.map_or(0.0, |it| it.run_queue_seconds);
+        if let Some(schedule) = thread.ledger.schedule {
+            self.sums.run_queue_seconds += schedule.run_queue_seconds - thread.earlier_run_queue_seconds;
+        }
         thread.ledger.seconds.into_iter()
     }
 
