@@ -6,6 +6,7 @@ use super::{Analysis, Request};
 use crate::debuginfo::DebugInfo;
 use crate::input::Input;
 use crate::notes;
+use crate::profile::Role;
 use crate::query::Spread;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
@@ -24,7 +25,9 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
     let mut notes = [notes::on_runs(input), notes::on_recording(&profile)].concat();
     notes.extend(request.selection.waiting.then(|| notes::on_waiting(input)).into_iter().flatten());
     notes.extend(request.spread.is_none().then(|| notes::uneven_ranks(&profile)).flatten());
-    for note in modules().flat_map(|((_, binary), debug)| notes::on_reading(binary, debug)) {
+    // The user can do nothing about the debug files of the system's libraries and launchers.
+    let of_user = modules().filter(|&((id, _), _)| profile.modules[id].role == Role::Users);
+    for note in of_user.flat_map(|((_, binary), debug)| notes::on_reading(binary, debug)) {
         if notes.iter().all(|earlier| earlier.code != note.code) {
             notes.push(note);
         }
