@@ -105,6 +105,9 @@ impl Arguments {
             self.table.notes.on(&analysis, notes::on_session(&session.remarks).into_iter().chain(on_waiting));
         // The error says that.
         notes.retain(|note| note.code != "failed-run" || self.allow_failure);
+        if !longest_waits.is_empty() {
+            notes.retain(|note| note.code != "no-samples");
+        }
         // Their usual hint is to use this command.
         for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
             note.hint = "Give it more work, or repeat it with -n.".into();

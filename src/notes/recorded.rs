@@ -23,10 +23,12 @@ pub fn on_recording(profile: &Profile) -> Vec<Note> {
     let is_cut = |sample: &Sample| profile.stacks.entries(sample.stack).any(|at| Some(function_at(at).module) == cut);
     let is_in_main =
         |sample: &Sample| matches!(&*function_at(profile.stacks[sample.stack].top).symbol, b"main" | b"MAIN__");
+    let mostly_waits =
+        profile.waits.iter().map(|wait| wait.weight).sum::<f64>() > total.samples.max(FEW_SAMPLES as f64);
     let notes = [
         cut.and_then(|_| cut_stacks(share(&is_cut))),
         if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
-        if profile.is_of_waiting { None } else { few_samples(total.samples as u64) },
+        if profile.is_of_waiting { None } else { few_samples(total.samples as u64, mostly_waits) },
     ];
     notes.into_iter().flatten().collect()
 }
@@ -70,8 +72,11 @@ fn no_debug_info(share_of_main: f64) -> Option<Note> {
     (share_of_main > 0.5).then(|| Note::new("no-debug-info", message, hint))
 }
 
-fn few_samples(samples: u64) -> Option<Note> {
-    let hint = "Give it more work, or repeat it with `gmonr run -n`.";
+fn few_samples(samples: u64, mostly_waits: bool) -> Option<Note> {
+    let hint = match mostly_waits {
+        true => "It spends its time waiting, and `gmonr top --waiting` shows where.",
+        false => "Give it more work, or repeat it with `gmonr run -n`.",
+    };
     match samples {
         0 => Some(Note::new(
             "no-samples",
