@@ -21,6 +21,8 @@ fn real_output_fits_the_stored_schemas() {
             ("report", "--exact -z"),
             ("top", "top"),
             ("top", "top --by address"),
+            ("top", "top --by module"),
+            ("spread", "top --by process"),
             ("tree", "top --tree"),
             ("callers", "top --callers ."),
             ("callers", "top --callees ."),
