@@ -49,7 +49,7 @@ impl Build {
         }
         for ((thread, it), &weight) in self.profile.threads.iter_enumerated().zip(samples) {
             let callers = if it.has_stacks { Callers::Measured } else { Callers::Guessed };
-            self.profile.samples.push(Sample { thread, stack: top.unwrap(), weight, callers });
+            self.profile.samples.push(Sample { thread, stack: top.unwrap(), weight, callers, wait: None });
         }
         self
     }
