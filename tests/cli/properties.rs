@@ -1,10 +1,14 @@
 //! What must hold for any profile, checked on seeded random ones.
 
-use rand::SeedableRng;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
 
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, assert_close, assert_has, fixture, number, rows, sum};
+use crate::support::{Folder, assert_close, assert_has, fixture, number, page_data, pprof, rows, sum};
 
 fn for_random_profiles(check: impl Fn(&Folder, &Gmon, &mut StdRng, &str)) {
     for (case, seed) in ["cycles", "cpp"].into_iter().flat_map(|case| (0..12).map(move |seed| (case, seed))) {
@@ -77,6 +81,58 @@ fn exact_rows_add_up_to_the_total() {
             folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>(),
             profile.samples()
         );
+    });
+}
+
+/// The samples of the stacks that each name is in, however often.
+fn inclusive_samples<'s>(stacks: impl Iterator<Item = (Vec<&'s str>, f64)>) -> BTreeMap<String, f64> {
+    let mut sums = BTreeMap::new();
+    for (names, samples) in stacks {
+        for name in names.into_iter().unique() {
+            *sums.entry(name.into()).or_default() += samples;
+        }
+    }
+    sums
+}
+
+#[test]
+fn every_format_gives_a_function_the_same_inclusive_time() {
+    for_random_profiles(|folder, _, random, _| {
+        let options = if random.random() { "--full-names --fold-system" } else { "--full-names" };
+        let export = |format: &str| folder.gmonr(&format!("export exe {options} --format {format}"));
+        let (folded, pprof, page) = (export("folded").text(), pprof::stacks(&export("pprof").bytes()), export("html"));
+        let folded = inclusive_samples(folded.lines().map(|line| {
+            let (stack, samples) = line.rsplit_once(' ').unwrap();
+            (stack.split(';').collect(), samples.parse().unwrap())
+        }));
+        let pprof = inclusive_samples(pprof.iter().map(|stack| {
+            (stack.frames.iter().map(|(name, _)| name.as_str()).collect(), stack.nanoseconds as f64 / 1e7)
+        }));
+        // The page lists functions in the order of `top`, and under the labels that the other exports use.
+        let (top, page) = (folder.json(&format!("top exe {options}")), page_data(&page.text()));
+        assert!(rows(&page["functions"]).len() >= rows(&top["rows"]).len());
+        for (row, on_page) in rows(&top["rows"]).iter().zip(rows(&page["functions"])) {
+            let (label, samples) = (on_page["name"].as_str().unwrap(), 100.0 * number(&row["inclusive_seconds"]));
+            assert_eq!(on_page["fullName"], row["name"]);
+            assert_close(number(&on_page["inclusive"][0]), samples, 0.01);
+            assert_close(pprof.get(label).copied().unwrap_or(0.0), samples, 0.01);
+            assert_close(folded.get(label).copied().unwrap_or(0.0), samples, 1.0);
+        }
+    });
+}
+
+#[test]
+fn the_tree_adds_up_to_what_top_says() {
+    for_random_profiles(|folder, _, _, _| {
+        let (top, tree) = (folder.json("top exe"), folder.json("top exe --tree"));
+        let roots = rows(&tree["rows"]).iter().filter(|row| row["parent"].is_null());
+        assert_close(roots.map(|row| number(&row["inclusive_seconds"])).sum(), number(&top["total_seconds"]), 1e-6);
+        let own_seconds = |list: &Value, name: &Value| -> f64 {
+            rows(list).iter().filter(|row| row["name"] == *name).map(|row| number(&row["self_seconds"])).sum()
+        };
+        for name in rows(&top["rows"]).iter().map(|row| &row["name"]) {
+            assert_close(own_seconds(&tree["rows"], name), own_seconds(&top["rows"], name), 1e-6);
+        }
     });
 }
 
