@@ -36,13 +36,8 @@ pub fn print_table(folder: &Path) {
     );
     let print_row = |name: &str, command: &str, arguments: [[String; 2]; 2]| {
         let [small, large] = arguments.map(|files| {
-            measure(
-                folder,
-                &[GMONR, command, &files[0], &files[1]]
-                    .into_iter()
-                    .filter(|word| *word != "report")
-                    .collect::<Vec<_>>(),
-            )
+            let line = format!("{} {}", command.trim_start_matches("report"), files.join(" "));
+            measure(folder, &[GMONR].into_iter().chain(line.split_whitespace()).collect::<Vec<_>>())
         });
         println!(
             "| {name} | {command} | {small} | {large} | {:.1}× | {:.1}× |",
@@ -64,7 +59,9 @@ pub fn print_table(folder: &Path) {
         (0..ranks).for_each(|rank| fs::write(job.join(format!("gmon.out.{rank}")), &bytes).unwrap());
         [executable(folder, 1000), format!("job-{ranks}")]
     });
-    print_row("A folder of profiles", "report", ranks);
+    for command in ["report", "top --by process"] {
+        print_row("A folder of profiles", command, ranks.clone());
+    }
 }
 
 /// Each function starts with a call, as if to `mcount`. The assembly is for x86-64.
