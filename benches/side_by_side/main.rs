@@ -1,6 +1,7 @@
-//! Prints the tables of `docs/performance.md`: `cargo bench`, or `cargo bench -- gprof`, `scale` or `recording` for some.
+//! Prints the tables of `docs/performance.md`. `cargo bench -- NAME` prints only some.
 
 mod measure;
+mod previous;
 mod recording;
 mod scale;
 
@@ -11,6 +12,8 @@ use measure::{Cost, measure};
 
 const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+const SUBCOMMANDS: [&str; 5] =
+    ["top exe", "inlines exe", "annotate exe", "diff exe gmon.out gmon.out", "export exe --format html"];
 
 fn main() {
     let inputs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
@@ -23,6 +26,14 @@ fn main() {
     if is_wanted("recording") {
         build(&["lua", "lua_plain", "sqlite", "sqlite_plain"]);
         recording::print_tables(&inputs);
+    }
+    if is_wanted("waiting") {
+        build(&["sleepers"]);
+        recording::print_cost_of_looks(&inputs);
+    }
+    if let Some(previous) = std::env::var_os("GMONR_PREVIOUS").filter(|_| is_wanted("previous")) {
+        build(&["glslang"]);
+        previous::print_table(&inputs.join("glslang"), &std::path::absolute(previous).unwrap());
     }
     if is_wanted("gprof") {
         build(&["sqlite", "glslang", "llvm"]);
@@ -65,8 +76,7 @@ fn beside_gprof(inputs: &Path) {
     }
     println!("\n| Command on glslang | gmonr | Share of gprof's report |\n|---|--:|--:|");
     let report = measure(&glslang, &[&gprof, "-b", "exe", "gmon.out"]);
-    for command in ["top exe", "inlines exe", "annotate exe", "diff exe gmon.out gmon.out", "export exe --format html"]
-    {
+    for command in SUBCOMMANDS {
         let ours: Cost = measure(&glslang, &std::iter::once(GMONR).chain(command.split(' ')).collect::<Vec<_>>());
         println!(
             "| `{}` | {ours} | {:.0}% |",

@@ -51,6 +51,19 @@ pub fn print_tables(inputs: &Path) {
     println!();
 }
 
+/// All that gmonr does while threads sleep: a run that sleeps, less one that ends at once.
+pub fn print_cost_of_looks(inputs: &Path) {
+    const SECONDS: u32 = 10;
+    println!("| Sleeping threads | Share of one core |\n|--:|--:|");
+    for threads in [1, 1000] {
+        let cost =
+            |seconds| usage_of(start(inputs, &format!("{GMONR} run --no-notes sleepers/exe {threads} {seconds}"))).0;
+        let share = median((0..3).map(|_| (cost(SECONDS) - cost(0)) / f64::from(SECONDS)));
+        println!("| {threads} | {:.1}% |", 100.0 * share);
+    }
+    println!();
+}
+
 fn start(folder: &Path, command: &str) -> Child {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("exec {command}")]).current_dir(folder).stdout(Stdio::null()).spawn().unwrap()
