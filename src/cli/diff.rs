@@ -3,15 +3,17 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::options::{Format, TableOptions, percentage};
+use super::options::{Format, Formats, TableOptions, percentage};
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
 use crate::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
 use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
 use crate::notes::{self, Note};
 use crate::render::diff::DiffReport;
+use crate::render::page::Page;
+use crate::render::sources::Sources;
 use crate::render::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbolize::Detail;
@@ -47,8 +49,31 @@ pub struct Arguments {
     /// A separate debug file. Give it twice, old first, for two builds
     #[arg(long, value_name = "FILE")]
     debug_file: Vec<PathBuf>,
+    /// For html: look for the new side's moved sources in these folders, with : between them
+    #[arg(short = 'I', long, value_name = "DIRS")]
+    directory_path: Vec<PathBuf>,
     #[command(flatten)]
-    table: TableOptions,
+    table: TableOptions<DiffFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum DiffFormat {
+    Table,
+    Json,
+    Csv,
+    Markdown,
+    Html,
+}
+
+impl Formats for DiffFormat {
+    fn layout(self) -> Format {
+        match self {
+            Self::Table | Self::Html => Format::Table,
+            Self::Json => Format::Json,
+            Self::Csv => Format::Csv,
+            Self::Markdown => Format::Markdown,
+        }
+    }
 }
 
 fn confidence(text: &str) -> std::result::Result<f64, String> {
@@ -61,7 +86,8 @@ fn confidence(text: &str) -> std::result::Result<f64, String> {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let [old, new] = self.inputs()?;
-        let open = |input| Analysis::open(input, self.table.functions.request(Detail::FUNCTIONS), &reading_progress());
+        let detail = if self.table.format == DiffFormat::Html { Detail::LINES } else { Detail::FUNCTIONS };
+        let open = |input| Analysis::open(input, self.table.functions.request(detail), &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
         let (old, new) = (old?, new?);
         if (old.profile.rate == 0) != (new.profile.rate == 0) && !self.normalize {
@@ -92,13 +118,20 @@ impl Arguments {
         notes.extend(merge([&old, &new].map(|side| self.table.notes.on(side, []))));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
-            Format::Json => write_json(out, report.document(limit), &notes)?,
-            Format::Csv => report.write_csv(out, limit, self.calls)?,
+            DiffFormat::Html => {
+                let finder = new.sources(&self.directory_path);
+                let mut sources = Sources::new(&finder, &new.profile);
+                let page = Page::of_comparison(&report, &mut sources);
+                notes.extend(self.table.notes.gather(|| sources.notes()));
+                page.write(out, &notes)?;
+            }
+            DiffFormat::Json => write_json(out, report.document(limit), &notes)?,
+            DiffFormat::Csv => report.write_csv(out, limit, self.calls)?,
             _ if self.calls => report.write_arc_table(out, limit)?,
             _ => report.write_table(out, limit)?,
         }
         // A pull-request comment has no standard error.
-        if self.table.format == Format::Markdown {
+        if self.table.format == DiffFormat::Markdown {
             let remarks = report
                 .accusations()
                 .into_iter()

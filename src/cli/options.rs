@@ -108,11 +108,22 @@ pub enum Format {
     Markdown,
 }
 
+/// The formats that a command offers. Each is laid out like one of [`Format`].
+pub trait Formats: ValueEnum + Copy + Send + Sync + 'static {
+    fn layout(self) -> Format;
+}
+
+impl Formats for Format {
+    fn layout(self) -> Format {
+        self
+    }
+}
+
 #[derive(Args)]
-pub struct TableOptions {
+pub struct TableOptions<F: Formats = Format> {
     /// How to write the result
     #[arg(long, value_enum, default_value = "table")]
-    pub format: Format,
+    pub format: F,
     /// Show this many, or all for 0 [default: a screenful in a table, all in JSON and CSV]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -124,10 +135,12 @@ pub struct TableOptions {
 
 impl TableOptions {
     pub const ROWS: usize = 20;
+}
 
+impl<F: Formats> TableOptions<F> {
     pub fn style(&self) -> TableStyle {
         TableStyle {
-            markdown: self.format == Format::Markdown,
+            markdown: self.format.layout() == Format::Markdown,
             width: terminal::width(),
             colour: terminal::wants_colour(),
             spelling: self.functions.spelling(),
@@ -136,11 +149,11 @@ impl TableOptions {
 
     /// Whether the length is left to gmonr, and a person will read it.
     pub fn is_a_screenful(&self) -> bool {
-        self.limit.is_none() && matches!(self.format, Format::Table | Format::Markdown)
+        self.limit.is_none() && matches!(self.format.layout(), Format::Table | Format::Markdown)
     }
 
     pub fn limit(&self, in_a_table: usize) -> usize {
-        match (self.limit, self.format) {
+        match (self.limit, self.format.layout()) {
             (Some(0), _) | (None, Format::Json | Format::Csv) => usize::MAX,
             (Some(limit), _) => limit,
             (None, _) => in_a_table,

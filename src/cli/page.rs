@@ -13,14 +13,14 @@ pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &
     let mut sources = Sources::new(finder, profile);
     let opening = request.shape(profile.clone());
     let times = Times::of(&opening);
-    page.add_view(&times, Choices { fold_system: request.fold_system }, &mut sources);
+    page.add_view(&times, Choices { fold_system: request.fold_system, ..Choices::default() }, &mut sources);
     let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
     let notes = sources.notes().into_iter().chain(notes::guessed_figures(&times, inclusive)).collect();
 
     if query::has_system_code_to_fold(profile) {
         let fold_system = !request.fold_system;
         let other = Request { fold_system, ..request }.shape(profile.clone());
-        page.add_view(&Times::of(&other), Choices { fold_system }, &mut sources);
+        page.add_view(&Times::of(&other), Choices { fold_system, ..Choices::default() }, &mut sources);
     }
     notes
 }

@@ -30,6 +30,16 @@ fn with_pages(cases: &[&str]) -> Folder {
     folder
 }
 
+/// With one of the programs in `tests/page/` built as `exe`.
+fn with_program(source: &str) -> Option<Folder> {
+    have(&["gcc"]).then(|| {
+        let folder = Folder::with("cycles");
+        folder.write(source, std::fs::read(in_project("tests/page").join(source)).unwrap());
+        folder.shell(&format!("gcc -g -pg -pthread {source} -o exe")).bytes();
+        folder
+    })
+}
+
 #[test]
 fn a_reader_can_follow_a_problem_and_come_back() {
     let folder = with_pages(&["work_tree_inline_g", "cpp"]);
@@ -111,6 +121,23 @@ fn a_very_deep_chain_is_cut() {
     folder.gmonr("export exe -o deep.html").bytes();
     assert!(folder.read("deep.html").len() < 3_000_000);
     drive(&folder, "deep");
+}
+
+/// `steady` and `growing` both spend their time in `spin`. The new side gives `growing` five times the work.
+#[test]
+fn a_comparison_is_coloured_by_its_verdicts() {
+    let Some(folder) = with_program("growing.c") else { return };
+    folder.shell("$GMONR run -o old -- ./exe 1; $GMONR run -o new -- ./exe 5").bytes();
+    let gated = folder.gmonr("diff old new --format html --fail-if-slower 10");
+    gated.assert_fails(3, &["--fail-if-slower"]);
+    folder.write("slower.html", gated.0.stdout);
+    folder.write("slower.md", folder.gmonr("diff old new --format markdown --limit 0").bytes());
+    folder.write("faster.html", folder.gmonr("diff new old --format html").bytes());
+    let builds = ["work_tree_pg_g", "cycles"].map(|case| in_project("fixtures").join(case).display().to_string());
+    let unrelated =
+        format!("diff '{0}/exe' '{0}/gmon.out' '{1}/exe' '{1}/gmon.out' --format html", builds[0], builds[1]);
+    folder.write("unrelated.html", folder.gmonr(&unrelated).bytes());
+    drive(&folder, "comparison");
 }
 
 #[test]

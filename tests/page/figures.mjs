@@ -1,15 +1,8 @@
 // The page's figures, and the marks that qualify them.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { check } from "./reader.mjs";
+import { check, markdownRows } from "./reader.mjs";
 
-/** The name and the figures of each row in a Markdown table from `gmonr top`. */
-function rowsOfTop(file) {
-  const lines = readFileSync(file, "utf8").split("\n").filter((line) => line.startsWith("|"));
-  const [titles, , ...rows] = lines.map((line) => line.split("|").map((cell) => cell.trim().replace(/`|\\/g, "")));
-  const columns = ["Function", "Self", "Share", "Incl.", "Incl. %", "Calls"].map((title) => titles.indexOf(title));
-  return rows.map((row) => columns.map((column) => row[column]));
-}
+const rowsOfTop = (file) => markdownRows(file, ["Function", "Self", "Share", "Incl.", "Incl. %", "Calls"]);
 
 async function rowsOfPage(reader) {
   const [names, rows] = [await reader.names(), await reader.cells()];

@@ -1,5 +1,6 @@
 // What the scripts share. `tests/cli/page.rs` runs each of them in a folder that holds its pages.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import axe from "axe-core";
@@ -118,4 +119,11 @@ export async function assertAccessible(page) {
   const { violations } = await page.evaluate(() => window.axe.run());
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
   assert.deepEqual(serious.flatMap(({ nodes }) => nodes.map((node) => `${node.html}: ${node.failureSummary}`)), []);
+}
+
+/** Some columns of a table that gmonr wrote as Markdown. */
+export function markdownRows(file, wanted) {
+  const lines = readFileSync(file, "utf8").split("\n").filter((line) => line.startsWith("|"));
+  const [titles, , ...rows] = lines.map((line) => line.split("|").map((cell) => cell.trim().replace(/`|\\/g, "")));
+  return rows.map((row) => wanted.map((title) => row[titles.indexOf(title)]));
 }

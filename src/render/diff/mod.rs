@@ -24,7 +24,7 @@ pub struct DiffReport<'d> {
 
 impl DiffReport<'_> {
     /// Each function as the new side calls it, or else the old.
-    fn labels(&self, functions: impl Iterator<Item = [Option<FunctionId>; 2]> + Clone) -> Vec<String> {
+    pub(super) fn labels(&self, functions: impl Iterator<Item = [Option<FunctionId>; 2]> + Clone) -> Vec<String> {
         let of_side = |side: usize| {
             let wanted = functions.clone().filter(|ids| side == 1 || ids[1].is_none()).filter_map(|ids| ids[side]);
             Labels::new(&self.comparison.sides[side].times, self.style.spelling, wanted)
@@ -84,7 +84,7 @@ impl DiffReport<'_> {
         self.style.write_text(out, &self.outcome())
     }
 
-    fn cells(&self, row: &Row, name: String) -> [String; 10] {
+    pub(super) fn cells(&self, row: &Row, name: String) -> [String; 10] {
         let values = row.values(self.comparison.method);
         let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
         let change = values[1] - values[0];

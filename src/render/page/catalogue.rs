@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
+use super::comparison::ComparisonData;
 use crate::profile::{FunctionId, Profile, SourceLine, Text};
 use crate::render::sources::Sources;
 use crate::support::text::{lossy, printable};
@@ -19,6 +20,7 @@ pub struct Catalogue {
     functions: BTreeMap<Key, Entry>,
     #[serde(serialize_with = "as_list")]
     files: IndexMap<Text, File>,
+    pub comparison: Option<ComparisonData>,
 }
 
 #[derive(Serialize)]

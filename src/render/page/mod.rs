@@ -5,6 +5,7 @@
 //! here, so the page cannot disagree with `gmonr top`.
 
 mod catalogue;
+mod comparison;
 mod source;
 mod view;
 
@@ -36,6 +37,7 @@ const SCRIPT: &str = concat!(
     include_str!("browser/table.js"),
     include_str!("browser/details.js"),
     include_str!("browser/source.js"),
+    include_str!("browser/comparison.js"),
     include_str!("browser/controls.js"),
     include_str!("browser/main.js"),
 );
@@ -44,6 +46,7 @@ const SCRIPT: &str = concat!(
 #[derive(Clone, Copy, Default)]
 pub struct Choices {
     pub fold_system: bool,
+    pub is_old_side: bool,
 }
 
 pub struct Page {
@@ -60,9 +63,15 @@ impl Page {
 
     /// The page opens with the first one.
     pub fn add_view(&mut self, times: &Times, choices: Choices, sources: &mut Sources) {
-        let view = View { times, spelling: self.spelling }.data(&mut self.catalogue, sources);
+        let keys = (0..times.profile.functions.len()).collect();
+        self.add(&View { times, spelling: self.spelling, keys, runs: 1 }, choices, Some(sources));
+    }
+
+    fn add(&mut self, view: &View, choices: Choices, sources: Option<&mut Sources>) {
+        let view = view.data(&mut self.catalogue, sources);
         self.views.push(json!({
             "system": if choices.fold_system { "folded" } else { "shown" },
+            "side": if choices.is_old_side { "old" } else { "new" },
             "packed": packed(&view),
         }));
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::catalogue::Catalogue;
+use super::view::View;
 use crate::profile::FunctionId;
 use crate::query::{LineCost, Listing, Times};
 use crate::render::figures;
@@ -29,6 +30,7 @@ pub enum Source {
 impl Source {
     pub const LEFT_OUT: Self =
         Self::Missing("Left out to keep the page small. `gmonr annotate --function NAME` shows it.");
+    pub const OF_THE_OLD_SIDE: Self = Self::Missing("The page holds the source of the new side only.");
 
     /// For a function that has nothing on any line.
     pub fn missing(times: &Times, id: FunctionId) -> Self {
@@ -40,12 +42,13 @@ impl Source {
     }
 
     pub fn new(
-        times: &Times,
+        view: &View,
         id: FunctionId,
         listing: &Listing,
         catalogue: &mut Catalogue,
         sources: &mut Sources,
     ) -> Self {
+        let times = view.times;
         // A function without time has only the lines of its calls.
         let context = if times.has_time(id) { CONTEXT } else { 0 };
         let shown = listing.costliest_lines(times.profile.functions[id].line.as_ref(), MAX_COSTLY_LINES, context);
@@ -55,7 +58,7 @@ impl Source {
             let cost = listing.lines.get(at);
             if cost.is_some() || has_text {
                 let LineCost { own, inlined, calls } = cost.copied().unwrap_or_default();
-                let calls = if calls > 0 { figures::count(calls) } else { String::new() };
+                let calls = if calls > 0 { figures::count(view.per_run(calls)) } else { String::new() };
                 lines.push((file, at.line, own, inlined, calls));
             }
         }

@@ -1,5 +1,6 @@
 //! The figures of one view of the page: its functions, the links between them, and its call tree.
 
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use serde::Serialize;
@@ -15,12 +16,15 @@ use crate::support::Samples;
 use crate::support::text::counted;
 
 /// These keep the page to a few megabytes. The coldest are left out.
-const MAX_FUNCTIONS: usize = 40_000;
+pub const MAX_FUNCTIONS: usize = 40_000;
 const MAX_BRANCHES: usize = 60_000;
 
 pub struct View<'v> {
     pub times: &'v Times<'v>,
     pub spelling: Spelling,
+    pub keys: IndexVec<FunctionId, Key>,
+    /// Times and calls are shown as the mean of this many runs.
+    pub runs: usize,
 }
 
 #[derive(Serialize)]
@@ -30,6 +34,7 @@ pub struct ViewData {
     caveat: String,
     total: Samples,
     rate: Option<u32>,
+    runs: usize,
     is_measured: bool,
     functions: Vec<FunctionData>,
     links: Vec<LinkData>,
@@ -74,7 +79,7 @@ impl From<Inclusive> for Time {
 }
 
 impl View<'_> {
-    pub fn data(&self, catalogue: &mut Catalogue, sources: &mut Sources) -> ViewData {
+    pub fn data(&self, catalogue: &mut Catalogue, sources: Option<&mut Sources>) -> ViewData {
         let (times, total) = (self.times, &self.times.total);
         let links = Links::between_functions(times);
         let tree = CallTree::new(times, &links);
@@ -92,6 +97,7 @@ impl View<'_> {
             caveat: caveat(total.stacks).to_owned() + &sentence_on(left_out),
             total: total.samples,
             rate: total.rate,
+            runs: self.runs,
             is_measured: total.stacks == StackSource::Measured,
             functions: self.functions(&listed, &ranked, catalogue, sources),
             links: self.links(&links, &listed),
@@ -105,18 +111,20 @@ impl View<'_> {
         listed: &IndexSet<FunctionId>,
         ranked: &[Ranked],
         catalogue: &mut Catalogue,
-        sources: &mut Sources,
+        mut sources: Option<&mut Sources>,
     ) -> Vec<FunctionData> {
         let (times, profile) = (self.times, self.times.profile);
         let labels = Labels::new(times, self.spelling, listed.iter().copied());
         let (cycles, listings) = (query::cycles(profile), query::all_listings(profile));
         let mut functions = Vec::new();
         for (rank, &id) in listed.iter().enumerate() {
-            let key = id.index();
-            let source = match listings.get(&id).filter(|listing| !listing.lines.is_empty()) {
-                None => Source::missing(times, id),
-                Some(_) if rank >= MAX_FUNCTIONS_WITH_SOURCE => Source::LEFT_OUT,
-                Some(listing) => Source::new(times, id, listing, catalogue, sources),
+            let key = self.keys[id];
+            let listing = listings.get(&id).filter(|listing| !listing.lines.is_empty());
+            let source = match (listing, &mut sources) {
+                (_, None) => Source::OF_THE_OLD_SIDE,
+                (None, _) => Source::missing(times, id),
+                _ if rank >= MAX_FUNCTIONS_WITH_SOURCE => Source::LEFT_OUT,
+                (Some(listing), Some(sources)) => Source::new(self, id, listing, catalogue, sources),
             };
             catalogue.add_function(key, profile, id);
             functions.push(FunctionData {
@@ -134,19 +142,23 @@ impl View<'_> {
         functions
     }
 
+    pub fn per_run(&self, calls: u64) -> u64 {
+        calls.div_ceil(self.runs as u64)
+    }
+
     /// The costliest first.
     fn links(&self, links: &Links, listed: &IndexSet<FunctionId>) -> Vec<LinkData> {
         let mut flows: Vec<_> = links.flows.iter().collect();
         flows.retain(|(link, _)| listed.contains(&link.caller) && listed.contains(&link.callee));
         flows.sort_by(|(_, a), (_, b)| b.time.samples.total_cmp(&a.time.samples).then(b.calls.cmp(&a.calls)));
         let data = flows.into_iter().map(|(link, flow)| {
-            let calls = match flow.calls {
+            let calls = match self.per_run(flow.calls) {
                 _ if link.is_inlined => "inlined".into(),
                 0 => String::new(),
                 1 => "1 call".into(),
                 calls => format!("{} calls", figures::count(calls)),
             };
-            (link.caller.index(), link.callee.index(), link.is_inlined, flow.time.into(), calls)
+            (self.keys[link.caller], self.keys[link.callee], link.is_inlined, flow.time.into(), calls)
         });
         data.collect()
     }
@@ -154,7 +166,7 @@ impl View<'_> {
     fn branches(&self, tree: &CallTree, drawn: &[(usize, usize)]) -> Vec<BranchData> {
         let data = drawn.iter().map(|&(index, depth)| {
             let branch = &tree.branches[index];
-            (depth, branch.function.index(), branch.is_inlined, branch.own, branch.inclusive.into())
+            (depth, self.keys[branch.function], branch.is_inlined, branch.own, branch.inclusive.into())
         });
         data.collect()
     }

@@ -6,6 +6,11 @@ function drawHeading() {
   for (const { message, hint } of data.notes) {
     byId("notes").append(element("li", "", ...withCode(message), " ", element("span", "aside", ...withCode(hint))));
   }
+  if (!catalogue.comparison) return;
+  const { outcome, method } = catalogue.comparison;
+  const sentences = outcome.map((sentence) => element("p", "", ...withCode(sentence)));
+  byId("summary").append(...sentences, element("p", "aside", ...withCode(method)));
+  document.body.classList.add("comparison");
 }
 
 function drawControls() {
@@ -15,7 +20,9 @@ function drawControls() {
   }
   inputById("system").checked = state.system === "folded";
   inputById("search").value = state.search;
-  byId("system-choice").hidden = data.views.every((it) => it.system === OPENING.system);
+  for (const choice of /** @type {const} */ (["system", "side"])) {
+    byId(`${choice}-choice`).hidden = data.views.every((it) => it[choice] === OPENING[choice]);
+  }
   drawIfChanged(drawMatches, view, state.search);
 }
 
@@ -47,7 +54,9 @@ function listenToControls() {
     search.focus();
   });
   for (const input of document.querySelectorAll("input")) {
-    if (input.type === "radio") input.addEventListener("change", () => go({ [input.name]: input.value, zoom: "" }));
+    if (input.type !== "radio") continue;
+    // A zoom names a path, which means something else in another kind of graph.
+    input.addEventListener("change", () => go({ [input.name]: input.value, ...(input.name === "graph" && { zoom: "" }) }));
   }
   system.addEventListener("change", () => go({ system: system.checked ? "folded" : "shown" }));
 }

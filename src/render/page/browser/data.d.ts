@@ -11,12 +11,15 @@ interface PageData {
 /** What sets one view of the profile apart from the others. */
 interface Choices {
   system: "shown" | "folded";
+  /** Of a comparison. */
+  side: "old" | "new";
 }
 
 /** What all views share. */
 interface Catalogue {
   functions: Record<Key, { fullName: string; place: string }>;
   files: { path: string; lines: Record<number, string> }[];
+  comparison: Comparison | null;
 }
 
 type Key = number;
@@ -35,6 +38,8 @@ interface PackedView {
   caveat: string;
   total: number;
   rate: number | null;
+  /** Times are shown as the mean of this many runs. */
+  runs: number;
   isMeasured: boolean;
   /** In the order of `gmonr top`. */
   functions: (Omit<ViewFunction, "inclusive" | "callers" | "callees"> & { inclusive: PackedTime })[];
@@ -139,4 +144,32 @@ interface Column {
   /** Negative if `a` comes first in the usual order. */
   compare(a: Key, b: Key): number;
   cell(key: Key): HTMLTableCellElement;
+}
+
+interface Comparison {
+  /** Sentences on what changed, and on the gates that failed. */
+  outcome: string[];
+  method: string;
+  isOfShares: boolean;
+  legend: string[];
+  /** In the order of `gmonr diff`, so that the key of a function is its index. */
+  rows: Change[];
+}
+
+interface Change {
+  name: string;
+  /** As `gmonr diff` prints them. */
+  old: string;
+  new: string;
+  change: string;
+  margin: string;
+  percent: string;
+  verdict: string;
+  inclusive: string;
+  calls: string;
+  remark: string;
+  values: [old: number, new: number];
+  inclusiveValues: [old: number, new: number];
+  /** The class that colours its frames. */
+  colour: string;
 }

@@ -21,8 +21,8 @@ function unpack(packed) {
 }
 
 /** @param {Choices} choices */
-function findView({ system }) {
-  return data.views.find((it) => it.system === system);
+function findView({ system, side }) {
+  return data.views.find((it) => it.system === system && it.side === side);
 }
 
 /** @param {Choices} choices */
@@ -71,10 +71,10 @@ function indexed(packed) {
 
 /** @param {Key} key */
 function nameOf(key) {
-  return view.functions.get(key)?.name ?? "all";
+  return catalogue.comparison?.rows[key]?.name ?? view.functions.get(key)?.name ?? "all";
 }
 
-/** The functions that the table can list, in the order of `gmonr top`. */
+/** The functions that the table can list, in the order of `gmonr top` or `gmonr diff`. */
 function allKeys() {
-  return [...view.functions.keys()];
+  return [...(catalogue.comparison?.rows ?? view.functions).keys()];
 }

@@ -7,11 +7,13 @@ function drawDetails() {
   const [details, key] = [byId("details"), chosenKey()];
   if (key === undefined) return details.replaceChildren();
   const { fullName } = catalogue.functions[key];
-  const chosen = /** @type {ViewFunction} */ (view.functions.get(key));
+  const [chosen, change] = [view.functions.get(key), catalogue.comparison?.rows[key]];
   details.replaceChildren(element("h2", "", nameOf(key), ...marksOf(key)));
   if (fullName !== nameOf(key)) details.append(element("p", "full-name", fullName));
+  if (change) details.append(changeFacts(change));
+  if (!chosen) return details.append(element("p", "aside", `It did not run on the ${state.side} side.`));
+  if (!change) details.append(functionFacts(chosen));
   details.append(
-    functionFacts(chosen),
     element("h3", "", "Source"),
     typeof chosen.source === "string" ? element("p", "aside", ...withCode(chosen.source)) : sourceWindow(chosen.source),
     ...neighbours("Callers", chosen.callers),

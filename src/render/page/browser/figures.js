@@ -26,7 +26,7 @@ function isWide(time) {
 
 /** @param {number} samples */
 function seconds(samples) {
-  return fixed(samples / (view.rate ?? 1), 2);
+  return fixed(samples / (view.rate ?? 1) / view.runs, 2);
 }
 
 /** Without a sampling rate, times stay in samples. */

@@ -86,9 +86,10 @@ function slivers({ thin }, pixels) {
 }
 
 /** @param {Frame} frame */
-function colourOf({ key, isInlined }) {
-  if (key === ROOT) return "root";
-  return isInlined ? "called inlined" : "called";
+function colourOf(frame) {
+  if (frame.key === ROOT) return "root";
+  const colour = catalogue.comparison ? colourOfChange(frame) : "called";
+  return frame.isInlined ? `${colour} inlined` : colour;
 }
 
 /** @param {Box} box */
@@ -133,6 +134,7 @@ function drawReadout(box) {
   const facts = [described(time)];
   if (isWide(time)) facts.push(`drawn as ${percent(time.samples)}`);
   else if (own) facts.push(`self ${isEstimate(time) ? "~" : ""}${percent(own)}`);
+  facts.push(...changeInWords(box.frame));
   byId("readout").replaceChildren(element("b", "", titleOf(box)), " ", element("span", "", facts.join(" · ")));
 }
 

@@ -3,10 +3,10 @@
 async function draw() {
   const wanted = state;
   document.body.setAttribute("aria-busy", "true");
-  const opened = await openView(wanted);
+  const opened = await Promise.all([openView(wanted), openOtherSide(wanted)]);
   // The reader may have moved on while the view was unpacked.
   if (state !== wanted) return;
-  view = opened;
+  [view, otherSide] = opened;
   drawControls();
   drawGraph();
   drawTable();

@@ -3,6 +3,7 @@
 /** @type {State} */
 const OPENING = {
   system: data.views[0].system,
+  side: data.views[0].side,
   search: "",
   graph: "calls",
   zoom: "",
@@ -39,8 +40,8 @@ function go(changes, record = "pushState") {
 
 /** The function that the details describe, if the view has any. */
 function chosenKey() {
-  const keys = allKeys();
-  return keys.find((key) => String(key) === state.function) ?? keys.at(0);
+  const key = state.function === "" ? ROOT : Number(state.function);
+  return view.functions.has(key) || catalogue.comparison?.rows[key] ? key : allKeys().at(0);
 }
 
 function isFiltered() {

@@ -15,7 +15,7 @@ const NAME_COLUMN = {
 };
 
 /** @returns {Column[]} */
-function columns() {
+function profileColumns() {
   const at = (/** @type {Key} */ key) => /** @type {ViewFunction} */ (view.functions.get(key));
   return [
     {
@@ -44,6 +44,10 @@ function columns() {
     },
     NAME_COLUMN,
   ];
+}
+
+function columns() {
+  return catalogue.comparison ? comparisonColumns(catalogue.comparison) : profileColumns();
 }
 
 function drawTable() {
@@ -92,7 +96,7 @@ function drawRows() {
   // A disabled button would lose the focus.
   byId("previous").setAttribute("aria-disabled", String(first === 0));
   byId("next").setAttribute("aria-disabled", String(first + PAGE_ROWS >= all));
-  drawLegend(keys.flatMap((key) => view.functions.get(key) ?? []));
+  drawLegend(catalogue.comparison ? [] : keys.flatMap((key) => view.functions.get(key) ?? []));
 }
 
 function markChosenRow() {
@@ -123,8 +127,10 @@ function drawLegend(shown) {
     ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.cycle !== null],
   ];
   const used = marks.filter(([, , applies]) => shown.some(applies));
-  const items = used.map(([mark, meaning]) => element("li", "", element("b", "", mark), ` ${meaning}`));
-  byId("legend").replaceChildren(...items);
+  byId("legend").replaceChildren(
+    ...used.map(([mark, meaning]) => element("li", "", element("b", "", mark), ` ${meaning}`)),
+    ...(catalogue.comparison?.legend ?? []).map((sentence) => element("li", "", sentence)),
+  );
 }
 
 function listenToTable() {
