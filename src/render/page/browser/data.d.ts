@@ -52,6 +52,8 @@ interface View extends Omit<PackedView, "functions" | "links" | "branches"> {
   functions: Map<Key, ViewFunction>;
   root: Branch;
   branches: Branch[];
+  /** How many rows its deepest stack takes. */
+  depth: number;
 }
 
 interface ViewFunction {

@@ -66,7 +66,7 @@ function indexed(packed) {
     path[depth + 1] = branch;
     return branch;
   });
-  return { ...packed, functions, root, branches };
+  return { ...packed, functions, root, branches, depth: path.length };
 }
 
 /** @param {Key} key */

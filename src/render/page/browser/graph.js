@@ -30,6 +30,7 @@ function drawFrames() {
   for (const box of drawn.boxes) buttons.append(...slivers(box, pixels));
   graph.replaceChildren(buttons);
   graph.style.setProperty("--rows", String((drawn.boxes.at(-1)?.row ?? 0) + 2));
+  byId("graph-window").style.setProperty("--depth", String(view.depth + 1));
   byId("graph-window").scrollTop = 0;
   if (drawn.main) {
     buttonOf(drawn.main).tabIndex = 0;
