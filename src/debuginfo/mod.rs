@@ -20,6 +20,7 @@ pub use scopes::{Keep, Scope, ScopeId, Scopes};
 use unit::{Unit, Units};
 
 use crate::binary::{Binary, SymbolKind};
+use crate::names::are_variants;
 use crate::support::parallel;
 use crate::support::ranges::{RangeSet, Span, length, span_at};
 
@@ -60,7 +61,7 @@ pub struct DebugInfo<'a> {
     holder: PathBuf,
     code: RangeSet,
     size_of_function_at_zero: Option<u64>,
-    /// The first byte of each function that has several names.
+    /// The first byte of each function that has several names, other than a constructor's or destructor's variants.
     aliased: RangeSet,
     units: OnceLock<Units<'a>>,
     package: OnceLock<Option<gimli::DwarfPackage<Reader<'a>>>>,
@@ -73,7 +74,9 @@ impl<'a> DebugInfo<'a> {
         let mut at_zero = binary.symbols.iter().take_while(|symbol| symbol.address == 0);
         let at_zero = at_zero.find(|symbol| symbol.in_code && symbol.kind == SymbolKind::Function);
         let functions = binary.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
-        let aliases = functions.tuple_windows().filter(|(one, next)| one.address == next.address);
+        let aliases = functions
+            .tuple_windows()
+            .filter(|(one, next)| one.address == next.address && !are_variants(one.name.bytes(), next.name.bytes()));
         Self {
             binary: binary.debug_sections(),
             holder: binary.debug_file_path().unwrap_or(&binary.path).into(),

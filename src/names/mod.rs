@@ -107,6 +107,12 @@ pub fn canonical(symbol: &[u8]) -> Cow<'_, [u8]> {
     if is_mangled(symbol) && (has_variant() || is_rust(symbol)) { full(symbol) } else { symbol.into() }
 }
 
+/// Whether two symbols differ only as `C1` does from `C2`, or `D1` from `D2`. This needs no demangling.
+pub fn are_variants(one: &[u8], other: &[u8]) -> bool {
+    let common = one.iter().zip(other).take_while(|(a, b)| a == b).count();
+    is_mangled(one) && matches!(one[..common], [.., b'C' | b'D']) && one.get(common + 1..) == other.get(common + 1..)
+}
+
 /// Text that refuses to grow past the limit, which stops the demangler that is writing to it.
 #[derive(Default)]
 struct Capped(String);
@@ -137,6 +143,13 @@ mod tests {
     fn decoration_survives_and_plain_names_are_not_types() {
         assert_eq!(full_text(b"._Z1fi@plt"), ".f(int)@plt");
         assert_eq!(full_text(b"i"), "i");
+    }
+
+    #[test]
+    fn variants_differ_in_one_digit() {
+        assert!(are_variants(b"_ZN1AD1Ev", b"_ZN1AD2Ev"));
+        assert!(!are_variants(b"_ZN1AD1Ev", b"_ZN1BD1Ev") && !are_variants(b"_ZN1AC1Ei", b"_ZN1AC2El"));
+        assert!(!are_variants(b"readC1", b"readC2"));
     }
 
     #[test]
