@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub use calls::{Branch, DirectCall, Target};
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
-pub use runtime::{is_counting_code, is_start_up_code};
+pub use runtime::{is_counting_code, is_root_of_the_users_code, is_start_up_code};
 
 use crate::gmon::{self, Layout};
 use crate::support::Address;

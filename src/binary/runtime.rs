@@ -46,6 +46,11 @@ pub fn is_start_up_code(name: Name) -> bool {
     START_UP_CODE.iter().any(|known| name.is(known))
 }
 
+/// Whether all that calls it is the language's runtime: `main`, or Rust's frame above `main` and each thread.
+pub fn is_root_of_the_users_code(name: Name) -> bool {
+    name.is("main") || memchr::memmem::find(name.bytes(), b"__rust_begin_short_backtrace").is_some()
+}
+
 impl Binary<'_> {
     /// Where the linker says that the code ends.
     pub fn etext(&self) -> Option<Address> {

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
 use super::{Note, Subject, percent};
-use crate::binary::{Container, is_counting_code, is_start_up_code};
+use crate::binary::{Container, is_counting_code, is_root_of_the_users_code, is_start_up_code};
 use crate::capture::gmon::Writer;
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
@@ -133,8 +133,8 @@ impl Subject<'_, '_> {
         let mut is_reached: IndexVec<LinkedBodyId, _> = index_vec![false; self.samples.len()];
         let (mut pending, mut samples) = (bodies.to_vec(), 0.0);
         while let Some(body) = pending.pop() {
-            let is_main = self.program.binary.undecorated(self.placement.bodies[body].name).is("main");
-            if !is_main && !std::mem::replace(&mut is_reached[body], true) {
+            let name = self.program.binary.undecorated(self.placement.bodies[body].name);
+            if !is_root_of_the_users_code(name) && !std::mem::replace(&mut is_reached[body], true) {
                 samples += self.samples[body];
                 pending.extend(callees.get(body.index()));
             }

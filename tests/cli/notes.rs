@@ -170,6 +170,17 @@ fn a_comparator_that_only_the_c_library_calls_is_not_called_uncounted() {
 }
 
 #[test]
+fn rusts_own_start_up_code_is_not_called_uncounted() {
+    if have(&["rustc"]) {
+        let folder = Folder::with("cycles");
+        let source = "fn main() { let mut n = 0; while n < 500_000_000 { n = std::hint::black_box(n) + 1; } }";
+        let build = "RUSTC_BOOTSTRAP=1 rustc -g -O -Zinstrument-mcount -Clink-arg=-pg a.rs -o exe; ./exe";
+        folder.write("a.rs", source).shell(build).bytes();
+        assert_eq!(serious_codes(&folder, "top exe"), [""; 0]);
+    }
+}
+
+#[test]
 fn a_full_table_of_calls_is_named_with_its_cure() {
     let folder = Folder::with("cycles_mingw32");
     let mut profile = folder.read("gmon.out");
