@@ -1,11 +1,13 @@
 //! `gmonr diff`.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
 use super::options::{Format, Formats, TableOptions, percentage};
+use super::pairs::PairOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
 use crate::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
@@ -18,16 +20,21 @@ use crate::render::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbolize::Detail;
 
-const FORMS: &str = "gmonr diff [OPTIONS] EXE OLD NEW               two runs of one build
-       gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   two builds
-       gmonr diff [OPTIONS] OLD_DIR NEW_DIR           two folders saved by `gmonr run -o`";
+const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executables, which it runs
+       gmonr diff [OPTIONS] DIR                       a folder saved by `gmonr diff --run -o`
+       gmonr diff [OPTIONS] OLD_DIR NEW_DIR           two folders saved by `gmonr run -o`
+       gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   the profiles of two builds
+       gmonr diff [OPTIONS] EXE OLD NEW               two profiles of one build";
 
 #[derive(Args)]
 #[command(override_usage = FORMS)]
 pub struct Arguments {
     /// Executables, profiles or saved runs, as above. Two profiles alone are read against a.out
-    #[arg(required = true)]
+    #[arg(required_unless_present = "after_dashes")]
     paths: Vec<PathBuf>,
+    /// The programs' arguments with --run, and otherwise more paths
+    #[arg(last = true, value_name = "ARGS")]
+    after_dashes: Vec<OsString>,
     /// Compare shares of the total instead of seconds
     #[arg(long)]
     normalize: bool,
@@ -54,6 +61,8 @@ pub struct Arguments {
     directory_path: Vec<PathBuf>,
     #[command(flatten)]
     table: TableOptions<DiffFormat>,
+    #[command(flatten)]
+    pairs: PairOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -85,18 +94,32 @@ fn confidence(text: &str) -> std::result::Result<f64, String> {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let [old, new] = self.inputs()?;
+        if !self.pairs.run {
+            return self.report(&self.open(self.inputs()?)?, terminal);
+        }
+        let debug_files = [self.debug_file.first(), self.debug_file.last()];
+        let open = |inputs| self.open(inputs);
+        let (analyses, saved) = self.pairs.record(&self.paths, &self.after_dashes, debug_files, open)?;
+        let reported = self.report(&analyses, terminal);
+        saved.and(reported)
+    }
+
+    fn open(&self, [old, new]: [Input; 2]) -> Result<[Analysis; 2]> {
         let detail = if self.table.format == DiffFormat::Html { Detail::LINES } else { Detail::FUNCTIONS };
         let open = |input| Analysis::open(input, self.table.functions.request(detail), &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
-        let (old, new) = (old?, new?);
+        Ok([old?, new?])
+    }
+
+    fn report(&self, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {
+        let [old, new] = analyses;
         if (old.profile.rate == 0) != (new.profile.rate == 0) && !self.normalize {
             return Err(Error::new(
                 "one side's profile has no sampling rate, so its time is not in seconds",
                 "compare shares with --normalize",
             ));
         }
-        let manifests = [&old, &new].map(|side| side.saved.first().map(|saved| &saved.manifest));
+        let manifests = [old, new].map(|side| side.saved.first().map(|saved| &saved.manifest));
         let [old_clocks, new_clocks] = manifests.map(|manifest| manifest.map(Clocks::of_runs).unwrap_or_default());
         let sides = [&Side::new(&old.profile, old_clocks), &Side::new(&new.profile, new_clocks)];
         let comparison = Comparison::new(
@@ -113,9 +136,7 @@ impl Arguments {
         };
         terminal.gate_tripped = !report.findings.culprits.is_empty();
 
-        let mut notes = self.table.notes.gather(|| notes::different_runtimes(&old.profile, &new.profile));
-        notes.extend(self.table.notes.gather(|| report.notes_on_gates()));
-        notes.extend(merge([&old, &new].map(|side| self.table.notes.on(side, []))));
+        let mut notes = self.table.notes.gather(|| notes_on(&report, analyses));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
             DiffFormat::Html => {
@@ -148,13 +169,22 @@ impl Arguments {
 
     fn inputs(&self) -> Result<[Input; 2]> {
         let default_executable = PathBuf::from(DEFAULT_EXECUTABLE);
-        let sides = match &self.paths[..] {
+        let mut paths: Vec<_> = self.paths.iter().cloned().chain(self.after_dashes.iter().map(Into::into)).collect();
+        if let [folder] = &paths[..]
+            && saved::sides_in(folder).iter().any(|side| saved::is_saved_run(side))
+        {
+            paths = saved::sides_in(folder).into();
+        }
+        let sides = match &paths[..] {
             [old, new] if saved::is_saved_run(old) || saved::is_saved_run(new) => [vec![old], vec![new]],
             [old, new] if Path::new(DEFAULT_EXECUTABLE).exists() => {
                 [vec![&default_executable, old], vec![&default_executable, new]]
             }
             [old, new] => {
-                let hint = format!("name the executable first: gmonr diff EXE {} {}", old.display(), new.display());
+                let both = format!("{} {}", notes::quoted(old), notes::quoted(new));
+                let hint = format!(
+                    "for two profiles, name the executable first: gmonr diff EXE {both}. For two builds: gmonr diff --run {both}"
+                );
                 return Err(Error::new(
                     format!("{} is not a saved run, and there is no a.out to read it against", old.display()),
                     hint,
@@ -166,8 +196,8 @@ impl Arguments {
             [old_executable, old, new_executable, new] => [vec![old_executable, old], vec![new_executable, new]],
             _ => {
                 return Err(Error::usage(
-                    "diff takes two, three or four paths",
-                    "pass EXE OLD NEW, OLD_EXE OLD NEW_EXE NEW, or two saved runs",
+                    "diff takes two, three or four paths, or one folder that `gmonr diff --run -o` saved",
+                    "pass --run OLD NEW, two saved runs, EXE OLD NEW, or OLD_EXE OLD NEW_EXE NEW",
                 ));
             }
         };
@@ -178,6 +208,18 @@ impl Arguments {
         };
         Ok([with(old?, self.debug_file.first()), with(new?, self.debug_file.last())])
     }
+}
+
+/// Those on the comparison come before those on its sides.
+fn notes_on(report: &DiffReport, analyses: &[Analysis; 2]) -> Vec<Note> {
+    let [old, new] = analyses.each_ref().map(|side| &side.profile);
+    let mut notes = notes::different_runtimes(old, new);
+    if report.comparison.method.pairing == Pairing::Together {
+        notes.extend(notes::threads_on_one_core([old, new]));
+    }
+    notes.extend(report.notes_on_gates());
+    notes.extend(merge(analyses.each_ref().map(|side| side.notes.clone())));
+    notes
 }
 
 /// Says which side a note is about, unless both have it.

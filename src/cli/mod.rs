@@ -7,6 +7,8 @@ pub mod generate;
 mod inlines;
 pub mod options;
 mod page;
+#[cfg_attr(not(target_os = "linux"), path = "no_pairs.rs")]
+mod pairs;
 #[cfg_attr(not(target_os = "linux"), path = "no_run.rs")]
 mod run;
 pub mod terminal;

@@ -59,6 +59,7 @@ impl Arguments {
             runtime: self.runtime,
             input: input.map_err(|error| Error::writing(&std::env::temp_dir(), error))?,
             divert_output: self.table.format != Format::Table,
+            core: None,
         };
         let mut session = plan.start()?;
         for run in 1..=self.runs {

@@ -12,6 +12,7 @@ use crate::support::files::{read_text, write_atomically};
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT_VERSION: u32 = 2;
+pub const SIDES: [&str; 2] = ["old", "new"];
 
 /// Paths are relative to the folder. What format 1 lacks has a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -97,6 +98,11 @@ struct Versioned<T> {
 
 pub fn is_saved_run(path: &Path) -> bool {
     path.join(MANIFEST).is_file()
+}
+
+/// The two saved runs within the folder of a `gmonr diff --run -o`.
+pub fn sides_in(folder: &Path) -> [PathBuf; 2] {
+    SIDES.map(|side| folder.join(side))
 }
 
 impl Run {

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub use recorded::{on_recording, uneven_ranks};
 pub use request::{changed_source, missing_sources};
-pub use run::{different_runtimes, on_runs, on_waiting};
+pub use run::{different_runtimes, on_runs, on_waiting, threads_on_one_core};
 #[cfg(target_os = "linux")]
 pub use session::{on_session, processes};
 pub use stacks::{estimated_stacks, guessed_figures};

@@ -4,6 +4,7 @@ use super::Note;
 use crate::input::Input;
 use crate::input::saved::SavedRecording;
 use crate::profile::Profile;
+use crate::query::Total;
 use crate::support::text::counted;
 
 /// What the manifests of saved runs say, gravest first.
@@ -50,6 +51,15 @@ pub fn different_runtimes(old: &Profile, new: &Profile) -> Vec<Note> {
     );
     let hint = "Record both sides alike: run the other again, or this one with `gmonr run --runtime system`.";
     vec![Note::new("different-runtimes", message, hint)]
+}
+
+/// For a comparison whose pairs ran together. OpenMP starts no threads on one core, so it is enough that a build can.
+pub fn threads_on_one_core(profiles: [&Profile; 2]) -> Option<Note> {
+    let is_parallel = |it: &Profile| it.modules[0].can_start_threads || it.threads.len() > Total::of(it).runs;
+    let message = "The program can use several threads or processes, and --together kept them all on one core. They \
+                   never competed for a lock or for memory there, and the program may have started fewer of them.";
+    let hint = "Leave out --together to compare the builds as they run in parallel.";
+    profiles.into_iter().any(is_parallel).then(|| Note::new("threads-on-one-core", message, hint))
 }
 
 fn damaged_memory(records: u64) -> Option<Note> {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Progress, Runtime, Session, signals};
+use super::{Progress, Runtime, Session, affinity, signals};
 use crate::binary::Binary;
 use crate::capture::{Capture, ModuleId, stored};
 use crate::input::saved::{Run, SavedRecording};
@@ -98,6 +98,9 @@ impl Session {
         command.args(&self.plan.command[1..]).env("GMON_OUT_PREFIX", inbox.prefix()).stdin(input).stdout(output);
         if let Some(collector) = &collector {
             collector.preload_into(&mut command);
+        }
+        if let Some(core) = self.plan.core {
+            affinity::pin(&mut command, core);
         }
         let is_known = self.plan.executable.is_some() || (collector.is_none() && is_built_with_pg(&self.program));
         let executable = is_known.then_some(self.program.as_path());

@@ -1,11 +1,13 @@
 //! Runs a program, collects what each of its processes measured, and saves that with the program's files.
 
+mod affinity;
 mod collect;
 mod family;
 mod forks;
 mod input;
 mod keeper;
 mod modules;
+mod pairs;
 mod process;
 mod profiles;
 mod signals;
@@ -21,6 +23,7 @@ use tempfile::TempDir;
 pub use family::Member;
 pub use input::StandardInput;
 use modules::{KeptModules, unchanged_sources};
+pub use pairs::Pairs;
 use signals::Requests;
 
 use crate::binary::Binary;
@@ -40,6 +43,7 @@ pub enum Runtime {
     System,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub command: Vec<OsString>,
     /// The one program to report, if the command starts several.
@@ -50,6 +54,8 @@ pub struct Plan {
     pub input: StandardInput,
     /// Keeps the program's output out of gmonr's own.
     pub divert_output: bool,
+    /// The only core that the command may use.
+    pub core: Option<usize>,
 }
 
 /// What the user is told while a run goes on.

@@ -1,0 +1,29 @@
+//! Takes the place of `gmonr diff --run` on systems that cannot record.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::analysis::Analysis;
+use crate::input::Input;
+use crate::support::error::Result;
+
+#[derive(Args)]
+pub struct PairOptions {
+    /// Running the builds needs Linux. Here, run them yourself and pass their profiles
+    #[arg(long)]
+    pub run: bool,
+}
+
+impl PairOptions {
+    pub fn record(
+        &self,
+        _programs: &[PathBuf],
+        _arguments: &[OsString],
+        _debug_files: [Option<&PathBuf>; 2],
+        _open: impl FnOnce([Input; 2]) -> Result<[Analysis; 2]>,
+    ) -> Result<([Analysis; 2], Result<()>)> {
+        Err(super::run::cannot_record())
+    }
+}
