@@ -74,7 +74,8 @@ impl Build {
     /// Moves a function to the one shared library, which is built without `-pg`.
     pub fn in_library(mut self, name: &str) -> Self {
         self.profile.modules.truncate(1);
-        let module = self.profile.modules.push(Module { path: "libc.so".into(), ..Module::default() });
+        let module =
+            self.profile.modules.push(Module { path: "libc.so".into(), is_foreign: true, ..Module::default() });
         let function = self.index(name);
         self.profile.functions[function].module = module;
         self

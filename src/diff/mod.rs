@@ -210,6 +210,11 @@ impl<'c> Comparison<'c> {
     }
 
     fn row(&self, ids: [Option<FunctionId>; 2]) -> Row {
+        let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
+        // A function of such a library may be missing, or seem inlined, only because of where the samples fell.
+        if (0..2).any(|side| self.module_on(side, ids).is_some_and(|module| module.is_foreign)) {
+            return Row::unjudged(ids, figures);
+        }
         let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].profile.functions[id].inlining()));
         let has_dwarf = [0, 1].map(|side| self.module_on(side, ids).is_none_or(|module| module.has_debug_info));
         let (verdict, remark) = match inlining {
@@ -223,7 +228,6 @@ impl<'c> Comparison<'c> {
                 (Verdict::Unclear, Some(if new > old { Remark::NowInlined } else { Remark::NoLongerInlined }))
             }
         };
-        let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
         Row { verdict, remark, ..Row::unjudged(ids, figures) }
     }
 

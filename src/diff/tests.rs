@@ -83,3 +83,17 @@ fn pairs_confirm_what_batches_cannot() {
     let verdict = |pairing| compare(old(), new(), Method { pairing, ..METHOD }, |it| it.named("main").verdict);
     assert_eq!([Pairing::None, Pairing::InTurn].map(verdict), [Verdict::Unclear, Verdict::Slower]);
 }
+
+#[test]
+fn a_library_function_is_new_or_gone_only_if_its_samples_show_that() {
+    let calling = |name: &str, samples| {
+        let build = Build::recorded(&format!("main {name}"), 1).in_library(name);
+        build.samples("main", 100.0).samples(&format!("main {name}"), samples)
+    };
+    let verdicts = |comparison: &Comparison| {
+        ["brk", "mmap"].map(|name| (comparison.named(name).verdict, comparison.named(name).remark))
+    };
+    assert_eq!(compare(calling("brk", 1.0), calling("mmap", 2.0), METHOD, verdicts), [(Verdict::Unclear, None); 2]);
+    let confirmed = compare(calling("brk", 50.0), calling("mmap", 90.0), METHOD, verdicts);
+    assert_eq!(confirmed, [(Verdict::Gone, None), (Verdict::New, None)]);
+}

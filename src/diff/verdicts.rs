@@ -24,8 +24,12 @@ impl Row {
     fn accept(&mut self, test: Option<Test>) {
         let Some(test) = test else { return };
         self.is_significant = test.is_significant();
-        if self.verdict == Verdict::Unclear {
-            self.verdict = verdict_of(&test);
+        if self.is_significant {
+            self.verdict = match self.figures {
+                [None, _] => Verdict::New,
+                [_, None] => Verdict::Gone,
+                _ => verdict_of(&test),
+            };
         }
         self.test = Some(test);
     }

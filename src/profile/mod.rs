@@ -59,6 +59,8 @@ pub struct Module {
     pub can_start_threads: bool,
     /// Whether it was built with `-pg`.
     pub counts_calls: bool,
+    /// Whether it is a library without `-pg`, of which only the code that was seen to run is listed.
+    pub is_foreign: bool,
     /// Whether `gmonr run` could measure its stacks.
     pub is_recordable: bool,
     pub role: Role,

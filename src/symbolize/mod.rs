@@ -64,16 +64,17 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
     let mut locations = Locations::new(capture);
     for placement in placements {
         let Placement { module, binary, debug, .. } = *placement;
+        // A system library's debug file is large, and without counts nothing depends on the code that did not run.
+        let is_foreign = module != 0 && !binary.counts_calls();
         profile.modules.push(Module {
             path: capture.modules[module].path.clone(),
             has_debug_info: debug.is_present(),
             can_start_threads: binary.can_start_threads(),
             counts_calls: binary.counts_calls(),
             role: roles::role_of(capture, placement),
+            is_foreign,
             is_recordable: binary.is_recordable(),
         });
-        // A system library's debug file is large, and without counts nothing depends on the code that did not run.
-        let is_foreign = module != 0 && !binary.counts_calls();
         let coverage = if is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
         locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
     }

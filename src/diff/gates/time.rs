@@ -27,12 +27,11 @@ pub(super) fn check<'c>(
 /// Whether the new functions take longer than those that are gone. Renaming one, or carving it out of its caller,
 /// only moves time.
 fn new_code_is_slower(comparison: &Comparison, limit: f64) -> bool {
-    let rows_of = |verdict| comparison.rows.iter().filter(move |row| row.verdict == verdict && comparison.covers(row));
-    let ids_of = |side: usize| rows_of([Verdict::Gone, Verdict::New][side]).filter_map(move |row| row.ids[side]);
+    let one_sided = || comparison.rows.iter().filter(|row| !row.is_on_both_sides() && comparison.covers(row));
+    let ids_of = |side: usize| one_sided().filter_map(move |row| row.ids[side]);
     let seconds = |row: &Row, side: usize| row.figures[side].map_or(0.0, |it| it.seconds);
 
-    let added = rows_of(Verdict::New).map(|row| seconds(row, 1)).sum::<f64>()
-        - rows_of(Verdict::Gone).map(|row| seconds(row, 0)).sum::<f64>();
+    let added: f64 = one_sided().map(|row| seconds(row, 1) - seconds(row, 0)).sum();
     let callers = comparison.sides[1].callers_of(ids_of(1).collect());
     let of_callers = comparison.rows.iter().filter(|row| row.ids[1].is_some_and(|id| callers.contains(&id)));
     let lost_by_callers: f64 = of_callers.map(|row| (seconds(row, 0) - seconds(row, 1)).max(0.0)).sum();
