@@ -178,7 +178,7 @@ impl<'c> Comparison<'c> {
                 (row.values(method), row.figures.map(|side| side.and_then(|it| it.calls.count())));
             (
                 row.is_significant,
-                row.inclusive_changed(),
+                row.locates_a_change(),
                 (new - old).abs(),
                 old_calls != new_calls,
                 row.figures[1].map_or(0.0, |it| it.inclusive_seconds),

@@ -97,3 +97,17 @@ fn a_library_function_is_new_or_gone_only_if_its_samples_show_that() {
     let confirmed = compare(calling("brk", 50.0), calling("mmap", 90.0), METHOD, verdicts);
     assert_eq!(confirmed, [(Verdict::Gone, None), (Verdict::New, None)]);
 }
+
+#[test]
+fn a_caller_of_nearly_everything_is_neither_named_nor_listed_first() {
+    let build = |samples, of_main| {
+        let build = Build::recorded("main serve work", 1).samples("main", of_main);
+        build.samples("main serve work", samples)
+    };
+    compare(build(1000.0, 50.0), build(2000.0, 55.0), METHOD, |comparison| {
+        assert!(comparison.named("serve").inclusive_changed());
+        assert!(comparison.responsible_caller(Verdict::Slower).is_none());
+        let names: Vec<_> = comparison.rows.iter().map(|row| comparison.name_of(row)).collect();
+        assert_eq!(names, ["work", "main", "serve"]);
+    });
+}
