@@ -134,6 +134,22 @@ fn more_work_is_slower_and_trips_both_gates() {
 }
 
 #[test]
+fn a_rise_from_no_samples_has_no_percentage() {
+    let folder = Folder::with("work_tree_pg_g");
+    folder.write("idle", Gmon::of("work_tree_pg_g").scaled(0).bytes());
+    let ran = folder.gmonr("diff exe idle gmon.out --fail-if-slower 10");
+    ran.assert_fails(3, &["leaf_accumulate went from 0.00 s to 0.82 s."]);
+    assert_has(&folder.gmonr("diff exe idle gmon.out").text(), &["Slower overall, 0.00 s → 0.82 s; leaf"]);
+}
+
+#[test]
+fn an_unclear_result_says_what_could_have_been_seen() {
+    let ran = Folder::with("work_tree_pg_g").gmonr("diff exe gmon.out gmon.out --fail-if-slower 10");
+    assert_has(&ran.text(), &["(between -39% and +39%)", "runs a side would settle a change of 10%"]);
+    assert_has(&ran.stderr(), &["weak-gate", "could not have detected a rise of 10%"]);
+}
+
+#[test]
 fn an_inlined_function_is_the_same_function() {
     let (folder, diff) = two_builds("work_tree_pg_g", "work_tree_inline_g");
     let document = folder.json(&format!("{diff} --fail-if-more-calls 0"));
