@@ -14,6 +14,7 @@ mod names;
 mod notes;
 mod options;
 mod page;
+mod pairs;
 mod placement;
 mod properties;
 mod record;

@@ -1,0 +1,117 @@
+//! `gmonr diff --run` runs both builds, and judges them as pairs.
+
+use serde_json::json;
+
+use crate::support::scenes::with_scenes;
+use crate::support::{Folder, assert_close, assert_has, named, number};
+
+/// A folder in which `old` and `new` are scripts that do these things, and then play a scene.
+fn with_scripts(old: &str, new: &str) -> Option<Folder> {
+    let folder = with_scenes("gcc -pg -fopenmp")?;
+    for (side, commands) in [("old", old), ("new", new)] {
+        folder.write("script", format!("#!/bin/sh -e\nside={side}\n{commands}\nexec ./app tiny\n"));
+        folder.shell(&format!("install script {side}")).bytes();
+    }
+    Some(folder)
+}
+
+fn log(folder: &Folder) -> Vec<String> {
+    String::from_utf8(folder.read("log")).unwrap().lines().map(Into::into).collect()
+}
+
+#[test]
+fn the_builds_take_turns_after_a_warm_up_with_the_same_arguments_and_input() {
+    let script = "echo $side \"$1\" $2 $(cat) >> log; echo chatter";
+    let Some(folder) = with_scripts(script, script) else { return };
+    let ran = folder.shell("echo input | $GMONR diff --run -n 3 old new -- 'a  b' -n");
+    let order = ["old", "new", "old", "new", "new", "old", "old", "new"];
+    assert_eq!(log(&folder), order.map(|side| format!("{side} a  b -n input")));
+    assert_has(&ran.stderr(), &["warming up", "pair 3 of 3", "chatter"]);
+    assert_has(&ran.text(), &["3 pairs run in turn", "wall time"]);
+    assert!(!ran.text().contains("chatter"));
+}
+
+#[test]
+fn together_they_run_at_once_on_one_core_and_threads_get_a_note() {
+    // Neither end of a named pipe opens until the other does.
+    let meeting = |end: &str| {
+        let core = "grep Cpus_allowed_list /proc/self/status >> log";
+        format!("if [ -e warm-$side ]; then {core}; timeout 60 sh -c ': {end} meeting'; fi; touch warm-$side")
+    };
+    let Some(folder) = with_scripts(&meeting("<"), &meeting(">")) else { return };
+    folder.shell("mkfifo meeting").bytes();
+    let document = folder.json("diff --run --together -n 2 -o saved old new");
+    let cores = log(&folder);
+    assert_eq!(cores, [cores[0].as_str(); 4]);
+    assert!(!cores[0].contains([',', '-']), "{cores:?}");
+    assert_eq!(json!([document["pairing"], document["old_wall_seconds"]]), json!(["together", null]));
+    assert!(folder.note_codes("diff saved").contains(&"threads-on-one-core".into()));
+}
+
+#[test]
+fn saved_sides_stay_paired_with_each_other_only() {
+    let Some(folder) = with_scripts("", "") else { return };
+    let live = folder.json("diff --run -n 2 -o first old new");
+    assert_eq!(json!([live["pairing"], live["basis"], live["new_runs"]]), json!(["in_turn", "clocks", 2]));
+    for paths in ["first", "first/old first/new"] {
+        let again = folder.json(&format!("diff {paths}"));
+        assert_eq!(again["pairing"], live["pairing"]);
+        assert_eq!(again["summary"], live["summary"]);
+    }
+    folder.json("diff --run -n 2 -o second old new");
+    assert_eq!(folder.json("diff first/old second/new")["pairing"], "none");
+    assert_eq!(folder.json("top first/new")["runs"], 2);
+}
+
+#[test]
+fn a_failing_build_is_named_and_nothing_is_saved() {
+    let Some(folder) = with_scripts("", "[ ! -e used ] || exec ./app fails; touch used") else { return };
+    let run = "diff --run -o saved old new";
+    folder.gmonr(run).assert_fails(1, &["./new", "the new build failed (exit status: 7) in pair 1", "repeatedly"]);
+    folder.gmonr(run).assert_fails(1, &["the new build failed", "in the warm-up"]);
+    folder.shell(&format!("rm used; $GMONR {run} --together")).assert_fails(1, &["in pair 1", "leave out --together"]);
+    assert_eq!(folder.shell("ls -A saved").text(), "");
+}
+
+#[test]
+fn a_mistake_is_refused_before_anything_runs() {
+    let Some(folder) = with_scripts("touch started", "") else { return };
+    folder.write("saved/new/precious", "");
+    folder.gmonr("diff --run -o saved old new").assert_fails(1, &["saved/new", "never overwritten"]);
+    folder.gmonr("diff --run old ./missing").assert_fails(1, &["./missing", "no such program"]);
+    folder.gmonr("diff --run old new input").assert_fails(2, &["two executables", "after --"]);
+    folder.gmonr("diff old new").assert_fails(1, &["gmonr diff --run old new"]);
+    for option in ["--together", "-n 3", "-o elsewhere"] {
+        folder.gmonr(&format!("diff {option} old new")).assert_fails(2, &["--run"]);
+    }
+    assert!(!folder.path("started").exists());
+}
+
+#[test]
+fn without_run_the_words_after_the_dashes_are_paths() {
+    let folder = Folder::with("cycles");
+    let expected = folder.gmonr("diff exe gmon.out gmon.out").text();
+    assert_eq!(folder.gmonr("diff -- exe gmon.out gmon.out").text(), expected);
+    assert_eq!(folder.gmonr("diff exe -- gmon.out gmon.out").text(), expected);
+}
+
+#[test]
+fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
+    let Some(folder) = with_scenes("gcc -pg -fopenmp") else { return };
+    let source = r#"
+        #include <string.h>
+        #include "programs/spin.h"
+        char text[1 << 20];
+        APART void load(void) { SPIN(60); }
+        APART void save(void) { for (double end = cpu_ms() + MS; cpu_ms() < end;) memset(text, 1, sizeof text); }
+        int main(void) { load(); save(); return 0; }"#;
+    folder.write("app.c", source).shell("gcc -g -pg -DMS=20 app.c -o old; gcc -g -pg -DMS=200 app.c -o new").bytes();
+    let ran = folder.gmonr("diff --run --together -n 6 -o saved --fail-if-slower 50 old new");
+    ran.assert_fails(3, &["total went from", "save with its callees went from"]);
+    assert!(!ran.stderr().contains("threads-on-one-core"));
+
+    let document = folder.json("diff saved");
+    assert_eq!(named(&document["rows"], "save")["inclusive_verdict"], "slower");
+    assert_has(document["summary"].as_str().unwrap(), &["Slower overall", "save is slower with its callees"]);
+    assert_close(number(&document["total"]["change"]), 0.18, 0.05);
+}
