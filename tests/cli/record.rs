@@ -166,6 +166,13 @@ fn a_sandboxed_program_survives_and_has_stacks() {
 }
 
 #[test]
+fn a_signal_that_comes_with_the_sample_does_not_take_its_time() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app profiles_itself costly");
+    assert!(report.assert_seconds("costly", SCENE).sum("on_tick", "self_seconds") < SCENE / 4.0);
+}
+
+#[test]
 fn moncontrol_pauses_counts_and_samples() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app pauses");

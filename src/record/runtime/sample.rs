@@ -14,12 +14,42 @@ const MAX_WINDOWS: usize = 256;
 
 /// For each of DWARF's register numbers, its place in `gregset_t`.
 const GREGS: [usize; sample::REGISTER_COUNT] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
+const RDI: usize = 8;
+const RSI: usize = 9;
 const RBP: usize = 10;
+const RDX: usize = 12;
 const RSP: usize = 15;
 const RIP: usize = 16;
 
-/// `registers` is a `gregset_t`, and `weight` is the number of periods that the sample stands for.
-pub fn take(thread: &Thread, registers: &[u64; 17], weight: u64) {
+/// The kernel's `ucontext_t`. In a signal's frame it lies between the return address and the `siginfo_t`.
+#[repr(C)]
+pub struct Context {
+    _flags_link_and_stack: [u64; 5],
+    registers: [u64; 17],
+    _rest: [u64; 16],
+}
+
+impl Context {
+    /// A signal that comes at the same tick, such as the program's own `SIGPROF`, is set up first. Its handler has its
+    /// arguments but has not run yet, so the time belongs to the code beneath it.
+    fn beneath_waiting_handlers(&self) -> &Self {
+        let mut context = self;
+        loop {
+            let earlier = context.registers[RSP].wrapping_add(8);
+            let info = earlier.wrapping_add(size_of::<Self>() as u64);
+            let [number, second, third] = [RDI, RSI, RDX].map(|index| context.registers[index]);
+            if !(1..=64).contains(&number) || second != info || third != earlier {
+                return context;
+            }
+            // SAFETY: it lies on the stack just above the stack pointer, and any bytes are valid for it.
+            context = unsafe { &*(earlier as *const Self) };
+        }
+    }
+}
+
+/// `weight` is the number of periods that the sample stands for.
+pub fn take(thread: &Thread, context: &Context, weight: u64) {
+    let registers = &context.beneath_waiting_handlers().registers;
     modules::notice(registers[RIP]);
     thread.note_name();
     let Some(shared) = thread.shared() else { return };

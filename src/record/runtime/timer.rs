@@ -5,8 +5,9 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
+use crate::sample::{self, Context};
 use crate::system::{self, syscall};
-use crate::{memory, process, sample, sandbox, threads};
+use crate::{memory, process, sandbox, threads};
 
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
@@ -36,13 +37,6 @@ struct SignalInfo {
     code: c_int,
     _padding_and_timer: [c_int; 2],
     overruns: u32,
-}
-
-/// The start of `ucontext_t`.
-#[repr(C)]
-struct Context {
-    _flags_link_and_stack: [u64; 5],
-    registers: [u64; 17],
 }
 
 fn handler_of(signal: u64) -> usize {
@@ -144,6 +138,6 @@ extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
     } else if process::is_recording()
         && let Some(thread) = threads::current()
     {
-        sample::take(thread, &context.registers, 1 + u64::from(info.overruns));
+        sample::take(thread, context, 1 + u64::from(info.overruns));
     }
 }
