@@ -177,7 +177,7 @@ impl Session {
         let executable = Path::new(&self.modules.list[0].origin);
         let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
         if self.plan.runtime == Runtime::Gmonr && !kept.is_empty() {
-            let guess = "a process had its environment cleared, or ran under another user or on another host";
+            let guess = "a process had its environment cleared, or ran under an emulator, under another user or on another host";
             self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
         }
         run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();

@@ -107,6 +107,13 @@ fn a_process_with_a_cleared_environment_is_collected_and_overwrites_nothing() {
 }
 
 #[test]
+fn under_valgrind_the_program_keeps_its_own_runtime() {
+    let Some(folder) = with_scenes(GCC).filter(|_| have(&["valgrind"])) else { return };
+    let report = folder.record("valgrind -q --tool=none ./app cheap");
+    report.assert_calls("work", 1000).assert_note("system-runtime");
+}
+
+#[test]
 fn profiles_with_equal_process_numbers_are_both_kept() {
     let Some(folder) = with_scenes(GCC) else { return };
     let as_another_host = "cp one.* $GMON_OUT_PREFIX.7; while [ -e $GMON_OUT_PREFIX.7 ]; do sleep 0.01; done";

@@ -26,7 +26,8 @@ pub fn head() -> Option<&'static Head> {
     unsafe { HEAD.load(Relaxed).as_ref() }
 }
 
-/// Fails on another host, where the path is missing or some other process's, and under another user.
+/// Fails on another host, where the path is missing or some other process's, and under another user. It also
+/// fails under an emulator such as Valgrind, which cannot map blocks.
 pub fn open() -> Option<()> {
     let mut parts = libc::variable(MEMORY_VARIABLE)?.splitn(2, |&byte| byte == b':');
     let (link, expected) = (parts.next()?, parts.next()?);
@@ -44,8 +45,10 @@ pub fn open() -> Option<()> {
         let file = syscall!(system::OPEN, path.as_ptr(), READ_AND_WRITE_UNTIL_EXEC)?;
         let address = system::map(0, size_of::<Head>() as u64, system::READ_AND_WRITE, system::MAP_SHARED, file);
         syscall!(system::CLOSE, file);
-        syscall!(system::MADVISE, address?, size_of::<Head>(), MADV_DONTDUMP);
-        HEAD.store(address? as *mut Head, Relaxed);
+        let head = address? as *mut Head;
+        syscall!(system::MADVISE, head, size_of::<Head>(), MADV_DONTDUMP);
+        system::unmap(map(&*head, 0, PAGE_BYTES)?, PAGE_BYTES);
+        HEAD.store(head, Relaxed);
     }
     Some(())
 }
