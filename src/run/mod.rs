@@ -138,7 +138,7 @@ impl Plan {
         }
         let input = Input { executable: program.into(), debug_file: self.debug_file.clone(), ..Input::default() };
         let binary = match Binary::open(&arena, program, self.debug_file.as_deref()) {
-            Ok(binary) if !binary.writes_a_profile() => binary,
+            Ok(binary) if !binary.counts_calls() => binary,
             // The counts of a stripped program would have no names, and that is better said before it runs.
             _ => input.open_program(&arena)?,
         };
