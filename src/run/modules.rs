@@ -24,22 +24,22 @@ pub(super) struct KeptModules {
     /// Otherwise only files that are no longer in their place are copied.
     copies_all: bool,
     pub list: Vec<SavedModule>,
-    by_name_and_stamp: FxHashMap<(std::ffi::OsString, Option<u64>), ModuleId>,
+    by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
     /// The first copy that failed. The report can do without it, and a saved run cannot.
     pub failure: Option<Error>,
 }
 
 impl KeptModules {
     pub fn new(folder: &Path, copies_all: bool) -> Self {
-        let (list, by_name_and_stamp) = Default::default();
-        Self { folder: folder.into(), copies_all, list, by_name_and_stamp, failure: None }
+        let (list, by_path_and_stamp) = Default::default();
+        Self { folder: folder.into(), copies_all, list, by_path_and_stamp, failure: None }
     }
 
     /// The first module to be kept is the program.
     pub fn keep(&mut self, file: &ModuleFile, debug_file: Option<&Path>) -> ModuleId {
         let name = file.path.file_name().unwrap_or_default();
         let next = ModuleId::new(self.list.len());
-        let id = *self.by_name_and_stamp.entry((name.into(), file.stamp())).or_insert(next);
+        let id = *self.by_path_and_stamp.entry((file.path.clone(), file.stamp())).or_insert(next);
         if id != next {
             return id;
         }

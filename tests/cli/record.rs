@@ -31,6 +31,18 @@ fn libraries_and_plug_ins_are_told_apart_with_their_inlined_code() {
 }
 
 #[test]
+fn libraries_with_one_name_size_and_time_are_told_apart() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let main = "void in_one(int), in_two(int);\nint main(void) { in_one(0); in_two(0); in_two(0); }";
+    let build = "for name in one two; do
+            mkdir $name; gcc -pg -fPIC -shared -DENTRY=in_$name programs/library.c -o $name/part.so
+        done
+        touch -d @1 */part.so; gcc -pg main.c ./one/part.so ./two/part.so -o both";
+    folder.write("main.c", main).shell(build).bytes();
+    folder.record("./both").assert_calls("in_one", 1).assert_calls("in_two", 2);
+}
+
+#[test]
 fn stacks_pass_through_libc_the_kernel_signal_handlers_and_realigned_frames() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app calls_back in_kernel raises aligns");
