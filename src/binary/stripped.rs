@@ -24,7 +24,7 @@ impl<'a> Binary<'a> {
             data: &[],
         });
         let name = binary.file_name();
-        binary.add_function(if name.starts_with('[') { name } else { format!("<{name}, which is gone>") }, 0..0);
+        binary.add_function(if name.starts_with('[') { name } else { format!("<{name}>") }, 0..0);
         binary
     }
 

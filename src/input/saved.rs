@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::capture::Looks;
+use crate::capture::{CUT_STACK, Looks, UNKNOWN_CODE};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
@@ -105,6 +105,13 @@ pub fn sides_in(folder: &Path) -> [PathBuf; 2] {
     SIDES.map(|side| folder.join(side))
 }
 
+impl SavedModule {
+    /// Whether it stands for a file that cannot be had.
+    pub fn is_missing(&self) -> bool {
+        self.file.is_none() && ![UNKNOWN_CODE, CUT_STACK].contains(&self.origin.as_str())
+    }
+}
+
 impl Run {
     /// The profiles that the system's runtime wrote.
     pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
@@ -150,7 +157,16 @@ impl Saved {
         if manifest.modules.is_empty() && manifest.runs.iter().any(|run| run.recording.is_some()) {
             return Err(damaged(&"it lists no modules for its recordings"));
         }
-        Ok(Self { folder: folder.into(), manifest })
+        let mut saved = Self { folder: folder.into(), manifest };
+        saved.forget_missing_libraries();
+        Ok(saved)
+    }
+
+    /// A library may have been taken out of the folder, to save room or because it may not be passed on.
+    fn forget_missing_libraries(&mut self) {
+        for library in self.manifest.modules.iter_mut().skip(1) {
+            library.file.take_if(|file| !self.folder.join(file).exists());
+        }
     }
 
     /// The manifest and the files of the runs.

@@ -1,5 +1,7 @@
 //! Notes on what `gmonr run` could not record.
 
+use itertools::Itertools;
+
 use super::Note;
 use crate::input::Input;
 use crate::input::saved::SavedRecording;
@@ -18,6 +20,7 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
         failed_runs(&failures, runs().count()),
+        missing_modules(input),
     ];
     notes.into_iter().flatten().collect()
 }
@@ -60,6 +63,18 @@ pub fn threads_on_one_core(profiles: [&Profile; 2]) -> Option<Note> {
                    never competed for a lock or for memory there, and the program may have started fewer of them.";
     let hint = "Leave out --together to compare the builds as they run in parallel.";
     profiles.into_iter().any(is_parallel).then(|| Note::new("threads-on-one-core", message, hint))
+}
+
+fn missing_modules(input: &Input) -> Option<Note> {
+    let modules = input.saved.iter().flat_map(|saved| &saved.manifest.modules);
+    let names: Vec<_> = modules.filter(|module| module.is_missing()).map(|module| &module.origin).unique().collect();
+    let message = format!(
+        "There is no copy of {}, so the functions in {} are shown as one.",
+        names.iter().join(" or "),
+        if names.len() == 1 { "it" } else { "each" }
+    );
+    let hint = "Keep the whole saved folder, and do not replace a library while the program runs.";
+    (!names.is_empty()).then(|| Note::new("missing-module", message, hint))
 }
 
 fn damaged_memory(records: u64) -> Option<Note> {

@@ -99,7 +99,14 @@ fn a_damaged_recording_is_a_clear_error() {
         folder.write(file, damaged).gmonr("top saved").assert_fails(1, &[file, "damaged"]);
     }
     folder.write(file, with("added_by_a_later_release", json!([1]))).gmonr("top saved").bytes();
-    folder.shell("rm saved/modules/*/libshared.so; $GMONR top saved").assert_fails(1, &["libshared.so"]);
+}
+
+#[test]
+fn a_library_that_was_taken_out_keeps_its_time() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("-o saved ./app libraries");
+    let report = folder.report_of("rm saved/modules/*/libshared.so; $GMONR top --format json saved");
+    report.assert_note("missing-module").assert_seconds("<libshared.so>", SCENE).assert_calls("in_first", 2);
 }
 
 #[test]
