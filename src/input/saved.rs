@@ -159,6 +159,7 @@ impl Saved {
         }
         let mut saved = Self { folder: folder.into(), manifest };
         saved.forget_missing_libraries();
+        saved.check_modules()?;
         Ok(saved)
     }
 
@@ -167,6 +168,19 @@ impl Saved {
         for library in self.manifest.modules.iter_mut().skip(1) {
             library.file.take_if(|file| !self.folder.join(file).exists());
         }
+    }
+
+    /// Another build would lend its names to the recorded addresses.
+    fn check_modules(&self) -> Result<()> {
+        for module in &self.manifest.modules {
+            if let (Some(file), Some(stated)) = (&module.file, module.checksum)
+                && self.checksum_of(file)? != stated
+            {
+                let cause = "it has changed since the run was saved";
+                return Err(Error::in_file(&self.folder.join(file), cause, "restore it, or save the run again"));
+            }
+        }
+        Ok(())
     }
 
     /// The manifest and the files of the runs.
@@ -181,10 +195,12 @@ impl Saved {
 
     /// The CRC-32 of the executable, which format 1 does not state.
     pub(super) fn program_checksum(&self) -> Result<u32> {
-        if let Some(stated) = self.manifest.modules.first().and_then(|program| program.checksum) {
-            return Ok(stated);
-        }
-        let (path, arena) = (self.folder.join(&self.manifest.executable), Arena::default());
+        let stated = self.manifest.modules.first().and_then(|program| program.checksum);
+        stated.map_or_else(|| self.checksum_of(&self.manifest.executable), Ok)
+    }
+
+    fn checksum_of(&self, file: &Path) -> Result<u32> {
+        let (path, arena) = (self.folder.join(file), Arena::default());
         arena.map(&path).map(crc32fast::hash).map_err(|error| Error::reading(&path, error))
     }
 }

@@ -99,6 +99,9 @@ fn a_damaged_recording_is_a_clear_error() {
         folder.write(file, damaged).gmonr("top saved").assert_fails(1, &[file, "damaged"]);
     }
     folder.write(file, with("added_by_a_later_release", json!([1]))).gmonr("top saved").bytes();
+    folder
+        .shell("cp first.so saved/modules/*/libshared.so; $GMONR top saved")
+        .assert_fails(1, &["libshared.so", "changed"]);
 }
 
 #[test]
