@@ -15,6 +15,7 @@ mod summary;
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,9 @@ use crate::profile::Profile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
+
+/// The runtime and a typical recording fit in this.
+const DRAFT_BYTES: usize = 256 << 10;
 
 /// Whose runtime counts the calls and takes the samples.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -150,8 +154,10 @@ impl Plan {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".gmonr-");
         let Some(destination) = &self.destination else {
-            let elsewhere = |error| builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in(".")).or(Err(error));
-            return builder.tempdir().or_else(elsewhere).map_err(|error| Error::writing(&std::env::temp_dir(), error));
+            let usual = std::env::temp_dir();
+            let mut roomy = [&usual, Path::new("/dev/shm"), Path::new(".")].into_iter().filter(|it| has_room(it));
+            let draft = roomy.find_map(|parent| builder.tempdir_in(parent).ok());
+            return draft.map_or_else(|| builder.tempdir_in(&usual), Ok).map_err(|error| Error::writing(&usual, error));
         };
         check_destination(destination)?;
         let parent = folder_of(destination);
@@ -159,6 +165,11 @@ impl Plan {
             .and_then(|()| builder.permissions(fs::Permissions::from_mode(0o777)).tempdir_in(parent));
         create.map_err(|error| Error::writing(destination, error))
     }
+}
+
+/// A full disk would show only once the program has run.
+fn has_room(folder: &Path) -> bool {
+    tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&vec![0; DRAFT_BYTES])).is_ok()
 }
 
 /// Refuses whatever the final rename would fail on.
