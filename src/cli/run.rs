@@ -49,7 +49,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn record(&self) -> Result<Session> {
+    /// The error is that of a later run which measured nothing. The earlier ones can still be reported.
+    fn record(&self) -> Result<(Session, Option<Error>)> {
         let input = if self.runs > 1 { StandardInput::repeatable() } else { Ok(StandardInput::Inherited) };
         let plan = Plan {
             command: self.command.clone(),
@@ -67,12 +68,15 @@ impl Arguments {
             if self.runs > 1 && io::stderr().is_terminal() {
                 _ = writeln!(io::stderr(), "gmonr: run {run} of {}", self.runs);
             }
-            session.run_once(&show_progress)?;
+            match session.run_once(&show_progress) {
+                Err(error) if run > 1 => return Ok((session, Some(error))),
+                ran => ran?,
+            }
             if session.was_stopped || (session.failure().is_some() && !self.allow_failure) {
                 break;
             }
         }
-        Ok(session)
+        Ok((session, None))
     }
 
     /// Saves the runs if they may be saved. An error does not keep their report from being printed.
@@ -90,10 +94,13 @@ impl Arguments {
     }
 
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let mut session = self.record()?;
+        let (mut session, cut_short) = self.record()?;
         let request = self.table.functions.request(Detail::FUNCTIONS);
         let analysis = Analysis::open(session.input(), request, &reading_progress());
-        let concluded = self.conclude(&mut session, analysis.as_ref().ok().map(|analysis| &analysis.profile));
+        let concluded = match cut_short {
+            Some(error) => Err(error),
+            None => self.conclude(&mut session, analysis.as_ref().ok().map(|analysis| &analysis.profile)),
+        };
         let (analysis, saved_to) = (analysis?, concluded.as_ref().ok().and(self.output.as_ref()));
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking::default());

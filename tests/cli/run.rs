@@ -69,6 +69,16 @@ fn a_signal_reaches_the_program_and_the_run_is_reported_but_not_saved() {
 }
 
 #[test]
+fn earlier_runs_are_reported_when_a_later_one_leaves_no_profile() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let ran =
+        folder.gmonr("run --format json --runtime system -n 3 -o saved --exe app sh -c 'mkdir once && ./app cheap'");
+    ran.assert_fails(1, &["no profile appeared"]);
+    Report::of(&ran).assert_calls("work", 1000);
+    assert!(!folder.path("saved").exists());
+}
+
+#[test]
 fn killing_gmonr_leaves_no_folder_that_looks_complete() {
     let Some(folder) = with_scenes(GCC) else { return };
     let killed = folder.gmonr("run -o saved --exe app -- sh -c './app; kill -9 $PPID'");
