@@ -115,6 +115,7 @@ impl Plan {
             (asked_for, _) => (asked_for, None),
         };
 
+        signals::survive_the_file_size_limit();
         let requests = Requests::catch();
         let draft = self.draft_folder()?;
         let folder = std::path::absolute(draft.path()).map_err(|error| Error::writing(draft.path(), error))?;

@@ -62,6 +62,15 @@ impl Drop for Requests {
     }
 }
 
+/// Makes a write beyond `ulimit -f` an error instead of gmonr's end. A handler, unlike `SIG_IGN`, does not outlast `exec`.
+pub fn survive_the_file_size_limit() {
+    extern "C" fn carry_on(_: c_int) {}
+    if handler_of(libc::SIGXFSZ) == libc::SIG_DFL {
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) };
+    }
+}
+
 extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     LAST.store(signal, Relaxed);
     IS_FROM_TERMINAL.store(info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP, Relaxed);
