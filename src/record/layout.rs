@@ -15,7 +15,7 @@ pub const PAGE_BYTES: u64 = 4096;
 pub const MAX_BLOCKS: usize = 1 << 16;
 pub const MAX_MODULES: usize = 1024;
 pub const MAX_TABLES: usize = 8;
-/// A deeper stack is cut.
+/// The middle of a deeper stack is left out.
 pub const MAX_FRAMES: usize = 2048;
 pub const QUEUE_WORDS: usize = 1 << 18;
 
@@ -118,8 +118,10 @@ pub mod sample {
     pub const LENGTH: usize = 0;
     /// How many periods it stands for.
     pub const WEIGHT: usize = 1;
+    /// In a stack of more than [`super::MAX_FRAMES`], the frame pointer from which it goes on. Otherwise zero.
+    pub const OUTER_FRAME: usize = 2;
     /// In the order of DWARF's numbers, which ends with the instruction pointer.
-    pub const REGISTERS: usize = 2;
+    pub const REGISTERS: usize = 3;
     pub const REGISTER_COUNT: usize = 17;
     pub const PIECES: usize = REGISTERS + REGISTER_COUNT;
 }

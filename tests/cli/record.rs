@@ -61,6 +61,7 @@ fn a_stack_is_whole_or_labelled_as_cut() {
         .record("./app deep")
         .assert_seconds("descend", SCENE)
         .assert_seconds(MISSING, SCENE)
+        .assert_beneath("descend", "deep")
         .assert_note("cut-stacks");
 }
 

@@ -206,8 +206,7 @@ impl Follower {
         let mut queue = thread.queue.get(start..end)?;
         while !queue.is_empty() {
             let snapshot = Snapshot::take(&mut queue)?;
-            let stack = |address| snapshot.word_at(address);
-            let mut frames = self.unwinder.unwind(snapshot.registers, &stack, space, &mut self.modules);
+            let mut frames = self.unwinder.unwind_sample(&snapshot, space, &mut self.modules);
             if frames.first().is_some_and(|leaf| leaf.module == self.modules.runtime) {
                 tally.counting_samples += snapshot.weight;
             } else {

@@ -16,6 +16,8 @@ const MAX_WEIGHT: u64 = 1 << 24;
 pub struct Snapshot<'q> {
     pub weight: u64,
     pub registers: Registers,
+    /// The frame pointer from which a stack that is too deep goes on.
+    pub outer_frame: u64,
     /// By rising address.
     pieces: Vec<(u64, &'q [Word])>,
 }
@@ -31,7 +33,8 @@ impl<'q> Snapshot<'q> {
         }
         let weight = start[sample::WEIGHT].load(Relaxed);
         let registers = std::array::from_fn(|number| Some(start[sample::REGISTERS + number].load(Relaxed)));
-        (1..=MAX_WEIGHT).contains(&weight).then_some(Self { weight, registers, pieces })
+        let outer_frame = start[sample::OUTER_FRAME].load(Relaxed);
+        (1..=MAX_WEIGHT).contains(&weight).then_some(Self { weight, registers, outer_frame, pieces })
     }
 
     pub fn word_at(&self, address: u64) -> Option<u64> {

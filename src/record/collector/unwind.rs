@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::frame_pointer;
 use super::rules::{Rule, Stack, follows_a_call};
-use super::snapshot::{FRAME_POINTER, INSTRUCTION_POINTER, Registers, STACK_POINTER};
+use super::snapshot::{FRAME_POINTER, INSTRUCTION_POINTER, Registers, STACK_POINTER, Snapshot};
 use super::space::{AddressSpace, Modules};
 use crate::capture::Code;
 use crate::record::layout::MAX_FRAMES;
@@ -31,6 +31,21 @@ enum Arrival {
 }
 
 impl Unwinder {
+    /// A deep recursion keeps its first callers, beyond a gap.
+    pub fn unwind_sample(&mut self, sample: &Snapshot, space: &mut AddressSpace, modules: &mut Modules) -> Vec<Code> {
+        let stack = |address| sample.word_at(address);
+        let mut frames = self.unwind(sample.registers, &stack, space, modules);
+        let mut beyond_the_gap = Registers::default();
+        beyond_the_gap[FRAME_POINTER] = Some(sample.outer_frame);
+        if frames.len() > MAX_FRAMES
+            && let Some(caller) = by_frame_pointer(&beyond_the_gap, &stack)
+        {
+            frames.extend(self.walk((caller, Arrival::ByGuess), &stack, space, modules));
+            frames.dedup_by(|outer, inner| outer.module == modules.cut && inner.module == modules.cut);
+        }
+        frames
+    }
+
     /// The innermost frame comes first. Where frames are missing stands the code of `modules.cut`.
     pub fn unwind(
         &mut self,

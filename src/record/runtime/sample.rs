@@ -10,7 +10,10 @@ use crate::{modules, sandbox, system};
 const MAX_COPY_WORDS: usize = 32 << 10;
 /// Enough for the frames of glibc that call `main` or a thread's routine.
 const ROOT_WORDS: usize = 256;
-const MAX_WINDOWS: usize = 256;
+/// So many pages are read in search of frames beyond the copy.
+const MAX_WINDOWS: usize = 512;
+/// Of a stack that is too deep, at least this many of the first callers are kept.
+const OUTER_FRAMES: usize = 32;
 
 /// For each of DWARF's register numbers, its place in `gregset_t`.
 const GREGS: [usize; sample::REGISTER_COUNT] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
@@ -67,7 +70,8 @@ pub fn take(thread: &Thread, context: &Context, weight: u64) {
     }
     // The fuller the queue, the less of it one sample may take.
     let mut pieces = Pieces { room: &room[..room.len() / 4], used: 0, end: 0 };
-    pieces.copy_stack(thread, registers[RSP], registers[RBP]);
+    let outer_frame = pieces.copy_stack(thread, registers[RSP], registers[RBP]);
+    start[sample::OUTER_FRAME].store(outer_frame.unwrap_or(0), Relaxed);
     let length = (sample::PIECES + pieces.used) as u64;
     start[sample::LENGTH].store(length, Relaxed);
     start[sample::WEIGHT].store(weight, Relaxed);
@@ -128,36 +132,59 @@ impl<'w> Excerpt<'w> {
     }
 }
 
+/// Follows the frame pointers through a copy of the stack, and then through a window that moves.
+struct Chain<'q> {
+    reader: Reader,
+    copy: Excerpt<'q>,
+    window: &'q [Word],
+    windows_left: usize,
+    frame: Option<u64>,
+}
+
+impl<'q> Iterator for Chain<'q> {
+    /// A frame's address and its record.
+    type Item = (u64, &'q [Word; 2]);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let frame = self.frame.take()?;
+        if self.copy.frame_record(frame).is_none() {
+            self.windows_left = self.windows_left.checked_sub(1)?;
+            self.copy = self.reader.read(frame, self.window);
+        }
+        let record = self.copy.frame_record(frame)?;
+        let caller = record[0].load(Relaxed);
+        self.frame = (caller > frame && caller.is_multiple_of(8)).then_some(caller);
+        Some((frame, record))
+    }
+}
+
 impl<'q> Pieces<'q> {
-    fn copy_stack(&mut self, thread: &'q Thread, stack_pointer: u64, frame_pointer: u64) {
+    /// Returns the frame from which a stack that is too deep goes on.
+    fn copy_stack(&mut self, thread: &'q Thread, stack_pointer: u64, frame_pointer: u64) -> Option<u64> {
         let (top, reader) = (thread.stack_top.get(), Reader::of(thread, stack_pointer));
         let words = (top.wrapping_sub(stack_pointer) / 8) as usize;
         let wanted = words.min(MAX_COPY_WORDS).min(self.room.len() / 2);
         let copy = self.add(stack_pointer, wanted, |room| reader.read(stack_pointer, room));
-        if copy.1.len() < words {
-            self.follow_frame_pointers(reader, copy, frame_pointer, &thread.window);
-            let root = top.saturating_sub(8 * ROOT_WORDS as u64).max(self.end);
-            self.add(root, (top.saturating_sub(root) / 8) as usize, |room| reader.read(root, room));
+        if copy.1.len() == words && words < MAX_FRAMES {
+            return None;
         }
+        let window = &thread.window;
+        let mut chain = Chain { reader, copy, window, windows_left: MAX_WINDOWS, frame: Some(frame_pointer) };
+        self.add_records(chain.by_ref().take(MAX_FRAMES));
+        let outer_frame = skip_to_the_outer_frames(&mut chain);
+        self.add_records(Chain { windows_left: 2 * OUTER_FRAMES, frame: outer_frame, ..chain });
+        let root = top.saturating_sub(8 * ROOT_WORDS as u64).max(self.end);
+        self.add(root, (top.saturating_sub(root) / 8) as usize, |room| reader.read(root, room));
+        outer_frame
     }
 
-    fn follow_frame_pointers(&mut self, reader: Reader, mut copy: Excerpt<'q>, mut frame: u64, window: &'q [Word]) {
-        let mut windows = 0;
-        for _ in 0..MAX_FRAMES {
-            if copy.frame_record(frame).is_none() && windows < MAX_WINDOWS {
-                copy = reader.read(frame, window);
-                windows += 1;
-            }
-            let Some(record) = copy.frame_record(frame) else { return };
+    fn add_records(&mut self, chain: impl Iterator<Item = (u64, &'q [Word; 2])>) {
+        for (frame, record) in chain {
             if frame >= self.end {
                 self.add(frame, record.len(), |room| {
                     room.iter().zip(record).for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
                     Excerpt(frame, room)
                 });
-            }
-            match record[0].load(Relaxed) {
-                caller if caller > frame && caller % 8 == 0 => frame = caller,
-                _ => return,
             }
         }
     }
@@ -174,4 +201,13 @@ impl<'q> Pieces<'q> {
         self.end = address.wrapping_add(8 * copy.1.len() as u64);
         copy
     }
+}
+
+/// Goes to the end of a chain, and gives a frame that is [`OUTER_FRAMES`] or up to twice as many before it.
+fn skip_to_the_outer_frames(chain: &mut Chain) -> Option<u64> {
+    let (mut last_mark, mut mark_before) = (None, None);
+    for (frame, _) in chain.step_by(OUTER_FRAMES) {
+        mark_before = last_mark.replace(frame);
+    }
+    mark_before.or(last_mark)
 }
