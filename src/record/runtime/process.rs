@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use crate::layout::{self, Process};
 use crate::libc::{self, Next};
@@ -36,6 +36,10 @@ static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
 static IS_IN_OTHER_NAMESPACE: AtomicBool = AtomicBool::new(false);
 
+/// What `__monstartup` was given before it was known whose runtime is in charge. The first library to be initialised
+/// makes the program call it, and one that does not need glibc comes before glibc.
+static EARLY_RANGE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
 static MONSTARTUP: Next = Next::new(c"__monstartup");
 static MONCONTROL: Next = Next::new(c"moncontrol");
 static MCLEANUP: Next = Next::new(c"_mcleanup");
@@ -52,6 +56,10 @@ pub extern "C" fn start() {
             let is_attached = memory::head().is_some() || attach().is_some();
             MODE.0.store(if is_attached { announce() } else { LEFT_TO_GLIBC }, Release);
         });
+        let [low, high] = EARLY_RANGE.each_ref().map(|end| end.swap(0, Relaxed));
+        if high != 0 {
+            left_to_glibc(&MONSTARTUP, low, high);
+        }
     }
 }
 
@@ -148,6 +156,10 @@ fn left_to_glibc(function: &Next, first: usize, second: usize) -> bool {
 #[unsafe(no_mangle)]
 extern "C" fn __monstartup(low: usize, high: usize) {
     if !left_to_glibc(&MONSTARTUP, low, high) {
+        if MODE.0.load(Relaxed) == NEW {
+            EARLY_RANGE[0].store(low, Relaxed);
+            EARLY_RANGE[1].store(high, Relaxed);
+        }
         note_counted_code();
         timer::tolerate_sigprof();
         moncontrol(1);
