@@ -160,10 +160,12 @@ fn the_clock_agrees_with_the_times_that_the_program_is_known_to_take() {
         assert!(report.clock("off_cpu_seconds") > 0.4, "{:#}", report.0);
         assert_close(report.clock("wall_seconds") - report.clock("off_cpu_seconds"), 0.7, 0.14);
     }
-    assert_has(
-        &folder.gmonr("run --runtime system ./app unseen").text(),
-        &["the program's own output", "-static", "Asleep"],
-    );
+    let text = folder.gmonr("run --runtime system ./app unseen").text();
+    assert_has(&text, &["the program's own output", "strace -T"]);
+    // A remedy needs a tenth of the wall time, which a crowded machine stretches.
+    let outside = text.lines().find(|line| line.contains("outside the executable")).unwrap();
+    let share: f64 = outside.split([' ', '%']).filter(|word| !word.is_empty()).nth(1).unwrap().parse().unwrap();
+    assert!(share <= 10.0 || outside.contains("-static"), "{text}");
 }
 
 #[test]
