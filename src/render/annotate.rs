@@ -12,7 +12,7 @@ use super::{csv, figures};
 use crate::input::SourceFinder;
 use crate::notes::Note;
 use crate::profile::FunctionId;
-use crate::query::{Labels, LineCost, Listing, Times, listings};
+use crate::query::{Labels, LineCost, Listing, StackSource, Times, listings};
 use crate::support::text::{counted, lossy};
 
 /// How much of the source to show.
@@ -56,6 +56,8 @@ pub struct AnnotatedLine {
     pub calls: u64,
     /// Null if the source file was not found, and for line 0.
     pub text: Option<String>,
+    /// In the functions called from this line. It is null unless the stacks were measured.
+    pub called_seconds: Option<f64>,
 }
 
 pub struct Annotation<'t> {
@@ -75,9 +77,10 @@ fn annotated(
     sources: &mut Sources,
 ) -> AnnotatedFunction {
     let (function, total) = (&times.profile.functions[id], &times.total);
-    let row = |file: &[u8], line, LineCost { own, inlined, calls }, text| {
+    let row = |file: &[u8], line, LineCost { own, inlined, called, calls }, text| {
         let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
-        AnnotatedLine { file: lossy(file), line, self_seconds, inlined_seconds, calls, text }
+        let called_seconds = (total.stacks != StackSource::Estimated).then(|| total.seconds(called));
+        AnnotatedLine { file: lossy(file), line, self_seconds, inlined_seconds, calls, text, called_seconds }
     };
     let mut lines = Vec::new();
     for at in listing.costliest_lines(function.line.as_ref(), excerpt.lines, excerpt.context) {
@@ -118,7 +121,7 @@ impl<'t> Annotation<'t> {
                 row
             })
         });
-        csv::write(out, "function file line self_seconds inlined_seconds calls text", rows)
+        csv::write(out, "function file line self_seconds inlined_seconds calls text called_seconds", rows)
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -144,7 +147,8 @@ impl<'t> Annotation<'t> {
         let (function, own, calls) = (&self.times.profile.functions[id], self.times.own[id], self.times.calls[id]);
         let mut facts = vec![format!("{} self", self.share(own))];
         if listing.weight > own + 0.5 {
-            facts.push(format!("{} with inlined library code", self.share(listing.weight)));
+            let how = if self.times.total.stacks == StackSource::Estimated { "inlined" } else { "its" };
+            facts.push(format!("{} with {how} library code", self.share(listing.weight)));
         }
         match calls.count() {
             Some(count) => {
@@ -166,8 +170,12 @@ impl<'t> Annotation<'t> {
                 }
             };
         }
-        let legend =
-            "A line's figures are seconds in its own code and in code inlined there, and the calls that it made.";
+        let legend = match self.times.total.stacks {
+            StackSource::Estimated => {
+                "A line's figures are seconds in its own code and in code inlined there, and the calls that it made."
+            }
+            _ => "A line's seconds are in its own code, in code inlined there, and in the functions that it called.",
+        };
         let hidden = &self.listings[self.document.functions.len()..];
         let Some((hottest, listing)) = hidden.iter().max_by(|(_, a), (_, b)| a.weight.total_cmp(&b.weight)) else {
             return legend.into();
@@ -183,7 +191,7 @@ impl<'t> Annotation<'t> {
 }
 
 fn table_of(function: &AnnotatedFunction) -> Table {
-    let numbers = ["Self", "Inlined", "Calls", "Line"].map(|title| (title, Column::Number));
+    let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
     let texts: Vec<_> = function
         .lines
@@ -201,16 +209,21 @@ fn table_of(function: &AnnotatedFunction) -> Table {
         let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
         let is_after_a_gap = is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line);
         if is_after_a_gap && line.line != 0 {
-            table.add(["", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
+            table.add(["", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
         }
+        let called_seconds = line.called_seconds.unwrap_or(0.0);
         let cells = [
             figures::seconds_or_blank(line.self_seconds),
             figures::seconds_or_blank(line.inlined_seconds),
+            figures::seconds_or_blank(called_seconds),
             if line.calls > 0 { figures::count(line.calls) } else { String::new() },
             if line.line == 0 { String::new() } else { line.line.to_string() },
             if line.line == 0 { "(no line)" } else { text.get(indent..).unwrap_or_default() }.into(),
         ];
-        table.add(cells, if line.self_seconds + line.inlined_seconds > 0.0 { Tone::Plain } else { Tone::Faint });
+        table.add(
+            cells,
+            if line.self_seconds + line.inlined_seconds + called_seconds > 0.0 { Tone::Plain } else { Tone::Faint },
+        );
         previous = Some(line);
     }
     table

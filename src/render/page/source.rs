@@ -57,7 +57,7 @@ impl Source {
             let (file, has_text) = catalogue.add_line(at, sources);
             let cost = listing.lines.get(at);
             if cost.is_some() || has_text {
-                let LineCost { own, inlined, calls } = cost.copied().unwrap_or_default();
+                let LineCost { own, inlined, calls, .. } = cost.copied().unwrap_or_default();
                 let calls = if calls > 0 { figures::count(view.per_run(calls)) } else { String::new() };
                 lines.push((file, at.line, own, inlined, calls));
             }
