@@ -85,7 +85,7 @@ pub struct FunctionOptions {
     /// Keep parameters and template arguments in the names
     #[arg(long)]
     full_names: bool,
-    /// Count code inlined from system headers, such as the STL, as the function that uses it
+    /// Count system code as the function that uses it: inlined headers such as the STL, and libraries such as libc
     #[arg(long)]
     fold_system: bool,
 }

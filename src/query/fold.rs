@@ -1,11 +1,42 @@
-//! Gives code that was inlined from system headers, such as the STL, to the function that uses it.
+//! Gives system code to the function that uses it: what was inlined from headers, such as the STL, and libraries.
 
 use index_vec::IndexVec;
 
-use crate::profile::{Frame, FrameId, Profile, SourceLine};
+use crate::capture::CUT_STACK;
+use crate::profile::{Frame, FrameId, LocationId, Profile, Role, SourceLine, StackId};
 
-/// The profile without inlined system frames. Every view of it is folded alike. Fold before estimating.
-pub fn fold_system(mut profile: Profile) -> Profile {
+/// Every view of the result is folded alike. Fold before estimating.
+pub fn fold_system(profile: Profile) -> Profile {
+    fold_libraries(fold_inlined(profile))
+}
+
+/// MPI and OpenMP stay, since time there is no work of the caller's. So does the mark of a gap.
+fn is_folded_library(profile: &Profile, location: LocationId) -> bool {
+    let module = &profile.modules[profile.module_at(location)];
+    module.role == Role::Library && module.path.as_os_str() != CUT_STACK
+}
+
+/// A stack that lies in libraries alone stays as it is.
+fn fold_libraries(mut profile: Profile) -> Profile {
+    if profile.modules.iter().all(|module| module.role != Role::Library) {
+        return profile;
+    }
+    let mut folded: IndexVec<StackId, Option<StackId>> = IndexVec::new();
+    for (_, stack) in profile.stacks.iter().collect::<Vec<_>>() {
+        let caller = stack.caller.and_then(|caller| folded[caller]);
+        folded.push(if is_folded_library(&profile, stack.top) {
+            caller
+        } else {
+            Some(profile.stacks.push(caller, stack.top))
+        });
+    }
+    for sample in profile.samples.iter_mut().chain(&mut profile.waits) {
+        sample.stack = folded[sample.stack].unwrap_or(sample.stack);
+    }
+    profile
+}
+
+fn fold_inlined(mut profile: Profile) -> Profile {
     let mut kept: IndexVec<FrameId, Frame> = IndexVec::new();
     // What each frame became and, if it was folded, the line at which its user called the library.
     let mut fates: IndexVec<FrameId, (FrameId, Option<Option<SourceLine>>)> = IndexVec::new();
@@ -40,5 +71,7 @@ pub fn fold_system(mut profile: Profile) -> Profile {
 
 /// Whether [`fold_system`] would change anything.
 pub fn has_system_code_to_fold(profile: &Profile) -> bool {
-    profile.frames.iter().any(|frame| frame.parent.is_some() && profile.functions[frame.function].is_system)
+    let has_role = |role| profile.modules.iter().any(|module| module.role == role);
+    (has_role(Role::Users) && has_role(Role::Library))
+        || profile.frames.iter().any(|frame| frame.parent.is_some() && profile.functions[frame.function].is_system)
 }
