@@ -8,9 +8,12 @@ pub(super) fn add_wait(profile: &mut Profile, wait: &Wait, stack: StackId) {
     let program = profile.threads[wait.thread].identity.as_ref().map(|identity| identity.program);
     let mut shorter_stacks = std::iter::successors(Some(stack), |&stack| profile.stacks[stack].caller);
     let in_program = shorter_stacks.clone().find(|&it| Some(profile.module_at(profile.stacks[it].top)) == program);
+    // A library's own thread is better known by that library than by the system call.
+    let innermost = profile.module_at(profile.stacks[stack].top);
+    let in_library = shorter_stacks.clone().find(|&it| profile.module_at(profile.stacks[it].top) != innermost);
     let in_users_code = shorter_stacks.find_map(|it| Some((it, profile.users_part(profile.stacks[it].top)?)));
     let stack = match in_users_code {
-        None => in_program.unwrap_or(stack),
+        None => in_program.or(in_library).unwrap_or(stack),
         Some((stack, (frame, line))) => {
             let (entry, line) = (profile.stacks[stack], line.cloned());
             let location = Location { frame, line, ..profile.locations[entry.top] };
