@@ -181,6 +181,9 @@ impl<'r> SpreadReport<'r> {
             (!hidden.is_empty()).then(|| format!("{} left out: --limit 0 shows all.", unit.counted(hidden.len()))),
         );
         closing.extend(self.comparison(&labels));
+        if self.spread.working.is_some() && self.spread.shares.iter().any(|share| !share.is_compared) {
+            closing.push("Idle threads, launchers and rows that stand for several are not compared.".into());
+        }
         if closing.is_empty() {
             return Ok(());
         }
@@ -218,6 +221,6 @@ impl<'r> SpreadReport<'r> {
 pub fn over(spread: &Spread) -> String {
     match (spread.compared().count(), spread.unit.counted(spread.shares.len())) {
         (compared, all) if compared == spread.shares.len() => all,
-        (compared, all) => format!("the {compared} comparable of {all}"),
+        (compared, all) => format!("{compared} of the {all}"),
     }
 }
