@@ -4,7 +4,7 @@ use super::gmon::FEW_SAMPLES;
 use super::{Note, percent};
 use crate::capture::CUT_STACK;
 use crate::profile::{LocationId, Profile, Sample};
-use crate::query::{Spread, Total, Unit};
+use crate::query::{Spread, Total, Unit, has_ranks};
 use crate::support::text::counted;
 
 const NOTABLE_SHARE: f64 = 0.05;
@@ -35,8 +35,7 @@ pub fn on_recording(profile: &Profile) -> Vec<Note> {
 
 /// A sum over ranks hides the one that holds up the rest.
 pub fn uneven_ranks(profile: &Profile) -> Option<Note> {
-    let has_ranks = profile.threads.iter().any(|thread| thread.identity.as_ref().is_some_and(|it| it.rank.is_some()));
-    if !has_ranks || profile.is_of_waiting {
+    if !has_ranks(profile) || profile.is_of_waiting {
         return None;
     }
     let (spread, total) = (Spread::within(profile, Unit::Process).ok()?, Total::of(profile));

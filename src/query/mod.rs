@@ -36,7 +36,7 @@ pub use links::{Flow, Link, Links};
 pub use listing::{LineCost, Listing, all_listings, listings};
 pub use narrow::{only_threads, waiting};
 pub use neighbours::{Direction, Neighbours};
-pub use participants::{Participant, Unit, meant_by};
+pub use participants::{Participant, Unit, has_ranks, meant_by};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;
 pub use runs::{SamplesByRun, inclusive_samples_by_run, own_samples_by_run};

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -59,15 +60,16 @@ impl Participant {
         let identities = || profile.threads.iter().filter_map(|thread| thread.identity.as_ref());
         let has_folders = identities().any(|identity| identity.folder > 0);
         let has_runs = profile.threads.iter().any(|thread| thread.run > 0);
+        let has_ranks = has_ranks(profile);
         let mut by_label: IndexMap<String, Self> = IndexMap::new();
         for (id, thread) in profile.threads.iter_enumerated() {
             let mut participant = match &thread.identity {
-                Some(identity) if thread.has_stacks => Self::of(profile, identity, unit),
+                Some(identity) if thread.has_stacks => Self::of(profile, identity, unit, has_ranks),
                 Some(identity) => Self::of_file(identity.name.as_ref()),
                 None => Self { label: profile.module_name(0.into()), is_crowd: true, ..Self::default() },
             };
             // Two hosts or two runs can hand out the same number.
-            if let (Some(identity), None) = (&thread.identity, participant.rank) {
+            if let Some(identity) = thread.identity.as_ref().filter(|it| it.rank.is_none() || !has_ranks) {
                 participant.label.extend(has_folders.then(|| format!(", folder {}", identity.folder + 1)));
                 participant.label.extend(has_runs.then(|| format!(", run {}", thread.run + 1)));
             }
@@ -81,14 +83,14 @@ impl Participant {
         all
     }
 
-    fn of(profile: &Profile, identity: &Identity, unit: Unit) -> Self {
+    fn of(profile: &Profile, identity: &Identity, unit: Unit, has_ranks: bool) -> Self {
         let &Identity { pid, rank, program, .. } = identity;
         let numbered = |name: &str, number: Option<u32>| match number {
             Some(number) => format!("{name} ({number})"),
             None => format!("{name} (several)"),
         };
         let tid = if unit == Unit::Thread { identity.tid } else { None };
-        let (label, is_crowd) = match (unit, rank) {
+        let (label, is_crowd) = match (unit, rank.filter(|_| has_ranks)) {
             (Unit::Process, Some(rank)) => (format!("rank {rank}"), false),
             (Unit::Process, None) => (numbered(&profile.module_name(program), pid), pid.is_none()),
             (Unit::Thread, Some(rank)) => (format!("{} of rank {rank}", numbered(&identity.name, tid)), tid.is_none()),
@@ -96,6 +98,11 @@ impl Participant {
         };
         Self { label, pid, tid, rank, is_crowd, threads: Vec::new() }
     }
+}
+
+/// One rank alone tells nobody apart, as in a batch job, where every process has rank 0.
+pub fn has_ranks(profile: &Profile) -> bool {
+    !profile.threads.iter().filter_map(|thread| thread.identity.as_ref()?.rank).all_equal()
 }
 
 /// Which participants a pattern means. A number is a rank if there is such a rank, and otherwise a PID or a thread's

@@ -50,6 +50,8 @@ fn ranks_that_were_recorded_apart_are_compared() {
     let modules = folder.json("top --by module rank0 rank1 rank2");
     assert_eq!(named(&modules["rows"], "app")["spread"]["most_in"], "rank 1");
     assert_close(sum(&modules["rows"], "self_seconds"), number(&modules["total_seconds"]), 1e-6);
+    folder.shell("SLURM_PROCID=0 $GMONR run -o batch sh -c './app quick; ./app quick'").bytes();
+    assert_eq!(names(&folder.json("top --by process batch")).len(), 2);
     // The same PID in two folders is two processes.
     folder.record("-o alone ./app quick");
     assert_eq!(names(&folder.json("top --by process alone alone")).len(), 2);
