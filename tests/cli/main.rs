@@ -10,6 +10,7 @@ mod export;
 mod files;
 mod generated;
 mod inline_chains;
+mod manual;
 mod names;
 mod notes;
 mod options;
