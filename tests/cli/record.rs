@@ -1,7 +1,7 @@
 //! What gmonr's runtime measures, on scenes whose true times and counts are known.
 
 use crate::support::scenes::{Report, SCENE, with_scenes};
-use crate::support::{assert_close, assert_has, have, named, number, rows};
+use crate::support::{assert_close, assert_has, have, in_project, named, number, rows, sum};
 
 const GCC: &str = "gcc -pg -fopenmp";
 const MISSING: &str = "[missing frames]";
@@ -239,4 +239,20 @@ fn samples_that_the_collector_cannot_take_are_reported() {
     // A kernel with a slow tick takes too few samples to fill the queue.
     let is_whole = report.sum("work", "inclusive_seconds") > 9.0 * SCENE;
     assert!(is_whole || report.note_codes().contains(&"lost-samples"), "{:#}", report.0);
+}
+
+#[test]
+fn a_librarys_time_is_shown_at_the_line_that_called_it_or_folded_into_that_function() {
+    let Some(folder) = with_scenes("gcc -pg") else { return };
+    let example = in_project("docs/examples/words.c");
+    folder.shell(&format!("gcc -O2 -g -pg '{}' -o words; seq 40000 > input", example.display())).bytes();
+    let run = folder.record("-o saved ./words input");
+    let annotated = folder.json("annotate saved");
+    let find = &annotated["functions"][0];
+    assert_eq!(find["name"], "find");
+    let called = sum(&find["lines"], "called_seconds");
+    assert_close(called, run.sum("find", "inclusive_seconds") - run.sum("find", "self_seconds"), 1e-6);
+
+    let folded = Report(folder.json("top --fold-system saved"));
+    assert_close(folded.sum("find", "self_seconds"), run.sum("find", "inclusive_seconds"), 1e-6);
 }
