@@ -8,6 +8,9 @@ use super::estimate;
 use crate::profile::{BodyId, Callers, FrameId, FunctionId, LocationId, Profile, Range, Sample};
 use crate::query::{CallTree, Inclusive, Links, Times};
 
+/// Each function of a stack, and whether it is inlined there.
+type Path = [(FunctionId, bool)];
+
 const NAMES: [&str; 10] = ["main", "a", "b", "c", "d", "e", "f", "g", "h", "callback"];
 
 type TrueStack = (Vec<LocationId>, f64);
@@ -103,7 +106,7 @@ fn the_truth_lies_in_the_range_of_every_link_and_branch() {
             continue;
         }
         let paths: Vec<_> = truth.iter().map(|(stack, weight)| (path_of(&profile, stack), weight)).collect();
-        let check = |time: Inclusive, holds: &dyn Fn(&[(FunctionId, bool)]) -> bool| {
+        let check = |time: Inclusive, holds: &dyn Fn(&Path) -> bool| {
             let truth: f64 = paths.iter().filter(|(path, _)| holds(path)).map(|(_, weight)| *weight).sum();
             assert!(time.low <= truth + 1e-6 && truth <= time.high + 1e-6, "seed {seed}: {truth} in {time:?}");
         };

@@ -225,21 +225,27 @@ fn by_module<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
     rows.collect()
 }
 
+#[derive(Default)]
+struct Group<'p> {
+    functions: IndexMap<FunctionId, (&'p Location, Samples)>,
+    waits: WaitKinds,
+}
+
 /// A row for each key, under the function that has most of its samples, and a location of that function.
 fn gather<'p, K: Hash + Eq>(
     times: &Times<'p>,
     key_of: impl Fn(&Location, FunctionId) -> K,
 ) -> impl Iterator<Item = (K, &'p Location, Ranked<'p>)> {
     let profile = times.profile;
-    let mut groups: IndexMap<K, (IndexMap<FunctionId, (&Location, Samples)>, WaitKinds)> = IndexMap::new();
+    let mut groups: IndexMap<K, Group> = IndexMap::new();
     for sample in &profile.samples {
         let location = profile.location_of(sample);
         let function = profile.frames[location.frame].function;
-        let (functions, waits) = groups.entry(key_of(location, function)).or_default();
+        let Group { functions, waits } = groups.entry(key_of(location, function)).or_default();
         functions.entry(function).or_insert((location, 0.0)).1 += sample.weight;
         waits.add(sample);
     }
-    groups.into_iter().filter_map(|(key, (functions, waits))| {
+    groups.into_iter().filter_map(|(key, Group { functions, waits })| {
         let (&hottest, &(location, _)) = functions.iter().max_by(|(_, a), (_, b)| compare_times(a.1, b.1))?;
         let own = functions.values().map(|(_, samples)| samples).sum();
         Some((key, location, Ranked { waits, ..row_of(times, hottest, own) }))
