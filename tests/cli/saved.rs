@@ -112,6 +112,20 @@ fn a_library_that_was_taken_out_keeps_its_time() {
     report.assert_note("missing-module").assert_seconds("<libshared.so>", SCENE).assert_calls("in_first", 2);
 }
 
+/// The C library and the kernel's vDSO were taken out of it.
+#[test]
+fn the_stored_run_of_format_2_opens() {
+    let folder = Folder::with("cycles");
+    std::os::unix::fs::symlink(in_project("fixtures/stored/run-v2"), folder.path("saved")).unwrap();
+    let report = Report(folder.json("top saved"));
+    report.assert_calls("work", 1001).assert_calls("in_second", 3).assert_beneath("inlined_in_library", "libraries");
+    assert_eq!(report.assert_seconds("main", 4.0 * SCENE).assert_note("missing-module").0["stacks"], "measured");
+    Report(folder.json("top --waiting saved")).assert_seconds("main", 0.4);
+    for command in ["", "inlines", "annotate", "diff saved", "export --format dot", "export --format html"] {
+        assert_ne!(folder.gmonr(&format!("{command} saved")).text(), "", "{command}");
+    }
+}
+
 #[test]
 fn stored_files_of_every_format_version_open() {
     let folder = Folder::with("work_tree_pg_g");
