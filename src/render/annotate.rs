@@ -37,6 +37,8 @@ pub struct AnnotatedFunction {
     #[serde(skip)]
     pub id: FunctionId,
     name: String,
+    /// The executable or library that holds it.
+    module: String,
     pub file: Option<String>,
     line: Option<u32>,
     self_seconds: f64,
@@ -95,6 +97,7 @@ fn annotated(
     AnnotatedFunction {
         id,
         name: function.name.full(),
+        module: times.profile.module_name(function.module),
         file: function.line.as_ref().map(|at| lossy(&at.file)),
         line: function.line.as_ref().map(|at| at.line),
         self_seconds: total.seconds(times.own[id]),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::profile::Function;
+use crate::profile::{Function, Profile, SourceLine};
 use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
 use crate::support::text::counted;
 
@@ -88,6 +88,13 @@ pub fn with_line(label: &str, function: &Function) -> String {
         Some(at) if !label.ends_with(&format!("{at})")) => format!("{label} ({at})"),
         _ => label.into(),
     }
+}
+
+/// `file.c:12`, with the module of a function outside the program unless its label tells that.
+pub fn location(profile: &Profile, function: &Function, label: &str, at: Option<&SourceLine>) -> String {
+    let module = profile.module_name(function.module);
+    let needs_module = function.module != 0 && !label.contains(&module);
+    at.map(SourceLine::short).into_iter().chain(needs_module.then_some(module)).join(" in ")
 }
 
 /// One sentence on what was measured.

@@ -31,6 +31,8 @@ pub struct InlinesDocument {
 pub struct InlinedFunction {
     name: String,
     symbol: String,
+    /// The executable or library that holds it.
+    module: String,
     file: Option<String>,
     line: Option<u32>,
     /// Whether no body of its own remains.
@@ -65,6 +67,7 @@ pub fn document(inlines: &Inlines, limit: usize) -> InlinesDocument {
         InlinedFunction {
             name: name(row.function),
             symbol: lossy(&function.symbol),
+            module: inlines.profile.module_name(function.module),
             file: function.line.as_ref().map(|at| lossy(&at.file)),
             line: function.line.as_ref().map(|at| at.line),
             inlined_away: function.inlining() == Inlining::Away,

@@ -248,7 +248,10 @@ impl<'t, 'p> Top<'t, 'p> {
             (By::Line, Some(at)) => [at.short(), label],
             (By::File, Some(at)) => [at.short(), at.full()],
             (By::Line | By::File, None) => ["(no line)".into(), label],
-            (_, line) => [label, line.as_ref().map(|at| at.short()).unwrap_or_default()],
+            (_, line) => {
+                let location = figures::location(self.times.profile, self.function(row), &label, line.as_ref());
+                [label, location]
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone, branch_marks};
 use super::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys, csv, figures};
-use crate::profile::{FunctionId, SourceLine};
+use crate::profile::FunctionId;
 use crate::query::{Branch, CallTree, Inclusive, Labels, Links, Times, passes};
 use crate::support::text::counted;
 
@@ -104,13 +104,14 @@ impl<'t> Tree<'t> {
         ]);
         let labels = Labels::new(self.times, style.spelling, self.branches().map(|branch| branch.function));
         for (branch, marks) in self.branches().zip(branch_marks(&self.shown.iter().map(|it| it.1).collect_vec())) {
+            let function = &self.times.profile.functions[branch.function];
             let cells = [
                 figures::inclusive_seconds(branch.inclusive, total, 1),
                 figures::inclusive_percent(branch.inclusive, total),
                 figures::seconds_or_blank(total.seconds(branch.own)),
                 figures::wait_kinds(&branch.waits),
                 marks + &labels[branch.function] + if branch.is_inlined { " (inlined)" } else { "" },
-                self.times.profile.functions[branch.function].place().map(SourceLine::short).unwrap_or_default(),
+                figures::location(self.times.profile, function, &labels[branch.function], function.place()),
             ];
             table.add(cells, Tone::Plain);
         }

@@ -127,6 +127,18 @@ fn the_stored_run_of_format_2_opens() {
 }
 
 #[test]
+fn every_command_names_the_module() {
+    let (folder, saved) = (Folder::with("cycles"), in_project("fixtures/stored/run-v2"));
+    std::os::unix::fs::symlink(saved, folder.path("saved")).unwrap();
+    for command in ["top", "top --tree", "inlines", "annotate", "diff saved"] {
+        assert_has(&folder.json(&format!("{command} saved")).to_string(), &[r#""module":"first.so""#]);
+    }
+    for command in ["top saved", "top --tree saved"] {
+        assert_has(&folder.gmonr(command).text(), &["library.c:10 in first.so"]);
+    }
+}
+
+#[test]
 fn stored_files_of_every_format_version_open() {
     let folder = Folder::with("work_tree_pg_g");
     std::os::unix::fs::symlink(in_project("fixtures/stored/run-v1"), folder.path("saved")).unwrap();

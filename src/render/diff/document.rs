@@ -73,6 +73,8 @@ struct DiffRow {
     p_value: Option<f64>,
     inlining_changed: bool,
     remark: Option<Remark>,
+    /// The executable or library that holds it; null for the total.
+    module: Option<String>,
     file: Option<String>,
     line: Option<u32>,
 }
@@ -129,6 +131,13 @@ impl DiffReport<'_> {
         self.comparison.function(ids).map_or("total".into(), |function| function.name.full())
     }
 
+    /// As the new side has it, if it does.
+    fn module_name(&self, ids: [Option<FunctionId>; 2]) -> Option<String> {
+        let (side, id) = [1, 0].into_iter().find_map(|side| Some((side, ids[side]?)))?;
+        let profile = self.comparison.sides[side].profile;
+        Some(profile.module_name(profile.functions[id].module))
+    }
+
     fn document_row(&self, row: &Row) -> DiffRow {
         let ([old, new], location) =
             (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.line.as_ref()));
@@ -146,6 +155,7 @@ impl DiffReport<'_> {
             p_value: row.test.as_ref().map(|test| test.p_value),
             inlining_changed: row.inlining_changed(),
             remark: row.remark,
+            module: self.module_name(row.ids),
             file: location.map(|at| lossy(&at.file)),
             line: location.map(|at| at.line),
         }
