@@ -30,6 +30,8 @@ pub struct Request<'r> {
     /// Whether samples that have no stacks are given their likely callers.
     pub estimates: bool,
     pub selection: Selection<'r>,
+    /// Whether the view shows waiting too, beside what is selected.
+    pub offers_waiting: bool,
     /// What to compare with each other, if anything.
     pub spread: Option<Unit>,
 }
@@ -47,7 +49,14 @@ pub struct Analysis {
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, fold_system: false, estimates: true, selection: Selection::default(), spread: None }
+        Self {
+            detail,
+            fold_system: false,
+            estimates: true,
+            selection: Selection::default(),
+            offers_waiting: false,
+            spread: None,
+        }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -57,7 +66,7 @@ impl Request<'_> {
 
     /// For a view that offers the choices itself, and so shapes one profile in several ways.
     pub fn unshaped(self) -> Self {
-        Self::new(self.detail).without_callers()
+        Self { offers_waiting: true, ..Self::new(self.detail).without_callers() }
     }
 
     pub fn shape(self, mut profile: Profile) -> Profile {

@@ -23,7 +23,9 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
     let profile = request.selection.narrow_recording(symbolize(capture, &placements, request.detail))?;
 
     let mut notes = [notes::on_runs(input), notes::on_recording(&profile)].concat();
-    notes.extend(request.selection.waiting.then(|| notes::on_waiting(input)).into_iter().flatten());
+    if request.selection.waiting || request.offers_waiting {
+        notes.extend(notes::on_waiting(input));
+    }
     notes.extend(request.spread.is_none().then(|| notes::uneven_ranks(&profile)).flatten());
     // The user can do nothing about the debug files of the system's libraries and launchers.
     let of_user = modules().filter(|&((id, _), _)| profile.modules[id].role == Role::Users);

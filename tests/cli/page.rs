@@ -30,9 +30,9 @@ fn with_pages(cases: &[&str]) -> Folder {
     folder
 }
 
-/// With one of the programs in `tests/page/` built as `exe`.
+/// With one of the programs in `tests/page/` built as `exe`, where it can be recorded.
 fn with_program(source: &str) -> Option<Folder> {
-    have(&["gcc"]).then(|| {
+    (cfg!(has_runtime) && have(&["gcc"])).then(|| {
         let folder = Folder::with("cycles");
         folder.write(source, std::fs::read(in_project("tests/page").join(source)).unwrap());
         folder.shell(&format!("gcc -g -pg -pthread {source} -o exe")).bytes();
@@ -121,6 +121,18 @@ fn a_very_deep_chain_is_cut() {
     folder.gmonr("export exe -o deep.html").bytes();
     assert!(folder.read("deep.html").len() < 3_000_000);
     drive(&folder, "deep");
+}
+
+#[test]
+fn a_recorded_run_can_be_narrowed() {
+    let Some(folder) = with_program("crew.c") else { return };
+    let script = "$GMONR run -o saved -- ./exe; $GMONR export saved -o crew.html
+        $GMONR export saved --waiting --thread sleeper -o sleeper.html
+        top() { $GMONR top saved --format markdown --limit 0 $2 > $1.md; }
+        top all; top miller '--thread miller'; top waiting --waiting
+        $GMONR run -o many -- ./exe 70; $GMONR export many -o crowd.html";
+    folder.shell(script).bytes();
+    drive(&folder, "recorded");
 }
 
 /// `steady` and `growing` both spend their time in `spin`. The new side gives `growing` five times the work.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
 use super::comparison::ComparisonData;
-use crate::profile::{FunctionId, Profile, SourceLine, Text};
+use crate::profile::{FunctionId, Profile, Role, SourceLine, Text};
 use crate::render::sources::Sources;
 use crate::support::text::{lossy, printable};
 
@@ -28,6 +28,8 @@ pub struct Catalogue {
 struct Entry {
     full_name: String,
     place: String,
+    module: String,
+    is_in_library: bool,
 }
 
 #[derive(Serialize)]
@@ -42,6 +44,8 @@ impl Catalogue {
         self.functions.entry(key).or_insert_with(|| Entry {
             full_name: printable(&function.name.full()).chars().take(MAX_NAME_CHARACTERS).collect(),
             place: function.place().map(SourceLine::short).unwrap_or_default(),
+            module: printable(&profile.module_name(function.module)).into(),
+            is_in_library: profile.modules[function.module].role != Role::Users,
         });
     }
 

@@ -1,7 +1,7 @@
 //! One self-contained HTML page. Its scripts draw everything from the data built here, whose types are in
 //! `browser/data.d.ts`.
 //!
-//! Each choice that changes the figures, such as folding system code, is a *view* of its own. The queries work it out
+//! Each choice that changes the figures, such as a thread or folded system code, is a *view* of its own. The queries work it out
 //! here, so the page cannot disagree with `gmonr top`.
 
 mod catalogue;
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::sources::Sources;
 use crate::notes::Note;
-use crate::query::{Spelling, Times};
+use crate::query::{Scope, Spelling, Times, Unit};
 use crate::support::text::printable;
 use catalogue::Catalogue;
 use view::View;
@@ -38,13 +38,21 @@ const SCRIPT: &str = concat!(
     include_str!("browser/details.js"),
     include_str!("browser/source.js"),
     include_str!("browser/comparison.js"),
+    include_str!("browser/scopes.js"),
     include_str!("browser/controls.js"),
     include_str!("browser/main.js"),
 );
 
+/// Processes and threads are offered until there are this many, or until the views take this many bytes.
+const MAX_SCOPES: usize = 64;
+const ROOM_FOR_VIEWS: usize = 3_000_000;
+
 /// What sets one view apart from the others.
 #[derive(Clone, Copy, Default)]
 pub struct Choices {
+    /// The number of a process or a thread.
+    pub scope: Option<usize>,
+    pub waiting: bool,
     pub fold_system: bool,
     pub is_old_side: bool,
 }
@@ -54,11 +62,22 @@ pub struct Page {
     spelling: Spelling,
     catalogue: Catalogue,
     views: Vec<Value>,
+    bytes_of_views: usize,
+    scopes: Vec<Value>,
+    scopes_left_out: Vec<Unit>,
 }
 
 impl Page {
     pub fn new(title: String, spelling: Spelling) -> Self {
-        Self { title, spelling, catalogue: Catalogue::default(), views: Vec::new() }
+        Self {
+            title,
+            spelling,
+            catalogue: Catalogue::default(),
+            views: Vec::new(),
+            bytes_of_views: 0,
+            scopes: Vec::new(),
+            scopes_left_out: Vec::new(),
+        }
     }
 
     /// The page opens with the first one.
@@ -68,18 +87,41 @@ impl Page {
     }
 
     fn add(&mut self, view: &View, choices: Choices, sources: Option<&mut Sources>) {
-        let view = view.data(&mut self.catalogue, sources);
+        let packed = packed(&view.data(&mut self.catalogue, sources));
+        self.bytes_of_views += packed.len();
         self.views.push(json!({
+            "scope": id_of(choices.scope),
+            "time": if choices.waiting { "waiting" } else { "running" },
             "system": if choices.fold_system { "folded" } else { "shown" },
             "side": if choices.is_old_side { "old" } else { "new" },
-            "packed": packed(&view),
+            "packed": packed,
         }));
     }
 
+    /// Whether there was room for it. If so, its views must follow.
+    pub fn add_scope(&mut self, scope: &Scope) -> bool {
+        if self.scopes.len() == MAX_SCOPES || self.bytes_of_views > ROOM_FOR_VIEWS {
+            self.scopes_left_out.push(scope.unit);
+            return false;
+        }
+        self.scopes.push(json!({
+            "id": id_of(Some(scope.number)),
+            "kind": scope.unit,
+            "process": id_of(scope.process),
+            "label": printable(&scope.participant.label),
+            "samples": scope.samples,
+            "waits": scope.waits,
+        }));
+        true
+    }
+
     pub fn write(&self, out: &mut dyn Write, notes: &[Note]) -> io::Result<()> {
+        let left_out = |unit| self.scopes_left_out.iter().filter(|&&it| it == unit).count();
         let data = json!({
             "title": printable(&self.title),
             "notes": notes,
+            "scopes": self.scopes,
+            "scopesLeftOut": { "process": left_out(Unit::Process), "thread": left_out(Unit::Thread) },
             "views": self.views,
             "catalogue": packed(&self.catalogue),
         });
@@ -88,6 +130,10 @@ impl Page {
         let shell = PAGE.replace("/* style */", STYLE).replace("/* script */", SCRIPT);
         out.write_all(shell.replacen("\"data goes here\"", &data, 1).as_bytes())
     }
+}
+
+fn id_of(scope: Option<usize>) -> String {
+    scope.map_or("all".into(), |number| number.to_string())
 }
 
 /// JSON, in gzip, in base64.

@@ -1,19 +1,19 @@
 //! The figures of one view of the page: its functions, the links between them, and its call tree.
 
 use index_vec::IndexVec;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::catalogue::{Catalogue, Key};
 use super::source::{MAX_FUNCTIONS_WITH_SOURCE, Source};
 use crate::profile::FunctionId;
-use crate::query::{self, CallTree, Inclusive, Labels, Links, Ranked, Ranking, Spelling, StackSource, Times};
+use crate::query::{self, By, CallTree, Inclusive, Labels, Links, Ranked, Ranking, Spelling, StackSource, Times};
 use crate::render::export::caveat;
 use crate::render::figures;
 use crate::render::sources::Sources;
 use crate::support::Samples;
-use crate::support::text::counted;
+use crate::support::text::{counted, printable};
 
 /// These keep the page to a few megabytes. The coldest are left out.
 pub const MAX_FUNCTIONS: usize = 40_000;
@@ -36,6 +36,7 @@ pub struct ViewData {
     rate: Option<u32>,
     runs: usize,
     is_measured: bool,
+    modules: Vec<(String, Samples)>,
     functions: Vec<FunctionData>,
     links: Vec<LinkData>,
     branches: Vec<BranchData>,
@@ -51,6 +52,7 @@ struct FunctionData {
     inclusive: Time,
     calls: Option<u64>,
     calls_text: String,
+    waits: String,
     cycle: Option<usize>,
     source: Source,
 }
@@ -99,10 +101,24 @@ impl View<'_> {
             rate: total.rate,
             runs: self.runs,
             is_measured: total.stacks == StackSource::Measured,
+            modules: self.modules(&listed),
             functions: self.functions(&listed, &ranked, catalogue, sources),
             links: self.links(&links, &listed),
             branches: self.branches(&tree, &drawn),
         }
+    }
+
+    /// Each with its own time, the hottest first.
+    fn modules(&self, listed: &IndexSet<FunctionId>) -> Vec<(String, Samples)> {
+        let profile = self.times.profile;
+        let sampled = Ranking { by: By::Module, ..Ranking::default() }.rows(self.times);
+        let all = sampled.iter().map(|row| (row.function, row.own)).chain(listed.iter().map(|&id| (id, 0.0)));
+        let modules = all.map(|(id, own)| (profile.functions[id].module, own)).unique_by(|&(module, _)| module);
+        let mut by_name: IndexMap<String, Samples> = IndexMap::new();
+        for (module, own) in modules {
+            *by_name.entry(printable(&profile.module_name(module)).into()).or_default() += own;
+        }
+        by_name.into_iter().collect()
     }
 
     /// `listed` starts with the functions of `ranked`.
@@ -135,6 +151,7 @@ impl View<'_> {
                 inclusive: times.inclusive[id].into(),
                 calls: times.calls[id].count(),
                 calls_text: figures::calls_of(&profile.functions[id], times.calls[id]),
+                waits: ranked.get(rank).map_or(String::new(), |row| figures::wait_kinds(&row.waits)),
                 cycle: cycles.get(&id).copied(),
                 source,
             });

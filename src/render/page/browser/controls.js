@@ -20,10 +20,12 @@ function drawControls() {
   }
   inputById("system").checked = state.system === "folded";
   inputById("search").value = state.search;
-  for (const choice of /** @type {const} */ (["system", "side"])) {
+  for (const choice of /** @type {const} */ (["time", "system", "side"])) {
     byId(`${choice}-choice`).hidden = data.views.every((it) => it[choice] === OPENING[choice]);
   }
-  drawIfChanged(drawMatches, view, state.search);
+  drawIfChanged(drawScopes, view);
+  drawIfChanged(drawModules, view, state.module);
+  drawIfChanged(drawMatches, view, state.search, state.module);
 }
 
 function drawMatches() {

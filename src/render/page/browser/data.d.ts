@@ -2,14 +2,32 @@
 interface PageData {
   title: string;
   notes: { code: string; message: string; hint: string }[];
+  /** The processes and threads to choose from. */
+  scopes: Scope[];
+  /** How many more the page has no room for. */
+  scopesLeftOut: Record<Scope["kind"], number>;
   /** The first is the one that the page opens with. */
   views: (Choices & { packed: string })[];
   /** A packed `Catalogue`. */
   catalogue: string;
 }
 
+interface Scope {
+  id: string;
+  kind: "process" | "thread";
+  /** The id of the process that it is or belongs to, or "all". */
+  process: string;
+  label: string;
+  /** Its time in the view that the page opens with. */
+  samples: number;
+  waits: number;
+}
+
 /** What sets one view of the profile apart from the others. */
 interface Choices {
+  /** The id of a scope, or "all". */
+  scope: string;
+  time: "running" | "waiting";
   system: "shown" | "folded";
   /** Of a comparison. */
   side: "old" | "new";
@@ -17,7 +35,7 @@ interface Choices {
 
 /** What all views share. */
 interface Catalogue {
-  functions: Record<Key, { fullName: string; place: string }>;
+  functions: Record<Key, { fullName: string; place: string; module: string; isInLibrary: boolean }>;
   files: { path: string; lines: Record<number, string> }[];
   comparison: Comparison | null;
 }
@@ -41,6 +59,7 @@ interface PackedView {
   /** Times are shown as the mean of this many runs. */
   runs: number;
   isMeasured: boolean;
+  modules: [name: string, own: number][];
   /** In the order of `gmonr top`. */
   functions: (Omit<ViewFunction, "inclusive" | "callers" | "callees"> & { inclusive: PackedTime })[];
   links: [caller: Key, callee: Key, isInlined: boolean, time: PackedTime, calls: string][];
@@ -64,6 +83,8 @@ interface ViewFunction {
   inclusive: Time;
   calls: number | null;
   callsText: string;
+  /** What it waited for. */
+  waits: string;
   cycle: number | null;
   /** Its lines, or the reason why it has none. */
   source: Source | string;
@@ -125,6 +146,7 @@ interface Box extends Place {
 
 /** Everything that the reader has chosen. It is kept in the address, so every value is text. */
 interface State extends Choices {
+  module: string;
   search: string;
   graph: "calls" | "inverted" | "around";
   /** The ids of the frames that lead to the one that fills the graph, with dots between them. */

@@ -21,8 +21,8 @@ function unpack(packed) {
 }
 
 /** @param {Choices} choices */
-function findView({ system, side }) {
-  return data.views.find((it) => it.system === system && it.side === side);
+function findView({ scope, time, system, side }) {
+  return data.views.find((it) => it.scope === scope && it.time === time && it.system === system && it.side === side);
 }
 
 /** @param {Choices} choices */

@@ -63,7 +63,8 @@ function nameCell(key) {
 /** @param {Key} key */
 function marksOf(key) {
   const cycle = view.functions.get(key)?.cycle;
-  const where = catalogue.functions[key].place;
+  const { place, module } = catalogue.functions[key];
+  const where = place || (view.modules.length > 1 ? module : "");
   return [
     ...(cycle ? [" ", element("span", "cycle", `↻${cycle}`)] : []),
     ...(nameOf(key).endsWith(`(${where})`) ? [] : [" ", element("span", "place", where)]),

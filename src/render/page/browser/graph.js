@@ -17,7 +17,7 @@ let drawn = { boxes: [] };
 function drawGraph() {
   const [pixels, centre] = [byId("graph").clientWidth, state.graph === "around" ? chosenKey() : null];
   drawIfChanged(drawFrames, view, state.graph, state.zoom, centre, pixels);
-  drawIfChanged(markFound, drawn, state.search);
+  drawIfChanged(markFound, drawn, state.search, state.module);
   drawIfChanged(markChosenFrames, drawn, chosenKey());
 }
 
@@ -37,13 +37,15 @@ function drawFrames() {
     buttonOf(drawn.main).classList.toggle("centre", state.graph === "around");
     if (hadFocus) buttonOf(drawn.main).focus({ preventScroll: true });
   } else {
-    const subject = view.total === 0 ? "There are no samples" : "The chosen function is on no stack";
-    graph.append(element("p", "empty", `${subject}, so there is nothing to draw.`));
+    const noTime = state.time === "waiting" ? "Nothing waited" : "There are no samples";
+    const reason = view.total === 0 ? noTime : "The chosen function is on no stack";
+    graph.append(element("p", "empty", `${reason}, so there is nothing to draw.`));
   }
   drawReadout(drawn.main);
   byId("reset").hidden = state.graph === "around";
   inputById("reset").disabled = !drawn.main?.frame.parent;
   byId("graph-hint").textContent = `${GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls} ${view.caveat}`;
+  byId("library-key").hidden = !graph.querySelector(".library");
   byId("uncertain-key").hidden = !drawn.boxes.some((box) => isWide(box.frame.time));
 }
 
@@ -89,7 +91,8 @@ function slivers({ thin }, pixels) {
 /** @param {Frame} frame */
 function colourOf(frame) {
   if (frame.key === ROOT) return "root";
-  const colour = catalogue.comparison ? colourOfChange(frame) : "called";
+  const ofProfile = catalogue.functions[frame.key].isInLibrary ? "library" : "called";
+  const colour = catalogue.comparison ? colourOfChange(frame) : ofProfile;
   return frame.isInlined ? `${colour} inlined` : colour;
 }
 

@@ -29,6 +29,7 @@ async function start() {
   drawHeading();
   await draw();
   listenToControls();
+  listenToScopes();
   listenToGraph();
   listenToTable();
   document.addEventListener("click", chooseByName);

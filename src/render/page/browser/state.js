@@ -2,8 +2,11 @@
 
 /** @type {State} */
 const OPENING = {
+  scope: data.views[0].scope,
+  time: data.views[0].time,
   system: data.views[0].system,
   side: data.views[0].side,
+  module: "",
   search: "",
   graph: "calls",
   zoom: "",
@@ -41,20 +44,27 @@ function go(changes, record = "pushState") {
 /** The function that the details describe, if the view has any. */
 function chosenKey() {
   const key = state.function === "" ? ROOT : Number(state.function);
-  return view.functions.has(key) || catalogue.comparison?.rows[key] ? key : allKeys().at(0);
+  if (view.functions.has(key) || catalogue.comparison?.rows[key]) return key;
+  const keys = allKeys();
+  return keys.find(isInModule) ?? keys.at(0);
 }
 
 function isFiltered() {
-  return state.search.trim() !== "";
+  return state.search.trim() !== "" || state.module !== "";
+}
+
+/** @param {Key} key */
+function isInModule(key) {
+  return state.module === "" || catalogue.functions[key].module === state.module;
 }
 
 /**
- * Whether the search lets a function through.
+ * Whether the search and the choice of module both let a function through.
  * @param {Key} key
  */
 function isFound(key) {
   if (key === ROOT) return false;
-  return nameOf(key).toLowerCase().includes(state.search.trim().toLowerCase());
+  return isInModule(key) && nameOf(key).toLowerCase().includes(state.search.trim().toLowerCase());
 }
 
 /**
@@ -63,7 +73,7 @@ function isFound(key) {
  * @param {string} zoom
  */
 function choose(key, zoom = zoomThatShows(key)) {
-  return go({ function: String(key), zoom, page: "", ...(isFound(key) ? {} : { search: "" }) });
+  return go({ function: String(key), zoom, page: "", ...(isFound(key) ? {} : { search: "", module: "" }) });
 }
 
 /** @type {Map<() => void, unknown[]>} */

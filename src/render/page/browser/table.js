@@ -17,6 +17,22 @@ const NAME_COLUMN = {
 /** @returns {Column[]} */
 function profileColumns() {
   const at = (/** @type {Key} */ key) => /** @type {ViewFunction} */ (view.functions.get(key));
+  /** @type {Column} */
+  const callsColumn = {
+    id: "calls",
+    title: "Calls",
+    className: "number",
+    compare: (a, b) => (at(b).calls ?? -1) - (at(a).calls ?? -1),
+    cell: (key) => element("td", "number", at(key).callsText),
+  };
+  /** @type {Column} */
+  const waitsColumn = {
+    id: "waits",
+    title: "Waits for",
+    className: "waits",
+    compare: (a, b) => at(b).waits.localeCompare(at(a).waits),
+    cell: (key) => element("td", "waits", at(key).waits),
+  };
   return [
     {
       id: "",
@@ -35,13 +51,7 @@ function profileColumns() {
       compare: (a, b) => at(b).inclusive.samples - at(a).inclusive.samples || at(a).own - at(b).own,
       cell: (key) => timeCell(at(key).inclusive),
     },
-    {
-      id: "calls",
-      title: "Calls",
-      className: "number",
-      compare: (a, b) => (at(b).calls ?? -1) - (at(a).calls ?? -1),
-      cell: (key) => element("td", "number", at(key).callsText),
-    },
+    state.time === "waiting" ? waitsColumn : callsColumn,
     NAME_COLUMN,
   ];
 }
@@ -52,7 +62,7 @@ function columns() {
 
 function drawTable() {
   drawIfChanged(drawHeadings, view);
-  drawIfChanged(listFunctions, view, state.search, state.sort, state.order);
+  drawIfChanged(listFunctions, view, state.search, state.module, state.sort, state.order);
   drawIfChanged(drawRows, listed, pageNumber());
   drawIfChanged(markChosenRow, listed, pageNumber(), chosenKey(), state.page);
 }
@@ -113,6 +123,7 @@ function markChosenRow() {
  * @param {ViewFunction[]} shown
  */
 function drawLegend(shown) {
+  const callsOf = (/** @type {ViewFunction} */ it) => (state.time === "waiting" ? "" : it.callsText);
   /** @type {[string, string, (it: ViewFunction) => boolean][]} */
   const marks = [
     [
@@ -121,9 +132,9 @@ function drawLegend(shown) {
       (it) => isEstimate(it.inclusive) && !isWide(it.inclusive),
     ],
     ["A range", "stands where the call counts cannot tell more: the time lies within it.", (it) => isWide(it.inclusive)],
-    ["?", "means that its calls were not counted.", (it) => it.callsText === "?"],
-    ["+", "means that inlined copies ran too, uncounted.", (it) => it.callsText.endsWith("+")],
-    ["inlined", "means that it ran as part of its callers, so there are no calls.", (it) => it.callsText === "inlined"],
+    ["?", "means that its calls were not counted.", (it) => callsOf(it) === "?"],
+    ["+", "means that inlined copies ran too, uncounted.", (it) => callsOf(it).endsWith("+")],
+    ["inlined", "means that it ran as part of its callers, so there are no calls.", (it) => callsOf(it) === "inlined"],
     ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.cycle !== null],
   ];
   const used = marks.filter(([, , applies]) => shown.some(applies));

@@ -1,0 +1,70 @@
+// The page of a recorded run of `crew.c`.
+import assert from "node:assert/strict";
+import { assertAccessible, check, LOOKS, markdownRows } from "./reader.mjs";
+
+const optionsOf = (page, list) => page.getByLabel(list, { exact: true }).locator("option").allTextContents();
+
+async function pick(reader, list, pattern) {
+  const label = (await optionsOf(reader.page, list)).findLast((option) => pattern.test(option));
+  await reader.after(reader.page.getByLabel(list, { exact: true }).selectOption({ label }));
+}
+
+async function assertSameAsTop(reader, file) {
+  const [names, cells] = [await reader.names(), await reader.cells()];
+  const rows = cells.map(([own, inclusive], row) => [names[row], ...own.split(" "), inclusive.split(" ")[0]]);
+  assert.deepEqual(rows, markdownRows(file, ["Function", "Self", "Share", "Incl."]));
+}
+
+check("a thread's figures are those of top --thread", "crew", async (reader, page) => {
+  await assertSameAsTop(reader, "all.md");
+  await pick(reader, "Thread", /^miller/);
+  await assertSameAsTop(reader, "miller.md");
+  await reader.after(page.reload());
+  await assertSameAsTop(reader, "miller.md");
+  await reader.back();
+  await assertSameAsTop(reader, "all.md");
+});
+
+check("a process shows only its own work and threads", "crew", async (reader, page) => {
+  const seen = [];
+  for (const index of [1, 2]) {
+    await reader.after(page.locator("#process").selectOption({ index }));
+    const functions = (await reader.names()).filter((name) => ["in_child", "mill"].includes(name));
+    seen.push([...functions, await page.locator("#thread").isVisible()]);
+  }
+  assert.deepEqual(seen.sort(), [["in_child", false], ["mill", true]]);
+});
+
+check("a module keeps its functions in the table, and bright in the graph", "crew", async (reader) => {
+  assert.ok((await reader.page.locator(".frame.library").count()) > 0);
+  await pick(reader, "Module", /^libc\.so/);
+  assert.ok(!(await reader.names()).includes("spin"));
+  assert.match(await reader.frame("spin").getAttribute("class"), /dim/);
+  await pick(reader, "Module", /^exe/);
+  assert.equal(await reader.chosen(), "spin");
+  assert.doesNotMatch(await reader.frame("spin").getAttribute("class"), /dim/);
+});
+
+check("a switch shows waiting in place of running", "crew", async (reader) => {
+  await reader.use("Waiting");
+  await assertSameAsTop(reader, "waiting.md");
+  assert.match(await reader.text("#headline"), /seconds of waiting/);
+  await pick(reader, "Thread", /^sleeper/);
+  assert.equal(await reader.chosen(), "doze");
+  assert.equal((await reader.cells())[0][2], "sleep");
+  await reader.use("Running");
+  assert.doesNotMatch(await reader.text("#headline"), /waiting/);
+});
+
+check("a page that was narrowed when it was written offers no more", "sleeper", async (reader, page) => {
+  assert.equal(await reader.chosen(), "doze");
+  assert.equal(await page.locator("#time-choice:visible, #process:visible, #thread:visible").count(), 0);
+});
+
+check("it says how many processes it had no room for", "crowd", async (_, page) => {
+  assert.match((await optionsOf(page, "Process")).at(-1), /^\d+ more: export with --process$/);
+});
+
+for (const look of LOOKS) {
+  check(`it is accessible in ${look.colorScheme} mode`, "crew", (_, page) => assertAccessible(page), look);
+}
