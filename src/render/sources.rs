@@ -1,6 +1,7 @@
 //! The text of a profile's source lines, and the notes on files that are missing or have changed.
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 
 use crate::input::{CompiledFile, Source, SourceFinder};
 use crate::notes::{self, Note};
@@ -17,11 +18,13 @@ pub struct Sources<'s> {
     profile: &'s Profile,
     /// Those that have been asked for.
     files: IndexMap<Text, Option<Source>>,
+    /// Those that need no note if they are missing.
+    excused: FxHashSet<Text>,
 }
 
 impl<'s> Sources<'s> {
     pub fn new(finder: &'s SourceFinder, profile: &'s Profile) -> Self {
-        Self { finder, profile, files: IndexMap::new() }
+        Self { finder, profile, files: IndexMap::new(), excused: FxHashSet::default() }
     }
 
     pub fn line(&mut self, file: &Text, line: u32) -> Option<String> {
@@ -30,9 +33,13 @@ impl<'s> Sources<'s> {
         Some(source.lines.get(line as usize - 1)?.chars().take(MAX_LINE_CHARACTERS).collect())
     }
 
+    pub fn excuse(&mut self, file: &Text) {
+        self.excused.insert(file.clone());
+    }
+
     pub fn notes(&self) -> Vec<Note> {
-        let missing: Vec<_> =
-            self.files.iter().filter(|(_, source)| source.is_none()).map(|(path, _)| &path[..]).collect();
+        let is_missed = |(path, source): &(&Text, &Option<Source>)| source.is_none() && !self.excused.contains(*path);
+        let missing: Vec<_> = self.files.iter().filter(is_missed).map(|(path, _)| &path[..]).collect();
         let changed = self.files.iter().find(|(_, source)| source.as_ref().is_some_and(|source| source.has_changed));
         notes::missing_sources(&missing)
             .into_iter()

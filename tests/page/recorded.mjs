@@ -25,6 +25,10 @@ check("a thread's figures are those of top --thread", "crew", async (reader, pag
   await assertSameAsTop(reader, "all.md");
 });
 
+check("no note asks for the sources of libraries", "crew", async (_, page) => {
+  assert.doesNotMatch(await page.locator("#notes").textContent(), /source/);
+});
+
 check("a process shows only its own work and threads", "crew", async (reader, page) => {
   const seen = [];
   for (const index of [1, 2]) {

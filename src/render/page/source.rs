@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::catalogue::Catalogue;
 use super::view::View;
-use crate::profile::FunctionId;
+use crate::profile::{FunctionId, Role};
 use crate::query::{LineCost, Listing, Times};
 use crate::render::figures;
 use crate::render::sources::Sources;
@@ -52,9 +52,13 @@ impl Source {
         // A function without time has only the lines of its calls.
         let context = if times.has_time(id) { CONTEXT } else { 0 };
         let shown = listing.costliest_lines(times.profile.functions[id].line.as_ref(), MAX_COSTLY_LINES, context);
+        let is_in_library = times.profile.modules[times.profile.functions[id].module].role != Role::Users;
         let mut lines = Vec::new();
         for at in &shown {
             let (file, has_text) = catalogue.add_line(at, sources);
+            if is_in_library {
+                sources.excuse(&at.file);
+            }
             let cost = listing.lines.get(at);
             if cost.is_some() || has_text {
                 let LineCost { own, inlined, calls, .. } = cost.copied().unwrap_or_default();
