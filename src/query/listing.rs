@@ -41,8 +41,7 @@ pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionI
     let functions = &times.profile.functions;
     let is_foreign =
         |id: FunctionId| functions[id].is_system || times.profile.modules[functions[id].module].role != Role::Users;
-    let mut listings = all_listings(times.profile);
-    add_called_time(times, &mut listings);
+    let mut listings = all_listings(times);
     if filter.is_some() {
         // A function that was only called has nothing on its lines, but can still be asked for.
         for id in functions.indices().filter(|&id| times.calls[id].count().is_some()) {
@@ -65,7 +64,8 @@ pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionI
 }
 
 /// Of every function with time or calls on its lines.
-pub fn all_listings(profile: &Profile) -> BTreeMap<FunctionId, Listing<'_>> {
+pub fn all_listings<'p>(times: &Times<'p>) -> BTreeMap<FunctionId, Listing<'p>> {
+    let profile = times.profile;
     let mut listings: BTreeMap<FunctionId, Listing> = BTreeMap::new();
     let function_of = |frame: FrameId| profile.frames[frame].function;
     for sample in &profile.samples {
@@ -91,6 +91,7 @@ pub fn all_listings(profile: &Profile) -> BTreeMap<FunctionId, Listing<'_>> {
         let listing = listings.entry(function_of(frame)).or_default();
         listing.add(line, |cost| cost.calls = cost.calls.saturating_add(call.count));
     }
+    add_called_time(times, &mut listings);
     listings
 }
 

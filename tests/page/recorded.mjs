@@ -25,6 +25,14 @@ check("a thread's figures are those of top --thread", "crew", async (reader, pag
   await assertSameAsTop(reader, "all.md");
 });
 
+check("a line has the time of what it called", "crew", async (reader, page) => {
+  await reader.click(reader.name("in_child"));
+  const [, inclusive] = (await reader.cells()).find((row) => row.at(-1).startsWith("in_child"));
+  const hottest = await page.locator(".hottest td").allTextContents();
+  assert.match(hottest.at(-1), /spin\(milliseconds\)/);
+  assert.ok(Math.abs(parseFloat(inclusive) - Number(hottest[2])) < 0.03);
+});
+
 check("no note asks for the sources of libraries", "crew", async (_, page) => {
   assert.doesNotMatch(await page.locator("#notes").textContent(), /source/);
 });

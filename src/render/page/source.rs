@@ -15,14 +15,17 @@ pub const MAX_FUNCTIONS_WITH_SOURCE: usize = 5000;
 const MAX_COSTLY_LINES: usize = 300;
 const CONTEXT: u32 = 3;
 
+/// Own, inlined and called.
+type LineTimes = [Samples; 3];
+
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Source {
     Lines {
-        /// The file's number, the line, own and inlined time, and calls.
-        lines: Vec<(usize, u32, Samples, Samples, String)>,
-        /// Own and inlined time that is on none of them, and why.
-        rest: Vec<(Samples, Samples, &'static str)>,
+        /// The file's number, the line, its times, and its calls.
+        lines: Vec<(usize, u32, LineTimes, String)>,
+        /// Time that is on none of them, and why.
+        rest: Vec<(LineTimes, &'static str)>,
     },
     Missing(&'static str),
 }
@@ -61,18 +64,21 @@ impl Source {
             }
             let cost = listing.lines.get(at);
             if cost.is_some() || has_text {
-                let LineCost { own, inlined, calls, .. } = cost.copied().unwrap_or_default();
-                let calls = if calls > 0 { figures::count(view.per_run(calls)) } else { String::new() };
-                lines.push((file, at.line, own, inlined, calls));
+                let calls = view.per_run(cost.map_or(0, |cost| cost.calls));
+                let calls = if calls > 0 { figures::count(calls) } else { String::new() };
+                lines.push((file, at.line, sum_of(cost), calls));
             }
         }
 
         let colder = listing.lines.iter().filter(|(at, _)| !shown.contains(at)).map(|(_, cost)| cost);
-        let mut rest = vec![
-            (listing.without_line.own, listing.without_line.inlined, "(no line)"),
-            (colder.clone().map(|cost| cost.own).sum(), colder.map(|cost| cost.inlined).sum(), "(colder lines)"),
-        ];
-        rest.retain(|&(own, inlined, _)| own + inlined > 0.0);
+        let mut rest = vec![(sum_of([&listing.without_line]), "(no line)"), (sum_of(colder), "(colder lines)")];
+        rest.retain(|(times, _)| *times != [0.0; 3]);
         Self::Lines { lines, rest }
     }
+}
+
+fn sum_of<'c>(costs: impl IntoIterator<Item = &'c LineCost>) -> LineTimes {
+    let add =
+        |[own, inlined, called]: LineTimes, it: &LineCost| [own + it.own, inlined + it.inlined, called + it.called];
+    costs.into_iter().fold([0.0; 3], add)
 }

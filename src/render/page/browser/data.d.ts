@@ -92,10 +92,13 @@ interface ViewFunction {
   callees: Link[];
 }
 
+/** Time in calls is known only from measured stacks. */
+type LineTimes = [own: number, inlined: number, called: number];
+
 interface Source {
-  lines: [file: number, line: number, own: number, inlined: number, calls: string][];
+  lines: [file: number, line: number, times: LineTimes, calls: string][];
   /** Time that is on none of `lines`, and why. */
-  rest: [own: number, inlined: number, reason: string][];
+  rest: [times: LineTimes, reason: string][];
 }
 
 interface Link {
