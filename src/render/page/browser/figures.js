@@ -25,8 +25,8 @@ function isWide(time) {
 }
 
 /** @param {number} samples */
-function seconds(samples) {
-  return fixed(samples / (view.rate ?? 1) / view.runs, 2);
+function seconds(samples, digits = 2) {
+  return fixed(samples / (view.rate ?? 1) / view.runs, digits);
 }
 
 /** Without a sampling rate, times stay in samples. */

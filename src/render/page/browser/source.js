@@ -51,7 +51,9 @@ function sourceRows(source) {
  * @param {number} hottest
  */
 function lineTimeCell(samples, hottest) {
-  return meterCell(samples / (hottest || 1), samples > 0 ? seconds(samples) : "");
+  // Many lines have a single sample, and those must not all read as nothing.
+  const digits = (view.rate ?? 1) * view.runs > 100 ? 3 : 2;
+  return meterCell(samples / (hottest || 1), samples > 0 ? seconds(samples, digits) : "");
 }
 
 function unitInWords() {
