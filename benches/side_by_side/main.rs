@@ -1,6 +1,7 @@
 //! Prints the tables of `docs/performance.md`. `cargo bench -- NAME` prints only some.
 
 mod measure;
+mod page;
 mod previous;
 mod recording;
 mod scale;
@@ -38,6 +39,10 @@ fn main() {
     if is_wanted("gprof") {
         build(&["sqlite", "glslang", "llvm"]);
         beside_gprof(&inputs);
+    }
+    if is_wanted("page") {
+        build(&["glslang"]);
+        page::print_table(&inputs.join("glslang"));
     }
     if is_wanted("scale") {
         scale::print_table(&inputs.join("scale"));
