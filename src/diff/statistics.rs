@@ -29,10 +29,21 @@ pub(super) struct Contrast {
     pub is_clocked: bool,
 }
 
-/// How far the difference of the means strays because runs vary.
-struct Variation {
-    standard_error: f64,
-    student: StudentsT,
+/// The two forms of Student's test.
+#[derive(Clone, Copy)]
+enum Form {
+    Pooled,
+    Paired,
+}
+
+impl Form {
+    fn student(self, [old_runs, new_runs]: [f64; 2]) -> StudentsT {
+        let freedom = match self {
+            Self::Pooled => old_runs + new_runs - 2.0,
+            Self::Paired => old_runs - 1.0,
+        };
+        StudentsT::new(0.0, 1.0, freedom).expect("a side has repeats")
+    }
 }
 
 impl Series {
@@ -76,14 +87,18 @@ impl Contrast {
     /// The chance of a difference this large, either way, if nothing changed.
     pub fn p_value(&self) -> f64 {
         let [old, new] = self.means();
-        let of_runs = self.variation().map_or(0.0, |it| 2.0 * it.student.sf((new - old).abs() / it.standard_error));
+        let by_form =
+            |form: Form| self.tails() * form.student(self.runs()).sf((new - old).abs() / self.standard_error(form));
+        let of_runs = if self.has_repeats() { self.least_over_forms(by_form).min(1.0) } else { 0.0 };
         let of_sampling = if self.rests_on_samples() { self.binomial_p_value() } else { 0.0 };
         of_runs.max(of_sampling)
     }
 
     /// The least change that would be confirmed at this risk, which is also half the width of the change's interval.
     pub fn margin(&self, risk: f64) -> f64 {
-        let of_runs = self.variation().map_or(0.0, |it| -it.student.inverse_cdf(risk / 2.0) * it.standard_error);
+        let by_form =
+            |form: Form| -form.student(self.runs()).inverse_cdf(risk / self.tails()) * self.standard_error(form);
+        let of_runs = if self.has_repeats() { self.least_over_forms(by_form) } else { 0.0 };
         let of_sampling = if self.rests_on_samples() { self.binomial_margin(risk) } else { 0.0 };
         of_runs.max(of_sampling)
     }
@@ -91,14 +106,31 @@ impl Contrast {
     /// How many runs a side would confirm a change of this size four times in five, if `MOST_RUNS` are enough.
     pub fn runs_to_confirm(&self, change: f64, risk: f64) -> Option<usize> {
         let of_sampling = self.sides.iter().map(|side| self.size() / side.exposures.iter().mean()).sum();
-        let of_runs = if self.has_repeats() { self.variance_of_a_pair() } else { of_sampling };
         (2..=MOST_RUNS).find(|&runs| {
             let runs = runs as f64;
             let distance = |variance: f64| change / (variance / runs).sqrt() - POWER;
-            let stands_out_from_runs = 2.0 * self.student([runs; 2]).sf(distance(of_runs)) <= risk;
+            let by_form = |form: Form| {
+                let variance = if self.has_repeats() { self.variance_of_a_pair(form) } else { of_sampling };
+                self.tails() * form.student([runs; 2]).sf(distance(variance))
+            };
             let stands_out_from_sampling = 2.0 * Normal::standard().sf(distance(of_sampling)) <= risk;
-            stands_out_from_runs && (stands_out_from_sampling || !self.rests_on_samples())
+            self.least_over_forms(by_form) <= risk && (stands_out_from_sampling || !self.rests_on_samples())
         })
+    }
+
+    /// Pairing cancels the machine's drift, but halves the degrees of freedom. That is a loss where most of the noise
+    /// is of other kinds, so pairs are tested in both forms, and either may confirm a change.
+    fn forms(&self) -> &'static [Form] {
+        if self.is_paired { &[Form::Pooled, Form::Paired] } else { &[Form::Pooled] }
+    }
+
+    /// Both directions of each form share the risk.
+    fn tails(&self) -> f64 {
+        2.0 * self.forms().len() as f64
+    }
+
+    fn least_over_forms(&self, figure: impl Fn(Form) -> f64) -> f64 {
+        self.forms().iter().copied().map(figure).fold(f64::INFINITY, f64::min)
     }
 
     fn runs(&self) -> [f64; 2] {
@@ -114,32 +146,23 @@ impl Contrast {
         !self.is_clocked || !self.has_repeats()
     }
 
-    fn student(&self, [old, new]: [f64; 2]) -> StudentsT {
-        let freedom = if self.is_paired { old - 1.0 } else { old + new - 2.0 };
-        StudentsT::new(0.0, 1.0, freedom).expect("a side has repeats")
-    }
-
     /// Of one new run less one old run.
-    fn variance_of_a_pair(&self) -> f64 {
+    fn variance_of_a_pair(&self, form: Form) -> f64 {
         let [old, new] = &self.sides;
-        let measured = if self.is_paired {
-            old.values().zip(new.values()).map(|(old, new)| new - old).variance()
-        } else {
-            2.0 * (old.sum_of_squares() + new.sum_of_squares()) / (old.runs() + new.runs() - 2.0)
+        let measured = match form {
+            Form::Pooled => 2.0 * (old.sum_of_squares() + new.sum_of_squares()) / (old.runs() + new.runs() - 2.0),
+            Form::Paired => old.values().zip(new.values()).map(|(old, new)| new - old).variance(),
         };
         measured.max(old.least_variance() + new.least_variance())
     }
 
-    fn variation(&self) -> Option<Variation> {
-        if !self.has_repeats() {
-            return None;
-        }
+    /// How far the difference of the means strays because runs vary.
+    fn standard_error(&self, form: Form) -> f64 {
         // The longer side supplies most of the variance, and the shorter most of the error. Noise grows with time, so
         // where the shorter side is the slower, the variance is scaled up to its times.
         let ([old_runs, new_runs], [old, new]) = (self.runs(), self.means());
         let scale = ((old * new_runs + new * old_runs) / (old * old_runs + new * new_runs)).max(1.0);
-        let variance = scale * self.variance_of_a_pair() / 2.0 * (1.0 / old_runs + 1.0 / new_runs);
-        Some(Variation { standard_error: variance.sqrt(), student: self.student(self.runs()) })
+        (scale * self.variance_of_a_pair(form) / 2.0 * (1.0 / old_runs + 1.0 / new_runs)).sqrt()
     }
 
     fn exposures(&self) -> [f64; 2] {
@@ -184,6 +207,14 @@ mod tests {
         let varied = sampled(&[700.0, 1000.0, 1300.0], &[1000.0, 1310.0, 1590.0]);
         assert!(varied.p_value() > 0.25);
         assert!(Contrast { is_paired: true, ..varied }.p_value() < 0.001);
+    }
+
+    #[test]
+    fn pairs_that_do_not_agree_cost_only_half_the_risk() {
+        let batches = sampled(&[900.0, 1000.0, 1100.0], &[1600.0, 1500.0, 1400.0]);
+        let (p_value, margin) = (batches.p_value(), batches.margin(0.01));
+        let pairs = Contrast { is_paired: true, ..batches };
+        assert_eq!((pairs.p_value(), pairs.margin(0.02)), (2.0 * p_value, margin));
     }
 
     #[test]
