@@ -3,6 +3,7 @@
 mod arcs;
 #[cfg(test)]
 mod by_hand;
+mod callers;
 mod clocks;
 mod gates;
 mod matching;

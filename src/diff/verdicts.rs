@@ -6,11 +6,6 @@ use super::{Basis, Comparison, Pairing, Remark, Row, Verdict};
 use crate::query::StackSource;
 use crate::support::Samples;
 
-/// A caller answers for a change if this much of it lies beneath the caller.
-const MOST_OF_A_CHANGE: f64 = 0.75;
-/// A function with this share of the time beneath it, such as `main`, tells nothing about where a change is.
-const WHOLE_PROGRAM_PERCENT: f64 = 90.0;
-
 fn verdict_of(test: &Test) -> Verdict {
     let [old, new] = test.contrast.means();
     match test.is_significant() {
@@ -21,15 +16,6 @@ fn verdict_of(test: &Test) -> Verdict {
 }
 
 impl Row {
-    /// Whether its inclusive time changed, and it is narrow enough for that to say more than the total does.
-    pub(super) fn locates_a_change(&self) -> bool {
-        self.inclusive_changed() && self.least_inclusive_percent() < WHOLE_PROGRAM_PERCENT
-    }
-
-    fn least_inclusive_percent(&self) -> f64 {
-        self.figures.iter().flatten().map(|it| it.inclusive_percent).fold(100.0, f64::min)
-    }
-
     fn accept(&mut self, test: Option<Test>) {
         let Some(test) = test else { return };
         self.is_significant = test.is_significant();
@@ -91,24 +77,6 @@ impl Comparison<'_> {
         let has_callees = row.figures.iter().flatten().any(|it| it.inclusive_seconds > it.seconds);
         (self.has_measured_stacks() && row.is_on_both_sides() && has_callees)
             .then(|| self.contrast(|side| self.sides[side].inclusive_samples(row.ids[side])))
-    }
-
-    /// The caller that a change traces to: the narrowest one that has most of the largest confirmed change beneath it.
-    pub fn responsible_caller(&self, verdict: Verdict) -> Option<&Row> {
-        let change = |row: &Row| {
-            let [old, new] = row.inclusive_values(self.method);
-            (new - old).abs()
-        };
-        let confirmed = || self.rows.iter().filter(|row| row.inclusive_verdict == Some(verdict));
-        let largest = confirmed().map(change).fold(0.0, f64::max);
-        let is_candidate = |row: &&Row| {
-            let [old, new] = row.values(self.method);
-            let is_in_own_code = (new - old).abs() > change(row) / 2.0;
-            !is_in_own_code && change(row) >= MOST_OF_A_CHANGE * largest && row.locates_a_change()
-        };
-        confirmed()
-            .filter(is_candidate)
-            .min_by(|a, b| a.least_inclusive_percent().total_cmp(&b.least_inclusive_percent()))
     }
 
     /// Where a side has no DWARF, the time of a function that it inlined shows up as its caller's.
