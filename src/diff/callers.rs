@@ -1,6 +1,10 @@
 //! Traces a change to the caller that caused it.
 
-use super::{Comparison, Row, Verdict};
+use rustc_hash::FxHashMap;
+
+use super::{Comparison, Remark, Row, Verdict};
+use crate::profile::FunctionId;
+use crate::query::{SamplesBeneath, samples_beneath};
 
 /// A caller answers for a change if this much of it lies beneath the caller.
 const MOST_OF_A_CHANGE: f64 = 0.75;
@@ -35,5 +39,48 @@ impl Comparison<'_> {
         confirmed()
             .filter(is_candidate)
             .min_by(|a, b| a.least_inclusive_percent().total_cmp(&b.least_inclusive_percent()))
+    }
+
+    /// A function that ends by jumping to its callee is not on that one's stack. So it can gain or lose all the time
+    /// beneath it while no code takes longer, and such a change gets no verdict.
+    pub(super) fn excuse_moved_time(&mut self) {
+        let changed = || self.rows.iter().enumerate().filter(|(_, row)| row.inclusive_changed());
+        let beneath = [0, 1]
+            .map(|side| samples_beneath(self.sides[side].profile, changed().filter_map(|(_, row)| row.ids[side])));
+        let row_of: [FxHashMap<FunctionId, &Row>; 2] =
+            [0, 1].map(|side| self.rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
+        let moved: Vec<_> = changed()
+            .filter(|(_, row)| self.moved_share(row, &beneath, &row_of) > 1.0 - MOST_OF_A_CHANGE)
+            .map(|(index, _)| index)
+            .collect();
+        for index in moved {
+            let row = &mut self.rows[index];
+            row.inclusive_verdict = Some(Verdict::Unclear);
+            row.remark.get_or_insert(Remark::TimeMoved);
+        }
+    }
+
+    /// The share of a caller's change that is in functions which are beneath it on one side only, and which did not
+    /// themselves change by that much.
+    fn moved_share(
+        &self,
+        caller: &Row,
+        beneath: &[SamplesBeneath; 2],
+        row_of: &[FxHashMap<FunctionId, &Row>; 2],
+    ) -> f64 {
+        let [Some(old), Some(new)] = caller.ids else { return 0.0 };
+        let (callees, inclusive) = ([&beneath[0][&old], &beneath[1][&new]], caller.inclusive_values(self.method));
+        let (more, less) = if inclusive[1] > inclusive[0] { (1, 0) } else { (0, 1) };
+        let value_of_a_sample = inclusive[more] / callees[more].values().sum::<f64>();
+        let mut moved = 0.0;
+        for (id, samples) in callees[more] {
+            let Some(callee) = row_of[more].get(id) else { continue };
+            if callee.ids[less].is_none_or(|id| !callees[less].contains_key(&id)) {
+                let own = callee.values(self.method);
+                let own_change = (own[more] - own[less]).max(0.0);
+                moved += (samples * value_of_a_sample - own_change).max(0.0);
+            }
+        }
+        moved / (inclusive[more] - inclusive[less])
     }
 }

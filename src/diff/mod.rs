@@ -71,6 +71,8 @@ pub enum Remark {
     InlinedOrAdded,
     /// Its change is no larger than the time of callees that may have been inlined into it.
     MayHoldInlinedCode,
+    /// Its inclusive time changed by time that only moved to or from other callers, as a tail call makes it do.
+    TimeMoved,
 }
 
 /// One function on both sides, or the total.
@@ -174,6 +176,7 @@ impl<'c> Comparison<'c> {
         comparison.rows = pairs.iter().filter(is_active).map(|&ids| comparison.row(ids)).collect();
         comparison.judge();
         comparison.excuse_unseen_inlining();
+        comparison.excuse_moved_time();
         let order = |row: &Row| {
             let ([old, new], [old_calls, new_calls]) =
                 (row.values(method), row.figures.map(|side| side.and_then(|it| it.calls.count())));

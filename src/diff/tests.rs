@@ -111,3 +111,17 @@ fn a_caller_of_nearly_everything_is_neither_named_nor_listed_first() {
         assert_eq!(names, ["work", "main", "serve"]);
     });
 }
+
+#[test]
+fn a_tail_call_is_no_change_but_a_new_call_is() {
+    let build = || Build::recorded("main rest wrapper work", 2).samples("main rest", 3000.0);
+    let jumping = |samples| build().samples("main work", samples).samples("main wrapper", 10.0);
+    let calling = || build().samples("main wrapper work", 2000.0).samples("main wrapper", 10.0);
+    let of_wrapper = |it: &Comparison| (it.named("wrapper").inclusive_verdict.unwrap(), it.named("wrapper").remark);
+    let moved = (Verdict::Unclear, Some(Remark::TimeMoved));
+    assert_eq!(compare(jumping(2000.0), calling(), METHOD, of_wrapper), moved);
+    assert_eq!(compare(calling(), jumping(600.0), METHOD, of_wrapper), moved);
+    assert_eq!(compare(calling(), jumping(4000.0), METHOD, of_wrapper), moved);
+    assert_eq!(compare(jumping(400.0), calling(), METHOD, of_wrapper), (Verdict::Slower, None));
+    assert_eq!(compare(calling(), jumping(400.0), METHOD, of_wrapper), (Verdict::Faster, None));
+}

@@ -1,5 +1,6 @@
 //! Every figure that gmonr shows, as pure functions of a [`Profile`]. Each question has a file.
 
+mod beneath;
 mod calls;
 mod cycles;
 mod fold;
@@ -27,6 +28,7 @@ mod waits;
 
 use regex_lite::Regex;
 
+pub use beneath::{SamplesBeneath, samples_beneath};
 pub use calls::Calls;
 pub use cycles::cycles;
 pub use fold::{fold_system, has_system_code_to_fold};

@@ -1,9 +1,9 @@
 //! Each run's figures apart, for telling a change from the variation between runs.
 
-use index_vec::index_vec;
 use rustc_hash::FxHashMap;
 
 use super::Total;
+use super::beneath::functions_on_stack;
 use crate::profile::{Callers, FunctionId, Profile};
 use crate::support::Samples;
 
@@ -22,13 +22,10 @@ pub fn own_samples_by_run(profile: &Profile) -> SamplesByRun {
 /// Only measured stacks count, and a sample counts once for a function that recurs.
 pub fn inclusive_samples_by_run(profile: &Profile) -> SamplesByRun {
     let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
-    let mut last_counted = index_vec![None; profile.functions.len()];
-    for (number, sample) in profile.samples.iter().enumerate().filter(|(_, it)| it.callers == Callers::Measured) {
+    for sample in profile.samples.iter().filter(|sample| sample.callers == Callers::Measured) {
         let run = &mut runs[profile.threads[sample.thread].run];
-        for frame in profile.frames_at(profile.stacks.entries(sample.stack)) {
-            if last_counted[frame.function].replace(number) != Some(number) {
-                *run.entry(frame.function).or_default() += sample.weight;
-            }
+        for function in functions_on_stack(profile, sample) {
+            *run.entry(function).or_default() += sample.weight;
         }
     }
     runs

@@ -155,6 +155,7 @@ impl DiffReport<'_> {
                 Remark::InlinedOrRemoved => "inlined or removed",
                 Remark::InlinedOrAdded => "was inlined, or is new",
                 Remark::MayHoldInlinedCode => "may hold inlined code",
+                Remark::TimeMoved => "time moved between callers",
             })
         }));
         if let [Some(old), Some(new)] = row.figures.map(|side| side.map(|it| figures::count(it.recursive_calls)))

@@ -1,0 +1,30 @@
+//! Where the time beneath a function was spent.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::profile::{FunctionId, Profile, Sample};
+use crate::support::Samples;
+
+/// For each caller, the functions whose own code was sampled while it was on the stack, itself included.
+pub type SamplesBeneath = FxHashMap<FunctionId, FxHashMap<FunctionId, Samples>>;
+
+pub fn samples_beneath(profile: &Profile, callers: impl Iterator<Item = FunctionId>) -> SamplesBeneath {
+    let mut beneath: SamplesBeneath = callers.map(|caller| (caller, FxHashMap::default())).collect();
+    if beneath.is_empty() {
+        return beneath;
+    }
+    for sample in &profile.samples {
+        let innermost = profile.frames[profile.location_of(sample).frame].function;
+        for caller in functions_on_stack(profile, sample) {
+            if let Some(callees) = beneath.get_mut(&caller) {
+                *callees.entry(innermost).or_default() += sample.weight;
+            }
+        }
+    }
+    beneath
+}
+
+/// Each once, even if it recurs.
+pub(super) fn functions_on_stack(profile: &Profile, sample: &Sample) -> FxHashSet<FunctionId> {
+    profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function).collect()
+}
