@@ -28,6 +28,8 @@ pub use statistics::MOST_RUNS;
 
 use crate::profile::{Function, FunctionId, Inlining, Module};
 
+const NEARLY_ALL: f64 = 0.9;
+
 #[derive(Clone, Copy)]
 pub struct Method {
     /// As a fraction.
@@ -205,6 +207,12 @@ impl<'c> Comparison<'c> {
     pub fn calls_are_lossy(&self) -> bool {
         let mut profiles = self.sides.iter().map(|side| side.profile);
         profiles.any(|it| it.modules[0].can_start_threads && it.threads.iter().any(|thread| !thread.has_stacks))
+    }
+
+    /// Whether the rows fall well short of a total, as when the system's runtime cannot see into libc.
+    pub fn has_much_unprofiled_time(&self) -> bool {
+        let mut totals = self.total.figures.iter().flatten().zip(self.sides);
+        totals.any(|(total, side)| side.profiled_seconds() < NEARLY_ALL * total.seconds)
     }
 
     /// Whether both sides could have seen the function.

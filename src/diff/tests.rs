@@ -11,6 +11,12 @@ fn the_total_is_the_cpu_time_if_both_sides_have_clocks() {
     assert_eq!(compare(clocked(), build(), METHOD, total), (Basis::Samples, [1.0, 1.0]));
     // Clocks miss the children that nobody waited for.
     assert_eq!(compare(clocked(), build().cpu_seconds(&[0.5, 2.0]), METHOD, total), (Basis::Clocks, [4.0, 1.5]));
+    let falls_short = |seconds| {
+        compare(build().cpu_seconds(&[1.0; 2]), build().cpu_seconds(&[seconds; 2]), METHOD, |it| {
+            it.has_much_unprofiled_time()
+        })
+    };
+    assert_eq!([1.1, 1.2].map(falls_short), [false, true]);
     compare(clocked(), build(), METHOD, |comparison| {
         assert_eq!(comparison.sides.map(Side::wall_seconds), [Some(8.0), None]);
         assert_eq!(comparison.sides.map(Side::profiled_seconds), [1.0, 1.0]);

@@ -163,12 +163,22 @@ impl DiffReport<'_> {
         {
             remarks.push(format!("calls to itself: {old} → {new}"));
         }
-        if let [Some(old), Some(new)] = self.comparison.sides.map(|side| side.wall_seconds().map(figures::seconds))
-            && row.ids == [None; 2]
-        {
-            remarks.push(format!("wall time {old} → {new}"));
+        if row.ids == [None; 2] {
+            remarks.extend(self.remarks_on_the_total());
         }
         remarks.join("; ")
+    }
+
+    fn remarks_on_the_total(&self) -> Vec<String> {
+        let (sides, mut remarks) = (self.comparison.sides, Vec::new());
+        if let [Some(old), Some(new)] = sides.map(|side| side.wall_seconds().map(figures::seconds)) {
+            remarks.push(format!("wall time {old} → {new}"));
+        }
+        if self.comparison.has_much_unprofiled_time() {
+            let [old, new] = sides.map(|side| figures::seconds(side.profiled_seconds()));
+            remarks.push(format!("in the profile only {old} → {new}"));
+        }
+        remarks
     }
 }
 
