@@ -107,6 +107,7 @@ fn functions_that_vary_by_themselves_keep_the_risk() {
 
 #[test]
 fn a_changed_total_keeps_the_risk_for_the_other_functions() {
+    Scene { growth: 2.0, ..Scene::default() }.assert_keeps_the_risk(&[[1, 1]]);
     Scene { growth: 2.0, jitter: 0.05, scatter: 0.2, ..Scene::default() }.assert_keeps_the_risk(&UNPAIRED_RUNS);
 }
 
