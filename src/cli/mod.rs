@@ -36,6 +36,7 @@ Examples:
   gmonr top ./app gmon.out                 where the time went, inlined code included
   gmonr run -n 5 -o before -- ./app        run five times and save
   gmonr diff before after                  what changed, and is it more than noise
+  gmonr diff --run ./old ./new             the same, running both builds in turn
   gmonr export -o app.html ./app gmon.out  a flame graph and annotated source";
 
 const SYMSPECS: &str = "\
