@@ -111,7 +111,7 @@ function caption(box, room) {
   if (room < 4) return "";
   if (box.kind === "cut") return `⋯ ${titleOf(box)}`;
   // The `::` in `tally<std::map>` or in `f (a::b)` ends no scope.
-  const parts = nameOf(box.frame.key).split(/(?<!(?:\w<|\()[^>)]*)::/);
+  const parts = nameOf(box.frame.key).split(/::(?<!(?:\w<|\()[^>)]*)/);
   while (parts.length > 1 && parts.join("::").length > room) parts.shift();
   const hidden = box.row === 0 && box.kind === "outer" ? pathTo(drawn.boxes[1].frame).length - 2 : 0;
   if (hidden > 0) return `all ⋯ and ${counted(hidden, "frame")} in between`;
