@@ -1,16 +1,14 @@
 //! One run: what both runtimes measured is gathered, and what does not belong to the program is set aside.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rustc_hash::FxHashSet;
-
+use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Progress, Runtime, Session, affinity, signals};
+use super::{Progress, Runtime, Session, affinity};
 use crate::binary::Binary;
 use crate::capture::{Capture, ModuleId, stored};
 use crate::input::saved::{Run, SavedRecording};
@@ -128,40 +126,6 @@ impl Session {
         Ok(())
     }
 
-    /// The programs to report, with the main one first: those built with `-pg` if there are any, and otherwise all.
-    fn choose(&self, recorded: &Recorded, has_profiles: bool) -> Vec<ModuleId> {
-        let named = self.program.canonicalize().unwrap_or_default();
-        let is_named = |module: ModuleId| recorded.files[module].path == named;
-        let any_counts = has_profiles || recorded.programs.values().any(|program| program.counts_calls);
-        let mut chosen: Vec<_> = (recorded.programs.iter())
-            .filter(|&(&module, program)| match self.plan.executable {
-                Some(_) => is_named(module),
-                None => program.counts_calls || !any_counts,
-            })
-            .collect();
-        chosen.sort_by_key(|&(&module, program)| {
-            let has_file = recorded.files[module].bytes().is_some();
-            std::cmp::Reverse((has_file, any_counts && is_named(module), program.samples, is_named(module), module))
-        });
-        chosen.into_iter().map(|(&module, _)| module).collect()
-    }
-
-    /// The executable behind a launcher that wrote one of these profiles: a word of the command, or one that was seen.
-    fn writer_of(&self, files: &[PathBuf], outcome: &Outcome) -> Option<PathBuf> {
-        if self.plan.executable.is_some() {
-            return None;
-        }
-        let words = self.plan.command.iter().map(|word| which::which(word).unwrap_or(word.into()));
-        let seen = outcome.family.seen.values().filter_map(|member| member.executable.clone());
-        let mut tried = FxHashSet::default();
-        words.chain(seen).filter(|path| tried.insert(path.clone())).find(|path| {
-            let arena = Arena::default();
-            Binary::open(&arena, path, None).is_ok_and(|binary| {
-                binary.writes_a_profile() && files.iter().any(|file| profiles::written_by(&binary, file).is_some())
-            })
-        })
-    }
-
     fn keep_program(&mut self, file: &ModuleFile) {
         self.modules.keep(file, self.plan.debug_file.as_deref());
         let program = &self.modules.list[0];
@@ -226,47 +190,8 @@ impl Session {
         });
         Ok(())
     }
-
-    fn nothing_measured(&self, failure: Option<&str>, has_other_profiles: bool) -> Error {
-        if let Some(failure) = failure {
-            let hint = "the system's runtime writes a profile on normal exit only, so make the program call exit";
-            let cause = format!("the program {failure}, and no profile appeared");
-            return Error::in_file(self.plan.command[0].as_ref(), cause, hint);
-        }
-        let arena = Arena::default();
-        let binary = Binary::open(&arena, &self.program, self.plan.debug_file.as_deref()).ok();
-        let (cause, hint) = match binary {
-            _ if has_other_profiles => ("only other programs wrote profiles", "name the one that runs with --exe"),
-            Some(binary) if binary.writes_a_profile() => (
-                "no profile appeared, although it was built with -pg: it left through _exit or exec, or was never started",
-                "make it return from main or call exit",
-            ),
-            Some(binary) if binary.counts_calls() => (
-                "no profile appeared, because it was compiled with -pg but not linked with it",
-                "add -pg to the command that links",
-            ),
-            _ => (
-                "it was not built with -pg, and gmonr's runtime did not run in it, so nothing was measured",
-                "compile and link it with -pg, or if it only launches your program, name that with --exe",
-            ),
-        };
-        let fallback =
-            self.remarks.fallback.as_ref().map(|why| format!(" (gmonr's runtime was not used, because {why})"));
-        Error::in_file(&self.program, format!("{cause}{}", fallback.unwrap_or_default()), hint)
-    }
 }
 
 fn is_built_with_pg(path: &Path) -> bool {
     Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
-}
-
-/// Completes "the program ...".
-fn failure_of(outcome: &Outcome) -> Option<String> {
-    match (outcome.stopped_by, outcome.status) {
-        (Some(signal), _) => Some(format!("was stopped by {}", signals::name_of(signal))),
-        (None, Some(status)) if status.success() => None,
-        (None, Some(status)) if status.signal().is_some() => Some(format!("was killed ({status})")),
-        (None, Some(status)) => Some(format!("failed ({status})")),
-        (None, None) => Some("ended in an unknown way".into()),
-    }
 }

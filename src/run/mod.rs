@@ -1,7 +1,9 @@
 //! Runs a program, collects what each of its processes measured, and saves that with the program's files.
 
 mod affinity;
+mod choice;
 mod collect;
+mod failures;
 mod family;
 mod forks;
 mod input;
