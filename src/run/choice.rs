@@ -11,9 +11,15 @@ use crate::capture::ModuleId;
 use crate::record::Recorded;
 use crate::support::arena::Arena;
 
+pub(super) struct Chosen {
+    pub recorded: Recorded,
+    /// The main one comes first, and there is at least that.
+    pub programs: Vec<ModuleId>,
+}
+
 impl Session {
-    /// The programs to report, with the main one first: those built with `-pg` if there are any, and otherwise all.
-    pub(super) fn choose(&self, recorded: &Recorded, has_profiles: bool) -> Vec<ModuleId> {
+    /// The programs to report are those built with `-pg` if there are any, and otherwise all.
+    pub(super) fn choose(&self, recorded: Recorded, has_profiles: bool) -> Option<Chosen> {
         let named = self.program.canonicalize().unwrap_or_default();
         let is_named = |module: ModuleId| recorded.files[module].path == named;
         let any_counts = has_profiles || recorded.programs.values().any(|program| program.counts_calls);
@@ -27,7 +33,8 @@ impl Session {
             let has_file = recorded.files[module].bytes().is_some();
             std::cmp::Reverse((has_file, any_counts && is_named(module), program.samples, is_named(module), module))
         });
-        chosen.into_iter().map(|(&module, _)| module).collect()
+        let programs: Vec<_> = chosen.into_iter().map(|(&module, _)| module).collect();
+        (!programs.is_empty()).then_some(Chosen { recorded, programs })
     }
 
     /// The executable behind a launcher that wrote one of these profiles: a word of the command, or one that was seen.

@@ -4,15 +4,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::choice::Chosen;
 use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
 use super::{Progress, Runtime, Session, affinity};
 use crate::binary::Binary;
-use crate::capture::{Capture, ModuleId, stored};
+use crate::capture::{Capture, stored};
+use crate::input::DEFAULT_PROFILE;
 use crate::input::saved::{Run, SavedRecording};
-use crate::input::{DEFAULT_PROFILE, Input};
 use crate::record::{Collector, ModuleFile, Program, Recorded};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
@@ -43,27 +44,11 @@ impl Session {
         let Outcome { wall_seconds, user_seconds, system_seconds, .. } = outcome;
         let mut run =
             Run { wall_seconds, user_seconds, system_seconds, failure: failure_of(&outcome), ..Run::default() };
-        let chosen = recorded.as_ref().map_or(Vec::new(), |recorded| self.choose(recorded, !inbox.files.is_empty()));
+        let chosen = recorded.and_then(|recorded| self.choose(recorded, !inbox.files.is_empty()));
         if self.modules.list.is_empty() {
-            let writer = || self.writer_of(&inbox.files, &outcome).map(|path| ModuleFile::as_it_is(&path));
-            match (&recorded, chosen.first()) {
-                (Some(recorded), Some(&first)) => self.keep_program(&recorded.files[first]),
-                _ => self.keep_program(&writer().filter(|writer| writer.path != named.path).unwrap_or(named)),
-            }
+            self.keep_the_main_program(chosen.as_ref(), &inbox, &outcome, named);
         }
-        if !inbox.files.is_empty() || !chosen.is_empty() {
-            let arena = Arena::default();
-            let Input { executable, debug_file, .. } = self.input();
-            let binary = Binary::open(&arena, &executable, debug_file.as_deref());
-            if let Ok(binary) = &binary {
-                self.add_profiles(&mut run, &inbox, binary, &outcome)?;
-            }
-            if let Some(recorded) = &recorded
-                && !chosen.is_empty()
-            {
-                self.add_recording(&mut run, recorded, &chosen, &inbox, &binary?)?;
-            }
-        }
+        self.add_measurements(&mut run, chosen.as_ref(), &inbox, &outcome)?;
         if run.profiles.is_empty() {
             _ = std::fs::remove_dir_all(&folder);
             return Err(self.nothing_measured(run.failure.as_deref(), !inbox.files.is_empty()));
@@ -126,6 +111,17 @@ impl Session {
         Ok(())
     }
 
+    /// `named` is the command's own file, as it was before the run.
+    fn keep_the_main_program(&mut self, chosen: Option<&Chosen>, inbox: &Inbox, outcome: &Outcome, named: ModuleFile) {
+        if let Some(Chosen { recorded, programs }) = chosen {
+            return self.keep_program(&recorded.files[programs[0]]);
+        }
+        match self.writer_of(&inbox.files, outcome).map(|path| ModuleFile::as_it_is(&path)) {
+            Some(writer) if writer.path != named.path => self.keep_program(&writer),
+            _ => self.keep_program(&named),
+        }
+    }
+
     fn keep_program(&mut self, file: &ModuleFile) {
         self.modules.keep(file, self.plan.debug_file.as_deref());
         let program = &self.modules.list[0];
@@ -135,6 +131,25 @@ impl Session {
 
     fn within_folder(&self, file: &Path) -> PathBuf {
         file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
+    }
+
+    fn add_measurements(
+        &mut self,
+        run: &mut Run,
+        chosen: Option<&Chosen>,
+        inbox: &Inbox,
+        outcome: &Outcome,
+    ) -> Result<()> {
+        let (arena, input) = (Arena::default(), self.input());
+        let binary = Binary::open(&arena, &input.executable, input.debug_file.as_deref());
+        // A launcher that is a script has no profiles of its own.
+        if let Ok(binary) = &binary {
+            self.add_profiles(run, inbox, binary, outcome)?;
+        }
+        match chosen {
+            Some(chosen) => self.add_recording(run, chosen, inbox, &binary?),
+            None => Ok(()),
+        }
     }
 
     fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
@@ -148,14 +163,8 @@ impl Session {
         Ok(())
     }
 
-    fn add_recording(
-        &mut self,
-        run: &mut Run,
-        recorded: &Recorded,
-        chosen: &[ModuleId],
-        inbox: &Inbox,
-        binary: &Binary,
-    ) -> Result<()> {
+    fn add_recording(&mut self, run: &mut Run, chosen: &Chosen, inbox: &Inbox, binary: &Binary) -> Result<()> {
+        let Chosen { recorded, programs: chosen } = chosen;
         let rate = recorded.capture.rate;
         let mut capture = Capture { rate, ..Capture::default() };
         let mut kept = rustc_hash::FxHashMap::default();
