@@ -13,6 +13,7 @@ pub fn on_session(remarks: &Remarks) -> Vec<Note> {
         other_programs(remarks.other_profiles),
         remarks.has_stray_profile.then(stray_profile),
         left_running(&remarks.left_running),
+        unrecorded_programs(&remarks.unrecorded),
     ];
     notes.into_iter().flatten().collect()
 }
@@ -58,6 +59,12 @@ fn stray_profile() -> Note {
         "The gmon.out in this folder was written during the run, by a process that gmonr did not see. It is not included.",
         "If that was one of the program's, let it keep LD_PRELOAD and GMONR_MEMORY in its environment.",
     )
+}
+
+fn unrecorded_programs(members: &[Member]) -> Option<Note> {
+    let message = format!("gmonr's runtime did not get into {}, so that time is not sampled.", processes(members));
+    let hint = "If it matters, link the program dynamically and let it keep LD_PRELOAD and GMONR_MEMORY.";
+    (!members.is_empty()).then(|| Note::new("unrecorded-programs", message, hint))
 }
 
 fn left_running(members: &[Member]) -> Option<Note> {

@@ -9,7 +9,7 @@ use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Progress, Runtime, Session, affinity};
+use super::{Member, Progress, Runtime, Session, affinity};
 use crate::binary::Binary;
 use crate::capture::{Capture, stored};
 use crate::input::DEFAULT_PROFILE;
@@ -40,6 +40,9 @@ impl Session {
         let gathered = self.gather_profiles(&mut inbox, recorded.as_ref(), &outcome);
         inbox.close();
         gathered?;
+        if let Some(recorded) = &recorded {
+            self.remarks.unrecorded.extend(unrecorded_members(recorded, &outcome));
+        }
 
         let Outcome { wall_seconds, user_seconds, system_seconds, .. } = outcome;
         let mut run =
@@ -199,6 +202,14 @@ impl Session {
         });
         Ok(())
     }
+}
+
+/// Processes that worked, in a program that the runtime never entered and that wrote no profile of its own.
+fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
+    let is_unmeasured =
+        |path: &Path| path.exists() && recorded.files.iter().all(|file| file.path != path) && !is_built_with_pg(path);
+    let working = outcome.family.seen.values().filter(|member| member.has_worked);
+    working.filter(|member| member.executable.as_deref().is_some_and(is_unmeasured)).cloned().collect()
 }
 
 fn is_built_with_pg(path: &Path) -> bool {

@@ -95,6 +95,8 @@ pub struct Remarks {
     pub doubtful_children: usize,
     pub other_profiles: usize,
     pub left_running: Vec<Member>,
+    /// Processes whose work neither runtime measured.
+    pub unrecorded: Vec<Member>,
     /// The `gmon.out` in the working folder changed, and it is not known by whom.
     pub has_stray_profile: bool,
 }

@@ -117,6 +117,14 @@ fn a_process_with_a_cleared_environment_is_collected_and_overwrites_nothing() {
 }
 
 #[test]
+fn a_program_that_neither_runtime_measures_is_named() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let scenes = "costly lingers costly lingers lingers";
+    folder.record(&format!("env -i ./app {scenes}")).assert_note("unrecorded-programs");
+    assert!(!folder.record(&format!("env ./app {scenes}")).note_codes().contains(&"unrecorded-programs"));
+}
+
+#[test]
 fn under_valgrind_the_program_keeps_its_own_runtime() {
     let Some(folder) = with_scenes(GCC).filter(|_| have(&["valgrind"])) else { return };
     let report = folder.record("valgrind -q --tool=none ./app cheap");
