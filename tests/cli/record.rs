@@ -203,6 +203,12 @@ fn behind_a_launcher_the_programs_built_with_pg_are_reported() {
 }
 
 #[test]
+fn a_program_that_is_started_through_the_loader_is_found() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("/lib64/ld-linux-x86-64.so.2 ./app cheap").assert_calls("work", 1000);
+}
+
+#[test]
 fn the_parts_of_the_clock_add_up() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app many_calls lingers");

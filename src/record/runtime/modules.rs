@@ -13,6 +13,8 @@ use crate::process;
 use crate::system::{self, syscall};
 
 const PT_LOAD: u32 = 1;
+const AT_BASE: u64 = 7;
+const AT_EXECFN: u64 = 31;
 const PATH_BYTES: usize = 480;
 
 /// The process's own copy, which a forked child can still read when its parent's block has been freed.
@@ -81,7 +83,12 @@ fn add(start: u64, end: u64, bias: u64, name: *const u8) {
 }
 
 /// The program has no name, the vdso has no folder, and a plug-in's path may be relative.
-fn write_path(name: &[u8], path: &mut [u8]) {
+fn write_path(mut name: &[u8], path: &mut [u8]) {
+    // Started as `ld.so PROGRAM`, the process has the loader as its executable.
+    if name.is_empty() && libc::getauxval(AT_BASE) == 0 {
+        // SAFETY: the kernel always supplies this string, and the loader has made it the program's path.
+        name = unsafe { libc::bytes_of(libc::getauxval(AT_EXECFN) as *const u8) };
+    }
     let mut length = 0;
     if name.is_empty() {
         // SAFETY: the buffer has the size that is passed.
