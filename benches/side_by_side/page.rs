@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use crate::{GMONR, PROJECT};
 
 pub fn print_table(folder: &Path) {
+    _ = std::fs::remove_dir_all(folder.join("saved"));
     for arguments in ["run -o saved -- ./exe", "export saved -o page.html"] {
         let mut gmonr = Command::new(GMONR);
         assert!(gmonr.args(arguments.split(' ')).current_dir(folder).stdout(Stdio::null()).status().unwrap().success());
