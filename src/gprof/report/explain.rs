@@ -29,6 +29,6 @@ Reading the call graph. Dashes separate the entries. The line that starts with
 
 Only self times and counts are measured. A callee's time is divided among its callers
 by their counts, as if every call cost the same. <spontaneous> means that no caller was
-recorded. Rows that call each other in a circle form a <cycle>, which passes time
+recorded. Functions that call each other in a circle form a <cycle>, which passes time
 up as one function; calls within it show only a count. A (number) has no entry.
 ";
