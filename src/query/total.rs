@@ -33,9 +33,10 @@ pub struct Total {
 impl Total {
     pub fn of(profile: &Profile) -> Self {
         let measured = profile.threads.iter().filter(|thread| thread.has_stacks).count();
+        let sum = profile.samples.iter().fold(0.0, |sum, sample| sum + sample.weight);
         Self {
-            // The fractions of a shared bin add up to whole samples.
-            samples: profile.samples.iter().fold(0.0, |sum, sample| sum + sample.weight).round(),
+            // The fractions of a shared bin add up to whole samples, but a wait has any length.
+            samples: if profile.is_of_waiting { sum } else { sum.round() },
             rate: (profile.rate != 0).then_some(profile.rate),
             runs: profile.threads.iter().map(|thread| thread.run + 1).max().unwrap_or(1),
             profiles: profile.profiles,
@@ -53,6 +54,6 @@ impl Total {
     }
 
     pub fn percent(&self, samples: Samples) -> f64 {
-        100.0 * samples / self.samples.max(1.0)
+        if self.samples > 0.0 { 100.0 * samples / self.samples } else { 0.0 }
     }
 }

@@ -77,7 +77,7 @@ impl TotalKeys {
     pub fn new(total: &Total) -> Self {
         let Total { rate, runs, stacks, samples, .. } = *total;
         let (waiting, total_seconds) = (total.waiting_threads.is_some(), total.seconds(samples));
-        Self { sample_rate: rate, runs, stacks, waiting, total_samples: samples as u64, total_seconds }
+        Self { sample_rate: rate, runs, stacks, waiting, total_samples: samples.round() as u64, total_seconds }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Folder, assert_close, assert_has, have, named, number, pprof, rows};
+use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum};
 
 const WAIT: f64 = 0.5;
 
@@ -120,4 +120,13 @@ fn a_gmon_out_has_no_waiting_and_no_threads() {
     for view in ["top --waiting", "top --by thread", "annotate --thread 1", "top --spread thread"] {
         folder.gmonr(&format!("{view} exe")).assert_fails(1, &["gmon.out", "gmonr run"]);
     }
+}
+
+#[test]
+fn shares_add_up_though_a_wait_is_no_whole_number_of_samples() {
+    let folder = Folder::with("cycles");
+    std::os::unix::fs::symlink(in_project("fixtures/stored/run-v2"), folder.path("saved")).unwrap();
+    let top = folder.json("top --waiting saved");
+    assert_close(sum(&top["rows"], "percent"), 100.0, 1e-9);
+    assert_close(sum(&top["rows"], "self_seconds"), number(&top["total_seconds"]), 1e-9);
 }

@@ -46,7 +46,7 @@ function meterCell(share, ...children) {
 /** @param {Time} time */
 function timeCell(time) {
   const parts = [element("span", "amount", amountOf(time)), " ", element("span", "share", shareOf(time))];
-  return meterCell((isWide(time) ? time.low : time.samples) / Math.max(view.total, 1), ...parts);
+  return meterCell(percentOf(isWide(time) ? time.low : time.samples) / 100, ...parts);
 }
 
 /**

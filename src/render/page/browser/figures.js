@@ -36,7 +36,7 @@ function unit() {
 
 /** @param {number} samples */
 function percentOf(samples) {
-  return (100 * samples) / Math.max(view.total, 1);
+  return (100 * samples) / (view.total || 1);
 }
 
 /** @param {number} samples */
