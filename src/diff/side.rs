@@ -94,7 +94,8 @@ impl<'p> Side<'p> {
 
     pub(super) fn figures(&self, id: FunctionId) -> Figures {
         let (function, times) = (&self.profile.functions[id], &self.times);
-        let never_ran = !times.is_active(id) && !function.is_inlined && !self.profile.calls.is_empty();
+        let is_counted = !self.profile.calls.is_empty() && !self.profile.modules[function.module].is_foreign;
+        let never_ran = is_counted && !times.is_active(id) && !function.is_inlined;
         let calls = match times.calls[id] {
             Calls::Unknown if never_ran && *function.symbol != *b"main" => Calls::Exactly(0),
             Calls::Unknown => Calls::Unknown,

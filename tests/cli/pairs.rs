@@ -115,3 +115,20 @@ fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
     assert_has(document["summary"].as_str().unwrap(), &["Slower overall", "save is slower with its callees"]);
     assert_close(number(&document["total"]["change"]), 0.18, 0.05);
 }
+
+#[test]
+fn a_function_of_a_library_without_pg_is_never_said_to_have_no_calls() {
+    let Some(folder) = with_scenes("gcc -pg -fopenmp") else { return };
+    let library = r#"
+        #include "programs/spin.h"
+        void visit(void (*back)(void), int busy) { back(); if (busy) SPIN(60); }"#;
+    let program = "void visit(void (*)(void), int); void back(void) {}
+        int main(int count, char **words) { visit(back, count > 1); return 0; }";
+    folder.write("plain.c", library).write("user.c", program);
+    folder.shell("gcc -fPIC -shared plain.c -o plain.so; gcc -g -pg user.c ./plain.so -o user").bytes();
+    folder.record("-o old ./user");
+    folder.record("-o new ./user busy");
+    let document = folder.json("diff old new");
+    let old = &named(&document["rows"], "visit")["old"];
+    assert!(old.is_object() && old["calls"].is_null(), "{old}");
+}
