@@ -51,12 +51,15 @@ pub fn inclusive_legend(times: impl Iterator<Item = Inclusive>, total: &Total) -
 
 /// Exact up to six digits, and three digits beyond.
 pub fn count(count: u64) -> String {
-    let scales = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];
-    let Some((scale, suffix)) = scales.into_iter().find(|&(scale, _)| count as f64 >= scale) else {
+    if count < 1_000_000 {
         return count.to_string();
-    };
+    }
+    // Each limit is where rounding would add a fourth digit.
+    let scales = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G')];
+    let (scale, suffix) = scales.into_iter().find(|&(scale, _)| count as f64 >= 0.9995 * scale).unwrap_or((1e6, 'M'));
     let scaled = count as f64 / scale;
-    format!("{scaled:.0$}{suffix}", usize::from(scaled < 100.0) + usize::from(scaled < 10.0))
+    let decimals = usize::from(scaled < 99.95) + usize::from(scaled < 9.995);
+    format!("{scaled:.decimals$}{suffix}")
 }
 
 pub fn calls(calls: Calls) -> String {

@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 
+use crate::support::gmon::Gmon;
 use crate::support::{Folder, assert_has, elf, fixture, have, rows};
 
 #[test]
@@ -108,4 +109,17 @@ fn names_stay_text_in_tables_csv_and_markdown() {
         );
     }
     assert_has(&folder.gmonr("top exe --format markdown").text(), &["| `` =1+1,\"\\|`\\u{1b}"]);
+}
+
+#[test]
+fn a_count_that_rounds_up_keeps_three_digits() {
+    let (folder, mut profile) = (Folder::with("work_tree_pg"), Gmon::of("work_tree_pg"));
+    for (count, text) in
+        [(999_999, " 999999 "), (9_999_999, " 10.0M "), (99_999_999, " 100M "), (999_999_999, " 1.00G ")]
+    {
+        for arc in &mut profile.arcs {
+            arc[2] = count;
+        }
+        assert_has(&folder.write("gmon.out", profile.bytes()).gmonr("top --filter worker_light exe").text(), &[text]);
+    }
 }
