@@ -163,18 +163,17 @@ impl<'p> Side<'p> {
 
     /// The function whose body made each counted call, the callee and the count, summed over the runs.
     pub(super) fn arcs(&self) -> impl Iterator<Item = (FunctionId, FunctionId, u64)> {
-        self.profile.calls.iter().map(|call| (self.caller_of(call), self.profile.owner(call.to), call.count))
-    }
-
-    fn caller_of(&self, call: &Call) -> FunctionId {
-        self.profile.owner(self.profile.frame_at(call.from).body)
+        self.profile
+            .calls
+            .iter()
+            .map(|call| (self.profile.owner_at(call.from), self.profile.owner(call.to), call.count))
     }
 
     /// The calls to each function in one run, its calls to itself included, as far as both sides can count them.
     pub(super) fn all_calls(&self, basis: Basis) -> IndexVec<FunctionId, u64> {
         let mut calls = index_vec![0u64; self.profile.functions.len()];
         for call in &self.profile.calls {
-            let (caller, callee) = (self.caller_of(call), self.profile.owner(call.to));
+            let (caller, callee) = (self.profile.owner_at(call.from), self.profile.owner(call.to));
             let is_to_own_part = caller == callee && !is_recursive(self.profile, call);
             if !is_to_own_part && (basis.is_whole() || self.is_in_executable(caller)) {
                 calls[callee] = calls[callee].saturating_add(call.count);
@@ -190,7 +189,7 @@ impl<'p> Side<'p> {
         // A program without -pg has stacks and no counts.
         let on_stacks = stacks.iter().filter_map(|(_, stack)| {
             let caller = self.profile.frame_at(stacks[stack.caller?].top).function;
-            Some((caller, self.profile.owner(self.profile.frame_at(stack.top).body)))
+            Some((caller, self.profile.owner_at(stack.top)))
         });
         let links = self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined).chain(on_stacks);
         links.filter(|(_, callee)| callees.contains(callee)).map(|(caller, _)| caller).collect()

@@ -89,10 +89,7 @@ fn is_main(profile: &Profile, body: BodyId) -> bool {
 
 fn entrances(profile: &Profile) -> Vec<Entrance> {
     let entrance = |from, callee, count| Entrance { from, caller: profile.frame_at(from).body, callee, count };
-    let mut is_region = index_vec![false; profile.bodies.len()];
-    for &(_, body) in &profile.regions {
-        is_region[body] = true;
-    }
+    let is_region = profile.region_bodies();
     // The counted caller of a region is a static OpenMP library, which says nothing about who started it.
     let counted = profile.calls.iter().filter(|call| !profile.threads[call.thread].has_stacks && !is_region[call.to]);
     // A count of 0 has wrapped around.
@@ -105,7 +102,7 @@ fn entrances(profile: &Profile) -> Vec<Entrance> {
     for it in &entrances {
         runs[it.callee] = runs[it.callee].saturating_add(it.count);
     }
-    let sampled = profile.samples.iter().map(|sample| profile.frames[profile.location_of(sample).frame].body);
+    let sampled = profile.samples.iter().map(|sample| profile.sampled_frame(sample).body);
     let regions = profile.regions.iter().map(|&(_, body)| body);
     for body in sampled.chain(entrances.iter().map(|it| it.caller)).chain(regions) {
         runs[body] = runs[body].max(1);

@@ -166,6 +166,11 @@ impl Profile {
         self.frames[self.bodies[body].frame].function
     }
 
+    /// The function whose body holds a location, whatever was inlined there.
+    pub fn owner_at(&self, location: LocationId) -> FunctionId {
+        self.owner(self.frame_at(location).body)
+    }
+
     pub fn frame_at(&self, location: LocationId) -> &Frame {
         &self.frames[self.locations[location].frame]
     }
@@ -173,6 +178,15 @@ impl Profile {
     /// Where the sample was taken.
     pub fn location_of(&self, sample: &Sample) -> &Location {
         &self.locations[self.stacks[sample.stack].top]
+    }
+
+    pub fn sampled_frame(&self, sample: &Sample) -> &Frame {
+        &self.frames[self.location_of(sample).frame]
+    }
+
+    /// A stack and the stacks of its callers, outwards.
+    pub fn shorter_stacks(&self, stack: StackId) -> impl Iterator<Item = StackId> {
+        std::iter::successors(Some(stack), |&stack| self.stacks[stack].caller)
     }
 
     /// A frame and those that it is inlined into, outwards.
@@ -224,6 +238,15 @@ impl Profile {
             }
         }
         is_used
+    }
+
+    /// Which bodies are among `regions`.
+    pub fn region_bodies(&self) -> IndexVec<BodyId, bool> {
+        let mut is_region = index_vec![false; self.bodies.len()];
+        for &(_, body) in &self.regions {
+            is_region[body] = true;
+        }
+        is_region
     }
 
     pub fn module_name(&self, module: ModuleId) -> String {

@@ -14,7 +14,7 @@ pub fn samples_beneath(profile: &Profile, callers: impl Iterator<Item = Function
         return beneath;
     }
     for sample in &profile.samples {
-        let innermost = profile.frames[profile.location_of(sample).frame].function;
+        let innermost = profile.sampled_frame(sample).function;
         for caller in functions_on_stack(profile, sample) {
             if let Some(callees) = beneath.get_mut(&caller) {
                 *callees.entry(innermost).or_default() += sample.weight;

@@ -26,14 +26,11 @@ impl Calls {
 
     /// Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
     pub fn of_functions(profile: &Profile) -> IndexVec<FunctionId, Self> {
-        let mut is_region = index_vec![false; profile.bodies.len()];
-        for &(_, body) in &profile.regions {
-            is_region[body] = true;
-        }
+        let is_region = profile.region_bodies();
         let mut calls = index_vec![Self::Unknown; profile.functions.len()];
         for call in profile.calls.iter().filter(|call| !is_region[call.to]) {
             let callee = profile.owner(call.to);
-            if profile.owner(profile.frame_at(call.from).body) != callee {
+            if profile.owner_at(call.from) != callee {
                 calls[callee].add(call.count);
             }
         }

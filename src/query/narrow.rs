@@ -30,7 +30,7 @@ pub fn waiting(profile: Profile) -> Profile {
     (profile.is_of_waiting, profile.ranges) = (true, None);
     let mut has_waited = index_vec![false; profile.functions.len()];
     for (stack, _) in profile.stacks_in_use().into_iter_enumerated().filter(|&(_, is_used)| is_used) {
-        has_waited[profile.owner(profile.frame_at(profile.stacks[stack].top).body)] = true;
+        has_waited[profile.owner_at(profile.stacks[stack].top)] = true;
     }
     let mut calls = std::mem::take(&mut profile.calls);
     calls.retain(|call| has_waited[profile.owner(call.to)]);

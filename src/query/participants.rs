@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex_lite::Regex;
@@ -11,7 +12,8 @@ use serde::Serialize;
 
 use crate::capture::Identity;
 use crate::gmon::pid_in_name;
-use crate::profile::{Profile, ThreadId};
+use crate::profile::{Profile, Sample, ThreadId};
+use crate::support::Samples;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -98,6 +100,18 @@ impl Participant {
         };
         Self { label, pid, tid, rank, is_crowd, threads: Vec::new() }
     }
+}
+
+/// Each thread's time on the CPU, and its time blocked.
+pub(super) fn running_and_waiting(profile: &Profile) -> (IndexVec<ThreadId, Samples>, IndexVec<ThreadId, Samples>) {
+    let by_thread = |samples: &[Sample]| {
+        let mut sums = index_vec![0.0; profile.threads.len()];
+        for sample in samples {
+            sums[sample.thread] += sample.weight;
+        }
+        sums
+    };
+    (by_thread(&profile.samples), by_thread(&profile.waits))
 }
 
 /// One rank alone tells nobody apart, as in a batch job, where every process has rank 0.

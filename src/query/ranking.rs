@@ -161,7 +161,7 @@ fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples) -> Ranked<'p> {
 fn waits_by<K: Hash + Eq>(profile: &Profile, key_of: impl Fn(&Frame) -> K) -> FxHashMap<K, WaitKinds> {
     let mut waits: FxHashMap<K, WaitKinds> = FxHashMap::default();
     for sample in profile.samples.iter().filter(|sample| sample.wait.is_some()) {
-        waits.entry(key_of(&profile.frames[profile.location_of(sample).frame])).or_default().add(sample);
+        waits.entry(key_of(profile.sampled_frame(sample))).or_default().add(sample);
     }
     waits
 }

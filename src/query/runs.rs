@@ -13,7 +13,7 @@ pub type SamplesByRun = Vec<FxHashMap<FunctionId, Samples>>;
 pub fn own_samples_by_run(profile: &Profile) -> SamplesByRun {
     let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
     for sample in &profile.samples {
-        let function = profile.frames[profile.location_of(sample).frame].function;
+        let function = profile.sampled_frame(sample).function;
         *runs[profile.threads[sample.thread].run].entry(function).or_default() += sample.weight;
     }
     runs

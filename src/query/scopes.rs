@@ -2,8 +2,9 @@
 
 use index_vec::{IndexVec, index_vec};
 
+use super::participants::running_and_waiting;
 use super::{Participant, Unit};
-use crate::profile::{Profile, Sample, ThreadId};
+use crate::profile::{Profile, ThreadId};
 use crate::support::Samples;
 
 pub struct Scope {
@@ -19,12 +20,7 @@ pub struct Scope {
 
 /// Those that have time and are less than their whole. The busiest comes first, and a process before its threads.
 pub fn scopes(profile: &Profile) -> Vec<Scope> {
-    let by_thread = |samples: &[Sample]| {
-        let mut sums: IndexVec<ThreadId, Samples> = index_vec![0.0; profile.threads.len()];
-        samples.iter().for_each(|sample| sums[sample.thread] += sample.weight);
-        sums
-    };
-    let (samples, waits) = (by_thread(&profile.samples), by_thread(&profile.waits));
+    let (samples, waits) = running_and_waiting(profile);
     let mut scopes: Vec<Scope> = Vec::new();
     let mut process_of: IndexVec<ThreadId, Option<usize>> = index_vec![None; profile.threads.len()];
     for unit in [Unit::Process, Unit::Thread] {

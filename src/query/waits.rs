@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use index_vec::{IndexVec, index_vec};
+use index_vec::IndexVec;
 use indexmap::IndexMap;
 
+use super::participants::running_and_waiting;
 use crate::profile::{FunctionId, Profile, Sample, ThreadId, WaitKind};
 use crate::support::Samples;
 
@@ -105,12 +106,7 @@ fn suspects(profile: &Profile) -> IndexMap<(Standing, FunctionId, WaitKind), Lon
 
 /// A process's first thread is never idle.
 fn idle_threads(profile: &Profile) -> IndexVec<ThreadId, bool> {
-    let sums = |samples: &[Sample]| {
-        let mut sums: IndexVec<ThreadId, Samples> = index_vec![0.0; profile.threads.len()];
-        samples.iter().for_each(|sample| sums[sample.thread] += sample.weight);
-        sums
-    };
-    let (running, waiting) = (sums(&profile.samples), sums(&profile.waits));
+    let (running, waiting) = running_and_waiting(profile);
     let is_first = |id: ThreadId| profile.threads[id].identity.as_ref().is_some_and(|it| it.tid == it.pid);
     // Any thread can get one sample as it starts.
     profile.threads.indices().map(|id| !is_first(id) && running[id] - 1.0 < IDLE_SHARE * waiting[id]).collect()

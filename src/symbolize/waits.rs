@@ -5,23 +5,7 @@ use crate::profile::{Callers, Location, Profile, Sample, StackId};
 
 /// `stack` is the wait's own, in the profile.
 pub(super) fn add_wait(profile: &mut Profile, wait: &Wait, stack: StackId) {
-    let program = profile.threads[wait.thread].identity.as_ref().map(|identity| identity.program);
-    let mut shorter_stacks = std::iter::successors(Some(stack), |&stack| profile.stacks[stack].caller);
-    let in_program = shorter_stacks.clone().find(|&it| Some(profile.module_at(profile.stacks[it].top)) == program);
-    // A library's own thread is better known by that library than by the system call.
-    let innermost = profile.module_at(profile.stacks[stack].top);
-    let in_library = shorter_stacks.clone().find(|&it| profile.module_at(profile.stacks[it].top) != innermost);
-    let in_users_code = shorter_stacks.find_map(|it| Some((it, profile.users_part(profile.stacks[it].top)?)));
-    let stack = match in_users_code {
-        None => in_program.or(in_library).unwrap_or(stack),
-        Some((stack, (frame, line))) => {
-            let (entry, line) = (profile.stacks[stack], line.cloned());
-            let location = Location { frame, line, ..profile.locations[entry.top] };
-            let is_same = location == profile.locations[entry.top];
-            let top = if is_same { entry.top } else { profile.locations.push(location) };
-            profile.stacks.push(entry.caller, top)
-        }
-    };
+    let stack = up_to_users_code(profile, stack).unwrap_or_else(|| up_to_the_likely_cause(profile, wait, stack));
     let weight = wait.microseconds as f64 / 1e6 * f64::from(profile.rate);
     profile.waits.push(Sample {
         thread: wait.thread,
@@ -30,4 +14,22 @@ pub(super) fn add_wait(profile: &mut Profile, wait: &Wait, stack: StackId) {
         callers: Callers::Measured,
         wait: Some(wait.kind),
     });
+}
+
+/// The stack without the libraries and the inlined system code on top of it, if the user wrote any of it.
+fn up_to_users_code(profile: &mut Profile, stack: StackId) -> Option<StackId> {
+    let users_part = |stack: StackId| Some((profile.stacks[stack], profile.users_part(profile.stacks[stack].top)?));
+    let (entry, (frame, line)) = profile.shorter_stacks(stack).find_map(users_part)?;
+    let location = Location { frame, line: line.cloned(), ..profile.locations[entry.top] };
+    let top = if location == profile.locations[entry.top] { entry.top } else { profile.locations.push(location) };
+    Some(profile.stacks.push(entry.caller, top))
+}
+
+/// The stack up to the thread's program. A library's own thread is better known by that library than by the system call.
+fn up_to_the_likely_cause(profile: &Profile, wait: &Wait, stack: StackId) -> StackId {
+    let module_of = |stack: StackId| profile.module_at(profile.stacks[stack].top);
+    let program = profile.threads[wait.thread].identity.as_ref().map(|identity| identity.program);
+    let in_program = profile.shorter_stacks(stack).find(|&it| Some(module_of(it)) == program);
+    let in_library = profile.shorter_stacks(stack).find(|&it| module_of(it) != module_of(stack));
+    in_program.or(in_library).unwrap_or(stack)
 }

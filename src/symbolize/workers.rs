@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::is_region;
-use crate::profile::{BodyId, Callers, LocationId, Profile, Sample, StackId};
+use crate::profile::{BodyId, Callers, Profile, Sample, StackId};
 use crate::support::Samples;
 
 /// For each region, the stacks beneath it in threads that started it, with their samples.
@@ -40,22 +40,18 @@ pub(super) fn put_beneath_their_regions(profile: &mut Profile) {
     }
 }
 
-fn shorter_stacks(profile: &Profile, stack: StackId) -> impl Iterator<Item = StackId> {
-    std::iter::successors(Some(stack), |&stack| profile.stacks[stack].caller)
-}
-
 /// The parts of a stack that end in a region, from the innermost outwards.
 fn entries_into(regions: &FxHashSet<BodyId>, profile: &Profile, stack: StackId) -> Vec<(BodyId, StackId)> {
     let with_body =
-        shorter_stacks(profile, stack).map(|stack| (profile.frame_at(profile.stacks[stack].top).body, stack));
+        profile.shorter_stacks(stack).map(|stack| (profile.frame_at(profile.stacks[stack].top).body, stack));
     with_body.filter(|(body, _)| regions.contains(body)).collect()
 }
 
 /// Whether a region has callers in the program or in its own module. In a worker, it has only libraries.
 fn is_started_here(profile: &Profile, entry: StackId) -> bool {
-    let module_at = |location: LocationId| profile.function_of(profile.locations[location].frame).module;
-    let own = module_at(profile.stacks[entry].top);
-    profile.stacks.entries(entry).skip(1).map(module_at).any(|module| module == own || module == 0)
+    let own = profile.module_at(profile.stacks[entry].top);
+    let mut callers = profile.stacks.entries(entry).skip(1).map(|location| profile.module_at(location));
+    callers.any(|module| module == own || module == 0)
 }
 
 fn add_worker(
@@ -75,7 +71,7 @@ fn add_worker(
         (None, None) => return profile.samples.push(sample),
     };
     let beneath = profile.stacks[entry].caller;
-    let within = shorter_stacks(profile, sample.stack).take_while(|&stack| Some(stack) != beneath);
+    let within = profile.shorter_stacks(sample.stack).take_while(|&stack| Some(stack) != beneath);
     let within: Vec<_> = within.map(|stack| profile.stacks[stack].top).collect();
     for (way, share) in shares {
         let stack = within.iter().rev().fold(way, |caller, &location| profile.stacks.push(Some(caller), location));
