@@ -11,6 +11,8 @@ pub use short::{Detail, short, shortened, simplified};
 
 use crate::support::text::lossy;
 
+/// Demangling a name takes about as long as decoding this many bytes.
+pub const BYTES_PER_NAME: usize = 1000;
 /// A name that demangles to more than this stays mangled.
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 

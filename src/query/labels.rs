@@ -5,13 +5,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Times;
-use crate::names::Detail;
+use crate::names::{BYTES_PER_NAME, Detail};
 use crate::profile::{Function, FunctionId, Name, Profile};
 use crate::support::parallel;
 use crate::support::text::printable;
-
-/// Demangling a name takes about as long as decoding this many bytes.
-const BYTES_PER_NAME: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spelling {

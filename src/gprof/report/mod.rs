@@ -27,14 +27,12 @@ use crate::gprof::attribute;
 use crate::gprof::graph::Graph;
 use crate::gprof::rows::{Attribution, RowId};
 use crate::gprof::select::Filters;
-use crate::names::Demangling;
+use crate::names::{BYTES_PER_NAME, Demangling};
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};
 
 /// What separates one listing from the next.
 pub const PAGE_BREAK: &[u8] = b"\x0c\n";
-/// Demangling a name takes about as long as decoding this many bytes.
-const BYTES_PER_NAME: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Style {
