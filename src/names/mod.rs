@@ -7,7 +7,7 @@ mod short;
 use std::borrow::Cow;
 
 pub use cpp::gnu_demangler_is_missing;
-pub use short::{Detail, short, shortened, simplified};
+pub use short::{Templates, short, shortened, simplified};
 
 use crate::support::text::lossy;
 

@@ -3,30 +3,31 @@
 use super::{cpp, full_text, rust, without_clone_suffix};
 use crate::support::text::lossy;
 
+/// What a short name keeps of template arguments.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum Templates {
     Bare,
     /// Each template keeps the bare name of its first argument.
     FirstArguments,
 }
 
 pub fn short(symbol: &[u8]) -> String {
-    shortened(symbol, Detail::Bare)
+    shortened(symbol, Templates::Bare)
 }
 
-pub fn shortened(symbol: &[u8], detail: Detail) -> String {
+pub fn shortened(symbol: &[u8], templates: Templates) -> String {
     if let Some(name) = rust(symbol) {
-        return simplified(&name, detail);
+        return simplified(&name, templates);
     }
     let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len());
     let base = without_clone_suffix(&symbol[..end]);
     if !base.starts_with(b"_Z") {
         // GCC's DWARF spells out the arguments of a template that has no linkage name.
-        return if symbol.contains(&b'<') { simplified(&lossy(symbol), detail) } else { lossy(symbol) };
+        return if symbol.contains(&b'<') { simplified(&lossy(symbol), templates) } else { lossy(symbol) };
     }
     let name = match cpp::without_signature(base) {
-        Some(name) => simplified(&name, detail),
-        None => without_return_type(&simplified(&full_text(base), Detail::Bare)).into(),
+        Some(name) => simplified(&name, templates),
+        None => without_return_type(&simplified(&full_text(base), Templates::Bare)).into(),
     };
     name + &lossy(&symbol[base.len()..])
 }
@@ -39,7 +40,7 @@ fn without_return_type(name: &str) -> &str {
 
 /// `std::map<int, int>::operator[]` becomes `std::map::operator[]`, and Rust's `<Vec<T> as Drop>::drop` becomes `Vec::drop`.
 /// Parameter lists and libstdc++'s inline namespace go too.
-pub fn simplified(name: &str, detail: Detail) -> String {
+pub fn simplified(name: &str, templates: Templates) -> String {
     let name = name.replace("(anonymous namespace)::", "").replace("__cxx11::", "").replace("[abi:cxx11]", "");
     let mut short = String::new();
     let mut rest = name.as_str();
@@ -56,8 +57,8 @@ pub fn simplified(name: &str, detail: Detail) -> String {
                 short.push_str(implementing_type(inside));
             } else if short.is_empty() {
                 short.push_str(group);
-            } else if next == '<' && detail == Detail::FirstArguments {
-                short += &format!("<{}>", simplified(inside, Detail::Bare).split(',').next().unwrap_or_default());
+            } else if next == '<' && templates == Templates::FirstArguments {
+                short += &format!("<{}>", simplified(inside, Templates::Bare).split(',').next().unwrap_or_default());
             } else if short.ends_with("::") {
                 short.truncate(short.len() - 2);
             }
@@ -115,7 +116,7 @@ mod tests {
             ("words::count::<u64, fn() -> u8>", "words::count"),
             ("<unattributed>", "<unattributed>"),
         ] {
-            assert_eq!(simplified(long, Detail::Bare), expected);
+            assert_eq!(simplified(long, Templates::Bare), expected);
         }
     }
 

@@ -1,7 +1,7 @@
 //! A function as it was written, and what to call it.
 
 use super::{ModuleId, SourceLine, Text};
-use crate::names::{self, Detail};
+use crate::names::{self, Templates};
 use crate::support::text::{file_name, lossy};
 
 /// Its bodies, clones and inlined copies together.
@@ -85,13 +85,13 @@ impl Name {
     }
 
     pub fn short(&self) -> String {
-        self.shortened(Detail::Bare)
+        self.shortened(Templates::Bare)
     }
 
-    pub fn shortened(&self, detail: Detail) -> String {
+    pub fn shortened(&self, templates: Templates) -> String {
         match self {
-            Self::Symbol(symbol) => names::shortened(symbol, detail),
-            Self::Qualified(name) => names::simplified(name, detail),
+            Self::Symbol(symbol) => names::shortened(symbol, templates),
+            Self::Qualified(name) => names::simplified(name, templates),
             Self::Lambda { .. } => self.full(),
         }
     }

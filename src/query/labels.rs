@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Times;
-use crate::names::{BYTES_PER_NAME, Detail};
+use crate::names::{BYTES_PER_NAME, Templates};
 use crate::profile::{Function, FunctionId, Name, Profile};
 use crate::support::parallel;
 use crate::support::text::printable;
@@ -105,7 +105,7 @@ fn tell_apart(
         return labels;
     }
     if spelling == Spelling::Short {
-        refine(&mut labels, |member, _| members[member].0.shortened(Detail::FirstArguments));
+        refine(&mut labels, |member, _| members[member].0.shortened(Templates::FirstArguments));
     }
     let mut append = |detail: &dyn Fn(&Function) -> Option<String>| {
         refine(&mut labels, |member, label| {

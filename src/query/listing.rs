@@ -39,7 +39,7 @@ pub struct Listing<'p> {
 /// The user's own code comes first, and the hottest first.
 pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionId, Listing<'p>)> {
     let functions = &times.profile.functions;
-    let is_foreign =
+    let is_not_the_users =
         |id: FunctionId| functions[id].is_system || times.profile.modules[functions[id].module].role != Role::Users;
     let mut listings = all_listings(times);
     if filter.is_some() {
@@ -51,12 +51,12 @@ pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionI
     listings.retain(|&id, listing| {
         let function = &functions[id];
         let has_lines = !listing.lines.is_empty() || function.line.is_some();
-        let has_time = listing.weight > 0.0 || (listing.total() > 0.0 && !is_foreign(id));
+        let has_time = listing.weight > 0.0 || (listing.total() > 0.0 && !is_not_the_users(id));
         has_lines && (filter.is_some() || has_time || times.total.samples == 0.0) && passes(filter, &function.name)
     });
     let mut ranked: Vec<_> = listings.into_iter().collect();
     ranked.sort_by(|(a, of_a), (b, of_b)| {
-        (is_foreign(*a).cmp(&is_foreign(*b)))
+        (is_not_the_users(*a).cmp(&is_not_the_users(*b)))
             .then(of_b.weight.total_cmp(&of_a.weight))
             .then_with(|| of_b.total().total_cmp(&of_a.total()))
     });

@@ -87,7 +87,7 @@ fn suspects(profile: &Profile) -> IndexMap<(Standing, FunctionId, WaitKind), Lon
         *by_thread.entry(key).or_default() += wait.weight;
     }
     let mut suspects = IndexMap::new();
-    for ((thread, function, kind, is_foreign), samples) in by_thread {
+    for ((thread, function, kind, is_not_the_users), samples) in by_thread {
         let kind = kind.unwrap_or(WaitKind::Other);
         let suspicion = match (kind, is_idle[thread]) {
             (WaitKind::Child, _) => Suspicion::ForAChild,
@@ -96,7 +96,7 @@ fn suspects(profile: &Profile) -> IndexMap<(Standing, FunctionId, WaitKind), Lon
             (_, false) => Suspicion::ForTheOutside,
             (_, true) => Suspicion::IdleForTheOutside,
         };
-        let entry = suspects.entry(((is_foreign, suspicion), function, kind));
+        let entry = suspects.entry(((is_not_the_users, suspicion), function, kind));
         let wait = entry.or_insert(LongWait { function, kind, samples: 0.0, threads: 0 });
         wait.samples += samples;
         wait.threads += 1;

@@ -72,10 +72,10 @@ impl<'c, 'a> Catalogue<'c, 'a> {
     }
 
     fn give_regions_to_their_holders(&self, definitions: &mut [Definition<'a>]) {
-        let enclosures = enclosures_of(self.debug, definitions, is_region);
-        for definition in definitions.iter_mut().filter(|definition| is_region(definition)) {
+        let enclosures = enclosures_of(self.debug, definitions, describes_a_region);
+        for definition in definitions.iter_mut().filter(|definition| describes_a_region(definition)) {
             let around = &enclosures[&definition.declaration];
-            if let Some(holder) = around.iter().rfind(|it| it.is_function && !is_region(&it.definition)) {
+            if let Some(holder) = around.iter().rfind(|it| it.is_function && !describes_a_region(&it.definition)) {
                 *definition = holder.definition;
             }
         }
@@ -86,7 +86,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         definition: &Definition<'a>,
         enclosures: &[Enclosure<'a>],
     ) -> Option<(FunctionId, &'a [u8])> {
-        if is_region(definition) {
+        if describes_a_region(definition) {
             return None;
         }
         let symbol = definition.linkage_name.or(definition.name)?;
@@ -155,6 +155,6 @@ fn enclosures_of<'a>(
 }
 
 /// GCC describes an OpenMP region inside the function that it came from.
-fn is_region(definition: &Definition) -> bool {
+fn describes_a_region(definition: &Definition) -> bool {
     definition.is_artificial && definition.name.or(definition.linkage_name).is_some_and(is_gcc_region)
 }

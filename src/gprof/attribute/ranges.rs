@@ -9,10 +9,10 @@ pub(super) fn as_address_ranges(functions: &[Row], patterns: &mut [ArcPattern]) 
     let mut latest = None;
     for index in 0..if patterns.is_empty() { 0 } else { functions.len() } {
         latest = patterns.iter().rposition(|(from, _)| from[index] && (index == 0 || !from[index - 1])).or(latest);
-        extents.iter_mut().enumerate().for_each(|(pattern, coverage)| coverage[index] &= latest == Some(pattern));
+        extents.iter_mut().enumerate().for_each(|(pattern, extent)| extent[index] &= latest == Some(pattern));
     }
-    for ((from, to), coverage) in patterns.iter_mut().zip(extents) {
-        (*from, *to) = (coverage, with_trailing_lines(functions, to));
+    for ((from, to), extent) in patterns.iter_mut().zip(extents) {
+        (*from, *to) = (extent, with_trailing_lines(functions, to));
     }
 }
 

@@ -75,9 +75,9 @@ impl Blame<'_, '_> {
             calls[callee] += count as f64;
         }
         let called = calls.into_iter_enumerated().filter(|&(_, count)| count > 0.0);
-        let foreign = called.filter_map(|(body, count)| Some(((self.scapegoat(body)?, body), count)));
+        let misplaced = called.filter_map(|(body, count)| Some(((self.scapegoat(body)?, body), count)));
         let is_hot = |row: RowId| subject.is_notable(blamed.functions[row].samples, DROPPED_SHARE);
-        let ((row, body), count) = heaviest(foreign.filter(|&((row, _), _)| is_hot(row)))?;
+        let ((row, body), count) = heaviest(misplaced.filter(|&((row, _), _)| is_hot(row)))?;
         let listed = saturating_sum(blamed.arcs.iter().filter(|arc| arc.callee == row).map(|arc| arc.count));
         (2.0 * count > listed as f64 && listed > 0).then(|| {
             let (body, row) = (subject.body_name(body), self.row_name(row));
