@@ -80,12 +80,9 @@ impl Attribution<'_> {
 pub struct ArcSums(IndexMap<(RowId, RowId), u64, FxBuildHasher>);
 
 impl ArcSums {
-    pub fn add(&mut self, caller: RowId, callee: RowId, count: u64) -> ArcId {
-        let entry = self.0.entry((caller, callee));
-        let id = ArcId::new(entry.index());
-        let sum = entry.or_default();
+    pub fn add(&mut self, caller: RowId, callee: RowId, count: u64) {
+        let sum = self.0.entry((caller, callee)).or_default();
         *sum = sum.saturating_add(count);
-        id
     }
 
     pub fn finish(self) -> IndexVec<ArcId, CallArc> {
