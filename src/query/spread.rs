@@ -77,6 +77,18 @@ impl Part {
     }
 }
 
+impl Share {
+    /// One standard error of `samples`.
+    pub fn error(&self) -> Samples {
+        self.samples.sqrt()
+    }
+
+    /// The part that is within MPI or OpenMP.
+    pub fn in_parallel_libraries(&self) -> Samples {
+        (self.samples - self.working).max(0.0)
+    }
+}
+
 impl Spread {
     /// Over the threads that the profile itself tells apart.
     pub fn within(profile: &Profile, unit: Unit) -> Result<Self> {

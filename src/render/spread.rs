@@ -101,18 +101,18 @@ impl<'r> SpreadReport<'r> {
     pub fn document(&self, limit: usize) -> SpreadDocument {
         let Self { times, spread, .. } = *self;
         let (total, name_of) = (&times.total, |id: FunctionId| times.profile.functions[id].name.full());
-        let row = |&&Share { ref participant, samples, working, hottest, is_compared }: &&Share| ShareRow {
-            name: participant.label.clone(),
-            pid: participant.pid,
-            tid: participant.tid,
-            rank: participant.rank,
-            self_samples: samples,
-            self_seconds: total.seconds(samples),
-            percent: total.percent(samples),
-            error_seconds: total.seconds(samples.sqrt()),
-            working_seconds: total.seconds(working),
-            hottest_function: hottest.map(name_of),
-            compared: is_compared,
+        let row = |share: &&Share| ShareRow {
+            name: share.participant.label.clone(),
+            pid: share.participant.pid,
+            tid: share.participant.tid,
+            rank: share.participant.rank,
+            self_samples: share.samples,
+            self_seconds: total.seconds(share.samples),
+            percent: total.percent(share.samples),
+            error_seconds: total.seconds(share.error()),
+            working_seconds: total.seconds(share.working),
+            hottest_function: share.hottest.map(name_of),
+            compared: share.is_compared,
         };
         let outlier = |outlier: &Outlier| OutlierKeys {
             name: spread.shares[outlier.share].participant.label.clone(),
@@ -140,7 +140,7 @@ impl<'r> SpreadReport<'r> {
 
     /// Whether the time within MPI or OpenMP gets a column.
     fn has_parallel_time(&self) -> bool {
-        self.spread.shares.iter().any(|share| share.samples - share.working >= 1.0)
+        self.spread.shares.iter().any(|share| share.in_parallel_libraries() >= 1.0)
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
@@ -158,12 +158,12 @@ impl<'r> SpreadReport<'r> {
             ("Mostly in", Column::Aside),
         ]);
         for share in shown {
-            let split = [share.working, (share.samples - share.working).max(0.0)];
+            let split = [share.working, share.in_parallel_libraries()];
             let [working, parallel] =
                 if has_parallel_time { split.map(|it| self.seconds(it)) } else { Default::default() };
             let cells = [
                 self.seconds(share.samples),
-                figures::seconds_or_blank(total.seconds(share.samples.sqrt())),
+                figures::seconds_or_blank(total.seconds(share.error())),
                 figures::percent(total.percent(share.samples)),
                 working,
                 parallel,
