@@ -1,7 +1,8 @@
-//! Every figure that gmonr shows, as pure functions of a [`Profile`]. Each question has a file.
+//! Every figure that gmonr shows, as pure functions of a profile or a run's clocks. Each question has a file.
 
 mod beneath;
 mod calls;
+mod clock;
 mod cycles;
 mod fold;
 mod frames;
@@ -30,6 +31,7 @@ use regex_lite::Regex;
 
 pub use beneath::{SamplesBeneath, samples_beneath};
 pub use calls::Calls;
+pub use clock::Clock;
 pub use cycles::cycles;
 pub use fold::{fold_system, has_system_code_to_fold};
 pub use frames::FrameTimes;

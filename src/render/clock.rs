@@ -1,4 +1,4 @@
-//! Accounts for a run's wall time, of which the profile sees only a part.
+//! The account of a run's wall time, with a remedy for each large part.
 
 use std::io::{self, Write};
 
@@ -9,12 +9,8 @@ use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::top::TopDocument;
 use super::waits::LongWaitRow;
-use crate::input::saved::{Run, SavedRecording};
+use crate::query::Clock;
 use crate::support::text::counted;
-
-/// A part gets its remedy from this share of the time on, if it is also more than the clocks' own error.
-const NOTABLE_SHARE: f64 = 0.1;
-const NOTABLE_SECONDS: f64 = 0.05;
 
 /// The clocks of `gmonr run`, and the keys of `gmonr top`.
 #[derive(Serialize, JsonSchema)]
@@ -29,79 +25,10 @@ pub struct RunDocument {
     pub top: TopDocument,
 }
 
-/// Means over the runs. The profiled, counting, unseen and off-CPU seconds add up to the wall time, or to the CPU time
-/// if that is longer.
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-pub struct Clock {
-    #[serde(skip)]
-    runs: usize,
-    /// Whether gmonr's runtime took the samples.
-    #[serde(skip)]
-    is_recorded: bool,
-    /// The part of the unseen time that other programs were seen to take.
-    #[serde(skip)]
-    other_seconds: f64,
-    wall_seconds: f64,
-    user_seconds: f64,
-    system_seconds: f64,
-    /// What the samples cover.
-    profiled_seconds: f64,
-    /// Spent in gmonr's runtime, counting calls. Under the system's runtime this is 0, and the time is unseen.
-    counting_seconds: f64,
-    /// User and system time that the samples do not cover.
-    unseen_cpu_seconds: f64,
-    /// Wall time beyond all CPU time. Parallel work can hide some.
-    off_cpu_seconds: f64,
-    /// Time that threads were ready to run and had no core, summed over them. Under the system's runtime this is 0.
-    run_queue_seconds: f64,
-    /// Wall time in which the whole program was blocked. With one thread, this and `run_queue_seconds` are the two
-    /// parts of `off_cpu_seconds`.
-    waiting_seconds: f64,
-}
-
 /// A row of the account: its seconds, its name and its remedy.
 type Part = (f64, &'static str, &'static str);
 
 impl Clock {
-    pub fn new(runs: &[Run], profiled_seconds: f64) -> Self {
-        let mean = |of: fn(&Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
-        let (wall_seconds, user_seconds, system_seconds) =
-            (mean(|run| run.wall_seconds), mean(|run| run.user_seconds), mean(|run| run.system_seconds));
-        let profiled_seconds = profiled_seconds / runs.len() as f64;
-        let recorded = |of: fn(&SavedRecording) -> f64| {
-            runs.iter().flat_map(|run| &run.recording).map(of).fold(0.0, |sum, it| sum + it) / runs.len() as f64
-        };
-        let counting_seconds = recorded(|it| it.counting_seconds);
-        // Samples can exceed the clocks, which miss children that nobody waited for.
-        let sampled_seconds = profiled_seconds + counting_seconds;
-        let cpu_seconds = sampled_seconds.max(user_seconds + system_seconds);
-        let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
-        let off_cpu_seconds = (wall_seconds - cpu_seconds).max(0.0);
-        let run_queue_seconds = recorded(|it| it.looks.run_queue_seconds);
-        // Parallel work hides waiting from the first figure, and brief waits escape the second.
-        let waiting_seconds = (off_cpu_seconds - run_queue_seconds).max(recorded(|it| it.looks.stalled_seconds));
-        Self {
-            runs: runs.len(),
-            is_recorded: runs.iter().all(|run| run.unrecorded_profiles().next().is_none()),
-            other_seconds: recorded(|it| it.other_seconds).min(unseen_cpu_seconds),
-            wall_seconds,
-            user_seconds,
-            system_seconds,
-            profiled_seconds,
-            counting_seconds,
-            unseen_cpu_seconds,
-            off_cpu_seconds,
-            run_queue_seconds,
-            waiting_seconds,
-        }
-    }
-
-    /// The waiting of all runs together, if there is enough of it to look into.
-    pub fn notable_waiting(&self) -> Option<f64> {
-        let is_notable = self.waiting_seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * self.wall_seconds);
-        is_notable.then_some(self.waiting_seconds * self.runs as f64)
-    }
-
     /// All but the first and the last are shown only if they took time.
     fn parts(&self) -> Vec<Part> {
         let unexplained = self.unseen_cpu_seconds - self.other_seconds;
@@ -154,7 +81,7 @@ impl Clock {
             ("Remedy", Column::Aside),
         ]);
         for (seconds, part, remedy) in parts {
-            let remedy = if seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * whole) { remedy } else { "" };
+            let remedy = if Self::is_notable(seconds, whole) { remedy } else { "" };
             table.add(
                 [summed(seconds), figures::percent(100.0 * seconds / whole), part.into(), remedy.into()],
                 Tone::Plain,
