@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::Side;
+use super::{NEW, OLD, Side};
 use crate::profile::FunctionId;
 
 /// Calls from the bodies of one function to another, on both sides.
@@ -26,13 +26,13 @@ pub(super) fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<FunctionId>; 2]])
             *sum = sum.saturating_add(count);
         }
     }
-    let per_run = |calls: [u64; 2]| [0, 1].map(|side| sides[side].per_run(calls[side]));
+    let per_run = |calls: [u64; 2]| [OLD, NEW].map(|side| sides[side].per_run(calls[side]));
     let changes = calls.into_iter().map(|((caller, callee), calls)| ArcChange {
         caller: pairs[caller],
         callee: pairs[callee],
         calls: per_run(calls),
     });
-    let mut changes: Vec<_> = changes.filter(|change| change.calls[0] != change.calls[1]).collect();
-    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[0].abs_diff(change.calls[1])));
+    let mut changes: Vec<_> = changes.filter(|change| change.calls[OLD] != change.calls[NEW]).collect();
+    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[OLD].abs_diff(change.calls[NEW])));
     changes
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Comparison, Remark, Row, Verdict};
+use super::{Comparison, NEW, OLD, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::{SamplesBeneath, samples_beneath};
 
@@ -45,10 +45,10 @@ impl Comparison<'_> {
     /// beneath it while no code takes longer, and such a change gets no verdict.
     pub(super) fn excuse_moved_time(&mut self) {
         let changed = || self.rows.iter().enumerate().filter(|(_, row)| row.inclusive_changed());
-        let beneath = [0, 1]
+        let beneath = [OLD, NEW]
             .map(|side| samples_beneath(self.sides[side].profile, changed().filter_map(|(_, row)| row.ids[side])));
         let row_of: [FxHashMap<FunctionId, &Row>; 2] =
-            [0, 1].map(|side| self.rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
+            [OLD, NEW].map(|side| self.rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
         let moved: Vec<_> = changed()
             .filter(|(_, row)| self.moved_share(row, &beneath, &row_of) > 1.0 - MOST_OF_A_CHANGE)
             .map(|(index, _)| index)
@@ -69,8 +69,8 @@ impl Comparison<'_> {
         row_of: &[FxHashMap<FunctionId, &Row>; 2],
     ) -> f64 {
         let [Some(old), Some(new)] = caller.ids else { return 0.0 };
-        let (callees, inclusive) = ([&beneath[0][&old], &beneath[1][&new]], caller.inclusive_values(self.method));
-        let (more, less) = if inclusive[1] > inclusive[0] { (1, 0) } else { (0, 1) };
+        let (callees, inclusive) = ([&beneath[OLD][&old], &beneath[NEW][&new]], caller.inclusive_values(self.method));
+        let (more, less) = if inclusive[NEW] > inclusive[OLD] { (NEW, OLD) } else { (OLD, NEW) };
         let value_of_a_sample = inclusive[more] / callees[more].values().sum::<f64>();
         let mut moved = 0.0;
         for (id, samples) in callees[more] {

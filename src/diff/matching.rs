@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::{NEW, OLD};
 use crate::names;
 use crate::profile::{Function, FunctionId, Name};
 use crate::query::Times;
@@ -47,19 +48,22 @@ pub(super) fn pair_up(times: [&Times; 2]) -> Vec<[Option<FunctionId>; 2]> {
         for mut group in groups.into_values() {
             // Namesakes, such as a function's lambdas, match in the order of the source if none came or went.
             // Otherwise nothing tells which is which, and matching the hottest invents the least change.
-            let matched =
-                if is_last_resort || group[0].len() == group[1].len() { group[0].len().min(group[1].len()) } else { 0 };
+            let matched = if is_last_resort || group[OLD].len() == group[NEW].len() {
+                group[OLD].len().min(group[NEW].len())
+            } else {
+                0
+            };
             for ((ids, functions), times) in group.iter_mut().zip(sides).zip(times) {
                 ids.sort_by_key(|&id| (functions[id].place(), functions[id].column));
                 if is_last_resort {
                     ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
                 }
             }
-            pairs.extend(group[0].iter().zip(&group[1]).take(matched).map(|(&old, &new)| [Some(old), Some(new)]));
+            pairs.extend(group[OLD].iter().zip(&group[NEW]).take(matched).map(|(&old, &new)| [Some(old), Some(new)]));
             (0..2).for_each(|side| unmatched[side].extend(&group[side][matched..]));
         }
     }
-    pairs.extend(unmatched[0].iter().map(|&old| [Some(old), None]));
-    pairs.extend(unmatched[1].iter().map(|&new| [None, Some(new)]));
+    pairs.extend(unmatched[OLD].iter().map(|&old| [Some(old), None]));
+    pairs.extend(unmatched[NEW].iter().map(|&new| [None, Some(new)]));
     pairs
 }

@@ -28,6 +28,11 @@ pub use statistics::MOST_RUNS;
 
 use crate::profile::{Function, FunctionId, Inlining, Module};
 
+/// The places of the two sides in every pair.
+pub const OLD: usize = 0;
+pub const NEW: usize = 1;
+
+/// The rows stand for the total if they add up to this share of it.
 const NEARLY_ALL: f64 = 0.9;
 
 #[derive(Clone, Copy)]
@@ -187,7 +192,7 @@ impl<'c> Comparison<'c> {
                 row.locates_a_change(),
                 (new - old).abs(),
                 old_calls != new_calls,
-                row.figures[1].map_or(0.0, |it| it.inclusive_seconds),
+                row.figures[NEW].map_or(0.0, |it| it.inclusive_seconds),
             )
         };
         comparison.rows.sort_by(|a, b| order(b).partial_cmp(&order(a)).unwrap_or(std::cmp::Ordering::Equal));
@@ -196,7 +201,7 @@ impl<'c> Comparison<'c> {
 
     /// The function as the new side has it, or else the old.
     pub fn function(&self, ids: [Option<FunctionId>; 2]) -> Option<&Function> {
-        [1, 0].into_iter().find_map(|side| Some(&self.sides[side].profile.functions[ids[side]?]))
+        [NEW, OLD].into_iter().find_map(|side| Some(&self.sides[side].profile.functions[ids[side]?]))
     }
 
     /// Whether the verdicts rest on variation between runs, and not only on sampling noise.
@@ -222,16 +227,16 @@ impl<'c> Comparison<'c> {
     }
 
     fn row(&self, ids: [Option<FunctionId>; 2]) -> Row {
-        let figures = [0, 1].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
+        let figures = [OLD, NEW].map(|side| ids[side].map(|id| self.sides[side].figures(id)));
         // A function of such a library may be missing, or seem inlined, only because of where the samples fell.
         if (0..2).any(|side| self.module_on(side, ids).is_some_and(|module| module.is_foreign)) {
             return Row::unjudged(ids, figures);
         }
-        let inlining = [0, 1].map(|side| ids[side].map(|id| self.sides[side].profile.functions[id].inlining()));
-        let has_dwarf = [0, 1].map(|side| self.module_on(side, ids).is_none_or(|module| module.has_debug_info));
+        let inlining = [OLD, NEW].map(|side| ids[side].map(|id| self.sides[side].profile.functions[id].inlining()));
+        let has_dwarf = [OLD, NEW].map(|side| self.module_on(side, ids).is_none_or(|module| module.has_debug_info));
         let (verdict, remark) = match inlining {
-            [Some(_), None] => (Verdict::Gone, (!has_dwarf[1]).then_some(Remark::InlinedOrRemoved)),
-            [None, _] => (Verdict::New, (!has_dwarf[0]).then_some(Remark::InlinedOrAdded)),
+            [Some(_), None] => (Verdict::Gone, (!has_dwarf[NEW]).then_some(Remark::InlinedOrRemoved)),
+            [None, _] => (Verdict::New, (!has_dwarf[OLD]).then_some(Remark::InlinedOrAdded)),
             // Without DWARF a side shows no inlined copies, whether it has any or not.
             [Some(old), Some(new)] if old == new || (has_dwarf != [true; 2] && old.max(new) != Inlining::Away) => {
                 (Verdict::Unclear, None)

@@ -1,5 +1,6 @@
 //! Shares the risk of a false verdict out among all the tests of a comparison, by Bonferroni's rule with weights.
 
+use super::OLD;
 use super::statistics::Contrast;
 
 /// With fewer samples on both sides together, no split could be significant, so a figure takes no part of the risk.
@@ -37,7 +38,7 @@ impl Test {
 
     /// About how many runs a side would confirm a change of this many percent.
     pub fn runs_to_confirm(&self, percent: f64) -> Option<usize> {
-        self.contrast.runs_to_confirm(percent / 100.0 * self.contrast.means()[0], self.risk)
+        self.contrast.runs_to_confirm(percent / 100.0 * self.contrast.means()[OLD], self.risk)
     }
 }
 

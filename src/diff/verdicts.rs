@@ -2,7 +2,7 @@
 
 use super::risk::{Test, test_all};
 use super::statistics::{Contrast, Series};
-use super::{Basis, Comparison, Pairing, Remark, Row, Verdict};
+use super::{Basis, Comparison, NEW, OLD, Pairing, Remark, Row, Verdict};
 use crate::query::StackSource;
 use crate::support::Samples;
 
@@ -36,7 +36,7 @@ impl Comparison<'_> {
             samples: samples_of_side(side),
             exposures: self.sides[side].exposures(self.method.normalize),
         };
-        Contrast { sides: [0, 1].map(series), is_paired: self.method.pairing != Pairing::None, is_clocked: false }
+        Contrast { sides: [OLD, NEW].map(series), is_paired: self.method.pairing != Pairing::None, is_clocked: false }
     }
 
     pub(super) fn judge(&mut self) {
@@ -82,7 +82,7 @@ impl Comparison<'_> {
     /// Where a side has no DWARF, the time of a function that it inlined shows up as its caller's.
     pub(super) fn excuse_unseen_inlining(&mut self) {
         for (side, remark, verdict) in
-            [(0, Remark::InlinedOrRemoved, Verdict::Slower), (1, Remark::InlinedOrAdded, Verdict::Faster)]
+            [(OLD, Remark::InlinedOrRemoved, Verdict::Slower), (NEW, Remark::InlinedOrAdded, Verdict::Faster)]
         {
             let unseen: Vec<_> = self.rows.iter().filter(|row| row.remark == Some(remark)).collect();
             let slack: f64 = unseen.iter().map(|row| row.values(self.method)[side]).sum();

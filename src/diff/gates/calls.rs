@@ -1,7 +1,7 @@
 //! `--fail-if-more-calls`.
 
 use super::{BlindSpot, Culprit, rises_by};
-use crate::diff::{Comparison, Remark, Row, Verdict};
+use crate::diff::{Comparison, NEW, OLD, Remark, Row, Verdict};
 use crate::support::saturating_sum;
 
 /// A function's further calls matter from this share of all calls on, however little time they take.
@@ -21,11 +21,11 @@ pub(super) fn check<'c>(
         return (Vec::new(), Some(BlindSpot::NoCounts));
     }
     let calls = comparison.sides.map(|side| side.all_calls(comparison.basis));
-    let calls_of = |row: &Row| [0, 1].map(|side| row.ids[side].map_or(0, |id| calls[side][id]));
+    let calls_of = |row: &Row| [OLD, NEW].map(|side| row.ids[side].map_or(0, |id| calls[side][id]));
     let rows: Vec<Counted> =
         comparison.rows.iter().filter(|row| comparison.covers(row)).map(|row| (row, calls_of(row))).collect();
     let sum_where = |is_meant: &dyn Fn(&Counted) -> bool| {
-        [0, 1].map(|side| saturating_sum(rows.iter().filter(|row| is_meant(row)).map(|(_, calls)| calls[side])))
+        [OLD, NEW].map(|side| saturating_sum(rows.iter().filter(|row| is_meant(row)).map(|(_, calls)| calls[side])))
     };
     let rises = |calls: [u64; 2]| rises_by(limit, calls.map(|count| count as f64));
 
@@ -59,6 +59,6 @@ pub(super) fn check<'c>(
 
 /// Whether this share of the new time is certain to be in the function or beneath it.
 fn holds_time(comparison: &Comparison, row: &Row, min_share: f64) -> bool {
-    let samples = row.figures[1].map_or(0.0, |new| new.inclusive.low);
-    samples >= NOTABLE_SAMPLES && comparison.sides[1].times.total.percent(samples) >= min_share
+    let samples = row.figures[NEW].map_or(0.0, |new| new.inclusive.low);
+    samples >= NOTABLE_SAMPLES && comparison.sides[NEW].times.total.percent(samples) >= min_share
 }

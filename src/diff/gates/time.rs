@@ -1,7 +1,7 @@
 //! `--fail-if-slower`.
 
 use super::{BlindSpot, Culprit, rises_by};
-use crate::diff::{Comparison, Row, Test, Verdict};
+use crate::diff::{Comparison, NEW, OLD, Row, Test, Verdict};
 
 pub(super) fn check<'c>(
     comparison: &'c Comparison,
@@ -12,7 +12,7 @@ pub(super) fn check<'c>(
     let new_code_is_slower = new_code_is_slower(comparison, limit);
     let is_culprit = |row: &&Row| {
         let is_slow_and_new = row.verdict == Verdict::New && row.is_significant && new_code_is_slower;
-        (is_slower(row) || is_slow_and_new) && row.figures[1].is_some_and(|new| new.percent >= min_share)
+        (is_slower(row) || is_slow_and_new) && row.figures[NEW].is_some_and(|new| new.percent >= min_share)
     };
     let mut culprits: Vec<_> = comparison.rows.iter().filter(is_culprit).map(Culprit::Slower).collect();
     if is_slower(&comparison.total) {
@@ -31,10 +31,10 @@ fn new_code_is_slower(comparison: &Comparison, limit: f64) -> bool {
     let ids_of = |side: usize| one_sided().filter_map(move |row| row.ids[side]);
     let seconds = |row: &Row, side: usize| row.figures[side].map_or(0.0, |it| it.seconds);
 
-    let added: f64 = one_sided().map(|row| seconds(row, 1) - seconds(row, 0)).sum();
-    let callers = comparison.sides[1].callers_of(ids_of(1).collect());
-    let of_callers = comparison.rows.iter().filter(|row| row.ids[1].is_some_and(|id| callers.contains(&id)));
-    let lost_by_callers: f64 = of_callers.map(|row| (seconds(row, 0) - seconds(row, 1)).max(0.0)).sum();
+    let added: f64 = one_sided().map(|row| seconds(row, NEW) - seconds(row, OLD)).sum();
+    let callers = comparison.sides[NEW].callers_of(ids_of(NEW).collect());
+    let of_callers = comparison.rows.iter().filter(|row| row.ids[NEW].is_some_and(|id| callers.contains(&id)));
+    let lost_by_callers: f64 = of_callers.map(|row| (seconds(row, OLD) - seconds(row, NEW)).max(0.0)).sum();
     let was_carved_out = added > 0.0 && lost_by_callers > added / 2.0;
 
     // It only ever spares a function that has a verdict already, so it adds no risk of its own.
@@ -49,7 +49,7 @@ fn blind_spot<'c>(comparison: &'c Comparison, limit: f64) -> Option<BlindSpot<'c
         return None;
     }
     let of_functions = comparison.rows.iter().filter_map(|row| row.test.as_ref());
-    let hottest = of_functions.max_by(|a, b| a.contrast.means()[0].total_cmp(&b.contrast.means()[0]));
+    let hottest = of_functions.max_by(|a, b| a.contrast.means()[OLD].total_cmp(&b.contrast.means()[OLD]));
     let Some(test) = comparison.total.test.as_ref().or(hottest) else { return Some(BlindSpot::TooFewSamples) };
     match test.relative_margin() {
         None => Some(BlindSpot::TooFewSamples),

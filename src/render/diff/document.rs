@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::DiffReport;
-use crate::diff::{Basis, Culprit, Figures, Pairing, Remark, Row, Verdict};
+use crate::diff::{Basis, Culprit, Figures, NEW, OLD, Pairing, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::render::csv;
 use crate::support::text::lossy;
@@ -133,7 +133,7 @@ impl DiffReport<'_> {
 
     /// As the new side has it, if it does.
     fn module_name(&self, ids: [Option<FunctionId>; 2]) -> Option<String> {
-        let (side, id) = [1, 0].into_iter().find_map(|side| Some((side, ids[side]?)))?;
+        let (side, id) = [NEW, OLD].into_iter().find_map(|side| Some((side, ids[side]?)))?;
         let profile = self.comparison.sides[side].profile;
         Some(profile.module_name(profile.functions[id].module))
     }
@@ -146,8 +146,8 @@ impl DiffReport<'_> {
             name: self.full_name(row.ids),
             verdict: row.verdict,
             inclusive_verdict: row.inclusive_verdict,
-            old: row.figures[0].map(Into::into),
-            new: row.figures[1].map(Into::into),
+            old: row.figures[OLD].map(Into::into),
+            new: row.figures[NEW].map(Into::into),
             change: new - old,
             change_percent: row.relative_change(self.comparison.method),
             change_low: interval.map(|[low, _]| low),
@@ -166,8 +166,8 @@ impl DiffReport<'_> {
         let arcs = comparison.arcs.iter().take(limit).map(|arc| ArcRow {
             caller: self.full_name(arc.caller),
             callee: self.full_name(arc.callee),
-            old_calls: arc.calls[0],
-            new_calls: arc.calls[1],
+            old_calls: arc.calls[OLD],
+            new_calls: arc.calls[NEW],
         });
         let culprits = self.findings.culprits.iter().map(|culprit| match culprit {
             Culprit::Slower(row) | Culprit::SlowerCaller(row) => {
@@ -176,8 +176,8 @@ impl DiffReport<'_> {
             Culprit::MoreCalls(row, _) => CulpritRow { gate: "more-calls", name: self.full_name(row.ids) },
         });
         DiffDocument {
-            old_runs: comparison.sides[0].runs(),
-            new_runs: comparison.sides[1].runs(),
+            old_runs: comparison.sides[OLD].runs(),
+            new_runs: comparison.sides[NEW].runs(),
             noise: if comparison.has_repeats() { "runs" } else { "sampling" },
             pairing: comparison.method.pairing,
             basis: comparison.basis,
@@ -187,10 +187,10 @@ impl DiffReport<'_> {
             calls_are_lossy: comparison.calls_are_lossy(),
             summary: self.outcome(),
             total: self.document_row(&comparison.total),
-            old_wall_seconds: comparison.sides[0].wall_seconds(),
-            new_wall_seconds: comparison.sides[1].wall_seconds(),
-            old_profiled_seconds: comparison.sides[0].profiled_seconds(),
-            new_profiled_seconds: comparison.sides[1].profiled_seconds(),
+            old_wall_seconds: comparison.sides[OLD].wall_seconds(),
+            new_wall_seconds: comparison.sides[NEW].wall_seconds(),
+            old_profiled_seconds: comparison.sides[OLD].profiled_seconds(),
+            new_profiled_seconds: comparison.sides[NEW].profiled_seconds(),
             runs_needed: comparison
                 .total
                 .test

@@ -1,7 +1,7 @@
 //! What the gates found, and what they could not have found.
 
 use super::DiffReport;
-use crate::diff::{BlindSpot, Culprit, Pairing, Row};
+use crate::diff::{BlindSpot, Culprit, OLD, Pairing, Row};
 use crate::notes::Note;
 use crate::render::figures;
 use crate::support::text::counted;
@@ -22,7 +22,7 @@ impl DiffReport<'_> {
         let method = self.comparison.method;
         let with_unit = |value| format!("{}{}", self.value(value), if method.normalize { "" } else { " s" });
         match culprit {
-            Culprit::Slower(row) if row.figures[0].is_none() => {
+            Culprit::Slower(row) if row.figures[OLD].is_none() => {
                 let [_, new] = row.values(method).map(with_unit);
                 format!("--fail-if-slower: {} is new, and takes {new}.", self.name(row.ids))
             }

@@ -10,7 +10,7 @@ pub use document::DiffDocument;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
-use crate::diff::{Comparison, Figures, Findings, Gates, Remark, Row, Verdict};
+use crate::diff::{Comparison, Figures, Findings, Gates, NEW, OLD, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::{Calls, Labels};
 use crate::support::text::counted;
@@ -26,10 +26,10 @@ impl DiffReport<'_> {
     /// Each function as the new side calls it, or else the old.
     pub(super) fn labels(&self, functions: impl Iterator<Item = [Option<FunctionId>; 2]> + Clone) -> Vec<String> {
         let of_side = |side: usize| {
-            let wanted = functions.clone().filter(|ids| side == 1 || ids[1].is_none()).filter_map(|ids| ids[side]);
+            let wanted = functions.clone().filter(|ids| side == NEW || ids[NEW].is_none()).filter_map(|ids| ids[side]);
             Labels::new(&self.comparison.sides[side].times, self.style.spelling, wanted)
         };
-        let [old, new] = [0, 1].map(of_side);
+        let [old, new] = [OLD, NEW].map(of_side);
         let label = |ids: [Option<FunctionId>; 2]| match ids {
             [_, Some(id)] => new[id].clone(),
             [Some(id), None] => old[id].clone(),
@@ -86,8 +86,8 @@ impl DiffReport<'_> {
 
     pub(super) fn cells(&self, row: &Row, name: String) -> [String; 10] {
         let values = row.values(self.comparison.method);
-        let [old, new] = [0, 1].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
-        let change = values[1] - values[0];
+        let [old, new] = [OLD, NEW].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
+        let change = values[NEW] - values[OLD];
         let inclusive = |side: usize| {
             let of_side = self.comparison.sides[side];
             let spell = |it: Figures| figures::inclusive_seconds(it.inclusive, &of_side.times.total, of_side.runs());
@@ -107,11 +107,11 @@ impl DiffReport<'_> {
             row.test.as_ref().map_or(String::new(), |test| self.value(test.margin())),
             row.relative_change(self.comparison.method).map_or(String::new(), signed_percent),
             word_for(row.verdict).into(),
-            [0, 1].map(inclusive).join(" → "),
-            if counts[0] == counts[1] && calls(0) == calls(1) {
-                calls(0)
+            [OLD, NEW].map(inclusive).join(" → "),
+            if counts[OLD] == counts[NEW] && calls(OLD) == calls(NEW) {
+                calls(OLD)
             } else {
-                format!("{} → {}", calls(0), calls(1))
+                format!("{} → {}", calls(OLD), calls(NEW))
             },
             name,
             self.remarks(row),

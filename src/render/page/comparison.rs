@@ -5,15 +5,12 @@ use serde::Serialize;
 
 use super::view::{MAX_FUNCTIONS, View};
 use super::{Choices, Page};
-use crate::diff::{Row, Verdict};
+use crate::diff::{NEW, OLD, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::Inclusive;
 use crate::render::diff::DiffReport;
 use crate::render::figures;
 use crate::render::sources::Sources;
-
-const OLD: usize = 0;
-const NEW: usize = 1;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
