@@ -16,11 +16,11 @@ pub(super) fn changed_arcs(sides: [&Side; 2], pairs: &[[Option<FunctionId>; 2]])
     let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
     for (number, side) in sides.into_iter().enumerate() {
         let mut pair_of = index_vec::index_vec![0; side.profile.functions.len()];
-        pairs
-            .iter()
-            .enumerate()
-            .filter_map(|(pair, ids)| Some((pair, ids[number]?)))
-            .for_each(|(pair, id)| pair_of[id] = pair);
+        for (pair, ids) in pairs.iter().enumerate() {
+            if let Some(id) = ids[number] {
+                pair_of[id] = pair;
+            }
+        }
         for (caller, callee, count) in side.arcs() {
             let sum = &mut calls.entry((pair_of[caller], pair_of[callee])).or_default()[number];
             *sum = sum.saturating_add(count);

@@ -37,33 +37,58 @@ const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
 
 /// Every function of either side, once, with its counterpart if it has one.
 pub(super) fn pair_up(times: [&Times; 2]) -> Vec<[Option<FunctionId>; 2]> {
-    let sides = times.map(|times| &times.profile.functions);
-    let mut unmatched = sides.map(|functions| functions.indices().collect::<Vec<_>>());
-    let mut pairs = Vec::new();
-    for (key, is_last_resort) in KEYS.map(|key| (key, false)).into_iter().chain([(KEYS[0], true)]) {
+    let mut matching = Matching { times, unmatched: times.map(|side| side.own.indices().collect()), pairs: Vec::new() };
+    for key in KEYS {
+        matching.match_by(key, Namesakes::InSourceOrder);
+    }
+    matching.match_by(KEYS[0], Namesakes::HottestFirst);
+
+    let Matching { unmatched: [gone, added], mut pairs, .. } = matching;
+    pairs.extend(gone.into_iter().map(|old| [Some(old), None]));
+    pairs.extend(added.into_iter().map(|new| [None, Some(new)]));
+    pairs
+}
+
+/// How functions with one key, such as a function's lambdas, are matched.
+#[derive(Clone, Copy, PartialEq)]
+enum Namesakes {
+    /// Only if none came or went.
+    InSourceOrder,
+    /// The last resort. Nothing tells which is which, and this invents the least change.
+    HottestFirst,
+}
+
+struct Matching<'m> {
+    times: [&'m Times<'m>; 2],
+    unmatched: [Vec<FunctionId>; 2],
+    pairs: Vec<[Option<FunctionId>; 2]>,
+}
+
+impl Matching<'_> {
+    fn match_by(&mut self, key: for<'f> fn(&'f Function) -> Key<'f>, namesakes: Namesakes) {
         let mut groups: IndexMap<Key, [Vec<FunctionId>; 2], FxBuildHasher> = IndexMap::default();
-        for side in 0..2 {
-            unmatched[side].drain(..).for_each(|id| groups.entry(key(&sides[side][id])).or_default()[side].push(id));
-        }
-        for mut group in groups.into_values() {
-            // Namesakes, such as a function's lambdas, match in the order of the source if none came or went.
-            // Otherwise nothing tells which is which, and matching the hottest invents the least change.
-            let matched = if is_last_resort || group[OLD].len() == group[NEW].len() {
-                group[OLD].len().min(group[NEW].len())
-            } else {
-                0
-            };
-            for ((ids, functions), times) in group.iter_mut().zip(sides).zip(times) {
-                ids.sort_by_key(|&id| (functions[id].place(), functions[id].column));
-                if is_last_resort {
-                    ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
-                }
+        for side in [OLD, NEW] {
+            let functions = &self.times[side].profile.functions;
+            for id in self.unmatched[side].drain(..) {
+                groups.entry(key(&functions[id])).or_default()[side].push(id);
             }
-            pairs.extend(group[OLD].iter().zip(&group[NEW]).take(matched).map(|(&old, &new)| [Some(old), Some(new)]));
-            (0..2).for_each(|side| unmatched[side].extend(&group[side][matched..]));
+        }
+        for [mut old, mut new] in groups.into_values() {
+            sort_namesakes(&mut old, self.times[OLD], namesakes);
+            sort_namesakes(&mut new, self.times[NEW], namesakes);
+            let can_match = namesakes == Namesakes::HottestFirst || old.len() == new.len();
+            let matched = if can_match { old.len().min(new.len()) } else { 0 };
+            self.pairs.extend(old.drain(..matched).zip(new.drain(..matched)).map(|(old, new)| [Some(old), Some(new)]));
+            self.unmatched[OLD].extend(old);
+            self.unmatched[NEW].extend(new);
         }
     }
-    pairs.extend(unmatched[OLD].iter().map(|&old| [Some(old), None]));
-    pairs.extend(unmatched[NEW].iter().map(|&new| [None, Some(new)]));
-    pairs
+}
+
+fn sort_namesakes(ids: &mut [FunctionId], times: &Times, namesakes: Namesakes) {
+    let functions = &times.profile.functions;
+    ids.sort_by_key(|&id| (functions[id].place(), functions[id].column));
+    if namesakes == Namesakes::HottestFirst {
+        ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
+    }
 }

@@ -184,19 +184,18 @@ impl<'c> Comparison<'c> {
         comparison.judge();
         comparison.excuse_unseen_inlining();
         comparison.excuse_moved_time();
-        let order = |row: &Row| {
-            let ([old, new], [old_calls, new_calls]) =
-                (row.values(method), row.figures.map(|side| side.and_then(|it| it.calls.count())));
-            (
-                row.is_significant,
-                row.locates_a_change(),
-                (new - old).abs(),
-                old_calls != new_calls,
-                row.figures[NEW].map_or(0.0, |it| it.inclusive_seconds),
-            )
-        };
-        comparison.rows.sort_by(|a, b| order(b).partial_cmp(&order(a)).unwrap_or(std::cmp::Ordering::Equal));
+        comparison.sort_rows();
         comparison
+    }
+
+    fn sort_rows(&mut self) {
+        let importance = |row: &Row| {
+            let [old, new] = row.values(self.method);
+            let [old_calls, new_calls] = row.figures.map(|side| side.and_then(|it| it.calls.count()));
+            let inclusive = row.figures[NEW].map_or(0.0, |it| it.inclusive_seconds);
+            (row.is_significant, row.locates_a_change(), (new - old).abs(), old_calls != new_calls, inclusive)
+        };
+        self.rows.sort_by(|a, b| importance(b).partial_cmp(&importance(a)).unwrap_or(std::cmp::Ordering::Equal));
     }
 
     /// The function as the new side has it, or else the old.

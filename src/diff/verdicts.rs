@@ -87,11 +87,8 @@ impl Comparison<'_> {
             let unseen: Vec<_> = self.rows.iter().filter(|row| row.remark == Some(remark)).collect();
             let slack: f64 = unseen.iter().map(|row| row.values(self.method)[side]).sum();
             let callers = self.sides[side].callers_of(unseen.iter().filter_map(|row| row.ids[side]).collect());
-            for row in self
-                .rows
-                .iter_mut()
-                .filter(|row| row.verdict == verdict && row.ids[side].is_some_and(|id| callers.contains(&id)))
-            {
+            let is_caller = |row: &Row| row.ids[side].is_some_and(|id| callers.contains(&id));
+            for row in self.rows.iter_mut().filter(|row| row.verdict == verdict && is_caller(row)) {
                 let [old, new] = row.values(self.method);
                 // The margin is for the noise in both figures. A real change beyond it still shows in the total.
                 if (new - old).abs() <= 1.5 * slack {
