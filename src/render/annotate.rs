@@ -196,17 +196,7 @@ impl<'t> Annotation<'t> {
 fn table_of(function: &AnnotatedFunction) -> Table {
     let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
-    let texts: Vec<_> = function
-        .lines
-        .iter()
-        .map(|line| line.text.as_deref().unwrap_or_default().trim_end().replace('\t', "    "))
-        .collect();
-    let indent = texts
-        .iter()
-        .filter(|text| !text.is_empty())
-        .map(|text| text.len() - text.trim_start_matches(' ').len())
-        .min()
-        .unwrap_or(0);
+    let texts = without_common_indent(&function.lines);
     let mut previous: Option<&AnnotatedLine> = None;
     for (line, text) in function.lines.iter().zip(&texts) {
         let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
@@ -221,13 +211,20 @@ fn table_of(function: &AnnotatedFunction) -> Table {
             figures::seconds_or_blank(called_seconds),
             if line.calls > 0 { figures::count(line.calls) } else { String::new() },
             if line.line == 0 { String::new() } else { line.line.to_string() },
-            if line.line == 0 { "(no line)" } else { text.get(indent..).unwrap_or_default() }.into(),
+            if line.line == 0 { "(no line)" } else { text.as_str() }.into(),
         ];
-        table.add(
-            cells,
-            if line.self_seconds + line.inlined_seconds + called_seconds > 0.0 { Tone::Plain } else { Tone::Faint },
-        );
+        let has_time = line.self_seconds + line.inlined_seconds + called_seconds > 0.0;
+        table.add(cells, if has_time { Tone::Plain } else { Tone::Faint });
         previous = Some(line);
     }
     table
+}
+
+/// The text of each line, with blanks for its tabs.
+fn without_common_indent(lines: &[AnnotatedLine]) -> Vec<String> {
+    let text_of = |line: &AnnotatedLine| line.text.as_deref().unwrap_or_default().trim_end().replace('\t', "    ");
+    let texts: Vec<_> = lines.iter().map(text_of).collect();
+    let indent_of = |text: &String| text.len() - text.trim_start_matches(' ').len();
+    let indent = texts.iter().filter(|text| !text.is_empty()).map(indent_of).min().unwrap_or(0);
+    texts.iter().map(|text| text.get(indent..).unwrap_or_default().into()).collect()
 }

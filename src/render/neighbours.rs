@@ -118,12 +118,7 @@ impl<'t> NeighbourReport<'t> {
             }
             self.table_of(links, &labels).write(out, style)?;
         }
-        let closing = self.closing();
-        if closing.is_empty() {
-            return Ok(());
-        }
-        writeln!(out)?;
-        style.write_text(out, &closing.join(" "))
+        style.write_closing(out, &self.closing())
     }
 
     fn heading(&self, neighbours: &Neighbours, label: &str) -> String {

@@ -144,10 +144,17 @@ impl<'r> SpreadReport<'r> {
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
-        let (total, unit, has_parallel_time) = (&self.times.total, self.spread.unit, self.has_parallel_time());
         let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
         let cause = self.spread.outlier.as_ref().and_then(|outlier| outlier.cause).map(|(function, ..)| function);
         let labels = Labels::new(self.times, style.spelling, shown.iter().filter_map(|it| it.hottest).chain(cause));
+        style.write_text(out, &figures::headline(&self.times.total))?;
+        writeln!(out)?;
+        self.table_of(shown, &labels).write(out, style)?;
+        style.write_closing(out, &self.closing(shown.len(), hidden.len(), &labels))
+    }
+
+    fn table_of(&self, shown: &[&Share], labels: &Labels) -> Table {
+        let (total, unit, has_parallel_time) = (&self.times.total, self.spread.unit, self.has_parallel_time());
         let mut table = Table::new(&[
             ("Seconds", Column::Number),
             ("±", Column::Spare),
@@ -172,23 +179,22 @@ impl<'r> SpreadReport<'r> {
             ];
             table.add(cells, if share.is_compared { Tone::Plain } else { Tone::Faint });
         }
-        style.write_text(out, &figures::headline(total))?;
-        writeln!(out)?;
-        table.write(out, style)?;
+        table
+    }
+
+    fn closing(&self, shown: usize, hidden: usize, labels: &Labels) -> Vec<String> {
         let mut closing = Vec::new();
-        closing.extend(shown.is_empty().then(|| "Nothing to list.".into()));
-        closing.extend(
-            (!hidden.is_empty()).then(|| format!("{} left out: --limit 0 shows all.", unit.counted(hidden.len()))),
-        );
-        closing.extend(self.comparison(&labels));
+        if shown == 0 {
+            closing.push("Nothing to list.".into());
+        }
+        if hidden > 0 {
+            closing.push(format!("{} left out: --limit 0 shows all.", self.spread.unit.counted(hidden)));
+        }
+        closing.extend(self.comparison(labels));
         if self.spread.working.is_some() && self.spread.shares.iter().any(|share| !share.is_compared) {
             closing.push("Idle threads, launchers and rows that stand for several are not compared.".into());
         }
-        if closing.is_empty() {
-            return Ok(());
-        }
-        writeln!(out)?;
-        style.write_text(out, &closing.join(" "))
+        closing
     }
 
     fn comparison(&self, labels: &Labels) -> Vec<String> {

@@ -160,15 +160,35 @@ impl<'t, 'p> Top<'t, 'p> {
     }
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
-        let total = &self.times.total;
-        let (noun, titles) = match self.by {
+        let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
+        style.write_text(out, &figures::headline(&self.times.total))?;
+        writeln!(out)?;
+        self.table_of(shown, style).write(out, style)?;
+        if !shown.is_empty() {
+            writeln!(out)?;
+        }
+        let mut closing = Vec::new();
+        if !hidden.is_empty() {
+            closing.push(self.sentence_on(hidden));
+        }
+        closing.extend(self.legend(shown));
+        style.write_text(out, &closing.join(" "))
+    }
+
+    /// What a row is called in a sentence, and the titles of the two columns that name it.
+    fn words(&self) -> (&'static str, [&'static str; 2]) {
+        match self.by {
             By::Function => ("function", ["Function", "Location"]),
             By::Symbol => ("symbol", ["Symbol", "Location"]),
             By::Line => ("line", ["Line", "Function"]),
             By::File => ("file", ["File", "Path"]),
             By::Address => ("place", ["Address", "Source"]),
             By::Module | By::Thread | By::Process => ("module", ["Module", "Mostly in"]),
-        };
+        }
+    }
+
+    fn table_of(&self, shown: &[Ranked], style: &TableStyle) -> Table {
+        let (_, titles) = self.words();
         let numbers = [
             ("Self", Column::Number),
             ("±", Column::Number),
@@ -183,10 +203,9 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Most in", Column::Word),
         ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
-        let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
             let mut figures = self.figure_cells(row);
-            // The spread takes their room.
+            // The spread takes the room of the inclusive time and the calls.
             if self.spread.is_some() && self.by == By::Function {
                 figures[3..6].fill(String::new());
             }
@@ -194,20 +213,13 @@ impl<'t, 'p> Top<'t, 'p> {
             let cells = figures.into_iter().chain(spread).chain(self.name_cells(row, label, style));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
-        style.write_text(out, &figures::headline(total))?;
-        writeln!(out)?;
-        table.write(out, style)?;
-        let mut closing = Vec::new();
-        if !hidden.is_empty() {
-            let share = figures::percent(total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
-            let rows = counted(hidden.len(), noun);
-            closing.push(format!("{rows} left out, with {share} of the time: --limit 0 shows all."));
-        }
-        closing.extend(self.legend(shown));
-        if !shown.is_empty() {
-            writeln!(out)?;
-        }
-        style.write_text(out, &closing.join(" "))
+        table
+    }
+
+    fn sentence_on(&self, hidden: &[Ranked]) -> String {
+        let (noun, _) = self.words();
+        let share = figures::percent(self.times.total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
+        format!("{} left out, with {share} of the time: --limit 0 shows all.", counted(hidden.len(), noun))
     }
 
     fn labels(&self, rows: &[Ranked], style: &TableStyle) -> Vec<String> {

@@ -10,7 +10,7 @@ pub use document::DiffDocument;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
-use crate::diff::{Comparison, Figures, Findings, Gates, NEW, OLD, Remark, Row, Verdict};
+use crate::diff::{Comparison, Findings, Gates, NEW, OLD, Remark, Row, Verdict};
 use crate::profile::FunctionId;
 use crate::query::{Calls, Labels};
 use crate::support::text::counted;
@@ -88,18 +88,7 @@ impl DiffReport<'_> {
         let values = row.values(self.comparison.method);
         let [old, new] = [OLD, NEW].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])));
         let change = values[NEW] - values[OLD];
-        let inclusive = |side: usize| {
-            let of_side = self.comparison.sides[side];
-            let spell = |it: Figures| figures::inclusive_seconds(it.inclusive, &of_side.times.total, of_side.runs());
-            row.figures[side].map_or("-".into(), spell)
-        };
-        let calls = |side: usize| {
-            let function = row.ids[side].map(|id| &self.comparison.sides[side].profile.functions[id]);
-            row.figures[side].map_or("-".into(), |it| {
-                function.map_or(figures::calls(it.calls), |function| figures::calls_of(function, it.calls))
-            })
-        };
-        let counts = row.figures.map(|side| side.map_or(Calls::Unknown, |it| it.calls));
+
         [
             old,
             new,
@@ -107,15 +96,31 @@ impl DiffReport<'_> {
             row.test.as_ref().map_or(String::new(), |test| self.value(test.margin())),
             row.relative_change(self.comparison.method).map_or(String::new(), signed_percent),
             word_for(row.verdict).into(),
-            [OLD, NEW].map(inclusive).join(" → "),
-            if counts[OLD] == counts[NEW] && calls(OLD) == calls(NEW) {
-                calls(OLD)
-            } else {
-                format!("{} → {}", calls(OLD), calls(NEW))
-            },
+            [OLD, NEW].map(|side| self.inclusive_on(side, row)).join(" → "),
+            self.calls_cell(row),
             name,
             self.remarks(row),
         ]
+    }
+
+    fn inclusive_on(&self, side: usize, row: &Row) -> String {
+        let (Some(it), side) = (row.figures[side], self.comparison.sides[side]) else { return "-".into() };
+        figures::inclusive_seconds(it.inclusive, &side.times.total, side.runs())
+    }
+
+    fn calls_on(&self, side: usize, row: &Row) -> String {
+        match (row.figures[side], row.ids[side]) {
+            (None, _) => "-".into(),
+            (Some(it), None) => figures::calls(it.calls),
+            (Some(it), Some(id)) => figures::calls_of(&self.comparison.sides[side].profile.functions[id], it.calls),
+        }
+    }
+
+    /// Counts that differ are both shown, even where they round alike.
+    fn calls_cell(&self, row: &Row) -> String {
+        let counts = row.figures.map(|side| side.map_or(Calls::Unknown, |it| it.calls));
+        let [old, new] = [OLD, NEW].map(|side| self.calls_on(side, row));
+        if counts[OLD] == counts[NEW] && old == new { old } else { format!("{old} → {new}") }
     }
 
     pub fn write_arc_table(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {

@@ -53,6 +53,15 @@ pub struct Table {
 }
 
 impl TableStyle {
+    /// The sentences beneath a table, after a blank line, if there are any.
+    pub fn write_closing(&self, out: &mut impl Write, sentences: &[String]) -> io::Result<()> {
+        if sentences.is_empty() {
+            return Ok(());
+        }
+        writeln!(out)?;
+        self.write_text(out, &sentences.join(" "))
+    }
+
     pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
         let text = printable(text);
         match (self.markdown, self.width) {

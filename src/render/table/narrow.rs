@@ -9,30 +9,40 @@ use super::{Column, GAP, Table};
 const NARROWEST_NAME: usize = 20;
 
 impl Table {
+    /// Takes one measure after another, for as long as the table is too wide.
     pub(super) fn narrow_to(&mut self, width: u16) {
-        let excess = |table: &Self| {
-            (0..table.columns.len())
-                .map(|column| table.width_of(column) + usize::from(GAP))
-                .sum::<usize>()
-                .saturating_sub((width + GAP).into())
-        };
-        let find =
-            |table: &Self, kind| table.columns.iter().position(|column| column.1 == kind).filter(|_| excess(table) > 0);
-        if let Some(extra) = find(self, Column::Extra) {
+        if let Some(extra) = self.column_to_narrow(Column::Extra, width) {
             self.remove(extra);
         }
-        if let Some(aside) = find(self, Column::Aside).filter(|&column| column > 0) {
+        if let Some(aside @ 1..) = self.column_to_narrow(Column::Aside, width) {
             self.move_beneath_names(aside);
         }
-        if let Some(spare) = find(self, Column::Spare) {
+        if let Some(spare) = self.column_to_narrow(Column::Spare, width) {
             self.remove(spare);
         }
-        if let Some(names) = find(self, Column::Name) {
-            let room = self.width_of(names).saturating_sub(excess(self));
-            for (cells, _) in self.rows.iter_mut().filter(|_| room >= NARROWEST_NAME) {
-                cells[names] =
-                    cells[names].lines().map(|line| wrap_at_scopes(line, room)).collect::<Vec<_>>().join("\n");
-            }
+        if let Some(names) = self.column_to_narrow(Column::Name, width) {
+            self.wrap_names(names, self.width_of(names).saturating_sub(self.excess_over(width)));
+        }
+    }
+
+    fn column_to_narrow(&self, kind: Column, width: u16) -> Option<usize> {
+        if self.excess_over(width) == 0 {
+            return None;
+        }
+        self.columns.iter().position(|column| column.1 == kind)
+    }
+
+    fn excess_over(&self, width: u16) -> usize {
+        let with_gaps: usize = (0..self.columns.len()).map(|column| self.width_of(column) + usize::from(GAP)).sum();
+        with_gaps.saturating_sub((width + GAP).into())
+    }
+
+    fn wrap_names(&mut self, column: usize, room: usize) {
+        if room < NARROWEST_NAME {
+            return;
+        }
+        for (cells, _) in &mut self.rows {
+            cells[column] = cells[column].lines().map(|line| wrap_at_scopes(line, room)).collect::<Vec<_>>().join("\n");
         }
     }
 
