@@ -119,13 +119,11 @@ fn from_plt<'a>(binary: &Binary<'a>) -> Vec<Part<'a>> {
         certainty,
     };
     let sections = binary.plt_sections().map(|section| part(section.span.clone(), &b"<plt>"[..], Certainty::Guessed));
-    let stubs = binary.plt_stubs().into_iter();
-    sections
-        .chain(
-            stubs
-                .map(|(span, name)| part(span, binary.arena.keep([name.bytes(), b"@plt"].concat()), Certainty::Stated)),
-        )
-        .collect()
+    let mut parts: Vec<_> = sections.collect();
+    for (span, name) in binary.plt_stubs() {
+        parts.push(part(span, binary.arena.keep([name.bytes(), b"@plt"].concat()), Certainty::Stated));
+    }
+    parts
 }
 
 /// Functions that lost their symbol, as static ones do to `strip -x`.

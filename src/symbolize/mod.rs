@@ -63,32 +63,41 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
     };
     let mut locations = Locations::new(capture);
     for placement in placements {
-        let Placement { module, binary, debug, .. } = *placement;
+        let module = module_of(capture, placement);
         // A system library's debug file is large, and without counts nothing depends on the code that did not run.
-        let is_foreign = module != 0 && !binary.counts_calls();
-        profile.modules.push(Module {
-            path: capture.modules[module].path.clone(),
-            has_debug_info: debug.is_present(),
-            can_start_threads: binary.can_start_threads(),
-            counts_calls: binary.counts_calls(),
-            role: roles::role_of(capture, placement),
-            is_foreign,
-            is_recordable: binary.is_recordable(),
-        });
-        let coverage = if is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
+        let coverage =
+            if module.is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
+        profile.modules.push(module);
         locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
     }
     add_samples(&mut profile, capture, &locations);
     workers::put_beneath_their_regions(&mut profile);
-    for ((call, &from), to) in capture.calls.iter().zip(&locations.call_sites).zip(&locations.callees) {
-        if let (Some(from), &Some(to)) = (from, to) {
+    add_calls(&mut profile, capture, &locations);
+    (profile, locations)
+}
+
+fn module_of(capture: &Capture, placement: &Placement) -> Module {
+    let Placement { module, binary, debug, .. } = *placement;
+    Module {
+        path: capture.modules[module].path.clone(),
+        has_debug_info: debug.is_present(),
+        can_start_threads: binary.can_start_threads(),
+        counts_calls: binary.counts_calls(),
+        role: roles::role_of(capture, placement),
+        is_foreign: module != 0 && !binary.counts_calls(),
+        is_recordable: binary.is_recordable(),
+    }
+}
+
+fn add_calls(profile: &mut Profile, capture: &Capture, locations: &Locations) {
+    for ((call, &from), &to) in capture.calls.iter().zip(&locations.call_sites).zip(&locations.callees) {
+        if let (Some(from), Some(to)) = (from, to) {
             profile.calls.push(Call { thread: call.thread, from, to, count: call.count });
         }
     }
     for &(call, frame) in &locations.possible_callers {
         profile.possible_calls.extend(locations.callees[call].map(|callee| (frame, callee)));
     }
-    (profile, locations)
 }
 
 /// A bin that covers several locations becomes a sample for each, and they stay together in the list.
