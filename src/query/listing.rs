@@ -102,10 +102,13 @@ fn add_called_time<'p>(times: &Times<'p>, listings: &mut BTreeMap<FunctionId, Li
     let mut site_of = Vec::with_capacity(steps.list.len());
     for step in &steps.list {
         let is_a_measured_call = step.total.measured > 0.0 && profile.frames[step.frame].parent.is_none();
-        site_of.push(step.caller.filter(|_| is_a_measured_call).map(|caller| {
-            let (frame, line) = outside_system_from(profile, steps.list[caller].frame, step.call_site);
-            sites.insert_full((profile.frames[frame].function, line)).0
-        }));
+        site_of.push(match step.caller {
+            Some(caller) if is_a_measured_call => {
+                let (frame, line) = outside_system_from(profile, steps.list[caller].frame, step.call_site);
+                Some(sites.insert_full((profile.frames[frame].function, line)).0)
+            }
+            _ => None,
+        });
     }
     for (step, site) in steps.outermost(sites.len(), |step| site_of[step]) {
         let (function, line) = sites[site];

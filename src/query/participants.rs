@@ -92,7 +92,8 @@ impl Participant {
             None => format!("{name} (several)"),
         };
         let tid = if unit == Unit::Thread { identity.tid } else { None };
-        let (label, is_crowd) = match (unit, rank.filter(|_| has_ranks)) {
+        let shown_rank = if has_ranks { rank } else { None };
+        let (label, is_crowd) = match (unit, shown_rank) {
             (Unit::Process, Some(rank)) => (format!("rank {rank}"), false),
             (Unit::Process, None) => (numbered(&profile.module_name(program), pid), pid.is_none()),
             (Unit::Thread, Some(rank)) => (format!("{} of rank {rank}", numbered(&identity.name, tid)), tid.is_none()),

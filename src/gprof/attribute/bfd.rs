@@ -121,7 +121,8 @@ fn functions<'a>(debug: &DebugInfo<'a>, wanted: &RangeSet) -> (RangeMap<ScopeId>
     let owner = |(scope, &entry): (&Scope, &usize)| {
         let it = &definitions[entry];
         // BFD follows one abstract origin, and an inlined copy's own is that one.
-        let name = it.linkage_name.or(it.name).filter(|_| it.origins_followed + u8::from(scope.parent.is_some()) <= 1);
+        let origins = it.origins_followed + u8::from(scope.parent.is_some());
+        let name = if origins <= 1 { it.linkage_name.or(it.name) } else { None };
         Owner { name, start: None, is_unsettled: name.is_none() || (it.linkage_name.is_none() && !it.is_unmangled) }
     };
     let mut owners: IndexVec<ScopeId, _> = scopes.list.iter().zip(&entry_of).map(owner).collect();

@@ -4,12 +4,17 @@ use crate::gprof::rows::{Role, Row};
 use crate::gprof::select::ArcPattern;
 
 pub(super) fn as_address_ranges(functions: &[Row], patterns: &mut [ArcPattern]) {
+    if patterns.is_empty() {
+        return;
+    }
     let mut extents: Vec<_> = patterns.iter().map(|(from, _)| with_trailing_lines(functions, from)).collect();
     // Only the last range that starts at or before a symbol is looked at, so a symspec cuts short one that it overlaps.
     let mut latest = None;
-    for index in 0..if patterns.is_empty() { 0 } else { functions.len() } {
+    for index in 0..functions.len() {
         latest = patterns.iter().rposition(|(from, _)| from[index] && (index == 0 || !from[index - 1])).or(latest);
-        extents.iter_mut().enumerate().for_each(|(pattern, extent)| extent[index] &= latest == Some(pattern));
+        for (pattern, extent) in extents.iter_mut().enumerate() {
+            extent[index] &= latest == Some(pattern);
+        }
     }
     for ((from, to), extent) in patterns.iter_mut().zip(extents) {
         (*from, *to) = (extent, with_trailing_lines(functions, to));

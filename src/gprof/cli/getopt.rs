@@ -23,7 +23,9 @@ pub fn as_getopt_reads(words: Vec<OsString>, definition: &Command) -> Result<Vec
             other => {
                 let ends_options = other == b"--";
                 rewritten.push(word);
-                rewritten.extend(words.by_ref().take(if ends_options { usize::MAX } else { 0 }));
+                if ends_options {
+                    rewritten.extend(words.by_ref());
+                }
                 continue;
             }
         };

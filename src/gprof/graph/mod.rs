@@ -83,7 +83,9 @@ impl Graph {
             let is_internal = graph.share_a_cycle(arc.caller, arc.callee);
             let callee = &mut graph.nodes[arc.callee];
             callee.count(arc.count, arc.caller == arc.callee);
-            if let Some(cycle) = callee.cycle.filter(|_| arc.caller != arc.callee) {
+            if let Some(cycle) = callee.cycle
+                && arc.caller != arc.callee
+            {
                 graph.cycles[cycle].node.count(arc.count, is_internal);
             }
         }

@@ -58,7 +58,10 @@ impl Graph {
     pub(super) fn pass_time_up(&mut self, attribution: &Attribution) {
         for &caller in &self.order {
             let fraction = self.nodes[caller].fraction;
-            for &id in self.outgoing.get(caller.index()).iter().rev().filter(|_| fraction != 0.0) {
+            if fraction == 0.0 {
+                continue;
+            }
+            for &id in self.outgoing.get(caller.index()).iter().rev() {
                 let arc = attribution.arcs[id];
                 if arc.count == 0 || self.is_internal(caller, arc.callee) || self.nodes[arc.callee].fraction == 0.0 {
                     continue;

@@ -89,10 +89,9 @@ impl<'a> Report<'_, 'a> {
             write!(out, "\n\nTop {} Lines:\n\n     Line      Count\n\n", how.table_length)?;
             let mut called: Vec<_> = file.lines.iter().filter(|(_, line)| line.calls > 0).collect();
             called.sort_by_key(|(_, line)| std::cmp::Reverse(line.calls));
-            called
-                .iter()
-                .take(how.table_length)
-                .try_for_each(|(number, line)| writeln!(out, "{number:9} {:10}", line.calls))?;
+            for (number, line) in called.iter().take(how.table_length) {
+                writeln!(out, "{number:9} {:10}", line.calls)?;
+            }
         }
         let total = saturating_sum(file.lines.values().map(|line| line.calls));
         let per_line = |amount: f64, if_none| if executable == 0 { if_none } else { amount / f64::from(executable) };

@@ -75,8 +75,7 @@ impl Report<'_, '_> {
         let column = |width: usize| {
             [&b"         "[..width.saturating_sub(unit_name.len())], &unit_name[..unit_name.len().min(width)]].concat()
         };
-        let per_call = [&[prefix as u8, unit.unit_letter][..], b"/call"].concat();
-        let per_call = [b" ", &per_call[..]].concat();
+        let per_call = [&[b' ', prefix as u8, unit.unit_letter][..], b"/call"].concat();
         out.write_all(b"  %   cumulative   self              self     total           \n")?;
         out.write_all(
             &[b" time ", &column(9)[..], b"  ", &column(8), b"    calls ", &per_call, b" ", &per_call, b"  name    \n"]

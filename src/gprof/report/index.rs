@@ -65,8 +65,12 @@ impl Report<'_, '_> {
             Entry::Row(id) if self.style.traditional => self.attribution.functions[id].name.bytes().into(),
             Entry::Row(id) => {
                 let (function, name) = (&self.attribution.functions[id], self.mention(id).placed_name());
-                let place = function.location.filter(|_| function.is_static && !self.style.by_line);
-                place.map_or(name.into(), |at| [name, b" (", self.file_label(at.file), b")"].concat().into())
+                match function.location {
+                    Some(at) if function.is_static && !self.style.by_line => {
+                        [name, b" (", self.file_label(at.file), b")"].concat().into()
+                    }
+                    _ => name.into(),
+                }
             }
         }
     }

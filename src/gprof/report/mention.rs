@@ -34,15 +34,22 @@ impl Report<'_, '_> {
             Some(style) if self.sampling.underscore_prefix => style.apply(function.name.without_prefix(b'_').bytes()),
             Some(style) => style.apply(function.name.bytes()),
         };
-        let shown_place = function.location.filter(|_| self.style.by_line || self.style.inline_file_names);
-        let place = shown_place.map_or(Vec::new(), |at| {
-            let address =
-                if self.style.by_line { format!(" @ {:x}", self.address(function.address)) } else { String::new() };
-            [b" (", self.file_label(at.file), format!(":{}{address})", at.line).as_bytes()].concat()
-        });
+        let place = self.place_of(id);
         let cycle = self.graph.nodes[id].cycle.map_or(String::new(), |cycle| format!(" <cycle {}>", cycle.index() + 1));
         let text = [&name, &place[..], cycle.as_bytes(), b" ", self.label(id).as_bytes(), b"\n"].concat();
         Mention { text, name_end: name.len(), place_end: name.len() + place.len() }
+    }
+
+    /// ` (FILE:LINE)` if that was asked for, and under `-l` with the address.
+    fn place_of(&self, id: RowId) -> Vec<u8> {
+        let (function, by_line) = (&self.attribution.functions[id], self.style.by_line);
+        match function.location {
+            Some(at) if by_line || self.style.inline_file_names => {
+                let address = if by_line { format!(" @ {:x}", self.address(function.address)) } else { String::new() };
+                [b" (", self.file_label(at.file), format!(":{}{address})", at.line).as_bytes()].concat()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// `[7]`, or `(7)` for a function whose entry is hidden.

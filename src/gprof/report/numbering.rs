@@ -49,9 +49,9 @@ impl Numbering {
         let mut listed = listed.iter().peekable();
         let unlisted: Vec<_> = attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()).collect();
         let mut unlisted_before = vec![0; entries.len() + 1];
-        parallel::map(&unlisted, unlisted.len() * BYTES_PER_SEARCH, place_of)
-            .into_iter()
-            .for_each(|place| unlisted_before[place] += 1);
+        for place in parallel::map(&unlisted, unlisted.len() * BYTES_PER_SEARCH, place_of) {
+            unlisted_before[place] += 1;
+        }
         let mut numbering = Self {
             entries: Vec::new(),
             functions: index_vec![0; graph.nodes.len()],
