@@ -30,44 +30,51 @@ impl Report<'_, '_> {
         files.iter().try_for_each(|&file| out.write_all(&[file, b"\n"].concat()))
     }
 
-    /// From the hottest down, each function's cluster joins that of its most frequent caller. Dense clusters come first.
+    /// Dense clusters come first.
     fn link_order(&self) -> Vec<RowId> {
-        let (functions, arcs) = (&self.attribution.functions, &self.attribution.arcs);
-        // Under -l, a line stands for its function.
-        let mut leaders: IndexVec<RowId, RowId> = IndexVec::with_capacity(functions.len());
-        for (id, function) in functions.iter_enumerated() {
-            leaders.push(leaders.last().copied().filter(|_| function.role == Role::Line).unwrap_or(id));
-        }
-        let is_function = |id: &RowId| matches!(functions[*id].role, Role::Function | Role::Label);
-        let mut clusters: IndexVec<RowId, Vec<RowId>> =
-            functions.indices().map(|id| Some(id).into_iter().filter(is_function).collect()).collect();
-        for callee in self.by_self_time() {
-            let calls = self
-                .graph
-                .arcs_to(callee)
-                .iter()
-                .map(|&arc| arcs[arc])
-                .filter(|arc| arc.count > 0 && arc.caller != callee);
-            let Some(heaviest) = calls.max_by_key(|arc| arc.count) else { continue };
-            let (front, back) = (leaders[leaders[heaviest.caller]], leaders[callee]);
-            if front != back && clusters[front].len() + clusters[back].len() <= MAX_CLUSTER {
-                let moved = std::mem::take(&mut clusters[back]);
-                moved.iter().for_each(|&member| leaders[member] = front);
-                clusters[front].extend(moved);
-            }
-        }
-        let density = |cluster: &[RowId]| {
-            let nodes = cluster.iter().map(|&id| &self.graph.nodes[id]);
-            let (samples, calls) =
-                nodes.fold((0.0, 0.0), |(samples, calls), node| (samples + node.time.own, calls + node.calls as f64));
-            (samples / cluster.len() as f64, calls / cluster.len() as f64)
-        };
-        let mut clusters: Vec<_> = clusters
-            .into_iter()
-            .filter(|cluster| !cluster.is_empty())
-            .map(|cluster| (density(&cluster), cluster))
-            .collect();
+        let mut clusters: Vec<_> =
+            self.clusters().into_iter().map(|cluster| (self.density(&cluster), cluster)).collect();
         clusters.sort_by(|(a, _), (b, _)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
         clusters.into_iter().flat_map(|(_, cluster)| cluster).collect()
+    }
+
+    /// From the hottest down, each function's cluster joins that of its most frequent caller.
+    fn clusters(&self) -> Vec<Vec<RowId>> {
+        let mut leaders: IndexVec<RowId, RowId> = IndexVec::new();
+        let mut clusters: IndexVec<RowId, Vec<RowId>> = IndexVec::new();
+        for (id, row) in self.attribution.functions.iter_enumerated() {
+            // Under -l, a line stands for its function.
+            leaders.push(match leaders.last() {
+                Some(&function) if row.role == Role::Line => function,
+                _ => id,
+            });
+            clusters.push(if matches!(row.role, Role::Function | Role::Label) { vec![id] } else { Vec::new() });
+        }
+        for callee in self.by_self_time() {
+            let Some(caller) = self.most_frequent_caller(callee) else { continue };
+            let (front, back) = (leaders[leaders[caller]], leaders[callee]);
+            if front != back && clusters[front].len() + clusters[back].len() <= MAX_CLUSTER {
+                for member in std::mem::take(&mut clusters[back]) {
+                    leaders[member] = front;
+                    clusters[front].push(member);
+                }
+            }
+        }
+        clusters.into_iter().filter(|cluster| !cluster.is_empty()).collect()
+    }
+
+    fn most_frequent_caller(&self, callee: RowId) -> Option<RowId> {
+        let arcs = self.graph.arcs_to(callee).iter().map(|&arc| self.attribution.arcs[arc]);
+        arcs.filter(|arc| arc.count > 0 && arc.caller != callee).max_by_key(|arc| arc.count).map(|arc| arc.caller)
+    }
+
+    /// The mean samples and calls of its members.
+    fn density(&self, cluster: &[RowId]) -> (f64, f64) {
+        let (mut samples, mut calls) = (0.0, 0.0);
+        for &member in cluster {
+            samples += self.graph.nodes[member].time.own;
+            calls += self.graph.nodes[member].calls as f64;
+        }
+        (samples / cluster.len() as f64, calls / cluster.len() as f64)
     }
 }
