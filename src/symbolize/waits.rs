@@ -25,7 +25,8 @@ fn up_to_users_code(profile: &mut Profile, stack: StackId) -> Option<StackId> {
     Some(profile.stacks.push(entry.caller, top))
 }
 
-/// The stack up to the thread's program. A library's own thread is better known by that library than by the system call.
+/// The stack up to the thread's program. A library's own thread is better known by that library than by the system
+/// call.
 fn up_to_the_likely_cause(profile: &Profile, wait: &Wait, stack: StackId) -> StackId {
     let module_of = |stack: StackId| profile.module_at(profile.stacks[stack].top);
     let program = profile.threads[wait.thread].identity.as_ref().map(|identity| identity.program);

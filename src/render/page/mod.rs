@@ -1,8 +1,8 @@
 //! One self-contained HTML page. Its scripts draw everything from the data built here, whose types are in
 //! `browser/data.d.ts`.
 //!
-//! Each choice that changes the figures, such as a thread or folded system code, is a *view* of its own. The queries work
-//! it out here, so the page cannot disagree with `gmonr top`.
+//! Each choice that changes the figures, such as a thread or folded system code, is a *view* of its own. The queries
+//! work it out here, so the page cannot disagree with `gmonr top`.
 
 mod catalogue;
 mod comparison;
