@@ -1,12 +1,9 @@
 //! Notes on a `gmon.out` and its executable, which hold for every command.
 
 use super::{Note, Subject, percent};
-use crate::binary::{Binary, is_counting_code};
+use crate::binary::is_counting_code;
 use crate::capture::gmon::{Mismatch, Writer};
-use crate::debuginfo::DebugInfo;
-use crate::names;
 use crate::support::ranges::span_at;
-use crate::support::system::GNU_CPP_LIBRARY;
 use crate::support::text::counted;
 use crate::symbolize::LinkedBodyId;
 
@@ -185,37 +182,4 @@ impl Subject<'_, '_> {
             _ => None,
         }
     }
-}
-
-pub(super) fn damaged_debug_info(binary: &Binary, debug: &DebugInfo) -> Option<Note> {
-    let file = binary.debug_file_path().unwrap_or(&binary.path).display();
-    Some(Note::new(
-        "damaged-debug-info",
-        format!(
-            "Part of the debug information in {file} cannot be read ({}), so some lines and inlined functions are missing.",
-            debug.damage()?
-        ),
-        "Copy or build the program again.",
-    ))
-}
-
-pub(super) fn missing_dwo(debug: &DebugInfo) -> Option<Note> {
-    Some(Note::new(
-        "missing-dwo",
-        format!(
-            "The debug file {} is missing or from another build, so its inlined functions have no names.",
-            debug.missing_part()?
-        ),
-        "Put it beside the executable. A .dwp package can stand in for .dwo files.",
-    ))
-}
-
-pub(super) fn no_demangler() -> Option<Note> {
-    names::gnu_demangler_is_missing().then(|| {
-        Note::new(
-            "no-demangler",
-            format!("{GNU_CPP_LIBRARY} was not found, so some C++ names are not spelled as gprof spells them."),
-            "Install GCC's C++ library, or pass --no-demangle.",
-        )
-    })
 }

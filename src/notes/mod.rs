@@ -2,11 +2,12 @@
 
 mod counting;
 mod gmon;
+mod reading;
 mod recorded;
-mod request;
 mod run;
 #[cfg(target_os = "linux")]
 mod session;
+mod sources;
 mod stacks;
 
 use std::path::Path;
@@ -15,17 +16,16 @@ use index_vec::IndexVec;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use reading::on_reading;
 pub use recorded::{on_recording, uneven_ranks};
-pub use request::{changed_source, missing_sources};
 pub use run::{different_runtimes, on_runs, on_waiting, threads_on_one_core};
 #[cfg(target_os = "linux")]
 pub use session::{on_session, processes};
+pub use sources::{changed_source, missing_sources};
 pub use stacks::{estimated_stacks, guessed_figures};
 
-use crate::binary::Binary;
 use crate::capture::Capture;
 use crate::capture::gmon::Fit;
-use crate::debuginfo::DebugInfo;
 use crate::input::ProfiledProgram;
 use crate::names;
 use crate::profile::Profile;
@@ -65,14 +65,6 @@ pub struct Subject<'s, 'a> {
     pub frames: FrameTimes,
     pub samples: IndexVec<LinkedBodyId, Samples>,
     total: Samples,
-}
-
-/// What went wrong while reading. Ask last, since the reading is done on demand.
-pub fn on_reading(binary: &Binary, debug: &DebugInfo) -> Vec<Note> {
-    [gmon::damaged_debug_info(binary, debug), gmon::missing_dwo(debug), gmon::no_demangler()]
-        .into_iter()
-        .flatten()
-        .collect()
 }
 
 impl<'s, 'a> Subject<'s, 'a> {

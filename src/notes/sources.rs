@@ -1,4 +1,4 @@
-//! Notes on what a command was asked for and could not do, or left out.
+//! Notes on the source files that a view shows.
 
 use super::Note;
 use crate::support::text::{counted, lossy};
