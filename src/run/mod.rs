@@ -3,6 +3,7 @@
 mod affinity;
 mod choice;
 mod collect;
+mod draft;
 mod failures;
 mod family;
 mod forks;
@@ -17,8 +18,6 @@ mod summary;
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -35,10 +34,6 @@ use crate::input::saved::{Manifest, Saved};
 use crate::profile::Profile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
-use crate::support::files::folder_of;
-
-/// The runtime and a typical recording fit in this.
-const DRAFT_BYTES: usize = 256 << 10;
 
 /// Whose runtime counts the calls and takes the samples.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -121,7 +116,7 @@ impl Plan {
 
         signals::survive_the_file_size_limit();
         let requests = Requests::catch();
-        let draft = self.draft_folder()?;
+        let draft = draft::create(self.destination.as_deref())?;
         let folder = std::path::absolute(draft.path()).map_err(|error| Error::writing(draft.path(), error))?;
         let command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
         Ok(Session {
@@ -153,47 +148,6 @@ impl Plan {
         };
         Ok(binary.obstacle_to_recording().map(Into::into))
     }
-
-    /// Beside the destination, so that one rename completes it.
-    fn draft_folder(&self) -> Result<TempDir> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".gmonr-");
-        let Some(destination) = &self.destination else {
-            let usual = std::env::temp_dir();
-            let mut roomy = [&usual, Path::new("/dev/shm"), Path::new(".")].into_iter().filter(|it| has_room(it));
-            let draft = roomy.find_map(|parent| builder.tempdir_in(parent).ok());
-            return draft.map_or_else(|| builder.tempdir_in(&usual), Ok).map_err(|error| Error::writing(&usual, error));
-        };
-        check_destination(destination)?;
-        let parent = folder_of(destination);
-        let create = fs::create_dir_all(parent)
-            .and_then(|()| builder.permissions(fs::Permissions::from_mode(0o777)).tempdir_in(parent));
-        create.map_err(|error| Error::writing(destination, error))
-    }
-}
-
-/// A full disk would show only once the program has run.
-fn has_room(folder: &Path) -> bool {
-    tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&vec![0; DRAFT_BYTES])).is_ok()
-}
-
-/// Refuses whatever the final rename would fail on.
-fn check_destination(destination: &Path) -> Result<()> {
-    let plain: PathBuf = destination.components().collect();
-    let existing = match plain.symlink_metadata() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound && plain.file_name().is_some() => return Ok(()),
-        found => found.map_err(|error| Error::writing(destination, error))?,
-    };
-    if !existing.is_dir() || !fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none()) {
-        let cause = "it exists already, and a saved run is never overwritten";
-        return Err(Error::in_file(destination, cause, "choose another name, or remove it"));
-    }
-    let is_mount_point = folder_of(&plain).metadata().is_ok_and(|parent| parent.dev() != existing.dev());
-    if plain.file_name().is_none() || is_mount_point {
-        let hint = format!("name a new folder inside it, such as {}", destination.join("run").display());
-        return Err(Error::in_file(destination, "this folder cannot be replaced by a saved run", hint));
-    }
-    Ok(())
 }
 
 impl Session {
