@@ -12,7 +12,7 @@ use crate::support::Address;
 const PROLOGUE_BYTES: usize = 64;
 /// How far `alloca` or an array of variable length may have moved the stack pointer.
 const SEARCHED_BYTES: u64 = 1 << 20;
-const MOST_CANDIDATES: usize = 16;
+const MAX_CANDIDATES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Candidate {
@@ -47,7 +47,7 @@ pub fn candidates(
         // A call to another function can have come here by a tail call, but only the prologue vouches for that.
         if record == by_prologue {
             fitting.push(Candidate { address: record, is_certain: false });
-        } else if target.is_none() && indirect.len() < MOST_CANDIDATES {
+        } else if target.is_none() && indirect.len() < MAX_CANDIDATES {
             indirect.push(Candidate { address: record, is_certain: false });
         }
     }

@@ -13,7 +13,7 @@ use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use crate::record::layout::{self, Call, Head, PAGE_BYTES, Table, Word, state};
 
 /// Only the pages that are written to take memory.
-const MOST_BYTES: u64 = 64 << 30;
+const MAX_BYTES: u64 = 64 << 30;
 const HEAD_BYTES: u64 = size_of::<Head>() as u64;
 
 /// A file without a name, so it needs no disk and cannot be left behind.
@@ -35,7 +35,7 @@ unsafe impl Shared for Call {}
 
 impl SharedMemory {
     pub fn new(period_nanoseconds: u64) -> io::Result<Self> {
-        let bytes = MOST_BYTES.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
+        let bytes = MAX_BYTES.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
         if bytes < HEAD_BYTES + (size_of::<layout::Process>() + 2 * size_of::<layout::Thread>()) as u64 {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }

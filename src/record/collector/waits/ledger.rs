@@ -11,7 +11,7 @@ use crate::capture::WaitKind;
 use crate::support::stacks::StackId;
 
 /// A look stands for at most so many of the gaps between looks. More than that is time that a virtual machine lost.
-const MOST_GAPS: f64 = 5.0;
+const MAX_GAPS: f64 = 5.0;
 
 pub type Place = (StackId, WaitKind);
 
@@ -40,14 +40,14 @@ impl Ledger {
                 let slept = owed.unwrap_or(gap);
                 // A thread that has been woken still seems to sleep until it gets a core, and that is taken back here.
                 let share = if slept < 0.0 { 1.0 } else { 0.5 };
-                self.add(before, slept.min(MOST_GAPS * gap) * share);
-                self.add(place, slept.min(MOST_GAPS * gap) * (1.0 - share));
+                self.add(before, slept.min(MAX_GAPS * gap) * share);
+                self.add(place, slept.min(MAX_GAPS * gap) * (1.0 - share));
                 self.settled += slept;
             }
             (None, Some(place)) => {
                 // The sums of a process also cover what it was before `exec`, so they can come to less than nothing.
                 let slept = owed.unwrap_or(gap / 2.0);
-                self.add(place, slept.clamp(0.0, MOST_GAPS * gap));
+                self.add(place, slept.clamp(0.0, MAX_GAPS * gap));
                 self.settled += slept;
             }
             (Some(before), None) => {
@@ -94,7 +94,7 @@ mod tests {
         for look in 1001..=1100 {
             ledger.enter(look as f64, Some(HERE), having_run(500.0));
         }
-        assert_eq!(ledger.seconds[&HERE], 99.0 + MOST_GAPS);
+        assert_eq!(ledger.seconds[&HERE], 99.0 + MAX_GAPS);
     }
 
     #[test]

@@ -18,7 +18,7 @@ use crate::support::stacks::StackId;
 
 /// The looks earn this share of one core, and can save up enough for a first look at a thousand threads.
 const SHARE_OF_A_CORE: f64 = 0.015;
-const MOST_SAVED: Duration = Duration::from_millis(100);
+const MAX_SAVED: Duration = Duration::from_millis(100);
 /// So many threads are looked at in every round. Beyond that, only those that are due.
 const ALWAYS_LOOKED_AT: usize = 8;
 /// A thread that has not moved for some time is next due after this share of that time.
@@ -55,7 +55,7 @@ pub struct WatchedThread {
 
 impl Watcher {
     pub fn new() -> Self {
-        let allowance = MOST_SAVED.as_secs_f64();
+        let allowance = MAX_SAVED.as_secs_f64();
         Self { start: Instant::now(), last_round: 0.0, gap: 0.0, allowance, sums: Looks::default() }
     }
 
@@ -76,7 +76,7 @@ impl Watcher {
     pub fn round<K>(&mut self, mut due: Vec<(f64, K)>, mut look: impl FnMut(&mut Self, K)) {
         let now = self.now();
         (self.gap, self.last_round) = (now - self.last_round, now);
-        self.allowance = (self.allowance + SHARE_OF_A_CORE * self.gap).min(MOST_SAVED.as_secs_f64());
+        self.allowance = (self.allowance + SHARE_OF_A_CORE * self.gap).min(MAX_SAVED.as_secs_f64());
         let mut clock = own_cpu_time();
         due.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         for (index, (due, key)) in due.into_iter().enumerate() {
