@@ -58,6 +58,11 @@ impl Binary<'_> {
         labels.find(|symbol| self.undecorated(symbol.name).is("etext")).map(|symbol| symbol.address)
     }
 
+    /// `etext`, or else the end of the last section of code.
+    pub fn code_end(&self) -> Option<Address> {
+        self.etext().or_else(|| self.code_spans().spans().last().map(|span| span.end))
+    }
+
     pub fn address_of(&self, name: &str) -> Option<Address> {
         self.symbols.iter().find(|symbol| self.undecorated(symbol.name).is(name)).map(|symbol| symbol.address)
     }

@@ -202,11 +202,7 @@ impl Arguments {
             }
         };
         let [old, new] = sides.map(|paths| Input::new(&paths.into_iter().cloned().collect::<Vec<_>>()));
-        let with = |input: Input, debug_file: Option<&PathBuf>| Input {
-            debug_file: debug_file.cloned().or(input.debug_file),
-            ..input
-        };
-        Ok([with(old?, self.debug_file.first()), with(new?, self.debug_file.last())])
+        Ok([old?.with_debug_file(self.debug_file.first()), new?.with_debug_file(self.debug_file.last())])
     }
 }
 

@@ -31,8 +31,7 @@ impl InputOptions {
     }
 
     pub fn resolve(&self) -> Result<Input> {
-        let input = Input::new(&self.paths)?;
-        Ok(Input { debug_file: self.debug_file.clone().or(input.debug_file), ..input })
+        Ok(Input::new(&self.paths)?.with_debug_file(self.debug_file.as_ref()))
     }
 }
 

@@ -1,18 +1,16 @@
 //! `gmonr diff --run`.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::run::show_progress;
+use super::run::{show_progress, tell};
 use crate::analysis::Analysis;
 use crate::input::{Input, saved};
 use crate::notes;
 use crate::run::{Pairs, Plan, Runtime, Session, StandardInput};
 use crate::support::error::{Error, Result};
-use crate::support::text::printable;
 
 #[derive(Args)]
 #[command(next_help_heading = "Running both builds")]
@@ -72,7 +70,7 @@ impl PairOptions {
                 "put their arguments after --, as in: gmonr diff --run OLD NEW -- ARGS",
             ));
         }
-        let input = StandardInput::repeatable().map_err(|error| Error::writing(&std::env::temp_dir(), error))?;
+        let input = StandardInput::repeatable()?;
         let plan = |side: usize| Plan {
             command: [&[as_command(&programs[side])], arguments].concat(),
             executable: None,
@@ -100,9 +98,4 @@ impl PairOptions {
 fn as_command(program: &Path) -> OsString {
     let is_plain_name = program.components().count() == 1;
     if is_plain_name && program.is_file() { Path::new(".").join(program).into() } else { program.into() }
-}
-
-/// A line, since the programs' own output would garble a bar, and the log of a CI job is no terminal.
-fn tell(progress: &str) {
-    _ = writeln!(io::stderr(), "gmonr: {}", printable(progress));
 }

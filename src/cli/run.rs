@@ -17,6 +17,7 @@ use crate::render::top::Top;
 use crate::render::{waits, write_json};
 use crate::run::{Plan, Progress, Runtime, Session, StandardInput};
 use crate::support::error::{Error, Result};
+use crate::support::text::printable;
 use crate::symbolize::Detail;
 
 const ROWS: usize = 10;
@@ -51,22 +52,21 @@ pub struct Arguments {
 impl Arguments {
     /// The error is that of a later run which measured nothing. The earlier ones can still be reported.
     fn record(&self) -> Result<(Session, Option<Error>)> {
-        let input = if self.runs > 1 { StandardInput::repeatable() } else { Ok(StandardInput::Inherited) };
+        let input = if self.runs > 1 { StandardInput::repeatable()? } else { StandardInput::Inherited };
         let plan = Plan {
             command: self.command.clone(),
             executable: self.exe.clone(),
             debug_file: self.debug_file.clone(),
             destination: self.output.clone(),
             runtime: self.runtime,
-            input: input.map_err(|error| Error::writing(&std::env::temp_dir(), error))?,
+            input,
             divert_output: self.table.format != Format::Table,
             core: None,
         };
         let mut session = plan.start()?;
         for run in 1..=self.runs {
-            // A line, since the program's own output would garble a bar.
             if self.runs > 1 && io::stderr().is_terminal() {
-                _ = writeln!(io::stderr(), "gmonr: run {run} of {}", self.runs);
+                tell(&format!("run {run} of {}", self.runs));
             }
             match session.run_once(&show_progress) {
                 Err(error) if run > 1 => return Ok((session, Some(error))),
@@ -156,6 +156,10 @@ impl Arguments {
 }
 
 pub(super) fn show_progress(Progress::WaitingFor(members): Progress) {
-    let processes = crate::support::text::printable(&notes::processes(members)).into_owned();
-    _ = writeln!(io::stderr(), "gmonr: the command has ended; waiting for {processes}. Ctrl-C stops the run.");
+    tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", notes::processes(members)));
+}
+
+/// A line, since the programs' own output would garble a bar, and the log of a CI job is no terminal.
+pub(super) fn tell(progress: &str) {
+    _ = writeln!(io::stderr(), "gmonr: {}", printable(progress));
 }

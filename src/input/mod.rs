@@ -106,6 +106,11 @@ impl Input {
         Self { executable: executable.into(), runs: vec![profiles.into()], ..Self::default() }
     }
 
+    /// A debug file that the user names takes the place of a saved run's own.
+    pub fn with_debug_file(self, named: Option<&PathBuf>) -> Self {
+        Self { debug_file: named.cloned().or(self.debug_file), ..self }
+    }
+
     pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
         let binary = self.open_program(arena)?;
         let (gmon, contents) = self.sum(&binary, &self.runs.concat(), progress)?;

@@ -23,7 +23,7 @@ pub struct Recordings<'a> {
 }
 
 impl Input {
-    fn saved_runs(&self) -> impl Iterator<Item = &Run> {
+    pub fn saved_runs(&self) -> impl Iterator<Item = &Run> {
         self.saved.iter().flat_map(|saved| &saved.manifest.runs)
     }
 

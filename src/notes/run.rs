@@ -7,19 +7,19 @@ use crate::input::Input;
 use crate::input::saved::SavedRecording;
 use crate::profile::Profile;
 use crate::query::Total;
+use crate::support::saturating_sum;
 use crate::support::text::counted;
 
 /// What the manifests of saved runs say, gravest first.
 pub fn on_runs(input: &Input) -> Vec<Note> {
-    let runs = || input.saved.iter().flat_map(|saved| &saved.manifest.runs);
-    let recordings = || runs().filter_map(|run| run.recording.as_ref());
-    let sum = |of: fn(&SavedRecording) -> u64| crate::support::saturating_sum(recordings().map(of));
-    let failures: Vec<_> = runs().filter_map(|run| run.failure.as_deref()).collect();
+    let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
+    let sum = |of: fn(&SavedRecording) -> u64| saturating_sum(recordings().map(of));
+    let failures: Vec<_> = input.saved_runs().filter_map(|run| run.failure.as_deref()).collect();
     let notes = [
         damaged_memory(sum(|recording| recording.damaged_records)),
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
-        failed_runs(&failures, runs().count()),
+        failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
     ];
     notes.into_iter().flatten().collect()
@@ -27,9 +27,8 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
 
 /// Whose waiting is missing.
 pub fn on_waiting(input: &Input) -> Option<Note> {
-    let runs = || input.saved.iter().flat_map(|saved| &saved.manifest.runs);
-    let looks = || runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
-    let threads = crate::support::saturating_sum(looks().map(|looks| looks.unwatched_threads));
+    let looks = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
+    let threads = saturating_sum(looks().map(|looks| looks.unwatched_threads));
     let (whose, obstacle) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
         Some(obstacle) => (counted(threads, "thread"), obstacle),
         None if input.is_all_recorded() => return None,

@@ -9,7 +9,7 @@ use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Member, Progress, Runtime, Session, affinity};
+use super::{Member, Progress, Runtime, Session, affinity, is_built_with_pg};
 use crate::binary::Binary;
 use crate::capture::{Capture, stored};
 use crate::input::DEFAULT_PROFILE;
@@ -210,8 +210,4 @@ fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
         |path: &Path| path.exists() && recorded.files.iter().all(|file| file.path != path) && !is_built_with_pg(path);
     let working = outcome.family.seen.values().filter(|member| member.has_worked);
     working.filter(|member| member.executable.as_deref().is_some_and(is_unmeasured)).cloned().collect()
-}
-
-fn is_built_with_pg(path: &Path) -> bool {
-    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
 }

@@ -8,6 +8,8 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::support::error::{Error, Result};
+
 const CHUNK_BYTES: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_millis(20);
 
@@ -29,8 +31,12 @@ pub struct Spool {
 }
 
 impl StandardInput {
-    pub fn repeatable() -> io::Result<Self> {
-        let Ok(mut source) = io::stdin().as_fd().try_clone_to_owned().map(File::from) else {
+    pub fn repeatable() -> Result<Self> {
+        Self::by_kind().map_err(|error| Error::writing(&std::env::temp_dir(), error))
+    }
+
+    fn by_kind() -> io::Result<Self> {
+        let Ok(mut source) = shared_input() else {
             return Ok(Self::Inherited);
         };
         let kind = source.metadata()?.file_type();
@@ -54,8 +60,7 @@ impl StandardInput {
             Self::Inherited => Ok((Stdio::inherit(), None)),
             Self::File(start) => {
                 // Opened anew, it has a position of its own.
-                let shared = || io::stdin().as_fd().try_clone_to_owned().map(File::from);
-                let mut file = File::open("/proc/self/fd/0").or_else(|_| shared())?;
+                let mut file = File::open("/proc/self/fd/0").or_else(|_| shared_input())?;
                 file.seek(SeekFrom::Start(*start))?;
                 Ok((file.into(), None))
             }
@@ -65,6 +70,11 @@ impl StandardInput {
             }
         }
     }
+}
+
+/// It has the same position as gmonr's own.
+fn shared_input() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
 fn feed(mut pipe: PipeWriter, spool: &Mutex<Spool>) -> io::Result<()> {

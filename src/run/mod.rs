@@ -131,15 +131,17 @@ impl Plan {
         })
     }
 
+    /// Otherwise `program` may be only a launcher.
+    fn is_known_to_be_profiled(&self, program: &Path) -> bool {
+        self.executable.is_some() || self.debug_file.is_some() || is_built_with_pg(program)
+    }
+
     /// What keeps gmonr's runtime out of a program that is to be profiled. A launcher may be anything.
     fn obstacle_in(&self, program: &Path) -> Result<Option<String>> {
-        let arena = Arena::default();
-        let is_profiled = self.executable.is_some()
-            || self.debug_file.is_some()
-            || Binary::open_part(&arena, program).is_ok_and(|binary| binary.writes_a_profile());
-        if !is_profiled {
+        if !self.is_known_to_be_profiled(program) {
             return Ok(None);
         }
+        let arena = Arena::default();
         let input = Input { executable: program.into(), debug_file: self.debug_file.clone(), ..Input::default() };
         let binary = match Binary::open(&arena, program, self.debug_file.as_deref()) {
             Ok(binary) if !binary.counts_calls() => binary,
@@ -148,6 +150,10 @@ impl Plan {
         };
         Ok(binary.obstacle_to_recording().map(Into::into))
     }
+}
+
+fn is_built_with_pg(path: &Path) -> bool {
+    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
 }
 
 impl Session {

@@ -10,7 +10,7 @@ use super::forks::{self, Origin};
 use super::process::Outcome;
 use crate::binary::Binary;
 use crate::capture::gmon::Fit;
-use crate::gmon::{self, FileFormat, Gmon};
+use crate::gmon::{self, FileFormat, Gmon, pid_in_name};
 use crate::input::DEFAULT_PROFILE;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
@@ -28,10 +28,6 @@ pub(super) struct Inbox {
 
 fn last_change(path: &Path) -> Option<SystemTime> {
     path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()
-}
-
-fn pid_of(profile: &Path) -> Option<u32> {
-    profile.file_name()?.to_str()?.split('.').nth(2)?.parse().ok()
 }
 
 impl Inbox {
@@ -70,7 +66,7 @@ impl Inbox {
     }
 
     pub fn has_one_of(&self, pid: u32) -> bool {
-        self.files.iter().any(|file| pid_of(file) == Some(pid))
+        self.files.iter().any(|file| pid_in_name(file) == Some(pid))
     }
 
     pub fn has_stray(&self) -> bool {
@@ -121,7 +117,7 @@ pub(super) fn sift(
             fs::remove_file(file).map_err(|error| Error::writing(file, error))?;
             continue;
         };
-        let pid = pid_of(file).unwrap_or(outcome.pid);
+        let pid = pid_in_name(file).unwrap_or(outcome.pid);
         let origin = if pid == outcome.pid {
             Origin::Afresh
         } else {

@@ -10,8 +10,8 @@ use crate::support::Address;
 /// The histogram is laid out as glibc does it, so the result can be summed with profiles that glibc wrote.
 pub(super) fn summarise(capture: &Capture, binary: &Binary, first_address: Address, rate: u32) -> Gmon {
     let program = ModuleId::new(0);
-    let code_end = binary.etext().or(binary.code_spans().entries().last().map(|(span, ())| span.end));
-    let span = first_address & !3..code_end.unwrap_or(0).max(first_address + 1).next_multiple_of(4);
+    let code_end = binary.code_end().unwrap_or(0).max(first_address + 1);
+    let span = first_address & !3..code_end.next_multiple_of(4);
     let bytes = span.end - span.start;
     let bin_count = ((bytes / 2).next_multiple_of(8) / 2) as u32;
     let scale = ((2.0 * bin_count as f32) / bytes as f32 * 65536.0) as u64;

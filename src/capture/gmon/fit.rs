@@ -102,7 +102,7 @@ impl Fit {
 
 /// The whole number of pages by which the profile ends later than the code.
 fn likely_load_address(binary: &Binary, gmon: &Gmon) -> Address {
-    let code_end = binary.etext().or_else(|| binary.code_spans().spans().last().map(|span| span.end));
+    let code_end = binary.code_end();
     let profile_end = gmon.histograms.iter().map(|histogram| histogram.span.end).max();
     let distance = profile_end.zip(code_end).map_or(0, |(profile_end, code_end)| profile_end.wrapping_sub(code_end));
     distance.wrapping_add(PAGE_BYTES / 2) & !(PAGE_BYTES - 1)
