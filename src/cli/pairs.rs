@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::run::{show_progress, tell};
+use super::run::{tell, tell_of_lingering};
 use crate::analysis::Analysis;
 use crate::input::{Input, saved};
 use crate::notes;
@@ -43,7 +43,7 @@ impl PairOptions {
         debug_files: [Option<&PathBuf>; 2],
         open: impl FnOnce([Input; 2]) -> Result<[Analysis; 2]>,
     ) -> Result<([Analysis; 2], Result<()>)> {
-        let mut pairs = Pairs::start(self.plans(programs, arguments, debug_files)?, self.together, show_progress)?;
+        let mut pairs = Pairs::start(self.plans(programs, arguments, debug_files)?, self.together, tell_of_lingering)?;
         tell("warming up");
         pairs.warm_up()?;
         for pair in 1..=self.runs {

@@ -15,7 +15,7 @@ use crate::query::{self, Clock, Ranking, Times};
 use crate::render::clock::RunDocument;
 use crate::render::top::Top;
 use crate::render::{waits, write_json};
-use crate::run::{Plan, Progress, Runtime, Session, StandardInput};
+use crate::run::{Member, Plan, Runtime, Session, StandardInput};
 use crate::support::error::{Error, Result};
 use crate::support::text::printable;
 use crate::symbolize::Detail;
@@ -68,7 +68,7 @@ impl Arguments {
             if self.runs > 1 && io::stderr().is_terminal() {
                 tell(&format!("run {run} of {}", self.runs));
             }
-            match session.run_once(&show_progress) {
+            match session.run_once(tell_of_lingering) {
                 Err(error) if run > 1 => return Ok((session, Some(error))),
                 ran => ran?,
             }
@@ -155,7 +155,7 @@ impl Arguments {
     }
 }
 
-pub(super) fn show_progress(Progress::WaitingFor(members): Progress) {
+pub(super) fn tell_of_lingering(members: &[Member]) {
     tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", notes::processes(members)));
 }
 

@@ -9,7 +9,7 @@ use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Member, Progress, Runtime, Session, affinity, is_built_with_pg};
+use super::{Member, OnLingering, Runtime, Session, affinity, is_built_with_pg};
 use crate::binary::Binary;
 use crate::capture::{Capture, stored};
 use crate::input::DEFAULT_PROFILE;
@@ -24,13 +24,13 @@ const SYSTEM_RATE: u32 = 100;
 
 impl Session {
     /// Adds a run, even one that failed. It is an error if nothing was measured.
-    pub fn run_once(&mut self, progress: &dyn Fn(Progress)) -> Result<()> {
+    pub fn run_once(&mut self, on_lingering: OnLingering) -> Result<()> {
         let folder = self.saved.folder.join(format!("run-{}", self.saved.manifest.runs.len() + 1));
         let mut inbox = Inbox::new(&folder)?;
         // The program may be rebuilt while it runs.
         let named = ModuleFile::as_it_is(&self.program);
         let mut collector = self.collector();
-        let outcome = self.launch(collector.as_mut(), &mut inbox, progress).map_err(|error| {
+        let outcome = self.launch(collector.as_mut(), &mut inbox, on_lingering).map_err(|error| {
             let cause = format!("cannot run it: {error}");
             Error::in_file(self.plan.command[0].as_ref(), cause, "check that it is a program for this machine")
         })?;
@@ -76,7 +76,7 @@ impl Session {
         &mut self,
         collector: Option<&mut Collector>,
         inbox: &mut Inbox,
-        progress: &dyn Fn(Progress),
+        on_lingering: OnLingering,
     ) -> io::Result<Outcome> {
         let (input, feeder) = self.plan.input.open()?;
         let output = if self.plan.divert_output { io::stderr().into() } else { Stdio::inherit() };
@@ -90,7 +90,8 @@ impl Session {
         }
         let is_known = self.plan.executable.is_some() || (collector.is_none() && is_built_with_pg(&self.program));
         let executable = is_known.then_some(self.program.as_path());
-        let outcome = Watch { collector, inbox, requests: &mut self.requests, executable, progress }.run(command)?;
+        let outcome =
+            Watch { collector, inbox, requests: &mut self.requests, executable, on_lingering }.run(command)?;
         if let Some(feeder) = feeder.filter(|feeder| feeder.is_finished()) {
             feeder.join().expect("the feeder does not panic")?;
         }

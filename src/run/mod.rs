@@ -59,11 +59,8 @@ pub struct Plan {
     pub core: Option<usize>,
 }
 
-/// What the user is told while a run goes on.
-pub enum Progress<'p> {
-    /// The command has ended, and these processes of it have not.
-    WaitingFor(&'p [Member]),
-}
+/// Tells the user that the command has ended, and that these processes of it are waited for.
+pub type OnLingering = fn(&[Member]);
 
 /// Runs of one command that are not saved yet. Dropping it removes them. Several can record at once, on threads.
 pub struct Session {

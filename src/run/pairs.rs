@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Plan, Progress, Session, affinity};
+use super::{OnLingering, Plan, Session, affinity};
 use crate::input::saved::{SIDES, SavedPairs};
 use crate::support::error::{Error, Result};
 
@@ -10,12 +10,12 @@ use crate::support::error::{Error, Result};
 pub struct Pairs {
     pub sessions: [Session; 2],
     together: bool,
-    progress: fn(Progress),
+    on_lingering: OnLingering,
 }
 
 impl Pairs {
     /// Checks all that can be checked before either build runs.
-    pub fn start(plans: [Plan; 2], together: bool, progress: fn(Progress)) -> Result<Self> {
+    pub fn start(plans: [Plan; 2], together: bool, on_lingering: OnLingering) -> Result<Self> {
         let core = if together { Some(affinity::current_core()?) } else { None };
         let [old, new] = plans.map(|plan| Plan { core, ..plan }.start());
         let mut sessions = [old?, new?];
@@ -24,14 +24,14 @@ impl Pairs {
         for session in &mut sessions {
             session.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together });
         }
-        Ok(Self { sessions, together, progress })
+        Ok(Self { sessions, together, on_lingering })
     }
 
     /// Runs each build once by itself and keeps nothing, since a first run also fills the caches.
     pub fn warm_up(&self) -> Result<()> {
         for (side, session) in SIDES.iter().zip(&self.sessions) {
             let mut unkept = Plan { destination: None, ..session.plan.clone() }.start()?;
-            unkept.run_once(&self.progress)?;
+            unkept.run_once(self.on_lingering)?;
             unkept.check_success(side, "in the warm-up", "mend it and run again")?;
         }
         Ok(())
@@ -39,7 +39,7 @@ impl Pairs {
 
     /// The builds take turns at going first, so that a steady drift of the machine favours neither.
     pub fn run_pair(&mut self) -> Result<()> {
-        let (number, progress) = (self.sessions[0].saved.manifest.runs.len() + 1, self.progress);
+        let (number, on_lingering) = (self.sessions[0].saved.manifest.runs.len() + 1, self.on_lingering);
         let mut order: Vec<_> = SIDES.iter().zip(&mut self.sessions).collect();
         if number.is_multiple_of(2) {
             order.reverse();
@@ -49,7 +49,7 @@ impl Pairs {
             false => "it succeeded in the warm-up, so check that it can run repeatedly",
         };
         let run = |(side, session): (&&str, &mut Session)| {
-            session.run_once(&progress)?;
+            session.run_once(on_lingering)?;
             session.check_success(side, &format!("in pair {number}"), hint)
         };
         if !self.together {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
-use super::Progress;
+use super::OnLingering;
 use super::family::{Family, Member, members_below};
 use super::keeper::{Event, Keeper};
 use super::profiles::Inbox;
@@ -43,7 +43,7 @@ pub(super) struct Watch<'w> {
     pub requests: &'w mut Requests,
     /// The profiled executable, if it is known beforehand.
     pub executable: Option<&'w Path>,
-    pub progress: &'w dyn Fn(Progress),
+    pub on_lingering: OnLingering,
 }
 
 /// What is known of the processes that outlive the command.
@@ -120,7 +120,7 @@ impl Watch<'_> {
         if !awaited.is_empty() {
             aftermath.last_awaited = Instant::now();
             if aftermath.since.elapsed() > QUIET_WAIT && !std::mem::replace(&mut aftermath.has_spoken, true) {
-                (self.progress)(Progress::WaitingFor(&awaited));
+                (self.on_lingering)(&awaited);
             }
         }
         if aftermath.last_awaited.elapsed() < GRACE {
