@@ -17,6 +17,7 @@ use crate::input::saved::{Run, SavedRecording};
 use crate::record::{Collector, ModuleFile, Program, Recorded};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::support::saturating_sum;
 
 const RECORDING: &str = "recording.json.gz";
 /// glibc's, which a profile must have to be summed with those that glibc wrote.
@@ -189,7 +190,7 @@ impl Session {
 
         let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {
             let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
-            programs.map(|(_, program)| samples(program) as f64).sum::<f64>() / f64::from(rate) + 0.0
+            saturating_sum(programs.map(|(_, program)| samples(program))) as f64 / f64::from(rate)
         };
         run.recording = Some(SavedRecording {
             file: self.within_folder(&file),

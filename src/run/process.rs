@@ -55,6 +55,13 @@ struct Aftermath {
     signalled: FxHashSet<u32>,
 }
 
+impl Aftermath {
+    fn starting_now() -> Self {
+        let now = Instant::now();
+        Self { since: now, last_awaited: now, has_spoken: false, signalled: FxHashSet::default() }
+    }
+}
+
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
         let start = Instant::now();
@@ -78,9 +85,7 @@ impl Watch<'_> {
                 outcome.system_seconds += system_seconds;
                 if pid == outcome.pid && outcome.status.is_none() {
                     outcome.status = Some(status);
-                    let now = Instant::now();
-                    let signalled = FxHashSet::default();
-                    aftermath = Some(Aftermath { since: now, last_awaited: now, has_spoken: false, signalled });
+                    aftermath = Some(Aftermath::starting_now());
                 }
             }
             if let Some(request) = self.requests.take_new() {
@@ -104,11 +109,7 @@ impl Watch<'_> {
 
     /// A daemon of the profiled program is waited for. A helper such as an ssh agent may never end.
     fn keeps_waiting(&self, aftermath: &mut Aftermath, members: Vec<Member>, outcome: &mut Outcome) -> bool {
-        let mut profiled: Vec<PathBuf> =
-            self.executable.and_then(|path| path.canonicalize().ok()).into_iter().collect();
-        if let (None, Some(collector)) = (self.executable, &self.collector) {
-            profiled = collector.counting_programs();
-        }
+        let profiled = self.profiled_programs();
         let matters =
             |it: &&Member| profiled.is_empty() || it.executable.as_ref().is_some_and(|it| profiled.contains(it));
         let awaited: Vec<_> = members.iter().filter(matters).cloned().collect();
@@ -131,6 +132,15 @@ impl Watch<'_> {
             None => outcome.left_running = members,
         }
         false
+    }
+
+    /// As far as they are known by now.
+    fn profiled_programs(&self) -> Vec<PathBuf> {
+        match (self.executable, &self.collector) {
+            (Some(executable), _) => executable.canonicalize().into_iter().collect(),
+            (None, Some(collector)) => collector.counting_programs(),
+            (None, None) => Vec::new(),
+        }
     }
 }
 

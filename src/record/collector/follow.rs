@@ -169,13 +169,7 @@ impl Follower {
                 continue;
             }
             self.take_calls(thread, memory, &mut process.space, &mut tally, may_free);
-            tally.lost_samples = thread.lost_samples.load(Relaxed);
-            let mut identity = process.identity_of(thread, program);
-            if let Some(name) = tally.watched.name_while_waiting() {
-                identity.name = name.into();
-            }
-            let waits = self.watcher.close(std::mem::take(&mut tally.watched));
-            self.tally.add_thread(identity, tally, waits);
+            self.close_thread(process.identity_of(thread, program), thread, tally);
             if may_free {
                 self.free(memory, block, thread);
             }
@@ -183,6 +177,15 @@ impl Follower {
         if process.is_gone && may_free {
             self.free(memory, process.block, shared);
         }
+    }
+
+    fn close_thread(&mut self, mut identity: Identity, thread: &layout::Thread, mut tally: ThreadTally) {
+        tally.lost_samples = thread.lost_samples.load(Relaxed);
+        if let Some(name) = tally.watched.name_while_waiting() {
+            identity.name = name.into();
+        }
+        let waits = self.watcher.close(std::mem::take(&mut tally.watched));
+        self.tally.add_thread(identity, tally, waits);
     }
 
     fn free<T>(&mut self, memory: &SharedMemory, block: usize, contents: &T) {

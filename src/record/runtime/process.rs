@@ -15,7 +15,7 @@ pub const RECORDING: u32 = 1;
 /// The shared memory is out of reach, so glibc's runtime does the work.
 pub const LEFT_TO_GLIBC: u32 = 2;
 /// Starting, paused, or out of memory.
-pub const IDLE: u32 = 3;
+const IDLE: u32 = 3;
 
 const MADV_WIPEONFORK: u64 = 18;
 
