@@ -26,7 +26,9 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
     if request.selection.waiting || request.offers_waiting {
         notes.extend(notes::on_waiting(input));
     }
-    notes.extend(request.spread.is_none().then(|| notes::uneven_ranks(&profile)).flatten());
+    if request.spread.is_none() {
+        notes.extend(notes::uneven_ranks(&profile));
+    }
     // The user can do nothing about the debug files of the system's libraries and launchers.
     let of_user = modules().filter(|&((id, _), _)| profile.modules[id].role == Role::Users);
     for note in of_user.flat_map(|((_, binary), debug)| notes::on_reading(binary, debug)) {

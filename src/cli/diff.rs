@@ -1,8 +1,8 @@
 //! `gmonr diff`.
 
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
@@ -151,16 +151,8 @@ impl Arguments {
             _ if self.calls => report.write_arc_table(out, limit)?,
             _ => report.write_table(out, limit)?,
         }
-        // A pull-request comment has no standard error.
         if self.table.format == DiffFormat::Markdown {
-            let remarks = report
-                .accusations()
-                .into_iter()
-                .map(|line| format!("Failed {line}"))
-                .chain(notes.iter().map(|note| format!("Note: {}", note.message)));
-            remarks
-                .into_iter()
-                .try_for_each(|text| writeln!(out).and_then(|()| report.style.write_text(out, &text)))?;
+            write_remarks(out, &report, &notes)?;
         }
         terminal.write_notes(&notes)?;
         report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));
@@ -168,48 +160,61 @@ impl Arguments {
     }
 
     fn inputs(&self) -> Result<[Input; 2]> {
-        let default_executable = PathBuf::from(DEFAULT_EXECUTABLE);
         let mut paths: Vec<_> = self.paths.iter().cloned().chain(self.after_dashes.iter().map(Into::into)).collect();
         if let [folder] = &paths[..]
             && saved::sides_in(folder).iter().any(|side| saved::is_saved_run(side))
         {
             paths = saved::sides_in(folder).into();
         }
-        let sides = match &paths[..] {
-            [old, new] if saved::is_saved_run(old) || saved::is_saved_run(new) => [vec![old], vec![new]],
-            [old, new] if Path::new(DEFAULT_EXECUTABLE).exists() => {
-                [vec![&default_executable, old], vec![&default_executable, new]]
-            }
-            [old, new] => {
-                let both = format!("{} {}", notes::quoted(old), notes::quoted(new));
-                let hint = format!(
-                    "for two profiles, name the executable first: gmonr diff EXE {both}. For two builds: gmonr diff --run {both}"
-                );
-                return Err(Error::new(
-                    format!("{} is not a saved run, and there is no a.out to read it against", old.display()),
-                    hint,
-                ));
-            }
-            [old, executable, new] if saved::is_saved_run(old) => [vec![old], vec![executable, new]],
-            [executable, old, new] if saved::is_saved_run(new) => [vec![executable, old], vec![new]],
-            [executable, old, new] => [vec![executable, old], vec![executable, new]],
-            [old_executable, old, new_executable, new] => [vec![old_executable, old], vec![new_executable, new]],
-            _ => {
-                return Err(Error::usage(
-                    "diff takes two, three or four paths, or one folder that `gmonr diff --run -o` saved",
-                    "pass --run OLD NEW, two saved runs, EXE OLD NEW, or OLD_EXE OLD NEW_EXE NEW",
-                ));
-            }
-        };
-        let [old, new] = sides.map(|paths| Input::new(&paths.into_iter().cloned().collect::<Vec<_>>()));
+        let [old, new] = paths_by_side(&paths)?.map(|paths| Input::new(&paths));
         Ok([old?.with_debug_file(self.debug_file.first()), new?.with_debug_file(self.debug_file.last())])
     }
+}
+
+/// Tells which of the [`FORMS`] was used.
+fn paths_by_side(paths: &[PathBuf]) -> Result<[Vec<PathBuf>; 2]> {
+    let default_executable = PathBuf::from(DEFAULT_EXECUTABLE);
+    let sides = match paths {
+        [old, new] if saved::is_saved_run(old) || saved::is_saved_run(new) => [vec![old], vec![new]],
+        [old, new] if default_executable.exists() => [vec![&default_executable, old], vec![&default_executable, new]],
+        [old, new] => {
+            let both = format!("{} {}", notes::quoted(old), notes::quoted(new));
+            let hint = format!(
+                "for two profiles, name the executable first: gmonr diff EXE {both}. For two builds: gmonr diff --run {both}"
+            );
+            return Err(Error::new(
+                format!("{} is not a saved run, and there is no a.out to read it against", old.display()),
+                hint,
+            ));
+        }
+        [old, executable, new] if saved::is_saved_run(old) => [vec![old], vec![executable, new]],
+        [executable, old, new] if saved::is_saved_run(new) => [vec![executable, old], vec![new]],
+        [executable, old, new] => [vec![executable, old], vec![executable, new]],
+        [old_executable, old, new_executable, new] => [vec![old_executable, old], vec![new_executable, new]],
+        _ => {
+            return Err(Error::usage(
+                "diff takes two, three or four paths, or one folder that `gmonr diff --run -o` saved",
+                "pass --run OLD NEW, two saved runs, EXE OLD NEW, or OLD_EXE OLD NEW_EXE NEW",
+            ));
+        }
+    };
+    Ok(sides.map(|side| side.into_iter().cloned().collect()))
+}
+
+/// A pull-request comment has no standard error, so it holds the failed gates and the notes itself.
+fn write_remarks(out: &mut impl Write, report: &DiffReport, notes: &[Note]) -> io::Result<()> {
+    let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
+    for remark in failures.chain(notes.iter().map(|note| format!("Note: {}", note.message))) {
+        writeln!(out)?;
+        report.style.write_text(out, &remark)?;
+    }
+    Ok(())
 }
 
 /// Those on the comparison come before those on its sides.
 fn notes_on(report: &DiffReport, analyses: &[Analysis; 2]) -> Vec<Note> {
     let [old, new] = analyses.each_ref().map(|side| &side.profile);
-    let mut notes = notes::different_runtimes(old, new);
+    let mut notes = Vec::from_iter(notes::different_runtimes(old, new));
     if report.comparison.method.pairing == Pairing::Together {
         notes.extend(notes::threads_on_one_core([old, new]));
     }

@@ -112,15 +112,12 @@ fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
 /// A command that is misspelled or follows an option is taken for the executable.
 fn refuse_a_stray_command(executable: Option<&Path>) -> Result<()> {
     let Some(word) = executable.filter(|path| !path.exists()).and_then(Path::to_str) else { return Ok(()) };
-    match Cli::command()
-        .get_subcommands()
-        .map(|command| command.get_name())
-        .find(|name| strsim::osa_distance(name, word) <= 1)
-    {
-        Some(name) => Err(Error::new(
-            format!("{word}: no such file"),
-            format!("for the command, write `gmonr {name}` before any option"),
-        )),
-        None => Ok(()),
+    let definition = Cli::command();
+    for name in definition.get_subcommands().map(|command| command.get_name()) {
+        if strsim::osa_distance(name, word) <= 1 {
+            let hint = format!("for the command, write `gmonr {name}` before any option");
+            return Err(Error::new(format!("{word}: no such file"), hint));
+        }
     }
+    Ok(())
 }

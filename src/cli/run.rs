@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::options::{Format, TableOptions};
 use super::terminal::{Terminal, reading_progress};
 use crate::analysis::Analysis;
-use crate::notes;
+use crate::notes::{self, Note};
 use crate::profile::Profile;
 use crate::query::{self, Clock, Ranking, Times};
 use crate::render::clock::RunDocument;
@@ -101,24 +101,26 @@ impl Arguments {
             Some(error) => Err(error),
             None => self.conclude(&mut session, analysis.as_ref().ok().map(|analysis| &analysis.profile)),
         };
-        let (analysis, saved_to) = (analysis?, concluded.as_ref().ok().and(self.output.as_ref()));
+        let saved_to = if concluded.is_ok() { self.output.as_deref() } else { None };
+        let written = self.report(&session, &analysis?, saved_to, terminal);
+        concluded.and(written)
+    }
+
+    fn report(
+        &self,
+        session: &Session,
+        analysis: &Analysis,
+        saved_to: Option<&Path>,
+        terminal: &mut Terminal,
+    ) -> Result<()> {
         let times = Times::of(&analysis.profile);
         let top = Top::new(&times, &Ranking::default());
         let clock = Clock::new(&session.saved.manifest.runs, times.total.seconds(times.total.samples));
         let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
         let longest_waits = waiting.map_or(Vec::new(), |samples| query::longest_waits(&analysis.profile, samples));
-        let on_waiting =
-            waiting.and_then(|_| notes::on_waiting(&session.input())).filter(|_| session.remarks.fallback.is_none());
-        let mut notes =
-            self.table.notes.on(&analysis, notes::on_session(&session.remarks).into_iter().chain(on_waiting));
-        // The error says that.
-        notes.retain(|note| note.code != "failed-run" || self.allow_failure);
+        let mut notes = self.table.notes.gather(|| self.notes_on(session, analysis, waiting.is_some()));
         if !longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
-        }
-        // Their usual hint is to use this command.
-        for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
-            note.hint = "Give it more work, or repeat it with -n.".into();
         }
 
         let (out, style, limit) = (&mut terminal.out, self.table.style(), self.table.limit(ROWS));
@@ -127,7 +129,7 @@ impl Arguments {
                 clock.write(out, &style)?;
                 waits::write_sentence(out, &style, &times, &longest_waits)?;
                 top.write_table(out, &style, limit)?;
-                if let Some(folder) = saved_to.map(|folder| notes::quoted(folder)) {
+                if let Some(folder) = saved_to.map(notes::quoted) {
                     style.write_text(
                         out,
                         &format!("Saved. `gmonr top {folder}` reads it, as does every other command."),
@@ -135,23 +137,32 @@ impl Arguments {
                 }
             }
             Format::Json => {
-                let saved_to = saved_to.map(|folder| folder.display().to_string());
-                write_json(
-                    out,
-                    RunDocument {
-                        command: session.saved.manifest.command.clone(),
-                        saved_to,
-                        clock,
-                        longest_waits: waits::rows(&times, &longest_waits),
-                        top: top.document(limit),
-                    },
-                    &notes,
-                )?;
+                let document = RunDocument {
+                    command: session.saved.manifest.command.clone(),
+                    saved_to: saved_to.map(|folder| folder.display().to_string()),
+                    clock,
+                    longest_waits: waits::rows(&times, &longest_waits),
+                    top: top.document(limit),
+                };
+                write_json(out, document, &notes)?;
             }
             Format::Csv => top.write_csv(out, limit)?,
         }
-        let written = terminal.write_notes(&notes);
-        concluded.and(written)
+        terminal.write_notes(&notes)
+    }
+
+    fn notes_on(&self, session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
+        let mut notes = [analysis.notes.clone(), notes::on_session(&session.remarks)].concat();
+        if has_notable_waiting && session.remarks.fallback.is_none() {
+            notes.extend(notes::on_waiting(&session.input()));
+        }
+        // The error says that.
+        notes.retain(|note| note.code != "failed-run" || self.allow_failure);
+        // Their usual hint is to use this command.
+        for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
+            note.hint = "Give it more work, or repeat it with -n.".into();
+        }
+        notes
     }
 }
 

@@ -60,14 +60,13 @@ pub fn reading_progress() -> impl Fn(usize) + Sync {
     let bar = OnceLock::new();
     move |profiles| {
         if profiles >= MANY_PROFILES {
-            let style = || {
-                ProgressStyle::with_template("Reading profiles {wide_bar} {pos}/{len}")
-                    .unwrap_or(ProgressStyle::default_bar())
-            };
-            bar.get_or_init(|| {
-                ProgressBar::new(profiles as u64).with_style(style()).with_finish(ProgressFinish::AndClear)
-            })
-            .inc(1);
+            bar.get_or_init(|| progress_bar(profiles)).inc(1);
         }
     }
+}
+
+fn progress_bar(profiles: usize) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("Reading profiles {wide_bar} {pos}/{len}").unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::new(profiles as u64).with_style(style).with_finish(ProgressFinish::AndClear)
 }

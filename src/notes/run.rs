@@ -41,18 +41,18 @@ pub fn on_waiting(input: &Input) -> Option<Note> {
 }
 
 /// For a comparison in which only one side was recorded by gmonr's runtime.
-pub fn different_runtimes(old: &Profile, new: &Profile) -> Vec<Note> {
+pub fn different_runtimes(old: &Profile, new: &Profile) -> Option<Note> {
     let side = match [old, new].map(|profile| profile.threads.iter().any(|thread| thread.has_stacks)) {
         [true, false] => "old",
         [false, true] => "new",
-        _ => return Vec::new(),
+        _ => return None,
     };
     let message = format!(
         "Only the {side} side was recorded by gmonr's runtime. Only it has the time in shared libraries and in forked \
          children, calls from libraries, and exact counts under threads, so it can look slower when nothing changed."
     );
     let hint = "Record both sides alike: run the other again, or this one with `gmonr run --runtime system`.";
-    vec![Note::new("different-runtimes", message, hint)]
+    Some(Note::new("different-runtimes", message, hint))
 }
 
 /// For a comparison whose pairs ran together. OpenMP starts no threads on one core, so it is enough that a build can.
