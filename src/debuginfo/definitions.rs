@@ -70,9 +70,8 @@ impl<'a> DebugInfo<'a> {
         let (mut file, mut line) = (None, None);
         let mut next = Some(start);
         for _ in 0..MAX_LINKS {
-            let Some((at, (unit, attributes))) = next.take().and_then(|at| Some((at, self.attributes(at)?))) else {
-                break;
-            };
+            let Some(at) = next.take() else { break };
+            let Some((unit, attributes)) = self.attributes(at) else { break };
             let text = |value| self.text(unit, value);
             found.name = found.name.or_else(|| attributes.name.and_then(text));
             found.linkage_name = found.linkage_name.or_else(|| attributes.linkage_name.and_then(text));
@@ -87,7 +86,9 @@ impl<'a> DebugInfo<'a> {
             found.declaration = at;
             next = attributes.origin.and_then(|origin| self.resolve(at, origin));
         }
-        self.tolerate(".debug_info", next.map_or(Ok(()), |_| Err("entries refer to each other in a loop")));
+        if next.is_some() {
+            self.note_damage(".debug_info", "entries refer to each other in a loop");
+        }
         found.location = file.zip(line).map(|(file, (line, _))| SourceLine { file, line });
         found.column = line.map_or(0, |(_, column)| column);
         found

@@ -110,7 +110,11 @@ impl<'a> DebugInfo<'a> {
 
     /// Damage costs the detail that it hides, and nothing else.
     fn tolerate<T>(&self, part: &str, result: Result<T, impl Display>) -> Option<T> {
-        result.map_err(|error| self.damage.get_or_init(|| format!("{part}: {error}"))).ok()
+        result.map_err(|fault| self.note_damage(part, fault)).ok()
+    }
+
+    fn note_damage(&self, part: &str, fault: impl Display) {
+        self.damage.get_or_init(|| format!("{part}: {fault}"));
     }
 
     fn section(&self, file: &Binary<'a>, name: Option<&str>) -> Reader<'a> {

@@ -104,8 +104,13 @@ impl<'a> DebugInfo<'a> {
                 self.tolerate(".debug_info", finder.run());
                 finder.found
             };
-            let quick = (keep == Keep::Overlapping).then(|| search(Search::Quick));
-            quick.filter(|scopes| scopes.cover(wanted)).unwrap_or_else(|| search(Search::Nested))
+            if keep == Keep::Overlapping {
+                let quick = search(Search::Quick);
+                if quick.cover(wanted) {
+                    return quick;
+                }
+            }
+            search(Search::Nested)
         });
         let mut all = Scopes::default();
         all.list.reserve(found.iter().map(|scopes| scopes.list.len()).sum());
@@ -140,12 +145,12 @@ impl<'a> Finder<'_, 'a> {
                 }
                 gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
                     let attributes = walk.read(&entry)?;
-                    let depth = if open.len() < MAX_DEPTH {
-                        Ok(())
-                    } else {
-                        Err(format!("inlining is more than {MAX_DEPTH} levels deep"))
-                    };
-                    let around = self.debug.tolerate(".debug_info", depth).and_then(|()| open.last()?.1);
+                    let mut around = open.last().and_then(|&(_, scope)| scope);
+                    if open.len() >= MAX_DEPTH {
+                        let fault = format_args!("inlining is more than {MAX_DEPTH} levels deep");
+                        self.debug.note_damage(".debug_info", fault);
+                        around = None;
+                    }
                     let scope = self.add(&entry, &attributes, around)?;
                     open.push((entry.depth, scope));
                     if scope.is_none() && self.search == Search::Quick {

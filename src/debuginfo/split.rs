@@ -70,15 +70,14 @@ impl<'a> DebugInfo<'a> {
             let unit = &self.unit(index)?.linked.unit;
             Some(unit.entry(unit.root_offset()).ok()?.attr(gimli::DW_AT_ranges)?.form() == gimli::DW_FORM_sec_offset)
         };
-        let first = (!wanted.entries().is_empty())
-            .then(|| self.units().skeletons().find(|&index| has_them(index) == Some(true)));
-        let Some(first) = first.flatten() else { return RangeSet::default() };
-        self.units()
-            .shares_of(wanted)
-            .iter()
-            .filter(|(index, _)| *index >= first)
-            .flat_map(|(_, share)| share.spans())
-            .collect()
+        if wanted.entries().is_empty() {
+            return RangeSet::default();
+        }
+        let Some(first) = self.units().skeletons().find(|&index| has_them(index) == Some(true)) else {
+            return RangeSet::default();
+        };
+        let shares = self.units().shares_of(wanted);
+        shares.iter().filter(|(index, _)| *index >= first).flat_map(|(_, share)| share.spans()).collect()
     }
 
     /// The `.dwo` files, their package and the supplementary file, each with the place where a copy of the program at

@@ -48,6 +48,18 @@ pub(super) struct Units<'a> {
 }
 
 impl Units<'_> {
+    fn assign_code(&mut self, mut claims: Vec<(Span, u32)>) {
+        claims.sort_by_key(|(span, _)| span.start);
+        let repeats = claims.iter().tuple_windows().filter(|(one, next)| one == next);
+        self.claimed_twice = repeats.map(|((span, _), _)| span.clone()).collect();
+        // Every unit that uses an inline function may claim the one copy that was kept. It is the first one's.
+        let claims = RangeMap::layered(claims, |_, index| std::cmp::Reverse(index));
+        // A unit's line table may go on into the padding after its code.
+        let padded =
+            claims.entries().iter().map(|(span, index)| (span.start..span.end.saturating_add(MAX_PADDING), *index));
+        self.owners = RangeMap::layered(padded.collect(), |span, _| span.start);
+    }
+
     pub fn bytes(&self, index: u32) -> usize {
         self.headers[index as usize].length_including_self()
     }
@@ -92,30 +104,27 @@ impl Units<'_> {
 impl<'a> DebugInfo<'a> {
     pub(super) fn units(&self) -> &Units<'a> {
         self.units.get_or_init(|| {
-            let headers_of = |dwarf: &Dwarf<'a>| dwarf.units().map_while(|header| self.tolerate(".debug_info", header));
-            let mut dwarf = self.load(&self.binary, |id| Some(id.name()));
-            let mut headers: Vec<_> = headers_of(&dwarf).collect();
-            let own_count = headers.len();
-            if let Some(file) = self.supplement() {
-                let supplement = self.load(&file, |id| Some(id.name()));
-                headers.extend(headers_of(&supplement));
-                dwarf.set_sup(supplement);
-            }
-            let decoded = headers.iter().map(|_| OnceLock::new()).collect();
-            let (owners, claimed_twice) = Default::default();
-            let mut units = Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners, claimed_twice };
-            let mut claims = self.claims(&units);
-            claims.sort_by_key(|(span, _)| span.start);
-            let repeats = claims.iter().tuple_windows().filter(|(one, next)| one == next);
-            units.claimed_twice = repeats.map(|((span, _), _)| span.clone()).collect();
-            // Every unit that uses an inline function may claim the one copy that was kept. It is the first one's.
-            let claims = RangeMap::layered(claims, |_, index| std::cmp::Reverse(index));
-            // A unit's line table may go on into the padding after its code.
-            let padded =
-                claims.entries().iter().map(|(span, index)| (span.start..span.end.saturating_add(MAX_PADDING), *index));
-            units.owners = RangeMap::layered(padded.collect(), |span, _| span.start);
+            let mut units = self.list_units();
+            let claims = self.claims(&units);
+            units.assign_code(claims);
             units
         })
+    }
+
+    /// They have no code yet.
+    fn list_units(&self) -> Units<'a> {
+        let headers_of = |dwarf: &Dwarf<'a>| dwarf.units().map_while(|header| self.tolerate(".debug_info", header));
+        let mut dwarf = self.load(&self.binary, |id| Some(id.name()));
+        let mut headers: Vec<_> = headers_of(&dwarf).collect();
+        let own_count = headers.len();
+        if let Some(file) = self.supplement() {
+            let supplement = self.load(&file, |id| Some(id.name()));
+            headers.extend(headers_of(&supplement));
+            dwarf.set_sup(supplement);
+        }
+        let decoded = headers.iter().map(|_| OnceLock::new()).collect();
+        let (owners, claimed_twice) = Default::default();
+        Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners, claimed_twice }
     }
 
     /// GCC lists each unit's code in `.debug_aranges`. For clang's, the unit itself has to be opened.
