@@ -3,6 +3,7 @@
 use super::{Note, Subject, percent};
 use crate::binary::is_counting_code;
 use crate::capture::gmon::{Mismatch, Writer};
+use crate::input::ProfiledProgram;
 use crate::support::ranges::span_at;
 use crate::support::text::counted;
 use crate::symbolize::LinkedBodyId;
@@ -58,13 +59,16 @@ impl Subject<'_, '_> {
 
     pub(super) fn counter_overflow(&self) -> Option<Note> {
         let (fullest, unit) = (self.program.gmon.fullest_bin, self.program.gmon.unit());
-        (fullest >= NEARLY_FULL && self.fit.writer != Writer::Pspsdk).then(|| {
-            Note::new(
-                "counter-overflow",
-                format!("One histogram bin holds {fullest} samples. Bins wrap to 0 after 65535, so hotter code may have lost time."),
-                format!("Profile runs of under {:.0} s and pass all their profiles: gmonr sums in wide counters.", 65535.0 / unit.samples_per_second()),
-            )
-        })
+        if fullest < NEARLY_FULL || self.fit.writer == Writer::Pspsdk {
+            return None;
+        }
+        let message = format!(
+            "One histogram bin holds {fullest} samples. Bins wrap to 0 after 65535, so hotter code may have lost time."
+        );
+        let seconds = f64::from(u16::MAX) / unit.samples_per_second();
+        let hint =
+            format!("Profile runs of under {seconds:.0} s and pass all their profiles: gmonr sums in wide counters.");
+        Some(Note::new("counter-overflow", message, hint))
     }
 
     pub(super) fn coarse_bins(&self) -> Option<Note> {
@@ -105,17 +109,17 @@ impl Subject<'_, '_> {
     pub(super) fn no_debug_info(&self) -> Option<Note> {
         let (body, &samples) = self.samples.iter_enumerated().find(|&(_, &samples)| self.share(samples) > 0.5)?;
         let has_arcs = self.placement.calls(self.capture).any(|(caller, callee, _)| caller == body || callee == body);
-        (!has_arcs && self.placement.has_a_name(body) && !self.is_described(body) && self.may_be_profiled(body)).then(|| {
-            Note::new(
-                "no-debug-info",
-                format!(
-                    "{} holds {} of the samples and calls nothing that was counted. This is how inlining looks, and without debug information the inlined functions have no names.",
-                    self.body_name(body),
-                    percent(self.share(samples))
-                ),
-                "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions. -fno-inline restores their call counts.",
-            )
-        })
+        if has_arcs || !self.placement.has_a_name(body) || self.is_described(body) || !self.may_be_profiled(body) {
+            return None;
+        }
+        let (name, share) = (self.body_name(body), percent(self.share(samples)));
+        let message = format!(
+            "{name} holds {share} of the samples and calls nothing that was counted. This is how inlining looks, and \
+             without debug information the inlined functions have no names."
+        );
+        let hint = "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions. -fno-inline \
+                    restores their call counts.";
+        Some(Note::new("no-debug-info", message, hint))
     }
 
     pub(super) fn is_described(&self, body: LinkedBodyId) -> bool {
@@ -138,24 +142,25 @@ impl Subject<'_, '_> {
     }
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
-        (self.fit.writer == Writer::Runtime && self.program.gmon.arcs.is_empty() && !self.program.binary.counts_calls()).then(|| {
-            Note::new(
-                "no-arcs",
-                format!("There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.", self.program.binary.path.display()),
-                "Add -pg to the commands that compile, too.",
-            )
-        })
+        let ProfiledProgram { binary, gmon, .. } = self.program;
+        if self.fit.writer != Writer::Runtime || !gmon.arcs.is_empty() || binary.counts_calls() {
+            return None;
+        }
+        let message = format!(
+            "There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.",
+            binary.path.display()
+        );
+        Some(Note::new("no-arcs", message, "Add -pg to the commands that compile, too."))
     }
 
     pub(super) fn threads(&self) -> Option<Note> {
-        let are_exact = self.program.input.is_all_recorded();
-        (!are_exact && !self.program.gmon.arcs.is_empty() && self.program.binary.can_start_threads()).then(|| {
-            Note::new(
-                "threads",
-                "This program can start threads, and threads lose each other's call counts. If it did, the counts are lower bounds.",
-                "For exact counts, run it with one thread (for OpenMP, OMP_NUM_THREADS=1).",
-            )
-        })
+        let ProfiledProgram { input, binary, gmon, .. } = self.program;
+        if input.is_all_recorded() || gmon.arcs.is_empty() || !binary.can_start_threads() {
+            return None;
+        }
+        let message = "This program can start threads, and threads lose each other's call counts. If it did, the \
+                       counts are lower bounds.";
+        Some(Note::new("threads", message, "For exact counts, run it with one thread (for OpenMP, OMP_NUM_THREADS=1)."))
     }
 
     pub(super) fn few_samples(&self) -> Option<Note> {
