@@ -46,6 +46,13 @@ fn a_failed_run_is_saved_only_when_that_is_allowed_and_then_marked() {
     Report(folder.json("top saved")).assert_note("failed-run");
 }
 
+#[test]
+fn a_failure_is_told_although_nobody_reads_a_long_report() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let ran = folder.shell("{ $GMONR run --format json sh -c 'exit 7' $(seq 20000) || echo exited $? >&2; } | true");
+    assert_has(&ran.stderr(), &["exit status: 7", "exited 1"]);
+}
+
 fn stop(folder: &Folder, signal: i32, arguments: &str) -> Ran {
     let child = folder.start_serving(arguments);
     // SAFETY: it touches no memory.
