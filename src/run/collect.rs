@@ -109,11 +109,17 @@ impl Session {
         let is_recorded = |pid| recorded.is_some_and(|recorded| recorded.pids.contains(&pid));
         let unaccounted = outcome.family.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
         let mut programs = unaccounted.filter_map(|member| member.executable.as_deref());
-        if (inbox.files.is_empty() && !has_counts) || programs.any(is_built_with_pg) {
+        let has_no_other = inbox.files.is_empty() && !has_counts;
+        if (has_no_other && self.could_have_written_the_stray(outcome)) || programs.any(is_built_with_pg) {
             return inbox.claim_stray();
         }
         self.remarks.has_stray_profile = true;
         Ok(())
+    }
+
+    /// A command without `-pg` may have copied or unpacked the file, which must then stay where it is.
+    fn could_have_written_the_stray(&self, outcome: &Outcome) -> bool {
+        self.plan.is_known_to_be_profiled(&self.program) || self.writer_of(&[DEFAULT_PROFILE.into()], outcome).is_some()
     }
 
     /// `named` is the command's own file, as it was before the run.

@@ -124,6 +124,14 @@ fn a_process_with_a_cleared_environment_is_collected_and_overwrites_nothing() {
 }
 
 #[test]
+fn a_gmon_out_that_the_command_only_copied_stays_in_place() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.shell("mv gmon.out kept").bytes();
+    folder.record("cp kept gmon.out").assert_note("stray-profile");
+    assert_eq!(folder.read("gmon.out"), folder.read("kept"));
+}
+
+#[test]
 fn a_program_that_neither_runtime_measures_is_named() {
     let Some(folder) = with_scenes("gcc") else { return };
     let scenes = "costly lingers costly lingers lingers";
