@@ -33,7 +33,8 @@ pub struct CompiledFile<'c> {
 }
 
 impl SourceFinder {
-    /// Each of `lists` holds folders with `:` between them, or `;` on Windows. After them come `GPROF_PATH` and the executable's folder.
+    /// Each of `lists` holds folders with `:` between them, or `;` on Windows. After them come `GPROF_PATH` and the
+    /// executable's folder.
     pub fn new(lists: &[PathBuf], executable: &Path) -> Self {
         let lists = lists.iter().map(Into::into).chain(std::env::var_os("GPROF_PATH"));
         let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());

@@ -56,7 +56,7 @@ fn other_programs(count: usize) -> Option<Note> {
 fn stray_profile() -> Note {
     Note::new(
         "stray-profile",
-        "The gmon.out in this folder was written during the run, by a process that gmonr did not see. It is not included.",
+        "The gmon.out in this folder was written during the run, by no -pg program that gmonr saw. It is not included.",
         "If that was one of the program's, let it keep LD_PRELOAD and GMONR_MEMORY in its environment.",
     )
 }
