@@ -105,6 +105,16 @@ pub fn sides_in(folder: &Path) -> [PathBuf; 2] {
     SIDES.map(|side| folder.join(side))
 }
 
+fn not_a_saved_run(folder: &Path) -> Error {
+    let [old, new] = sides_in(folder);
+    if is_saved_run(&old) && is_saved_run(&new) {
+        let hint = format!("name one of them: {} or {}", old.display(), new.display());
+        return Error::in_file(folder, "it holds the two sides of a comparison", hint);
+    }
+    let hint = format!("for a folder of profiles, name the executable first: gmonr EXE {}", folder.display());
+    Error::in_file(folder, format!("not a run saved by `gmonr run -o`, as it has no {MANIFEST}"), hint)
+}
+
 impl SavedModule {
     /// Whether it stands for a file that cannot be had.
     pub fn is_missing(&self) -> bool {
@@ -129,12 +139,7 @@ impl Saved {
 
     pub(super) fn open(folder: &Path) -> Result<Self> {
         if !is_saved_run(folder) {
-            let hint = format!("for a folder of profiles, name the executable first: gmonr EXE {}", folder.display());
-            return Err(Error::in_file(
-                folder,
-                format!("not a run saved by `gmonr run -o`, as it has no {MANIFEST}"),
-                hint,
-            ));
+            return Err(not_a_saved_run(folder));
         }
         let path = folder.join(MANIFEST);
         let text = read_text(&path)?;

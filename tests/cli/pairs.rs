@@ -46,6 +46,7 @@ fn together_they_run_at_once_on_one_core_and_threads_get_a_note() {
     assert!(!cores[0].contains([',', '-']), "{cores:?}");
     assert_eq!(json!([document["pairing"], document["old_wall_seconds"]]), json!(["together", null]));
     assert!(folder.note_codes("diff saved").contains(&"threads-on-one-core".into()));
+    folder.gmonr("top saved").assert_fails(1, &["two sides", "saved/old or saved/new"]);
 }
 
 #[test]
