@@ -29,14 +29,22 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
 pub fn on_waiting(input: &Input) -> Option<Note> {
     let looks = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
     let threads = saturating_sum(looks().map(|looks| looks.unwatched_threads));
-    let (whose, obstacle) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
-        Some(obstacle) => (counted(threads, "thread"), obstacle),
+    let (whose, obstacle, hint) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
+        Some(obstacle) => (
+            counted(threads, "thread"),
+            obstacle,
+            "gmonr needs a debugger's right to look: the same user and PID namespace, a program that stays dumpable, \
+             and kernel.yama.ptrace_scope below 2.",
+        ),
         None if input.is_all_recorded() => return None,
-        None => ("some processes".into(), "they ran under the C library's runtime"),
+        None => (
+            "some processes".into(),
+            "they ran under the C library's runtime",
+            "Only gmonr's own runtime sees waiting. It needs a dynamically linked x86-64 glibc program that keeps \
+             LD_PRELOAD.",
+        ),
     };
     let message = format!("The waiting of {whose} is missing, because {obstacle}. Samples and calls are not affected.");
-    let hint = "gmonr needs a debugger's right to look: the same user and PID namespace, a program that stays \
-                dumpable, and kernel.yama.ptrace_scope below 2.";
     Some(Note::new("unseen-waiting", message, hint))
 }
 

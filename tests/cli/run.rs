@@ -140,6 +140,13 @@ fn a_program_that_neither_runtime_measures_is_named() {
 }
 
 #[test]
+fn waiting_under_the_systems_runtime_is_not_blamed_on_a_missing_right() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let notes = folder.gmonr("run --runtime system ./app lingers").stderr();
+    assert_has(&notes, &["unseen-waiting", "Only gmonr's own runtime"]);
+}
+
+#[test]
 fn under_valgrind_the_program_keeps_its_own_runtime() {
     let Some(folder) = with_scenes(GCC).filter(|_| have(&["valgrind"])) else { return };
     let report = folder.record("valgrind -q --tool=none ./app cheap");
