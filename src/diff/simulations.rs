@@ -29,6 +29,11 @@ struct Scene {
     is_paired: bool,
 }
 
+struct Run {
+    clock: f64,
+    samples: [f64; MEANS.len()],
+}
+
 /// The total, each function's self time, and the inclusive time of the first.
 type Tests = [Vec<Option<Test>>; 3];
 
@@ -45,18 +50,19 @@ impl Scene {
             let slowness = (drifted + self.jitter * normal()).exp();
             let mut times = MEANS.map(|mean| mean * slowness * (1.0 + self.scatter * normal()).max(0.01));
             times[0] *= 1.0 + self.growth * side as f64;
-            sides[side].push((times.iter().sum(), times.map(|time| Poisson::new(time).unwrap().sample(random))));
+            let samples = times.map(|time| Poisson::new(time).unwrap().sample(random));
+            sides[side].push(Run { clock: times.iter().sum(), samples });
         }
-        let contrast = |is_clocked, of: &dyn Fn(&(f64, [f64; 12])) -> f64| {
+        let contrast = |is_clocked, of: &dyn Fn(&Run) -> f64| {
             let series = |side: usize| Series {
                 samples: sides[side].iter().map(of).collect(),
                 exposures: vec![1.0; runs[side]],
             };
             Some(Contrast { sides: [0, 1].map(series), is_paired: self.is_paired, is_clocked })
         };
-        let own = (0..MEANS.len()).map(|function| contrast(false, &|run| run.1[function])).collect();
-        let inclusive = contrast(false, &|run| run.1[..3].iter().sum());
-        test_all([vec![contrast(true, &|run| run.0)], own, vec![inclusive]], RISK)
+        let own = (0..MEANS.len()).map(|function| contrast(false, &|run| run.samples[function])).collect();
+        let inclusive = contrast(false, &|run| run.samples[..3].iter().sum());
+        test_all([vec![contrast(true, &|run| run.clock)], own, vec![inclusive]], RISK)
     }
 
     fn rate(&self, runs: [usize; 2], happens: impl Fn(&Tests) -> bool) -> f64 {
