@@ -24,7 +24,7 @@ pub use clocks::{Clocks, Pairing};
 pub use gates::{BlindSpot, Culprit, Findings, Gates};
 pub use risk::Test;
 pub use side::{Figures, Side};
-pub use statistics::MOST_RUNS;
+pub use statistics::MAX_RUNS;
 
 use crate::profile::{Function, FunctionId, Inlining, Module};
 

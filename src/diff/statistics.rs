@@ -11,7 +11,7 @@ use statrs::statistics::Statistics;
 const LEAST_VARIANCE: f64 = 0.25;
 /// A change that lies this many standard errors beyond the margin is confirmed four times in five.
 const POWER: f64 = 0.84;
-pub const MOST_RUNS: usize = 1000;
+pub const MAX_RUNS: usize = 1000;
 
 /// One figure in each run of one side.
 pub(super) struct Series {
@@ -103,10 +103,10 @@ impl Contrast {
         of_runs.max(of_sampling)
     }
 
-    /// How many runs a side would confirm a change of this size four times in five, if `MOST_RUNS` are enough.
+    /// How many runs a side would confirm a change of this size four times in five, if `MAX_RUNS` are enough.
     pub fn runs_to_confirm(&self, change: f64, risk: f64) -> Option<usize> {
         let of_sampling = self.sides.iter().map(|side| self.size() / side.exposures.iter().mean()).sum();
-        (2..=MOST_RUNS).find(|&runs| {
+        (2..=MAX_RUNS).find(|&runs| {
             let runs = runs as f64;
             let distance = |variance: f64| change / (variance / runs).sqrt() - POWER;
             let by_form = |form: Form| {

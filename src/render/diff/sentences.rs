@@ -1,7 +1,7 @@
 //! The sentences before and after a comparison's table.
 
 use super::{DiffReport, signed_percent, word_for};
-use crate::diff::{Basis, Comparison, MOST_RUNS, Pairing, Remark, Row, Test, Verdict};
+use crate::diff::{Basis, Comparison, MAX_RUNS, Pairing, Remark, Row, Test, Verdict};
 use crate::render::figures;
 use crate::support::text::counted;
 
@@ -113,7 +113,7 @@ impl DiffReport<'_> {
         let condition = if self.comparison.has_repeats() { "" } else { " on a steady machine" };
         match test.runs_to_confirm(percent) {
             Some(runs) => format!("About {runs} runs a side would settle a change of {percent}%{condition}."),
-            None => format!("Even {MOST_RUNS} runs a side would not settle a change of {percent}%."),
+            None => format!("Even {MAX_RUNS} runs a side would not settle a change of {percent}%."),
         }
     }
 }
