@@ -104,6 +104,9 @@ impl Plan {
                 "write ./NAME for one in this folder, and check that it is executable",
             )
         })?;
+        if let Some(missing) = self.executable.as_ref().filter(|path| !path.exists()) {
+            return Err(Error::in_file(missing, "no such file", "give --exe the path of the program to report on"));
+        }
         let is_path = name.is_file() && name.components().count() > 1;
         let program = self.executable.clone().unwrap_or(if is_path { name.into() } else { found });
         let (runtime, fallback) = match (self.runtime, self.obstacle_in(&program)?) {

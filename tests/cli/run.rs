@@ -41,6 +41,7 @@ fn a_failed_run_is_saved_only_when_that_is_allowed_and_then_marked() {
     let before = folder.listing();
     folder.gmonr("run -o saved ./app fails").assert_fails(1, &["exit status: 7", "--allow-failure"]);
     folder.gmonr("run -o saved ./missing").assert_fails(1, &["no such program"]);
+    folder.gmonr("run -o saved --exe missing ./app").assert_fails(1, &["missing: no such file", "--exe"]);
     assert_eq!(folder.listing(), before);
     assert_eq!(folder.record("-n 2 -o saved --allow-failure ./app fails").0["runs"], 2);
     Report(folder.json("top saved")).assert_note("failed-run");
