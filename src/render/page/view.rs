@@ -160,7 +160,7 @@ impl View<'_> {
     }
 
     pub fn per_run(&self, calls: u64) -> u64 {
-        calls.div_ceil(self.runs as u64)
+        calls.saturating_add(self.runs as u64 / 2) / self.runs as u64
     }
 
     /// The costliest first.
