@@ -20,6 +20,10 @@ impl Row {
     fn least_inclusive_percent(&self) -> f64 {
         self.figures.iter().flatten().map(|it| it.inclusive_percent).fold(100.0, f64::min)
     }
+
+    fn most_inclusive_percent(&self) -> f64 {
+        self.figures.iter().flatten().map(|it| it.inclusive_percent).fold(0.0, f64::max)
+    }
 }
 
 impl Comparison<'_> {
@@ -36,9 +40,15 @@ impl Comparison<'_> {
             let is_in_own_code = (new - old).abs() > change(row) / 2.0;
             !is_in_own_code && change(row) >= MOST_OF_A_CHANGE * largest && row.locates_a_change()
         };
-        confirmed()
-            .filter(is_candidate)
-            .min_by(|a, b| a.least_inclusive_percent().total_cmp(&b.least_inclusive_percent()))
+        let candidates = confirmed().filter(is_candidate).filter(|row| !self.only_starts_the_program(row));
+        candidates.min_by(|a, b| a.least_inclusive_percent().total_cmp(&b.least_inclusive_percent()))
+    }
+
+    /// `_start` and the C library's frames above `main` look narrow on a side that has next to no samples.
+    fn only_starts_the_program(&self, row: &Row) -> bool {
+        let is_entry = self.function(row.ids).is_some_and(|function| *function.symbol == *b"_start");
+        let is_foreign = self.module_on(NEW, row.ids).is_some_and(|module| module.is_foreign);
+        (is_entry || is_foreign) && row.most_inclusive_percent() >= WHOLE_PROGRAM_PERCENT
     }
 
     /// A function that ends by jumping to its callee is not on that one's stack. So it can gain or lose all the time

@@ -71,6 +71,18 @@ fn a_change_beneath_many_callers_is_traced_to_none() {
 }
 
 #[test]
+fn a_change_from_no_samples_is_not_traced_to_the_code_that_starts_the_program() {
+    let build = |samples| {
+        let build = Build::recorded("_start call_main main work", 1).in_library("call_main");
+        build.samples("_start call_main main work", samples).samples("work", 1.0)
+    };
+    compare(build(0.0), build(1000.0), METHOD, |comparison| {
+        assert!(comparison.named("_start").inclusive_changed());
+        assert_eq!(comparison.name_of(comparison.responsible_caller(Verdict::Slower).unwrap()), "main");
+    });
+}
+
+#[test]
 fn the_interval_lies_around_the_change_and_never_below_nothing() {
     let build = |samples| Build::recorded("main", 1).samples("main", samples);
     compare(build(10_000.0), build(12_000.0), METHOD, |comparison| {
