@@ -214,8 +214,11 @@ impl Session {
 
 /// Processes that worked, in a program that the runtime never entered and that wrote no profile of its own.
 fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
+    let was_entered = |path: &Path| recorded.programs.keys().any(|&program| recorded.files[program].path == path);
+    // A program that is started by naming the loader has the loader as its executable.
+    let is_loader = |path: &Path| path.file_name().is_some_and(|name| name == "ld-linux-x86-64.so.2");
     let is_unmeasured =
-        |path: &Path| path.exists() && recorded.files.iter().all(|file| file.path != path) && !is_built_with_pg(path);
+        |path: &Path| path.exists() && !was_entered(path) && !is_loader(path) && !is_built_with_pg(path);
     let working = outcome.family.seen.values().filter(|member| member.has_worked);
     working.filter(|member| member.executable.as_deref().is_some_and(is_unmeasured)).cloned().collect()
 }

@@ -137,7 +137,9 @@ fn a_program_that_neither_runtime_measures_is_named() {
     let Some(folder) = with_scenes("gcc") else { return };
     let scenes = "costly lingers costly lingers lingers";
     folder.record(&format!("env -i ./app {scenes}")).assert_note("unrecorded-programs");
-    assert!(!folder.record(&format!("env ./app {scenes}")).note_codes().contains(&"unrecorded-programs"));
+    for launcher in ["env", "/lib64/ld-linux-x86-64.so.2"] {
+        assert!(!folder.record(&format!("{launcher} ./app {scenes}")).note_codes().contains(&"unrecorded-programs"));
+    }
 }
 
 #[test]
