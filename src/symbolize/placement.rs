@@ -14,6 +14,8 @@ use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
 use crate::support::stacks::StackId;
 use crate::support::{Address, Samples};
 
+/// No instruction that runs begins in the last so many bytes of a PLT stub.
+const END_OF_A_STUB: u64 = 3;
 /// Saving every argument register comes to less than this.
 const LONGEST_PROLOGUE: u64 = 512;
 
@@ -113,17 +115,18 @@ impl<'p, 'a> Placement<'p, 'a> {
         has_run
     }
 
-    /// The code in a bin that can have taken its samples. That is never padding, and is start-up code or a function
-    /// that counted no call only if there is nothing else.
+    /// The code in a bin that can have taken its samples. That is never padding. It is start-up code, the end of a
+    /// stub, or a function that counted no call only if there is nothing else.
     fn sharers_of(&self, bin: Span, has_run: &IndexVec<LinkedBodyId, bool>) -> Vec<(Span, LinkedBodyId)> {
-        let owners: Vec<_> = self.owners.within(bin).collect();
+        let owners: Vec<_> = self.owners.within(bin.clone()).collect();
         if owners.len() == 1 {
             return owners;
         }
-        owners.into_iter().max_set_by_key(|&(_, body)| {
+        owners.into_iter().max_set_by_key(|&(ref span, body)| {
             let name = self.binary.undecorated(self.bodies[body].name);
             let can_have_run = has_run[body] || name.is("main") || !self.counts_its_calls(body);
-            (!is_start_up_code(name), can_have_run)
+            let ends_a_stub = name.bytes().ends_with(b"@plt") && span.end < bin.end && length(span) <= END_OF_A_STUB;
+            (!is_start_up_code(name) && !ends_a_stub, can_have_run)
         })
     }
 

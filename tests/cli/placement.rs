@@ -85,6 +85,20 @@ fn a_shared_bin_goes_to_the_code_that_can_have_run() {
 }
 
 #[test]
+fn the_end_of_a_stub_takes_no_samples_from_the_next() {
+    let folder = Folder::with("cycles");
+    let second_stub = elf::address_of(&folder.read("exe"), "_init") + 0x40;
+    let rows_for = |low| {
+        let profile = Gmon { low, high: low + 4, bins: vec![100], arcs: Vec::new(), ..Gmon::of("cycles") };
+        let top = folder.write("gmon.out", profile.bytes()).json("top exe");
+        rows(&top["rows"]).iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert!(rows_for(second_stub)[0].ends_with("@plt"));
+    assert_ne!(rows_for(second_stub - 8), rows_for(second_stub));
+    assert_eq!(rows_for(second_stub - 2), rows_for(second_stub));
+}
+
+#[test]
 fn a_function_in_many_sections_is_one_function() {
     if have(&["clang"]) {
         let source = "__attribute__((noinline)) void hot(int n) { for (volatile int i = 0; i < n; i++); }
