@@ -13,8 +13,9 @@ pub fn fold_system(profile: Profile) -> Profile {
 /// MPI and OpenMP stay, since time there is no work of the caller's. So does the mark of a gap.
 fn is_folded_library(profile: &Profile, location: LocationId) -> bool {
     let module = &profile.modules[profile.module_at(location)];
-    let is_a_stub = profile.bodies[profile.frame_at(location).body].symbol.ends_with(b"@plt");
-    is_a_stub || (module.role == Role::Library && module.path.as_os_str() != CUT_STACK)
+    let symbol = &profile.bodies[profile.frame_at(location).body].symbol;
+    let is_from_the_toolchain = symbol.ends_with(b"@plt") || **symbol == *b"_start";
+    is_from_the_toolchain || (module.role == Role::Library && module.path.as_os_str() != CUT_STACK)
 }
 
 /// A stack that lies in libraries alone stays as it is.

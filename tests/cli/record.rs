@@ -261,4 +261,5 @@ fn a_librarys_time_is_shown_at_the_line_that_called_it_or_folded_into_that_funct
 
     let folded = Report(folder.json("top --fold-system saved"));
     assert_close(folded.sum("find", "self_seconds"), run.sum("find", "inclusive_seconds"), 1e-6);
+    assert!(!folder.gmonr("top --tree --fold-system --limit 0 saved").text().contains("_start"));
 }
