@@ -92,6 +92,7 @@ impl DiffReport<'_> {
     pub(super) fn first_and_others(&self, rows: &[&Row]) -> String {
         match rows.len() - 1 {
             0 => self.name(rows[0].ids),
+            1 => self.labels(rows.iter().map(|row| row.ids)).join(" and "),
             others => format!("{} and {}", self.name(rows[0].ids), counted(others, "other")),
         }
     }
