@@ -209,6 +209,16 @@ fn rates_compare_in_seconds_and_normalize_compares_shares() {
 }
 
 #[test]
+fn a_changed_share_is_not_called_a_changed_speed() {
+    let (folder, old) = (Folder::with("cycles"), Gmon::of("cycles").scaled(20));
+    let mut new = old.clone();
+    new.bins[old.bin_of(elf::address_of(&folder.read("exe"), "read_pair") + 8)] += 5000;
+    let document = folder.write("old", old.bytes()).write("new", new.bytes()).json("diff exe old new --normalize");
+    let summary = document["summary"].as_str().unwrap();
+    assert_has(summary, &["read_pair is a larger share of the time", "a smaller share of the time"]);
+}
+
+#[test]
 fn the_gate_says_when_threads_make_counts_lossy() {
     let (folder, mut profile) = (Folder::with("openmp"), Gmon::of("openmp"));
     profile.arcs[0][2] *= 2;

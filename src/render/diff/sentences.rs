@@ -91,6 +91,8 @@ impl DiffReport<'_> {
             let word = match found.first()?.remark {
                 Some(Remark::InlinedOrRemoved) => "inlined or removed",
                 Some(Remark::InlinedOrAdded) => "new or no longer inlined",
+                _ if self.comparison.method.normalize && verdict == Verdict::Slower => "a larger share of the time",
+                _ if self.comparison.method.normalize && verdict == Verdict::Faster => "a smaller share of the time",
                 _ => word_for(verdict),
             };
             Some(format!("{} {} {word}", self.first_and_others(&found), if found.len() == 1 { "is" } else { "are" }))
