@@ -2,7 +2,7 @@
 
 use super::{Clocks, Comparison, Method, Pairing, Row, Side};
 use crate::estimate::estimate;
-use crate::profile::{Callers, LocationId, Module, Profile, Sample, Thread};
+use crate::profile::{Callers, LocationId, Module, Profile, Role, Sample, Thread};
 
 pub const METHOD: Method = Method { confidence: 0.95, normalize: false, pairing: Pairing::None };
 
@@ -74,8 +74,12 @@ impl Build {
     /// Moves a function to the one shared library, which is built without `-pg`.
     pub fn in_library(mut self, name: &str) -> Self {
         self.profile.modules.truncate(1);
-        let module =
-            self.profile.modules.push(Module { path: "libc.so".into(), is_foreign: true, ..Module::default() });
+        let module = self.profile.modules.push(Module {
+            path: "libc.so".into(),
+            is_foreign: true,
+            role: Role::Library,
+            ..Module::default()
+        });
         let function = self.index(name);
         self.profile.functions[function].module = module;
         self

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Comparison, NEW, OLD, Remark, Row, Verdict};
-use crate::profile::FunctionId;
+use crate::profile::{FunctionId, Role};
 use crate::query::{SamplesBeneath, samples_beneath};
 
 /// A caller answers for a change if this much of it lies beneath the caller.
@@ -13,7 +13,7 @@ const WHOLE_PROGRAM_PERCENT: f64 = 90.0;
 
 impl Row {
     /// Whether its inclusive time changed, and it is narrow enough for that to say more than the total does.
-    pub(super) fn locates_a_change(&self) -> bool {
+    pub fn locates_a_change(&self) -> bool {
         self.inclusive_changed() && self.least_inclusive_percent() < WHOLE_PROGRAM_PERCENT
     }
 
@@ -44,11 +44,12 @@ impl Comparison<'_> {
         candidates.min_by(|a, b| a.least_inclusive_percent().total_cmp(&b.least_inclusive_percent()))
     }
 
-    /// `_start` and the C library's frames above `main` look narrow on a side that has next to no samples.
-    fn only_starts_the_program(&self, row: &Row) -> bool {
+    /// `_start` and the C library's frames above `main`. They look narrow on a side that has next to no samples.
+    pub fn only_starts_the_program(&self, row: &Row) -> bool {
         let is_entry = self.function(row.ids).is_some_and(|function| *function.symbol == *b"_start");
-        let is_foreign = self.module_on(NEW, row.ids).is_some_and(|module| module.is_foreign);
-        (is_entry || is_foreign) && row.most_inclusive_percent() >= WHOLE_PROGRAM_PERCENT
+        let is_in_a_library = self.module_on(NEW, row.ids).is_some_and(|module| module.role == Role::Library);
+        let has_own_time = row.values(self.method) != [0.0; 2];
+        (is_entry || is_in_a_library) && !has_own_time && row.most_inclusive_percent() >= WHOLE_PROGRAM_PERCENT
     }
 
     /// A function that ends by jumping to its callee is not on that one's stack. So it can gain or lose all the time

@@ -10,7 +10,9 @@ function coloursOf(page, name) {
 
 check("the table has the figures and the verdicts of diff", "slower", async (reader) => {
   const [names, cells] = [await reader.names(), await reader.cells()];
-  const rows = cells.map((row, index) => [...row.slice(0, 4), names[index]]);
+  // The page keeps a row for each frame of its graph, where diff's table leaves out the code above main.
+  const isAboveMain = (row) => /^(_start|__libc_start_\w+)$/.test(row[4]);
+  const rows = cells.map((row, index) => [...row.slice(0, 4), names[index]]).filter((row) => !isAboveMain(row));
   assert.deepEqual(rows, markdownRows("slower.md", ["Old", "New", "Change", "Inclusive", "Function"]).slice(0, -1));
   const verdictOn = (name) => cells[names.indexOf(name)][4];
   assert.deepEqual(["spin", "growing", "steady"].map(verdictOn), ["slower", "slower with callees", "unclear"]);

@@ -57,9 +57,13 @@ impl DiffReport<'_> {
             ("Remark", Column::Aside),
         ];
         let mut table = Table::new(&[&numbers[..], &others].concat());
-        let (shown, hidden) = comparison.rows.split_at(limit.min(comparison.rows.len()));
-        for (row, name) in
-            shown.iter().zip(self.labels(shown.iter().map(|row| row.ids))).chain([(&comparison.total, "total".into())])
+        let rows: Vec<_> = comparison.rows.iter().filter(|row| !comparison.only_starts_the_program(row)).collect();
+        let (shown, hidden) = rows.split_at(limit.min(rows.len()));
+        for (row, name) in shown
+            .iter()
+            .copied()
+            .zip(self.labels(shown.iter().map(|row| row.ids)))
+            .chain([(&comparison.total, "total".into())])
         {
             let tone = match row.verdict {
                 Verdict::Slower => Tone::Bad,
@@ -73,7 +77,7 @@ impl DiffReport<'_> {
         table.write(out, &self.style)?;
         writeln!(out)?;
         if !hidden.is_empty() {
-            let significant = hidden.iter().filter(|row| row.is_significant || row.inclusive_changed()).count();
+            let significant = hidden.iter().filter(|row| row.is_significant || row.locates_a_change()).count();
             let text = format!(
                 "{} left out, {significant} of them with a significant change: --limit 0 shows all.",
                 counted(hidden.len(), "function")
