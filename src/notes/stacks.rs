@@ -23,9 +23,11 @@ pub fn guessed_figures(times: &Times, figures: impl Iterator<Item = (FunctionId,
         (guesses, of) => format!("{guesses} of the {of} largest inclusive times here are guesses"),
     };
     let name = times.profile.functions[*function].name.short();
-    let message = format!(
-        "{how_many} from call counts, as a gmon.out holds no stacks. That of {name} may be anything from {low}% to {high}%."
-    );
+    let cause = match times.profile.calls.is_empty() {
+        true => ", as this profile holds neither stacks nor calls",
+        false => " from call counts, as a gmon.out holds no stacks",
+    };
+    let message = format!("{how_many}{cause}. That of {name} may be anything from {low}% to {high}%.");
     Some(estimated_stacks(times, &message))
 }
 
