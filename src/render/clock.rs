@@ -48,7 +48,7 @@ impl Clock {
             parts.push((unexplained - in_kernel, "on the CPU, outside the executable", outside));
             parts.push((in_kernel, "in the kernel", "System calls and page faults: `strace -c` counts the calls."));
         }
-        let crowded = "The cores were taken: start fewer threads, or use a quieter machine.";
+        let crowded = "The cores were taken: use a quieter machine, or fewer threads.";
         parts.push((self.run_queue_seconds, "ready, with no core", crowded));
         parts.retain(|&(seconds, ..)| seconds > 0.0);
         parts.insert(0, (self.profiled_seconds, "in the profile", ""));
