@@ -24,6 +24,6 @@ int main(int argc, char **argv) {
         double change = relax(cells, count);
         MPI_Allreduce(&change, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     }
-    if (rank == 0) printf("last change %.1f\n", total);
+    if (rank == 0) printf("last change %g\n", total);
     return MPI_Finalize();
 }
