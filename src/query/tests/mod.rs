@@ -1,4 +1,12 @@
-//! Queries on profiles that are built by hand, with measured stacks.
+//! Queries on profiles that are built by hand.
+
+mod clock;
+mod lines;
+mod links;
+mod participants;
+mod rankings;
+mod sketch;
+mod waits;
 
 use regex_lite::Regex;
 

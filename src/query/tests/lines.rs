@@ -1,0 +1,108 @@
+use regex_lite::Regex;
+
+use super::sketch::{Sketch, id, line, name};
+use crate::profile::Profile;
+use crate::query::*;
+
+/// Each line's own, inlined and called samples, and its calls.
+fn costs(profile: &Profile, function: &str) -> Vec<(u32, [f64; 3], u64)> {
+    let listing = all_listings(&Times::of(profile)).remove(&id(profile, function)).unwrap();
+    listing.lines.iter().map(|(at, cost)| (at.line, [cost.own, cost.inlined, cost.called], cost.calls)).collect()
+}
+
+fn listed(sketch: Sketch, filter: Option<&str>) -> Vec<String> {
+    let filter = filter.map(|text| Regex::new(text).unwrap());
+    listings(&Times::of(&sketch.0), filter.as_ref()).iter().map(|(id, _)| name(&sketch.0, *id).into()).collect()
+}
+
+#[test]
+fn a_line_has_its_own_inlined_and_called_time_and_its_calls() {
+    let sketch = Sketch::recorded().samples("main:1", 1.0).samples("main:1", 2.0).samples("main:2+scan:20", 4.0);
+    let sketch = sketch.samples("main:3+std_sort:70 compare:30", 8.0).calls("main:3+std_sort:70", "compare", 5);
+    let profile = sketch.calls("main:3", "other", 2).samples("main:0", 16.0).0;
+    assert_eq!(costs(&profile, "main"), [(1, [3.0, 0.0, 0.0], 0), (2, [0.0, 4.0, 0.0], 0), (3, [0.0, 0.0, 8.0], 7)]);
+    let main = all_listings(&Times::of(&profile)).remove(&id(&profile, "main")).unwrap();
+    assert_eq!((main.without_line.own, main.weight), (16.0, 19.0));
+}
+
+#[test]
+fn recursion_and_estimated_callers_add_nothing_to_a_line() {
+    let profile = Sketch::recorded().samples("walk:2 walk:2 walk:3+walk:4", 5.0).0;
+    assert_eq!(costs(&profile, "walk"), [(2, [0.0, 0.0, 5.0], 0), (4, [5.0, 0.0, 0.0], 0)]);
+    let profile = Sketch::without_stacks().calls("main:2", "work", 1).samples("work:9", 5.0).estimated();
+    assert_eq!(costs(&profile, "main"), [(2, [0.0; 3], 1)]);
+}
+
+#[test]
+fn the_users_code_is_listed_first_and_answers_for_the_libraries_that_it_calls() {
+    let program = || {
+        let sketch = Sketch::recorded().samples("hot:1", 5.0).samples("copy:2 libc/memcpy:50", 6.0);
+        let sketch = sketch.samples("thin:3+scan:30", 1.0).samples("wide:4+scan:30", 2.0).samples("bare", 9.0);
+        let mut sketch = sketch.samples("std_sort:70", 99.0).calls("main:5", "idle", 1);
+        let idle = id(&sketch.0, "idle");
+        sketch.0.functions[idle].line = Some(line(40));
+        sketch
+    };
+    assert_eq!(listed(program(), None), ["copy", "hot", "scan", "wide", "thin", "std_sort"]);
+    assert_eq!(listed(program(), Some("idle|memcpy|bare")), ["idle", "memcpy"]);
+    assert_eq!(listed(Sketch::recorded().calls("main:5", "idle", 1), None), ["main"]);
+}
+
+#[test]
+fn the_costliest_lines_come_with_context_that_stops_at_the_functions_start() {
+    let sketch = Sketch::recorded().samples("f:11", 5.0).samples("f:20", 1.0).samples("f:20 g", 3.0);
+    let profile = sketch.samples("f:30", 3.5).samples("f:3+h", 0.5).0;
+    let listing = all_listings(&Times::of(&profile)).remove(&id(&profile, "f")).unwrap();
+    let shown = |start, count| -> Vec<_> {
+        listing.costliest_lines(Some(&line(start)), count, 2).into_iter().map(|at| at.line).collect()
+    };
+    assert_eq!(shown(10, 2), [10, 11, 12, 13, 18, 19, 20, 21, 22]);
+    assert_eq!(shown(0, 1), [9, 10, 11, 12, 13]);
+    assert_eq!(shown(50, 1), [9, 10, 11, 12, 13, 50]);
+}
+
+fn inlined() -> Profile {
+    let sketch = Sketch::recorded().samples("main:1", 1.0).samples("main:2+scan:20", 2.0);
+    let sketch = sketch.samples("main:2+scan:21+scan:20", 4.0).samples("main:3+std_sort:70+std_swap:80", 8.0);
+    let mut sketch = sketch.samples("load:10+scan:20", 3.0);
+    sketch.location("load:11+cold");
+    sketch.0
+}
+
+#[test]
+fn inlined_copies_add_up_by_function_and_by_call_site() {
+    let profile = inlined();
+    let inlines = Inlines::new(&profile, None);
+    let rows = inlines.rows.iter().map(|row| (name(&profile, row.function), row.own, row.total, row.is_internal));
+    let expected = [
+        ("scan", 9.0, 9.0, false),
+        ("std_swap", 8.0, 8.0, true),
+        ("std_sort", 0.0, 8.0, false),
+        ("cold", 0., 0., false),
+    ];
+    assert_eq!(rows.collect::<Vec<_>>(), expected);
+    assert_eq!((inlines.sampled(), inlines.samples()), (3, 17.0));
+    let sites = inlines.call_sites(id(&profile, "scan")).into_iter();
+    let sites = sites.map(|((caller, at), samples)| (name(&profile, caller), at.unwrap().line, samples));
+    assert_eq!(sites.collect::<Vec<_>>(), [("main", 2, 6.0), ("scan", 21, 4.0), ("load", 10, 3.0)]);
+    let filter = Regex::new("swap").unwrap();
+    assert_eq!(
+        Inlines::new(&profile, Some(&filter)).rows.iter().map(|row| row.is_internal).collect::<Vec<_>>(),
+        [false]
+    );
+}
+
+#[test]
+fn the_inline_tree_is_cut_by_roots_size_internals_and_filter() {
+    let profile = inlined();
+    let tree = |filter: Option<&str>, roots, least, internals| {
+        let filter = filter.map(|text| Regex::new(text).unwrap());
+        let inlines = Inlines::new(&profile, filter.as_ref());
+        let branches = inlines.tree(roots, least, internals).into_iter();
+        let shown = branches.map(|it| format!("{} {} {}/{}", it.depth, name(&profile, it.function), it.own, it.total));
+        shown.collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(tree(None, 1, 0.0, false), "0 main 1/15, 1 std_sort 8/8, 1 scan 2/6, 2 scan 4/4");
+    assert_eq!(tree(None, 2, 8.0, true), "0 main 1/15, 1 std_sort 0/8, 2 std_swap 8/8");
+    assert_eq!(tree(Some("scan"), 2, 0.0, true), "0 main 1/15, 1 scan 2/6, 2 scan 4/4, 0 load 0/3, 1 scan 3/3");
+}

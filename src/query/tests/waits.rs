@@ -1,0 +1,61 @@
+use super::sketch::{Sketch, id, name};
+use crate::profile::WaitKind::{self, *};
+use crate::query::*;
+
+fn named(sketch: Sketch, stalled: f64) -> Vec<String> {
+    let waits = longest_waits(&sketch.0, stalled);
+    waits.iter().map(|it| format!("{} {} in {}", name(&sketch.0, it.function), it.samples, it.threads)).collect()
+}
+
+fn main_thread(waits: &[(&str, WaitKind, f64)]) -> Sketch {
+    waits.iter().fold(Sketch::recorded(), |sketch, &(stack, kind, weight)| sketch.waits(stack, kind, weight))
+}
+
+#[test]
+fn at_most_three_waits_are_named_and_none_below_a_tenth() {
+    let many = [("a", Sleep, 22.0), ("b", Reading, 30.0), ("c", Sleep, 20.0), ("d", Sleep, 28.0)];
+    assert_eq!(named(main_thread(&many), 100.0), ["b 30 in 1", "d 28 in 1", "a 22 in 1"]);
+    let small = [("a", Sleep, 45.0), ("a", Sleep, 45.0), ("b", Sleep, 10.0), ("c", Sleep, 9.0)];
+    assert_eq!(named(main_thread(&small), 100.0), ["a 90 in 1", "b 10 in 1"]);
+}
+
+#[test]
+fn a_lock_or_a_launcher_is_named_only_while_most_of_the_waiting_is_unexplained() {
+    for (lesser, kind) in [("join", Lock), ("join", Child), ("shell/join", Sleep)] {
+        let beside = |reading| named(main_thread(&[(lesser, kind, 100.0), ("load", Reading, reading)]), 100.0);
+        assert_eq!(beside(80.0), ["load 80 in 1"]);
+        assert_eq!(beside(79.0), ["load 79 in 1", "join 100 in 1"]);
+    }
+}
+
+#[test]
+fn an_idle_pool_comes_after_the_threads_that_work() {
+    let pool = |running| {
+        let worker = |sketch: Sketch, tid| sketch.thread(1, tid).waits("park", Lock, 300.0).samples("park", running);
+        named([2, 3].into_iter().fold(main_thread(&[("join", Lock, 100.0)]), worker), 100.0)
+    };
+    assert_eq!(pool(3.0), ["join 100 in 1"]);
+    assert_eq!(pool(4.0), ["park 600 in 2", "join 100 in 1"]);
+}
+
+#[test]
+fn a_wait_that_both_busy_and_idle_threads_have_is_named_once() {
+    let sketch = main_thread(&[("nap", Sleep, 20.0)]).thread(1, 2).waits("nap", Sleep, 50.0);
+    assert_eq!(named(sketch, 100.0), ["nap 20 in 1"]);
+}
+
+#[test]
+fn the_waiting_profile_has_the_kinds_and_only_the_calls_that_led_to_a_wait() {
+    let sketch = main_thread(&[("main load", Sleep, 0.5), ("main load", Reading, 0.75), ("main load", Reading, 0.75)]);
+    let sketch = sketch.samples("main work", 9.0).calls("main", "load", 2).calls("main", "work", 3);
+    let profile = waiting(sketch.thread(1, 2).waits("main", Lock, 0.25).0);
+    let (times, load) = (Times::of(&profile), id(&profile, "load"));
+    assert_eq!((times.total.samples, times.total.waiting_threads), (2.25, Some(2)));
+    assert_eq!([times.calls[load], times.calls[id(&profile, "work")]], [Calls::Exactly(2), Calls::Unknown]);
+    for by in [By::Function, By::Symbol, By::Line] {
+        let rows = Ranking { by, ..Ranking::default() }.rows(&times);
+        assert_eq!(rows[0].waits.shares(), [(Reading, 0.75), (Sleep, 0.25)]);
+    }
+    let tree = CallTree::new(&times, &Links::between_functions(&times));
+    assert_eq!(tree.branches[0].waits.shares(), [(Lock, 1.0)]);
+}
