@@ -1,5 +1,9 @@
 //! Comparisons of profiles that are built by hand.
 
+mod calls;
+mod inlining;
+mod matching;
+
 use super::by_hand::{Build, METHOD, compare};
 use super::*;
 
