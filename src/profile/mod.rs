@@ -3,6 +3,8 @@
 #[cfg(test)]
 pub mod by_hand;
 mod function;
+#[cfg(test)]
+pub mod sketch;
 
 use std::path::PathBuf;
 use std::sync::Arc;

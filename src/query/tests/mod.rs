@@ -5,7 +5,6 @@ mod lines;
 mod links;
 mod participants;
 mod rankings;
-mod sketch;
 mod waits;
 
 use regex_lite::Regex;

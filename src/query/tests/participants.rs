@@ -1,6 +1,6 @@
 use regex_lite::Regex;
 
-use super::sketch::{Sketch, id, name};
+use crate::profile::sketch::{Sketch, id, name};
 use crate::profile::{Profile, WaitKind};
 use crate::query::*;
 

@@ -1,5 +1,5 @@
-use super::sketch::{Sketch, id, name};
 use crate::profile::WaitKind::{self, *};
+use crate::profile::sketch::{Sketch, id, name};
 use crate::query::*;
 
 fn named(sketch: Sketch, stalled: f64) -> Vec<String> {

@@ -3,9 +3,9 @@
 //! In `main:3 parse:10+scan:20 libc/memchr`, `main` calls `parse` at line 3, `scan` is inlined into that at line 10, and
 //! calls a library's `memchr` at line 20. Functions named `std_…` are from system headers, and `mpi` is the MPI library.
 
+use super::*;
 use crate::capture::Identity;
 use crate::estimate::estimate;
-use crate::profile::*;
 
 /// Whatever is added goes to the latest thread.
 pub struct Sketch(pub Profile);
