@@ -1,5 +1,7 @@
 //! Random programs whose true stacks are known are reduced to what a `gmon.out` holds, and then estimated.
 
+mod callers;
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
