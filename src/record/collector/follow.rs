@@ -151,23 +151,26 @@ impl Follower {
         process.space.update(&shared.modules, &mut self.modules);
         let program = process.space.program.unwrap_or(self.modules.unknown);
         self.tally.programs.entry(program).or_default().counts_calls |= shared.counts_calls.load(Relaxed) != 0;
-        for (block, mut tally) in std::mem::take(&mut process.threads) {
+        let mut ended = Vec::new();
+        process.threads.retain(|&block, tally| {
             let Some(thread) = memory.block::<layout::Thread>(block) else {
                 self.tally.losses.damaged_records += 1;
-                continue;
+                return false;
             };
             let has_ended = process.is_gone || memory.head().blocks[block].state.load(Acquire) == state::ENDED_THREAD;
             // Whatever the thread has written by now, the modules that it names were listed before.
             let written = thread.written.load(Acquire);
             process.space.update(&shared.modules, &mut self.modules);
-            if self.drain(thread, written, &mut process.space, &mut tally).is_none() {
+            if self.drain(thread, written, &mut process.space, tally).is_none() {
                 self.tally.losses.damaged_records += 1;
             }
             thread.read.store(written, Release);
-            if !has_ended {
-                process.threads.insert(block, tally);
-                continue;
+            if has_ended {
+                ended.push((block, thread, std::mem::take(tally)));
             }
+            !has_ended
+        });
+        for (block, thread, mut tally) in ended {
             self.take_calls(thread, memory, &mut process.space, &mut tally, may_free);
             self.close_thread(process.identity_of(thread, program), thread, tally);
             if may_free {
