@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use super::Recorded;
 
@@ -14,6 +15,10 @@ impl Collector {
     }
 
     pub fn preload_into(&self, _: &mut Command) {
+        match *self {}
+    }
+
+    pub fn pause(&self) -> Duration {
         match *self {}
     }
 

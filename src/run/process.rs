@@ -78,7 +78,7 @@ impl Watch<'_> {
         };
         let mut aftermath = None;
         loop {
-            let event = keeper.next_event(POLL_INTERVAL);
+            let event = keeper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
             if let Event::Ended { pid, status, user_seconds, system_seconds } = event {
                 outcome.wall_seconds = start.elapsed().as_secs_f64();
                 outcome.user_seconds += user_seconds;

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -44,6 +45,10 @@ impl Follower {
     pub fn new(modules: Modules, rate: u32) -> Self {
         let (unwinder, processes, followed) = Default::default();
         Self { modules, unwinder, tally: Tally::new(rate), watcher: Watcher::new(), processes, followed }
+    }
+
+    pub fn pause(&self) -> Duration {
+        self.watcher.pause()
     }
 
     pub fn collect(&mut self, memory: &SharedMemory) {
@@ -210,6 +215,9 @@ impl Follower {
         }
         let [start, end] = [read, written].map(|words| words.wrapping_sub(thread.origin.load(Relaxed)) as usize);
         let mut queue = thread.queue.get(start..end)?;
+        if queue.len() > layout::QUEUE_WORDS / 8 {
+            self.watcher.hurry();
+        }
         while !queue.is_empty() {
             let snapshot = Snapshot::take(&mut queue)?;
             let mut frames = self.unwinder.unwind_sample(&snapshot, space, &mut self.modules);

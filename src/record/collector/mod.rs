@@ -19,6 +19,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use procfs::process::{MMapPath, Process};
 use tempfile::TempDir;
@@ -68,7 +69,11 @@ impl Collector {
         command.env(MEMORY_VARIABLE, self.memory.address());
     }
 
-    /// Call it every few periods while the program runs.
+    /// How long the next `collect` can wait.
+    pub fn pause(&self) -> Duration {
+        self.follower.pause()
+    }
+
     pub fn collect(&mut self) {
         self.follower.collect(&self.memory);
     }

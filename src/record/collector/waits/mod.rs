@@ -23,6 +23,9 @@ const MAX_SAVED: Duration = Duration::from_millis(100);
 const ALWAYS_LOOKED_AT: usize = 8;
 /// A thread that has not moved for some time is next due after this share of that time.
 const PATIENCE: f64 = 1.0 / 16.0;
+/// The same share sets the pause between rounds while no thread changes what it does, within these limits.
+const MIN_PAUSE_SECONDS: f64 = 0.01;
+const MAX_PAUSE_SECONDS: f64 = 0.03;
 /// A thread that lived this long should have been looked at.
 const NOTABLE_SECONDS: f64 = 0.2;
 
@@ -34,6 +37,7 @@ pub struct Watcher {
     start: Instant,
     last_round: f64,
     gap: f64,
+    last_change: f64,
     /// The CPU time that may still be spent.
     allowance: f64,
     sums: Looks,
@@ -56,15 +60,27 @@ pub struct WatchedThread {
 impl Watcher {
     pub fn new() -> Self {
         let allowance = MAX_SAVED.as_secs_f64();
-        Self { start: Instant::now(), last_round: 0.0, gap: 0.0, allowance, sums: Looks::default() }
+        Self { start: Instant::now(), last_round: 0.0, gap: 0.0, last_change: 0.0, allowance, sums: Looks::default() }
     }
 
     fn now(&self) -> f64 {
         self.start.elapsed().as_secs_f64()
     }
 
+    /// Until the next round. Waking up is most of what a round costs.
+    pub fn pause(&self) -> Duration {
+        let calm_seconds = self.last_round - self.last_change;
+        Duration::from_secs_f64((PATIENCE * calm_seconds).clamp(MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS))
+    }
+
+    /// Brings the rounds back to their quickest.
+    pub fn hurry(&mut self) {
+        self.last_change = self.last_round;
+    }
+
     /// For a thread that has appeared since the last round.
     pub fn watch(&mut self, task: Option<Task>) -> WatchedThread {
+        self.hurry();
         if task.is_none() {
             self.miss("they ran in another PID namespace");
         }
@@ -108,6 +124,9 @@ impl Watcher {
         let place = place.unwrap_or(None);
         if place.is_none() || !has_not_run {
             thread.last_moved = now;
+        }
+        if !has_not_run && (place.is_some() || thread.ledger.place.is_some()) {
+            self.hurry();
         }
         if place.is_some_and(|place| !thread.ledger.seconds.contains_key(&place)) {
             thread.name = task.name().ok();
