@@ -12,32 +12,24 @@ const PERF: &str = "perf record -q -e cpu-clock -F 250 --call-graph dwarf -o per
 pub fn print_tables(inputs: &Path) {
     println!("| Program | No `-pg` | No `-pg`, gmonr | No `-pg`, perf | `-pg`, glibc | `-pg`, gmonr | gmonr ÷ glibc |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    // Sharing one core, all meet the same drift. Threads need several to get in each other's way.
+    // Sharing one core, two commands meet the same drift. Threads need several to get in each other's way.
     for (name, program, arguments, pinning) in [
         ("Lua", "lua", "1 60", "taskset -c 0"),
         ("SQLite", "sqlite", "", "taskset -c 0"),
         ("Lua in four threads", "lua", "4 15", ""),
     ] {
         let (plain, counted) = (format!("{program}_plain/exe {arguments}"), format!("{program}/exe {arguments}"));
-        let commands = [
-            &plain,
-            &format!("{GMONR} run {plain}"),
-            &format!("{PERF} {plain}"),
-            &counted,
-            &format!("{GMONR} run {counted}"),
-        ];
-        let rounds: Vec<[f64; 5]> = (0..ROUNDS)
-            .map(|_| {
-                commands.map(|command| start(inputs, &format!("{pinning} {command}"))).map(|child| usage_of(child).0)
-            })
-            .collect();
-        let ratio = |of: usize, to: usize| median(rounds.iter().map(|seconds| seconds[of] / seconds[to]));
-        let beside_plain = [1, 2, 3, 4].map(|column| format!("{:.2}×", ratio(column, 0))).join(" | ");
-        println!(
-            "| {name} | {:.2} s | {beside_plain} | {:.2} |",
-            median(rounds.iter().map(|seconds| seconds[0])),
-            ratio(4, 3)
-        );
+        let (recorded_plain, recorded) = (format!("{GMONR} run {plain}"), format!("{GMONR} run {counted}"));
+        let ratio = |of: &str, to: &str| {
+            median((0..ROUNDS).map(|_| {
+                let [of, to] = [of, to].map(|command| start(inputs, &format!("{pinning} {command}")));
+                usage_of(of).0 / usage_of(to).0
+            }))
+        };
+        let others = [&recorded_plain, &format!("{PERF} {plain}"), &counted, &recorded];
+        let beside_plain = others.map(|other| format!("{:.2}×", ratio(other, &plain))).join(" | ");
+        let seconds = usage_of(start(inputs, &plain)).0;
+        println!("| {name} | {seconds:.2} s | {beside_plain} | {:.2} |", ratio(&recorded, &counted));
     }
 
     println!("\n| CPU time of Lua | Peak memory of gmonr | The recording | The whole folder |\n|--:|--:|--:|--:|");
