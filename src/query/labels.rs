@@ -62,21 +62,11 @@ impl Labels {
             namesakes.entry(name).and_modify(|ids| ids.push(id));
         }
 
-        let mut labels = FxHashMap::default();
-        for (name, mut ids) in namesakes {
-            ids.sort_by(|&a, &b| {
-                standings[a].cmp(&standings[b]).then(times.own[b].total_cmp(&times.own[a])).then(a.cmp(&b))
-            });
-            let mut start = 0;
-            for equals in ids.chunk_by(|&a, &b| standings[a] == standings[b]) {
-                let members: Vec<_> =
-                    ids[..start + equals.len()].iter().map(|&id| (&functions[id].name, &functions[id])).collect();
-                let distinct = tell_apart(times.profile, spelling, &members, vec![name.clone(); members.len()]);
-                labels.extend(equals.iter().copied().zip(distinct.into_iter().skip(start)));
-                start += equals.len();
-            }
-        }
-        Self(labels)
+        let groups: Vec<_> = namesakes.into_iter().collect();
+        let labels = parallel::map(&groups, wanted.len() * BYTES_PER_NAME, |(name, ids)| {
+            label_namesakes(times, spelling, &standings, name, ids.clone())
+        });
+        Self(labels.into_iter().flatten().collect())
     }
 
     /// For rows that are not functions, such as symbols: labels that differ among these rows.
@@ -91,6 +81,25 @@ impl std::ops::Index<FunctionId> for Labels {
     fn index(&self, function: FunctionId) -> &String {
         &self.0[&function]
     }
+}
+
+fn label_namesakes(
+    times: &Times,
+    spelling: Spelling,
+    standings: &IndexVec<FunctionId, Standing>,
+    name: &str,
+    mut ids: Vec<FunctionId>,
+) -> Vec<(FunctionId, String)> {
+    ids.sort_by(|&a, &b| standings[a].cmp(&standings[b]).then(times.own[b].total_cmp(&times.own[a])).then(a.cmp(&b)));
+    let (functions, mut labels) = (&times.profile.functions, Vec::new());
+    for equals in ids.chunk_by(|&a, &b| standings[a] == standings[b]) {
+        let start = labels.len();
+        let members: Vec<_> =
+            ids[..start + equals.len()].iter().map(|&id| (&functions[id].name, &functions[id])).collect();
+        let distinct = tell_apart(times.profile, spelling, &members, vec![name.into(); members.len()]);
+        labels.extend(equals.iter().copied().zip(distinct.into_iter().skip(start)));
+    }
+    labels
 }
 
 /// Namesakes get the first of these that differs among them: a template's first argument, the place, the module, the
