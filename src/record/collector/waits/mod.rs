@@ -190,3 +190,20 @@ fn find_place(task: Task, unwind: Unwind) -> io::Result<Option<Place>> {
     let has_stayed = task.blocked()?.is_some_and(|again| again == blocked);
     Ok(stack.filter(|_| has_stayed).map(|stack| (stack, blocked.kind(|| task.has_children()))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounds_slow_down_while_nothing_changes_and_a_new_thread_quickens_them() {
+        let mut watcher = Watcher::new();
+        assert_eq!(watcher.pause(), Duration::from_millis(10));
+        watcher.last_round = 0.32;
+        assert_eq!(watcher.pause(), Duration::from_millis(20));
+        watcher.last_round = 60.0;
+        assert_eq!(watcher.pause(), Duration::from_millis(30));
+        watcher.watch(None);
+        assert_eq!(watcher.pause(), Duration::from_millis(10));
+    }
+}
