@@ -106,3 +106,26 @@ fn the_inline_tree_is_cut_by_roots_size_internals_and_filter() {
     assert_eq!(tree(None, 2, 8.0, true), "0 main 1/15, 1 std_sort 0/8, 2 std_swap 8/8");
     assert_eq!(tree(Some("scan"), 2, 0.0, true), "0 main 1/15, 1 scan 2/6, 2 scan 4/4, 0 load 0/3, 1 scan 3/3");
 }
+
+#[test]
+fn a_copy_without_samples_is_in_no_listing_or_tree_and_exposes_no_internals() {
+    let mut sketch = Sketch(inlined());
+    sketch.location("load:12+std_swap");
+    let profile = sketch.0;
+    assert_eq!(costs(&profile, "load"), [(10, [0.0, 3.0, 0.0], 0)]);
+    let inlines = Inlines::new(&profile, None);
+    assert!(inlines.rows.iter().any(|row| row.function == id(&profile, "std_swap") && row.is_internal));
+    assert!(inlines.tree(2, 0.0, true).iter().all(|branch| branch.total > 0.0));
+}
+
+#[test]
+fn an_estimated_call_from_a_region_gives_its_line_no_entry() {
+    let sketch = Sketch::without_stacks().calls("main:1", "solve", 1).region("solve:5", "solve_omp");
+    assert_eq!(costs(&sketch.samples("solve_omp:7", 5.0).estimated(), "solve"), [(7, [5.0, 0.0, 0.0], 0)]);
+}
+
+#[test]
+fn inlined_time_without_a_line_counts_towards_the_order() {
+    let sketch = Sketch::recorded().samples("first:1+scan:30", 2.0).samples("second:2+scan:30", 1.0);
+    assert_eq!(listed(sketch.samples("second+scan:30", 2.0), None), ["scan", "second", "first"]);
+}

@@ -115,3 +115,27 @@ fn runs_and_callees_have_their_samples_apart() {
     let beneath = samples_beneath(&profile, [main].into_iter());
     assert_eq!((beneath.len(), beneath[&main][&main], beneath[&main][&walk]), (1, 1.0, 12.0));
 }
+
+#[test]
+fn time_without_a_known_caller_may_lie_beneath_any_link_and_is_certain_for_none() {
+    let sketch = Sketch::without_stacks().calls("main:1", "outer", 1).calls("outer:2", "inner", 1);
+    let sketch = sketch.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
+    let sketch = sketch.samples("outer:6+pad", 3.0).samples("leaf", 90.0).samples("small", 7.0);
+    let profile = sketch.samples("callback", 10.0).estimated();
+    assert_eq!(link(&profile, "outer", "inner"), Some(([80.0, 90.0, 100.0], 1)));
+    assert_eq!(link(&profile, "outer", "pad"), Some(([3.0, 3.0, 13.0], 0)));
+}
+
+#[test]
+fn one_of_two_inlined_copies_has_its_own_samples_for_certain() {
+    let sketch = diamond().calls("copy:30+pad", "fill", 1).calls("save:21+pad", "fill", 1).samples("fill", 6.0);
+    let profile = sketch.samples("copy:30+pad", 10.0).samples("save:21+pad", 4.0).estimated();
+    assert_eq!(link(&profile, "copy", "pad").map(|([low, ..], _)| low), Some(10.0));
+}
+
+#[test]
+fn the_ways_into_a_function_are_its_other_callers_and_being_a_root() {
+    let profile = diamond().calls("copy:31", "copy", 9).estimated();
+    let links = Links::between_functions(&Times::of(&profile));
+    assert_eq!(["main", "load", "copy"].map(|it| links.ways_into[id(&profile, it)]), [1, 1, 2]);
+}

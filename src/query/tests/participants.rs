@@ -71,6 +71,13 @@ fn narrowing_numbers_the_threads_and_runs_anew() {
 }
 
 #[test]
+fn narrowing_keeps_the_remaining_runs_apart() {
+    let profile = Sketch::recorded().thread(2, 2).in_run(1).thread(3, 3).in_run(2).0;
+    let runs = only_threads(profile, |thread| thread != 1).threads.into_iter().map(|thread| thread.run);
+    assert_eq!(runs.collect::<Vec<_>>(), [0, 1]);
+}
+
+#[test]
 fn a_scope_has_time_and_is_less_than_its_whole() {
     let profile = job().thread(20, 22).rank(1).thread(20, 23).rank(1).waits("park", WaitKind::Lock, 4.0).0;
     let all = scopes(&profile);
