@@ -10,7 +10,7 @@ use crate::support::Samples;
 use crate::support::error::Result;
 use crate::support::grouped::Grouped;
 
-/// A thread with less than this share of the busiest one's time only looks on, as a pool's first thread does.
+/// With less than this share of the busiest one's time, a pool's first thread or a server's master only looks on.
 const IDLE_SHARE: f64 = 0.02;
 
 /// Some of one participant's time.
@@ -111,7 +111,7 @@ impl Spread {
         participants: Vec<Participant>,
         parts_of: impl Fn(usize, &Participant) -> Result<Vec<Part>>,
     ) -> Result<Self> {
-        let is_compared = choose_compared(unit, &participants, &parts_of)?;
+        let is_compared = choose_compared(profile, unit, &participants, &parts_of)?;
         let mut functions = Sums::new(profile.functions.len());
         let (mut modules, mut working_in) = (Sums::new(profile.modules.len()), Sums::new(profile.functions.len()));
         let (mut working, mut shares) = (Sums::new(1), Vec::new());
@@ -168,8 +168,9 @@ impl Spread {
     }
 }
 
-/// If some have ranks, the others are the launcher's.
+/// If some have ranks, the others are the launcher's. An idle rank is a finding, and a `gmon.out` may be a rank's.
 fn choose_compared(
+    profile: &Profile,
     unit: Unit,
     participants: &[Participant],
     parts_of: impl Fn(usize, &Participant) -> Result<Vec<Part>>,
@@ -177,7 +178,8 @@ fn choose_compared(
     let has_ranks = participants.iter().any(|it| it.rank.is_some());
     let mut is_compared: Vec<_> =
         participants.iter().map(|it| !it.is_crowd && it.rank.is_some() == has_ranks).collect();
-    if unit == Unit::Thread {
+    let is_recorded = profile.threads.iter().any(|thread| thread.has_stacks);
+    if unit == Unit::Thread || (is_recorded && !has_ranks) {
         let mut times = Vec::new();
         for (index, participant) in participants.iter().enumerate() {
             times.push(parts_of(index, participant)?.iter().map(|part| part.samples).sum::<Samples>());

@@ -69,7 +69,7 @@ struct ShareRow {
     working_seconds: f64,
     /// The user's function that has most of that, with the libraries that it calls.
     hottest_function: Option<String>,
-    /// False for an idle thread, a launcher, or a row that stands for several.
+    /// False for an idle thread or process, a launcher, or a row that stands for several.
     compared: bool,
 }
 
@@ -192,7 +192,7 @@ impl<'r> SpreadReport<'r> {
         }
         closing.extend(self.comparison(labels));
         if self.spread.working.is_some() && self.spread.shares.iter().any(|share| !share.is_compared) {
-            closing.push("Idle threads, launchers and rows that stand for several are not compared.".into());
+            closing.push("Idle rows, launchers and rows that stand for several are not compared.".into());
         }
         closing
     }

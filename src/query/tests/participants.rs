@@ -146,3 +146,18 @@ fn threads_that_only_look_on_and_crowds_are_not_compared() {
     assert_eq!(spread.compared().map(|it| it.participant.tid.unwrap()).collect::<Vec<_>>(), [2, 3]);
     assert_eq!(spread.shares[0].participant.label, "worker (several)");
 }
+
+#[test]
+fn an_idle_master_makes_no_worker_an_outlier_but_an_idle_rank_is_one() {
+    let server = Sketch::recorded().samples("master", 1.0).thread(2, 2).samples("work", 100.0);
+    let spread = Spread::within(&server.thread(3, 3).samples("work", 110.0).0, Unit::Process).unwrap();
+    assert_eq!(spread.compared().map(|it| it.participant.pid.unwrap()).collect::<Vec<_>>(), [2, 3]);
+    assert!(spread.outlier.is_none());
+    assert_eq!(spread_of(&[100.0, 1.0, 110.0]).outlier.map(|it| it.share), Some(1));
+}
+
+#[test]
+fn a_sum_of_profiles_is_not_compared() {
+    let spread = Spread::within(&Sketch::without_stacks().samples("work", 9.0).0, Unit::Process).unwrap();
+    assert_eq!(spread.compared().count(), 0);
+}
