@@ -41,6 +41,18 @@ fn samples_are_divided_among_callers_by_their_calls() {
 }
 
 #[test]
+fn samples_walk_whole_and_share_one_entry_for_each_way() {
+    let weights = |samples| {
+        let profile = diamond().samples("copy", samples).estimated();
+        profile.samples.iter().map(|sample| sample.weight).collect::<Vec<_>>()
+    };
+    assert_eq!(weights(1.0), [1.0]);
+    assert_eq!(weights(5.0), [1.0, 4.0]);
+    let beneath_two_forks = diamond().calls("main:3", "pad", 30).calls("copy", "pad", 10).samples("pad", 4.0);
+    assert_eq!(beneath_two_forks.estimated().samples.len(), 2);
+}
+
+#[test]
 fn single_samples_do_not_all_go_to_the_busiest_caller() {
     let sketch = (1..=40).fold(diamond(), |sketch, line| sketch.samples(&format!("copy:{line}"), 1.0));
     let profile = sketch.estimated();
@@ -65,13 +77,13 @@ fn a_walk_leaves_a_cycle_along_its_busiest_calls() {
 
 #[test]
 fn a_long_walk_ends_along_the_busiest_callers() {
-    let mut sketch = diamond().calls("main:3", "copy", 20).calls("copy", "link0", 1);
+    let mut sketch = diamond().calls("main:3", "copy", 35).calls("copy", "link0", 1);
     for link in 0..250 {
         sketch = sketch.calls(&format!("link{link}"), &format!("link{}", link + 1), 1);
     }
     let ways = |at| stacks(Sketch(sketch.0.clone()).samples(at, 6.0));
     assert_eq!(ways("link150").len(), 3);
-    assert!(matches!(&ways("link250")[..], [only] if only.starts_with("main load copy link0 ")));
+    assert!(matches!(&ways("link250")[..], [only] if only.starts_with("main copy link0 ")));
 }
 
 #[test]
