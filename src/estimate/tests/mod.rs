@@ -184,3 +184,18 @@ fn a_very_deep_chain_keeps_its_whole_stacks_in_linear_memory() {
     let main = profile.ranges.unwrap().functions[0];
     assert_eq!(limits(main), (DEPTH as f64, DEPTH as f64));
 }
+
+#[test]
+fn past_the_budget_ranges_only_widen_a_little() {
+    const LEAVES: usize = 40_000;
+    let mut profile = Profile::by_hand(&[vec!["main"], vec!["leaf"; LEAVES]].concat());
+    let main = profile.add_body(0);
+    for function in 1..=LEAVES {
+        let leaf = profile.add_body(function);
+        profile.add_call(main, leaf, 1);
+        profile.add_sample(leaf, 1.0);
+    }
+    let ranges = estimate(profile).ranges.unwrap().functions;
+    assert_eq!(limits(ranges[0]), (LEAVES as f64, LEAVES as f64));
+    assert!(ranges.into_iter().skip(1).all(|leaf| limits(leaf) == (1.0, 2.0)));
+}
