@@ -160,3 +160,9 @@ fn a_build_without_counts_leaves_the_calls_gate_blind() {
     assert_eq!(findings(MORE_CALLS, plain, with_calls_to("parse", 5)), ["no counts"]);
     assert_eq!(findings(MORE_CALLS, with_time_in("parse", 10.0), with_time_in("parse", 10.0)), NONE);
 }
+
+#[test]
+fn the_change_of_interest_is_the_gates_limit_or_else_five_percent() {
+    let of_interest = |slower| Gates { slower, ..SLOWER }.change_of_interest();
+    assert_eq!([Some(10.0), Some(0.0), None].map(of_interest), [10.0, 5.0, 5.0]);
+}

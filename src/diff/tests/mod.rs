@@ -146,4 +146,43 @@ fn a_tail_call_is_no_change_but_a_new_call_is() {
     assert_eq!(compare(calling(), jumping(4000.0), METHOD, of_wrapper), moved);
     assert_eq!(compare(jumping(400.0), calling(), METHOD, of_wrapper), (Verdict::Slower, None));
     assert_eq!(compare(calling(), jumping(400.0), METHOD, of_wrapper), (Verdict::Faster, None));
+    let busy = |build: Build| build.samples("main wrapper", 5000.0);
+    assert_eq!(compare(busy(jumping(2000.0)), busy(calling()), METHOD, of_wrapper), moved);
+}
+
+#[test]
+fn a_change_is_in_percent_of_the_old_value_if_there_is_one() {
+    let build = |samples| Build::recorded("main", 1).samples("main", samples);
+    let change = |old, new| compare(build(old), build(new), METHOD, |it| it.total.relative_change(METHOD));
+    assert_eq!([change(400.0, 500.0), change(400.0, 100.0), change(0.0, 100.0)], [Some(25.0), Some(-75.0), None]);
+}
+
+#[test]
+fn one_repeated_side_shows_how_runs_vary() {
+    let has_repeats = |[old, new]: [usize; 2]| {
+        compare(Build::recorded("main", old), Build::recorded("main", new), METHOD, |it| it.has_repeats())
+    };
+    assert_eq!([[1, 1], [1, 2], [2, 1]].map(has_repeats), [false, true, true]);
+}
+
+#[test]
+fn unclear_rows_are_sorted_by_their_change_and_then_by_whether_their_calls_changed() {
+    let build = || Build::recorded("main large called small", 1).samples("main large", 500.0);
+    let old = build().calls("main", "called", 1).samples("main small", 10.0);
+    let new = build().calls("main", "called", 2).samples("main small", 12.0);
+    compare(old, new, METHOD, |comparison| {
+        let names: Vec<_> = comparison.rows.iter().map(|row| comparison.name_of(row)).collect();
+        assert_eq!(names, ["small", "called", "main", "large"]);
+        assert!(!comparison.rows.iter().any(Row::inclusive_changed));
+    });
+}
+
+#[test]
+fn a_caller_with_much_steady_time_of_its_own_still_answers_for_its_callees() {
+    let build = |own, samples| {
+        let build = Build::recorded("main rest save copy", 1).samples("main rest", 9000.0);
+        build.samples("main save", own).samples("main save copy", samples)
+    };
+    let caller = |it: &Comparison| it.responsible_caller(Verdict::Slower).map(|row| it.name_of(row));
+    assert_eq!(compare(build(3000.0, 1000.0), build(3100.0, 3000.0), METHOD, caller).unwrap(), "save");
 }
