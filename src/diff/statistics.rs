@@ -234,6 +234,23 @@ mod tests {
         }
     }
 
+    /// At 97.5%, the tables give Student's t as 4.303, 3.182 and 2.776 for 2, 3 and 4 degrees of freedom.
+    #[test]
+    fn margins_are_those_of_the_tables() {
+        let clocked = |old: &[f64], new: &[f64]| Contrast { is_clocked: true, ..sampled(old, new) };
+        let check = |contrast: Contrast, risk, t: f64, variance: f64| {
+            let margin = contrast.margin(risk);
+            assert!((margin / (t * variance.sqrt()) - 1.0).abs() < 0.001, "{margin}");
+        };
+        let old = [90.0, 100.0, 110.0];
+        check(clocked(&old, &[120.0, 130.0, 140.0]), 0.05, 2.776, 100.0 * 2.0 / 3.0);
+        check(clocked(&[100.0; 3], &[100.0; 3]), 0.05, 2.776, LEAST_VARIANCE * 2.0 / 3.0);
+        let pairs = Contrast { is_paired: true, ..clocked(&[100.0, 200.0, 300.0], &[110.0, 220.0, 330.0]) };
+        check(pairs, 0.1, 4.303, 100.0 / 3.0);
+        // The shorter side is the slower, which scales the variance by 11/9.
+        check(clocked(&old, &[290.0, 310.0]), 0.05, 3.182, 11.0 / 9.0 * 400.0 / 3.0 * 5.0 / 6.0);
+    }
+
     /// The textbook figure for a change of one standard deviation is 17 a group.
     #[test]
     fn the_runs_needed_are_those_of_a_power_analysis() {

@@ -166,3 +166,11 @@ fn the_change_of_interest_is_the_gates_limit_or_else_five_percent() {
     let of_interest = |slower| Gates { slower, ..SLOWER }.change_of_interest();
     assert_eq!([Some(10.0), Some(0.0), None].map(of_interest), [10.0, 5.0, 5.0]);
 }
+
+#[test]
+fn calls_from_a_library_count_only_if_both_sides_could_see_them() {
+    let names = "main qsort order";
+    let sorting = |calls| Build::recorded(names, 1).in_library("qsort").calls("qsort", "order", calls);
+    assert_eq!(findings(MORE_CALLS, sorting(100), sorting(200)), ["order 100 to 200", "total 100 to 200"]);
+    assert_eq!(findings(MORE_CALLS, Build::without_stacks(names, 1), sorting(200)), NONE);
+}

@@ -186,3 +186,37 @@ fn a_caller_with_much_steady_time_of_its_own_still_answers_for_its_callees() {
     let caller = |it: &Comparison| it.responsible_caller(Verdict::Slower).map(|row| it.name_of(row));
     assert_eq!(compare(build(3000.0, 1000.0), build(3100.0, 3000.0), METHOD, caller).unwrap(), "save");
 }
+
+#[test]
+fn steady_runs_need_enough_samples_unless_clocks_measured_them() {
+    let build = |samples| Build::recorded("main", 3).samples("main", samples);
+    let runs_needed = |it: &Comparison| it.total.test.as_ref().unwrap().runs_to_confirm(5.0);
+    // 20 samples must be 2.394 + 0.84 deviations, and one pair has a variance of 800.
+    assert_eq!(compare(build(400.0), build(400.0), METHOD, runs_needed), Some(21));
+    assert_eq!(compare(build(400.0), build(400.0), METHOD, |it| it.sides[OLD].profiled_seconds()), 4.0);
+
+    let verdict = |old, new| compare(old, new, METHOD, |it| it.total.verdict);
+    let clocked = |samples: f64| build(samples).cpu_seconds(&[samples / 100.0; 3]);
+    assert_eq!(verdict(build(400.0), build(420.0)), Verdict::Unclear);
+    assert_eq!(verdict(clocked(400.0), clocked(420.0)), Verdict::Slower);
+    assert_eq!(compare(clocked(400.0), clocked(400.0), METHOD, runs_needed), Some(2));
+}
+
+#[test]
+fn functions_share_the_risk_by_their_size_if_they_have_eight_samples() {
+    let build = || Build::without_stacks("large small tiny", 1).samples("large", 12.0).samples("small", 4.0);
+    compare(build().samples("tiny", 7.0), build(), METHOD, |comparison| {
+        let risk = |name| Some((comparison.named(name).test.as_ref()?.risk * 1200.0).round());
+        assert_eq!(["large", "small", "tiny"].map(risk), [Some(30.0), Some(10.0), None]);
+    });
+}
+
+#[test]
+fn shares_are_tested_in_percent_of_a_total_that_is_always_whole() {
+    let shares = Method { normalize: true, ..METHOD };
+    let build = |samples| Build::recorded("main work", 1).samples("main", 100.0).samples("work", samples);
+    compare(build(100.0).cpu_seconds(&[9.0]), build(300.0).cpu_seconds(&[9.0]), shares, |comparison| {
+        assert_eq!(comparison.named("work").test.as_ref().unwrap().contrast.means(), [50.0, 75.0]);
+        assert_eq!([comparison.total.values(shares), comparison.total.inclusive_values(shares)], [[100.0; 2]; 2]);
+    });
+}
