@@ -78,6 +78,10 @@ fn a_function_that_is_carved_out_of_its_caller_does_not_trip() {
     let old = || Build::recorded("main rest", 1).samples("main rest", 100_000.0).samples("main", 8000.0);
     assert_eq!(findings(SLOWER, old(), with_time_in("part", 4000.0).samples("main", 4100.0)), NONE);
     assert_eq!(findings(SLOWER, old(), with_time_in("part", 4000.0).samples("main", 7000.0)), ["part"]);
+    let also_renamed = Build::recorded("main rest part load_v2", 1).samples("main rest", 100_000.0);
+    let also_renamed = also_renamed.samples("main", 4100.0).samples("main part", 4000.0).samples("load_v2", 9000.0);
+    let old = Build::recorded("main rest load", 1).samples("main rest", 100_000.0).samples("main", 8000.0);
+    assert_eq!(findings(SLOWER, old.samples("load", 9000.0), also_renamed), NONE);
 }
 
 #[test]
@@ -138,6 +142,13 @@ fn calls_that_were_inlined_before_do_not_trip_but_are_named() {
     assert_eq!(findings(MORE_CALLS, old, with_calls_to("step", 3_000_000)), ["step was inlined"]);
     let old = with_calls_to("other", 0).without_dwarf();
     assert_eq!(findings(MORE_CALLS, old, with_calls_to("step", 3_000_000)), ["step was inlined"]);
+}
+
+#[test]
+fn a_build_without_dwarf_excuses_only_what_it_never_called() {
+    let old = with_calls_to("other", 0).without_dwarf();
+    let new = with_calls_to("step", 1).calls("main", "often", 1_000_000);
+    assert_eq!(findings(MORE_CALLS, old, new), ["often 10000000 to 11000000", "total 10000000 to 11000000"]);
 }
 
 #[test]
