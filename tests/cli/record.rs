@@ -261,5 +261,8 @@ fn a_librarys_time_is_shown_at_the_line_that_called_it_or_folded_into_that_funct
 
     let folded = Report(folder.json("top --fold-system saved"));
     assert_close(folded.sum("find", "self_seconds"), run.sum("find", "inclusive_seconds"), 1e-6);
-    assert!(!folder.gmonr("top --tree --fold-system --limit 0 saved").text().contains("_start"));
+    // A sample from before or after `main` has no function of the user's to go to, and keeps its stack.
+    let stacks = folder.gmonr("export --format folded --fold-system saved").text();
+    let with_main: Vec<_> = stacks.lines().filter(|stack| stack.split([';', ' ']).any(|name| name == "main")).collect();
+    assert!(!with_main.is_empty() && with_main.iter().all(|stack| stack.starts_with("main")), "{stacks}");
 }
