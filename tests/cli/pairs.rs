@@ -104,7 +104,7 @@ fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
         #include "programs/spin.h"
         char text[1 << 20];
         APART void load(void) { SPIN(60); }
-        APART void save(void) { for (double end = cpu_ms() + MS; cpu_ms() < end;) memset(text, 1, sizeof text); }
+        APART void save(void) { FOR_CPU_MS(MS) memset(text, 1, sizeof text); }
         int main(void) { load(); save(); return 0; }"#;
     folder.write("app.c", source).shell("gcc -g -pg -DMS=20 app.c -o old; gcc -g -pg -DMS=200 app.c -o new").bytes();
     let ran = folder.gmonr("diff --run --together -n 6 -o saved --fail-if-slower 50 old new");
