@@ -77,6 +77,8 @@ pub struct SavedRecording {
     pub other_seconds: f64,
     /// CPU time whose samples came faster than the collector took them.
     pub lost_seconds: f64,
+    /// CPU time whose samples were taken many at once, because a thread had missed its ticks.
+    pub late_seconds: f64,
     pub unrecorded_threads: u64,
     pub damaged_records: u64,
     pub looks: Looks,

@@ -10,6 +10,10 @@ use crate::query::Total;
 use crate::support::saturating_sum;
 use crate::support::text::counted;
 
+/// Below either of these, one stall of a virtual machine would raise the note.
+const NOTABLE_LATE_SECONDS: f64 = 0.1;
+const NOTABLE_LATE_SHARE: f64 = 0.1;
+
 /// What the manifests of saved runs say, gravest first.
 pub fn on_runs(input: &Input) -> Vec<Note> {
     let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
@@ -19,6 +23,10 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
         damaged_memory(sum(|recording| recording.damaged_records)),
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
+        late_samples(
+            recordings().map(|recording| recording.late_seconds).sum(),
+            input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum(),
+        ),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
     ];
@@ -103,6 +111,16 @@ fn unrecorded_threads(threads: u64) -> Option<Note> {
 fn lost_samples(seconds: f64) -> Option<Note> {
     let message = format!("The samples of {seconds:.2} s were lost, because gmonr could not keep up with them.");
     (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
+}
+
+fn late_samples(seconds: f64, cpu_seconds: f64) -> Option<Note> {
+    let message = format!(
+        "The samples of {seconds:.2} s came late and many at once, so the functions' times are much less sure than ± says."
+    );
+    let hint = "Give each thread a core of its own. One that shares its core, and keeps yielding or reading its CPU \
+                clock, runs between the ticks that take samples.";
+    let is_notable = seconds >= NOTABLE_LATE_SECONDS && seconds >= NOTABLE_LATE_SHARE * cpu_seconds;
+    is_notable.then(|| Note::new("late-samples", message, hint))
 }
 
 fn failed_runs(failures: &[&str], runs: usize) -> Option<Note> {

@@ -44,6 +44,8 @@ pub struct Program {
     pub counting_samples: u64,
     /// Samples that came faster than the collector took them.
     pub lost_samples: u64,
+    /// Those of `samples` that were taken many at once, because the thread had missed its ticks.
+    pub late_samples: u64,
 }
 
 #[derive(Clone, Copy, Default)]

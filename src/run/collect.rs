@@ -204,6 +204,7 @@ impl Session {
             counting_seconds: seconds(true, |program| program.counting_samples),
             other_seconds: seconds(false, |program| program.samples),
             lost_seconds: seconds(true, |program| program.lost_samples),
+            late_seconds: seconds(true, |program| program.late_samples),
             unrecorded_threads: recorded.losses.unrecorded_threads,
             damaged_records: recorded.losses.damaged_records,
             looks: recorded.looks.clone(),

@@ -248,6 +248,16 @@ fn samples_that_the_collector_cannot_take_are_reported() {
 }
 
 #[test]
+fn samples_that_come_late_are_reported_unless_one_system_call_took_the_time() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("-o saved ./app misses_ticks").assert_note("late-samples");
+    Report(folder.json("top saved")).assert_note("late-samples");
+    let report = folder.record("./app stays_in_kernel");
+    report.assert_beneath("stays_in_kernel", "main");
+    assert!(!report.note_codes().contains(&"late-samples"), "{:#}", report.0);
+}
+
+#[test]
 fn a_librarys_time_is_shown_at_the_line_that_called_it_or_folded_into_that_function() {
     let Some(folder) = with_scenes("gcc -pg") else { return };
     let example = in_project("docs/examples/words.c");

@@ -226,6 +226,9 @@ impl Follower {
             } else {
                 frames.retain(|frame| frame.module != self.modules.runtime);
                 self.tally.add_sample(tally, &frames, snapshot.weight);
+                if snapshot.is_late() {
+                    tally.late_samples += snapshot.weight;
+                }
             }
         }
         Some(())

@@ -37,6 +37,7 @@ pub struct ThreadTally {
     pub watched: WatchedThread,
     pub counting_samples: u64,
     pub lost_samples: u64,
+    pub late_samples: u64,
 }
 
 impl ThreadTally {
@@ -76,6 +77,7 @@ impl Tally {
         add(&mut program.samples, samples);
         add(&mut program.counting_samples, tally.counting_samples);
         add(&mut program.lost_samples, tally.lost_samples);
+        add(&mut program.late_samples, tally.late_samples);
         if self.threads.len() >= MANY_THREADS && samples < self.capture.rate.into() {
             (identity.pid, identity.tid) = (None, None);
         }
