@@ -66,6 +66,16 @@ fn a_stack_is_whole_or_labelled_as_cut() {
 }
 
 #[test]
+fn a_deep_stack_keeps_its_first_callers_while_the_queue_fills() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("./app crowds_the_queue");
+    let rate = number(&report.0["sample_rate"]);
+    let [all, with_caller] = ["descend", "deep"].map(|name| report.sum(name, "inclusive_seconds") * rate);
+    // An empty queue has room for about twenty of them.
+    assert!(with_caller.round() >= all.round().min(18.0), "{with_caller} of {all} samples have their caller");
+}
+
+#[test]
 fn stripped_code_goes_by_its_own_bounds() {
     let Some(folder) = with_scenes("gcc") else { return };
     let address = folder.shell("nm app | sed -n 's/^0*\\(.*\\) T work$/\\1/p'; strip app libshared.so").text();

@@ -37,7 +37,7 @@ impl Unwinder {
         let mut frames = self.unwind(sample.registers, &stack, space, modules);
         let mut beyond_the_gap = Registers::default();
         beyond_the_gap[FRAME_POINTER] = Some(sample.outer_frame);
-        if frames.len() > MAX_FRAMES
+        if frames.last().is_some_and(|frame| frame.module == modules.cut)
             && let Some(caller) = by_frame_pointer(&beyond_the_gap, &stack)
         {
             frames.extend(self.walk((caller, Arrival::ByGuess), &stack, space, modules));

@@ -14,6 +14,8 @@ const ROOT_WORDS: usize = 256;
 const MAX_WINDOWS: usize = 512;
 /// Of a stack that is too deep, at least this many of the first callers are kept.
 const OUTER_FRAMES: usize = 32;
+/// The room for the records of those callers and for the root, each with its address and length.
+const OUTER_WORDS: usize = 2 * OUTER_FRAMES * 4 + 2 + ROOT_WORDS;
 
 /// For each of DWARF's register numbers, its place in `gregset_t`.
 const GREGS: [usize; sample::REGISTER_COUNT] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
@@ -170,7 +172,10 @@ impl<'q> Pieces<'q> {
         }
         let window = &thread.window;
         let mut chain = Chain { reader, copy, window, windows_left: MAX_WINDOWS, frame: Some(frame_pointer) };
+        let whole_room = self.room;
+        self.room = &whole_room[..whole_room.len().saturating_sub(OUTER_WORDS)];
         self.add_records(chain.by_ref().take(MAX_FRAMES));
+        self.room = whole_room;
         let outer_frame = skip_to_the_outer_frames(&mut chain);
         self.add_records(Chain { windows_left: 2 * OUTER_FRAMES, frame: outer_frame, ..chain });
         let root = top.saturating_sub(8 * ROOT_WORDS as u64).max(self.end);
