@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 /// What the keeper writes to its pipe: a process, its status, and its user and system time in microseconds.
-/// The first only names the command.
+/// The first comes from the command itself and only names it, because the keeper may be killed before it runs.
 type Message = [i64; 4];
 
 pub struct Keeper {
@@ -75,6 +75,11 @@ impl Drop for Keeper {
     }
 }
 
+fn tell(pipe: RawFd, message: Message) {
+    // SAFETY: it only reads the message.
+    unsafe { libc::write(pipe, message.as_ptr().cast(), size_of::<Message>()) };
+}
+
 /// Forks once more. The child returns, to become the command, and the parent stays as the keeper.
 fn split(pipe: RawFd) -> io::Result<()> {
     // SAFETY: the sets are plain numbers, and this process has one thread.
@@ -87,6 +92,7 @@ fn split(pipe: RawFd) -> io::Result<()> {
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
             0 => {
+                tell(pipe, [libc::getpid().into(), 0, 0, 0]);
                 libc::signal(libc::SIGCHLD, on_child);
                 for signal in super::signals::caught() {
                     libc::signal(signal, libc::SIG_DFL);
@@ -109,8 +115,6 @@ unsafe fn keep(command: libc::pid_t, pipe: RawFd, signals: &libc::sigset_t) -> !
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
             (1..1024).for_each(|descriptor| _ = libc::close(descriptor));
         }
-        let tell = |message: Message| libc::write(0, message.as_ptr().cast(), size_of::<Message>());
-        tell([command.into(), 0, 0, 0]);
         loop {
             let (mut status, mut usage, mut signal): (_, libc::rusage, libc::siginfo_t) = std::mem::zeroed();
             match libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage) {
@@ -123,7 +127,7 @@ unsafe fn keep(command: libc::pid_t, pipe: RawFd, signals: &libc::sigset_t) -> !
                 }
                 pid => {
                     let microseconds = |time: libc::timeval| (time.tv_sec as f64 * 1e6 + time.tv_usec as f64) as i64;
-                    tell([pid.into(), status.into(), microseconds(usage.ru_utime), microseconds(usage.ru_stime)]);
+                    tell(0, [pid.into(), status.into(), microseconds(usage.ru_utime), microseconds(usage.ru_stime)]);
                 }
             }
         }

@@ -90,8 +90,16 @@ fn earlier_runs_are_reported_when_a_later_one_leaves_no_profile() {
 fn killing_gmonr_leaves_no_folder_that_looks_complete() {
     let Some(folder) = with_scenes(GCC) else { return };
     let killed = folder.gmonr("run -o saved --exe app -- sh -c './app; kill -9 $PPID'");
-    assert_eq!(killed.0.status.code(), None);
+    assert_eq!(killed.0.status.code(), None, "{}", killed.stderr());
     assert_eq!(folder.shell("find . -name saved -o -name manifest.json").text(), "");
+}
+
+#[test]
+fn a_command_that_kills_its_parent_at_once_is_not_said_to_have_failed_to_start() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.shell("gcc -shared -fPIC programs/late_parent.c -ldl -o late_parent.so").bytes();
+    let killed = folder.shell("LD_PRELOAD=$PWD/late_parent.so exec $GMONR run -o saved -- sh -c 'kill -9 $PPID'");
+    assert_eq!(killed.0.status.code(), None, "{}", killed.stderr());
 }
 
 #[test]
