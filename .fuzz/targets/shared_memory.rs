@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = gmonr::collect_after_writes(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    gmonr::collect_after_writes(bytes);
+});
