@@ -14,44 +14,33 @@
 // Some of the shared code is there only for recording.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
-mod analysis;
-mod binary;
-mod capture;
 mod cli;
-mod debuginfo;
-mod diff;
-mod estimate;
-mod gmon;
+mod formats;
 mod gprof;
-mod input;
-mod names;
-mod notes;
-mod profile;
+mod load;
+mod model;
 mod query;
 #[cfg(target_os = "linux")]
 mod record;
-mod render;
-#[cfg(target_os = "linux")]
-mod run;
+mod report;
 mod support;
-mod symbolize;
+mod symbols;
 
 use std::path::{Path, PathBuf};
 
 #[doc(hidden)]
 pub use cli::main;
-pub use notes::Note;
+pub use load::notes::Note;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use record::collect_after_writes;
-pub use render::top::TopRow as Function;
+pub use report::top::TopRow as Function;
 pub use support::error::Error;
 
-use analysis::{Analysis, Request};
-use input::Input;
+use load::{Analysis, Input, Request};
 use query::{Ranking, Times};
-use render::top::Top;
-use symbolize::Detail;
+use report::top::Top;
+use symbols::symbolize::Detail;
 
 /// A program's time and calls by source function, as `gmonr top` lists them.
 #[derive(Clone, Debug)]

@@ -8,10 +8,10 @@ use regex_lite::Regex;
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::query::Times;
-use crate::render::annotate::{Annotation, Excerpt};
-use crate::render::write_json;
+use crate::report::annotate::{Annotation, Excerpt};
+use crate::report::write_json;
 use crate::support::error::Result;
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 const FUNCTIONS_IN_A_TABLE: usize = 5;
 const LINES_IN_A_TABLE: usize = 8;

@@ -9,16 +9,17 @@ use clap::{Args, ValueEnum};
 use super::options::{Format, Formats, TableOptions, percentage};
 use super::pairs::PairOptions;
 use super::terminal::{Terminal, reading_progress};
-use crate::analysis::Analysis;
-use crate::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
-use crate::input::{DEFAULT_EXECUTABLE, Input, saved};
-use crate::notes::{self, Note};
-use crate::render::diff::DiffReport;
-use crate::render::page::Page;
-use crate::render::sources::Sources;
-use crate::render::write_json;
+use crate::formats::saved;
+use crate::load::Analysis;
+use crate::load::notes::{self, Note};
+use crate::load::{DEFAULT_EXECUTABLE, Input};
+use crate::query::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
+use crate::report::diff::DiffReport;
+use crate::report::page::Page;
+use crate::report::sources::Sources;
+use crate::report::write_json;
 use crate::support::error::{Error, Result};
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executables, which it runs
        gmonr diff [OPTIONS] DIR                       a folder saved by `gmonr diff --run -o`

@@ -8,14 +8,14 @@ use clap::Args;
 use super::options::{FunctionOptions, NoteOptions, SelectionOptions, percentage};
 use super::page;
 use super::terminal::Terminal;
-use crate::analysis::Analysis;
-use crate::notes::{self, Note};
+use crate::load::Analysis;
+use crate::load::notes::{self, Note};
 use crate::query::{self, Times};
-use crate::render::export::{Export, Format, Thresholds, caveat};
-use crate::render::page::Page;
+use crate::report::export::{Export, Format, Thresholds, caveat};
+use crate::report::page::Page;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
 use super::Cli;
-use crate::render::{self, Document};
+use crate::report::{self, Document};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Artifact {
@@ -36,18 +36,18 @@ impl Artifact {
             Self::Zsh => completions(Shell::Zsh, out),
             Self::Fish => completions(Shell::Fish, out),
             Self::SchemaReport => schema::<crate::gprof::report::ReportDocument>("gmonr --format json", out),
-            Self::SchemaTop => schema::<render::top::TopDocument>("gmonr top --format json", out),
-            Self::SchemaTree => schema::<render::tree::TreeDocument>("gmonr top --tree --format json", out),
+            Self::SchemaTop => schema::<report::top::TopDocument>("gmonr top --format json", out),
+            Self::SchemaTree => schema::<report::tree::TreeDocument>("gmonr top --tree --format json", out),
             Self::SchemaCallers => {
-                schema::<render::neighbours::NeighboursDocument>("gmonr top --callers or --callees --format json", out)
+                schema::<report::neighbours::NeighboursDocument>("gmonr top --callers or --callees --format json", out)
             }
             Self::SchemaSpread => {
-                schema::<render::spread::SpreadDocument>("gmonr top --by thread or process --format json", out)
+                schema::<report::spread::SpreadDocument>("gmonr top --by thread or process --format json", out)
             }
-            Self::SchemaInlines => schema::<render::inlines::InlinesDocument>("gmonr inlines --format json", out),
-            Self::SchemaAnnotate => schema::<render::annotate::AnnotateDocument>("gmonr annotate --format json", out),
-            Self::SchemaDiff => schema::<render::diff::DiffDocument>("gmonr diff --format json", out),
-            Self::SchemaRun => schema::<render::clock::RunDocument>("gmonr run --format json", out),
+            Self::SchemaInlines => schema::<report::inlines::InlinesDocument>("gmonr inlines --format json", out),
+            Self::SchemaAnnotate => schema::<report::annotate::AnnotateDocument>("gmonr annotate --format json", out),
+            Self::SchemaDiff => schema::<report::diff::DiffDocument>("gmonr diff --format json", out),
+            Self::SchemaRun => schema::<report::clock::RunDocument>("gmonr run --format json", out),
         }
     }
 }

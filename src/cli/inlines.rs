@@ -6,10 +6,10 @@ use regex_lite::Regex;
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::query::{Inlines, Times};
-use crate::render::inlines::{self, InlineTables};
-use crate::render::write_json;
+use crate::report::inlines::{self, InlineTables};
+use crate::report::write_json;
 use crate::support::error::Result;
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -4,6 +4,7 @@ mod annotate;
 mod diff;
 mod export;
 pub mod generate;
+mod gprof;
 mod inlines;
 pub mod options;
 mod page;
@@ -20,7 +21,6 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::gprof::cli as gprof;
 use crate::support::error::{Error, ErrorKind, Result};
 use terminal::Terminal;
 

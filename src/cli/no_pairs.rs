@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::analysis::Analysis;
-use crate::input::Input;
+use crate::load::Analysis;
+use crate::load::Input;
 use crate::support::error::Result;
 
 #[derive(Args)]

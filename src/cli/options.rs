@@ -6,13 +6,13 @@ use clap::{Args, ValueEnum};
 use regex_lite::Regex;
 
 use super::terminal::{self, reading_progress};
-use crate::analysis::{Analysis, Request, Selection};
-use crate::input::Input;
-use crate::notes::Note;
+use crate::load::Input;
+use crate::load::notes::Note;
+use crate::load::{Analysis, Request, Selection};
 use crate::query::Spelling;
-use crate::render::table::TableStyle;
+use crate::report::table::TableStyle;
 use crate::support::error::Result;
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 #[derive(Args)]
 pub struct InputOptions {

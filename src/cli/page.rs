@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::Request;
-use crate::input::SourceFinder;
-use crate::notes::{self, Note};
-use crate::profile::Profile;
+use crate::load::Request;
+use crate::load::SourceFinder;
+use crate::load::notes::{self, Note};
+use crate::model::profile::Profile;
 use crate::query::{self, Times};
-use crate::render::page::{Choices, Page};
-use crate::render::sources::Sources;
+use crate::report::page::{Choices, Page};
+use crate::report::sources::Sources;
 
 /// `profile` is unshaped, and the page opens as `request` asks. Returns the notes on that first view.
 pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &SourceFinder) -> Vec<Note> {

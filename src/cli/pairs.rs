@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::run::{tell, tell_of_lingering};
-use crate::analysis::Analysis;
-use crate::input::{Input, saved};
-use crate::notes;
-use crate::run::{Pairs, Plan, Runtime, Session, StandardInput};
+use crate::formats::saved;
+use crate::load::Analysis;
+use crate::load::Input;
+use crate::load::notes;
+use crate::record::launch::{self, Pairs, Plan, Runtime, Session, StandardInput};
 use crate::support::error::{Error, Result};
 
 #[derive(Args)]
@@ -52,7 +53,7 @@ impl PairOptions {
         }
         let mut analyses = open(pairs.sessions.each_ref().map(Session::input))?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
-            analysis.notes.extend(notes::on_session(&session.remarks));
+            analysis.notes.extend(launch::on_session(&session.remarks));
         }
         let saved = self.save(&mut pairs, &analyses);
         Ok((analyses, saved))

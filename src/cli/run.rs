@@ -8,17 +8,17 @@ use clap::Args;
 
 use super::options::{Format, TableOptions};
 use super::terminal::{Terminal, reading_progress};
-use crate::analysis::Analysis;
-use crate::notes::{self, Note};
-use crate::profile::Profile;
+use crate::load::Analysis;
+use crate::load::notes::{self, Note};
+use crate::model::profile::Profile;
 use crate::query::{self, Clock, Ranking, Times};
-use crate::render::clock::RunDocument;
-use crate::render::top::Top;
-use crate::render::{waits, write_json};
-use crate::run::{Member, Plan, Runtime, Session, StandardInput};
+use crate::record::launch::{self, Member, Plan, Runtime, Session, StandardInput};
+use crate::report::clock::RunDocument;
+use crate::report::top::Top;
+use crate::report::{waits, write_json};
 use crate::support::error::{Error, Result};
 use crate::support::text::printable;
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 const ROWS: usize = 10;
 
@@ -152,7 +152,7 @@ impl Arguments {
     }
 
     fn notes_on(&self, session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
-        let mut notes = [analysis.notes.clone(), notes::on_session(&session.remarks)].concat();
+        let mut notes = [analysis.notes.clone(), launch::on_session(&session.remarks)].concat();
         if has_notable_waiting && session.remarks.fallback.is_none() {
             notes.extend(notes::on_waiting(&session.input()));
         }
@@ -167,7 +167,7 @@ impl Arguments {
 }
 
 pub(super) fn tell_of_lingering(members: &[Member]) {
-    tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", notes::processes(members)));
+    tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", launch::processes(members)));
 }
 
 /// A line, since the programs' own output would garble a bar, and the log of a CI job is no terminal.

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::notes::Note;
-use crate::render::table::wrapping;
+use crate::load::notes::Note;
+use crate::report::table::wrapping;
 use crate::support::error::Result;
 use crate::support::text::printable;
 

@@ -5,16 +5,16 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::analysis::{Analysis, Request};
-use crate::notes::{self, Note};
+use crate::load::notes::{self, Note};
+use crate::load::{Analysis, Request};
 use crate::query::{By, Direction, Order, Ranking, Spread, Times, Unit};
-use crate::render::neighbours::NeighbourReport;
-use crate::render::spread::SpreadReport;
-use crate::render::top::Top;
-use crate::render::tree::Tree;
-use crate::render::write_json;
+use crate::report::neighbours::NeighbourReport;
+use crate::report::spread::SpreadReport;
+use crate::report::top::Top;
+use crate::report::tree::Tree;
+use crate::report::write_json;
 use crate::support::error::{Error, Result};
-use crate::symbolize::Detail;
+use crate::symbols::symbolize::Detail;
 
 const BRANCHES_IN_A_TABLE: usize = 50;
 const LEAST_PERCENT_IN_A_TABLE: f64 = 1.0;

@@ -2,11 +2,11 @@
 
 use super::rows::{ArcSums, Attribution, Role, Row, RowId, Rows, locate};
 use super::select::{Filters, SymspecsByListing};
-use crate::analysis::capture_of_sum;
-use crate::capture::ModuleId;
-use crate::capture::gmon::Fit;
-use crate::input::ProfiledProgram;
-use crate::symbolize::{LinkedBodyId, Placement};
+use crate::load::ProfiledProgram;
+use crate::load::capture_of_sum;
+use crate::model::capture::ModuleId;
+use crate::symbols::fit::Fit;
+use crate::symbols::symbolize::{LinkedBodyId, Placement};
 
 /// A row for each body, as symspecs narrow them, and with the calls found in the code if `add_static_calls`.
 pub fn attribute<'a>(

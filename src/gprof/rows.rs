@@ -4,10 +4,10 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::binary::Name;
-use crate::debuginfo::SourceLine;
 use crate::support::ranges::{RangeMap, RangeSet, span_at};
 use crate::support::{Address, Samples};
+use crate::symbols::binary::Name;
+use crate::symbols::debuginfo::SourceLine;
 
 index_vec::define_index_type! { pub struct RowId = u32; }
 index_vec::define_index_type! { pub struct ArcId = u32; }

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::profile::{FunctionId, Profile, Sample};
+use crate::model::profile::{FunctionId, Profile, Sample};
 use crate::support::Samples;
 
 /// For each caller, the functions whose own code was sampled while it was on the stack, itself included.

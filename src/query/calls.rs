@@ -2,7 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::profile::{BodyId, FunctionId, Profile};
+use crate::model::profile::{BodyId, FunctionId, Profile};
 
 /// Inlined copies are not counted, so a function's count may be only part of the truth.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::profile::{BodyId, FunctionId, Profile};
+use crate::model::profile::{BodyId, FunctionId, Profile};
 use crate::support::graph::Graph;
 
 /// The number of the cycle that a function's body is in. They count from 1, in the order of their addresses.

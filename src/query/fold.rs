@@ -2,8 +2,8 @@
 
 use index_vec::IndexVec;
 
-use crate::capture::CUT_STACK;
-use crate::profile::{Frame, FrameId, LocationId, Profile, Role, SourceLine, StackId};
+use crate::model::capture::CUT_STACK;
+use crate::model::profile::{Frame, FrameId, LocationId, Profile, Role, SourceLine, StackId};
 
 /// Every view of the result is folded alike. Fold before estimating.
 pub fn fold_system(profile: Profile) -> Profile {

@@ -2,7 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::profile::{FrameId, Profile};
+use crate::model::profile::{FrameId, Profile};
 use crate::support::Samples;
 
 pub struct FrameTimes {

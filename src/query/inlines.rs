@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::tree::in_reading_order;
 use super::{FrameTimes, passes};
-use crate::profile::{FrameId, FunctionId, Profile, SourceLine};
+use crate::model::profile::{FrameId, FunctionId, Profile, SourceLine};
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
 

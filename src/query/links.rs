@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::steps::Weight;
 use super::{Inclusive, Times};
-use crate::profile::{BodyId, FrameId, FunctionId, LocationId, SourceLine};
+use crate::model::profile::{BodyId, FrameId, FunctionId, LocationId, SourceLine};
 use crate::support::Samples;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use regex_lite::Regex;
 
 use super::{FrameTimes, Times, passes};
-use crate::profile::{FrameId, FunctionId, Location, Profile, Role, SourceLine};
+use crate::model::profile::{FrameId, FunctionId, Location, Profile, Role, SourceLine};
 use crate::support::Samples;
 
 #[derive(Clone, Copy, Default)]

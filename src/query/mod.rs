@@ -4,6 +4,7 @@ mod beneath;
 mod calls;
 mod clock;
 mod cycles;
+pub mod diff;
 mod fold;
 mod frames;
 mod inlines;
@@ -53,7 +54,7 @@ pub use total::{StackSource, Total};
 pub use tree::{Branch, CallTree};
 pub use waits::{LongWait, WaitKinds, longest_waits};
 
-use crate::profile::Name;
+use crate::model::profile::Name;
 
 /// Whether a name passes a filter in its full or its short form.
 pub fn passes(filter: Option<&Regex>, name: &Name) -> bool {

@@ -3,7 +3,7 @@
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
-use crate::profile::{Profile, Thread, ThreadId};
+use crate::model::profile::{Profile, Thread, ThreadId};
 
 /// Keeps what the wanted threads did. Narrow before estimating.
 pub fn only_threads(mut profile: Profile, is_wanted: impl Fn(ThreadId) -> bool) -> Profile {

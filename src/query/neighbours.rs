@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Flow, Link, Links, Times, passes};
-use crate::profile::FunctionId;
+use crate::model::profile::FunctionId;
 use crate::support::grouped::Grouped;
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]

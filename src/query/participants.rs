@@ -10,9 +10,9 @@ use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::capture::Identity;
-use crate::gmon::pid_in_name;
-use crate::profile::{Profile, Sample, ThreadId};
+use crate::formats::gmon::pid_in_name;
+use crate::model::capture::Identity;
+use crate::model::profile::{Profile, Sample, ThreadId};
 use crate::support::Samples;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, JsonSchema)]

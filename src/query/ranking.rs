@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Calls, FrameTimes, Inclusive, Times, Unit, WaitKinds, passes};
-use crate::profile::{Frame, FunctionId, Location, Name, Profile, SourceLine, Text};
+use crate::model::profile::{Frame, FunctionId, Location, Name, Profile, SourceLine, Text};
 use crate::support::{Address, Samples};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use crate::profile::{Profile, Sample};
+use crate::model::profile::{Profile, Sample};
 
 /// How far along the list a sample may move.
 const REACH: usize = 16;

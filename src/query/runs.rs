@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Total;
 use super::beneath::functions_on_stack;
-use crate::profile::{Callers, FunctionId, Profile};
+use crate::model::profile::{Callers, FunctionId, Profile};
 use crate::support::Samples;
 
 /// For each run, the functions that have samples.

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::participants::running_and_waiting;
 use super::{Participant, Unit};
-use crate::profile::{Profile, ThreadId};
+use crate::model::profile::{Profile, ThreadId};
 use crate::support::Samples;
 
 pub struct Scope {

@@ -5,7 +5,7 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{Participant, Unit};
-use crate::profile::{FunctionId, LocationId, ModuleId, Profile, Role, Sample};
+use crate::model::profile::{FunctionId, LocationId, ModuleId, Profile, Role, Sample};
 use crate::support::Samples;
 use crate::support::error::Result;
 use crate::support::grouped::Grouped;

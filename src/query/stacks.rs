@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::profile::{LocationId, Profile, WaitKind};
+use crate::model::profile::{LocationId, Profile, WaitKind};
 use crate::support::Samples;
 
 /// Stands for the callers that a cut stack has lost.

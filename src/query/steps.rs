@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use index_vec::IndexVec;
 
-use crate::profile::{Callers, FrameId, Profile, SourceLine, StackId};
+use crate::model::profile::{Callers, FrameId, Profile, SourceLine, StackId};
 use crate::support::Samples;
 use crate::support::tree::DepthFirst;
 

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::steps::{Steps, Weight};
 use super::{Calls, Total};
-use crate::profile::{BodyId, FunctionId, ModuleId, Profile, Range};
+use crate::model::profile::{BodyId, FunctionId, ModuleId, Profile, Range};
 use crate::support::Samples;
 
 /// Sums that differ by less than this share differ only in how they were rounded.

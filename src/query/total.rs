@@ -4,7 +4,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::profile::Profile;
+use crate::model::profile::Profile;
 use crate::support::Samples;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]

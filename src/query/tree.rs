@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::steps::Weight;
 use super::{Inclusive, Link, Links, Times, WaitKinds};
-use crate::profile::FunctionId;
+use crate::model::profile::FunctionId;
 use crate::support::Samples;
 
 /// A function as reached along one path.

@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 
 use super::participants::running_and_waiting;
-use crate::profile::{FunctionId, Profile, Sample, ThreadId, WaitKind};
+use crate::model::profile::{FunctionId, Profile, Sample, ThreadId, WaitKind};
 use crate::support::Samples;
 
 const NAMED: usize = 3;

@@ -8,6 +8,7 @@
 #[cfg_attr(not(has_runtime), path = "no_collector.rs")]
 mod collector;
 mod files;
+pub mod launch;
 mod layout;
 
 use std::time::Duration;
@@ -20,7 +21,7 @@ pub use collector::Collector;
 pub use collector::scribble::collect_after_writes;
 pub use files::ModuleFile;
 
-use crate::capture::{Capture, Looks, ModuleId};
+use crate::model::capture::{Capture, Looks, ModuleId};
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {

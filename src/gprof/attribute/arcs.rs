@@ -3,11 +3,11 @@
 use index_vec::IndexVec;
 
 use super::Table;
-use crate::binary::{Binary, DirectCall, Machine};
-use crate::gmon::Gmon;
+use crate::formats::gmon::Gmon;
 use crate::gprof::rows::{ArcId, ArcSums, CallArc, Role, RowId};
 use crate::gprof::select::Filters;
 use crate::support::ranges::{RangeSet, look_up_all};
+use crate::symbols::binary::{Binary, DirectCall, Machine};
 
 pub(super) fn arcs(
     table: &Table,

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, Binding, Container, Symbol, SymbolKind};
-use crate::debuginfo::{DebugInfo, Keep, Reading, Scope, ScopeId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
+use crate::symbols::binary::{Binary, Binding, Container, Symbol, SymbolKind};
+use crate::symbols::debuginfo::{DebugInfo, Keep, Reading, Scope, ScopeId, SourceLine};
 
 const DWARF_PER_BYTE_OF_CODE: usize = 8;
 const MAX_MARKS_IN_A_ROW: usize = 256;

@@ -1,9 +1,9 @@
 //! The symbols that `-l` adds: one wherever the function name, the file or the line changes.
 
 use super::bfd::Lookup;
-use crate::binary::{Binary, Name};
-use crate::debuginfo::DebugInfo;
 use crate::gprof::rows::{Role, Row, Rows};
+use crate::symbols::binary::{Binary, Name};
+use crate::symbols::debuginfo::DebugInfo;
 
 pub(super) fn with_lines<'a>(mut functions: Rows<'a>, binary: &Binary<'a>, debug: &DebugInfo<'a>) -> Rows<'a> {
     let Lookup { lines, scopes, mut owners } = Lookup::new(binary, debug, &binary.code_spans());

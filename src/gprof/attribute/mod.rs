@@ -9,12 +9,12 @@ mod symbols;
 
 use indexmap::IndexSet;
 
-use crate::binary::Binary;
-use crate::debuginfo::DebugInfo;
-use crate::gmon::Gmon;
+use crate::formats::gmon::Gmon;
 use crate::gprof::rows::{Attribution, Block, Role, RowId, Rows, locate};
 use crate::gprof::select::{Filters, SymspecsByListing};
 use crate::support::Address;
+use crate::symbols::binary::Binary;
+use crate::symbols::debuginfo::DebugInfo;
 
 pub use bfd::lines;
 pub use samples::bin_width;

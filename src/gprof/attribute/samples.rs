@@ -1,6 +1,6 @@
 //! gprof's arithmetic for histogram bins. It works in 2-byte units, and its shares need not add up.
 
-use crate::gmon::Gmon;
+use crate::formats::gmon::Gmon;
 use crate::gprof::rows::{RowId, Rows};
 use crate::gprof::select::RowFilter;
 use crate::support::Samples;

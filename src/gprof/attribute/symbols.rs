@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::Options;
-use crate::binary::{Binary, Binding, Container, Name, Symbol, SymbolKind};
 use crate::gprof::rows::{Role, Row, Rows};
+use crate::symbols::binary::{Binary, Binding, Container, Name, Symbol, SymbolKind};
 
 pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Rows<'a> {
     let mut names = NameTest::default();

@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 use crate::gprof::attribute::Table;
 use crate::gprof::rows::{Attribution, RowId};
-use crate::names;
-use crate::notes::{Note, Subject, percent};
-use crate::profile::{BodyId, Frame};
+use crate::load::notes::{Note, Subject, percent};
+use crate::model::profile::{BodyId, Frame};
 use crate::support::{Samples, saturating_sum};
-use crate::symbolize::LinkedBodyId;
+use crate::symbols::names;
+use crate::symbols::symbolize::LinkedBodyId;
 
 const DROPPED_SHARE: f64 = 0.02;
 const INLINED_SHARE: f64 = 0.05;

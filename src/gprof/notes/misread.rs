@@ -1,11 +1,11 @@
 //! Notes on records that gprof takes at face value.
 
-use crate::capture::gmon::{Writer, true_count};
-use crate::gmon::ArcEnds;
-use crate::input::ProfiledProgram;
-use crate::notes::{Note, Subject};
+use crate::formats::gmon::ArcEnds;
+use crate::load::ProfiledProgram;
+use crate::load::notes::{Note, Subject};
 use crate::support::saturating_sum;
 use crate::support::text::counted;
+use crate::symbols::fit::{Writer, true_count};
 
 pub(super) fn relocated(subject: &Subject) -> Option<Note> {
     let message = match (subject.fit.shift, subject.fit.writer) {

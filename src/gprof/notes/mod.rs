@@ -7,13 +7,13 @@ mod options;
 pub use options::{cannot_find_calls, no_demangler_for_d, unmatched_symspecs, unused_blocks};
 
 use super::rows::Attribution;
-use crate::analysis::capture_of_sum;
-use crate::capture::gmon::Fit;
-use crate::capture::{Capture, ModuleId};
-use crate::input::ProfiledProgram;
-use crate::notes::{Note, Subject};
-use crate::profile::Profile;
-use crate::symbolize::{Coverage, Detail, Placement, symbolize};
+use crate::load::ProfiledProgram;
+use crate::load::capture_of_sum;
+use crate::load::notes::{Note, Subject};
+use crate::model::capture::{Capture, ModuleId};
+use crate::model::profile::Profile;
+use crate::symbols::fit::Fit;
+use crate::symbols::symbolize::{Coverage, Detail, Placement, symbolize};
 
 /// As much of the truth as it takes to judge a report in gprof's layout.
 pub struct Diagnosis<'p, 'a> {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use super::Report;
-use crate::gmon::Contents;
+use crate::formats::gmon::Contents;
 use crate::gprof::rows::{Role, RowId};
 use crate::support::text::counted;
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::gprof::rows::Role;
-use crate::render::inlines::InlinedFunction;
+use crate::report::inlines::InlinedFunction;
 use crate::support::text::lossy;
 
 /// The flat profile and the call graph.

@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::Report;
-use crate::binary::NmLine;
 use crate::gprof::rows::{Role, RowId};
+use crate::symbols::binary::NmLine;
 
 /// Beyond about this many functions, members of a cluster no longer share pages.
 const MAX_CLUSTER: usize = 256;

@@ -21,15 +21,15 @@ pub use json::ReportDocument;
 use mention::Mention;
 use numbering::Numbering;
 
-use crate::binary::{Binary, Machine};
-use crate::gmon::{Gmon, SampleUnit};
+use crate::formats::gmon::{Gmon, SampleUnit};
 use crate::gprof::attribute;
 use crate::gprof::graph::Graph;
 use crate::gprof::rows::{Attribution, RowId};
 use crate::gprof::select::Filters;
-use crate::names::{BYTES_PER_NAME, Demangling};
 use crate::support::text::file_name;
 use crate::support::{Address, Samples, parallel};
+use crate::symbols::binary::{Binary, Machine};
+use crate::symbols::names::{BYTES_PER_NAME, Demangling};
 
 /// What separates one listing from the next.
 pub const PAGE_BREAK: &[u8] = b"\x0c\n";

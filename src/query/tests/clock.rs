@@ -1,5 +1,5 @@
-use crate::capture::Looks;
-use crate::input::saved::{Run, SavedRecording};
+use crate::formats::saved::{Run, SavedRecording};
+use crate::model::capture::Looks;
 use crate::query::Clock;
 
 /// Two alike, so that every figure is a mean.

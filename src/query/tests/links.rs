@@ -1,7 +1,7 @@
 use regex_lite::Regex;
 
-use crate::profile::sketch::{Sketch, id, name};
-use crate::profile::{Profile, Thread};
+use crate::model::profile::sketch::{Sketch, id, name};
+use crate::model::profile::{Profile, Thread};
 use crate::query::*;
 
 fn limits(time: Inclusive) -> [f64; 3] {

@@ -1,7 +1,7 @@
 use regex_lite::Regex;
 
-use crate::profile::sketch::{Sketch, id, name};
-use crate::profile::{Profile, WaitKind};
+use crate::model::profile::sketch::{Sketch, id, name};
+use crate::model::profile::{Profile, WaitKind};
 use crate::query::*;
 
 fn labels(profile: &Profile, unit: Unit) -> Vec<String> {

@@ -1,7 +1,7 @@
 use regex_lite::Regex;
 
-use crate::profile::Profile;
-use crate::profile::sketch::{Sketch, id, line, name};
+use crate::model::profile::Profile;
+use crate::model::profile::sketch::{Sketch, id, line, name};
 use crate::query::*;
 
 fn program() -> Profile {
@@ -97,7 +97,7 @@ fn namesakes_are_told_apart_by_the_first_thing_that_differs() {
     let labels = |files: [&str; 2]| {
         let mut profile = Sketch::recorded().samples("tally", 2.0).samples("lib/tally", 1.0).0;
         for (function, file) in profile.functions.iter_mut().zip(files) {
-            function.line = Some(crate::profile::SourceLine { file: file.as_bytes().into(), line: 3 });
+            function.line = Some(crate::model::profile::SourceLine { file: file.as_bytes().into(), line: 3 });
         }
         let labels = Labels::new(&Times::of(&profile), Spelling::Short, profile.functions.indices());
         profile.functions.indices().map(|id| labels[id].clone()).collect::<Vec<_>>()
@@ -131,7 +131,7 @@ fn folding_gives_libraries_and_headers_to_the_line_that_uses_them() {
     let profile = sketch.samples("libc/exit libc/flush", 8.0).0;
     assert!(has_system_code_to_fold(&profile));
     let folded = fold_system(profile);
-    let show = |sample: &crate::profile::Sample| {
+    let show = |sample: &crate::model::profile::Sample| {
         let frames = folded.frames_at(folded.stacks.entries(sample.stack));
         let names: Vec<_> = frames.map(|frame| name(&folded, frame.function)).collect();
         (names.join(" "), folded.location_of(sample).line.as_ref().map(|at| at.line))

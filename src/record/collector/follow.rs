@@ -13,7 +13,7 @@ use super::space::{AddressSpace, Modules};
 use super::tally::{Tally, ThreadTally};
 use super::unwind::Unwinder;
 use super::waits::{Task, Watcher};
-use crate::capture::{Identity, ModuleId};
+use crate::model::capture::{Identity, ModuleId};
 use crate::record::Recorded;
 use crate::record::layout::{self, state};
 use crate::support::text::lossy;

@@ -5,7 +5,7 @@
 
 use super::rules::{Rule, Stack, follows_a_call};
 use super::space::{AddressSpace, Modules};
-use crate::capture::Code;
+use crate::model::capture::Code;
 use crate::record::files::ModuleFile;
 use crate::support::Address;
 

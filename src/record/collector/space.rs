@@ -10,7 +10,7 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 use rustc_hash::FxHashMap;
 
 use super::shared::text_of;
-use crate::capture::{CUT_STACK, Code, ModuleId, UNKNOWN_CODE};
+use crate::model::capture::{CUT_STACK, Code, ModuleId, UNKNOWN_CODE};
 use crate::record::files::{ModuleFile, stamp_of};
 use crate::record::layout::{self, MAX_MODULES};
 use crate::support::text::as_path;

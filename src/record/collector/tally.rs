@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::waits::{Place, WatchedThread};
-use crate::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId, Wait};
+use crate::model::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId, Wait};
 use crate::record::files::ModuleFile;
 use crate::record::{Losses, Program, Recorded};
 use crate::support::stacks::StackId;

@@ -6,7 +6,7 @@ use super::frame_pointer;
 use super::rules::{Rule, Stack, follows_a_call};
 use super::snapshot::{FRAME_POINTER, INSTRUCTION_POINTER, Registers, STACK_POINTER, Snapshot};
 use super::space::{AddressSpace, Modules};
-use crate::capture::Code;
+use crate::model::capture::Code;
 use crate::record::layout::MAX_FRAMES;
 
 /// What is known of an instruction holds for every process that has its module.

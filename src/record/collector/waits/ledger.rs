@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::task::Schedule;
-use crate::capture::WaitKind;
+use crate::model::capture::WaitKind;
 use crate::support::stacks::StackId;
 
 /// A look stands for at most so many of the gaps between looks. More than that is time that a virtual machine lost.

@@ -12,7 +12,7 @@ pub use task::Task;
 
 use super::rules::Stack;
 use super::snapshot::Registers;
-use crate::capture::Looks;
+use crate::model::capture::Looks;
 use crate::record::own_cpu_time;
 use crate::support::stacks::StackId;
 

@@ -9,7 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Schedstat, Stat, StatFlags};
 use rustc_hash::FxHashMap;
 
-use crate::capture::WaitKind;
+use crate::model::capture::WaitKind;
 use crate::record::collector::snapshot::{INSTRUCTION_POINTER, Registers, STACK_POINTER};
 use crate::record::layout::PAGE_BYTES;
 

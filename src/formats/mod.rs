@@ -1,0 +1,4 @@
+//! Bytes to the model and back.
+
+pub mod gmon;
+pub mod saved;

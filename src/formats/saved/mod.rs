@@ -1,0 +1,215 @@
+//! The folder that `gmonr run -o` saves. `docs/formats.md` describes it.
+
+pub mod recording;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::capture::{CUT_STACK, Looks, UNKNOWN_CODE};
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+use crate::support::files::{read_text, write_atomically};
+
+const MANIFEST: &str = "manifest.json";
+const FORMAT_VERSION: u32 = 2;
+pub const SIDES: [&str; 2] = ["old", "new"];
+
+/// Paths are relative to the folder. What format 1 lacks has a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub command: Vec<String>,
+    pub executable: PathBuf,
+    pub debug_file: Option<PathBuf>,
+    /// Those that the recordings refer to. The executable comes first.
+    #[serde(default)]
+    pub modules: Vec<SavedModule>,
+    /// The CRC-32 of each source file that was still as it had been compiled.
+    #[serde(default)]
+    pub sources: BTreeMap<String, u32>,
+    /// If it is one side of a `gmonr diff --run`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<SavedPairs>,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedPairs {
+    /// Only the other side has the same.
+    pub id: String,
+    /// Whether each pair ran at once, on one core.
+    pub together: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedModule {
+    /// Where it was when it ran.
+    pub origin: String,
+    pub file: Option<PathBuf>,
+    pub debug_file: Option<PathBuf>,
+    /// The CRC-32 of the file.
+    pub checksum: Option<u32>,
+    /// When it was built, in seconds since 1970.
+    pub modified: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub profiles: Vec<PathBuf>,
+    pub wall_seconds: f64,
+    pub user_seconds: f64,
+    pub system_seconds: f64,
+    /// What gmonr's own runtime measured.
+    #[serde(default)]
+    pub recording: Option<SavedRecording>,
+    /// How the run ended, unless it was whole and succeeded.
+    #[serde(default)]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedRecording {
+    pub file: PathBuf,
+    /// The one of the run's profiles that only repeats the recording, for gprof.
+    pub summary: PathBuf,
+    pub counting_seconds: f64,
+    /// CPU time of launchers and other programs that the recording leaves out.
+    pub other_seconds: f64,
+    /// CPU time whose samples came faster than the collector took them.
+    pub lost_seconds: f64,
+    /// CPU time whose samples were taken many at once, because a thread had missed its ticks.
+    pub late_seconds: f64,
+    pub unrecorded_threads: u64,
+    pub damaged_records: u64,
+    pub looks: Looks,
+}
+
+/// A manifest with the folder that it is in.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format_version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn is_saved_run(path: &Path) -> bool {
+    path.join(MANIFEST).is_file()
+}
+
+/// The two saved runs within the folder of a `gmonr diff --run -o`.
+pub fn sides_in(folder: &Path) -> [PathBuf; 2] {
+    SIDES.map(|side| folder.join(side))
+}
+
+fn not_a_saved_run(folder: &Path) -> Error {
+    let [old, new] = sides_in(folder);
+    if is_saved_run(&old) && is_saved_run(&new) {
+        let hint = format!("name one of them: {} or {}", old.display(), new.display());
+        return Error::in_file(folder, "it holds the two sides of a comparison", hint);
+    }
+    let hint = format!("for a folder of profiles, name the executable first: gmonr EXE {}", folder.display());
+    Error::in_file(folder, format!("not a run saved by `gmonr run -o`, as it has no {MANIFEST}"), hint)
+}
+
+impl SavedModule {
+    /// Whether it stands for a file that cannot be had.
+    pub fn is_missing(&self) -> bool {
+        self.file.is_none() && ![UNKNOWN_CODE, CUT_STACK].contains(&self.origin.as_str())
+    }
+}
+
+impl Run {
+    /// The profiles that the system's runtime wrote.
+    pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
+        self.profiles.iter().filter(|&profile| self.recording.as_ref().is_none_or(|it| it.summary != *profile))
+    }
+}
+
+impl Saved {
+    pub fn write(&self) -> Result<()> {
+        let versioned = Versioned { format_version: FORMAT_VERSION, content: &self.manifest };
+        write_atomically(&self.folder.join(MANIFEST), |out| {
+            serde_json::to_writer_pretty(&mut *out, &versioned).map_err(Into::into).and_then(|()| writeln!(out))
+        })
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        if !is_saved_run(folder) {
+            return Err(not_a_saved_run(folder));
+        }
+        let path = folder.join(MANIFEST);
+        let text = read_text(&path)?;
+        let damaged = |fault: &dyn std::fmt::Display| {
+            Error::in_file(&path, format!("the manifest is damaged: {fault}"), "restore it, or save the run again")
+        };
+        let Versioned { format_version, content } =
+            serde_json::from_slice::<Versioned<serde_json::Value>>(&text).map_err(|error| damaged(&error))?;
+        if !(1..=FORMAT_VERSION).contains(&format_version) {
+            return Err(Error::in_file(
+                &path,
+                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}"),
+                "upgrade gmonr",
+            ));
+        }
+        let manifest: Manifest = serde_json::from_value(content).map_err(|error| damaged(&error))?;
+        if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
+            return Err(damaged(&"it lists no profiles for a run"));
+        }
+        if manifest.modules.is_empty() && manifest.runs.iter().any(|run| run.recording.is_some()) {
+            return Err(damaged(&"it lists no modules for its recordings"));
+        }
+        let mut saved = Self { folder: folder.into(), manifest };
+        saved.forget_missing_libraries();
+        saved.check_modules()?;
+        Ok(saved)
+    }
+
+    /// A library may have been taken out of the folder, to save room or because it may not be passed on.
+    fn forget_missing_libraries(&mut self) {
+        for library in self.manifest.modules.iter_mut().skip(1) {
+            library.file.take_if(|file| !self.folder.join(file).exists());
+        }
+    }
+
+    /// Another build would lend its names to the recorded addresses.
+    fn check_modules(&self) -> Result<()> {
+        for module in &self.manifest.modules {
+            if let (Some(file), Some(stated)) = (&module.file, module.checksum)
+                && self.checksum_of(file)? != stated
+            {
+                let cause = "it has changed since the run was saved";
+                return Err(Error::in_file(&self.folder.join(file), cause, "restore it, or save the run again"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The manifest and the files of the runs.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_runs = self
+            .manifest
+            .runs
+            .iter()
+            .flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
+        of_runs.map(|file| self.folder.join(file)).chain([self.folder.join(MANIFEST)])
+    }
+
+    /// The CRC-32 of the executable, which format 1 does not state.
+    pub fn program_checksum(&self) -> Result<u32> {
+        let stated = self.manifest.modules.first().and_then(|program| program.checksum);
+        stated.map_or_else(|| self.checksum_of(&self.manifest.executable), Ok)
+    }
+
+    fn checksum_of(&self, file: &Path) -> Result<u32> {
+        let (path, arena) = (self.folder.join(file), Arena::default());
+        arena.map(&path).map(crc32fast::hash).map_err(|error| Error::reading(&path, error))
+    }
+}

@@ -1,0 +1,172 @@
+//! Finds and opens what the user named: a program with its profiles, a saved run, source files.
+
+use std::path::{Path, PathBuf};
+
+use crate::formats::gmon::{self, Contents, FileFormat, Gmon};
+use crate::formats::saved::{self, Saved};
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+use crate::symbols::binary::Binary;
+use crate::symbols::debuginfo::DebugInfo;
+
+pub const DEFAULT_EXECUTABLE: &str = "a.out";
+pub const DEFAULT_PROFILE: &str = "gmon.out";
+
+/// Called after each profile, with the number of them all.
+pub type Progress<'p> = &'p (dyn Fn(usize) + Sync);
+
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    pub executable: PathBuf,
+    /// The profiles of each run. A path may be a folder of them.
+    pub runs: Vec<Vec<PathBuf>>,
+    pub debug_file: Option<PathBuf>,
+    pub symbol_table: Option<PathBuf>,
+    pub format: Option<FileFormat>,
+    /// The paths as the user gave them, for the commands that notes suggest.
+    pub typed: Vec<PathBuf>,
+    /// The folders that `gmonr run` saved, if that is where the profiles are.
+    pub saved: Vec<Saved>,
+}
+
+/// A program with the sum of its profiles.
+pub struct ProfiledProgram<'a> {
+    pub input: Input,
+    pub binary: Binary<'a>,
+    pub debug: DebugInfo<'a>,
+    pub gmon: Gmon,
+    pub contents: Vec<Contents>,
+}
+
+impl ProfiledProgram<'_> {
+    /// The profiles first.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let profiles = self.contents.iter().map(|contents| contents.path.as_path());
+        profiles.chain([self.binary.path.as_path()]).chain(self.binary.debug_file_path())
+    }
+}
+
+impl Input {
+    /// `[EXE [GMON...]]`, or folders that `gmonr run` saved.
+    pub fn new(paths: &[PathBuf]) -> Result<Self> {
+        let input = match paths {
+            [] => Self::of(DEFAULT_EXECUTABLE.as_ref(), &[DEFAULT_PROFILE.into()]),
+            [folder] if folder.is_dir() => Self::of_saved(vec![Saved::open(folder)?]),
+            folders if folders.iter().all(|folder| saved::is_saved_run(folder)) => Self::of_one_job(folders)?,
+            [folder, ..] if folder.is_dir() => {
+                return Err(Error::in_file(
+                    folder,
+                    "this is a folder, not an executable",
+                    "pass only saved runs, or the executable first",
+                ));
+            }
+            [executable] => Self::of(executable, &[DEFAULT_PROFILE.into()]),
+            [executable, profiles @ ..] => Self::of(executable, profiles),
+        };
+        Ok(Self { typed: paths.into(), ..input })
+    }
+
+    /// The first run of each folder is a part of one run, as when each rank of a job was recorded by itself, and so on.
+    pub fn of_saved(saved: Vec<Saved>) -> Self {
+        let mut runs = vec![Vec::new(); saved.iter().map(|it| it.manifest.runs.len()).max().unwrap_or(0)];
+        for Saved { folder, manifest } in &saved {
+            for (profiles, run) in runs.iter_mut().zip(&manifest.runs) {
+                profiles.extend(run.profiles.iter().map(|profile| folder.join(profile)));
+            }
+        }
+        let Saved { folder, manifest } = &saved[0];
+        let (executable, debug_file) =
+            (folder.join(&manifest.executable), manifest.debug_file.as_ref().map(|it| folder.join(it)));
+        Self { executable, debug_file, runs, saved, ..Self::default() }
+    }
+
+    fn of_one_job(folders: &[PathBuf]) -> Result<Self> {
+        let saved = folders.iter().map(|folder| Saved::open(folder)).collect::<Result<Vec<_>>>()?;
+        let program = saved[0].program_checksum()?;
+        for other in &saved[1..] {
+            if other.program_checksum()? != program {
+                let cause = format!("it is a run of another program or build than {}", folders[0].display());
+                return Err(Error::in_file(
+                    &other.folder,
+                    cause,
+                    "sum runs of one build, or compare two with `gmonr diff`",
+                ));
+            }
+        }
+        Ok(Self::of_saved(saved))
+    }
+
+    fn of(executable: &Path, profiles: &[PathBuf]) -> Self {
+        Self { executable: executable.into(), runs: vec![profiles.into()], ..Self::default() }
+    }
+
+    /// A debug file that the user names takes the place of a saved run's own.
+    pub fn with_debug_file(self, named: Option<&PathBuf>) -> Self {
+        Self { debug_file: named.cloned().or(self.debug_file), ..self }
+    }
+
+    pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
+        let binary = self.open_program(arena)?;
+        let (gmon, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
+        Ok(ProfiledProgram { debug: DebugInfo::new(&binary), input: self, binary, gmon, contents })
+    }
+
+    pub fn open_program<'a>(&self, arena: &'a Arena) -> Result<Binary<'a>> {
+        if !self.executable.exists() {
+            return Err(Error::in_file(
+                &self.executable,
+                "no such file",
+                "name the program that wrote the profile: gmonr EXE gmon.out",
+            ));
+        }
+        let mut binary = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;
+        if let Some(table) = &self.symbol_table {
+            binary.use_symbol_table(table)?;
+        }
+        if !binary.has_symbols() {
+            let hint = "pass the unstripped file, or its debug file with --debug-file";
+            return Err(Error::in_file(
+                &self.executable,
+                "the executable is stripped, so its functions have no names",
+                hint,
+            ));
+        }
+        Ok(binary)
+    }
+
+    pub fn sum(&self, binary: &Binary, paths: &[PathBuf], progress: Progress) -> Result<(Gmon, Vec<Contents>)> {
+        let mut files = Vec::new();
+        for path in paths {
+            if path.as_os_str() != "-" && path.try_exists().is_ok_and(|exists| !exists) {
+                return Err(missing_profile(binary, path));
+            }
+            files.extend(gmon::profiles_in(path)?);
+        }
+        gmon::load(&files, binary.layout, self.format, &|| progress(files.len()))
+    }
+}
+
+fn missing_profile(binary: &Binary, path: &Path) -> Error {
+    let program = binary.path.display();
+    match binary.writes_a_profile() {
+        true => Error::in_file(
+            path,
+            "no such file",
+            format!(
+                "run {program} first: it writes gmon.out into its working folder, on normal exit only. If it did exit, \
+                 glibc's table of calls may have overflowed: use `gmonr run`, or from glibc 2.38 on set \
+                 GLIBC_TUNABLES=glibc.gmon.minarcs=1000000"
+            ),
+        ),
+        false if binary.counts_calls() => Error::in_file(
+            path,
+            format!("no such file, and {program} was compiled with -pg but not linked with it"),
+            "add -pg to the command that links, then run it",
+        ),
+        false => Error::in_file(
+            path,
+            format!("no such file, and {program} was not built with -pg"),
+            "compile and link it with -pg, then run it",
+        ),
+    }
+}

@@ -1,0 +1,141 @@
+//! Notes: what the reader must know to read a report rightly. `docs/notes.md` lists them.
+
+mod counting;
+mod gmon;
+mod reading;
+mod recorded;
+mod run;
+mod sources;
+mod stacks;
+
+use std::path::Path;
+
+use index_vec::IndexVec;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use reading::on_reading;
+pub use recorded::{on_recording, uneven_ranks};
+pub use run::{different_runtimes, on_runs, on_waiting, threads_on_one_core};
+pub use sources::{changed_source, missing_sources};
+pub use stacks::{estimated_stacks, guessed_figures};
+
+use crate::load::ProfiledProgram;
+use crate::model::capture::Capture;
+use crate::model::profile::Profile;
+use crate::query::FrameTimes;
+use crate::support::Samples;
+use crate::symbols::fit::Fit;
+use crate::symbols::names;
+use crate::symbols::symbolize::{LinkedBodyId, Placement};
+
+const PATHS_IN_A_HINT: usize = 4;
+/// One or two samples prove nothing, whatever their share.
+const ENOUGH_SAMPLES: Samples = 3.0;
+
+/// Something that changes how the report should be read.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Note {
+    /// The kind of note, such as `inlined-time`. Codes are stable; the texts are not.
+    pub code: &'static str,
+    /// The cause, with this profile's names and figures.
+    pub message: String,
+    /// The next step.
+    pub hint: String,
+}
+
+impl Note {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into() }
+    }
+}
+
+/// What the checks on a `gmon.out` look at: each stage from its records to the profile.
+pub struct Subject<'s, 'a> {
+    pub program: &'s ProfiledProgram<'a>,
+    pub fit: Fit,
+    pub capture: &'s Capture,
+    pub placement: &'s Placement<'s, 'a>,
+    pub profile: &'s Profile,
+    pub frames: FrameTimes,
+    pub samples: IndexVec<LinkedBodyId, Samples>,
+    total: Samples,
+}
+
+impl<'s, 'a> Subject<'s, 'a> {
+    pub fn new(
+        program: &'s ProfiledProgram<'a>,
+        fit: Fit,
+        capture: &'s Capture,
+        placement: &'s Placement<'s, 'a>,
+        profile: &'s Profile,
+    ) -> Self {
+        let total = capture.total_samples() as f64;
+        Self {
+            program,
+            fit,
+            capture,
+            placement,
+            profile,
+            frames: FrameTimes::of(profile),
+            samples: placement.samples_of_bodies(),
+            total,
+        }
+    }
+
+    /// Gravest first. With the wrong executable, nothing else can be judged.
+    pub fn in_order(&self, of_layout: impl IntoIterator<Item = Note>) -> Vec<Note> {
+        if let Some(mismatch) = self.mismatched_binary() {
+            return vec![mismatch];
+        }
+        let first = [
+            self.zero_rate(),
+            self.mixed_rates(),
+            self.counter_overflow(),
+            self.arc_overflow(),
+            self.coarse_bins(),
+            self.outside_code(),
+        ];
+        let unseen = [self.unseen_library(), self.counting_overhead(), self.uncounted_code()];
+        let last = [self.no_debug_info(), self.no_arcs(), self.threads(), self.few_samples()];
+        let first = on_runs(&self.program.input).into_iter().chain(first.into_iter().flatten());
+        first.chain(of_layout).chain(unseen.into_iter().chain(last).flatten()).collect()
+    }
+
+    pub fn share(&self, samples: Samples) -> f64 {
+        samples / self.total.max(1.0)
+    }
+
+    pub fn is_notable(&self, samples: Samples, share: f64) -> bool {
+        samples >= ENOUGH_SAMPLES && self.share(samples) >= share
+    }
+
+    pub fn body_name(&self, body: LinkedBodyId) -> String {
+        names::short(self.program.binary.undecorated(self.placement.bodies[body].name).bytes())
+    }
+
+    /// `gmonr WORDS` on the same input, ready to paste.
+    pub fn command(&self, words: &str) -> String {
+        let input = &self.program.input;
+        let mut command = vec!["gmonr".to_owned(), words.into()];
+        let is_saved_run = input.typed.first().is_some_and(|path| path.is_dir());
+        if let (Some(path), false) = (&input.debug_file, is_saved_run) {
+            command.extend(["--debug-file".into(), quoted(path)]);
+        }
+        command.extend(input.typed.iter().take(PATHS_IN_A_HINT).map(|path| quoted(path)));
+        if input.typed.len() > PATHS_IN_A_HINT {
+            command.push("...".into());
+        }
+        format!("`{}`", command.join(" "))
+    }
+}
+
+pub fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}

@@ -1,0 +1,92 @@
+//! Notes on a profile that gmonr's runtime recorded.
+
+use super::gmon::FEW_SAMPLES;
+use super::{Note, percent};
+use crate::model::capture::CUT_STACK;
+use crate::model::profile::{LocationId, Profile, Sample};
+use crate::query::{Spread, Total, Unit, has_ranks};
+use crate::support::text::counted;
+
+const NOTABLE_SHARE: f64 = 0.05;
+/// A rank that works this many times as long as the others holds them up.
+const UNEVEN: f64 = 1.25;
+
+/// Gravest first.
+pub fn on_recording(profile: &Profile) -> Vec<Note> {
+    let total = Total::of(profile);
+    let share = |is_meant: &dyn Fn(&Sample) -> bool| {
+        let samples: f64 = profile.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
+        total.percent(samples) / 100.0
+    };
+    let function_at = |location: LocationId| profile.function_of(profile.locations[location].frame);
+    let cut = profile.modules.position(|module| module.path.as_os_str() == CUT_STACK);
+    let is_cut = |sample: &Sample| profile.stacks.entries(sample.stack).any(|at| Some(function_at(at).module) == cut);
+    let is_in_main =
+        |sample: &Sample| matches!(&*function_at(profile.stacks[sample.stack].top).symbol, b"main" | b"MAIN__");
+    let mostly_waits =
+        profile.waits.iter().map(|wait| wait.weight).sum::<f64>() > total.samples.max(FEW_SAMPLES as f64);
+    let notes = [
+        cut.and_then(|_| cut_stacks(share(&is_cut))),
+        if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
+        if profile.is_of_waiting { None } else { few_samples(total.samples as u64, mostly_waits) },
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+/// A sum over ranks hides the one that holds up the rest.
+pub fn uneven_ranks(profile: &Profile) -> Option<Note> {
+    if !has_ranks(profile) || profile.is_of_waiting {
+        return None;
+    }
+    let (spread, total) = (Spread::within(profile, Unit::Process).ok()?, Total::of(profile));
+    let outlier = spread.outlier.as_ref()?;
+    let (share, (function, ..)) = (&spread.shares[outlier.share], outlier.cause?);
+    let message = format!(
+        "The ranks are uneven: {} works for {:.2} s where the others average {:.2} s, and differs most in {}.",
+        share.participant.label,
+        total.seconds(share.working),
+        total.seconds(outlier.mean_of_others),
+        profile.functions[function].name.short(),
+    );
+    let hint = "On a saved run, `gmonr top --by process` compares the ranks, and `--process RANK` shows one.";
+    (share.working > UNEVEN * outlier.mean_of_others).then(|| Note::new("uneven-ranks", message, hint))
+}
+
+fn cut_stacks(share: f64) -> Option<Note> {
+    let message = format!(
+        "{} of the stacks lack some frames, where {CUT_STACK} stands. The inclusive times of those callers are too low.",
+        percent(share)
+    );
+    let hint =
+        "Self times are whole. Unless the recursion is thousands deep, -fno-omit-frame-pointer mends the stacks.";
+    (share >= NOTABLE_SHARE).then(|| Note::new("cut-stacks", message, hint))
+}
+
+fn no_debug_info(share_of_main: f64) -> Option<Note> {
+    let message = format!(
+        "main holds {} of the samples. This is how inlining looks, and without debug information the inlined functions have no names.",
+        percent(share_of_main)
+    );
+    let hint = "Rebuild with -g, which leaves the code unchanged and lets gmonr name the functions.";
+    (share_of_main > 0.5).then(|| Note::new("no-debug-info", message, hint))
+}
+
+fn few_samples(samples: u64, mostly_waits: bool) -> Option<Note> {
+    let hint = match mostly_waits {
+        true => "It spends its time waiting, and `gmonr top --waiting` shows where.",
+        false => "Give it more work, or repeat it with `gmonr run -n`.",
+    };
+    match samples {
+        0 => Some(Note::new(
+            "no-samples",
+            "There are no samples: the run was too short, or spent its time waiting.",
+            hint,
+        )),
+        1..FEW_SAMPLES => Some(Note::new(
+            "few-samples",
+            format!("The times rest on {}, so they are rough.", counted(samples, "sample")),
+            hint,
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,130 @@
+//! Notes on what `gmonr run` could not record.
+
+use itertools::Itertools;
+
+use super::Note;
+use crate::formats::saved::SavedRecording;
+use crate::load::Input;
+use crate::model::profile::Profile;
+use crate::query::Total;
+use crate::support::saturating_sum;
+use crate::support::text::counted;
+
+/// Below either of these, one stall of a virtual machine would raise the note.
+const NOTABLE_LATE_SECONDS: f64 = 0.1;
+const NOTABLE_LATE_SHARE: f64 = 0.1;
+
+/// What the manifests of saved runs say, gravest first.
+pub fn on_runs(input: &Input) -> Vec<Note> {
+    let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
+    let sum = |of: fn(&SavedRecording) -> u64| saturating_sum(recordings().map(of));
+    let failures: Vec<_> = input.saved_runs().filter_map(|run| run.failure.as_deref()).collect();
+    let notes = [
+        damaged_memory(sum(|recording| recording.damaged_records)),
+        unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
+        lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
+        late_samples(
+            recordings().map(|recording| recording.late_seconds).sum(),
+            input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum(),
+        ),
+        failed_runs(&failures, input.saved_runs().count()),
+        missing_modules(input),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+/// Whose waiting is missing.
+pub fn on_waiting(input: &Input) -> Option<Note> {
+    let looks = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
+    let threads = saturating_sum(looks().map(|looks| looks.unwatched_threads));
+    let (whose, obstacle, hint) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
+        Some(obstacle) => (
+            counted(threads, "thread"),
+            obstacle,
+            "gmonr needs a debugger's right to look: the same user and PID namespace, a program that stays dumpable, \
+             and kernel.yama.ptrace_scope below 2.",
+        ),
+        None if input.is_all_recorded() => return None,
+        None => (
+            "some processes".into(),
+            "they ran under the C library's runtime",
+            "Only gmonr's own runtime sees waiting. It needs a dynamically linked x86-64 glibc program that keeps \
+             LD_PRELOAD.",
+        ),
+    };
+    let message = format!("The waiting of {whose} is missing, because {obstacle}. Samples and calls are not affected.");
+    Some(Note::new("unseen-waiting", message, hint))
+}
+
+/// For a comparison in which only one side was recorded by gmonr's runtime.
+pub fn different_runtimes(old: &Profile, new: &Profile) -> Option<Note> {
+    let side = match [old, new].map(|profile| profile.threads.iter().any(|thread| thread.has_stacks)) {
+        [true, false] => "old",
+        [false, true] => "new",
+        _ => return None,
+    };
+    let message = format!(
+        "Only the {side} side was recorded by gmonr's runtime. Only it has the time in shared libraries and in forked \
+         children, calls from libraries, and exact counts under threads, so it can look slower when nothing changed."
+    );
+    let hint = "Record both sides alike: run the other again, or this one with `gmonr run --runtime system`.";
+    Some(Note::new("different-runtimes", message, hint))
+}
+
+/// For a comparison whose pairs ran together. OpenMP starts no threads on one core, so it is enough that a build can.
+pub fn threads_on_one_core(profiles: [&Profile; 2]) -> Option<Note> {
+    let is_parallel = |it: &Profile| it.modules[0].can_start_threads || it.threads.len() > Total::of(it).runs;
+    let message = "The program can use several threads or processes, and --together kept them all on one core. They \
+                   never competed for a lock or for memory there, and the program may have started fewer of them.";
+    let hint = "Leave out --together to compare the builds as they run in parallel.";
+    profiles.into_iter().any(is_parallel).then(|| Note::new("threads-on-one-core", message, hint))
+}
+
+fn missing_modules(input: &Input) -> Option<Note> {
+    let modules = input.saved.iter().flat_map(|saved| &saved.manifest.modules);
+    let names: Vec<_> = modules.filter(|module| module.is_missing()).map(|module| &module.origin).unique().collect();
+    let message = format!(
+        "There is no copy of {}, so the functions in {} are shown as one.",
+        names.iter().join(" or "),
+        if names.len() == 1 { "it" } else { "each" }
+    );
+    let hint = "Keep the whole saved folder, and do not replace a library while the program runs.";
+    (!names.is_empty()).then(|| Note::new("missing-module", message, hint))
+}
+
+fn damaged_memory(records: u64) -> Option<Note> {
+    let message = format!(
+        "The program wrote over the recording's memory, and {} had to be skipped. Other counts may be wrong too.",
+        counted(records, "record")
+    );
+    let hint = "Look for a wild pointer, as with a build with -fsanitize=address.";
+    (records > 0).then(|| Note::new("damaged-recording", message, hint))
+}
+
+fn unrecorded_threads(threads: u64) -> Option<Note> {
+    let message =
+        format!("Samples or calls of {} are missing, for lack of memory or of a timer.", counted(threads, "thread"));
+    let hint = "Raise the limits that `ulimit -v`, `ulimit -f` and `ulimit -i` show.";
+    (threads > 0).then(|| Note::new("unrecorded-threads", message, hint))
+}
+
+fn lost_samples(seconds: f64) -> Option<Note> {
+    let message = format!("The samples of {seconds:.2} s were lost, because gmonr could not keep up with them.");
+    (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
+}
+
+fn late_samples(seconds: f64, cpu_seconds: f64) -> Option<Note> {
+    let message = format!(
+        "The samples of {seconds:.2} s came late and many at once, so the functions' times are much less sure than ± says."
+    );
+    let hint = "Give each thread a core of its own. One that shares its core, and keeps yielding or reading its CPU \
+                clock, runs between the ticks that take samples.";
+    let is_notable = seconds >= NOTABLE_LATE_SECONDS && seconds >= NOTABLE_LATE_SHARE * cpu_seconds;
+    is_notable.then(|| Note::new("late-samples", message, hint))
+}
+
+fn failed_runs(failures: &[&str], runs: usize) -> Option<Note> {
+    let which = if runs > 1 { format!(" in {} of {runs} runs", failures.len()) } else { String::new() };
+    let message = format!("The program {}{which}, so this covers only what it did until then.", failures.first()?);
+    Some(Note::new("failed-run", message, "Compare it only with runs that did the same work."))
+}

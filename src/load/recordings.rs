@@ -1,0 +1,121 @@
+//! Reads the recordings in saved folders as one capture.
+
+use std::path::{Path, PathBuf};
+
+use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
+
+use super::Input;
+use crate::formats::gmon::pid_in_name;
+use crate::formats::saved::{Run, Saved, SavedModule, recording};
+use crate::model::capture::{Capture, Identity, Module, ModuleId};
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+use crate::symbols::binary::Binary;
+use crate::symbols::fit::Fit;
+
+/// The capture of all runs, and its modules.
+pub struct Recordings<'a> {
+    pub capture: Capture,
+    pub binaries: IndexVec<ModuleId, Binary<'a>>,
+    /// Two folders have the same module if its name and its contents are the same.
+    by_name_and_checksum: FxHashMap<(PathBuf, Option<u32>), ModuleId>,
+}
+
+impl Input {
+    pub fn saved_runs(&self) -> impl Iterator<Item = &Run> {
+        self.saved.iter().flat_map(|saved| &saved.manifest.runs)
+    }
+
+    pub fn has_recordings(&self) -> bool {
+        self.saved_runs().any(|run| run.recording.is_some())
+    }
+
+    pub fn is_all_recorded(&self) -> bool {
+        self.has_recordings() && self.saved_runs().all(|run| run.unrecorded_profiles().next().is_none())
+    }
+
+    /// Processes that ran under the system's runtime are included. The lowest rate holds, so that no sample counts twice.
+    pub fn open_recordings<'a>(&self, arena: &'a Arena) -> Result<Recordings<'a>> {
+        let program = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;
+        let capture = Capture::of_program(&program, 0);
+        let mut all =
+            Recordings { capture, binaries: vec![program].into(), by_name_and_checksum: FxHashMap::default() };
+        if let Some(program) = self.saved[0].manifest.modules.first() {
+            all.capture.modules[0].origin = program.origin.clone().into();
+        }
+        for (folder, saved) in self.saved.iter().enumerate() {
+            for (index, run) in saved.manifest.runs.iter().enumerate() {
+                let first_thread = all.capture.threads.len();
+                if let Some(recording) = &run.recording {
+                    all.add_recording(arena, saved, &recording.file, index)?;
+                }
+                for profile in run.unrecorded_profiles() {
+                    all.add_profile(self, saved.folder.join(profile), index)?;
+                }
+                for thread in &mut all.capture.threads.raw[first_thread..] {
+                    thread.identity.iter_mut().for_each(|identity| identity.folder = folder);
+                }
+            }
+        }
+        all.name_stripped_code();
+        Ok(all)
+    }
+}
+
+impl<'a> Recordings<'a> {
+    fn add_recording(&mut self, arena: &'a Arena, saved: &Saved, file: &Path, run: usize) -> Result<()> {
+        let mut modules = vec![ModuleId::new(0)];
+        for module in saved.manifest.modules.iter().skip(1) {
+            modules.push(self.open(arena, &saved.folder, module)?);
+        }
+        self.add(&recording::read(&saved.folder.join(file), modules.len())?, run, &modules);
+        Ok(())
+    }
+
+    /// The file stands for a process, whose threads are not told apart.
+    fn add_profile(&mut self, input: &Input, path: PathBuf, run: usize) -> Result<()> {
+        let (program, binary, pid) = (ModuleId::new(0), &self.binaries[0], pid_in_name(&path));
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
+        let mut sampled = Capture::of_program(binary, gmon.unit().rate);
+        sampled.add_gmon(0, program, binary, &gmon, Fit::of(binary, &gmon));
+        sampled.threads[0].identity = Some(Identity { program, pid, tid: None, name, rank: None, folder: 0 });
+        self.add(&sampled, run, &[program]);
+        self.capture.profiles += 1;
+        Ok(())
+    }
+
+    fn open(&mut self, arena: &'a Arena, folder: &Path, module: &SavedModule) -> Result<ModuleId> {
+        let origin = Path::new(&module.origin);
+        let name = if module.checksum.is_some() { origin.file_name().unwrap_or_default().as_ref() } else { origin };
+        let key = (name.into(), module.checksum);
+        if let Some(&known) = self.by_name_and_checksum.get(&key) {
+            return Ok(known);
+        }
+        let debug_file = module.debug_file.as_ref().map(|file| folder.join(file));
+        let binary = match &module.file {
+            Some(file) => Binary::open(arena, &folder.join(file), debug_file.as_deref())?,
+            None => Binary::without_file(arena, origin),
+        };
+        let id = self.capture.modules.push(Module { path: binary.path.clone(), origin: origin.into() });
+        self.binaries.push(binary);
+        self.by_name_and_checksum.insert(key, id);
+        Ok(id)
+    }
+
+    fn add(&mut self, part: &Capture, run: usize, modules: &[ModuleId]) {
+        self.capture.lower_rate_to(part.rate);
+        self.capture.add(part, |_| Some(run), |module| modules[module.index()]);
+    }
+
+    fn name_stripped_code(&mut self) {
+        for (module, binary) in self.binaries.iter_mut_enumerated() {
+            let in_stacks = self.capture.stacks.iter().map(|(_, stack)| stack.top);
+            let in_calls = self.capture.calls.iter().flat_map(|call| [call.returns_to, call.callee]);
+            binary.name_stripped_code(
+                in_stacks.chain(in_calls).filter(|code| code.module == module).map(|code| code.start),
+            );
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A function as it was written, and what to call it.
+
+use super::{ModuleId, SourceLine, Text};
+use crate::support::text::{file_name, lossy};
+use crate::symbols::names::{self, Templates};
+
+/// Its bodies, clones and inlined copies together.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub module: ModuleId,
+    pub name: Name,
+    /// The linkage name, or else the plain one. Of several, as a constructor has, the one with the most samples.
+    pub symbol: Text,
+    /// GCC's DWARF has no linkage name for a static C++ function, but its body's symbol is one.
+    pub body_symbol: Option<Text>,
+    /// Where it is written.
+    pub line: Option<SourceLine>,
+    pub column: u32,
+    /// The source file of a static function that only the symbol table knows.
+    pub object_file: Option<SourceLine>,
+    /// Whether it is written in the toolchain's own headers.
+    pub is_system: bool,
+    pub has_body: bool,
+    /// Whether it was inlined into another function.
+    pub is_inlined: bool,
+}
+
+/// Symbols are demangled only when they are shown.
+#[derive(Clone, Debug)]
+pub enum Name {
+    Symbol(Text),
+    /// Put together from the scopes around it, as it has no mangled name.
+    Qualified(String),
+    Lambda {
+        scope: Box<str>,
+        at: SourceLine,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inlining {
+    Nowhere,
+    InPlaces,
+    /// No body of its own remains.
+    Away,
+}
+
+impl Function {
+    pub fn new(module: ModuleId, name: Name, symbol: Text) -> Self {
+        Self {
+            module,
+            name,
+            symbol,
+            body_symbol: None,
+            line: None,
+            column: 0,
+            object_file: None,
+            is_system: false,
+            has_body: false,
+            is_inlined: false,
+        }
+    }
+
+    pub fn inlining(&self) -> Inlining {
+        match (self.is_inlined, self.has_body) {
+            (false, _) => Inlining::Nowhere,
+            (true, true) => Inlining::InPlaces,
+            (true, false) => Inlining::Away,
+        }
+    }
+
+    /// Its line, or at least the file that the symbol table gives.
+    pub fn place(&self) -> Option<&SourceLine> {
+        self.line.as_ref().or(self.object_file.as_ref())
+    }
+}
+
+impl Name {
+    pub fn full(&self) -> String {
+        match self {
+            Self::Symbol(symbol) => names::full_text(symbol),
+            Self::Qualified(name) => name.clone(),
+            Self::Lambda { at, .. } => format!("{{lambda at {}:{}}}", lossy(file_name(&at.file)), at.line),
+        }
+    }
+
+    pub fn short(&self) -> String {
+        self.shortened(Templates::Bare)
+    }
+
+    pub fn shortened(&self, templates: Templates) -> String {
+        match self {
+            Self::Symbol(symbol) => names::shortened(symbol, templates),
+            Self::Qualified(name) => names::simplified(name, templates),
+            Self::Lambda { .. } => self.full(),
+        }
+    }
+}
+
+impl SourceLine {
+    /// `main.c:12`.
+    pub fn short(&self) -> String {
+        self.spelled_with(file_name(&self.file))
+    }
+
+    /// `src/main.c:12`.
+    pub fn full(&self) -> String {
+        self.spelled_with(&self.file)
+    }
+
+    fn spelled_with(&self, file: &[u8]) -> String {
+        if self.line == 0 { lossy(file) } else { format!("{}:{}", lossy(file), self.line) }
+    }
+}

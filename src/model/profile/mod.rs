@@ -1,0 +1,257 @@
+//! The one model behind every figure: a capture with names. It owns its data, and knows nothing of files or DWARF.
+
+#[cfg(test)]
+pub mod by_hand;
+mod function;
+#[cfg(test)]
+pub mod sketch;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use index_vec::{IndexVec, index_vec};
+
+pub use function::{Function, Inlining, Name};
+
+pub use crate::model::capture::{ModuleId, Thread, ThreadId, WaitKind};
+pub use crate::support::stacks::StackId;
+use crate::support::stacks::Stacks;
+use crate::support::{Address, Samples};
+
+index_vec::define_index_type! { pub struct FunctionId = u32; }
+index_vec::define_index_type! { pub struct BodyId = u32; }
+index_vec::define_index_type! { pub struct FrameId = u32; }
+index_vec::define_index_type! { pub struct LocationId = u32; }
+
+/// A symbol or a path, as the compiler wrote it.
+pub type Text = Arc<[u8]>;
+
+#[derive(Clone, Default)]
+pub struct Profile {
+    /// Samples per second, or 0 if that is unknown.
+    pub rate: u32,
+    /// How many `gmon.out` files were summed.
+    pub profiles: usize,
+    /// The program comes first.
+    pub modules: IndexVec<ModuleId, Module>,
+    pub threads: IndexVec<ThreadId, Thread>,
+    pub functions: IndexVec<FunctionId, Function>,
+    pub bodies: IndexVec<BodyId, Body>,
+    pub frames: IndexVec<FrameId, Frame>,
+    pub locations: IndexVec<LocationId, Location>,
+    pub stacks: Stacks<LocationId>,
+    pub samples: Vec<Sample>,
+    /// Time spent blocked, in samples of the same length. Each stack ends in the user's code, if it has any.
+    pub waits: Vec<Sample>,
+    /// Whether the waits have taken the place of the samples.
+    pub is_of_waiting: bool,
+    pub calls: Vec<Call>,
+    /// Where the place of a counted call is only roughly known: the other frames that may have made it.
+    pub possible_calls: Vec<(FrameId, BodyId)>,
+    /// Each OpenMP region's body, once for every place that may have started it.
+    pub regions: Vec<(LocationId, BodyId)>,
+    /// For the samples whose callers were estimated, once they have been.
+    pub ranges: Option<Ranges>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub path: PathBuf,
+    pub has_debug_info: bool,
+    pub can_start_threads: bool,
+    /// Whether it was built with `-pg`.
+    pub counts_calls: bool,
+    /// Whether it is a library without `-pg`, of which only the code that was seen to run is listed.
+    pub is_foreign: bool,
+    /// Whether `gmonr run` could measure its stacks.
+    pub is_recordable: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    /// The user wrote it, or at least built it.
+    #[default]
+    Users,
+    /// MPI or OpenMP, where a participant spins while it waits for the others.
+    Parallel,
+    /// Any other library or installed program.
+    Library,
+}
+
+/// Machine code that can be called. A function has one for each clone, and none if it was inlined everywhere.
+#[derive(Clone, Debug)]
+pub struct Body {
+    pub symbol: Text,
+    pub address: Address,
+    /// The root of its inline tree.
+    pub frame: FrameId,
+}
+
+/// A node of a body's inline tree: the body itself, or one inlined copy of a function.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub body: BodyId,
+    /// What it was inlined into. It comes earlier in the list.
+    pub parent: Option<FrameId>,
+    pub function: FunctionId,
+    /// The line in `parent`.
+    pub call_site: Option<SourceLine>,
+}
+
+/// Code within one frame and on one line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    pub frame: FrameId,
+    /// Of the instruction, or of the first byte that the body has in the histogram's bin.
+    pub address: Address,
+    pub line: Option<SourceLine>,
+}
+
+/// Line 0 stands for the file as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: Text,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub weight: Samples,
+    pub callers: Callers,
+    /// `None` on the CPU.
+    pub wait: Option<WaitKind>,
+}
+
+/// How a sample came by its callers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Callers {
+    Measured,
+    /// The counted calls leave only one way to its code.
+    Deduced,
+    Guessed,
+}
+
+/// Counted calls from one place.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub thread: ThreadId,
+    pub from: LocationId,
+    pub to: BodyId,
+    pub count: u64,
+}
+
+/// What an inclusive time must lie between.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Range {
+    pub low: Samples,
+    pub high: Samples,
+}
+
+#[derive(Clone)]
+pub struct Ranges {
+    pub functions: IndexVec<FunctionId, Range>,
+    pub bodies: IndexVec<BodyId, Range>,
+    /// The samples in and beneath code whose caller was never counted. Every high limit includes them.
+    pub unplaced: Samples,
+}
+
+impl Profile {
+    pub fn function_of(&self, frame: FrameId) -> &Function {
+        &self.functions[self.frames[frame].function]
+    }
+
+    /// The function that a body belongs to.
+    pub fn owner(&self, body: BodyId) -> FunctionId {
+        self.frames[self.bodies[body].frame].function
+    }
+
+    /// The function whose body holds a location, whatever was inlined there.
+    pub fn owner_at(&self, location: LocationId) -> FunctionId {
+        self.owner(self.frame_at(location).body)
+    }
+
+    pub fn frame_at(&self, location: LocationId) -> &Frame {
+        &self.frames[self.locations[location].frame]
+    }
+
+    /// Where the sample was taken.
+    pub fn location_of(&self, sample: &Sample) -> &Location {
+        &self.locations[self.stacks[sample.stack].top]
+    }
+
+    pub fn sampled_frame(&self, sample: &Sample) -> &Frame {
+        &self.frames[self.location_of(sample).frame]
+    }
+
+    /// A stack and the stacks of its callers, outwards.
+    pub fn shorter_stacks(&self, stack: StackId) -> impl Iterator<Item = StackId> {
+        std::iter::successors(Some(stack), |&stack| self.stacks[stack].caller)
+    }
+
+    /// A frame and those that it is inlined into, outwards.
+    pub fn inline_chain(&self, frame: FrameId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(Some(frame), |&frame| self.frames[frame].parent)
+    }
+
+    /// Every frame of these locations, from the innermost outwards.
+    pub fn frames_at(&self, locations: impl IntoIterator<Item = LocationId>) -> impl Iterator<Item = &Frame> {
+        let chains = locations.into_iter().flat_map(|location| self.inline_chain(self.locations[location].frame));
+        chains.map(|frame| &self.frames[frame])
+    }
+
+    /// The inline chain from a line in a frame outwards, with the line that each frame is at.
+    pub fn lines_from<'p>(
+        &'p self,
+        frame: FrameId,
+        mut line: Option<&'p SourceLine>,
+    ) -> impl Iterator<Item = (&'p Frame, Option<&'p SourceLine>)> {
+        self.inline_chain(frame).map(move |frame| {
+            let frame = &self.frames[frame];
+            (frame, std::mem::replace(&mut line, frame.call_site.as_ref()))
+        })
+    }
+
+    pub fn module_at(&self, location: LocationId) -> ModuleId {
+        self.function_of(self.locations[location].frame).module
+    }
+
+    /// The innermost frame of a location that the user wrote, with the line that it is at.
+    pub fn users_part(&self, location: LocationId) -> Option<(FrameId, Option<&SourceLine>)> {
+        if self.modules[self.module_at(location)].role != Role::Users {
+            return None;
+        }
+        let Location { frame, line, .. } = &self.locations[location];
+        let lines = self.lines_from(*frame, line.as_ref()).map(|(_, line)| line);
+        self.inline_chain(*frame).zip(lines).find(|&(frame, _)| !self.function_of(frame).is_system)
+    }
+
+    /// Which stacks the samples have, or have beneath them. The others belong to waits or to threads that are left out.
+    pub fn stacks_in_use(&self) -> IndexVec<StackId, bool> {
+        let mut is_used = index_vec![false; self.stacks.len()];
+        for sample in &self.samples {
+            is_used[sample.stack] = true;
+        }
+        for (id, stack) in self.stacks.iter().rev() {
+            if let Some(caller) = stack.caller {
+                is_used[caller] |= is_used[id];
+            }
+        }
+        is_used
+    }
+
+    /// Which bodies are among `regions`.
+    pub fn region_bodies(&self) -> IndexVec<BodyId, bool> {
+        let mut is_region = index_vec![false; self.bodies.len()];
+        for &(_, body) in &self.regions {
+            is_region[body] = true;
+        }
+        is_region
+    }
+
+    pub fn module_name(&self, module: ModuleId) -> String {
+        self.modules[module].path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}

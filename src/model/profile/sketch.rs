@@ -1,0 +1,162 @@
+//! Builds a profile from stacks that are written as text.
+//!
+//! In `main:3 parse:10+scan:20 libc/memchr`, `main` calls `parse` at line 3, `scan` is inlined into that at line 10, and
+//! calls a library's `memchr` at line 20. Functions named `std_…` are from system headers, and `mpi` is the MPI library.
+
+use super::*;
+use crate::load::estimate::estimate;
+use crate::model::capture::Identity;
+
+/// Whatever is added goes to the latest thread.
+pub struct Sketch(pub Profile);
+
+pub fn line(line: u32) -> SourceLine {
+    SourceLine { file: Text::from(&b"src/app.c"[..]), line }
+}
+
+pub fn id(profile: &Profile, name: &str) -> FunctionId {
+    profile.functions.position(|function| *function.symbol == *name.as_bytes()).unwrap()
+}
+
+pub fn name(profile: &Profile, function: FunctionId) -> &str {
+    str::from_utf8(&profile.functions[function].symbol).unwrap()
+}
+
+impl Sketch {
+    /// It begins in the first thread of process 1.
+    pub fn recorded() -> Self {
+        let mut profile = Profile::by_hand(&[]);
+        profile.modules[0].path = "bin/app".into();
+        profile.threads.clear();
+        Self(profile).thread(1, 1)
+    }
+
+    /// As a `gmon.out` has it.
+    pub fn without_stacks() -> Self {
+        let mut sketch = Self::recorded();
+        sketch.0.threads[0] = Thread { run: 0, has_stacks: false, identity: None };
+        sketch
+    }
+
+    pub fn thread(mut self, pid: u32, tid: u32) -> Self {
+        let (pid, tid) = (Some(pid), Some(tid));
+        let identity = Identity { program: ModuleId::new(0), pid, tid, name: "worker".into(), rank: None, folder: 0 };
+        self.0.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity) });
+        self
+    }
+
+    pub fn with_identity(mut self, change: impl FnOnce(&mut Identity)) -> Self {
+        change(self.0.threads.last_mut().unwrap().identity.as_mut().unwrap());
+        self
+    }
+
+    pub fn rank(self, rank: u32) -> Self {
+        self.with_identity(|it| it.rank = Some(rank))
+    }
+
+    pub fn in_run(mut self, run: usize) -> Self {
+        self.0.threads.last_mut().unwrap().run = run;
+        self
+    }
+
+    pub fn samples(mut self, stack: &str, weight: f64) -> Self {
+        let sample = self.sample(stack, weight, None);
+        self.0.samples.push(sample);
+        self
+    }
+
+    pub fn waits(mut self, stack: &str, kind: WaitKind, weight: f64) -> Self {
+        let wait = self.sample(stack, weight, Some(kind));
+        self.0.waits.push(wait);
+        self
+    }
+
+    pub fn calls(mut self, from: &str, to: &str, count: u64) -> Self {
+        let (from, to) = (self.location(from), self.body(to));
+        self.0.calls.push(Call { thread: self.0.threads.last_idx(), from, to, count });
+        self
+    }
+
+    /// `from` starts an OpenMP region, which is a further body of its function.
+    pub fn region(mut self, from: &str, symbol: &str) -> Self {
+        let (from, body) = (self.location(from), self.body(symbol));
+        let root = self.0.bodies[body].frame;
+        self.0.frames[root].function = self.0.frame_at(from).function;
+        self.0.regions.push((from, body));
+        self
+    }
+
+    pub fn estimated(self) -> Profile {
+        estimate(self.0)
+    }
+
+    fn sample(&mut self, text: &str, weight: f64, wait: Option<WaitKind>) -> Sample {
+        let mut stack = None;
+        for entry in text.split(' ') {
+            let location = self.location(entry);
+            stack = Some(self.0.stacks.push(stack, location));
+        }
+        let thread = self.0.threads.last_idx();
+        let callers = if self.0.threads[thread].has_stacks { Callers::Measured } else { Callers::Guessed };
+        Sample { thread, stack: stack.unwrap(), weight, callers, wait }
+    }
+
+    /// Its address is its line's distance from the start of its body.
+    pub fn location(&mut self, text: &str) -> LocationId {
+        let (mut frame, mut at) = (None, None);
+        for part in text.split('+') {
+            let (name, number) = part.split_once(':').map_or((part, None), |(name, number)| (name, Some(number)));
+            frame = Some(match frame {
+                Some(host) => self.inlined(host, name, at),
+                None => self.root_frame(name),
+            });
+            at = number.map(|number| line(number.parse().unwrap()));
+        }
+        let frame = frame.unwrap();
+        let offset = at.as_ref().map_or(0, |at| u64::from(at.line));
+        let location = Location { frame, address: self.0.bodies[self.0.frames[frame].body].address + offset, line: at };
+        self.0.locations.position(|known| *known == location).unwrap_or_else(|| self.0.locations.push(location))
+    }
+
+    fn inlined(&mut self, host: FrameId, name: &str, call_site: Option<SourceLine>) -> FrameId {
+        let (function, parent, frames) = (self.function(name), Some(host), &mut self.0.frames);
+        self.0.functions[function].is_inlined = true;
+        let known = frames.position(|it| (it.parent, it.function, &it.call_site) == (parent, function, &call_site));
+        known.unwrap_or_else(|| frames.push(Frame { body: frames[host].body, parent, function, call_site }))
+    }
+
+    fn root_frame(&mut self, name: &str) -> FrameId {
+        let body = self.body(name);
+        self.0.bodies[body].frame
+    }
+
+    fn body(&mut self, name: &str) -> BodyId {
+        let function = self.function(name);
+        let Profile { functions, bodies, frames, .. } = &mut self.0;
+        functions[function].has_body = true;
+        let (symbol, module) = (functions[function].symbol.clone(), functions[function].module);
+        let is_meant = |body: &Body| body.symbol == symbol && functions[frames[body.frame].function].module == module;
+        bodies.position(is_meant).unwrap_or_else(|| {
+            let frame = frames.push(Frame { body: bodies.next_idx(), parent: None, function, call_site: None });
+            bodies.push(Body { symbol, address: 1000 * (bodies.len() as u64 + 1), frame })
+        })
+    }
+
+    fn function(&mut self, text: &str) -> FunctionId {
+        let (module, name) = match text.split_once('/') {
+            Some((library, name)) => (self.library(library), name),
+            None => (ModuleId::new(0), text),
+        };
+        let (symbol, functions) = (Text::from(name.as_bytes()), &mut self.0.functions);
+        functions.position(|function| (function.module, &function.symbol) == (module, &symbol)).unwrap_or_else(|| {
+            let function = Function::new(module, Name::Symbol(symbol.clone()), symbol);
+            functions.push(Function { is_system: name.starts_with("std_"), ..function })
+        })
+    }
+
+    fn library(&mut self, name: &str) -> ModuleId {
+        let (role, modules) = (if name == "mpi" { Role::Parallel } else { Role::Library }, &mut self.0.modules);
+        let known = modules.position(|module| module.path == *name);
+        known.unwrap_or_else(|| modules.push(Module { path: name.into(), role, ..Module::default() }))
+    }
+}

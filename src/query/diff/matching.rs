@@ -1,0 +1,94 @@
+//! Finds each function of one build in the other.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::{NEW, OLD};
+use crate::model::profile::{Function, FunctionId, Name};
+use crate::query::Times;
+use crate::support::text::file_name;
+use crate::symbols::names;
+
+type Key<'f> = (Cow<'f, [u8]>, &'f [u8]);
+
+fn file(function: &Function) -> &[u8] {
+    function.place().map_or(b"", |at| file_name(&at.file))
+}
+
+/// A name that other builds of the function share. Lambdas in one function share it too.
+fn name(function: &Function) -> Cow<'_, [u8]> {
+    match &function.name {
+        Name::Symbol(symbol) => names::canonical(symbol),
+        Name::Qualified(name) => name.as_bytes().into(),
+        Name::Lambda { scope, .. } => scope.as_bytes().into(),
+    }
+}
+
+/// Like `name`, but shared with builds that have no debug information.
+fn symbol(function: &Function) -> Cow<'_, [u8]> {
+    names::canonical(function.body_symbol.as_ref().unwrap_or(&function.symbol))
+}
+
+/// Ways to match, surest first. Only base names of files count, since the build folders may differ.
+const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
+    [|function| (name(function), file(function)), |function| (symbol(function), b""), |function| (name(function), b"")];
+
+/// Every function of either side, once, with its counterpart if it has one.
+pub(super) fn pair_up(times: [&Times; 2]) -> Vec<[Option<FunctionId>; 2]> {
+    let mut matching = Matching { times, unmatched: times.map(|side| side.own.indices().collect()), pairs: Vec::new() };
+    for key in KEYS {
+        matching.match_by(key, Namesakes::InSourceOrder);
+    }
+    matching.match_by(KEYS[0], Namesakes::HottestFirst);
+
+    let Matching { unmatched: [gone, added], mut pairs, .. } = matching;
+    pairs.extend(gone.into_iter().map(|old| [Some(old), None]));
+    pairs.extend(added.into_iter().map(|new| [None, Some(new)]));
+    pairs
+}
+
+/// How functions with one key, such as a function's lambdas, are matched.
+#[derive(Clone, Copy, PartialEq)]
+enum Namesakes {
+    /// Only if none came or went.
+    InSourceOrder,
+    /// The last resort. Nothing tells which is which, and this invents the least change.
+    HottestFirst,
+}
+
+struct Matching<'m> {
+    times: [&'m Times<'m>; 2],
+    unmatched: [Vec<FunctionId>; 2],
+    pairs: Vec<[Option<FunctionId>; 2]>,
+}
+
+impl Matching<'_> {
+    fn match_by(&mut self, key: for<'f> fn(&'f Function) -> Key<'f>, namesakes: Namesakes) {
+        let mut groups: IndexMap<Key, [Vec<FunctionId>; 2], FxBuildHasher> = IndexMap::default();
+        for side in [OLD, NEW] {
+            let functions = &self.times[side].profile.functions;
+            for id in self.unmatched[side].drain(..) {
+                groups.entry(key(&functions[id])).or_default()[side].push(id);
+            }
+        }
+        for [mut old, mut new] in groups.into_values() {
+            sort_namesakes(&mut old, self.times[OLD], namesakes);
+            sort_namesakes(&mut new, self.times[NEW], namesakes);
+            let can_match = namesakes == Namesakes::HottestFirst || old.len() == new.len();
+            let matched = if can_match { old.len().min(new.len()) } else { 0 };
+            self.pairs.extend(old.drain(..matched).zip(new.drain(..matched)).map(|(old, new)| [Some(old), Some(new)]));
+            self.unmatched[OLD].extend(old);
+            self.unmatched[NEW].extend(new);
+        }
+    }
+}
+
+fn sort_namesakes(ids: &mut [FunctionId], times: &Times, namesakes: Namesakes) {
+    let functions = &times.profile.functions;
+    ids.sort_by_key(|&id| (functions[id].place(), functions[id].column));
+    if namesakes == Namesakes::HottestFirst {
+        ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
+    }
+}

@@ -1,0 +1,62 @@
+use super::*;
+use crate::model::profile::{Name, SourceLine, Text};
+
+/// A function of each file and line, with its samples. All have one name.
+fn namesakes(places: &[(&str, u32, f64)]) -> Build {
+    let names: Vec<_> = (0..places.len()).map(|number| format!("step{number}")).collect();
+    let mut build = Build::recorded(&names.join(" "), 1);
+    for (name, &(_, _, samples)) in names.iter().zip(places) {
+        build = build.samples(name, samples);
+    }
+    for (function, &(file, line, _)) in build.profile.functions.iter_mut().zip(places) {
+        function.symbol = Text::from(&b"step"[..]);
+        function.name = Name::Symbol(function.symbol.clone());
+        function.line = Some(SourceLine { file: file.as_bytes().into(), line });
+    }
+    build
+}
+
+/// The numbers of the functions in each row.
+fn pairs(old: Build, new: Build) -> Vec<[Option<usize>; 2]> {
+    let numbers = |row: &Row| row.ids.map(|id| id.map(FunctionId::index));
+    let mut pairs: Vec<_> = compare(old, new, METHOD, |comparison| comparison.rows.iter().map(numbers).collect());
+    pairs.sort();
+    pairs
+}
+
+#[test]
+fn namesakes_match_by_their_file_in_any_folder() {
+    let old = namesakes(&[("old/a.c", 1, 9.0), ("old/b.c", 1, 1.0)]);
+    let new = namesakes(&[("new/b.c", 5, 9.0), ("other/a.c", 7, 1.0)]);
+    assert_eq!(pairs(old, new), [[Some(0), Some(1)], [Some(1), Some(0)]]);
+}
+
+#[test]
+fn equally_many_namesakes_match_in_source_order() {
+    let old = namesakes(&[("a.c", 10, 9.0), ("a.c", 20, 1.0)]);
+    let new = namesakes(&[("a.c", 25, 9.0), ("a.c", 15, 1.0)]);
+    assert_eq!(pairs(old, new), [[Some(0), Some(1)], [Some(1), Some(0)]]);
+}
+
+#[test]
+fn the_hottest_namesakes_match_if_one_came_or_went() {
+    let one = || namesakes(&[("a.c", 10, 9.0)]);
+    let two = || namesakes(&[("a.c", 10, 1.0), ("a.c", 20, 9.0)]);
+    assert_eq!(pairs(one(), two()), [[None, Some(0)], [Some(0), Some(1)]]);
+    assert_eq!(pairs(two(), one()), [[Some(0), None], [Some(1), Some(0)]]);
+}
+
+#[test]
+fn a_function_matches_by_its_symbol_where_only_one_build_names_it() {
+    let mut old = Build::recorded("step", 1).samples("step", 1.0);
+    old.profile.functions[0].name = Name::Qualified("space::step".into());
+    old.profile.functions[0].body_symbol = Some(Text::from(&b"_ZN5spaceL4stepEv"[..]));
+    let new = Build::recorded("idle _ZN5spaceL4stepEv", 1).samples("_ZN5spaceL4stepEv", 1.0);
+    assert_eq!(pairs(old, new), [[Some(0), Some(1)]]);
+}
+
+#[test]
+fn different_names_never_match() {
+    let build = |name| Build::recorded(name, 1).samples(name, 1.0);
+    assert_eq!(pairs(build("load"), build("save")), [[None, Some(0)], [Some(0), None]]);
+}

@@ -1,0 +1,72 @@
+//! Runs two builds in pairs, so that both meet the same machine.
+
+use std::time::SystemTime;
+
+use super::{OnLingering, Plan, Session, affinity};
+use crate::formats::saved::{SIDES, SavedPairs};
+use crate::support::error::{Error, Result};
+
+/// The runs of the old build and of the new, equally many.
+pub struct Pairs {
+    pub sessions: [Session; 2],
+    together: bool,
+    on_lingering: OnLingering,
+}
+
+impl Pairs {
+    /// Checks all that can be checked before either build runs.
+    pub fn start(plans: [Plan; 2], together: bool, on_lingering: OnLingering) -> Result<Self> {
+        let core = if together { Some(affinity::current_core()?) } else { None };
+        let [old, new] = plans.map(|plan| Plan { core, ..plan }.start());
+        let mut sessions = [old?, new?];
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let id = format!("{}-{}", now.as_nanos(), std::process::id());
+        for session in &mut sessions {
+            session.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together });
+        }
+        Ok(Self { sessions, together, on_lingering })
+    }
+
+    /// Runs each build once by itself and keeps nothing, since a first run also fills the caches.
+    pub fn warm_up(&self) -> Result<()> {
+        for (side, session) in SIDES.iter().zip(&self.sessions) {
+            let mut unkept = Plan { destination: None, ..session.plan.clone() }.start()?;
+            unkept.run_once(self.on_lingering)?;
+            unkept.check_success(side, "in the warm-up", "mend it and run again")?;
+        }
+        Ok(())
+    }
+
+    /// The builds take turns at going first, so that a steady drift of the machine favours neither.
+    pub fn run_pair(&mut self) -> Result<()> {
+        let (number, on_lingering) = (self.sessions[0].saved.manifest.runs.len() + 1, self.on_lingering);
+        let mut order: Vec<_> = SIDES.iter().zip(&mut self.sessions).collect();
+        if number.is_multiple_of(2) {
+            order.reverse();
+        }
+        let hint = match self.together {
+            true => "it succeeded alone, so leave out --together if the builds share a file or a port",
+            false => "it succeeded in the warm-up, so check that it can run repeatedly",
+        };
+        let run = |(side, session): (&&str, &mut Session)| {
+            session.run_once(on_lingering)?;
+            session.check_success(side, &format!("in pair {number}"), hint)
+        };
+        if !self.together {
+            return order.into_iter().try_for_each(run);
+        }
+        std::thread::scope(|scope| {
+            let running: Vec<_> = order.into_iter().map(|build| scope.spawn(move || run(build))).collect();
+            running.into_iter().try_for_each(|thread| thread.join().expect("a run does not panic"))
+        })
+    }
+}
+
+impl Session {
+    fn check_success(&self, side: &str, when: &str, hint: &str) -> Result<()> {
+        let Some(failure) = self.failure() else { return Ok(()) };
+        let cause = format!("the {side} build {failure} {when}, so nothing was compared");
+        let hint = if self.was_stopped { "run it again, with a smaller -n if it takes too long" } else { hint };
+        Err(Error::in_file(self.plan.command[0].as_ref(), cause, hint))
+    }
+}

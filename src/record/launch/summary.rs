@@ -1,0 +1,33 @@
+//! The part of a recording that a `gmon.out` can hold: the samples and the calls within the executable.
+
+use std::collections::BTreeMap;
+
+use crate::formats::gmon::{ArcEnds, Gmon, Histogram};
+use crate::model::capture::{Capture, ModuleId, RateConverter};
+use crate::support::Address;
+use crate::symbols::binary::Binary;
+
+/// The histogram is laid out as glibc does it, so the result can be summed with profiles that glibc wrote.
+pub(super) fn summarise(capture: &Capture, binary: &Binary, first_address: Address, rate: u32) -> Gmon {
+    let program = ModuleId::new(0);
+    let code_end = binary.code_end().unwrap_or(0).max(first_address + 1);
+    let span = first_address & !3..code_end.next_multiple_of(4);
+    let bytes = span.end - span.start;
+    let bin_count = ((bytes / 2).next_multiple_of(8) / 2) as u32;
+    let scale = ((2.0 * bin_count as f32) / bytes as f32 * 65536.0) as u64;
+
+    let mut hits: BTreeMap<u32, u64> = BTreeMap::new();
+    for sample in &capture.samples {
+        let leaf = capture.stacks[sample.stack].top;
+        if leaf.module == program && span.contains(&leaf.start) {
+            let bin = (leaf.start - span.start) / 2 * scale / 65536;
+            *hits.entry((bin as u32).min(bin_count - 1)).or_default() += sample.count;
+        }
+    }
+    let mut converter = RateConverter::new(capture.rate, rate);
+    hits.values_mut().for_each(|count| *count = converter.convert(*count));
+
+    let within = capture.calls.iter().filter(|call| call.returns_to.module == program && call.callee.module == program);
+    let arcs = within.map(|call| (ArcEnds { from: call.returns_to.start, to: call.callee.start }, call.count));
+    Gmon::of(rate, Histogram { span, bin_count, hits }, arcs)
+}

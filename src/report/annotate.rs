@@ -1,0 +1,230 @@
+//! Source with time and calls beside each line.
+
+use std::io::{self, Write};
+
+use regex_lite::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::sources::Sources;
+use super::table::{Column, Table, TableStyle, Tone};
+use super::{csv, figures};
+use crate::load::SourceFinder;
+use crate::load::notes::Note;
+use crate::model::profile::FunctionId;
+use crate::query::{Labels, LineCost, Listing, StackSource, Times, listings};
+use crate::support::text::{counted, lossy};
+
+/// How much of the source to show.
+pub struct Excerpt<'e> {
+    pub filter: Option<&'e Regex>,
+    pub functions: usize,
+    /// How many of a function's costliest lines to show.
+    pub lines: usize,
+    pub context: u32,
+}
+
+/// Source with time and calls beside each line.
+#[derive(Serialize, JsonSchema)]
+pub struct AnnotateDocument {
+    total_seconds: f64,
+    /// The user's own code first, and hottest first.
+    pub functions: Vec<AnnotatedFunction>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AnnotatedFunction {
+    #[serde(skip)]
+    pub id: FunctionId,
+    name: String,
+    /// The executable or library that holds it.
+    module: String,
+    pub file: Option<String>,
+    line: Option<u32>,
+    self_seconds: f64,
+    calls: Option<u64>,
+    pub lines: Vec<AnnotatedLine>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AnnotatedLine {
+    pub file: String,
+    /// 0 stands for the code that the compiler tied to no line.
+    pub line: u32,
+    pub self_seconds: f64,
+    /// In code inlined at this line.
+    pub inlined_seconds: f64,
+    /// Counted calls made from this line.
+    pub calls: u64,
+    /// Null if the source file was not found, and for line 0.
+    pub text: Option<String>,
+    /// In the functions called from this line. It is null unless the stacks were measured.
+    pub called_seconds: Option<f64>,
+}
+
+pub struct Annotation<'t> {
+    times: &'t Times<'t>,
+    /// Those that match, in order. The document has the first of them.
+    listings: Vec<(FunctionId, Listing<'t>)>,
+    pub document: AnnotateDocument,
+    /// On source files that are missing or have changed.
+    pub notes: Vec<Note>,
+}
+
+fn annotated(
+    times: &Times,
+    id: FunctionId,
+    listing: &Listing,
+    excerpt: &Excerpt,
+    sources: &mut Sources,
+) -> AnnotatedFunction {
+    let (function, total) = (&times.profile.functions[id], &times.total);
+    let row = |file: &[u8], line, LineCost { own, inlined, called, calls }, text| {
+        let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
+        let called_seconds = (total.stacks != StackSource::Estimated).then(|| total.seconds(called));
+        AnnotatedLine { file: lossy(file), line, self_seconds, inlined_seconds, calls, text, called_seconds }
+    };
+    let mut lines = Vec::new();
+    for at in listing.costliest_lines(function.line.as_ref(), excerpt.lines, excerpt.context) {
+        let (cost, text) = (listing.lines.get(&at), sources.line(&at.file, at.line));
+        if cost.is_some() || text.is_some() {
+            lines.push(row(&at.file, at.line, cost.copied().unwrap_or_default(), text));
+        }
+    }
+    if listing.without_line.total() > 0.0 || listing.without_line.calls > 0 {
+        lines.push(row(function.line.as_ref().map_or(&[], |at| &at.file), 0, listing.without_line, None));
+    }
+    AnnotatedFunction {
+        id,
+        name: function.name.full(),
+        module: times.profile.module_name(function.module),
+        file: function.line.as_ref().map(|at| lossy(&at.file)),
+        line: function.line.as_ref().map(|at| at.line),
+        self_seconds: total.seconds(times.own[id]),
+        calls: times.calls[id].count(),
+        lines,
+    }
+}
+
+impl<'t> Annotation<'t> {
+    pub fn new(times: &'t Times<'t>, finder: &SourceFinder, excerpt: &Excerpt) -> Self {
+        let listings = listings(times, excerpt.filter);
+        let mut sources = Sources::new(finder, times.profile);
+        let shown = listings.iter().take(excerpt.functions);
+        let functions = shown.map(|(id, listing)| annotated(times, *id, listing, excerpt, &mut sources)).collect();
+        let document = AnnotateDocument { total_seconds: times.total.seconds(times.total.samples), functions };
+        Self { times, listings, document, notes: sources.notes() }
+    }
+
+    pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
+        let rows = self.document.functions.iter().flat_map(|function| {
+            function.lines.iter().map(|line| {
+                let mut row = serde_json::json!(line);
+                row["function"] = function.name.clone().into();
+                row
+            })
+        });
+        csv::write(out, "function file line self_seconds inlined_seconds calls text called_seconds", rows)
+    }
+
+    pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
+        style.write_text(out, &figures::headline(&self.times.total))?;
+        let labels = Labels::new(self.times, style.spelling, self.document.functions.iter().map(|it| it.id));
+        for (function, (id, listing)) in self.document.functions.iter().zip(&self.listings) {
+            writeln!(out)?;
+            style.write_text(out, &self.heading(*id, listing, &labels[*id]))?;
+            if style.markdown {
+                writeln!(out)?;
+            }
+            table_of(function).write(out, style)?;
+        }
+        writeln!(out)?;
+        style.write_text(out, &self.closing(style))
+    }
+
+    fn share(&self, samples: f64) -> String {
+        figures::percent(self.times.total.percent(samples))
+    }
+
+    fn heading(&self, id: FunctionId, listing: &Listing, label: &str) -> String {
+        let (function, own, calls) = (&self.times.profile.functions[id], self.times.own[id], self.times.calls[id]);
+        let mut facts = vec![format!("{} self", self.share(own))];
+        if listing.weight > own + 0.5 {
+            let how = if self.times.total.stacks == StackSource::Estimated { "inlined" } else { "its" };
+            facts.push(format!("{} with {how} library code", self.share(listing.weight)));
+        }
+        match calls.count() {
+            Some(count) => {
+                facts.push(format!("{} {}", figures::calls(calls), if count == 1 { "call" } else { "calls" }))
+            }
+            None if function.is_inlined => facts.push("inlined".into()),
+            None => {}
+        }
+        format!("{}: {}", figures::with_line(label, function), facts.join(", "))
+    }
+
+    fn closing(&self, style: &TableStyle) -> String {
+        if self.listings.is_empty() {
+            return match self.times.profile.modules[0].has_debug_info {
+                true => "No function with source lines to show. `gmonr top` lists those that ran.".into(),
+                false => {
+                    "The executable has no debug information, so its code has no source lines. Rebuild it with -g."
+                        .into()
+                }
+            };
+        }
+        let legend = match self.times.total.stacks {
+            StackSource::Estimated => {
+                "A line's figures are seconds in its own code and in code inlined there, and the calls that it made."
+            }
+            _ => "A line's seconds are in its own code, in code inlined there, and in the functions that it called.",
+        };
+        let hidden = &self.listings[self.document.functions.len()..];
+        let Some((hottest, listing)) = hidden.iter().max_by(|(_, a), (_, b)| a.weight.total_cmp(&b.weight)) else {
+            return legend.into();
+        };
+        let mut above_all = String::new();
+        if listing.weight > 0.0 {
+            let all = self.share(hidden.iter().map(|(_, listing)| listing.weight).sum());
+            let label = &Labels::new(self.times, style.spelling, [*hottest])[*hottest];
+            above_all = format!(", with {all} of the time, above all {label} ({})", self.share(listing.weight));
+        }
+        format!("{legend} {} left out{above_all}: see --limit and --function.", counted(hidden.len(), "function"))
+    }
+}
+
+fn table_of(function: &AnnotatedFunction) -> Table {
+    let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
+    let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
+    let texts = without_common_indent(&function.lines);
+    let mut previous: Option<&AnnotatedLine> = None;
+    for (line, text) in function.lines.iter().zip(&texts) {
+        let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
+        let is_after_a_gap = is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line);
+        if is_after_a_gap && line.line != 0 {
+            table.add(["", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
+        }
+        let called_seconds = line.called_seconds.unwrap_or(0.0);
+        let cells = [
+            figures::seconds_or_blank(line.self_seconds),
+            figures::seconds_or_blank(line.inlined_seconds),
+            figures::seconds_or_blank(called_seconds),
+            if line.calls > 0 { figures::count(line.calls) } else { String::new() },
+            if line.line == 0 { String::new() } else { line.line.to_string() },
+            if line.line == 0 { "(no line)" } else { text.as_str() }.into(),
+        ];
+        let has_time = line.self_seconds + line.inlined_seconds + called_seconds > 0.0;
+        table.add(cells, if has_time { Tone::Plain } else { Tone::Faint });
+        previous = Some(line);
+    }
+    table
+}
+
+/// The text of each line, with blanks for its tabs.
+fn without_common_indent(lines: &[AnnotatedLine]) -> Vec<String> {
+    let text_of = |line: &AnnotatedLine| line.text.as_deref().unwrap_or_default().trim_end().replace('\t', "    ");
+    let texts: Vec<_> = lines.iter().map(text_of).collect();
+    let indent_of = |text: &String| text.len() - text.trim_start_matches(' ').len();
+    let indent = texts.iter().filter(|text| !text.is_empty()).map(indent_of).min().unwrap_or(0);
+    texts.iter().map(|text| text.get(indent..).unwrap_or_default().into()).collect()
+}

@@ -1,0 +1,46 @@
+//! Lays out the results of queries as tables, JSON, CSV and exports. It computes no figure of its own.
+
+pub mod annotate;
+pub mod clock;
+pub mod csv;
+pub mod diff;
+pub mod export;
+pub mod figures;
+pub mod inlines;
+mod keys;
+pub mod neighbours;
+pub mod page;
+pub mod sources;
+pub mod spread;
+pub mod table;
+pub mod top;
+pub mod tree;
+pub mod waits;
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::load::notes::Note;
+use keys::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys};
+
+const SCHEMA_VERSION: u32 = 1;
+
+/// What every JSON document has.
+#[derive(Serialize, JsonSchema)]
+pub struct Document<T> {
+    /// Keys may be added under one version, but none is removed or changes its meaning.
+    schema_version: u32,
+    #[serde(flatten)]
+    content: T,
+    notes: Vec<Note>,
+}
+
+pub fn write_json(out: &mut impl Write, content: impl Serialize, notes: &[Note]) -> io::Result<()> {
+    serde_json::to_writer_pretty(
+        &mut *out,
+        &Document { schema_version: SCHEMA_VERSION, content, notes: notes.into() },
+    )?;
+    writeln!(out)
+}

@@ -1,0 +1,298 @@
+//! Where the time went.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::spread::{self, SpreadKeys};
+use super::table::{Column, Table, TableStyle, Tone};
+use super::{TotalKeys, WaitKeys, csv, figures};
+use crate::model::profile::{Function, FunctionId, Inlining, Name};
+use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Spread, Times};
+use crate::support::text::{counted, lossy};
+use crate::symbols::names;
+
+/// Where the time went.
+#[derive(Serialize, JsonSchema)]
+pub struct TopDocument {
+    by: By,
+    #[serde(flatten)]
+    total: TotalKeys,
+    pub(crate) rows: Vec<TopRow>,
+}
+
+/// The time and calls of one function, symbol, line, file or address.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TopRow {
+    /// The function's full name, `FILE:LINE`, `FILE`, `SYMBOL+OFFSET` or the module.
+    pub name: String,
+    /// The linkage name, or else the plain name. For a line or file, that of its hottest function.
+    pub symbol: String,
+    /// Samples in its own code. A bin that it shares with a neighbour leaves a fraction.
+    pub self_samples: f64,
+    /// The same in seconds.
+    pub self_seconds: f64,
+    /// Its share of all samples.
+    pub percent: f64,
+    /// One standard error of `self_seconds`.
+    pub error_seconds: f64,
+    /// With the code inlined into it and the functions that it calls.
+    pub inclusive_seconds: Option<f64>,
+    /// Whether `inclusive_seconds` assumes that all calls to a function cost the same.
+    pub inclusive_is_estimate: bool,
+    /// Calls from other functions, if they were counted.
+    pub calls: Option<u64>,
+    /// Whether inlined copies ran uncounted besides.
+    pub calls_are_partial: bool,
+    /// Whether the function has inlined copies.
+    pub inlined: bool,
+    /// Its source file.
+    pub file: Option<String>,
+    /// Its line in that file.
+    pub line: Option<u32>,
+    /// The least that `inclusive_seconds` can be, sampling error aside.
+    pub inclusive_low_seconds: Option<f64>,
+    /// The most that it can be.
+    pub inclusive_high_seconds: Option<f64>,
+    /// `inclusive_seconds` as a share of all samples.
+    pub inclusive_percent: Option<f64>,
+    /// The file name of the executable or library that it is in.
+    pub module: String,
+    /// In a ranking of addresses: that of the instruction or the bin, in hexadecimal, as the linker numbered it.
+    pub address: Option<String>,
+    #[serde(flatten)]
+    waits: WaitKeys,
+    /// With `--spread` or `--by module`: its own time over the threads or processes, if several are compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spread: Option<SpreadKeys>,
+}
+
+const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
+                           calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
+                           inclusive_percent module address";
+const SPREAD_COLUMNS: &str =
+    "spread/least_seconds spread/mean_seconds spread/most_seconds spread/least_in spread/most_in";
+
+pub struct Top<'t, 'p> {
+    times: &'t Times<'p>,
+    by: By,
+    rows: Vec<Ranked<'p>>,
+    spread: Option<&'t Spread>,
+}
+
+impl<'t, 'p> Top<'t, 'p> {
+    pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
+        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None }
+    }
+
+    /// For rows of functions or modules.
+    pub fn with_spread(self, spread: Option<&'t Spread>) -> Self {
+        Self { spread: spread.filter(|spread| spread.working.is_some()), ..self }
+    }
+
+    fn spread_of(&self, row: &Ranked) -> Option<SpreadKeys> {
+        let spread = self.spread?;
+        let extremes = if self.by == By::Module {
+            spread.modules[self.function(row).module]
+        } else {
+            spread.functions[row.function]
+        };
+        Some(SpreadKeys::new(extremes?, spread, self.times))
+    }
+
+    /// The inclusive times of the first rows.
+    pub fn inclusive_times(&self, limit: usize) -> impl Iterator<Item = (FunctionId, Inclusive)> {
+        self.rows.iter().take(limit).filter_map(|row| Some((row.function, row.inclusive?)))
+    }
+
+    fn function(&self, row: &Ranked) -> &Function {
+        &self.times.profile.functions[row.function]
+    }
+
+    fn inlining(&self, row: &Ranked) -> Inlining {
+        if self.by == By::Function { self.function(row).inlining() } else { Inlining::Nowhere }
+    }
+
+    pub fn document(&self, limit: usize) -> TopDocument {
+        TopDocument {
+            by: self.by,
+            total: TotalKeys::new(&self.times.total),
+            rows: self.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
+        }
+    }
+
+    fn document_row(&self, row: &Ranked) -> TopRow {
+        let total = &self.times.total;
+        TopRow {
+            name: match row.address {
+                Some((_, offset)) => with_offset(&names::full_text(row.symbol), offset),
+                None => {
+                    row.place_name(self.by, self.times.profile).unwrap_or_else(|| row.name(self.by, self.times).full())
+                }
+            },
+            symbol: lossy(row.symbol),
+            self_samples: row.own,
+            self_seconds: total.seconds(row.own),
+            percent: total.percent(row.own),
+            error_seconds: total.seconds(row.error()),
+            inclusive_seconds: row.inclusive.map(|it| total.seconds(it.samples)),
+            inclusive_is_estimate: row.inclusive.is_some_and(|it| it.is_estimate()),
+            calls: row.calls.count(),
+            calls_are_partial: row.calls.is_partial(),
+            inlined: self.inlining(row) != Inlining::Nowhere,
+            file: row.line.as_ref().map(|at| lossy(&at.file)),
+            line: row.line.as_ref().map(|at| at.line).filter(|&line| line != 0),
+            inclusive_low_seconds: row.inclusive.map(|it| total.seconds(it.low)),
+            inclusive_high_seconds: row.inclusive.map(|it| total.seconds(it.high)),
+            inclusive_percent: row.inclusive.map(|it| total.percent(it.samples)),
+            module: self.times.profile.module_name(self.function(row).module),
+            address: row.address.map(|(address, _)| format!("{address:#x}")),
+            waits: WaitKeys::new(&row.waits, total),
+            spread: self.spread_of(row),
+        }
+    }
+
+    pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
+        let columns = [CSV_COLUMNS, if self.spread.is_some() { SPREAD_COLUMNS } else { "" }].join(" ");
+        csv::write(out, &WaitKeys::after(&columns, &self.times.total), self.document(limit).rows)
+    }
+
+    pub fn write_table(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
+        let (shown, hidden) = self.rows.split_at(limit.min(self.rows.len()));
+        style.write_text(out, &figures::headline(&self.times.total))?;
+        writeln!(out)?;
+        self.table_of(shown, style).write(out, style)?;
+        if !shown.is_empty() {
+            writeln!(out)?;
+        }
+        let mut closing = Vec::new();
+        if !hidden.is_empty() {
+            closing.push(self.sentence_on(hidden));
+        }
+        closing.extend(self.legend(shown));
+        style.write_text(out, &closing.join(" "))
+    }
+
+    /// What a row is called in a sentence, and the titles of the two columns that name it.
+    fn words(&self) -> (&'static str, [&'static str; 2]) {
+        match self.by {
+            By::Function => ("function", ["Function", "Location"]),
+            By::Symbol => ("symbol", ["Symbol", "Location"]),
+            By::Line => ("line", ["Line", "Function"]),
+            By::File => ("file", ["File", "Path"]),
+            By::Address => ("place", ["Address", "Source"]),
+            By::Module | By::Thread | By::Process => ("module", ["Module", "Mostly in"]),
+        }
+    }
+
+    fn table_of(&self, shown: &[Ranked], style: &TableStyle) -> Table {
+        let (_, titles) = self.words();
+        let numbers = [
+            ("Self", Column::Number),
+            ("±", Column::Number),
+            ("Share", Column::Number),
+            ("Incl.", Column::Number),
+            ("Incl. %", Column::Spare),
+            ("Calls", Column::Number),
+            ("Kind", Column::Word),
+            ("Least", Column::Number),
+            ("Mean", Column::Number),
+            ("Most", Column::Number),
+            ("Most in", Column::Word),
+        ];
+        let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
+        for (row, label) in shown.iter().zip(self.labels(shown, style)) {
+            let mut figures = self.figure_cells(row);
+            // The spread takes the room of the inclusive time and the calls.
+            if self.spread.is_some() && self.by == By::Function {
+                figures[3..6].fill(String::new());
+            }
+            let spread = self.spread_of(row).map(SpreadKeys::cells).unwrap_or_default();
+            let cells = figures.into_iter().chain(spread).chain(self.name_cells(row, label, style));
+            table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
+        }
+        table
+    }
+
+    fn sentence_on(&self, hidden: &[Ranked]) -> String {
+        let (noun, _) = self.words();
+        let share = figures::percent(self.times.total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
+        format!("{} left out, with {share} of the time: --limit 0 shows all.", counted(hidden.len(), noun))
+    }
+
+    fn labels(&self, rows: &[Ranked], style: &TableStyle) -> Vec<String> {
+        if self.by == By::Symbol {
+            let names: Vec<_> = rows.iter().map(|row| row.name(self.by, self.times)).collect();
+            let symbols: Vec<_> = names.iter().zip(rows).map(|(name, row)| (name, self.function(row))).collect();
+            return Labels::among(self.times.profile, style.spelling, &symbols);
+        }
+        let labels = Labels::new(self.times, style.spelling, rows.iter().map(|row| row.function));
+        rows.iter().map(|row| labels[row.function].clone()).collect()
+    }
+
+    fn figure_cells(&self, row: &Ranked) -> [String; 7] {
+        let total = &self.times.total;
+        [
+            figures::seconds(total.seconds(row.own)),
+            figures::seconds_or_blank(total.seconds(row.error())),
+            figures::percent(total.percent(row.own)),
+            row.inclusive.map(|time| figures::inclusive_seconds(time, total, 1)).unwrap_or_default(),
+            row.inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
+            match self.by {
+                By::Function => figures::calls_of(self.function(row), row.calls),
+                By::Symbol => figures::calls(row.calls),
+                _ => String::new(),
+            },
+            figures::wait_kinds(&row.waits),
+        ]
+    }
+
+    fn name_cells(&self, row: &Ranked, label: String, style: &TableStyle) -> [String; 2] {
+        if let Some((address, offset)) = row.address {
+            let symbol = with_offset(&style.spelling.of(&Name::Symbol(row.symbol.clone())), offset);
+            let source = row.line.as_ref().map_or(label.clone(), |at| format!("{} in {label}", at.short()));
+            return [format!("{address:#x} {symbol}"), source];
+        }
+        match (self.by, &row.line) {
+            (By::Module, _) => [self.times.profile.module_name(self.function(row).module), label],
+            (By::Line, Some(at)) => [at.short(), label],
+            (By::File, Some(at)) => [at.short(), at.full()],
+            (By::Line | By::File, None) => ["(no line)".into(), label],
+            (_, line) => {
+                let location = figures::location(self.times.profile, self.function(row), &label, line.as_ref());
+                [label, location]
+            }
+        }
+    }
+
+    /// Explains the marks that appear.
+    fn legend(&self, shown: &[Ranked]) -> Vec<String> {
+        let mut legend: Vec<String> = Vec::new();
+        if shown.is_empty() {
+            legend.push("Nothing to list.".into());
+        }
+        if shown.iter().any(|row| row.own > 0.0) {
+            legend.push("± is the sampling error.".into());
+        }
+        if let Some(spread) = self.spread {
+            legend.push(format!("Least, mean and most are self times over {}.", spread::over(spread)));
+            return legend;
+        }
+        legend.extend(figures::inclusive_legend(shown.iter().filter_map(|row| row.inclusive), &self.times.total));
+        if shown.iter().any(|row| row.calls.is_partial()) {
+            legend.push("+ means that inlined copies ran too, uncounted.".into());
+        }
+        let is_in_headers = |row: &&Ranked| self.function(row).is_system && self.inlining(row) == Inlining::Away;
+        if shown.iter().filter(is_in_headers).map(|row| row.own).sum::<f64>() > 0.1 * self.times.total.samples {
+            legend.push("--fold-system gives the time of inlined library code to the functions that use it.".into());
+        }
+        legend
+    }
+}
+
+/// A function's unlikely paths may lie before its start.
+fn with_offset(symbol: &str, offset: i64) -> String {
+    format!("{symbol}{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
+}

@@ -1,0 +1,46 @@
+//! The waits that `gmonr run` names beneath its account of the time.
+
+use std::io::{self, Write};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::table::TableStyle;
+use super::{FunctionKeys, figures};
+use crate::model::profile::WaitKind;
+use crate::query::{Labels, LongWait, Times};
+
+#[derive(Serialize, JsonSchema)]
+pub struct LongWaitRow {
+    #[serde(flatten)]
+    function: FunctionKeys,
+    kind: WaitKind,
+    /// Summed over runs and threads.
+    seconds: f64,
+    threads: usize,
+}
+
+pub fn rows(times: &Times, waits: &[LongWait]) -> Vec<LongWaitRow> {
+    let row = |&LongWait { function, kind, samples, threads }: &LongWait| LongWaitRow {
+        function: FunctionKeys::new(times.profile, function),
+        kind,
+        seconds: times.total.seconds(samples),
+        threads,
+    };
+    waits.iter().map(row).collect()
+}
+
+pub fn write_sentence(out: &mut impl Write, style: &TableStyle, times: &Times, waits: &[LongWait]) -> io::Result<()> {
+    if waits.is_empty() {
+        return Ok(());
+    }
+    let labels = Labels::new(times, style.spelling, waits.iter().map(|wait| wait.function));
+    let describe = |wait: &LongWait| {
+        let function = figures::with_line(&labels[wait.function], &times.profile.functions[wait.function]);
+        let threads = if wait.threads > 1 { format!(" over {} threads", wait.threads) } else { String::new() };
+        format!("{function}: {}, {} s{threads}", wait.kind.name(), figures::seconds(times.total.seconds(wait.samples)))
+    };
+    style.write_text(out, &format!("It waited most in {}.", waits.iter().map(describe).join("; then in ")))?;
+    writeln!(out)
+}

@@ -1,0 +1,73 @@
+//! Names for the code of a recorded module that has no symbol table, or no file at all.
+
+use std::path::Path;
+
+use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use rustc_hash::FxHashSet;
+
+use super::{Binary, Binding, Container, Machine, Name, Section, Symbol, SymbolKind, elf};
+use crate::formats::gmon::Layout;
+use crate::support::Address;
+use crate::support::arena::Arena;
+use crate::support::ranges::{RangeSet, Span, length, span_at};
+
+impl<'a> Binary<'a> {
+    /// All its code is one function that is named after the module.
+    pub fn without_file(arena: &'a Arena, path: &Path) -> Self {
+        let layout = Layout { big_endian: false, pointer_bytes: 8 };
+        let mut binary = Self::new(arena, path, Container::Elf, Machine::X86_64, layout);
+        binary.sections.push(Section {
+            name: b".text",
+            span: 0..u64::MAX,
+            is_code: true,
+            is_compressed: false,
+            data: &[],
+        });
+        let name = binary.file_name();
+        binary.add_function(if name.starts_with('[') { name } else { format!("<{name}>") }, 0..0);
+        binary
+    }
+
+    /// Takes the exported functions. Each of the others that holds one of `addresses` is named by its start, so that no
+    /// time goes to an exported function that merely comes before it.
+    pub fn name_stripped_code(&mut self, addresses: impl Iterator<Item = Address>) {
+        if self.has_symbols() {
+            return;
+        }
+        elf::add_exported_functions(self);
+        let named: RangeSet = self.symbols.iter().map(|symbol| span_at(symbol.address, symbol.size.into())).collect();
+        let stubs: RangeSet = self.plt_sections().map(|section| section.span.clone()).collect();
+        let unnamed = addresses.filter(|&address| named.get(address).is_none() && stubs.get(address).is_none());
+        let functions: FxHashSet<Span> = unnamed.filter_map(|address| self.bounds_in_eh_frame(address)).collect();
+        for span in functions {
+            self.add_function(format!("{}+{:#x}", self.file_name(), span.start), span);
+        }
+        self.symbols.sort_by_key(|symbol| symbol.address);
+    }
+
+    fn file_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    fn add_function(&mut self, name: String, span: Span) {
+        self.symbols.push(Symbol {
+            name: Name::new(self.arena.keep(name.into())),
+            address: span.start,
+            size: length(&span).try_into().unwrap_or(u32::MAX),
+            object_file: 0,
+            index: self.symbols.len() as u32,
+            binding: Binding::Global,
+            kind: SymbolKind::Function,
+            in_code: true,
+        });
+    }
+
+    fn bounds_in_eh_frame(&self, address: Address) -> Option<Span> {
+        let (index, tables) = (self.section(".eh_frame_hdr")?, self.section(".eh_frame")?);
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.span.start).set_eh_frame(tables.span.start);
+        let index = EhFrameHdr::new(index.data, LittleEndian).parse(&bases, 8).ok()?;
+        let tables = EhFrame::new(tables.data, LittleEndian);
+        let entry = index.table()?.fde_for_address(&tables, &bases, address, EhFrame::cie_from_offset).ok()?;
+        Some(span_at(entry.initial_address(), entry.len()))
+    }
+}

@@ -1,0 +1,117 @@
+//! Whether a profile belongs to an executable, and at which load address.
+
+use super::Writer;
+use crate::formats::gmon::Gmon;
+use crate::support::Address;
+use crate::support::ranges::span_at;
+use crate::symbols::binary::Binary;
+
+const PAGE_BYTES: u64 = 4096;
+const ENOUGH_SAMPLES: u64 = 3;
+/// glibc rounds the end of the histogram up by less than this.
+const END_ROUNDING: u64 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mismatch {
+    /// The histogram, or all its samples, lie outside the code.
+    Elsewhere,
+    /// The histogram does not end where the code does.
+    CodeSize { profile_end: Address, code_end: Address },
+    /// Some of the counted functions do not call the profiling hook where the profile says.
+    Calls { wrong: usize, checked: usize },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fit {
+    pub writer: Writer,
+    /// What was added to the addresses in the profile. Usually nothing.
+    pub shift: Address,
+    pub mismatch: Option<Mismatch>,
+}
+
+impl Fit {
+    pub fn of(binary: &Binary, gmon: &Gmon) -> Self {
+        let writer = Writer::of(binary, gmon);
+        let unchecked = |shift| Self { writer, shift, mismatch: None };
+        let checked = |shift| Self { mismatch: unchecked(shift).check(binary, gmon), ..unchecked(shift) };
+        match writer {
+            // A debugger sees whatever runs, ROM included, and leaves no evidence of the build or its load address.
+            Writer::Debugger => unchecked(0),
+            Writer::Pspsdk => checked(pspsdk_shift(binary, gmon)),
+            Writer::Loader => checked(0),
+            Writer::Runtime => {
+                let unshifted = checked(0);
+                if unshifted.mismatch != Some(Mismatch::Elsewhere) {
+                    return unshifted;
+                }
+                let shifted = checked(likely_load_address(binary, gmon));
+                if shifted.mismatch.is_none() { shifted } else { unshifted }
+            }
+        }
+    }
+
+    /// An address of the profile, as the linker numbered it.
+    pub fn linked(&self, address: Address) -> Address {
+        address.wrapping_sub(self.shift)
+    }
+
+    fn check(self, binary: &Binary, gmon: &Gmon) -> Option<Mismatch> {
+        let etext = binary.etext();
+        if self.lies_elsewhere(binary, gmon, etext) {
+            return Some(Mismatch::Elsewhere);
+        }
+        etext.and_then(|etext| self.check_size(binary, gmon, etext)).or_else(|| self.check_calls(binary, gmon))
+    }
+
+    fn lies_elsewhere(self, binary: &Binary, gmon: &Gmon, etext: Option<Address>) -> bool {
+        let code = binary.code_spans();
+        let mut spans = gmon.histograms.iter().map(|it| self.linked(it.span.start)..self.linked(it.span.end));
+        let mut hits = gmon.histograms.iter().flat_map(|histogram| self.hits(binary, histogram));
+        (!gmon.histograms.is_empty() && !spans.any(|span| code.overlaps(span)))
+            || (gmon.total_samples() >= ENOUGH_SAMPLES && etext.is_none() && !hits.any(|(span, _)| code.overlaps(span)))
+    }
+
+    /// glibc's start-up code has the histogram reach from the entry point or earlier to `etext`.
+    fn check_size(self, binary: &Binary, gmon: &Gmon, code_end: Address) -> Option<Mismatch> {
+        if gmon.histograms.len() > 1 && gmon.clash.is_none() {
+            return None;
+        }
+        let fine = gmon.histograms.iter().filter(|histogram| histogram.bin_bytes() <= 4.0);
+        let mut spans = fine.map(|it| self.linked(it.span.start)..self.linked(it.span.end));
+        let other = spans.find(|span| span.end.wrapping_sub(code_end) >= END_ROUNDING)?;
+        let is_glibcs = binary.defines_any(&["__gmon_start__"])
+            && !binary.chooses_its_profiled_range()
+            && binary.address_of("_start").is_none_or(|entry| other.start <= entry);
+        is_glibcs.then_some(Mismatch::CodeSize { profile_end: other.end, code_end })
+    }
+
+    fn check_calls(self, binary: &Binary, gmon: &Gmon) -> Option<Mismatch> {
+        let mut hooks: Vec<_> = gmon.arcs.keys().map(|ends| self.linked(ends.to)).collect();
+        hooks.sort_unstable();
+        hooks.dedup();
+        // Some runtimes record the function's own address instead, and the loader always does.
+        let is_start = |address| binary.function_before(address).is_some_and(|symbol| symbol.address == address);
+        let is_wrong = |&&hook: &&Address| match self.writer {
+            Writer::Loader => binary.symbols_in(span_at(hook, 1)).is_empty(),
+            _ => binary.follows_a_call(hook) == Some(false) && !is_start(hook),
+        };
+        let wrong = hooks.iter().filter(is_wrong).count();
+        (wrong > 0).then_some(Mismatch::Calls { wrong, checked: hooks.len() })
+    }
+}
+
+/// The whole number of pages by which the profile ends later than the code.
+fn likely_load_address(binary: &Binary, gmon: &Gmon) -> Address {
+    let code_end = binary.code_end();
+    let profile_end = gmon.histograms.iter().map(|histogram| histogram.span.end).max();
+    let distance = profile_end.zip(code_end).map_or(0, |(profile_end, code_end)| profile_end.wrapping_sub(code_end));
+    distance.wrapping_add(PAGE_BYTES / 2) & !(PAGE_BYTES - 1)
+}
+
+/// pspsdk counts addresses from the start of the code, wherever that was linked. Its older versions do not.
+fn pspsdk_shift(binary: &Binary, gmon: &Gmon) -> Address {
+    if gmon.histograms[0].span.start != 0 {
+        return 0;
+    }
+    binary.address_of("_ftext").unwrap_or(binary.text_span().start).wrapping_neg()
+}

@@ -1,0 +1,124 @@
+//! Gives a capture's addresses their functions, lines and inline chains. The profiler reads symbols and DWARF only here.
+
+mod bodies;
+mod call_sites;
+mod catalogue;
+mod described;
+mod frames;
+mod locations;
+mod naming;
+mod paths;
+mod placement;
+mod regions;
+mod roles;
+mod waits;
+mod workers;
+
+use index_vec::IndexVec;
+
+pub use bodies::LinkedBodyId;
+pub use locations::Locations;
+pub use placement::Placement;
+
+use crate::model::capture::Capture;
+use crate::model::profile::{Call, Callers, Module, Profile, Sample, StackId};
+
+/// How much of the debug information is read.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Coverage {
+    /// Only the code that was sampled, which is quick. Calls are left out, and what else was inlined is unknown.
+    Sampled,
+    /// Also the code that made or took a counted call.
+    Used,
+    /// All of it, so it is known what was inlined and what has a body.
+    Whole,
+    /// The same, and inlined copies that never ran get frames too.
+    EveryCopy,
+}
+
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub coverage: Coverage,
+    /// Whether locations get their source lines.
+    pub lines: bool,
+}
+
+impl Detail {
+    pub const FUNCTIONS: Self = Self { coverage: Coverage::Whole, lines: false };
+    pub const LINES: Self = Self { coverage: Coverage::Whole, lines: true };
+    pub const INLINED_COPIES: Self = Self { coverage: Coverage::EveryCopy, lines: false };
+}
+
+/// `placements` has one entry for each of the capture's modules.
+pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {
+    symbolize_with_locations(capture, placements, detail).0
+}
+
+pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
+    let mut profile = Profile {
+        rate: capture.rate,
+        profiles: capture.profiles,
+        threads: capture.threads.clone(),
+        ..Profile::default()
+    };
+    let mut locations = Locations::new(capture);
+    for placement in placements {
+        let module = module_of(capture, placement);
+        // A system library's debug file is large, and without counts nothing depends on the code that did not run.
+        let coverage =
+            if module.is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
+        profile.modules.push(module);
+        locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
+    }
+    add_samples(&mut profile, capture, &locations);
+    workers::put_beneath_their_regions(&mut profile);
+    add_calls(&mut profile, capture, &locations);
+    (profile, locations)
+}
+
+fn module_of(capture: &Capture, placement: &Placement) -> Module {
+    let Placement { module, binary, debug, .. } = *placement;
+    Module {
+        path: capture.modules[module].path.clone(),
+        has_debug_info: debug.is_present(),
+        can_start_threads: binary.can_start_threads(),
+        counts_calls: binary.counts_calls(),
+        role: roles::role_of(capture, placement),
+        is_foreign: module != 0 && !binary.counts_calls(),
+        is_recordable: binary.is_recordable(),
+    }
+}
+
+fn add_calls(profile: &mut Profile, capture: &Capture, locations: &Locations) {
+    for ((call, &from), &to) in capture.calls.iter().zip(&locations.call_sites).zip(&locations.callees) {
+        if let (Some(from), Some(to)) = (from, to) {
+            profile.calls.push(Call { thread: call.thread, from, to, count: call.count });
+        }
+    }
+    for &(call, frame) in &locations.possible_callers {
+        profile.possible_calls.extend(locations.callees[call].map(|callee| (frame, callee)));
+    }
+}
+
+/// A bin that covers several locations becomes a sample for each, and they stay together in the list.
+fn add_samples(profile: &mut Profile, capture: &Capture, locations: &Locations) {
+    let mut stacks: IndexVec<StackId, Option<StackId>> = IndexVec::with_capacity(capture.stacks.len());
+    for (id, stack) in capture.stacks.iter() {
+        let caller = stack.caller.and_then(|caller| stacks[caller]);
+        stacks.push(locations.of_stack(id).first().map(|&(location, _)| profile.stacks.push(caller, location)));
+    }
+    for sample in &capture.samples {
+        let caller = capture.stacks[sample.stack].caller.and_then(|caller| stacks[caller]);
+        let callers = if capture.threads[sample.thread].has_stacks { Callers::Measured } else { Callers::Guessed };
+        for &(location, share) in locations.of_stack(sample.stack) {
+            let stack = profile.stacks.push(caller, location);
+            let weight = sample.count as f64 * share;
+            profile.samples.push(Sample { thread: sample.thread, stack, weight, callers, wait: None });
+        }
+    }
+    for wait in &capture.waits {
+        if let Some(stack) = stacks[wait.stack] {
+            waits::add_wait(profile, wait, stack);
+        }
+    }
+}

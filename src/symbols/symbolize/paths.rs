@@ -1,0 +1,94 @@
+//! Source paths in one spelling, and which of them belong to the toolchain.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::model::profile::{SourceLine, Text};
+use crate::support::system::portable_bytes;
+use crate::support::text::{as_path, lossy};
+use crate::symbols::debuginfo;
+
+const SYSTEM_FOLDERS: [&str; 9] = [
+    "/usr/include/",
+    "/usr/local/include/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/gcc-cross/",
+    "/lib/clang/",
+    "/lib/rustlib/",
+    "/rust/deps/",
+    "/rustc/",
+];
+
+/// A cross toolchain keeps its C library's headers in `TARGET/include`. Most targets end in one of these.
+const TARGET_SYSTEMS: [&str; 10] =
+    ["eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "mingw32", "musl", "musleabi", "musleabihf"];
+const ONE_WORD_TARGETS: [&str; 6] = ["avr", "clang64", "mingw32", "mingw64", "psp", "ucrt64"];
+
+#[derive(Default)]
+pub(super) struct Paths {
+    /// By the address of the text, which is far quicker to hash. Each unit has one copy of a path.
+    known: FxHashMap<*const u8, (Text, bool)>,
+}
+
+impl Paths {
+    /// Units reach one header by different routes, such as `a/../h.h` and `b/../h.h`.
+    pub fn tidy(&mut self, at: debuginfo::SourceLine) -> SourceLine {
+        SourceLine { file: self.look_up(at.file).0.clone(), line: at.line }
+    }
+
+    pub fn is_system(&mut self, at: debuginfo::SourceLine) -> bool {
+        self.look_up(at.file).1
+    }
+
+    fn look_up(&mut self, path: &[u8]) -> &(Text, bool) {
+        self.known.entry(path.as_ptr()).or_insert_with(|| {
+            let tidy = portable_bytes(path_clean::clean(as_path(path)));
+            let is_system = is_in_the_toolchain(&tidy);
+            (tidy.into(), is_system)
+        })
+    }
+}
+
+fn is_in_the_toolchain(path: &[u8]) -> bool {
+    // A toolchain on Windows mixes both separators.
+    let path = lossy(path).replace('\\', "/");
+    let mut folders = path.split('/').tuple_windows();
+    SYSTEM_FOLDERS.iter().any(|folder| path.contains(folder))
+        || folders.any(|(outer, inner)| matches!(inner, "include" | "sys-include") && is_a_target(outer))
+}
+
+fn is_a_target(name: &str) -> bool {
+    match name.split('-').collect::<Vec<_>>()[..] {
+        [word] => ONE_WORD_TARGETS.contains(&word),
+        // `tiny-elf` could be anybody's project, and `m68k-elf` could not.
+        [machine, system] => {
+            TARGET_SYSTEMS.contains(&system) && (machine == "arm" || machine.contains(char::is_numeric))
+        }
+        [.., system] => TARGET_SYSTEMS.contains(&system),
+        [] => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cross_toolchains_headers_are_the_systems() {
+        for path in [
+            "/opt/gcc-arm/arm-none-eabi/include/stdio.h",
+            "/usr/arm-linux-gnueabihf/include/ctype.h",
+            "/usr/x86_64-w64-mingw32/include/stdio.h",
+            "/home/u/.espressif/xtensa-esp32-elf/sys-include/math.h",
+            "/opt/cross/m68k-elf/include/ctype.h",
+            "/usr/lib/avr/include/util/delay.h",
+            r"c:\tools\arm-none-eabi\include/string.h",
+        ] {
+            assert!(is_in_the_toolchain(path.as_bytes()), "{path}");
+        }
+        for path in ["/src/app/include/app.h", "/src/tiny-elf/include/a.h", "/build/arm-none-eabi/generated.h"] {
+            assert!(!is_in_the_toolchain(path.as_bytes()), "{path}");
+        }
+    }
+}

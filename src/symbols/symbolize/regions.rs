@@ -1,0 +1,83 @@
+//! Ties each OpenMP region to the code that starts it. The compiler makes a region a body of its own, which the OpenMP
+//! library calls, so no counted call leads there.
+
+use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
+
+use super::bodies::LinkedBodyId;
+use super::frames::Frames;
+use super::placement::Placement;
+use crate::model::profile::{BodyId, FunctionId, Location, Profile};
+use crate::support::Address;
+use crate::support::ranges::{Span, span_at};
+
+#[derive(Default)]
+pub(super) struct Regions {
+    /// The instructions that hand a region to the library.
+    starts: Vec<(Address, LinkedBodyId)>,
+    /// Where those cannot be found, any copy of the region's holder may have started it.
+    unreferenced: Vec<LinkedBodyId>,
+}
+
+/// GCC calls the body `NAME._omp_fn.N`.
+pub(super) fn is_gcc_region(symbol: &[u8]) -> bool {
+    memchr::memchr(b'.', symbol).is_some_and(|dot| symbol[dot..].contains_str("._omp_fn."))
+}
+
+/// clang calls it `.omp_outlined.`, or from version 17 `NAME.omp_outlined`. Its `_debug__` twin is called directly.
+pub(super) fn is_region(symbol: &[u8]) -> bool {
+    let Some(suffix) = memchr::memchr(b'.', symbol).map(|dot| &symbol[dot..]) else { return false };
+    let is_clangs = [".omp_outlined", ".omp_task_entry"].iter().any(|mark| suffix.contains_str(mark));
+    is_gcc_region(suffix) || (is_clangs && !suffix.contains_str("_debug__"))
+}
+
+impl Regions {
+    pub fn find(placement: &Placement) -> Self {
+        let bodies = placement.bodies.iter_enumerated();
+        let regions = bodies.filter(|(_, body)| body.is_static && is_region(body.name.bytes()));
+        let (addresses, bodies): (Vec<_>, Vec<_>) = regions.map(|(id, body)| (body.address, id)).unzip();
+        let (mut starts, mut is_referenced) = (Vec::new(), vec![false; bodies.len()]);
+        for (at, target) in placement.binary.references_to(&addresses) {
+            let region = addresses.partition_point(|&address| address < target);
+            starts.push((at, bodies[region]));
+            is_referenced[region] = true;
+        }
+        let unreferenced = bodies.into_iter().zip(is_referenced).filter(|(_, is_referenced)| !is_referenced);
+        Self { starts, unreferenced: unreferenced.map(|(body, _)| body).collect() }
+    }
+
+    pub fn starting_code(&self) -> impl Iterator<Item = Span> {
+        self.starts.iter().map(|&(at, _)| span_at(at, 1))
+    }
+
+    /// The unreferenced regions under the function that their symbol or DWARF names.
+    pub fn by_holder(&self, profile: &Profile, frames: &Frames) -> FxHashMap<FunctionId, Vec<BodyId>> {
+        let mut regions: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for body in self.unreferenced.iter().filter_map(|&body| frames.body(body)) {
+            regions.entry(profile.owner(body)).or_default().push(body);
+        }
+        regions
+    }
+
+    pub fn add_to(&self, profile: &mut Profile, placement: &Placement, frames: &Frames) {
+        let mut starts = Vec::new();
+        for &(address, region) in &self.starts {
+            let frame = placement.owners.get(address).and_then(|body| frames.split(body, span_at(address, 1)).next());
+            if let (Some((_, frame)), Some(region)) = (frame, frames.body(region)) {
+                starts.push((Location { frame, address, line: None }, region));
+            }
+        }
+        let by_holder = self.by_holder(profile, frames);
+        for (id, frame) in profile.frames.iter_enumerated() {
+            let host = &profile.bodies[frame.body];
+            for &region in by_holder.get(&frame.function).into_iter().flatten() {
+                if !is_region(&host.symbol) || profile.owner(frame.body) != frame.function {
+                    starts.push((Location { frame: id, address: host.address, line: None }, region));
+                }
+            }
+        }
+        for (start, region) in starts {
+            profile.regions.push((profile.locations.push(start), region));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Whose code a module is.
+
+use super::Placement;
+use crate::model::capture::{Capture, Module};
+use crate::model::profile::Role;
+
+/// MPI's and OpenMP's libraries, and the transports beneath MPI.
+const PARALLEL: [&str; 14] = [
+    "libmpi",
+    "libopen-pal",
+    "libopen-rte",
+    "libpmi",
+    "mca_",
+    "libucp.",
+    "libucs.",
+    "libuct.",
+    "libfabric.",
+    "libpsm",
+    "libgomp",
+    "libomp",
+    "libiomp",
+    "libtbb",
+];
+/// A toolchain outside the system's folders brings its own copies of these, often with debug information.
+const TOOLCHAIN: [&str; 6] = ["libc.", "libpthread", "libstdc++", "libc++", "libgfortran", "libgcc_s"];
+const SYSTEM_FOLDERS: [&str; 8] =
+    ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64"];
+
+pub(super) fn role_of(capture: &Capture, placement: &Placement) -> Role {
+    let Module { origin, .. } = &capture.modules[placement.module];
+    let name = origin.file_name().unwrap_or_default().to_string_lossy();
+    let is_one_of = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let mut programs = capture.threads.iter().map(|thread| thread.identity.as_ref().map_or(0.into(), |it| it.program));
+    let is_program = programs.any(|program| program == placement.module);
+    if placement.binary.counts_calls() {
+        return Role::Users;
+    }
+    if !is_program && is_one_of(&PARALLEL) {
+        return Role::Parallel;
+    }
+    let is_installed = SYSTEM_FOLDERS.iter().any(|folder| origin.starts_with(folder));
+    let can_be_read = is_program || (placement.debug.is_present() && !is_one_of(&TOOLCHAIN));
+    if can_be_read && !is_installed { Role::Users } else { Role::Library }
+}
