@@ -1,0 +1,1 @@
+//! `gmonr annotate --asm`.

@@ -1,0 +1,1 @@
+//! `--metric blocking`: waits for a lock, charged to its holder.

@@ -1,0 +1,1 @@
+//! A recorded program behaves as it would alone.

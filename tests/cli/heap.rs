@@ -1,0 +1,1 @@
+//! `gmonr run --heap`.

@@ -1,0 +1,1 @@
+//! Why a parallel program does not scale.

@@ -1,0 +1,1 @@
+//! Functions that end in a tail call.

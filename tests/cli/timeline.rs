@@ -1,0 +1,1 @@
+//! Ranges of time, and the phases of a run.

@@ -1,0 +1,1 @@
+//! Stacks through code that is hard to unwind.
