@@ -5,65 +5,17 @@
 
 #![cfg_attr(not(has_runtime), allow(dead_code))]
 
+mod clocks;
 #[cfg_attr(not(has_runtime), path = "no_collector.rs")]
 mod collector;
 mod files;
 pub mod launch;
 mod layout;
+mod recorded;
 
-use std::time::Duration;
-
-use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
-
+pub use clocks::own_cpu_time;
 pub use collector::Collector;
 #[cfg(fuzzing)]
 pub use collector::scribble::collect_after_writes;
 pub use files::ModuleFile;
-
-use crate::model::capture::{Capture, Looks, ModuleId};
-
-/// One run of a command, with every process that it started.
-pub struct Recorded {
-    /// Its modules are `files`.
-    pub capture: Capture,
-    pub files: IndexVec<ModuleId, ModuleFile>,
-    /// The executables that ran.
-    pub programs: FxHashMap<ModuleId, Program>,
-    pub pids: FxHashSet<u32>,
-    pub losses: Losses,
-    pub looks: Looks,
-}
-
-/// Sums over all the processes of one executable.
-#[derive(Clone, Copy, Default)]
-pub struct Program {
-    /// Whether any code in them was built with `-pg`.
-    pub counts_calls: bool,
-    pub samples: u64,
-    /// Samples within the runtime, which the capture leaves out.
-    pub counting_samples: u64,
-    /// Samples that came faster than the collector took them.
-    pub lost_samples: u64,
-    /// Those of `samples` that were taken many at once, because the thread had missed its ticks.
-    pub late_samples: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Losses {
-    /// Threads that got no memory or no timer, and so lack samples or calls.
-    pub unrecorded_threads: u64,
-    /// Parts of the shared memory that made no sense, as after a wild write by the program.
-    pub damaged_records: u64,
-}
-
-/// Of the calling thread.
-pub fn own_cpu_time() -> Duration {
-    // SAFETY: it only fills in plain numbers.
-    let time = unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
+pub use recorded::{Losses, Program, Recorded};
