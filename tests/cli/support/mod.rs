@@ -5,11 +5,13 @@ pub mod gmon;
 pub mod pprof;
 pub mod scenes;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
@@ -34,10 +36,37 @@ pub fn fixture_names() -> Vec<String> {
         .collect()
 }
 
-/// Whether all the tools are installed. If not, says that the test is skipped, or fails where skips are forbidden.
+/// Whether all the tools can do their jobs. If not, says that the test is skipped, or fails where skips are forbidden.
+///
+/// A compiler may come with flags, as in `clang++ -fopenmp`, and must then be able to build a program with them.
 pub fn have(tools: &[&str]) -> bool {
-    let missing = tools.iter().find(|tool| which::which(tool).is_err() && !in_project(tool).exists());
-    missing.inspect(|tool| skip_for_lack_of(tool)).is_none()
+    static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+    let works = |tool: &str| *KNOWN.lock().unwrap().entry(tool.into()).or_insert_with(|| passes_its_trial(tool));
+    tools.iter().find(|tool| !works(tool)).inspect(|tool| skip_for_lack_of(tool)).is_none()
+}
+
+/// A tool may be installed without its libraries, or be forbidden to do its work in a container.
+fn passes_its_trial(tool: &str) -> bool {
+    let name = tool.split(' ').next().unwrap();
+    if which::which(name).is_err() {
+        return in_project(tool).exists();
+    }
+    let header = if tool.contains("-fopenmp") { "omp.h" } else { "stdio.h" };
+    let main = format!("printf '#include <{header}>\\nint main(void) {{ return 0; }}\\n'");
+    let trial = match name {
+        "gfortran" => format!("echo end >a.f90; {tool} a.f90"),
+        "rustc" => format!("echo 'fn main() {{}}' >a.rs; {tool} a.rs"),
+        "go" => "go tool -n pprof".into(),
+        "dot" => "echo 'digraph { a }' | dot -Tsvg".into(),
+        "valgrind" => "valgrind -q --tool=none true".into(),
+        "unshare" => "unshare --user --map-root-user --pid --fork true".into(),
+        "script" => "script -qec true /dev/null".into(),
+        _ if name.ends_with("++") => format!("{{ echo '#include <vector>'; {main}; }} >a.cpp; {tool} a.cpp"),
+        _ if name.ends_with("cc") || name == "clang" => format!("{main} >a.c; {tool} a.c"),
+        _ => return true,
+    };
+    let folder = TempDir::new().unwrap();
+    Command::new("sh").args(["-ec", &trial]).current_dir(&folder).output().is_ok_and(|ran| ran.status.success())
 }
 
 /// Like `have`, for the library that spells C++ names.
@@ -56,13 +85,13 @@ pub fn gprof() -> String {
     std::env::var("GPROF").unwrap_or("gprof".into())
 }
 
-/// A temporary folder to run commands in.
-pub struct Folder(TempDir);
+/// A temporary folder to run commands in, and another that is their cache folder.
+pub struct Folder(TempDir, TempDir);
 
 impl Folder {
     /// With a fixture's `exe` and `gmon.out`, and the fixtures' sources.
     pub fn with(case: &str) -> Self {
-        let folder = Self(TempDir::new().unwrap());
+        let folder = Self(TempDir::new().unwrap(), TempDir::new().unwrap());
         for entry in fs::read_dir(in_project("fixtures").join(case))
             .unwrap()
             .map(Result::unwrap)
@@ -101,6 +130,8 @@ impl Folder {
             .current_dir(self.0.path())
             .args(shlex::split(arguments).unwrap())
             .env("GMONR_DEBUG_DIR", self.path("no-system-debug-files"))
+            .env("XDG_CACHE_HOME", self.1.path())
+            .env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"))
             .env_remove("COLUMNS")
             .env_remove("GPROF_PATH");
         command
