@@ -14,6 +14,7 @@
 // Some of the shared code is there only for recording.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+mod arch;
 mod cli;
 mod formats;
 mod gprof;
@@ -30,7 +31,7 @@ use std::path::{Path, PathBuf};
 
 #[doc(hidden)]
 pub use cli::main;
-pub use load::notes::Note;
+pub use model::note::Note;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use record::collect_after_writes;

@@ -9,7 +9,7 @@ use super::options::{FunctionOptions, NoteOptions, SelectionOptions, percentage}
 use super::page;
 use super::terminal::Terminal;
 use crate::load::Analysis;
-use crate::load::notes::{self, Note};
+use crate::load::notes::Note;
 use crate::query::{self, Times};
 use crate::report::export::{Export, Format, Thresholds, caveat};
 use crate::report::page::Page;
@@ -115,6 +115,6 @@ impl Arguments {
 fn note_on_stacks(format: Format, times: &Times) -> Option<Note> {
     let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
     let is_unmarked = format == Format::Folded && times.inclusive.iter().any(|time| time.is_estimate());
-    notes::guessed_figures(times, inclusive)
-        .or_else(|| is_unmarked.then(|| notes::estimated_stacks(times, caveat(times.total.stacks))))
+    query::notes::guessed_figures(times, inclusive)
+        .or_else(|| is_unmarked.then(|| query::notes::estimated_stacks(times, caveat(times.total.stacks))))
 }

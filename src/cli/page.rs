@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::load::Request;
 use crate::load::SourceFinder;
-use crate::load::notes::{self, Note};
+use crate::load::notes::Note;
 use crate::model::profile::Profile;
 use crate::query::{self, Times};
 use crate::report::page::{Choices, Page};
@@ -21,7 +21,7 @@ pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &
         page.add_view(&times, choices, &mut sources);
         if index == 0 {
             let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
-            notes.extend(sources.notes().into_iter().chain(notes::guessed_figures(&times, inclusive)));
+            notes.extend(sources.notes().into_iter().chain(query::notes::guessed_figures(&times, inclusive)));
         }
     }
 
@@ -43,7 +43,7 @@ pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &
 fn positions_of_switches(profile: &Profile, request: Request) -> Vec<Choices> {
     let asked = Choices { waiting: profile.is_of_waiting, fold_system: request.fold_system, ..Choices::default() };
     let mut positions = vec![asked];
-    if query::has_system_code_to_fold(profile) {
+    if crate::load::fold::has_system_code_to_fold(profile) {
         positions.push(Choices { fold_system: !asked.fold_system, ..asked });
     }
     if !profile.waits.is_empty() {

@@ -5,9 +5,9 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::load::notes::{self, Note};
+use crate::load::notes::Note;
 use crate::load::{Analysis, Request};
-use crate::query::{By, Direction, Order, Ranking, Spread, Times, Unit};
+use crate::query::{self, By, Direction, Order, Ranking, Spread, Times, Unit};
 use crate::report::neighbours::NeighbourReport;
 use crate::report::spread::SpreadReport;
 use crate::report::top::Top;
@@ -83,7 +83,7 @@ impl Arguments {
         let top = Top::new(times, &ranking).with_spread(analysis.spread.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let guesses =
-            (self.sort == Order::Inclusive).then(|| notes::guessed_figures(times, top.inclusive_times(limit)));
+            (self.sort == Order::Inclusive).then(|| query::notes::guessed_figures(times, top.inclusive_times(limit)));
         let notes = self.table.notes.on(analysis, guesses.flatten());
         match self.table.format {
             Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
@@ -114,7 +114,7 @@ impl Arguments {
     fn write_tree(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
         let least = if self.table.is_a_screenful() && self.filter.is_none() { LEAST_PERCENT_IN_A_TABLE } else { 0.0 };
         let tree = Tree::new(times, self.filter.as_ref(), least, self.table.limit(BRANCHES_IN_A_TABLE));
-        let notes = self.table.notes.on(analysis, notes::guessed_figures(times, tree.inclusive_times()));
+        let notes = self.table.notes.on(analysis, query::notes::guessed_figures(times, tree.inclusive_times()));
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => tree.write_table(out, &self.table.style())?,
@@ -134,7 +134,7 @@ impl Arguments {
     ) -> Result<Vec<Note>> {
         let limits = [MATCHES_IN_A_TABLE, TableOptions::ROWS].map(|in_a_table| self.table.limit(in_a_table));
         let report = NeighbourReport::new(times, pattern, direction, limits);
-        let notes = self.table.notes.on(analysis, notes::guessed_figures(times, report.inclusive_times()));
+        let notes = self.table.notes.on(analysis, query::notes::guessed_figures(times, report.inclusive_times()));
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => report.write_tables(out, &self.table.style())?,

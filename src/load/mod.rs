@@ -1,6 +1,7 @@
 //! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
 pub mod estimate;
+pub mod fold;
 mod input;
 pub mod notes;
 mod processes;
@@ -21,7 +22,7 @@ use crate::formats::saved::Saved;
 use crate::load::estimate::estimate;
 use crate::model::capture::{Capture, ModuleId};
 use crate::model::profile::Profile;
-use crate::query::{self, Spread, Unit};
+use crate::query::{Spread, Unit};
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::symbols::fit::Fit;
@@ -77,7 +78,7 @@ impl Request<'_> {
 
     pub fn shape(self, mut profile: Profile) -> Profile {
         if self.fold_system {
-            profile = query::fold_system(profile);
+            profile = fold::fold_system(profile);
         }
         if self.estimates { estimate(profile) } else { profile }
     }

@@ -22,12 +22,12 @@ pub(super) fn open(input: &Input, request: Request) -> Result<Analysis> {
         modules().map(|((id, binary), debug)| Placement::new(capture, id, binary, debug)).collect();
     let profile = request.selection.narrow_recording(symbolize(capture, &placements, request.detail))?;
 
-    let mut notes = [notes::on_runs(input), notes::on_recording(&profile)].concat();
+    let mut notes = [notes::on_runs(input), crate::query::notes::on_recording(&profile)].concat();
     if request.selection.waiting || request.offers_waiting {
         notes.extend(notes::on_waiting(input));
     }
     if request.spread.is_none() {
-        notes.extend(notes::uneven_ranks(&profile));
+        notes.extend(crate::query::notes::uneven_ranks(&profile));
     }
     // The user can do nothing about the debug files of the system's libraries and launchers.
     let of_user = modules().filter(|&((id, _), _)| profile.modules[id].role == Role::Users);

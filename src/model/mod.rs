@@ -1,4 +1,13 @@
 //! What was measured: first as a capture of addresses, and then as a profile with names. It knows nothing of files.
 
+#[cfg(test)]
+pub mod builder;
+#[cfg(test)]
+pub mod by_hand;
 pub mod capture;
+mod function;
+pub mod note;
+pub mod participants;
 pub mod profile;
+pub mod run;
+pub mod sample;

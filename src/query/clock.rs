@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::formats::saved::{Run, SavedRecording};
+use crate::model::run::{Run, SavedRecording};
 
 /// A part is worth looking into from this share of the time on, if it is also more than the clocks' own error.
 const NOTABLE_SHARE: f64 = 0.1;

@@ -2,8 +2,8 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::participants::running_and_waiting;
 use super::{Participant, Unit};
+use crate::model::participants::running_and_waiting;
 use crate::model::profile::{Profile, ThreadId};
 use crate::support::Samples;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use super::participants::running_and_waiting;
+use crate::model::participants::running_and_waiting;
 use crate::model::profile::{FunctionId, Profile, Sample, ThreadId, WaitKind};
 use crate::support::Samples;
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::capture::{CUT_STACK, Looks, UNKNOWN_CODE};
+use crate::model::capture::{CUT_STACK, UNKNOWN_CODE};
+pub use crate::model::run::{Run, SavedRecording};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
@@ -54,38 +55,6 @@ pub struct SavedModule {
     pub modified: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
-    pub profiles: Vec<PathBuf>,
-    pub wall_seconds: f64,
-    pub user_seconds: f64,
-    pub system_seconds: f64,
-    /// What gmonr's own runtime measured.
-    #[serde(default)]
-    pub recording: Option<SavedRecording>,
-    /// How the run ended, unless it was whole and succeeded.
-    #[serde(default)]
-    pub failure: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SavedRecording {
-    pub file: PathBuf,
-    /// The one of the run's profiles that only repeats the recording, for gprof.
-    pub summary: PathBuf,
-    pub counting_seconds: f64,
-    /// CPU time of launchers and other programs that the recording leaves out.
-    pub other_seconds: f64,
-    /// CPU time whose samples came faster than the collector took them.
-    pub lost_seconds: f64,
-    /// CPU time whose samples were taken many at once, because a thread had missed its ticks.
-    pub late_seconds: f64,
-    pub unrecorded_threads: u64,
-    pub damaged_records: u64,
-    pub looks: Looks,
-}
-
 /// A manifest with the folder that it is in.
 #[derive(Clone, Debug)]
 pub struct Saved {
@@ -123,13 +92,6 @@ impl SavedModule {
     /// Whether it stands for a file that cannot be had.
     pub fn is_missing(&self) -> bool {
         self.file.is_none() && ![UNKNOWN_CODE, CUT_STACK].contains(&self.origin.as_str())
-    }
-}
-
-impl Run {
-    /// The profiles that the system's runtime wrote.
-    pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
-        self.profiles.iter().filter(|&profile| self.recording.as_ref().is_none_or(|it| it.summary != *profile))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Notes on a `gmon.out` and its executable, which hold for every command.
 
-use super::{Note, Subject, percent};
+use super::Subject;
 use crate::load::ProfiledProgram;
+use crate::model::note::{FEW_SAMPLES, Note, percent};
 use crate::support::ranges::span_at;
 use crate::support::text::counted;
 use crate::symbols::binary::is_counting_code;
@@ -9,7 +10,6 @@ use crate::symbols::fit::{Mismatch, Writer};
 use crate::symbols::symbolize::LinkedBodyId;
 
 const NOTABLE_SHARE: f64 = 0.05;
-pub(super) const FEW_SAMPLES: u64 = 30;
 /// Nine tenths of a bin's range.
 const NEARLY_FULL: u16 = 59_000;
 /// glibc's bins have four bytes. Up to this size they still fall within one function, as a rule.

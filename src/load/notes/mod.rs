@@ -1,24 +1,17 @@
-//! Notes: what the reader must know to read a report rightly. `docs/notes.md` lists them.
+//! Notes on the input, whatever the view.
 
 mod counting;
 mod gmon;
 mod reading;
-mod recorded;
 mod run;
 mod sources;
-mod stacks;
-
-use std::path::Path;
 
 use index_vec::IndexVec;
-use schemars::JsonSchema;
-use serde::Serialize;
 
+pub use crate::model::note::{Note, percent, quoted};
 pub use reading::on_reading;
-pub use recorded::{on_recording, uneven_ranks};
 pub use run::{different_runtimes, on_runs, on_waiting, threads_on_one_core};
 pub use sources::{changed_source, missing_sources};
-pub use stacks::{estimated_stacks, guessed_figures};
 
 use crate::load::ProfiledProgram;
 use crate::model::capture::Capture;
@@ -32,24 +25,6 @@ use crate::symbols::symbolize::{LinkedBodyId, Placement};
 const PATHS_IN_A_HINT: usize = 4;
 /// One or two samples prove nothing, whatever their share.
 const ENOUGH_SAMPLES: Samples = 3.0;
-
-/// Something that changes how the report should be read.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Note {
-    /// The kind of note, such as `inlined-time`. Codes are stable; the texts are not.
-    pub code: &'static str,
-    /// The cause, with this profile's names and figures.
-    pub message: String,
-    /// The next step.
-    pub hint: String,
-}
-
-impl Note {
-    pub(crate) fn new(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: hint.into() }
-    }
-}
 
 /// What the checks on a `gmon.out` look at: each stage from its records to the profile.
 pub struct Subject<'s, 'a> {
@@ -129,13 +104,4 @@ impl<'s, 'a> Subject<'s, 'a> {
         }
         format!("`{}`", command.join(" "))
     }
-}
-
-pub fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
 }

@@ -1,7 +1,7 @@
 use regex_lite::Regex;
 
+use crate::model::builder::{Sketch, id, line, name};
 use crate::model::profile::Profile;
-use crate::model::profile::sketch::{Sketch, id, line, name};
 use crate::query::*;
 
 /// Each line's own, inlined and called samples, and its calls.

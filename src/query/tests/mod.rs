@@ -10,6 +10,7 @@ mod waits;
 use regex_lite::Regex;
 
 use super::*;
+use crate::load::fold::fold_system;
 use crate::model::profile::{FunctionId, Profile};
 
 /// `main` calls `walk`, which recurses through `visit` and calls `leaf`. `main` also has `leaf` inlined.

@@ -1,6 +1,6 @@
 use regex_lite::Regex;
 
-use crate::model::profile::sketch::{Sketch, id, name};
+use crate::model::builder::{Sketch, id, name};
 use crate::model::profile::{Profile, WaitKind};
 use crate::query::*;
 

@@ -1,7 +1,8 @@
 use regex_lite::Regex;
 
+use crate::load::fold::{fold_system, has_system_code_to_fold};
+use crate::model::builder::{Sketch, id, line, name};
 use crate::model::profile::Profile;
-use crate::model::profile::sketch::{Sketch, id, line, name};
 use crate::query::*;
 
 fn program() -> Profile {

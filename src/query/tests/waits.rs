@@ -1,5 +1,5 @@
+use crate::model::builder::{Sketch, id, name};
 use crate::model::profile::WaitKind::{self, *};
-use crate::model::profile::sketch::{Sketch, id, name};
 use crate::query::*;
 
 fn named(sketch: Sketch, stalled: f64) -> Vec<String> {

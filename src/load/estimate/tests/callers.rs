@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::model::builder::{Sketch, id, name};
 use crate::model::profile::WaitKind;
-use crate::model::profile::sketch::{Sketch, id, name};
 
 fn stack_of(profile: &Profile, sample: &Sample) -> String {
     let entries: Vec<_> = profile.stacks.entries(sample.stack).collect();

@@ -1,18 +1,10 @@
 //! The one model behind every figure: a capture with names. It owns its data, and knows nothing of files or DWARF.
 
-#[cfg(test)]
-pub mod by_hand;
-mod function;
-#[cfg(test)]
-pub mod sketch;
-
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use index_vec::{IndexVec, index_vec};
 
-pub use function::{Function, Inlining, Name};
-
+pub use super::function::{Function, Inlining, Name, SourceLine, Text};
 pub use crate::model::capture::{ModuleId, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
 use crate::support::stacks::Stacks;
@@ -22,9 +14,6 @@ index_vec::define_index_type! { pub struct FunctionId = u32; }
 index_vec::define_index_type! { pub struct BodyId = u32; }
 index_vec::define_index_type! { pub struct FrameId = u32; }
 index_vec::define_index_type! { pub struct LocationId = u32; }
-
-/// A symbol or a path, as the compiler wrote it.
-pub type Text = Arc<[u8]>;
 
 #[derive(Clone, Default)]
 pub struct Profile {
@@ -106,13 +95,6 @@ pub struct Location {
     /// Of the instruction, or of the first byte that the body has in the histogram's bin.
     pub address: Address,
     pub line: Option<SourceLine>,
-}
-
-/// Line 0 stands for the file as a whole.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SourceLine {
-    pub file: Text,
-    pub line: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

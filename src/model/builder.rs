@@ -3,7 +3,7 @@
 //! In `main:3 parse:10+scan:20 libc/memchr`, `main` calls `parse` at line 3, `scan` is inlined into that at line 10, and
 //! calls a library's `memchr` at line 20. Functions named `std_…` are from system headers, and `mpi` is the MPI library.
 
-use super::*;
+use super::profile::*;
 use crate::load::estimate::estimate;
 use crate::model::capture::Identity;
 

@@ -1,8 +1,20 @@
 //! A function as it was written, and what to call it.
 
-use super::{ModuleId, SourceLine, Text};
+use std::sync::Arc;
+
+use super::capture::ModuleId;
 use crate::support::text::{file_name, lossy};
 use crate::symbols::names::{self, Templates};
+
+/// A symbol or a path, as the compiler wrote it.
+pub type Text = Arc<[u8]>;
+
+/// Line 0 stands for the file as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: Text,
+    pub line: u32,
+}
 
 /// Its bodies, clones and inlined copies together.
 #[derive(Clone, Debug)]

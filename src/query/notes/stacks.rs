@@ -1,6 +1,6 @@
 //! The note on inclusive times that rest on estimated stacks.
 
-use super::Note;
+use crate::model::note::Note;
 use crate::model::profile::FunctionId;
 use crate::query::{Inclusive, Times};
 

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ThreadId;
 use crate::support::stacks::StackId;
+
+index_vec::define_index_type! { pub struct ThreadId = u32; }
 
 /// All the waiting of one thread that has one stack and one kind.
 #[derive(Clone, Copy, Debug)]
@@ -32,20 +33,6 @@ pub enum WaitKind {
     /// In another system call, in a page fault, or stopped.
     #[serde(other)]
     Other,
-}
-
-/// What the looks at all the threads of a run found, besides their waits.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Looks {
-    /// Time that threads were ready to run and had no core, summed over them.
-    pub run_queue_seconds: f64,
-    /// Wall time in which no thread at all was seen to run, or to be ready to.
-    pub stalled_seconds: f64,
-    /// Threads whose waiting is missing in whole or in part.
-    pub unwatched_threads: u64,
-    /// Why the first of those is.
-    pub obstacle: Option<String>,
 }
 
 impl WaitKind {

@@ -1,6 +1,7 @@
 //! Builds small profiles for tests.
 
-use super::*;
+use super::profile::*;
+use crate::support::{Address, Samples};
 
 impl Profile {
     /// Functions with these names, in one thread without stacks. They have no code yet.

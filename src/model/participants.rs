@@ -104,7 +104,7 @@ impl Participant {
 }
 
 /// Each thread's time on the CPU, and its time blocked.
-pub(super) fn running_and_waiting(profile: &Profile) -> (IndexVec<ThreadId, Samples>, IndexVec<ThreadId, Samples>) {
+pub fn running_and_waiting(profile: &Profile) -> (IndexVec<ThreadId, Samples>, IndexVec<ThreadId, Samples>) {
     let by_thread = |samples: &[Sample]| {
         let mut sums = index_vec![0.0; profile.threads.len()];
         for sample in samples {

@@ -1,8 +1,7 @@
 //! Notes on a profile that gmonr's runtime recorded.
 
-use super::gmon::FEW_SAMPLES;
-use super::{Note, percent};
 use crate::model::capture::CUT_STACK;
+use crate::model::note::{FEW_SAMPLES, Note, percent};
 use crate::model::profile::{LocationId, Profile, Sample};
 use crate::query::{Spread, Total, Unit, has_ranks};
 use crate::support::text::counted;

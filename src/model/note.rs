@@ -1,0 +1,36 @@
+//! Notes: what the reader must know to read a report rightly. `docs/notes.md` lists them.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Fewer than this give only rough times.
+pub const FEW_SAMPLES: u64 = 30;
+
+/// Something that changes how the report should be read.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Note {
+    /// The kind of note, such as `inlined-time`. Codes are stable; the texts are not.
+    pub code: &'static str,
+    /// The cause, with this profile's names and figures.
+    pub message: String,
+    /// The next step.
+    pub hint: String,
+}
+
+impl Note {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into() }
+    }
+}
+
+pub fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
