@@ -10,6 +10,8 @@ pub mod options;
 mod page;
 #[cfg_attr(not(target_os = "linux"), path = "no_pairs.rs")]
 mod pairs;
+#[cfg(target_os = "linux")]
+mod recording;
 #[cfg_attr(not(target_os = "linux"), path = "no_run.rs")]
 mod run;
 pub mod terminal;

@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::recording::RecordingOptions;
 use super::run::{tell, tell_of_lingering};
 use crate::formats::saved;
 use crate::load::Analysis;
 use crate::load::Input;
 use crate::load::notes;
-use crate::record::launch::{self, Pairs, Plan, Runtime, Session, StandardInput};
+use crate::record::launch::{self, Pairs, Plan, Session, StandardInput};
 use crate::support::error::{Error, Result};
 
 #[derive(Args)]
-#[command(next_help_heading = "Running both builds")]
+#[command(next_help_heading = "Running both builds", mut_group("RecordingOptions", |group| group.requires("run")))]
 pub struct PairOptions {
     /// Run the executables OLD and NEW in turn, and judge the pairs. Words after -- are passed to both
     #[arg(long)]
@@ -30,9 +31,8 @@ pub struct PairOptions {
     /// Save the runs in DIR/old and DIR/new, so that `gmonr diff DIR` can compare them again
     #[arg(short, long, value_name = "DIR", requires = "run")]
     output: Option<PathBuf>,
-    /// Whose runtime takes the samples and counts the calls
-    #[arg(long, value_enum, default_value = "gmonr", requires = "run")]
-    runtime: Runtime,
+    #[command(flatten)]
+    recording: RecordingOptions,
 }
 
 impl PairOptions {
@@ -71,13 +71,14 @@ impl PairOptions {
                 "put their arguments after --, as in: gmonr diff --run OLD NEW -- ARGS",
             ));
         }
+        let settings = self.recording.resolve()?;
         let input = StandardInput::repeatable()?;
         let plan = |side: usize| Plan {
             command: [&[as_command(&programs[side])], arguments].concat(),
             executable: None,
             debug_file: debug_files[side].cloned(),
             destination: self.output.as_ref().map(|folder| saved::sides_in(folder)[side].clone()),
-            runtime: self.runtime,
+            settings: settings.clone(),
             input: input.clone(),
             divert_output: true,
             core: None,

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::options::{Format, TableOptions};
+use super::recording::RecordingOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::load::Analysis;
 use crate::load::notes::{self, Note};
 use crate::model::profile::Profile;
 use crate::query::{self, Clock, Ranking, Times};
-use crate::record::launch::{self, Member, Plan, Runtime, Session, StandardInput};
+use crate::record::launch::{self, Member, Plan, Session, StandardInput};
 use crate::report::clock::RunDocument;
 use crate::report::top::Top;
 use crate::report::{waits, write_json};
@@ -33,9 +34,6 @@ pub struct Arguments {
     /// Go on and save even if the program fails or is stopped, as a server must be. The run is marked so
     #[arg(long)]
     allow_failure: bool,
-    /// Whose runtime takes the samples and counts the calls
-    #[arg(long, value_enum, default_value = "gmonr")]
-    runtime: Runtime,
     /// Report only this executable, if the command starts several [default: those built with -pg, or else all]
     #[arg(long, value_name = "FILE")]
     exe: Option<PathBuf>,
@@ -47,6 +45,8 @@ pub struct Arguments {
     /// The program and its arguments. Build it with -pg to have its calls counted
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    recording: RecordingOptions,
 }
 
 impl Arguments {
@@ -58,7 +58,7 @@ impl Arguments {
             executable: self.exe.clone(),
             debug_file: self.debug_file.clone(),
             destination: self.output.clone(),
-            runtime: self.runtime,
+            settings: self.recording.resolve()?,
             input,
             divert_output: self.table.format != Format::Table,
             core: None,

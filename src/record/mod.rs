@@ -12,6 +12,7 @@ mod files;
 pub mod launch;
 mod layout;
 mod recorded;
+mod settings;
 
 pub use clocks::own_cpu_time;
 pub use collector::Collector;
@@ -19,3 +20,4 @@ pub use collector::Collector;
 pub use collector::scribble::collect_after_writes;
 pub use files::ModuleFile;
 pub use recorded::{Losses, Program, Recorded};
+pub use settings::{Runtime, Settings};

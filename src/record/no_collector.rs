@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::Recorded;
+use super::recorded::Recorded;
+use super::settings::Settings;
 
 pub enum Collector {}
 
 impl Collector {
-    pub fn new(_: &Path) -> io::Result<Self> {
+    pub fn new(_: &Path, _: &Settings) -> io::Result<Self> {
         Err(io::Error::other("it exists only for x86-64 with glibc"))
     }
 

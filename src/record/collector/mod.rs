@@ -26,6 +26,7 @@ use tempfile::TempDir;
 
 use super::Recorded;
 use super::layout::MEMORY_VARIABLE;
+use super::settings::Settings;
 use follow::Follower;
 use shared::SharedMemory;
 use space::{Modules, VDSO};
@@ -42,7 +43,7 @@ pub struct Collector {
 
 impl Collector {
     /// The runtime goes into `folder` if it can be loaded from there, since other hosts of a job may share that.
-    pub fn new(folder: &Path) -> io::Result<Self> {
+    pub fn new(folder: &Path, _settings: &Settings) -> io::Result<Self> {
         let period_nanoseconds = tick_nanoseconds();
         let memory = SharedMemory::new(period_nanoseconds)?;
         let folder =

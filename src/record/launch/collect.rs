@@ -9,11 +9,11 @@ use super::failures::failure_of;
 use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
-use super::{Member, OnLingering, Runtime, Session, affinity, is_built_with_pg};
+use super::{Member, OnLingering, Session, affinity, is_built_with_pg};
 use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::load::DEFAULT_PROFILE;
 use crate::model::capture::Capture;
-use crate::record::{Collector, ModuleFile, Program, Recorded};
+use crate::record::{Collector, ModuleFile, Program, Recorded, Runtime};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::saturating_sum;
@@ -63,10 +63,10 @@ impl Session {
     }
 
     fn collector(&mut self) -> Option<Collector> {
-        if self.plan.runtime == Runtime::System {
+        if self.plan.settings.runtime == Runtime::System {
             return None;
         }
-        let collector = Collector::new(&self.saved.folder);
+        let collector = Collector::new(&self.saved.folder, &self.plan.settings);
         if let Err(error) = &collector {
             self.remarks.fallback = Some(format!("it could not be set up ({error})"));
         }
@@ -166,7 +166,7 @@ impl Session {
     fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
         let executable = Path::new(&self.modules.list[0].origin);
         let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
-        if self.plan.runtime == Runtime::Gmonr && !kept.is_empty() {
+        if self.plan.settings.runtime == Runtime::Gmonr && !kept.is_empty() {
             let guess = "a process had its environment cleared, or ran under an emulator, under another user or on another host";
             self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
         }

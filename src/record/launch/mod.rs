@@ -33,18 +33,10 @@ use signals::Requests;
 use crate::formats::saved::{Manifest, Saved};
 use crate::load::Input;
 use crate::model::profile::Profile;
+use crate::record::settings::{Runtime, Settings};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::symbols::binary::Binary;
-
-/// Whose runtime counts the calls and takes the samples.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Runtime {
-    /// gmonr's own, where it can be loaded: real stacks, libraries, threads and forks
-    Gmonr,
-    /// The C library's, as when the program runs alone
-    System,
-}
 
 #[derive(Clone)]
 pub struct Plan {
@@ -53,7 +45,7 @@ pub struct Plan {
     pub executable: Option<PathBuf>,
     pub debug_file: Option<PathBuf>,
     pub destination: Option<PathBuf>,
-    pub runtime: Runtime,
+    pub settings: Settings,
     pub input: StandardInput,
     /// Keeps the program's output out of gmonr's own.
     pub divert_output: bool,
@@ -97,7 +89,7 @@ pub struct Remarks {
 
 impl Plan {
     /// Checks all that can be checked before the program runs.
-    pub fn start(self) -> Result<Session> {
+    pub fn start(mut self) -> Result<Session> {
         let name = Path::new(&self.command[0]);
         let found = which::which(name).map_err(|_| {
             Error::in_file(
@@ -111,10 +103,11 @@ impl Plan {
         }
         let is_path = name.is_file() && name.components().count() > 1;
         let program = self.executable.clone().unwrap_or(if is_path { name.into() } else { found });
-        let (runtime, fallback) = match (self.runtime, self.obstacle_in(&program)?) {
+        let (runtime, fallback) = match (self.settings.runtime, self.obstacle_in(&program)?) {
             (Runtime::Gmonr, Some(obstacle)) => (Runtime::System, Some(obstacle)),
             (asked_for, _) => (asked_for, None),
         };
+        self.settings.runtime = runtime;
 
         signals::survive_the_file_size_limit();
         let requests = Requests::catch();
@@ -124,7 +117,7 @@ impl Plan {
         Ok(Session {
             modules: KeptModules::new(&folder, self.destination.is_some()),
             saved: Saved { folder, manifest: Manifest { command, ..Manifest::default() } },
-            plan: Self { runtime, ..self },
+            plan: self,
             program,
             draft,
             requests,
