@@ -83,10 +83,9 @@ impl Profile {
     }
 
     fn read(paths: &[PathBuf]) -> Result<Self, Error> {
-        let Analysis { profile, notes, .. } =
-            Analysis::open(Input::new(paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
-        let times = Times::of(&profile);
+        let analysis = Analysis::open(Input::new(paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
+        let (times, notes) = (Times::of(analysis.view()), query::notes::on_analysis(&analysis));
         let functions = Top::new(&times, &Ranking::default()).document(usize::MAX).rows;
-        Ok(Self { total_seconds: times.total.seconds(times.total.samples), functions, notes })
+        Ok(Self { total_seconds: times.total.seconds(times.total.samples).unwrap_or(f64::NAN), functions, notes })
     }
 }

@@ -36,7 +36,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let analysis = self.input.open(self.table.functions.request(Detail::LINES).without_callers())?;
-        let times = Times::of(&analysis.profile);
+        let times = Times::of(analysis.view());
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
         let excerpt = Excerpt { filter: self.function.as_ref(), functions, lines, context: self.context };

@@ -122,7 +122,7 @@ impl Arguments {
         }
         let manifests = [old, new].map(|side| side.saved.first().map(|saved| &saved.manifest));
         let [old_clocks, new_clocks] = manifests.map(|manifest| manifest.map(Clocks::of_runs).unwrap_or_default());
-        let sides = [&Side::new(&old.profile, old_clocks), &Side::new(&new.profile, new_clocks)];
+        let sides = [&Side::new(old.view(), old_clocks), &Side::new(new.view(), new_clocks)];
         let comparison = Comparison::new(
             sides,
             Method { confidence: self.confidence / 100.0, normalize: self.normalize, pairing: Pairing::of(manifests) },
@@ -220,7 +220,7 @@ fn notes_on(report: &DiffReport, analyses: &[Analysis; 2]) -> Vec<Note> {
         notes.extend(notes::threads_on_one_core([old, new]));
     }
     notes.extend(report.notes_on_gates());
-    notes.extend(merge(analyses.each_ref().map(|side| side.notes.clone())));
+    notes.extend(merge(analyses.each_ref().map(crate::query::notes::on_analysis)));
     notes
 }
 

@@ -46,12 +46,13 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let format = self.format()?;
         let Some(writer) = format.writer() else { return self.export_page(terminal) };
-        let mut analysis = self.input.open(self.functions.request(Detail::LINES))?;
+        let analysis = self.input.open(self.functions.request(Detail::LINES))?;
         self.refuse_pointless_output(format, &analysis)?;
+        let mut view = analysis.view();
         if format.needs_whole_samples(analysis.profile.rate) {
-            analysis.profile = query::in_whole_samples(analysis.profile);
+            view = query::in_whole_samples(view);
         }
-        let times = Times::of(&analysis.profile);
+        let times = Times::of(view);
         let notes = self.notes.on(&analysis, note_on_stacks(format, &times));
 
         let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
@@ -66,7 +67,7 @@ impl Arguments {
         self.refuse_pointless_output(Format::Html, &analysis)?;
         let sources = analysis.sources(&self.directory_path);
         let mut page = Page::new(analysis.profile.module_name(0.into()), self.functions.spelling());
-        let on_views = page::add_views(&mut page, &analysis.profile, request, &sources);
+        let on_views = page::add_views(&mut page, &analysis, request, &sources);
         let notes = self.notes.on(&analysis, on_views);
         self.write(terminal, |out| page.write(out, &notes))?;
         terminal.write_notes(&notes)
@@ -102,7 +103,7 @@ impl Arguments {
         if let Some(path) = self.output_file().filter(|path| analysis.was_read_from(path)) {
             return Err(Error::in_file(path, "this is one of the inputs", "give -o another name"));
         }
-        if format == Format::Svg && analysis.profile.samples.is_empty() {
+        if format == Format::Svg && analysis.view().samples.is_empty() {
             let cause = "the profile holds no samples, so there is no flame graph";
             let hint = "give the program more work, or draw its calls with --format dot";
             return Err(Error::in_file(&analysis.files[0], cause, hint));

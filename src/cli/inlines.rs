@@ -28,16 +28,16 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let analysis = self.input.open(self.table.functions.request(Detail::INLINED_COPIES).without_callers())?;
-        let inlines = Inlines::new(&analysis.profile, self.filter.as_ref());
+        let inlines = Inlines::new(&analysis.view(), self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(if self.all { usize::MAX } else { 15 }));
         let notes = self.table.notes.on(&analysis, []);
         match self.table.format {
             Format::Table | Format::Markdown => {
-                let (times, style) = (&Times::of(&analysis.profile), self.table.style());
+                let (times, style) = (&Times::of(analysis.view()), self.table.style());
                 InlineTables { inlines: &inlines, times, style, everything: self.all }.write(out, limit)?;
             }
             Format::Json => write_json(out, inlines::document(&inlines, limit), &notes)?,
-            Format::Csv => inlines::write_csv(out, &inlines::document(&inlines, limit))?,
+            Format::Csv => inlines::write_csv(out, &inlines::document(&inlines, limit), &inlines.total)?,
         }
         terminal.write_notes(&notes)
     }

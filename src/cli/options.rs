@@ -9,7 +9,8 @@ use super::terminal::{self, reading_progress};
 use crate::load::Input;
 use crate::load::notes::Note;
 use crate::load::{Analysis, Request, Selection};
-use crate::query::Spelling;
+use crate::model::metric::Metric;
+use crate::query::{self, Spelling};
 use crate::report::table::TableStyle;
 use crate::support::error::Result;
 use crate::symbols::symbolize::Detail;
@@ -35,26 +36,49 @@ impl InputOptions {
     }
 }
 
-/// The input, and the part of it to report on.
+// The part of the input to report on. A doc comment here would become the title of each command's help.
 #[derive(Args)]
-pub struct SelectionOptions {
-    /// Show the time spent blocked in place of the time on the CPU. It needs a run saved by `gmonr run`
-    #[arg(long)]
+#[command(next_help_heading = "What to show")]
+pub struct FocusOptions {
+    /// What to measure: cpu, waiting, wall, blocking, or a metric of the heap or the kernel [default: cpu]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Show the time spent blocked. Short for --metric waiting
+    #[arg(long, conflicts_with = "metric")]
     waiting: bool,
+    /// Leave out what happened before this time since the start of the run, such as 1.5, 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    from: Option<f64>,
+    /// Leave out what happened after this time
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    to: Option<f64>,
     /// Keep only this thread: its number, or a regex for its name. May be repeated
     #[arg(long, value_name = "THREAD")]
     thread: Vec<Regex>,
     /// Keep only this process: its MPI rank or PID, or a regex for its name. May be repeated
     #[arg(long, value_name = "PROCESS")]
     process: Vec<Regex>,
+}
+
+impl FocusOptions {
+    pub fn selection(&self) -> Selection<'_> {
+        let metric = if self.waiting { Some(Metric::WAITING) } else { self.metric.as_deref() };
+        Selection { metric, threads: &self.thread, processes: &self.process, from: self.from, to: self.to }
+    }
+}
+
+#[derive(Args)]
+pub struct SelectionOptions {
     #[command(flatten)]
     input: InputOptions,
+    #[command(flatten)]
+    focus: FocusOptions,
 }
 
 impl SelectionOptions {
     pub fn open(&self, request: Request) -> Result<Analysis> {
-        let selection = Selection { threads: &self.thread, processes: &self.process, waiting: self.waiting };
-        Analysis::open(self.input.resolve()?, Request { selection, ..request }, &reading_progress())
+        let request = Request { selection: self.focus.selection(), ..request };
+        Analysis::open(self.input.resolve()?, request, &reading_progress())
     }
 }
 
@@ -75,7 +99,7 @@ impl NoteOptions {
     }
 
     pub fn on(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
-        self.gather(|| analysis.notes.iter().cloned().chain(more).collect())
+        self.gather(|| query::notes::on_analysis(analysis).into_iter().chain(more).collect())
     }
 }
 
@@ -164,4 +188,12 @@ impl<F: Formats> TableOptions<F> {
 pub fn percentage(text: &str) -> std::result::Result<f64, String> {
     let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| "expected a percentage, such as 5".into())
+}
+
+/// `1.5`, `1.5s` or `200ms`.
+pub fn seconds(text: &str) -> std::result::Result<f64, String> {
+    let (number, per_second) =
+        text.strip_suffix("ms").map_or((text.strip_suffix('s').unwrap_or(text), 1.0), |it| (it, 1e3));
+    let number = number.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.map(|number| number / per_second).ok_or_else(|| "expected a time, such as 1.5, 1.5s or 200ms".into())
 }

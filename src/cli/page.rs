@@ -1,23 +1,27 @@
 //! Fills the HTML page with a view for each choice that it offers.
 
-use rustc_hash::FxHashSet;
-
-use crate::load::Request;
-use crate::load::SourceFinder;
 use crate::load::notes::Note;
-use crate::model::profile::Profile;
-use crate::query::{self, Times};
+use crate::load::{Analysis, Request, SourceFinder};
+use crate::model::metric::Metric;
+use crate::query::{self, Focus, Times, View};
 use crate::report::page::{Choices, Page};
 use crate::report::sources::Sources;
 
-/// `profile` is unshaped, and the page opens as `request` asks. Returns the notes on that first view.
-pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &SourceFinder) -> Vec<Note> {
+/// The profile is unshaped, and the page opens as `request` asks. Returns the notes on that first view.
+pub fn add_views(page: &mut Page, analysis: &Analysis, request: Request, finder: &SourceFinder) -> Vec<Note> {
+    let Analysis { profile, focus, .. } = analysis;
     let mut sources = Sources::new(finder, profile);
-    let switches = positions_of_switches(profile, request);
+    let waiting = profile.metrics.named(Metric::WAITING);
+    let switches = positions_of_switches(analysis, request);
+    let shaped = [false, true]
+        .map(|fold_system| std::cell::LazyCell::new(move || Request { fold_system, ..request }.shape(profile.clone())));
+    let view = |choices: Choices, focus: Focus| {
+        let metric = waiting.filter(|_| choices.waiting).unwrap_or(focus.metric);
+        View::new(&shaped[usize::from(choices.fold_system)], &Focus { metric, ..focus })
+    };
     let mut notes = Vec::new();
     for (index, &choices) in switches.iter().enumerate() {
-        let shaped = shaped(profile.clone(), choices, request);
-        let times = Times::of(&shaped);
+        let times = Times::of(view(choices, focus.clone()));
         page.add_view(&times, choices, &mut sources);
         if index == 0 {
             let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
@@ -25,36 +29,32 @@ pub fn add_views(page: &mut Page, profile: &Profile, request: Request, finder: &
         }
     }
 
-    for scope in query::scopes(profile) {
+    let whole = analysis.view();
+    for scope in query::scopes(&whole, waiting.map(|metric| whole.in_metric(metric)).as_ref()) {
         if !page.add_scope(&scope) {
             continue;
         }
-        let threads: FxHashSet<_> = scope.participant.threads.iter().collect();
-        let narrowed = query::only_threads(profile.clone(), |thread| threads.contains(&thread));
+        let threads =
+            profile.threads.indices().map(|it| focus.has_thread(it) && scope.participant.threads.contains(&it));
+        let narrowed = Focus { threads: Some(threads.collect()), ..focus.clone() };
         for &choices in &switches {
-            let shaped = shaped(narrowed.clone(), choices, request);
-            page.add_view(&Times::of(&shaped), Choices { scope: Some(scope.number), ..choices }, &mut sources);
+            let times = Times::of(view(choices, narrowed.clone()));
+            page.add_view(&times, Choices { scope: Some(scope.number), ..choices }, &mut sources);
         }
     }
     notes
 }
 
 /// Every combination of the switches that make a difference to this profile. The one that was asked for comes first.
-fn positions_of_switches(profile: &Profile, request: Request) -> Vec<Choices> {
-    let asked = Choices { waiting: profile.is_of_waiting, fold_system: request.fold_system, ..Choices::default() };
+fn positions_of_switches(analysis: &Analysis, request: Request) -> Vec<Choices> {
+    let waiting = analysis.view().metric.name == Metric::WAITING;
+    let asked = Choices { waiting, fold_system: request.fold_system, ..Choices::default() };
     let mut positions = vec![asked];
-    if crate::load::fold::has_system_code_to_fold(profile) {
+    if crate::load::fold::has_system_code_to_fold(&analysis.profile) {
         positions.push(Choices { fold_system: !asked.fold_system, ..asked });
     }
-    if !profile.waits.is_empty() {
+    if !waiting && analysis.profile.samples.iter().any(|sample| sample.wait().is_some()) {
         positions.extend(positions.clone().into_iter().map(|choices| Choices { waiting: true, ..choices }));
     }
     positions
-}
-
-fn shaped(mut profile: Profile, choices: Choices, request: Request) -> Profile {
-    if choices.waiting && !profile.is_of_waiting {
-        profile = query::waiting(profile);
-    }
-    Request { fold_system: choices.fold_system, ..request }.shape(profile)
 }

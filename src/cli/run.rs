@@ -11,6 +11,7 @@ use super::recording::RecordingOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::load::Analysis;
 use crate::load::notes::{self, Note};
+use crate::model::metric::Metric;
 use crate::model::profile::Profile;
 use crate::query::{self, Clock, Ranking, Times};
 use crate::record::launch::{self, Member, Plan, Session, StandardInput};
@@ -113,11 +114,11 @@ impl Arguments {
         saved_to: Option<&Path>,
         terminal: &mut Terminal,
     ) -> Result<()> {
-        let times = Times::of(&analysis.profile);
+        let times = Times::of(analysis.view());
         let top = Top::new(&times, &Ranking::default());
-        let clock = Clock::new(&session.saved.manifest.runs, times.total.seconds(times.total.samples));
+        let clock = Clock::new(&session.saved.manifest.runs, times.total.value(times.total.samples));
         let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
-        let longest_waits = waiting.map_or(Vec::new(), |samples| query::longest_waits(&analysis.profile, samples));
+        let longest_waits = waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples));
         let mut notes = self.table.notes.gather(|| self.notes_on(session, analysis, waiting.is_some()));
         if !longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
@@ -152,7 +153,7 @@ impl Arguments {
     }
 
     fn notes_on(&self, session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
-        let mut notes = [analysis.notes.clone(), launch::on_session(&session.remarks)].concat();
+        let mut notes = [query::notes::on_analysis(analysis), launch::on_session(&session.remarks)].concat();
         if has_notable_waiting && session.remarks.fallback.is_none() {
             notes.extend(notes::on_waiting(&session.input()));
         }
@@ -164,6 +165,11 @@ impl Arguments {
         }
         notes
     }
+}
+
+fn longest_waits(running: &query::View, stalled: f64) -> Vec<query::LongWait> {
+    let waiting = running.profile.metrics.named(Metric::WAITING).map(|metric| running.in_metric(metric));
+    waiting.map_or(Vec::new(), |waiting| query::longest_waits(running, &waiting, stalled))
 }
 
 pub(super) fn tell_of_lingering(members: &[Member]) {

@@ -5,8 +5,8 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
+use crate::load::Analysis;
 use crate::load::notes::Note;
-use crate::load::{Analysis, Request};
 use crate::query::{self, By, Direction, Order, Ranking, Spread, Times, Unit};
 use crate::report::neighbours::NeighbourReport;
 use crate::report::spread::SpreadReport;
@@ -65,22 +65,29 @@ impl Arguments {
         let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
         let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
         let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
-        let analysis = self.input.open(Request { spread, ..self.table.functions.request(detail) })?;
-        let times = Times::of(&analysis.profile);
-        let notes = match (neighbours, self.by.unit().and(analysis.spread.as_ref())) {
+        let analysis = self.input.open(self.table.functions.request(detail))?;
+        let spread = spread.map(|unit| Spread::of(&analysis, unit)).transpose()?;
+        let times = Times::of(analysis.view());
+        let notes = match (neighbours, self.by.unit().and(spread.as_ref())) {
             (Some((pattern, direction)), _) => {
                 self.write_neighbours(terminal, &analysis, &times, pattern, direction)?
             }
             (_, Some(spread)) => self.write_spread(terminal, &analysis, &times, spread)?,
             _ if self.tree => self.write_tree(terminal, &analysis, &times)?,
-            _ => self.write_ranking(terminal, &analysis, &times)?,
+            _ => self.write_ranking(terminal, &analysis, &times, spread.as_ref())?,
         };
         terminal.write_notes(&notes)
     }
 
-    fn write_ranking(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
+    fn write_ranking(
+        &self,
+        terminal: &mut Terminal,
+        analysis: &Analysis,
+        times: &Times,
+        spread: Option<&Spread>,
+    ) -> Result<Vec<Note>> {
         let ranking = Ranking { by: self.by, order: self.sort, filter: self.filter.as_ref() };
-        let top = Top::new(times, &ranking).with_spread(analysis.spread.as_ref());
+        let top = Top::new(times, &ranking).with_spread(spread);
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let guesses =
             (self.sort == Order::Inclusive).then(|| query::notes::guessed_figures(times, top.inclusive_times(limit)));
@@ -101,8 +108,10 @@ impl Arguments {
         spread: &Spread,
     ) -> Result<Vec<Note>> {
         let report = SpreadReport::new(times, spread, self.filter.as_ref());
-        let (out, limit, notes) =
-            (&mut terminal.out, self.table.limit(TableOptions::ROWS), self.table.notes.on(analysis, []));
+        let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
+        let mut notes = self.table.notes.on(analysis, []);
+        // The table says that.
+        notes.retain(|note| note.code != "uneven-ranks");
         match self.table.format {
             Format::Table | Format::Markdown => report.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, report.document(limit), &notes)?,

@@ -32,7 +32,7 @@ fn fold_libraries(mut profile: Profile) -> Profile {
             Some(profile.stacks.push(caller, stack.top))
         });
     }
-    for sample in profile.samples.iter_mut().chain(&mut profile.waits) {
+    for sample in &mut profile.samples {
         sample.stack = folded[sample.stack].unwrap_or(sample.stack);
     }
     profile

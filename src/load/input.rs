@@ -38,14 +38,6 @@ pub struct ProfiledProgram<'a> {
     pub contents: Vec<Contents>,
 }
 
-impl ProfiledProgram<'_> {
-    /// The profiles first.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let profiles = self.contents.iter().map(|contents| contents.path.as_path());
-        profiles.chain([self.binary.path.as_path()]).chain(self.binary.debug_file_path())
-    }
-}
-
 impl Input {
     /// `[EXE [GMON...]]`, or folders that `gmonr run` saved.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {

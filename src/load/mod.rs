@@ -5,28 +5,31 @@ pub mod fold;
 mod input;
 pub mod notes;
 mod processes;
-mod recorded;
 mod recordings;
 mod selection;
 mod sources;
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 pub use input::{DEFAULT_EXECUTABLE, DEFAULT_PROFILE, Input, ProfiledProgram, Progress};
-use processes::Bins;
-pub use selection::Selection;
-use selection::needs_a_recording;
+pub use processes::SummedProcesses;
+pub use selection::{Selection, needs_a_recording};
 pub use sources::{CompiledFile, Source, SourceFinder};
 
 use crate::formats::saved::Saved;
 use crate::load::estimate::estimate;
 use crate::model::capture::{Capture, ModuleId};
-use crate::model::profile::Profile;
-use crate::query::{Spread, Unit};
+use crate::model::metric::Metric;
+use crate::model::profile::{Profile, Role};
+use crate::model::view::{Focus, View};
 use crate::support::arena::Arena;
 use crate::support::error::Result;
+use crate::symbols::binary::Binary;
+use crate::symbols::debuginfo::DebugInfo;
 use crate::symbols::fit::Fit;
-use crate::symbols::symbolize::{Detail, Placement, symbolize_with_locations};
+use crate::symbols::symbolize::{Detail, Locations, Placement, symbolize_with_locations};
 use notes::Note;
 
 /// What a command wants of the profile.
@@ -37,33 +40,27 @@ pub struct Request<'r> {
     /// Whether samples that have no stacks are given their likely callers.
     pub estimates: bool,
     pub selection: Selection<'r>,
-    /// Whether the view shows waiting too, beside what is selected.
-    pub offers_waiting: bool,
-    /// What to compare with each other, if anything.
-    pub spread: Option<Unit>,
+    /// Whether the view shows the other metrics too, beside the one that is selected.
+    pub offers_all_metrics: bool,
 }
 
 pub struct Analysis {
     pub profile: Profile,
+    /// The part of it that was selected.
+    pub focus: Focus,
     /// On the input, whatever the view.
     pub notes: Vec<Note>,
     /// The profiles, the executable and its debug file.
     pub files: Vec<PathBuf>,
     /// The folders that `gmonr run` saved, if that is what was read.
     pub saved: Vec<Saved>,
-    pub spread: Option<Spread>,
+    /// If the profile is a sum of `gmon.out` files, which does not tell their processes apart.
+    pub summed: Option<SummedProcesses>,
 }
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self {
-            detail,
-            fold_system: false,
-            estimates: true,
-            selection: Selection::default(),
-            offers_waiting: false,
-            spread: None,
-        }
+        Self { detail, fold_system: false, estimates: true, selection: Selection::default(), offers_all_metrics: false }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -73,7 +70,7 @@ impl Request<'_> {
 
     /// For a view that offers the choices itself, and so shapes one profile in several ways.
     pub fn unshaped(self) -> Self {
-        Self { offers_waiting: true, ..Self::new(self.detail).without_callers() }
+        Self { offers_all_metrics: true, ..Self::new(self.detail).without_callers() }
     }
 
     pub fn shape(self, mut profile: Profile) -> Profile {
@@ -84,36 +81,84 @@ impl Request<'_> {
     }
 }
 
+/// A capture with names, and what was learned on the way.
+struct Symbolized<'s, 'a> {
+    profile: Profile,
+    placements: Vec<Placement<'s, 'a>>,
+    locations: Locations,
+    notes: Vec<Note>,
+    files: Vec<PathBuf>,
+}
+
+/// `modules` has an entry for each of the capture's.
+fn symbolize<'s, 'a>(
+    capture: &Capture,
+    modules: &[(&'s Binary<'a>, &'s DebugInfo<'a>)],
+    detail: Detail,
+) -> Symbolized<'s, 'a> {
+    let numbered = modules.iter().enumerate();
+    let placements: Vec<_> =
+        numbered.map(|(id, (binary, debug))| Placement::new(capture, id.into(), binary, debug)).collect();
+    let (profile, locations) = symbolize_with_locations(capture, &placements, detail);
+    let (mut notes, mut files) = (Vec::<Note>::new(), Vec::new());
+    for (id, (binary, debug)) in modules.iter().enumerate() {
+        files.extend([Some(binary.path.as_path()), binary.debug_file_path()].into_iter().flatten().map(Path::to_owned));
+        // The user can do nothing about the debug files of the system's libraries and launchers.
+        if profile.modules[id].role == Role::Users || modules.len() == 1 {
+            notes.extend(notes::on_reading(binary, debug));
+        }
+    }
+    let notes = notes.into_iter().unique_by(|note| note.code).collect();
+    Symbolized { profile, placements, locations, notes, files }
+}
+
 impl Analysis {
     pub fn open(input: Input, request: Request, progress: Progress) -> Result<Self> {
-        if input.has_recordings() {
-            return recorded::open(&input, request);
-        }
         let arena = Arena::default();
-        Self::of(&request.selection.narrow_files(input)?.open(&arena, progress)?, request)
+        if input.has_recordings() {
+            return Self::of_recordings(&input, &arena, request);
+        }
+        let program = request.selection.narrow_files(input)?.open(&arena, progress)?;
+        Self::of(&program, Request { selection: Selection { processes: &[], ..request.selection }, ..request })
     }
 
+    /// Of `gmon.out` files.
     pub fn of(program: &ProfiledProgram, request: Request) -> Result<Self> {
-        let ProfiledProgram { binary, debug, gmon, .. } = program;
+        let ProfiledProgram { input, binary, debug, gmon, contents } = program;
         let fit = Fit::of(binary, gmon);
-        let capture =
-            if program.input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
-        let placements = [Placement::new(&capture, ModuleId::new(0), binary, debug)];
-        let (profile, locations) = symbolize_with_locations(&capture, &placements, request.detail);
+        let capture = if input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
+        let Symbolized { profile, placements, locations, notes, files } =
+            symbolize(&capture, &[(binary, debug)], request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
-        let notes = [subject.in_order([]), notes::on_reading(binary, debug)].concat();
-        let files = program.files().map(Path::to_owned).collect();
-        let analysis = Self::new(profile, notes, files, &program.input, request);
-        let spread = match request.spread {
-            Some(Unit::Process) => Some(Bins::new(&capture, &locations).spread(program, fit, &analysis.profile)?),
-            Some(Unit::Thread) => return Err(needs_a_recording(&program.input, "threads")),
-            None => None,
-        };
-        Ok(Self { spread, ..analysis })
+        let notes = [subject.in_order([]), notes].concat();
+        let files = contents.iter().map(|contents| contents.path.clone()).chain(files).collect();
+        let summed = Some(SummedProcesses::new(program, fit, &capture, &locations));
+        Ok(Self { summed, ..Self::new(profile, notes, files, input, request)? })
     }
 
-    fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Self {
-        Self { profile: request.shape(profile), notes, files, saved: input.saved.clone(), spread: None }
+    fn of_recordings(input: &Input, arena: &Arena, request: Request) -> Result<Self> {
+        let recordings = input.open_recordings(arena)?;
+        let debugs: Vec<_> = recordings.binaries.iter().map(DebugInfo::new).collect();
+        let modules: Vec<_> = recordings.binaries.iter().zip(&debugs).collect();
+        let Symbolized { profile, notes, files, .. } = symbolize(&recordings.capture, &modules, request.detail);
+        let files = input.saved.iter().flat_map(Saved::files).chain(files).collect();
+        let mut analysis = Self::new(profile, notes::on_runs(input), files, input, request)?;
+        if request.offers_all_metrics || analysis.profile.metrics[analysis.focus.metric].covers(&Metric::waiting()) {
+            analysis.notes.extend(notes::on_waiting(input));
+        }
+        analysis.notes.extend(notes);
+        Ok(analysis)
+    }
+
+    /// Every source ends here. The first of `files` is named in an error.
+    fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Result<Self> {
+        let focus = request.selection.focus_on(&profile, input.saved.first().map_or(&files[0], |it| &it.folder))?;
+        Ok(Self { profile: request.shape(profile), focus, notes, files, saved: input.saved.clone(), summed: None })
+    }
+
+    /// What the user selected.
+    pub fn view(&self) -> View<'_> {
+        View::new(&self.profile, &self.focus)
     }
 
     pub fn executable(&self) -> &Path {

@@ -1,48 +1,57 @@
-//! Compares the processes behind a sum of `gmon.out` files. They are read again one at a time, since thousands of them
-//! would not fit in one profile.
+//! The processes behind a sum of `gmon.out` files. To compare them, they are read again one at a time, since thousands
+//! of them would not fit in one profile.
+
+use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use crate::load::ProfiledProgram;
+use super::input::{Input, ProfiledProgram};
 use crate::model::capture::Capture;
-use crate::model::profile::{LocationId, Profile};
-use crate::query::{Part, Participant, Spread, Unit};
-use crate::support::Address;
+use crate::model::profile::LocationId;
+use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::support::{Address, Samples};
 use crate::symbols::fit::Fit;
 use crate::symbols::symbolize::Locations;
 
-/// The locations that share each sampled bin of the sum, by the start of the bin.
-pub(super) struct Bins<'l>(FxHashMap<Address, &'l [(LocationId, f64)]>);
+/// Gives the samples of the file with that number.
+pub type ReadProcess<'r> = &'r dyn Fn(usize) -> Result<Vec<(LocationId, Samples)>>;
 
-impl<'l> Bins<'l> {
-    pub fn new(sum: &Capture, locations: &'l Locations) -> Self {
-        Self(sum.stacks.iter().map(|(id, stack)| (stack.top.start, locations.of_stack(id))).collect())
+pub struct SummedProcesses {
+    pub files: Vec<PathBuf>,
+    input: Input,
+    fit: Fit,
+    /// The locations that share each sampled bin of the sum, by the start of the bin.
+    bins: FxHashMap<Address, Vec<(LocationId, f64)>>,
+}
+
+impl SummedProcesses {
+    pub(super) fn new(program: &ProfiledProgram, fit: Fit, sum: &Capture, locations: &Locations) -> Self {
+        let files: Vec<_> = program.contents.iter().map(|contents| contents.path.clone()).collect();
+        let stacks = sum.stacks.iter().take_while(|_| files.len() > 1);
+        let bins = stacks.map(|(id, stack)| (stack.top.start, locations.of_stack(id).to_vec())).collect();
+        Self { files, input: program.input.clone(), fit, bins }
     }
 
-    pub fn spread(&self, program: &ProfiledProgram, fit: Fit, profile: &Profile) -> Result<Spread> {
-        let ProfiledProgram { input, binary, contents, .. } = program;
-        if contents.len() == 1 {
-            let whole =
-                Participant { threads: profile.threads.indices().collect(), ..Participant::of_file(&contents[0].path) };
-            return Spread::among(profile, Unit::Process, vec![whole]);
-        }
-        if let Some(pipe) = contents.iter().find(|contents| !contents.path.is_file()) {
+    /// There must be several files.
+    pub fn read<T>(&self, use_them: impl FnOnce(ReadProcess) -> Result<T>) -> Result<T> {
+        if let Some(pipe) = self.files.iter().find(|file| !file.is_file()) {
             let cause = "processes can be compared only if each profile can be read twice";
-            return Err(Error::in_file(&pipe.path, cause, "save it as a file first"));
+            return Err(Error::in_file(pipe, cause, "save it as a file first"));
         }
-        let participants = contents.iter().map(|contents| Participant::of_file(&contents.path)).collect();
-        Spread::new(profile, Unit::Process, participants, |index, _| {
-            let (gmon, _) = input.sum(binary, std::slice::from_ref(&contents[index].path), &|_| ())?;
-            let mut parts = Vec::new();
-            for (bin, count) in gmon.histograms.iter().flat_map(|histogram| fit.hits(binary, histogram)) {
-                let Some(locations) = self.0.get(&bin.start) else {
+        let arena = Arena::default();
+        let binary = self.input.open_program(&arena)?;
+        use_them(&|index| {
+            let (gmon, _) = self.input.sum(&binary, &self.files[index..=index], &|_| ())?;
+            let mut samples = Vec::new();
+            for (bin, count) in gmon.histograms.iter().flat_map(|histogram| self.fit.hits(&binary, histogram)) {
+                let Some(locations) = self.bins.get(&bin.start) else {
                     let cause = "its bins differ from the other profiles', so the processes cannot be compared";
-                    return Err(Error::in_file(&contents[index].path, cause, "look at it by itself"));
+                    return Err(Error::in_file(&self.files[index], cause, "look at it by itself"));
                 };
-                parts.extend(locations.iter().map(|&(at, share)| Part::new(profile, [at], count as f64 * share)));
+                samples.extend(locations.iter().map(|&(location, share)| (location, count as f64 * share)));
             }
-            Ok(parts)
+            Ok(samples)
         })
     }
 }

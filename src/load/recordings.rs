@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Input;
 use crate::formats::gmon::pid_in_name;
-use crate::formats::saved::{Run, Saved, SavedModule, recording};
+use crate::formats::saved::{Run, Saved, SavedModule};
 use crate::model::capture::{Capture, Identity, Module, ModuleId};
 use crate::support::arena::Arena;
 use crate::support::error::Result;
@@ -69,7 +69,7 @@ impl<'a> Recordings<'a> {
         for module in saved.manifest.modules.iter().skip(1) {
             modules.push(self.open(arena, &saved.folder, module)?);
         }
-        self.add(&recording::read(&saved.folder.join(file), modules.len())?, run, &modules);
+        self.add(&saved.read_recording(file)?, run, &modules);
         Ok(())
     }
 
@@ -80,7 +80,7 @@ impl<'a> Recordings<'a> {
         let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
         let mut sampled = Capture::of_program(binary, gmon.unit().rate);
         sampled.add_gmon(0, program, binary, &gmon, Fit::of(binary, &gmon));
-        sampled.threads[0].identity = Some(Identity { program, pid, tid: None, name, rank: None, folder: 0 });
+        sampled.threads[0].identity = Some(Identity { pid, name, ..Identity::of(program) });
         self.add(&sampled, run, &[program]);
         self.capture.profiles += 1;
         Ok(())

@@ -3,7 +3,10 @@
 //! In `main:3 parse:10+scan:20 libc/memchr`, `main` calls `parse` at line 3, `scan` is inlined into that at line 10, and
 //! calls a library's `memchr` at line 20. Functions named `std_…` are from system headers, and `mpi` is the MPI library.
 
+use super::metric::{Metric, Metrics};
 use super::profile::*;
+use super::sample::Activity;
+use super::time::Slice;
 use crate::load::estimate::estimate;
 use crate::model::capture::Identity;
 
@@ -40,7 +43,7 @@ impl Sketch {
 
     pub fn thread(mut self, pid: u32, tid: u32) -> Self {
         let (pid, tid) = (Some(pid), Some(tid));
-        let identity = Identity { program: ModuleId::new(0), pid, tid, name: "worker".into(), rank: None, folder: 0 };
+        let identity = Identity { pid, tid, name: "worker".into(), ..Identity::of(ModuleId::new(0)) };
         self.0.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity) });
         self
     }
@@ -60,14 +63,26 @@ impl Sketch {
     }
 
     pub fn samples(mut self, stack: &str, weight: f64) -> Self {
-        let sample = self.sample(stack, weight, None);
+        let sample = self.sample(stack, weight);
         self.0.samples.push(sample);
         self
     }
 
+    pub fn measures(mut self, metric: Metric, stack: &str, weight: f64) -> Self {
+        let sample = Sample { metric: self.0.metrics.add(metric), ..self.sample(stack, weight) };
+        self.0.samples.push(sample);
+        self
+    }
+
+    /// Puts the latest sample in the narrowest slice at this moment.
+    pub fn at(mut self, seconds: f64) -> Self {
+        self.0.samples.last_mut().unwrap().slice = Some(Slice::at(seconds));
+        self
+    }
+
     pub fn waits(mut self, stack: &str, kind: WaitKind, weight: f64) -> Self {
-        let wait = self.sample(stack, weight, Some(kind));
-        self.0.waits.push(wait);
+        self = self.measures(Metric::waiting(), stack, weight);
+        self.0.samples.last_mut().unwrap().activity = Activity::Waiting(kind);
         self
     }
 
@@ -90,7 +105,7 @@ impl Sketch {
         estimate(self.0)
     }
 
-    fn sample(&mut self, text: &str, weight: f64, wait: Option<WaitKind>) -> Sample {
+    fn sample(&mut self, text: &str, weight: f64) -> Sample {
         let mut stack = None;
         for entry in text.split(' ') {
             let location = self.location(entry);
@@ -98,7 +113,7 @@ impl Sketch {
         }
         let thread = self.0.threads.last_idx();
         let callers = if self.0.threads[thread].has_stacks { Callers::Measured } else { Callers::Guessed };
-        Sample { thread, stack: stack.unwrap(), weight, callers, wait }
+        Sample { callers, ..Sample::new(thread, stack.unwrap(), Metrics::CPU, weight) }
     }
 
     /// Its address is its line's distance from the start of its body.

@@ -1,5 +1,6 @@
 //! Builds small profiles for tests.
 
+use super::metric::Metrics;
 use super::profile::*;
 use crate::support::{Address, Samples};
 
@@ -12,6 +13,7 @@ impl Profile {
         };
         Self {
             rate: 100,
+            metrics: Metrics::of_recording(),
             modules: vec![Module::default()].into(),
             threads: vec![Thread { run: 0, has_stacks: false, identity: None }].into(),
             functions: names.iter().map(function).collect(),
@@ -44,13 +46,14 @@ impl Profile {
     /// A sample without callers, as a `gmon.out` has them.
     pub fn add_sample(&mut self, at: LocationId, weight: Samples) {
         let stack = self.stacks.push(None, at);
-        self.samples.push(Sample { thread: ThreadId::new(0), stack, weight, callers: Callers::Guessed, wait: None });
+        self.samples
+            .push(Sample { callers: Callers::Guessed, ..Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight) });
     }
 
     /// `stack` starts with the outermost caller.
     pub fn add_measured(&mut self, stack: &[LocationId], weight: Samples) {
         let thread = self.threads.push(Thread { run: 0, has_stacks: true, identity: None });
         let stack = stack.iter().fold(None, |caller, &location| Some(self.stacks.push(caller, location))).unwrap();
-        self.samples.push(Sample { thread, stack, weight, callers: Callers::Measured, wait: None });
+        self.samples.push(Sample::new(thread, stack, Metrics::CPU, weight));
     }
 }

@@ -1,15 +1,16 @@
-//! What was measured, as addresses without names. Each source of samples has a file here that builds a [`Capture`].
+//! What was measured, as addresses without names.
 
 use std::path::PathBuf;
 
 use index_vec::{IndexVec, index_vec};
 
 pub use super::run::Looks;
-pub use super::sample::{ThreadId, Wait, WaitKind};
+pub use super::sample::{Activity, Callers, Level, Sample, ThreadId, WaitKind};
 
+use super::metric::{DEFAULT_METRIC, MetricId, Metrics};
+use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
-use crate::support::{Address, saturating_sum};
 
 index_vec::define_index_type! { pub struct ModuleId = u32; }
 
@@ -20,8 +21,9 @@ pub const CUT_STACK: &str = "[missing frames]";
 
 #[derive(Default)]
 pub struct Capture {
-    /// Samples per second, or 0 if that is unknown.
+    /// Samples per second, or 0 if that is unknown. Every metric of time is weighed in such samples.
     pub rate: u32,
+    pub metrics: Metrics,
     /// How many `gmon.out` files were summed.
     pub profiles: usize,
     /// The program comes first.
@@ -29,7 +31,7 @@ pub struct Capture {
     pub threads: IndexVec<ThreadId, Thread>,
     pub stacks: Stacks<Code>,
     pub samples: Vec<Sample>,
-    pub waits: Vec<Wait>,
+    pub levels: Vec<Level>,
     pub calls: Vec<Call>,
 }
 
@@ -59,6 +61,8 @@ pub struct Identity {
     pub pid: Option<u32>,
     pub tid: Option<u32>,
     pub name: String,
+    /// The words that its process was started with, where they are known.
+    pub command: Vec<String>,
     /// Its MPI rank.
     pub rank: Option<u32>,
     /// Which of the saved folders that were summed it is from, from 0.
@@ -74,14 +78,6 @@ pub struct Code {
     pub bytes: u64,
 }
 
-/// All the samples of one thread that have one stack.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub thread: ThreadId,
-    pub stack: StackId,
-    pub count: u64,
-}
-
 /// Counted calls from one place.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
@@ -93,9 +89,10 @@ pub struct Call {
     pub count: u64,
 }
 
-impl Capture {
-    pub fn total_samples(&self) -> u64 {
-        saturating_sum(self.samples.iter().map(|sample| sample.count))
+impl Identity {
+    /// A thread of which only the program is known.
+    pub fn of(program: ModuleId) -> Self {
+        Self { program, pid: None, tid: None, name: String::new(), command: Vec::new(), rank: None, folder: 0 }
     }
 }
 
@@ -128,21 +125,21 @@ impl Capture {
         let mut moved = |code: Code| Code { module: module_for(code.module), ..code };
 
         let mut stacks: IndexVec<StackId, Option<StackId>> = index_vec![None; other.stacks.len()];
-        let is_used = other.stacks_of(|thread| threads[thread].is_some());
+        let wanted = other.samples.iter().filter(|sample| threads[sample.thread].is_some());
+        let is_used = other.stacks.with_callers(wanted.map(|sample| sample.stack));
         for (id, stack) in other.stacks.iter().filter(|&(id, _)| is_used[id]) {
             stacks[id] = Some(self.stacks.push(stack.caller.and_then(|caller| stacks[caller]), moved(stack.top)));
         }
-        let mut converter = RateConverter::new(other.rate, self.rate);
+        let metrics: IndexVec<MetricId, _> = other.metrics.iter().map(|it| self.metrics.add(it.clone())).collect();
         for sample in &other.samples {
-            if let (Some(thread), Some(stack)) = (threads[sample.thread], stacks[sample.stack])
-                && let count @ 1.. = converter.convert(sample.count)
-            {
-                self.samples.push(Sample { thread, stack, count });
+            if let (Some(thread), Some(stack)) = (threads[sample.thread], stacks[sample.stack]) {
+                let sample = other.at_rate(*sample, self.rate);
+                self.samples.push(Sample { thread, stack, metric: metrics[sample.metric], ..sample });
             }
         }
-        for wait in &other.waits {
-            if let (Some(thread), Some(stack)) = (threads[wait.thread], stacks[wait.stack]) {
-                self.waits.push(Wait { thread, stack, ..*wait });
+        for level in &other.levels {
+            if let Some(thread) = threads[level.thread] {
+                self.levels.push(Level { thread, metric: metrics[level.metric], ..*level });
             }
         }
         for call in &other.calls {
@@ -156,46 +153,22 @@ impl Capture {
     /// Takes `rate` if it is lower than its own, or if it has none yet.
     pub fn lower_rate_to(&mut self, rate: u32) {
         if self.rate == 0 || (1..self.rate).contains(&rate) {
-            let mut converter = RateConverter::new(std::mem::replace(&mut self.rate, rate), rate);
-            self.samples.iter_mut().for_each(|sample| sample.count = converter.convert(sample.count));
-            self.samples.retain(|sample| sample.count > 0);
+            self.samples = self.samples.iter().map(|&sample| self.at_rate(sample, rate)).collect();
+            self.rate = rate;
         }
     }
 
-    /// Which stacks the samples and waits of some threads have, or have beneath them.
-    fn stacks_of(&self, is_wanted: impl Fn(ThreadId) -> bool) -> IndexVec<StackId, bool> {
-        let mut is_used = index_vec![false; self.stacks.len()];
-        for sample in self.samples.iter().filter(|sample| is_wanted(sample.thread)) {
-            is_used[sample.stack] = true;
-        }
-        for wait in self.waits.iter().filter(|wait| is_wanted(wait.thread)) {
-            is_used[wait.stack] = true;
-        }
-        for (id, stack) in self.stacks.iter().rev() {
-            if let Some(caller) = stack.caller {
-                is_used[caller] |= is_used[id];
-            }
-        }
-        is_used
-    }
-}
-
-/// Restates counts at another rate. What rounding takes from one count goes to the next, so the total time is kept.
-pub struct RateConverter {
-    from: u128,
-    to: u128,
-    carried: u128,
-}
-
-impl RateConverter {
-    pub fn new(from: u32, to: u32) -> Self {
-        let (from, to) = if from == 0 || to == 0 { (1, 1) } else { (from.into(), to.into()) };
-        Self { from, to, carried: from / 2 }
+    fn at_rate(&self, sample: Sample, rate: u32) -> Sample {
+        let is_convertible = self.metrics[sample.metric].is_time() && self.rate != 0 && rate != 0;
+        if is_convertible { sample.scaled(f64::from(rate) / f64::from(self.rate)) } else { sample }
     }
 
-    pub fn convert(&mut self, count: u64) -> u64 {
-        let scaled = u128::from(count) * self.to + self.carried;
-        self.carried = scaled % self.from;
-        (scaled / self.from).try_into().unwrap_or(u64::MAX)
+    /// Those of its first metric.
+    pub fn main_samples(&self) -> impl Iterator<Item = &Sample> {
+        self.samples.iter().filter(|sample| sample.metric == DEFAULT_METRIC)
+    }
+
+    pub fn total_samples(&self) -> u64 {
+        self.main_samples().map(|sample| sample.weight).sum::<f64>().round() as u64
     }
 }

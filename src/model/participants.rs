@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use clap::ValueEnum;
-use index_vec::{IndexVec, index_vec};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::formats::gmon::pid_in_name;
 use crate::model::capture::Identity;
-use crate::model::profile::{Profile, Sample, ThreadId};
-use crate::support::Samples;
+use crate::model::profile::{Profile, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -103,18 +100,6 @@ impl Participant {
     }
 }
 
-/// Each thread's time on the CPU, and its time blocked.
-pub fn running_and_waiting(profile: &Profile) -> (IndexVec<ThreadId, Samples>, IndexVec<ThreadId, Samples>) {
-    let by_thread = |samples: &[Sample]| {
-        let mut sums = index_vec![0.0; profile.threads.len()];
-        for sample in samples {
-            sums[sample.thread] += sample.weight;
-        }
-        sums
-    };
-    (by_thread(&profile.samples), by_thread(&profile.waits))
-}
-
 /// One rank alone tells nobody apart, as in a batch job, where every process has rank 0.
 pub fn has_ranks(profile: &Profile) -> bool {
     !profile.threads.iter().filter_map(|thread| thread.identity.as_ref()?.rank).all_equal()
@@ -132,4 +117,9 @@ pub fn meant_by(pattern: &Regex, unit: Unit, all: &[Participant]) -> Vec<bool> {
         (Some(_), Unit::Process) => it.pid == number,
     };
     all.iter().map(is_meant).collect()
+}
+
+/// glibc puts the PID after `GMON_OUT_PREFIX`. A rank before it, or a copy's number after it, is smaller.
+pub fn pid_in_name(profile: &Path) -> Option<u32> {
+    profile.file_name()?.to_str()?.rsplit('.').map_while(|part| part.parse().ok()).max()
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use index_vec::{IndexVec, index_vec};
 
 pub use super::function::{Function, Inlining, Name, SourceLine, Text};
-pub use crate::model::capture::{ModuleId, Thread, ThreadId, WaitKind};
+use super::metric::Metrics;
+pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
 use crate::support::stacks::Stacks;
 use crate::support::{Address, Samples};
@@ -17,8 +18,10 @@ index_vec::define_index_type! { pub struct LocationId = u32; }
 
 #[derive(Clone, Default)]
 pub struct Profile {
-    /// Samples per second, or 0 if that is unknown.
+    /// Samples per second, or 0 if that is unknown. Every metric of time is weighed in such samples.
     pub rate: u32,
+    /// There is at least one.
+    pub metrics: Metrics,
     /// How many `gmon.out` files were summed.
     pub profiles: usize,
     /// The program comes first.
@@ -30,10 +33,7 @@ pub struct Profile {
     pub locations: IndexVec<LocationId, Location>,
     pub stacks: Stacks<LocationId>,
     pub samples: Vec<Sample>,
-    /// Time spent blocked, in samples of the same length. Each stack ends in the user's code, if it has any.
-    pub waits: Vec<Sample>,
-    /// Whether the waits have taken the place of the samples.
-    pub is_of_waiting: bool,
+    pub levels: Vec<Level>,
     pub calls: Vec<Call>,
     /// Where the place of a counted call is only roughly known: the other frames that may have made it.
     pub possible_calls: Vec<(FrameId, BodyId)>,
@@ -95,25 +95,6 @@ pub struct Location {
     /// Of the instruction, or of the first byte that the body has in the histogram's bin.
     pub address: Address,
     pub line: Option<SourceLine>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub thread: ThreadId,
-    pub stack: StackId,
-    pub weight: Samples,
-    pub callers: Callers,
-    /// `None` on the CPU.
-    pub wait: Option<WaitKind>,
-}
-
-/// How a sample came by its callers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Callers {
-    Measured,
-    /// The counted calls leave only one way to its code.
-    Deduced,
-    Guessed,
 }
 
 /// Counted calls from one place.
@@ -210,18 +191,18 @@ impl Profile {
         self.inline_chain(*frame).zip(lines).find(|&(frame, _)| !self.function_of(frame).is_system)
     }
 
-    /// Which stacks the samples have, or have beneath them. The others belong to waits or to threads that are left out.
-    pub fn stacks_in_use(&self) -> IndexVec<StackId, bool> {
-        let mut is_used = index_vec![false; self.stacks.len()];
-        for sample in &self.samples {
-            is_used[sample.stack] = true;
-        }
-        for (id, stack) in self.stacks.iter().rev() {
-            if let Some(caller) = stack.caller {
-                is_used[caller] |= is_used[id];
-            }
-        }
-        is_used
+    pub fn runs(&self) -> usize {
+        self.threads.iter().map(|thread| thread.run + 1).max().unwrap_or(1)
+    }
+
+    /// Whether its samples have their place in time.
+    pub fn has_clock(&self) -> bool {
+        self.samples.iter().all(|sample| sample.slice.is_some()) && self.threads.iter().all(|thread| thread.has_stacks)
+    }
+
+    /// When the last sample of its longest run ended.
+    pub fn duration(&self) -> f64 {
+        self.samples.iter().filter_map(|sample| sample.slice).map(|slice| slice.period().end).fold(0.0, f64::max)
     }
 
     /// Which bodies are among `regions`.

@@ -1,19 +1,85 @@
-//! Time that a thread spent blocked.
+//! The row of the one table that holds all measurements, whatever their metric.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::metric::MetricId;
+use super::time::Slice;
+use crate::support::Samples;
 use crate::support::stacks::StackId;
 
 index_vec::define_index_type! { pub struct ThreadId = u32; }
 
-/// All the waiting of one thread that has one stack and one kind.
+/// All that one thread did with one stack, in one metric and one slice of time.
 #[derive(Clone, Copy, Debug)]
-pub struct Wait {
+pub struct Sample {
     pub thread: ThreadId,
     pub stack: StackId,
-    pub kind: WaitKind,
-    pub microseconds: u64,
+    pub metric: MetricId,
+    pub activity: Activity,
+    /// `None` if the source has no clock.
+    pub slice: Option<Slice>,
+    pub weight: Samples,
+    /// Of the weight: how unsure sampling leaves it. It is 0 for what was counted.
+    pub variance: f64,
+    pub callers: Callers,
+}
+
+/// The most that the process of `thread` held during a slice, as of its heap. It stands until the next level.
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    pub thread: ThreadId,
+    pub metric: MetricId,
+    pub slice: Slice,
+    pub value: f64,
+}
+
+/// What the thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Running,
+    /// Running, and known to be in a system call or a page fault.
+    #[serde(rename = "kernel")]
+    InKernel,
+    /// Ready to run, with no core.
+    Ready,
+    #[serde(untagged)]
+    Waiting(WaitKind),
+}
+
+/// How a sample came by its callers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Callers {
+    Measured,
+    /// The counted calls leave only one way to its code.
+    Deduced,
+    Guessed,
+}
+
+impl Sample {
+    /// So many independent samples of a running thread, with a measured stack and no time.
+    pub fn new(thread: ThreadId, stack: StackId, metric: MetricId, weight: Samples) -> Self {
+        let (activity, callers) = (Activity::Running, Callers::Measured);
+        Self { thread, stack, metric, activity, slice: None, weight, variance: weight, callers }
+    }
+
+    /// A share of it, as if so many fewer samples had been taken.
+    pub fn part(self, share: f64) -> Self {
+        Self { weight: self.weight * share, variance: self.variance * share, ..self }
+    }
+
+    /// The same measurement in a unit that is `factor` times smaller.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { weight: self.weight * factor, variance: self.variance * factor * factor, ..self }
+    }
+
+    pub fn wait(&self) -> Option<WaitKind> {
+        match self.activity {
+            Activity::Waiting(kind) => Some(kind),
+            _ => None,
+        }
+    }
 }
 
 /// What a thread waited for.

@@ -2,7 +2,8 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::model::profile::{BodyId, FunctionId, Profile};
+use crate::model::profile::{BodyId, FunctionId};
+use crate::model::view::View;
 
 /// Inlined copies are not counted, so a function's count may be only part of the truth.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,10 +26,11 @@ impl Calls {
     }
 
     /// Recursion is left out, as in gprof, and so are calls to a function's own outlined parts.
-    pub fn of_functions(profile: &Profile) -> IndexVec<FunctionId, Self> {
+    pub fn of_functions(view: &View) -> IndexVec<FunctionId, Self> {
+        let profile = view.profile;
         let is_region = profile.region_bodies();
         let mut calls = index_vec![Self::Unknown; profile.functions.len()];
-        for call in profile.calls.iter().filter(|call| !is_region[call.to]) {
+        for call in view.calls.iter().filter(|call| !is_region[call.to]) {
             let callee = profile.owner(call.to);
             if profile.owner_at(call.from) != callee {
                 calls[callee].add(call.count);
@@ -43,9 +45,10 @@ impl Calls {
     }
 
     /// From other bodies.
-    pub fn of_bodies(profile: &Profile) -> IndexVec<BodyId, Self> {
+    pub fn of_bodies(view: &View) -> IndexVec<BodyId, Self> {
+        let profile = view.profile;
         let mut calls = index_vec![Self::Unknown; profile.bodies.len()];
-        for call in profile.calls.iter().filter(|call| call.count > 0 && profile.frame_at(call.from).body != call.to) {
+        for call in view.calls.iter().filter(|call| call.count > 0 && profile.frame_at(call.from).body != call.to) {
             calls[call.to].add(call.count);
         }
         calls

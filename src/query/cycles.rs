@@ -2,12 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::profile::{BodyId, FunctionId, Profile};
+use crate::model::profile::{BodyId, FunctionId};
+use crate::model::view::View;
 use crate::support::graph::Graph;
 
 /// The number of the cycle that a function's body is in. They count from 1, in the order of their addresses.
-pub fn cycles(profile: &Profile) -> FxHashMap<FunctionId, usize> {
-    let calls = profile.calls.iter().map(|call| (profile.frame_at(call.from).body.raw(), call.to.raw()));
+pub fn cycles(view: &View) -> FxHashMap<FunctionId, usize> {
+    let profile = view.profile;
+    let calls = view.calls.iter().map(|call| (profile.frame_at(call.from).body.raw(), call.to.raw()));
     let mut cycles = Vec::new();
     Graph::new(profile.bodies.len(), calls).each_component(|members| {
         if members.len() > 1 {

@@ -2,7 +2,8 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::model::profile::{FrameId, Profile};
+use crate::model::profile::FrameId;
+use crate::model::view::View;
 use crate::support::Samples;
 
 pub struct FrameTimes {
@@ -12,9 +13,10 @@ pub struct FrameTimes {
 }
 
 impl FrameTimes {
-    pub fn of(profile: &Profile) -> Self {
+    pub fn of(view: &View) -> Self {
+        let profile = view.profile;
         let mut own = index_vec![0.0; profile.frames.len()];
-        for sample in &profile.samples {
+        for sample in view.samples.iter() {
             own[profile.location_of(sample).frame] += sample.weight;
         }
         let mut within = own.clone();

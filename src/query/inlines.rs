@@ -6,8 +6,9 @@ use regex_lite::Regex;
 use rustc_hash::FxBuildHasher;
 
 use super::tree::in_reading_order;
-use super::{FrameTimes, passes};
+use super::{FrameTimes, Total, passes};
 use crate::model::profile::{FrameId, FunctionId, Profile, SourceLine};
+use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
 
@@ -33,6 +34,7 @@ pub struct InlineBranch<'p> {
 
 pub struct Inlines<'p> {
     pub profile: &'p Profile,
+    pub total: Total<'p>,
     filter: Option<&'p Regex>,
     times: FrameTimes,
     copies: Grouped<FrameId>,
@@ -41,10 +43,12 @@ pub struct Inlines<'p> {
 }
 
 impl<'p> Inlines<'p> {
-    pub fn new(profile: &'p Profile, filter: Option<&'p Regex>) -> Self {
+    pub fn new(view: &View<'p>, filter: Option<&'p Regex>) -> Self {
+        let profile = view.profile;
         let inlined = profile.frames.iter_enumerated().filter(|(_, frame)| frame.parent.is_some());
         let copies = Grouped::new(profile.functions.len(), inlined.map(|(id, frame)| (frame.function.index(), id)));
-        let mut inlines = Self { profile, filter, times: FrameTimes::of(profile), copies, rows: Vec::new() };
+        let mut inlines =
+            Self { profile, filter, times: FrameTimes::of(view), total: Total::of(view), copies, rows: Vec::new() };
         for (id, function) in profile.functions.iter_enumerated() {
             if !inlines.copies.get(id.index()).is_empty() && passes(filter, &function.name) {
                 inlines.rows.push(inlines.row(id));

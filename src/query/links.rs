@@ -67,7 +67,7 @@ impl<'p> Links<'p> {
         let has_called = index_vec![false; profile.frames.len()];
         let mut gathering = Gathering { times, keeps_sites, sums: IndexMap::default(), has_called };
         gathering.add_stacks();
-        for call in profile.calls.iter().filter(|call| call.count > 0) {
+        for call in times.view.calls.iter().filter(|call| call.count > 0) {
             gathering.add_call(call.from, call.to, call.count);
         }
         for &(from, region) in profile.regions.iter().filter(|(_, body)| times.has_time(profile.owner(*body))) {

@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexSet;
+use index_vec::index_vec;
 use regex_lite::Regex;
 
-use super::{FrameTimes, Times, passes};
+use super::{Times, passes};
 use crate::model::profile::{FrameId, FunctionId, Location, Profile, Role, SourceLine};
 use crate::support::Samples;
+use crate::support::grouped::Grouped;
 
 #[derive(Clone, Copy, Default)]
 pub struct LineCost {
     pub own: Samples,
     /// In code inlined at this line.
     pub inlined: Samples,
-    /// In the functions called from this line, as far as stacks were measured.
+    /// In the functions called from this line or from the code inlined at it, as far as stacks were measured.
     pub called: Samples,
     /// Counted calls made from this line.
     pub calls: u64,
@@ -68,7 +69,7 @@ pub fn all_listings<'p>(times: &Times<'p>) -> BTreeMap<FunctionId, Listing<'p>> 
     let profile = times.profile;
     let mut listings: BTreeMap<FunctionId, Listing> = BTreeMap::new();
     let function_of = |frame: FrameId| profile.frames[frame].function;
-    for sample in &profile.samples {
+    for sample in times.view.samples.iter() {
         let location = profile.location_of(sample);
         let mut stack = profile.stacks.entries(sample.stack);
         let in_users_module = stack.find(|&at| profile.modules[profile.module_at(at)].role == Role::Users);
@@ -77,55 +78,67 @@ pub fn all_listings<'p>(times: &Times<'p>) -> BTreeMap<FunctionId, Listing<'p>> 
         let listing = listings.entry(function_of(location.frame)).or_default();
         listing.add(location.line.as_ref(), |cost| cost.own += sample.weight);
     }
-    for (frame, &samples) in profile.frames.iter().zip(&FrameTimes::of(profile).within) {
-        // A function inlined into itself has its time on its own lines already.
-        if let Some(parent) = frame.parent.filter(|&parent| samples > 0.0 && function_of(parent) != frame.function) {
-            listings
-                .entry(function_of(parent))
-                .or_default()
-                .add(frame.call_site.as_ref(), |cost| cost.inlined += samples);
-        }
-    }
-    for call in &profile.calls {
+    for call in times.view.calls.iter() {
         let (frame, line) = outside_system(profile, &profile.locations[call.from]);
         let listing = listings.entry(function_of(frame)).or_default();
         listing.add(line, |cost| cost.calls = cost.calls.saturating_add(call.count));
     }
-    add_called_time(times, &mut listings);
+    add_time_beneath_lines(times, &mut listings);
     listings
 }
 
-/// A line that is on a stack several times, as in recursion, has the sample once.
-fn add_called_time<'p>(times: &Times<'p>, listings: &mut BTreeMap<FunctionId, Listing<'p>>) {
-    let Times { profile, steps, .. } = times;
-    let mut sites = IndexSet::new();
-    let mut site_of = Vec::with_capacity(steps.list.len());
-    for step in &steps.list {
-        let is_a_measured_call = step.total.measured > 0.0 && profile.frames[step.frame].parent.is_none();
-        site_of.push(match step.caller {
-            Some(caller) if is_a_measured_call => {
-                let (frame, line) = outside_system_from(profile, steps.list[caller].frame, step.call_site);
-                Some(sites.insert_full((profile.frames[frame].function, line)).0)
-            }
-            _ => None,
-        });
+/// A function's lines add up to its inclusive time. So where it is on a stack several times, as in recursion, the sample
+/// goes to the innermost of those lines.
+fn add_time_beneath_lines<'p>(times: &Times<'p>, listings: &mut BTreeMap<FunctionId, Listing<'p>>) {
+    let (profile, steps) = (times.profile, &times.steps.list);
+    for (step, (inlined, called)) in steps.iter().zip(time_beneath_callers(times)) {
+        if let Some(caller) = step.caller.filter(|_| inlined + called > 0.0) {
+            listings.entry(profile.frames[steps[caller].frame].function).or_default().add(step.call_site, |cost| {
+                cost.inlined += inlined;
+                cost.called += called;
+            });
+        }
     }
-    for (step, site) in steps.outermost(sites.len(), |step| site_of[step]) {
-        let (function, line) = sites[site];
-        listings.entry(function).or_default().add(line, |cost| cost.called += steps.list[step].total.measured);
+}
+
+/// For each step, the inlined and the called time in it and beneath it, without that in which its caller recurs.
+fn time_beneath_callers(times: &Times) -> Vec<(Samples, Samples)> {
+    let (profile, steps) = (times.profile, &times.steps.list);
+    let frame_of = |step: usize| &profile.frames[steps[step].frame];
+    let beneath = |step: usize, is_inlined: bool| match is_inlined {
+        true => (steps[step].within, steps[step].called),
+        false => (0.0, steps[step].total.measured),
+    };
+    let mut sums: Vec<_> = (0..steps.len()).map(|step| beneath(step, frame_of(step).parent.is_some())).collect();
+    let callees = Grouped::new(steps.len(), steps.iter().enumerate().filter_map(|(it, step)| Some((step.caller?, it))));
+    let mut pending: Vec<_> = (0..steps.len()).filter(|&step| steps[step].caller.is_none()).map(|it| (it, 0)).collect();
+    // Each step on the path has the depth at which its body starts, and that of the same function further up.
+    let mut path: Vec<(usize, usize, Option<usize>)> = Vec::new();
+    let mut innermost = index_vec![None; profile.functions.len()];
+    while let Some((step, depth)) = pending.pop() {
+        for (left, _, outer) in path.drain(depth..).rev() {
+            innermost[frame_of(left).function] = outer;
+        }
+        let body_depth = if frame_of(step).parent.is_some() { path[depth - 1].1 } else { depth };
+        let outer = innermost[frame_of(step).function].replace(depth);
+        path.push((step, body_depth, outer));
+        if let Some(outer) = outer {
+            let (sum, (inlined, called)) = (&mut sums[path[outer + 1].0], beneath(step, body_depth <= outer));
+            *sum = (difference(sum.0, inlined), difference(sum.1, called));
+        }
+        pending.extend(callees.get(step).iter().map(|&callee| (callee, depth + 1)));
     }
+    sums
+}
+
+/// Without what rounding leaves of equal sums.
+fn difference(whole: Samples, part: Samples) -> Samples {
+    if whole - part > 1e-9 * whole { whole - part } else { 0.0 }
 }
 
 /// Where a location lies once code inlined from system headers is given to the function that uses it.
 fn outside_system<'p>(profile: &'p Profile, location: &'p Location) -> (FrameId, Option<&'p SourceLine>) {
-    outside_system_from(profile, location.frame, location.line.as_ref())
-}
-
-fn outside_system_from<'p>(
-    profile: &'p Profile,
-    mut frame: FrameId,
-    mut line: Option<&'p SourceLine>,
-) -> (FrameId, Option<&'p SourceLine>) {
+    let (mut frame, mut line) = (location.frame, location.line.as_ref());
     while profile.function_of(frame).is_system
         && let Some(parent) = profile.frames[frame].parent
     {

@@ -4,15 +4,14 @@ use std::cmp::Ordering;
 use std::hash::Hash;
 
 use clap::ValueEnum;
-use index_vec::index_vec;
+use index_vec::{Idx, IndexVec, index_vec};
 use indexmap::IndexMap;
 use regex_lite::Regex;
-use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Calls, FrameTimes, Inclusive, Times, Unit, WaitKinds, passes};
-use crate::model::profile::{Frame, FunctionId, Location, Name, Profile, SourceLine, Text};
+use crate::model::profile::{Frame, FunctionId, Location, Name, Profile, Sample, SourceLine, Text};
 use crate::support::{Address, Samples};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
@@ -66,6 +65,8 @@ pub struct Ranked<'p> {
     pub own: Samples,
     pub inclusive: Option<Inclusive>,
     pub calls: Calls,
+    /// Of `own`.
+    pub variance: f64,
     /// The kinds of `own`.
     pub waits: WaitKinds,
 }
@@ -93,7 +94,7 @@ impl By {
 impl Ranked<'_> {
     /// One standard error of `own`.
     pub fn error(&self) -> Samples {
-        self.own.sqrt()
+        self.variance.sqrt()
     }
 
     /// Of the symbol in a ranking of symbols, and otherwise of the function.
@@ -129,6 +130,8 @@ impl Ranking<'_> {
             let is_at_the_place =
                 |row: &Ranked| row.place_name(self.by, times.profile).is_some_and(|name| filter.is_match(&name));
             rows.retain(|row| passes(Some(filter), &row.name(self.by, times)) || is_at_the_place(row));
+        } else if self.by.has_callers() {
+            rows.retain(|row| !times.only_starts_the_program(row.function));
         }
         rows.sort_by(|a, b| self.compare(b, a));
         rows
@@ -152,46 +155,58 @@ fn compare_times(a: Samples, b: Samples) -> Ordering {
     ((a * 1e6 + 0.5) as u64).cmp(&((b * 1e6 + 0.5) as u64))
 }
 
-fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples) -> Ranked<'p> {
+fn row_of<'p>(times: &Times<'p>, id: FunctionId, own: Samples, details: Details) -> Ranked<'p> {
     let function = &times.profile.functions[id];
-    let (symbol, line, waits) = (&function.symbol, function.place().cloned(), WaitKinds::default());
-    Ranked { function: id, symbol, line, address: None, own, inclusive: None, calls: Calls::Unknown, waits }
+    let (symbol, line, Details { variance, waits }) = (&function.symbol, function.place().cloned(), details);
+    Ranked { function: id, symbol, line, address: None, own, inclusive: None, calls: Calls::Unknown, variance, waits }
 }
 
-fn waits_by<K: Hash + Eq>(profile: &Profile, key_of: impl Fn(&Frame) -> K) -> FxHashMap<K, WaitKinds> {
-    let mut waits: FxHashMap<K, WaitKinds> = FxHashMap::default();
-    for sample in profile.samples.iter().filter(|sample| sample.wait.is_some()) {
-        waits.entry(key_of(profile.sampled_frame(sample))).or_default().add(sample);
+/// What is known of some samples besides their sum.
+#[derive(Clone, Default)]
+struct Details {
+    variance: f64,
+    waits: WaitKinds,
+}
+
+impl Details {
+    fn add(&mut self, sample: &Sample) {
+        self.variance += sample.variance;
+        self.waits.add(sample);
     }
-    waits
+}
+
+fn details_by<K: Idx>(times: &Times, keys: usize, key_of: impl Fn(&Frame) -> K) -> IndexVec<K, Details> {
+    let mut details: IndexVec<K, Details> = index_vec![Details::default(); keys];
+    for sample in times.view.samples.iter() {
+        details[key_of(times.profile.sampled_frame(sample))].add(sample);
+    }
+    details
 }
 
 fn by_function<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
-    let mut waits = waits_by(times.profile, |frame| frame.function);
+    let mut details = details_by(times, times.own.len(), |frame| frame.function);
     let row = |id: FunctionId| Ranked {
-        waits: waits.remove(&id).unwrap_or_default(),
         inclusive: Some(times.inclusive[id]),
         calls: times.calls[id],
-        ..row_of(times, id, times.own[id])
+        ..row_of(times, id, times.own[id], std::mem::take(&mut details[id]))
     };
     times.own.indices().filter(|&id| times.is_active(id)).map(row).collect()
 }
 
 fn by_symbol<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
     let profile = times.profile;
-    let (frames, inclusive, calls) = (FrameTimes::of(profile), times.of_bodies(), Calls::of_bodies(profile));
+    let (frames, inclusive, calls) = (FrameTimes::of(&times.view), times.of_bodies(), Calls::of_bodies(&times.view));
     let mut is_in_a_call = index_vec![false; profile.bodies.len()];
-    for call in &profile.calls {
+    for call in times.view.calls.iter() {
         (is_in_a_call[profile.frame_at(call.from).body], is_in_a_call[call.to]) = (true, true);
     }
     let active = profile.bodies.iter_enumerated().filter(|&(id, _)| is_in_a_call[id] || inclusive[id].samples > 0.0);
-    let mut waits = waits_by(profile, |frame| frame.body);
+    let mut details = details_by(times, profile.bodies.len(), |frame| frame.body);
     let rows = active.map(|(id, body)| Ranked {
-        waits: waits.remove(&id).unwrap_or_default(),
         symbol: &body.symbol,
         inclusive: Some(inclusive[id]),
         calls: calls[id],
-        ..row_of(times, profile.owner(id), frames.within[body.frame])
+        ..row_of(times, profile.owner(id), frames.within[body.frame], std::mem::take(&mut details[id]))
     });
     rows.collect()
 }
@@ -228,7 +243,7 @@ fn by_module<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
 #[derive(Default)]
 struct Group<'p> {
     functions: IndexMap<FunctionId, (&'p Location, Samples)>,
-    waits: WaitKinds,
+    details: Details,
 }
 
 /// A row for each key, under the function that has most of its samples, and a location of that function.
@@ -238,16 +253,16 @@ fn gather<'p, K: Hash + Eq>(
 ) -> impl Iterator<Item = (K, &'p Location, Ranked<'p>)> {
     let profile = times.profile;
     let mut groups: IndexMap<K, Group> = IndexMap::new();
-    for sample in &profile.samples {
+    for sample in times.view.samples.iter() {
         let location = profile.location_of(sample);
         let function = profile.frames[location.frame].function;
-        let Group { functions, waits } = groups.entry(key_of(location, function)).or_default();
+        let Group { functions, details } = groups.entry(key_of(location, function)).or_default();
         functions.entry(function).or_insert((location, 0.0)).1 += sample.weight;
-        waits.add(sample);
+        details.add(sample);
     }
-    groups.into_iter().filter_map(|(key, Group { functions, waits })| {
+    groups.into_iter().filter_map(|(key, Group { functions, details })| {
         let (&hottest, &(location, _)) = functions.iter().max_by(|(_, a), (_, b)| compare_times(a.1, b.1))?;
         let own = functions.values().map(|(_, samples)| samples).sum();
-        Some((key, location, Ranked { waits, ..row_of(times, hottest, own) }))
+        Some((key, location, row_of(times, hottest, own, details)))
     })
 }

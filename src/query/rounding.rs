@@ -4,6 +4,7 @@
 use itertools::Itertools;
 
 use crate::model::profile::{Profile, Sample};
+use crate::model::view::View;
 
 /// How far along the list a sample may move.
 const REACH: usize = 16;
@@ -20,13 +21,14 @@ struct Fraction {
 }
 
 /// Keeps the total, and as far as it can keeps each function's own and inclusive time to one sample.
-pub fn in_whole_samples(mut profile: Profile) -> Profile {
+pub fn in_whole_samples(mut view: View) -> View {
+    let profile = view.profile;
     let mut errors = vec![0.0; 2 * profile.functions.len()];
     let mut fractions = Vec::new();
     let mut carried = 0.0;
-    for (index, sample) in profile.samples.iter().enumerate().filter(|(_, sample)| sample.weight.fract() > 0.0) {
+    for (index, sample) in view.samples.iter().enumerate().filter(|(_, sample)| sample.weight.fract() > 0.0) {
         carried += sample.weight.fract();
-        let fraction = Fraction { sample: index, is_rounded_up: carried >= 0.5, figures: figures_of(&profile, sample) };
+        let fraction = Fraction { sample: index, is_rounded_up: carried >= 0.5, figures: figures_of(profile, sample) };
         carried -= f64::from(fraction.is_rounded_up);
         fraction.add_to(&mut errors, f64::from(fraction.is_rounded_up) - sample.weight.fract());
         fractions.push(fraction);
@@ -37,10 +39,10 @@ pub fn in_whole_samples(mut profile: Profile) -> Profile {
         }
     }
     for Fraction { sample, is_rounded_up, .. } in fractions {
-        let weight = &mut profile.samples[sample].weight;
+        let weight = &mut view.samples.to_mut()[sample].weight;
         *weight = weight.floor() + f64::from(is_rounded_up);
     }
-    profile
+    view
 }
 
 fn figures_of(profile: &Profile, sample: &Sample) -> Vec<usize> {

@@ -2,29 +2,29 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Total;
 use super::beneath::functions_on_stack;
-use crate::model::profile::{Callers, FunctionId, Profile};
+use crate::model::profile::{Callers, FunctionId};
+use crate::model::view::View;
 use crate::support::Samples;
 
 /// For each run, the functions that have samples.
 pub type SamplesByRun = Vec<FxHashMap<FunctionId, Samples>>;
 
-pub fn own_samples_by_run(profile: &Profile) -> SamplesByRun {
-    let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
-    for sample in &profile.samples {
-        let function = profile.sampled_frame(sample).function;
-        *runs[profile.threads[sample.thread].run].entry(function).or_default() += sample.weight;
+pub fn own_samples_by_run(view: &View) -> SamplesByRun {
+    let mut runs = vec![FxHashMap::default(); view.runs.len().max(1)];
+    for sample in view.samples.iter() {
+        let function = view.profile.sampled_frame(sample).function;
+        *runs[view.run_of(sample.thread)].entry(function).or_default() += sample.weight;
     }
     runs
 }
 
 /// Only measured stacks count, and a sample counts once for a function that recurs.
-pub fn inclusive_samples_by_run(profile: &Profile) -> SamplesByRun {
-    let mut runs = vec![FxHashMap::default(); Total::of(profile).runs];
-    for sample in profile.samples.iter().filter(|sample| sample.callers == Callers::Measured) {
-        let run = &mut runs[profile.threads[sample.thread].run];
-        for function in functions_on_stack(profile, sample) {
+pub fn inclusive_samples_by_run(view: &View) -> SamplesByRun {
+    let mut runs = vec![FxHashMap::default(); view.runs.len().max(1)];
+    for sample in view.samples.iter().filter(|sample| sample.callers == Callers::Measured) {
+        let run = &mut runs[view.run_of(sample.thread)];
+        for function in functions_on_stack(view.profile, sample) {
             *run.entry(function).or_default() += sample.weight;
         }
     }

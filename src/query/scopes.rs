@@ -3,8 +3,8 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{Participant, Unit};
-use crate::model::participants::running_and_waiting;
-use crate::model::profile::{Profile, ThreadId};
+use crate::model::profile::ThreadId;
+use crate::model::view::View;
 use crate::support::Samples;
 
 pub struct Scope {
@@ -19,8 +19,9 @@ pub struct Scope {
 }
 
 /// Those that have time and are less than their whole. The busiest comes first, and a process before its threads.
-pub fn scopes(profile: &Profile) -> Vec<Scope> {
-    let (samples, waits) = running_and_waiting(profile);
+pub fn scopes(running: &View, waiting: Option<&View>) -> Vec<Scope> {
+    let (profile, samples) = (running.profile, running.samples_by_thread());
+    let waits = waiting.map_or(index_vec![0.0; samples.len()], View::samples_by_thread);
     let mut scopes: Vec<Scope> = Vec::new();
     let mut process_of: IndexVec<ThreadId, Option<usize>> = index_vec![None; profile.threads.len()];
     for unit in [Unit::Process, Unit::Thread] {

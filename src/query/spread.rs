@@ -5,7 +5,9 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{Participant, Unit};
-use crate::model::profile::{FunctionId, LocationId, ModuleId, Profile, Role, Sample};
+use crate::load::{Analysis, needs_a_recording};
+use crate::model::profile::{FunctionId, ModuleId, Profile, Role, Sample};
+use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::error::Result;
 use crate::support::grouped::Grouped;
@@ -15,11 +17,12 @@ const IDLE_SHARE: f64 = 0.02;
 
 /// Some of one participant's time.
 #[derive(Clone, Copy)]
-pub struct Part {
+struct Part {
     function: FunctionId,
     /// The innermost of the user's functions on its stack. `None` within MPI or OpenMP.
     working_in: Option<FunctionId>,
     samples: Samples,
+    variance: f64,
 }
 
 /// Over the participants that are compared. Each end has the number of the one that is there.
@@ -33,6 +36,7 @@ pub struct Extremes {
 pub struct Share {
     pub participant: Participant,
     pub samples: Samples,
+    variance: f64,
     /// The part that is not within MPI or OpenMP, where those who are early spin until the last one comes.
     pub working: Samples,
     /// Where it worked most.
@@ -61,26 +65,25 @@ pub struct Spread {
 }
 
 impl Part {
-    /// `stack` starts at the sampled location.
-    pub fn new(profile: &Profile, stack: impl IntoIterator<Item = LocationId>, samples: Samples) -> Self {
-        let mut stack = stack.into_iter().peekable();
-        let function = profile.frame_at(*stack.peek().expect("a stack is never empty")).function;
-        for location in stack {
-            if profile.modules[profile.module_at(location)].role == Role::Parallel && !profile.is_of_waiting {
-                return Self { function, working_in: None, samples };
+    fn of(profile: &Profile, sample: &Sample) -> Self {
+        let function = profile.sampled_frame(sample).function;
+        let part = |working_in| Self { function, working_in, samples: sample.weight, variance: sample.variance };
+        for location in profile.stacks.entries(sample.stack) {
+            if profile.modules[profile.module_at(location)].role == Role::Parallel && sample.wait().is_none() {
+                return part(None);
             }
             if let Some((frame, _)) = profile.users_part(location) {
-                return Self { function, working_in: Some(profile.frames[frame].function), samples };
+                return part(Some(profile.frames[frame].function));
             }
         }
-        Self { function, working_in: Some(function), samples }
+        part(Some(function))
     }
 }
 
 impl Share {
     /// One standard error of `samples`.
     pub fn error(&self) -> Samples {
-        self.samples.sqrt()
+        self.variance.sqrt()
     }
 
     /// The part that is within MPI or OpenMP.
@@ -90,22 +93,47 @@ impl Share {
 }
 
 impl Spread {
-    /// Over the threads that the profile itself tells apart.
-    pub fn within(profile: &Profile, unit: Unit) -> Result<Self> {
-        Self::among(profile, unit, Participant::all_in(profile, unit))
+    /// Each `gmon.out` of a sum stands for a process.
+    pub fn of(analysis: &Analysis, unit: Unit) -> Result<Self> {
+        let (profile, view) = (&analysis.profile, analysis.view());
+        let Some(summed) = &analysis.summed else { return Self::within(&view, unit) };
+        if unit == Unit::Thread {
+            return Err(needs_a_recording(&summed.files[0]));
+        }
+        if let [file] = &summed.files[..] {
+            let whole = Participant { threads: view.threads().collect(), ..Participant::of_file(file) };
+            return Self::among(&view, unit, vec![whole]);
+        }
+        let part = |(location, samples)| {
+            let function = profile.frame_at(location).function;
+            let user = profile.users_part(location).map_or(function, |(frame, _)| profile.frames[frame].function);
+            Part { function, working_in: Some(user), samples, variance: samples }
+        };
+        let participants = summed.files.iter().map(|file| Participant::of_file(file)).collect();
+        summed.read(|read| {
+            Self::new(profile, unit, participants, |file, _| Ok(read(file)?.into_iter().map(part).collect()))
+        })
     }
 
-    pub fn among(profile: &Profile, unit: Unit, participants: Vec<Participant>) -> Result<Self> {
-        let by_thread = profile.samples.iter().map(|sample| (sample.thread.index(), *sample));
+    /// Over the threads that the profile itself tells apart.
+    pub fn within(view: &View, unit: Unit) -> Result<Self> {
+        let mut participants = Participant::all_in(view.profile, unit);
+        participants.retain(|it| it.threads.iter().any(|&thread| view.focus.has_thread(thread)));
+        Self::among(view, unit, participants)
+    }
+
+    fn among(view: &View, unit: Unit, participants: Vec<Participant>) -> Result<Self> {
+        let profile = view.profile;
+        let by_thread = view.samples.iter().map(|sample| (sample.thread.index(), *sample));
         let by_thread: Grouped<Sample> = Grouped::new(profile.threads.len(), by_thread);
         Self::new(profile, unit, participants, |_, participant| {
             let samples = participant.threads.iter().flat_map(|thread| by_thread.get(thread.index()));
-            Ok(samples.map(|sample| Part::new(profile, profile.stacks.entries(sample.stack), sample.weight)).collect())
+            Ok(samples.map(|sample| Part::of(profile, sample)).collect())
         })
     }
 
     /// `parts_of` is given a participant with its number, and may be asked again.
-    pub fn new(
+    fn new(
         profile: &Profile,
         unit: Unit,
         participants: Vec<Participant>,
@@ -121,6 +149,7 @@ impl Spread {
             let share = Share {
                 participant,
                 samples: parts.iter().fold(0.0, |sum, part| sum + part.samples),
+                variance: parts.iter().map(|part| part.variance).sum(),
                 working: work.iter().fold(0.0, |sum, (_, samples)| sum + samples),
                 hottest: work.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|&(function, _)| function.into()),
                 is_compared,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::profile::{LocationId, Profile, WaitKind};
+use crate::model::profile::{LocationId, WaitKind};
+use crate::model::view::View;
 use crate::support::Samples;
 
 /// Stands for the callers that a cut stack has lost.
@@ -20,12 +21,13 @@ pub struct Stack {
     pub wait: Option<WaitKind>,
 }
 
-pub fn stacks(profile: &Profile) -> impl Iterator<Item = Stack> {
+pub fn stacks(view: &View) -> impl Iterator<Item = Stack> {
+    let profile = view.profile;
     let mut weights = BTreeMap::new();
-    for sample in &profile.samples {
-        *weights.entry((sample.stack, sample.wait)).or_insert(0.0) += sample.weight;
+    for sample in view.samples.iter() {
+        *weights.entry((sample.stack, sample.wait())).or_insert(0.0) += sample.weight;
     }
-    let depth = (BUDGET / profile.samples.len().max(1)).clamp(2, MAX_DEPTH);
+    let depth = (BUDGET / weights.len().max(1)).clamp(2, MAX_DEPTH);
     weights.into_iter().filter(|&(_, samples)| samples > 0.0).map(move |((id, wait), samples)| {
         let mut entries = profile.stacks.entries(id);
         Stack { locations: entries.by_ref().take(depth).collect(), is_cut: entries.next().is_some(), samples, wait }

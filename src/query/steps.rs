@@ -2,9 +2,11 @@
 
 use std::ops::AddAssign;
 
-use index_vec::IndexVec;
+use bstr::ByteSlice;
+use index_vec::{IndexVec, index_vec};
 
-use crate::model::profile::{Callers, FrameId, Profile, SourceLine, StackId};
+use crate::model::profile::{Callers, FrameId, FunctionId, Profile, SourceLine, StackId};
+use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::tree::DepthFirst;
 
@@ -35,6 +37,8 @@ pub(super) struct Step<'p> {
     pub own: Samples,
     /// Taken in this frame or in code inlined into it.
     pub within: Samples,
+    /// Measured in the functions that it, or the code inlined into it, called.
+    pub called: Samples,
     /// With everything beneath it.
     pub total: Weight,
 }
@@ -47,11 +51,12 @@ pub(super) struct Steps<'p> {
 }
 
 impl<'p> Steps<'p> {
-    pub fn of(profile: &'p Profile) -> Self {
+    pub fn of(view: &View<'p>) -> Self {
+        let profile = view.profile;
         let mut list: Vec<Step> = Vec::with_capacity(profile.stacks.len());
         let mut tops: IndexVec<StackId, usize> = IndexVec::with_capacity(profile.stacks.len());
         let mut chain = Vec::new();
-        for ((_, stack), is_used) in profile.stacks.iter().zip(profile.stacks_in_use()) {
+        for ((_, stack), is_used) in profile.stacks.iter().zip(view.stacks_in_use()) {
             if !is_used {
                 tops.push(usize::MAX);
                 continue;
@@ -62,12 +67,20 @@ impl<'p> Steps<'p> {
             for frame in chain.drain(..).rev() {
                 let is_inlined = profile.frames[frame].parent.is_some();
                 let call_site = if is_inlined { profile.frames[frame].call_site.as_ref() } else { called_at };
-                list.push(Step { frame, caller, call_site, own: 0.0, within: 0.0, total: Weight::default() });
+                list.push(Step {
+                    frame,
+                    caller,
+                    call_site,
+                    own: 0.0,
+                    within: 0.0,
+                    called: 0.0,
+                    total: Weight::default(),
+                });
                 caller = Some(list.len() - 1);
             }
             tops.push(list.len() - 1);
         }
-        for sample in &profile.samples {
+        for sample in view.samples.iter() {
             let (step, all) = (&mut list[tops[sample.stack]], sample.weight);
             step.own += all;
             step.within += all;
@@ -78,14 +91,33 @@ impl<'p> Steps<'p> {
             };
         }
         for index in (0..list.len()).rev() {
-            if let Step { caller: Some(caller), frame, within, total, .. } = list[index] {
+            if let Step { caller: Some(caller), frame, within, called, total, .. } = list[index] {
                 list[caller].total += total;
                 if profile.frames[frame].parent.is_some() {
                     list[caller].within += within;
+                    list[caller].called += called;
+                } else {
+                    list[caller].called += total.measured;
                 }
             }
         }
         Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list, tops }
+    }
+
+    /// Which functions are the frames above `main`. In a stripped C library, one of them has only an offset for a name.
+    pub fn start_up_code(&self, profile: &Profile) -> IndexVec<FunctionId, bool> {
+        let mut is_start_up = index_vec![false; profile.functions.len()];
+        for step in &self.list {
+            let caller = step.caller.map(|caller| profile.frames[self.list[caller].frame].function);
+            if caller.is_none_or(|caller| is_start_up[caller]) {
+                let function = profile.function_of(step.frame);
+                let is_beside_its_caller = caller.is_some_and(|it| profile.functions[it].module == function.module);
+                is_start_up[profile.frames[step.frame].function] |= *function.symbol == *b"_start"
+                    || function.symbol.starts_with(b"__libc_start_")
+                    || (is_beside_its_caller && function.module != 0 && function.symbol.contains_str("+0x"));
+            }
+        }
+        is_start_up
     }
 
     /// The steps with no other of the same key further up their stack, so that adding them counts no sample twice.

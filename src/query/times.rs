@@ -1,10 +1,11 @@
-//! Each function's own time, inclusive time and calls.
+//! Each function's self and inclusive samples in a view, and its calls.
 
 use index_vec::{IndexVec, index_vec};
 
 use super::steps::{Steps, Weight};
 use super::{Calls, Total};
 use crate::model::profile::{BodyId, FunctionId, ModuleId, Profile, Range};
+use crate::model::view::View;
 use crate::support::Samples;
 
 /// Sums that differ by less than this share differ only in how they were rounded.
@@ -63,18 +64,21 @@ impl Inclusive {
 /// What most views start from.
 pub struct Times<'p> {
     pub profile: &'p Profile,
-    pub total: Total,
+    pub view: View<'p>,
+    pub total: Total<'p>,
     pub own: IndexVec<FunctionId, Samples>,
     pub inclusive: IndexVec<FunctionId, Inclusive>,
     pub calls: IndexVec<FunctionId, Calls>,
     /// The part of each inclusive time whose whole stack is known.
     certain: IndexVec<FunctionId, Samples>,
+    is_start_up: IndexVec<FunctionId, bool>,
     pub(super) steps: Steps<'p>,
 }
 
 impl<'p> Times<'p> {
-    pub fn of(profile: &'p Profile) -> Self {
-        let (steps, functions) = (Steps::of(profile), profile.functions.len());
+    pub fn of(view: View<'p>) -> Self {
+        let profile = view.profile;
+        let (steps, functions) = (Steps::of(&view), profile.functions.len());
         let function_of = |step: usize| profile.frames[steps.list[step].frame].function;
         let mut own = index_vec![0.0; functions];
         for (index, step) in steps.list.iter().enumerate() {
@@ -84,21 +88,28 @@ impl<'p> Times<'p> {
         for (step, function) in steps.outermost(functions, |step| Some(function_of(step).index())) {
             weights[function] += steps.list[step].total;
         }
-        let range = |id| profile.ranges.as_ref().map(|ranges| ranges.functions[id]);
+        let range = |id| profile.ranges.as_ref().map(|ranges| view.narrowed(ranges.functions[id]));
         Self {
             profile,
-            total: Total::of(profile),
+            total: Total::of(&view),
             own,
             inclusive: weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect(),
-            calls: Calls::of_functions(profile),
+            calls: Calls::of_functions(&view),
             certain: weights.iter().map(|weight| weight.certain).collect(),
+            is_start_up: steps.start_up_code(profile),
             steps,
+            view,
         }
     }
 
     /// Whether it is on some stack.
     pub fn has_time(&self, function: FunctionId) -> bool {
         self.inclusive[function].samples > 0.0
+    }
+
+    /// Whether it is `_start` or one of the C library's frames above `main`, and has no time of its own to show.
+    pub fn only_starts_the_program(&self, function: FunctionId) -> bool {
+        self.is_start_up[function] && self.own[function] == 0.0
     }
 
     /// Whether it was called, or leads to code that has samples.
@@ -108,7 +119,10 @@ impl<'p> Times<'p> {
     }
 
     pub(super) fn unplaced(&self) -> Samples {
-        self.profile.ranges.as_ref().map_or(0.0, |ranges| ranges.unplaced)
+        self.profile
+            .ranges
+            .as_ref()
+            .map_or(0.0, |ranges| self.view.narrowed(Range { low: 0.0, high: ranges.unplaced }).high)
     }
 
     pub(super) fn of_bodies(&self) -> IndexVec<BodyId, Inclusive> {
@@ -118,7 +132,7 @@ impl<'p> Times<'p> {
         for (step, body) in steps.outermost(weights.len(), body_of) {
             weights[body] += steps.list[step].total;
         }
-        let range = |id| profile.ranges.as_ref().map(|ranges| ranges.bodies[id]);
+        let range = |id| profile.ranges.as_ref().map(|ranges| self.view.narrowed(ranges.bodies[id]));
         weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect()
     }
 

@@ -1,10 +1,12 @@
-//! A profile as a whole: the measure for all other figures.
+//! A view as a whole: the measure for all other figures.
 
-use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::profile::Profile;
+use crate::model::metric::Metric;
+use crate::model::profile::ThreadId;
+use crate::model::time::Period;
+use crate::model::view::View;
 use crate::support::Samples;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -18,39 +20,56 @@ pub enum StackSource {
     Mixed,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Total {
+#[derive(Clone, Debug)]
+pub struct Total<'p> {
+    pub metric: &'p Metric,
     pub samples: Samples,
     /// Samples per second. Without it, all seconds are samples.
     pub rate: Option<u32>,
     pub runs: usize,
     pub profiles: usize,
+    /// How many threads have samples.
+    pub threads: usize,
+    pub period: Option<Period>,
     pub stacks: StackSource,
-    /// If this is time spent waiting: how many threads it is summed over.
-    pub waiting_threads: Option<usize>,
+    /// Whether any sample is of a wait.
+    pub has_waits: bool,
 }
 
-impl Total {
-    pub fn of(profile: &Profile) -> Self {
-        let measured = profile.threads.iter().filter(|thread| thread.has_stacks).count();
-        let sum = profile.samples.iter().fold(0.0, |sum, sample| sum + sample.weight);
+impl<'p> Total<'p> {
+    pub fn of(view: &View<'p>) -> Self {
+        let profile = view.profile;
+        let has_stacks = |thread: ThreadId| profile.threads[thread].has_stacks;
+        let sum = view.samples.iter().fold(0.0, |sum, sample| sum + sample.weight);
         Self {
+            metric: view.metric,
             // The fractions of a shared bin add up to whole samples, but a wait has any length.
-            samples: if profile.is_of_waiting { sum } else { sum.round() },
+            samples: if (sum - sum.round()).abs() < 1e-9 * sum { sum.round() } else { sum },
             rate: (profile.rate != 0).then_some(profile.rate),
-            runs: profile.threads.iter().map(|thread| thread.run + 1).max().unwrap_or(1),
+            runs: view.runs.len().max(1),
             profiles: profile.profiles,
-            waiting_threads: profile.is_of_waiting.then(|| profile.samples.iter().unique_by(|it| it.thread).count()),
-            stacks: match measured {
-                _ if measured == profile.threads.len() => StackSource::Measured,
-                0 => StackSource::Estimated,
-                _ => StackSource::Mixed,
+            threads: view.samples_by_thread().iter().filter(|&&samples| samples > 0.0).count(),
+            period: view.focus.period.clone().map(|period| period.start..period.end.min(profile.duration())),
+            stacks: match view.threads().any(has_stacks) {
+                // Only the first metric can have samples without stacks.
+                true if view.threads().all(has_stacks) || !view.metric.covers(&profile.metrics[0]) => {
+                    StackSource::Measured
+                }
+                true => StackSource::Mixed,
+                false => StackSource::Estimated,
             },
+            has_waits: view.samples.iter().any(|sample| sample.wait().is_some()),
         }
     }
 
-    pub fn seconds(&self, samples: Samples) -> f64 {
-        samples / f64::from(self.rate.unwrap_or(1))
+    /// In the metric's unit.
+    pub fn value(&self, samples: Samples) -> f64 {
+        if self.metric.is_time() { samples / f64::from(self.rate.unwrap_or(1)) } else { samples }
+    }
+
+    /// `None` unless the metric is a time.
+    pub fn seconds(&self, samples: Samples) -> Option<f64> {
+        self.metric.is_time().then(|| self.value(samples))
     }
 
     pub fn percent(&self, samples: Samples) -> f64 {

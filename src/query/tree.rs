@@ -28,9 +28,13 @@ impl CallTree {
     pub fn new(times: &Times, links: &Links) -> Self {
         type Key = (Option<usize>, FunctionId, bool);
         let mut sums: IndexMap<Key, (Samples, Weight), FxBuildHasher> = IndexMap::default();
-        let mut branch_of: Vec<(usize, FunctionId)> = Vec::with_capacity(times.steps.list.len());
+        let mut branch_of: Vec<Option<(usize, FunctionId)>> = Vec::with_capacity(times.steps.list.len());
         for step in &times.steps.list {
-            let (frame, parent) = (&times.profile.frames[step.frame], step.caller.map(|caller| branch_of[caller]));
+            let (frame, parent) = (&times.profile.frames[step.frame], step.caller.and_then(|caller| branch_of[caller]));
+            if parent.is_none() && times.only_starts_the_program(frame.function) {
+                branch_of.push(None);
+                continue;
+            }
             let branch = match parent {
                 Some((parent, function)) if function == frame.function => parent,
                 _ => {
@@ -41,7 +45,7 @@ impl CallTree {
                 }
             };
             sums[branch].0 += step.own;
-            branch_of.push((branch, frame.function));
+            branch_of.push(Some((branch, frame.function)));
         }
 
         let mut branches: Vec<Branch> = Vec::with_capacity(sums.len());
@@ -57,8 +61,10 @@ impl CallTree {
             is_only_way.push(is_only);
             branches.push(Branch { parent, function, is_inlined, own, inclusive, waits: WaitKinds::default() });
         }
-        for sample in &times.profile.samples {
-            branches[branch_of[times.steps.tops[sample.stack]].0].waits.add(sample);
+        for sample in times.view.samples.iter() {
+            if let Some((branch, _)) = branch_of[times.steps.tops[sample.stack]] {
+                branches[branch].waits.add(sample);
+            }
         }
         Self { branches }
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use index_vec::IndexVec;
 use indexmap::IndexMap;
 
-use crate::model::participants::running_and_waiting;
-use crate::model::profile::{FunctionId, Profile, Sample, ThreadId, WaitKind};
+use crate::model::profile::{FunctionId, Sample, ThreadId, WaitKind};
+use crate::model::view::View;
 use crate::support::Samples;
 
 const NAMED: usize = 3;
@@ -15,9 +15,13 @@ const NOTABLE_SHARE: f64 = 0.1;
 /// A thread that runs for less than this share of the time that it waits is idle.
 const IDLE_SHARE: f64 = 0.01;
 
-/// Some waiting, by kind. For time on the CPU it is empty.
+/// The waiting among some samples, by kind.
 #[derive(Clone, Debug, Default)]
-pub struct WaitKinds(pub BTreeMap<WaitKind, Samples>);
+pub struct WaitKinds {
+    pub kinds: BTreeMap<WaitKind, Samples>,
+    /// With the samples that are no waits.
+    all: Samples,
+}
 
 /// The waiting of one kind in one function.
 pub struct LongWait {
@@ -41,15 +45,15 @@ enum Suspicion {
 
 impl WaitKinds {
     pub fn add(&mut self, sample: &Sample) {
-        if let Some(kind) = sample.wait {
-            *self.0.entry(kind).or_default() += sample.weight;
+        self.all += sample.weight;
+        if let Some(kind) = sample.wait() {
+            *self.kinds.entry(kind).or_default() += sample.weight;
         }
     }
 
     /// Each kind with its share, the largest first.
     pub fn shares(&self) -> Vec<(WaitKind, f64)> {
-        let all: Samples = self.0.values().sum();
-        let mut shares: Vec<_> = self.0.iter().map(|(&kind, samples)| (kind, samples / all)).collect();
+        let mut shares: Vec<_> = self.kinds.iter().map(|(&kind, samples)| (kind, samples / self.all)).collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }
@@ -57,8 +61,8 @@ impl WaitKinds {
 
 /// The few waits that best explain `stalled`, the time in which the whole program waited. The user's code comes before
 /// launchers and libraries, and less likely suspects are named only while most of that time is unexplained.
-pub fn longest_waits(profile: &Profile, stalled: Samples) -> Vec<LongWait> {
-    let mut suspects = suspects(profile);
+pub fn longest_waits(running: &View, waiting: &View, stalled: Samples) -> Vec<LongWait> {
+    let mut suspects = suspects(running, waiting);
     suspects.retain(|_, wait| wait.samples >= NOTABLE_SHARE * stalled);
     suspects.sort_by(|a, of_a, b, of_b| a.0.cmp(&b.0).then(of_b.samples.total_cmp(&of_a.samples)));
     let (mut named, mut last_standing) = (Vec::<LongWait>::new(), None);
@@ -78,12 +82,13 @@ pub fn longest_waits(profile: &Profile, stalled: Samples) -> Vec<LongWait> {
 /// Whether a wait is outside the user's code, and how suspicious it is there.
 type Standing = (bool, Suspicion);
 
-fn suspects(profile: &Profile) -> IndexMap<(Standing, FunctionId, WaitKind), LongWait> {
-    let is_idle = idle_threads(profile);
+fn suspects(running: &View, waiting: &View) -> IndexMap<(Standing, FunctionId, WaitKind), LongWait> {
+    let (profile, is_idle) = (waiting.profile, idle_threads(running, waiting));
     let mut by_thread: IndexMap<_, Samples> = IndexMap::new();
-    for wait in &profile.waits {
+    for wait in waiting.samples.iter() {
         let location = profile.stacks[wait.stack].top;
-        let key = (wait.thread, profile.frame_at(location).function, wait.wait, profile.users_part(location).is_none());
+        let key =
+            (wait.thread, profile.frame_at(location).function, wait.wait(), profile.users_part(location).is_none());
         *by_thread.entry(key).or_default() += wait.weight;
     }
     let mut suspects = IndexMap::new();
@@ -105,8 +110,8 @@ fn suspects(profile: &Profile) -> IndexMap<(Standing, FunctionId, WaitKind), Lon
 }
 
 /// A process's first thread is never idle.
-fn idle_threads(profile: &Profile) -> IndexVec<ThreadId, bool> {
-    let (running, waiting) = running_and_waiting(profile);
+fn idle_threads(running: &View, waiting: &View) -> IndexVec<ThreadId, bool> {
+    let (profile, running, waiting) = (running.profile, running.samples_by_thread(), waiting.samples_by_thread());
     let is_first = |id: ThreadId| profile.threads[id].identity.as_ref().is_some_and(|it| it.tid == it.pid);
     // Any thread can get one sample as it starts.
     profile.threads.indices().map(|id| !is_first(id) && running[id] - 1.0 < IDLE_SHARE * waiting[id]).collect()

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::sources::Sources;
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{csv, figures};
+use super::{SumKeys, columns_in_unit, csv, figures};
 use crate::load::SourceFinder;
 use crate::load::notes::Note;
 use crate::model::profile::FunctionId;
-use crate::query::{Labels, LineCost, Listing, StackSource, Times, listings};
+use crate::query::{Labels, LineCost, Listing, StackSource, Times, Total, listings};
 use crate::support::text::{counted, lossy};
 
 /// How much of the source to show.
@@ -27,7 +27,8 @@ pub struct Excerpt<'e> {
 /// Source with time and calls beside each line.
 #[derive(Serialize, JsonSchema)]
 pub struct AnnotateDocument {
-    total_seconds: f64,
+    #[serde(flatten)]
+    sum: SumKeys,
     /// The user's own code first, and hottest first.
     pub functions: Vec<AnnotatedFunction>,
 }
@@ -41,7 +42,8 @@ pub struct AnnotatedFunction {
     module: String,
     pub file: Option<String>,
     line: Option<u32>,
-    self_seconds: f64,
+    self_seconds: Option<f64>,
+    self_value: f64,
     calls: Option<u64>,
     pub lines: Vec<AnnotatedLine>,
 }
@@ -51,15 +53,20 @@ pub struct AnnotatedLine {
     pub file: String,
     /// 0 stands for the code that the compiler tied to no line.
     pub line: u32,
-    pub self_seconds: f64,
+    pub self_seconds: Option<f64>,
     /// In code inlined at this line.
-    pub inlined_seconds: f64,
+    pub inlined_seconds: Option<f64>,
     /// Counted calls made from this line.
     pub calls: u64,
     /// Null if the source file was not found, and for line 0.
     pub text: Option<String>,
-    /// In the functions called from this line. It is null unless the stacks were measured.
+    /// In the functions called from this line, or from code inlined at it. It is null unless the stacks were measured.
     pub called_seconds: Option<f64>,
+    self_value: f64,
+    inlined_value: f64,
+    called_value: Option<f64>,
+    #[serde(skip)]
+    cost: LineCost,
 }
 
 pub struct Annotation<'t> {
@@ -79,10 +86,21 @@ fn annotated(
     sources: &mut Sources,
 ) -> AnnotatedFunction {
     let (function, total) = (&times.profile.functions[id], &times.total);
-    let row = |file: &[u8], line, LineCost { own, inlined, called, calls }, text| {
-        let (self_seconds, inlined_seconds) = (total.seconds(own), total.seconds(inlined));
-        let called_seconds = (total.stacks != StackSource::Estimated).then(|| total.seconds(called));
-        AnnotatedLine { file: lossy(file), line, self_seconds, inlined_seconds, calls, text, called_seconds }
+    let row = |file: &[u8], line, cost: LineCost, text| {
+        let called = (total.stacks != StackSource::Estimated).then_some(cost.called);
+        AnnotatedLine {
+            file: lossy(file),
+            line,
+            self_seconds: total.seconds(cost.own),
+            inlined_seconds: total.seconds(cost.inlined),
+            calls: cost.calls,
+            text,
+            called_seconds: called.and_then(|called| total.seconds(called)),
+            self_value: total.value(cost.own),
+            inlined_value: total.value(cost.inlined),
+            called_value: called.map(|called| total.value(called)),
+            cost,
+        }
     };
     let mut lines = Vec::new();
     for at in listing.costliest_lines(function.line.as_ref(), excerpt.lines, excerpt.context) {
@@ -91,7 +109,7 @@ fn annotated(
             lines.push(row(&at.file, at.line, cost.copied().unwrap_or_default(), text));
         }
     }
-    if listing.without_line.total() > 0.0 || listing.without_line.calls > 0 {
+    if listing.without_line.total() + listing.without_line.called > 0.0 || listing.without_line.calls > 0 {
         lines.push(row(function.line.as_ref().map_or(&[], |at| &at.file), 0, listing.without_line, None));
     }
     AnnotatedFunction {
@@ -101,6 +119,7 @@ fn annotated(
         file: function.line.as_ref().map(|at| lossy(&at.file)),
         line: function.line.as_ref().map(|at| at.line),
         self_seconds: total.seconds(times.own[id]),
+        self_value: total.value(times.own[id]),
         calls: times.calls[id].count(),
         lines,
     }
@@ -112,7 +131,7 @@ impl<'t> Annotation<'t> {
         let mut sources = Sources::new(finder, times.profile);
         let shown = listings.iter().take(excerpt.functions);
         let functions = shown.map(|(id, listing)| annotated(times, *id, listing, excerpt, &mut sources)).collect();
-        let document = AnnotateDocument { total_seconds: times.total.seconds(times.total.samples), functions };
+        let document = AnnotateDocument { sum: SumKeys::new(&times.total), functions };
         Self { times, listings, document, notes: sources.notes() }
     }
 
@@ -124,7 +143,8 @@ impl<'t> Annotation<'t> {
                 row
             })
         });
-        csv::write(out, "function file line self_seconds inlined_seconds calls text called_seconds", rows)
+        let columns = "function file line self_seconds inlined_seconds calls text called_seconds";
+        csv::write(out, &columns_in_unit(columns, &self.times.total), rows)
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -136,7 +156,7 @@ impl<'t> Annotation<'t> {
             if style.markdown {
                 writeln!(out)?;
             }
-            table_of(function).write(out, style)?;
+            table_of(function, &self.times.total).write(out, style)?;
         }
         writeln!(out)?;
         style.write_text(out, &self.closing(style))
@@ -177,7 +197,7 @@ impl<'t> Annotation<'t> {
             StackSource::Estimated => {
                 "A line's figures are seconds in its own code and in code inlined there, and the calls that it made."
             }
-            _ => "A line's seconds are in its own code, in code inlined there, and in the functions that it called.",
+            _ => "Self is a line's own code, Inlined the code inlined there, and Called the functions that it called.",
         };
         let hidden = &self.listings[self.document.functions.len()..];
         let Some((hottest, listing)) = hidden.iter().max_by(|(_, a), (_, b)| a.weight.total_cmp(&b.weight)) else {
@@ -187,13 +207,17 @@ impl<'t> Annotation<'t> {
         if listing.weight > 0.0 {
             let all = self.share(hidden.iter().map(|(_, listing)| listing.weight).sum());
             let label = &Labels::new(self.times, style.spelling, [*hottest])[*hottest];
-            above_all = format!(", with {all} of the time, above all {label} ({})", self.share(listing.weight));
+            above_all = format!(
+                ", with {all} of {}, above all {label} ({})",
+                figures::whole(&self.times.total),
+                self.share(listing.weight)
+            );
         }
         format!("{legend} {} left out{above_all}: see --limit and --function.", counted(hidden.len(), "function"))
     }
 }
 
-fn table_of(function: &AnnotatedFunction) -> Table {
+fn table_of(function: &AnnotatedFunction, total: &Total) -> Table {
     let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
     let texts = without_common_indent(&function.lines);
@@ -204,16 +228,16 @@ fn table_of(function: &AnnotatedFunction) -> Table {
         if is_after_a_gap && line.line != 0 {
             table.add(["", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
         }
-        let called_seconds = line.called_seconds.unwrap_or(0.0);
+        let LineCost { own, inlined, called, .. } = line.cost;
         let cells = [
-            figures::seconds_or_blank(line.self_seconds),
-            figures::seconds_or_blank(line.inlined_seconds),
-            figures::seconds_or_blank(called_seconds),
+            figures::amount_or_blank(own, total),
+            figures::amount_or_blank(inlined, total),
+            figures::amount_or_blank(called, total),
             if line.calls > 0 { figures::count(line.calls) } else { String::new() },
             if line.line == 0 { String::new() } else { line.line.to_string() },
             if line.line == 0 { "(no line)" } else { text.as_str() }.into(),
         ];
-        let has_time = line.self_seconds + line.inlined_seconds + called_seconds > 0.0;
+        let has_time = own + inlined + called > 0.0;
         table.add(cells, if has_time { Tone::Plain } else { Tone::Faint });
         previous = Some(line);
     }

@@ -2,17 +2,66 @@
 
 use itertools::Itertools;
 
+use crate::model::metric::MetricUnit;
 use crate::model::profile::{Function, Profile, SourceLine};
 use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
-use crate::support::text::counted;
+use crate::support::Samples;
+use crate::support::text::{counted, printable};
 
 pub fn seconds(seconds: f64) -> String {
     format!("{seconds:.2}")
 }
 
+/// Below this total, hundredths of a second are too coarse for a table, if the samples are finer.
+const BRIEF_SECONDS: f64 = 0.5;
+
+fn is_brief(total: &Total) -> bool {
+    total.rate > Some(100) && total.samples > 0.0 && total.value(total.samples) < BRIEF_SECONDS
+}
+
+/// Some samples as a table's cell. Times are in the unit that the headline names, which follows the total.
+pub fn amount(samples: Samples, total: &Total) -> String {
+    let value = total.value(samples);
+    match total.metric.unit {
+        MetricUnit::Seconds if is_brief(total) => format!("{:.1}", 1000.0 * value),
+        MetricUnit::Seconds => seconds(value),
+        MetricUnit::Count => count(value.round() as u64),
+        MetricUnit::Bytes => bytes(value),
+    }
+}
+
 /// Blank for nothing, so that the figures that matter stand out.
-pub fn seconds_or_blank(value: f64) -> String {
-    if value > 0.0 { seconds(value) } else { String::new() }
+pub fn amount_or_blank(samples: Samples, total: &Total) -> String {
+    if samples > 0.0 { amount(samples, total) } else { String::new() }
+}
+
+/// The same in a sentence, with its unit.
+pub fn amount_in_words(samples: Samples, total: &Total) -> String {
+    let unit = match total.metric.unit {
+        MetricUnit::Seconds if is_brief(total) => " ms",
+        MetricUnit::Seconds => " s",
+        MetricUnit::Count | MetricUnit::Bytes => "",
+    };
+    amount(samples, total) + unit
+}
+
+/// What shares are of, as in "5% of the time".
+pub fn whole(total: &Total) -> &'static str {
+    if total.metric.is_time() { "the time" } else { "the total" }
+}
+
+/// Exact below 10,000, and otherwise with three digits and a decimal prefix.
+pub fn bytes(bytes: f64) -> String {
+    let scales = [(1e12_f64, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match scales.into_iter().find(|&(scale, _)| bytes >= (0.9995 * scale).max(9999.5)) {
+        Some((scale, unit)) => format!("{} {unit}", three_digits(bytes / scale)),
+        None => format!("{bytes:.0} B"),
+    }
+}
+
+fn three_digits(number: f64) -> String {
+    let decimals = usize::from(number < 99.95) + usize::from(number < 9.995);
+    format!("{number:.decimals$}")
 }
 
 pub fn percent(percent: f64) -> String {
@@ -20,11 +69,11 @@ pub fn percent(percent: f64) -> String {
 }
 
 const ESTIMATE_LEGEND: &str = "~ is an estimate: it assumes that all calls to a function cost the same.";
-const RANGE_LEGEND: &str = "A range stands where the call counts cannot tell more: the time lies within it.";
+const RANGE_LEGEND: &str = "Where call counts give only a range for an inclusive time, that range is shown.";
 
-/// Seconds for each of `runs` runs: the figure, `~` and an estimate, or the range in place of a mere guess.
-pub fn inclusive_seconds(time: Inclusive, total: &Total, runs: usize) -> String {
-    let [low, likely, high] = [time.low, time.samples, time.high].map(|it| seconds(total.seconds(it) / runs as f64));
+/// The amount for each of `runs` runs: the figure, `~` and an estimate, or the range in place of a mere guess.
+pub fn inclusive_amount(time: Inclusive, total: &Total, runs: usize) -> String {
+    let [low, likely, high] = [time.low, time.samples, time.high].map(|it| amount(it / runs as f64, total));
     match time.is_estimate() {
         true if time.is_wide(total) => format!("{low}–{high}"),
         true => format!("~{likely}"),
@@ -57,9 +106,7 @@ pub fn count(count: u64) -> String {
     // Each limit is where rounding would add a fourth digit.
     let scales = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G')];
     let (scale, suffix) = scales.into_iter().find(|&(scale, _)| count as f64 >= 0.9995 * scale).unwrap_or((1e6, 'M'));
-    let scaled = count as f64 / scale;
-    let decimals = usize::from(scaled < 99.95) + usize::from(scaled < 9.995);
-    format!("{scaled:.decimals$}{suffix}")
+    format!("{}{suffix}", three_digits(count as f64 / scale))
 }
 
 pub fn calls(calls: Calls) -> String {
@@ -80,7 +127,7 @@ pub fn wait_kinds(waits: &WaitKinds) -> String {
     let mut shares = waits.shares();
     shares.retain(|&(_, share)| share >= 0.05);
     match shares[..] {
-        [(kind, _)] => kind.name().into(),
+        [(kind, share)] if share > 0.85 => kind.name().into(),
         _ => shares.iter().map(|(kind, share)| format!("{} {:.0}%", kind.name(), 100.0 * share)).join(", "),
     }
 }
@@ -107,13 +154,21 @@ pub fn headline(total: &Total) -> String {
         (1, files) => format!(", summed over {files} profiles"),
         (runs, _) => format!(", summed over {runs} runs"),
     };
-    if let Some(threads) = total.waiting_threads {
-        let (seconds, threads) = (seconds(total.seconds(total.samples)), Unit::Thread.counted(threads));
-        return format!("{seconds} seconds of waiting in {threads}{summed}.");
+    let period =
+        total.period.as_ref().map_or(String::new(), |it| format!(", from {} to {}", moment(it.start), moment(it.end)));
+    let (samples, meaning) = (counted(total.samples.round(), "sample"), printable(&total.metric.meaning));
+    let mut all = amount(total.samples, total);
+    if total.metric.is_time() {
+        all += if is_brief(total) { " milliseconds" } else { " seconds" };
     }
-    let samples = counted(total.samples, "sample");
-    match total.rate {
-        None => format!("{samples}{summed}. Times are in samples."),
-        Some(_) => format!("{:.2} seconds in {samples}{summed}.", total.seconds(total.samples)),
+    match (total.metric.is_time() && total.metric.counts_samples, total.rate) {
+        (true, None) => format!("{samples}{summed}. Times are in samples."),
+        (true, Some(_)) => format!("{all} in {samples}{summed}{period}."),
+        (false, _) => format!("{all} {meaning} in {}{summed}{period}.", Unit::Thread.counted(total.threads)),
     }
+}
+
+/// A time since the start of a run, to the millisecond.
+pub fn moment(seconds: f64) -> String {
+    format!("{} s", (seconds * 1000.0).round() / 1000.0)
 }

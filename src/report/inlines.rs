@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone, branch_marks};
-use super::{csv, figures};
+use super::{SumKeys, columns_in_unit, csv, figures};
 use crate::model::profile::{FunctionId, Inlining, SourceLine};
 use crate::query::{InlineBranch, InlinedRow, Inlines, Labels, Times, Total};
 use crate::support::text::{counted, lossy};
@@ -22,7 +22,8 @@ const LEAST_SHARE: f64 = 0.01;
 /// What was inlined, where, and what it cost.
 #[derive(Serialize, JsonSchema)]
 pub struct InlinesDocument {
-    total_seconds: f64,
+    #[serde(flatten)]
+    sum: SumKeys,
     /// Hottest first.
     pub inlined: Vec<InlinedFunction>,
 }
@@ -38,9 +39,11 @@ pub struct InlinedFunction {
     /// Whether no body of its own remains.
     inlined_away: bool,
     /// In the own code of its inlined copies.
-    self_seconds: f64,
+    self_seconds: Option<f64>,
+    self_value: f64,
     /// With the code inlined into those copies.
-    total_seconds: f64,
+    total_seconds: Option<f64>,
+    total_value: f64,
     sites: Vec<Site>,
 }
 
@@ -49,11 +52,12 @@ struct Site {
     caller: String,
     file: Option<String>,
     line: Option<u32>,
-    seconds: f64,
+    seconds: Option<f64>,
+    value: f64,
 }
 
 pub fn document(inlines: &Inlines, limit: usize) -> InlinesDocument {
-    let (total, functions) = (Total::of(inlines.profile), &inlines.profile.functions);
+    let (total, functions) = (&inlines.total, &inlines.profile.functions);
     let names: IndexVec<FunctionId, OnceCell<String>> = index_vec![OnceCell::new(); functions.len()];
     let name = |id: FunctionId| names[id].get_or_init(|| functions[id].name.full()).clone();
     let inlined = inlines.rows.iter().take(limit).map(|row| {
@@ -63,6 +67,7 @@ pub fn document(inlines: &Inlines, limit: usize) -> InlinesDocument {
             file: at.map(|at| lossy(&at.file)),
             line: at.map(|at| at.line),
             seconds: total.seconds(samples),
+            value: total.value(samples),
         });
         InlinedFunction {
             name: name(row.function),
@@ -73,14 +78,16 @@ pub fn document(inlines: &Inlines, limit: usize) -> InlinesDocument {
             inlined_away: function.inlining() == Inlining::Away,
             self_seconds: total.seconds(row.own),
             total_seconds: total.seconds(row.total),
+            self_value: total.value(row.own),
+            total_value: total.value(row.total),
             sites: sites.collect(),
         }
     });
-    InlinesDocument { total_seconds: total.seconds(total.samples), inlined: inlined.collect() }
+    InlinesDocument { sum: SumKeys::new(total), inlined: inlined.collect() }
 }
 
 /// One row for each call site.
-pub fn write_csv(out: &mut impl Write, document: &InlinesDocument) -> io::Result<()> {
+pub fn write_csv(out: &mut impl Write, document: &InlinesDocument, total: &Total) -> io::Result<()> {
     let rows = document.inlined.iter().flat_map(|it| {
         it.sites.iter().map(|site| {
             serde_json::json!({
@@ -88,11 +95,14 @@ pub fn write_csv(out: &mut impl Write, document: &InlinesDocument) -> io::Result
                 "inlined_away": it.inlined_away,
                 "self_seconds": it.self_seconds,
                 "total_seconds": it.total_seconds,
+                "self_value": it.self_value,
+                "total_value": it.total_value,
                 "site": site,
             })
         })
     });
-    csv::write(out, "name inlined_away self_seconds total_seconds site/caller site/file site/line site/seconds", rows)
+    let columns = "name inlined_away self_seconds total_seconds site/caller site/file site/line site/seconds";
+    csv::write(out, &columns_in_unit(columns, total), rows)
 }
 
 pub struct InlineTables<'t> {
@@ -127,8 +137,14 @@ impl<'t> InlineTables<'t> {
         let labels = Labels::new(times, style.spelling, in_rows.chain(branches.iter().map(|branch| branch.function)));
 
         let share = figures::percent(times.total.percent(inlines.samples()));
-        style
-            .write_text(out, &format!("{} Inlined code holds {share} of the time.", figures::headline(&times.total)))?;
+        style.write_text(
+            out,
+            &format!(
+                "{} Inlined code holds {share} of {}.",
+                figures::headline(&times.total),
+                figures::whole(&times.total)
+            ),
+        )?;
         writeln!(out)?;
         self.table_of_functions(&rows, &labels).write(out, style)?;
         writeln!(out)?;
@@ -157,8 +173,11 @@ impl<'t> InlineTables<'t> {
 
     fn time_cells(&self, own: f64, with_inlined: f64) -> [String; 3] {
         let total = &self.times.total;
-        let seconds = |samples| figures::seconds(total.seconds(samples));
-        [seconds(with_inlined), figures::percent(total.percent(with_inlined)), seconds(own)]
+        [
+            figures::amount(with_inlined, total),
+            figures::percent(total.percent(with_inlined)),
+            figures::amount(own, total),
+        ]
     }
 
     fn table_of_functions(&self, rows: &[ShownRow], labels: &Labels) -> Table {
@@ -166,7 +185,7 @@ impl<'t> InlineTables<'t> {
             table_with(&[("Inlined", Column::Word), ("Function", Column::Name), ("Call sites", Column::Aside)]);
         for (row, sites, more) in rows {
             let is_away = self.times.profile.functions[row.function].inlining() == Inlining::Away;
-            let words = [if is_away { "away" } else { "in places" }.into(), labels[row.function].clone()];
+            let words = [if is_away { "everywhere" } else { "partly" }.into(), labels[row.function].clone()];
             let site_line = |&(caller, at): &(FunctionId, Option<&SourceLine>)| match at {
                 Some(at) => format!("{} in {}", at.short(), labels[caller]),
                 None => format!("in {}", labels[caller]),
@@ -182,7 +201,7 @@ impl<'t> InlineTables<'t> {
     }
 
     fn table_of_branches(&self, branches: &[InlineBranch], labels: &Labels) -> Table {
-        let mut table = table_with(&[("Inline tree", Column::Name), ("Called at", Column::Aside)]);
+        let mut table = table_with(&[("What was inlined into what", Column::Name), ("Call site", Column::Aside)]);
         for (branch, marks) in branches.iter().zip(branch_marks(&branches.iter().map(|it| it.depth).collect_vec())) {
             let names = [marks + &labels[branch.function], branch.call_site.map(SourceLine::short).unwrap_or_default()];
             table.add(self.time_cells(branch.own, branch.total).into_iter().chain(names), Tone::Plain);
@@ -192,12 +211,12 @@ impl<'t> InlineTables<'t> {
 }
 
 fn table_with(columns: &[(&str, Column)]) -> Table {
-    Table::new(&[&["Total", "Share", "Self"].map(|title| (title, Column::Number)), columns].concat())
+    Table::new(&[&["With inlined", "Share", "Self"].map(|title| (title, Column::Number)), columns].concat())
 }
 
 fn closing(rows_left_out: usize) -> String {
-    let legend = "Total includes the code inlined into a function. One that is inlined away has no body left, so gprof \
-                  cannot name it.";
+    let legend = "Self is a function's own code, and With inlined adds the code inlined into it. A function that is inlined \
+                  everywhere has no symbol, so gprof cannot name it.";
     match rows_left_out {
         0 => legend.into(),
         rows => {

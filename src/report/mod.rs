@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::load::notes::Note;
-use keys::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys};
+use keys::{FunctionKeys, InclusiveKeys, SumKeys, TotalKeys, WaitKeys, columns_in_unit};
 
 const SCHEMA_VERSION: u32 = 1;
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{FunctionKeys, InclusiveKeys, TotalKeys, csv, figures};
+use super::{FunctionKeys, InclusiveKeys, TotalKeys, columns_in_unit, csv, figures};
 use crate::model::profile::{FunctionId, SourceLine};
 use crate::query::{Direction, Flow, Inclusive, Labels, Link, Neighbours, Times};
 use crate::support::text::{counted, lossy};
@@ -29,7 +29,8 @@ pub struct NeighboursDocument {
 struct FunctionRow {
     #[serde(flatten)]
     function: FunctionKeys,
-    self_seconds: f64,
+    self_seconds: Option<f64>,
+    self_value: f64,
     #[serde(flatten)]
     inclusive: InclusiveKeys,
     calls: Option<u64>,
@@ -87,6 +88,7 @@ impl<'t> NeighbourReport<'t> {
         let functions = self.shown().map(|(&Neighbours { function, .. }, links)| FunctionRow {
             function: FunctionKeys::new(profile, function),
             self_seconds: total.seconds(own[function]),
+            self_value: total.value(own[function]),
             inclusive: InclusiveKeys::new(inclusive[function], total),
             calls: calls[function].count(),
             rows: links.iter().map(row).collect(),
@@ -103,7 +105,7 @@ impl<'t> NeighbourReport<'t> {
                 row
             })
         });
-        csv::write(out, CSV_COLUMNS, rows)
+        csv::write(out, &columns_in_unit(CSV_COLUMNS, &self.times.total), rows)
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -138,15 +140,17 @@ impl<'t> NeighbourReport<'t> {
         let title = if self.direction == Direction::Callers { "Caller" } else { "Callee" };
         let numbers = ["Incl.", "Incl. %", "Calls"].map(|title| (title, Column::Number));
         let mut table = Table::new(&[&numbers[..], &[(title, Column::Name), ("Call site", Column::Aside)]].concat());
+        let has_counts = links.iter().any(|(_, link, flow)| flow.calls > 0 || link.is_inlined);
         for (neighbour, link, flow) in links {
             let is_recursion = link.caller == link.callee;
             let times = [
-                figures::inclusive_seconds(flow.time, &self.times.total, 1),
+                figures::inclusive_amount(flow.time, &self.times.total, 1),
                 figures::inclusive_percent(flow.time, &self.times.total),
             ];
             let calls = match flow.calls {
                 0 if link.is_inlined => "inlined".into(),
-                0 => "?".into(),
+                0 if has_counts => "?".into(),
+                0 => String::new(),
                 calls => figures::count(calls),
             };
             let label = labels[*neighbour].clone() + if is_recursion { " (itself)" } else { "" };

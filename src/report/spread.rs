@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::{Column, Table, TableStyle, Tone};
-use super::{TotalKeys, csv, figures};
+use super::{TotalKeys, columns_in_unit, csv, figures};
 use crate::model::profile::FunctionId;
-use crate::query::{Extremes, Labels, Outlier, Share, Spread, Times, Unit};
+use crate::query::{Extremes, Labels, Outlier, Share, Spread, Times, Total, Unit};
 use crate::support::Samples;
 
 const CSV_COLUMNS: &str =
@@ -31,9 +31,12 @@ pub struct SpreadDocument {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SpreadKeys {
-    least_seconds: f64,
-    mean_seconds: f64,
-    most_seconds: f64,
+    least_seconds: Option<f64>,
+    mean_seconds: Option<f64>,
+    most_seconds: Option<f64>,
+    least_value: f64,
+    mean_value: f64,
+    most_value: f64,
     /// The name of the thread or process that has the least.
     least_in: String,
     /// And of the one that has the most.
@@ -44,9 +47,9 @@ pub struct SpreadKeys {
 struct OutlierKeys {
     name: String,
     rank: Option<u32>,
-    working_seconds: f64,
+    working_seconds: Option<f64>,
     /// The mean of the others.
-    others_seconds: f64,
+    others_seconds: Option<f64>,
     /// The function that makes most of the difference.
     function: Option<String>,
 }
@@ -60,30 +63,35 @@ struct ShareRow {
     /// Its MPI rank.
     rank: Option<u32>,
     self_samples: f64,
-    self_seconds: f64,
+    self_seconds: Option<f64>,
     /// Its share of all samples.
     percent: f64,
     /// One standard error of `self_seconds`.
-    error_seconds: f64,
+    error_seconds: Option<f64>,
     /// Without the time within MPI or OpenMP.
-    working_seconds: f64,
+    working_seconds: Option<f64>,
     /// The user's function that has most of that, with the libraries that it calls.
     hottest_function: Option<String>,
     /// False for an idle thread or process, a launcher, or a row that stands for several.
     compared: bool,
+    self_value: f64,
+    error_value: f64,
+    working_value: f64,
 }
 
 impl SpreadKeys {
-    pub fn new(Extremes { least, mean, most }: Extremes, spread: &Spread, times: &Times) -> Self {
-        let [least_seconds, mean_seconds, most_seconds] = [least.0, mean, most.0].map(|it| times.total.seconds(it));
+    pub fn new(Extremes { least, mean, most }: Extremes, spread: &Spread, total: &Total) -> Self {
+        let [least_seconds, mean_seconds, most_seconds] = [least.0, mean, most.0].map(|it| total.seconds(it));
+        let [least_value, mean_value, most_value] = [least.0, mean, most.0].map(|it| total.value(it));
         let [least_in, most_in] = [least.1, most.1].map(|share| spread.shares[share].participant.label.clone());
-        Self { least_seconds, mean_seconds, most_seconds, least_in, most_in }
+        Self { least_seconds, mean_seconds, most_seconds, least_value, mean_value, most_value, least_in, most_in }
     }
+}
 
-    pub fn cells(self) -> [String; 4] {
-        let [least, mean, most] = [self.least_seconds, self.mean_seconds, self.most_seconds].map(figures::seconds);
-        [least, mean, most, self.most_in]
-    }
+/// The least, the mean, the most, and who has that.
+pub fn cells(Extremes { least, mean, most }: Extremes, spread: &Spread, total: &Total) -> [String; 4] {
+    let amount = |samples| figures::amount(samples, total);
+    [amount(least.0), amount(mean), amount(most.0), spread.shares[most.1].participant.label.clone()]
 }
 
 pub struct SpreadReport<'r> {
@@ -113,6 +121,9 @@ impl<'r> SpreadReport<'r> {
             working_seconds: total.seconds(share.working),
             hottest_function: share.hottest.map(name_of),
             compared: share.is_compared,
+            self_value: total.value(share.samples),
+            error_value: total.value(share.error()),
+            working_value: total.value(share.working),
         };
         let outlier = |outlier: &Outlier| OutlierKeys {
             name: spread.shares[outlier.share].participant.label.clone(),
@@ -124,18 +135,18 @@ impl<'r> SpreadReport<'r> {
         SpreadDocument {
             by: spread.unit,
             total: TotalKeys::new(total),
-            spread: spread.working.map(|extremes| SpreadKeys::new(extremes, spread, times)),
+            spread: spread.working.map(|extremes| SpreadKeys::new(extremes, spread, total)),
             outlier: spread.outlier.as_ref().map(outlier),
             rows: self.rows.iter().take(limit).map(row).collect(),
         }
     }
 
     pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        csv::write(out, CSV_COLUMNS, self.document(limit).rows)
+        csv::write(out, &columns_in_unit(CSV_COLUMNS, &self.times.total), self.document(limit).rows)
     }
 
-    fn seconds(&self, samples: Samples) -> String {
-        figures::seconds(self.times.total.seconds(samples))
+    fn amount(&self, samples: Samples) -> String {
+        figures::amount_in_words(samples, &self.times.total)
     }
 
     /// Whether the time within MPI or OpenMP gets a column.
@@ -156,7 +167,7 @@ impl<'r> SpreadReport<'r> {
     fn table_of(&self, shown: &[&Share], labels: &Labels) -> Table {
         let (total, unit, has_parallel_time) = (&self.times.total, self.spread.unit, self.has_parallel_time());
         let mut table = Table::new(&[
-            ("Seconds", Column::Number),
+            (if total.metric.is_time() { "Time" } else { "Total" }, Column::Number),
             ("±", Column::Spare),
             ("Share", Column::Number),
             ("Working", Column::Number),
@@ -167,10 +178,10 @@ impl<'r> SpreadReport<'r> {
         for share in shown {
             let split = [share.working, share.in_parallel_libraries()];
             let [working, parallel] =
-                if has_parallel_time { split.map(|it| self.seconds(it)) } else { Default::default() };
+                if has_parallel_time { split.map(|it| figures::amount(it, total)) } else { Default::default() };
             let cells = [
-                self.seconds(share.samples),
-                figures::seconds_or_blank(total.seconds(share.error())),
+                figures::amount(share.samples, total),
+                figures::amount_or_blank(share.error(), total),
                 figures::percent(total.percent(share.samples)),
                 working,
                 parallel,
@@ -199,10 +210,14 @@ impl<'r> SpreadReport<'r> {
 
     fn comparison(&self, labels: &Labels) -> Vec<String> {
         let Some(Extremes { least, mean, most }) = self.spread.working else { return Vec::new() };
-        let [least, mean, most] = [least.0, mean, most.0].map(|it| self.seconds(it));
-        let what = if self.has_parallel_time() { "working time" } else { "time" };
+        let [least, mean, most] = [least.0, mean, most.0].map(|it| self.amount(it));
+        let what = match self.times.total.metric.is_time() {
+            true if self.has_parallel_time() => "working time",
+            true => "time",
+            false => "amount",
+        };
         let mut sentences = vec![format!(
-            "Over {}, the least {what} is {least} s, the mean {mean} s and the most {most} s.",
+            "Over {}, the least {what} is {least}, the mean {mean} and the most {most}.",
             over(self.spread)
         )];
         let Some(Outlier { share, mean_of_others, cause }) = self.spread.outlier else {
@@ -210,14 +225,14 @@ impl<'r> SpreadReport<'r> {
             return sentences;
         };
         let share = &self.spread.shares[share];
-        let [own, others] = [share.working, mean_of_others].map(|it| self.seconds(it));
+        let [own, others] = [share.working, mean_of_others].map(|it| self.amount(it));
         sentences.push(format!(
-            "Furthest out is {}, with {own} s where the others average {others} s.",
+            "Furthest out is {}, with {own} where the others average {others}.",
             share.participant.label
         ));
         if let Some((function, own, others)) = cause {
-            let (function, own, others) = (&labels[function], self.seconds(own), self.seconds(others));
-            sentences.push(format!("It differs most in {function}: {own} s against {others} s."));
+            let (function, own, others) = (&labels[function], self.amount(own), self.amount(others));
+            sentences.push(format!("It differs most in {function}: {own} against {others}."));
         }
         sentences
     }

@@ -9,7 +9,7 @@ use super::spread::{self, SpreadKeys};
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{By, Inclusive, Labels, Ranked, Ranking, Spread, Times};
+use crate::query::{By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
 use crate::support::text::{counted, lossy};
 use crate::symbols::names;
 
@@ -32,11 +32,13 @@ pub struct TopRow {
     pub symbol: String,
     /// Samples in its own code. A bin that it shares with a neighbour leaves a fraction.
     pub self_samples: f64,
-    /// The same in seconds.
+    /// The same in seconds. Where the metric is not a time, it is NaN, and null in JSON.
+    #[schemars(with = "Option<f64>")]
     pub self_seconds: f64,
     /// Its share of all samples.
     pub percent: f64,
     /// One standard error of `self_seconds`.
+    #[schemars(with = "Option<f64>")]
     pub error_seconds: f64,
     /// With the code inlined into it and the functions that it calls.
     pub inclusive_seconds: Option<f64>,
@@ -62,6 +64,12 @@ pub struct TopRow {
     pub module: String,
     /// In a ranking of addresses: that of the instruction or the bin, in hexadecimal, as the linker numbered it.
     pub address: Option<String>,
+    /// Its own part of the metric, in the metric's unit.
+    self_value: f64,
+    /// One standard error of `self_value`.
+    error_value: f64,
+    /// With the code inlined into it and the functions that it calls.
+    inclusive_value: Option<f64>,
     #[serde(flatten)]
     waits: WaitKeys,
     /// With `--spread` or `--by module`: its own time over the threads or processes, if several are compared.
@@ -92,14 +100,9 @@ impl<'t, 'p> Top<'t, 'p> {
         Self { spread: spread.filter(|spread| spread.working.is_some()), ..self }
     }
 
-    fn spread_of(&self, row: &Ranked) -> Option<SpreadKeys> {
-        let spread = self.spread?;
-        let extremes = if self.by == By::Module {
-            spread.modules[self.function(row).module]
-        } else {
-            spread.functions[row.function]
-        };
-        Some(SpreadKeys::new(extremes?, spread, self.times))
+    fn spread_of(&self, row: &Ranked) -> Option<(Extremes, &Spread)> {
+        let (spread, module) = (self.spread?, self.function(row).module);
+        Some((if self.by == By::Module { spread.modules[module]? } else { spread.functions[row.function]? }, spread))
     }
 
     /// The inclusive times of the first rows.
@@ -134,23 +137,26 @@ impl<'t, 'p> Top<'t, 'p> {
             },
             symbol: lossy(row.symbol),
             self_samples: row.own,
-            self_seconds: total.seconds(row.own),
+            self_seconds: total.seconds(row.own).unwrap_or(f64::NAN),
             percent: total.percent(row.own),
-            error_seconds: total.seconds(row.error()),
-            inclusive_seconds: row.inclusive.map(|it| total.seconds(it.samples)),
+            error_seconds: total.seconds(row.error()).unwrap_or(f64::NAN),
+            inclusive_seconds: row.inclusive.and_then(|it| total.seconds(it.samples)),
             inclusive_is_estimate: row.inclusive.is_some_and(|it| it.is_estimate()),
             calls: row.calls.count(),
             calls_are_partial: row.calls.is_partial(),
             inlined: self.inlining(row) != Inlining::Nowhere,
             file: row.line.as_ref().map(|at| lossy(&at.file)),
             line: row.line.as_ref().map(|at| at.line).filter(|&line| line != 0),
-            inclusive_low_seconds: row.inclusive.map(|it| total.seconds(it.low)),
-            inclusive_high_seconds: row.inclusive.map(|it| total.seconds(it.high)),
+            inclusive_low_seconds: row.inclusive.and_then(|it| total.seconds(it.low)),
+            inclusive_high_seconds: row.inclusive.and_then(|it| total.seconds(it.high)),
             inclusive_percent: row.inclusive.map(|it| total.percent(it.samples)),
             module: self.times.profile.module_name(self.function(row).module),
             address: row.address.map(|(address, _)| format!("{address:#x}")),
+            self_value: total.value(row.own),
+            error_value: total.value(row.error()),
+            inclusive_value: row.inclusive.map(|it| total.value(it.samples)),
             waits: WaitKeys::new(&row.waits, total),
-            spread: self.spread_of(row),
+            spread: self.spread_of(row).map(|(extremes, spread)| SpreadKeys::new(extremes, spread, total)),
         }
     }
 
@@ -203,13 +209,20 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Most in", Column::Word),
         ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
+        let has_counts = shown.iter().any(|row| row.calls.count().is_some());
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
             let mut figures = self.figure_cells(row);
+            if !has_counts {
+                figures[5].clear();
+            }
             // The spread takes the room of the inclusive time and the calls.
             if self.spread.is_some() && self.by == By::Function {
                 figures[3..6].fill(String::new());
             }
-            let spread = self.spread_of(row).map(SpreadKeys::cells).unwrap_or_default();
+            let spread = self
+                .spread_of(row)
+                .map(|(it, spread)| spread::cells(it, spread, &self.times.total))
+                .unwrap_or_default();
             let cells = figures.into_iter().chain(spread).chain(self.name_cells(row, label, style));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
@@ -219,7 +232,8 @@ impl<'t, 'p> Top<'t, 'p> {
     fn sentence_on(&self, hidden: &[Ranked]) -> String {
         let (noun, _) = self.words();
         let share = figures::percent(self.times.total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
-        format!("{} left out, with {share} of the time: --limit 0 shows all.", counted(hidden.len(), noun))
+        let (rows, whole) = (counted(hidden.len(), noun), figures::whole(&self.times.total));
+        format!("{rows} left out, with {share} of {whole}: --limit 0 shows all.")
     }
 
     fn labels(&self, rows: &[Ranked], style: &TableStyle) -> Vec<String> {
@@ -235,10 +249,10 @@ impl<'t, 'p> Top<'t, 'p> {
     fn figure_cells(&self, row: &Ranked) -> [String; 7] {
         let total = &self.times.total;
         [
-            figures::seconds(total.seconds(row.own)),
-            figures::seconds_or_blank(total.seconds(row.error())),
+            figures::amount(row.own, total),
+            figures::amount_or_blank(row.error(), total),
             figures::percent(total.percent(row.own)),
-            row.inclusive.map(|time| figures::inclusive_seconds(time, total, 1)).unwrap_or_default(),
+            row.inclusive.map(|time| figures::inclusive_amount(time, total, 1)).unwrap_or_default(),
             row.inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
             match self.by {
                 By::Function => figures::calls_of(self.function(row), row.calls),
@@ -273,7 +287,7 @@ impl<'t, 'p> Top<'t, 'p> {
         if shown.is_empty() {
             legend.push("Nothing to list.".into());
         }
-        if shown.iter().any(|row| row.own > 0.0) {
+        if shown.iter().any(|row| row.error() > 0.0) {
             legend.push("± is the sampling error.".into());
         }
         if let Some(spread) = self.spread {

@@ -37,7 +37,8 @@ struct BranchRow {
     function: FunctionKeys,
     /// Whether it was inlined into its caller.
     inlined: bool,
-    self_seconds: f64,
+    self_seconds: Option<f64>,
+    self_value: f64,
     #[serde(flatten)]
     inclusive: InclusiveKeys,
     #[serde(flatten)]
@@ -80,6 +81,7 @@ impl<'t> Tree<'t> {
                 function: FunctionKeys::new(self.times.profile, branch.function),
                 inlined: branch.is_inlined,
                 self_seconds: total.seconds(branch.own),
+                self_value: total.value(branch.own),
                 inclusive: InclusiveKeys::new(branch.inclusive, total),
                 waits: WaitKeys::new(&branch.waits, total),
             });
@@ -106,9 +108,9 @@ impl<'t> Tree<'t> {
         for (branch, marks) in self.branches().zip(branch_marks(&self.shown.iter().map(|it| it.1).collect_vec())) {
             let function = &self.times.profile.functions[branch.function];
             let cells = [
-                figures::inclusive_seconds(branch.inclusive, total, 1),
+                figures::inclusive_amount(branch.inclusive, total, 1),
                 figures::inclusive_percent(branch.inclusive, total),
-                figures::seconds_or_blank(total.seconds(branch.own)),
+                figures::amount_or_blank(branch.own, total),
                 figures::wait_kinds(&branch.waits),
                 marks + &labels[branch.function] + if branch.is_inlined { " (inlined)" } else { "" },
                 figures::location(self.times.profile, function, &labels[branch.function], function.place()),

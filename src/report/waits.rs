@@ -25,7 +25,7 @@ pub fn rows(times: &Times, waits: &[LongWait]) -> Vec<LongWaitRow> {
     let row = |&LongWait { function, kind, samples, threads }: &LongWait| LongWaitRow {
         function: FunctionKeys::new(times.profile, function),
         kind,
-        seconds: times.total.seconds(samples),
+        seconds: times.total.value(samples),
         threads,
     };
     waits.iter().map(row).collect()
@@ -39,7 +39,7 @@ pub fn write_sentence(out: &mut impl Write, style: &TableStyle, times: &Times, w
     let describe = |wait: &LongWait| {
         let function = figures::with_line(&labels[wait.function], &times.profile.functions[wait.function]);
         let threads = if wait.threads > 1 { format!(" over {} threads", wait.threads) } else { String::new() };
-        format!("{function}: {}, {} s{threads}", wait.kind.name(), figures::seconds(times.total.seconds(wait.samples)))
+        format!("{function}: {}, {} s{threads}", wait.kind.name(), figures::seconds(times.total.value(wait.samples)))
     };
     style.write_text(out, &format!("It waited most in {}.", waits.iter().map(describe).join("; then in ")))?;
     writeln!(out)

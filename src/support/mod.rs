@@ -15,7 +15,7 @@ pub mod tree;
 /// A place in the profiled program, as the linker numbered it.
 pub type Address = u64;
 
-/// Ticks of the sampling clock. A tick shared between neighbours leaves fractions.
+/// The weight of some samples: ticks of the sampling clock, bytes or a count. Sharing a sample leaves fractions.
 pub type Samples = f64;
 
 /// Adds counts that a damaged profile may have made absurdly large.

@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::ops::Index;
 
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -38,6 +39,18 @@ impl<T: Copy + Eq + Hash> Stacks<T> {
     /// Callers come before their callees.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (StackId, Stack<T>)> + Clone {
         self.0.iter().enumerate().map(|(index, &stack)| (StackId::new(index), stack))
+    }
+
+    /// For each stack, whether it is one of `stacks` or lies beneath one.
+    pub fn with_callers(&self, stacks: impl Iterator<Item = StackId>) -> IndexVec<StackId, bool> {
+        let mut is_used = index_vec![false; self.len()];
+        stacks.for_each(|stack| is_used[stack] = true);
+        for (id, stack) in self.iter().rev() {
+            if let Some(caller) = stack.caller {
+                is_used[caller] |= is_used[id];
+            }
+        }
+        is_used
     }
 
     /// A stack's entries, from the innermost outwards.

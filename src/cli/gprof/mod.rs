@@ -85,7 +85,7 @@ impl Arguments {
             Format::Text => notes(&pages.write_listings(&self, listings, &report, &program, &attribution)?),
             Format::Json => {
                 let profile = Analysis::of(&program, Request::new(Detail::INLINED_COPIES).without_callers())?.profile;
-                let inlines = Inlines::new(&profile, None);
+                let inlines = Inlines::new(&profile.view(), None);
                 let inlined = inlines::document(&inlines, inlines.sampled()).inlined;
                 let document = report.document(if self.exact { "exact" } else { "gprof" }, inlined);
                 let notes = notes(&[]);

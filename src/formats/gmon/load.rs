@@ -37,11 +37,6 @@ pub fn profiles_in(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// glibc puts the PID after `GMON_OUT_PREFIX`. A rank before it, or a copy's number after it, is smaller.
-pub fn pid_in_name(profile: &Path) -> Option<u32> {
-    profile.file_name()?.to_str()?.rsplit('.').map_while(|part| part.parse().ok()).max()
-}
-
 /// A job's folder also holds its program and logs. A damaged `gmon.out.PID` counts, so that it is reported,
 /// and `gmon.sum` does not, since it repeats the others.
 fn is_profile(file: &Path) -> bool {

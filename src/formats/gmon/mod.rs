@@ -12,7 +12,8 @@ use std::fmt;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-pub use load::{Contents, load, pid_in_name, profiles_in};
+pub use crate::model::participants::pid_in_name;
+pub use load::{Contents, load, profiles_in};
 pub use records::MAGIC;
 pub use write::write;
 

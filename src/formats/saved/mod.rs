@@ -1,25 +1,28 @@
 //! The folder that `gmonr run -o` saves. `docs/formats.md` describes it.
 
+mod migrations;
 pub mod recording;
+mod rows;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::capture::{CUT_STACK, UNKNOWN_CODE};
+use crate::model::capture::Capture;
 pub use crate::model::run::{Run, SavedRecording};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
 
 const MANIFEST: &str = "manifest.json";
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 pub const SIDES: [&str; 2] = ["old", "new"];
 
 /// Paths are relative to the folder. What format 1 lacks has a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
+    pub format_version: FormatVersion,
     pub command: Vec<String>,
     pub executable: PathBuf,
     pub debug_file: Option<PathBuf>,
@@ -62,11 +65,20 @@ pub struct Saved {
     pub manifest: Manifest,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+/// By default, the one that this release writes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FormatVersion(u32);
+
+impl Default for FormatVersion {
+    fn default() -> Self {
+        Self(FORMAT_VERSION)
+    }
+}
+
+/// What every format has.
+#[derive(Deserialize)]
+struct Versioned {
     format_version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 pub fn is_saved_run(path: &Path) -> bool {
@@ -89,17 +101,16 @@ fn not_a_saved_run(folder: &Path) -> Error {
 }
 
 impl SavedModule {
-    /// Whether it stands for a file that cannot be had.
+    /// Whether it stands for a file that cannot be had. A name in brackets is only a label.
     pub fn is_missing(&self) -> bool {
-        self.file.is_none() && ![UNKNOWN_CODE, CUT_STACK].contains(&self.origin.as_str())
+        self.file.is_none() && !self.origin.starts_with('[')
     }
 }
 
 impl Saved {
     pub fn write(&self) -> Result<()> {
-        let versioned = Versioned { format_version: FORMAT_VERSION, content: &self.manifest };
         write_atomically(&self.folder.join(MANIFEST), |out| {
-            serde_json::to_writer_pretty(&mut *out, &versioned).map_err(Into::into).and_then(|()| writeln!(out))
+            serde_json::to_writer_pretty(&mut *out, &self.manifest).map_err(Into::into).and_then(|()| writeln!(out))
         })
     }
 
@@ -112,8 +123,7 @@ impl Saved {
         let damaged = |fault: &dyn std::fmt::Display| {
             Error::in_file(&path, format!("the manifest is damaged: {fault}"), "restore it, or save the run again")
         };
-        let Versioned { format_version, content } =
-            serde_json::from_slice::<Versioned<serde_json::Value>>(&text).map_err(|error| damaged(&error))?;
+        let Versioned { format_version } = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if !(1..=FORMAT_VERSION).contains(&format_version) {
             return Err(Error::in_file(
                 &path,
@@ -121,7 +131,7 @@ impl Saved {
                 "upgrade gmonr",
             ));
         }
-        let manifest: Manifest = serde_json::from_value(content).map_err(|error| damaged(&error))?;
+        let manifest: Manifest = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
             return Err(damaged(&"it lists no profiles for a run"));
         }
@@ -132,6 +142,15 @@ impl Saved {
         saved.forget_missing_libraries();
         saved.check_modules()?;
         Ok(saved)
+    }
+
+    /// The result lists no modules itself. It numbers them as the manifest does.
+    pub fn read_recording(&self, file: &Path) -> Result<Capture> {
+        let (path, modules) = (self.folder.join(file), self.manifest.modules.len());
+        match self.manifest.format_version {
+            FormatVersion(..=2) => migrations::read_format_2(&path, modules),
+            _ => recording::read(&path, modules),
+        }
     }
 
     /// A library may have been taken out of the folder, to save room or because it may not be passed on.

@@ -7,6 +7,7 @@ use crate::gprof::attribute::Table;
 use crate::gprof::rows::{Attribution, RowId};
 use crate::load::notes::{Note, Subject, percent};
 use crate::model::profile::{BodyId, Frame};
+use crate::query::FrameTimes;
 use crate::support::{Samples, saturating_sum};
 use crate::symbols::names;
 use crate::symbols::symbolize::LinkedBodyId;
@@ -88,10 +89,11 @@ impl Blame<'_, '_> {
 
 pub(super) fn inlined_time(subject: &Subject) -> Option<Note> {
     let profile = subject.profile;
-    let frames = profile.frames.iter().zip(subject.frames.own.iter().copied());
+    let times = FrameTimes::of(&profile.view());
+    let frames = profile.frames.iter().zip(times.own.iter().copied());
     let inlined: Vec<_> =
         frames.filter(|(frame, own)| *own > 0.0 && frame.function != profile.owner(frame.body)).collect();
-    let message = hidden_function(subject, &inlined).or_else(|| hollow_host(subject, &inlined))?;
+    let message = hidden_function(subject, &times, &inlined).or_else(|| hollow_host(subject, &times, &inlined))?;
     let hint = format!(
         "{} ranks the functions that really ran, and `gmonr inlines` shows what was inlined where.",
         subject.command("top")
@@ -99,12 +101,12 @@ pub(super) fn inlined_time(subject: &Subject) -> Option<Note> {
     Some(Note::new("inlined-time", message, hint))
 }
 
-fn samples_in(subject: &Subject, host: BodyId) -> Samples {
-    subject.frames.within[subject.profile.bodies[host].frame]
+fn samples_in(subject: &Subject, times: &FrameTimes, host: BodyId) -> Samples {
+    times.within[subject.profile.bodies[host].frame]
 }
 
 /// One of the user's own functions is hot, and is listed under other names.
-fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<String> {
+fn hidden_function(subject: &Subject, times: &FrameTimes, inlined: &[(&Frame, Samples)]) -> Option<String> {
     let profile = subject.profile;
     let of_user = inlined.iter().filter(|(frame, _)| !profile.functions[frame.function].is_system);
     let (function, samples) = heaviest(of_user.map(|&(frame, own)| (frame.function, own)))?;
@@ -115,7 +117,7 @@ fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<S
     let (host, within) = heaviest(copies.map(|&(frame, own)| (frame.body, own)))?;
     let (name, host_name) = (profile.functions[function].name.short(), names::short(&profile.bodies[host].symbol));
     Some(if within >= 0.9 * samples {
-        let share = percent(within / samples_in(subject, host));
+        let share = percent(within / samples_in(subject, times, host));
         format!("{share} of the time of {host_name} is really in {name}, which was inlined into it.")
     } else {
         let share = percent(subject.share(samples));
@@ -126,12 +128,12 @@ fn hidden_function(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<S
 }
 
 /// A hot function spends most of its time in code that was inlined into it.
-fn hollow_host(subject: &Subject, inlined: &[(&Frame, Samples)]) -> Option<String> {
+fn hollow_host(subject: &Subject, times: &FrameTimes, inlined: &[(&Frame, Samples)]) -> Option<String> {
     let profile = subject.profile;
     let in_hot_hosts =
-        inlined.iter().filter(|(frame, _)| subject.is_notable(samples_in(subject, frame.body), HOST_SHARE));
+        inlined.iter().filter(|(frame, _)| subject.is_notable(samples_in(subject, times, frame.body), HOST_SHARE));
     let (host, samples) = heaviest(in_hot_hosts.map(|&(frame, own)| (frame.body, own)))?;
-    let share = samples / samples_in(subject, host);
+    let share = samples / samples_in(subject, times, host);
     let in_host = inlined.iter().filter(|(frame, _)| frame.body == host);
     let (function, _) = heaviest(in_host.map(|&(frame, own)| (frame.function, own)))?;
     (share > 0.5).then(|| {

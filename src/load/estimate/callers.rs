@@ -35,7 +35,7 @@ pub(super) fn give_callers(profile: &mut Profile, graph: &CallGraph) {
     let parcel = (bare.iter().map(|sample| sample.weight).sum::<Samples>() / MAX_PARCELS).ceil().max(1.0);
     let mut walker = Walker::new(profile, graph, bins.len());
 
-    if measured.is_empty() && profile.waits.is_empty() {
+    if measured.is_empty() {
         profile.stacks = Stacks::default();
     }
     profile.samples = measured;
@@ -45,7 +45,11 @@ pub(super) fn give_callers(profile: &mut Profile, graph: &CallGraph) {
         for (caller, samples) in walker.walk(&mut profile.stacks, body, whole, parcel) {
             for &(part, top) in parts {
                 let weight = if samples == whole { part.weight } else { part.weight * samples / whole };
-                profile.samples.push(Sample { stack: profile.stacks.push(caller, top), weight, callers, ..*part });
+                let (stack, variance) = (
+                    profile.stacks.push(caller, top),
+                    if samples == whole { part.variance } else { part.variance * samples / whole },
+                );
+                profile.samples.push(Sample { stack, weight, variance, callers, ..*part });
             }
         }
     }

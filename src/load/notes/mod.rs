@@ -16,7 +16,6 @@ pub use sources::{changed_source, missing_sources};
 use crate::load::ProfiledProgram;
 use crate::model::capture::Capture;
 use crate::model::profile::Profile;
-use crate::query::FrameTimes;
 use crate::support::Samples;
 use crate::symbols::fit::Fit;
 use crate::symbols::names;
@@ -33,7 +32,6 @@ pub struct Subject<'s, 'a> {
     pub capture: &'s Capture,
     pub placement: &'s Placement<'s, 'a>,
     pub profile: &'s Profile,
-    pub frames: FrameTimes,
     pub samples: IndexVec<LinkedBodyId, Samples>,
     total: Samples,
 }
@@ -47,16 +45,7 @@ impl<'s, 'a> Subject<'s, 'a> {
         profile: &'s Profile,
     ) -> Self {
         let total = capture.total_samples() as f64;
-        Self {
-            program,
-            fit,
-            capture,
-            placement,
-            profile,
-            frames: FrameTimes::of(profile),
-            samples: placement.samples_of_bodies(),
-            total,
-        }
+        Self { program, fit, capture, placement, profile, samples: placement.samples_of_bodies(), total }
     }
 
     /// Gravest first. With the wrong executable, nothing else can be judged.

@@ -6,7 +6,6 @@ use super::Note;
 use crate::formats::saved::SavedRecording;
 use crate::load::Input;
 use crate::model::profile::Profile;
-use crate::query::Total;
 use crate::support::saturating_sum;
 use crate::support::text::counted;
 
@@ -73,7 +72,7 @@ pub fn different_runtimes(old: &Profile, new: &Profile) -> Option<Note> {
 
 /// For a comparison whose pairs ran together. OpenMP starts no threads on one core, so it is enough that a build can.
 pub fn threads_on_one_core(profiles: [&Profile; 2]) -> Option<Note> {
-    let is_parallel = |it: &Profile| it.modules[0].can_start_threads || it.threads.len() > Total::of(it).runs;
+    let is_parallel = |it: &Profile| it.modules[0].can_start_threads || it.threads.len() > it.runs();
     let message = "The program can use several threads or processes, and --together kept them all on one core. They \
                    never competed for a lock or for memory there, and the program may have started fewer of them.";
     let hint = "Leave out --together to compare the builds as they run in parallel.";

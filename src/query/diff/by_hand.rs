@@ -49,7 +49,7 @@ impl Build {
         }
         for ((thread, it), &weight) in self.profile.threads.iter_enumerated().zip(samples) {
             let callers = if it.has_stacks { Callers::Measured } else { Callers::Guessed };
-            self.profile.samples.push(Sample { thread, stack: top.unwrap(), weight, callers, wait: None });
+            self.profile.samples.push(Sample { callers, ..Sample::new(thread, top.unwrap(), 0.into(), weight) });
         }
         self
     }
@@ -93,7 +93,7 @@ impl Build {
 
 pub fn compare<T>(old: Build, new: Build, method: Method, read: impl FnOnce(&Comparison) -> T) -> T {
     let [old, new] = [old, new].map(|build| (estimate(build.profile), build.clocks));
-    read(&Comparison::new([&Side::new(&old.0, old.1), &Side::new(&new.0, new.1)], method))
+    read(&Comparison::new([&Side::new(old.0.view(), old.1), &Side::new(new.0.view(), new.1)], method))
 }
 
 impl Comparison<'_> {

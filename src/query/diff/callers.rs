@@ -57,7 +57,7 @@ impl Comparison<'_> {
     pub(super) fn excuse_moved_time(&mut self) {
         let changed = || self.rows.iter().enumerate().filter(|(_, row)| row.inclusive_changed());
         let beneath = [OLD, NEW]
-            .map(|side| samples_beneath(self.sides[side].profile, changed().filter_map(|(_, row)| row.ids[side])));
+            .map(|side| samples_beneath(&self.sides[side].times.view, changed().filter_map(|(_, row)| row.ids[side])));
         let row_of: [FxHashMap<FunctionId, &Row>; 2] =
             [OLD, NEW].map(|side| self.rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
         let moved: Vec<_> = changed()

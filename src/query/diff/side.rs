@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Basis, Clocks};
 use crate::model::profile::{Call, FunctionId, Profile};
-use crate::query::{Calls, Inclusive, SamplesByRun, Times, inclusive_samples_by_run, own_samples_by_run};
+use crate::query::{Calls, Inclusive, SamplesByRun, Times, View, inclusive_samples_by_run, own_samples_by_run};
 use crate::support::{Samples, saturating_sum};
 
 /// The mean of a side's runs.
@@ -37,8 +37,8 @@ pub struct Side<'p> {
 }
 
 impl<'p> Side<'p> {
-    pub fn new(profile: &'p Profile, clocks: Vec<Clocks>) -> Self {
-        let own = own_samples_by_run(profile);
+    pub fn new(view: View<'p>, clocks: Vec<Clocks>) -> Self {
+        let (profile, own) = (view.profile, own_samples_by_run(&view));
         let mut recursive_calls = index_vec![0u64; profile.functions.len()];
         for call in profile.calls.iter().filter(|call| is_recursive(profile, call)) {
             let sum = &mut recursive_calls[profile.owner(call.to)];
@@ -46,10 +46,10 @@ impl<'p> Side<'p> {
         }
         Self {
             profile,
-            times: Times::of(profile),
             totals: own.iter().map(|run| run.values().fold(0.0, |sum, samples| sum + samples).round()).collect(),
             own,
-            inclusive: inclusive_samples_by_run(profile),
+            inclusive: inclusive_samples_by_run(&view),
+            times: Times::of(view),
             clocks,
             recursive_calls,
         }
@@ -85,7 +85,7 @@ impl<'p> Side<'p> {
     }
 
     fn mean_seconds(&self, samples: Samples) -> f64 {
-        self.times.total.seconds(samples) / self.runs() as f64
+        self.times.total.value(samples) / self.runs() as f64
     }
 
     fn rate(&self) -> f64 {

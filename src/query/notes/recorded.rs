@@ -2,8 +2,8 @@
 
 use crate::model::capture::CUT_STACK;
 use crate::model::note::{FEW_SAMPLES, Note, percent};
-use crate::model::profile::{LocationId, Profile, Sample};
-use crate::query::{Spread, Total, Unit, has_ranks};
+use crate::model::profile::{LocationId, Sample};
+use crate::query::{Spread, Total, Unit, View, has_ranks};
 use crate::support::text::counted;
 
 const NOTABLE_SHARE: f64 = 0.05;
@@ -11,10 +11,13 @@ const NOTABLE_SHARE: f64 = 0.05;
 const UNEVEN: f64 = 1.25;
 
 /// Gravest first.
-pub fn on_recording(profile: &Profile) -> Vec<Note> {
-    let total = Total::of(profile);
+pub fn on_recording(view: &View) -> Vec<Note> {
+    let (profile, total) = (view.profile, Total::of(view));
+    if profile.threads.iter().all(|thread| !thread.has_stacks) {
+        return Vec::new();
+    }
     let share = |is_meant: &dyn Fn(&Sample) -> bool| {
-        let samples: f64 = profile.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
+        let samples: f64 = view.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
         total.percent(samples) / 100.0
     };
     let function_at = |location: LocationId| profile.function_of(profile.locations[location].frame);
@@ -22,29 +25,30 @@ pub fn on_recording(profile: &Profile) -> Vec<Note> {
     let is_cut = |sample: &Sample| profile.stacks.entries(sample.stack).any(|at| Some(function_at(at).module) == cut);
     let is_in_main =
         |sample: &Sample| matches!(&*function_at(profile.stacks[sample.stack].top).symbol, b"main" | b"MAIN__");
-    let mostly_waits =
-        profile.waits.iter().map(|wait| wait.weight).sum::<f64>() > total.samples.max(FEW_SAMPLES as f64);
+    let mostly_waits = profile.samples.iter().filter(|it| it.wait().is_some()).map(|it| it.weight).sum::<f64>()
+        > total.samples.max(FEW_SAMPLES as f64);
     let notes = [
         cut.and_then(|_| cut_stacks(share(&is_cut))),
         if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
-        if profile.is_of_waiting { None } else { few_samples(total.samples as u64, mostly_waits) },
+        if view.metric.counts_samples { few_samples(total.samples.round() as u64, mostly_waits) } else { None },
     ];
     notes.into_iter().flatten().collect()
 }
 
 /// A sum over ranks hides the one that holds up the rest.
-pub fn uneven_ranks(profile: &Profile) -> Option<Note> {
-    if !has_ranks(profile) || profile.is_of_waiting {
+pub fn uneven_ranks(view: &View) -> Option<Note> {
+    let profile = view.profile;
+    if !has_ranks(profile) || !(view.metric.counts_samples && view.metric.is_time()) {
         return None;
     }
-    let (spread, total) = (Spread::within(profile, Unit::Process).ok()?, Total::of(profile));
+    let (spread, total) = (Spread::within(view, Unit::Process).ok()?, Total::of(view));
     let outlier = spread.outlier.as_ref()?;
     let (share, (function, ..)) = (&spread.shares[outlier.share], outlier.cause?);
     let message = format!(
         "The ranks are uneven: {} works for {:.2} s where the others average {:.2} s, and differs most in {}.",
         share.participant.label,
-        total.seconds(share.working),
-        total.seconds(outlier.mean_of_others),
+        total.value(share.working),
+        total.value(outlier.mean_of_others),
         profile.functions[function].name.short(),
     );
     let hint = "On a saved run, `gmonr top --by process` compares the ranks, and `--process RANK` shows one.";

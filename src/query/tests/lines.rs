@@ -6,13 +6,13 @@ use crate::query::*;
 
 /// Each line's own, inlined and called samples, and its calls.
 fn costs(profile: &Profile, function: &str) -> Vec<(u32, [f64; 3], u64)> {
-    let listing = all_listings(&Times::of(profile)).remove(&id(profile, function)).unwrap();
+    let listing = all_listings(&Times::of(profile.view())).remove(&id(profile, function)).unwrap();
     listing.lines.iter().map(|(at, cost)| (at.line, [cost.own, cost.inlined, cost.called], cost.calls)).collect()
 }
 
 fn listed(sketch: Sketch, filter: Option<&str>) -> Vec<String> {
     let filter = filter.map(|text| Regex::new(text).unwrap());
-    listings(&Times::of(&sketch.0), filter.as_ref()).iter().map(|(id, _)| name(&sketch.0, *id).into()).collect()
+    listings(&Times::of(sketch.0.view()), filter.as_ref()).iter().map(|(id, _)| name(&sketch.0, *id).into()).collect()
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn a_line_has_its_own_inlined_and_called_time_and_its_calls() {
     let sketch = sketch.samples("main:3+std_sort:70 compare:30", 8.0).calls("main:3+std_sort:70", "compare", 5);
     let profile = sketch.calls("main:3", "other", 2).samples("main:0", 16.0).0;
     assert_eq!(costs(&profile, "main"), [(1, [3.0, 0.0, 0.0], 0), (2, [0.0, 4.0, 0.0], 0), (3, [0.0, 0.0, 8.0], 7)]);
-    let main = all_listings(&Times::of(&profile)).remove(&id(&profile, "main")).unwrap();
+    let main = all_listings(&Times::of(profile.view())).remove(&id(&profile, "main")).unwrap();
     assert_eq!((main.without_line.own, main.weight), (16.0, 19.0));
 }
 
@@ -52,7 +52,7 @@ fn the_users_code_is_listed_first_and_answers_for_the_libraries_that_it_calls() 
 fn the_costliest_lines_come_with_context_that_stops_at_the_functions_start() {
     let sketch = Sketch::recorded().samples("f:11", 5.0).samples("f:20", 1.0).samples("f:20 g", 3.0);
     let profile = sketch.samples("f:30", 3.5).samples("f:3+h", 0.5).0;
-    let listing = all_listings(&Times::of(&profile)).remove(&id(&profile, "f")).unwrap();
+    let listing = all_listings(&Times::of(profile.view())).remove(&id(&profile, "f")).unwrap();
     let shown = |start, count| -> Vec<_> {
         listing.costliest_lines(Some(&line(start)), count, 2).into_iter().map(|at| at.line).collect()
     };
@@ -72,7 +72,7 @@ fn inlined() -> Profile {
 #[test]
 fn inlined_copies_add_up_by_function_and_by_call_site() {
     let profile = inlined();
-    let inlines = Inlines::new(&profile, None);
+    let inlines = Inlines::new(&profile.view(), None);
     let rows = inlines.rows.iter().map(|row| (name(&profile, row.function), row.own, row.total, row.is_internal));
     let expected = [
         ("scan", 9.0, 9.0, false),
@@ -87,7 +87,7 @@ fn inlined_copies_add_up_by_function_and_by_call_site() {
     assert_eq!(sites.collect::<Vec<_>>(), [("main", 2, 6.0), ("scan", 21, 4.0), ("load", 10, 3.0)]);
     let filter = Regex::new("swap").unwrap();
     assert_eq!(
-        Inlines::new(&profile, Some(&filter)).rows.iter().map(|row| row.is_internal).collect::<Vec<_>>(),
+        Inlines::new(&profile.view(), Some(&filter)).rows.iter().map(|row| row.is_internal).collect::<Vec<_>>(),
         [false]
     );
 }
@@ -97,7 +97,7 @@ fn the_inline_tree_is_cut_by_roots_size_internals_and_filter() {
     let profile = inlined();
     let tree = |filter: Option<&str>, roots, least, internals| {
         let filter = filter.map(|text| Regex::new(text).unwrap());
-        let inlines = Inlines::new(&profile, filter.as_ref());
+        let inlines = Inlines::new(&profile.view(), filter.as_ref());
         let branches = inlines.tree(roots, least, internals).into_iter();
         let shown = branches.map(|it| format!("{} {} {}/{}", it.depth, name(&profile, it.function), it.own, it.total));
         shown.collect::<Vec<_>>().join(", ")
@@ -113,7 +113,7 @@ fn a_copy_without_samples_is_in_no_listing_or_tree_and_exposes_no_internals() {
     sketch.location("load:12+std_swap");
     let profile = sketch.0;
     assert_eq!(costs(&profile, "load"), [(10, [0.0, 3.0, 0.0], 0)]);
-    let inlines = Inlines::new(&profile, None);
+    let inlines = Inlines::new(&profile.view(), None);
     assert!(inlines.rows.iter().any(|row| row.function == id(&profile, "std_swap") && row.is_internal));
     assert!(inlines.tree(2, 0.0, true).iter().all(|branch| branch.total > 0.0));
 }

@@ -9,7 +9,8 @@ fn limits(time: Inclusive) -> [f64; 3] {
 }
 
 fn link(profile: &Profile, caller: &str, callee: &str) -> Option<([f64; 3], u64)> {
-    let (links, ends) = (Links::between_functions(&Times::of(profile)), [caller, callee].map(|it| id(profile, it)));
+    let (links, ends) =
+        (Links::between_functions(&Times::of(profile.view())), [caller, callee].map(|it| id(profile, it)));
     links.flows.iter().find(|(link, _)| [link.caller, link.callee] == ends).map(|(_, it)| (limits(it.time), it.calls))
 }
 
@@ -25,10 +26,10 @@ fn a_shared_callee_is_divided_by_calls_and_may_be_either_callers() {
     let profile = diamond().estimated();
     assert_eq!(link(&profile, "load", "copy"), Some(([0.0, 60.0, 80.0], 3)));
     assert_eq!(link(&profile, "main", "save"), Some(([5.0, 25.0, 85.0], 1)));
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let [main, save] = ["main", "save"].map(|it| times.inclusive[id(&profile, it)]);
     assert_eq!([main, save].map(|it| (it.is_estimate(), it.is_wide(&times.total))), [(false, false), (true, true)]);
-    assert_eq!((times.total.stacks, times.total.seconds(50.0)), (StackSource::Estimated, 0.5));
+    assert_eq!((times.total.stacks, times.total.value(50.0)), (StackSource::Estimated, 0.5));
 }
 
 #[test]
@@ -37,7 +38,7 @@ fn time_that_fits_nowhere_else_went_to_the_one_callee() {
     let sketch = sketch.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
     let profile = sketch.samples("outer", 3.0).samples("leaf", 90.0).samples("small", 7.0).estimated();
     assert_eq!(link(&profile, "outer", "inner"), Some(([90.0; 3], 1)));
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let tree = CallTree::new(&times, &Links::between_functions(&times));
     let inner = tree.branches.iter().find(|branch| branch.function == id(&profile, "inner")).unwrap();
     assert_eq!(limits(inner.inclusive), [90.0; 3]);
@@ -65,7 +66,8 @@ fn a_region_and_the_rest_of_a_split_function_are_no_calls() {
 fn callees_are_listed_by_call_site() {
     let profile =
         Sketch::recorded().samples("main:1 work", 2.0).samples("main:2 work", 5.0).calls("main:3", "idle", 1).0;
-    let found = Neighbours::of_matching(&Times::of(&profile), &Regex::new("main|idle").unwrap(), Direction::Callees);
+    let found =
+        Neighbours::of_matching(&Times::of(profile.view()), &Regex::new("main|idle").unwrap(), Direction::Callees);
     assert_eq!(found.iter().map(|it| name(&profile, it.function)).collect::<Vec<_>>(), ["main", "idle"]);
     let links = found[0].links.iter().map(|(id, link, _)| (name(&profile, *id), link.call_site.unwrap().line));
     assert_eq!(links.collect::<Vec<_>>(), [("work", 2), ("work", 1), ("idle", 3)]);
@@ -74,22 +76,23 @@ fn callees_are_listed_by_call_site() {
 #[test]
 fn measured_stacks_add_to_both_limits_of_an_estimate() {
     let profile = diamond().thread(2, 2).samples("main:2 save:20 copy", 10.0).estimated();
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     assert_eq!(limits(times.inclusive[id(&profile, "save")]), [15.0, 35.0, 95.0]);
     assert_eq!(link(&profile, "save", "copy"), Some(([10.0, 30.0, 90.0], 1)));
     assert_eq!(times.total.stacks, StackSource::Mixed);
-    assert_eq!(inclusive_samples_by_run(&profile)[0][&id(&profile, "main")], 10.0);
+    assert_eq!(inclusive_samples_by_run(&profile.view())[0][&id(&profile, "main")], 10.0);
 }
 
 #[test]
 fn a_range_is_rounded_outwards_and_wide_beyond_a_tenth() {
-    let total = Total::of(&Sketch::recorded().samples("main", 200.0).0);
+    let profile = Sketch::recorded().samples("main", 200.0).0;
+    let total = Total::of(&profile.view());
     let between = |low, high| Inclusive { low, samples: low, high };
     assert_eq!([between(21.0, 41.0), between(20.0, 58.0)].map(|it| it.percent_range(&total)), [[10., 21.], [10., 29.]]);
     assert_eq!([between(21.0, 41.0), between(21.0, 42.0)].map(|it| it.is_wide(&total)), [false, true]);
     assert!(!Inclusive::between(1e6 - 1e-5, 1e6, 1e6 + 1e-5).is_estimate());
     assert_eq!(limits(Inclusive::between(1e6 - 0.01, 1e6, 1e6 + 0.01)), [1e6 - 0.01, 1e6, 1e6 + 0.01]);
-    assert_eq!(Total::of(&Sketch::recorded().0).percent(0.0), 0.0);
+    assert_eq!(Total::of(&Sketch::recorded().0.view()).percent(0.0), 0.0);
 }
 
 #[test]
@@ -98,7 +101,7 @@ fn a_function_is_active_if_time_may_lie_beneath_it_but_not_for_unplaced_time_alo
     let mut sketch = sketch.samples("leaf", 1.0).samples("callback", 50.0);
     sketch.location("main:3+unused");
     let profile = sketch.estimated();
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let state = ["rare", "unused"].map(|it| (times.has_time(id(&profile, it)), times.is_active(id(&profile, it))));
     assert_eq!(state, [(false, true), (false, false)]);
 }
@@ -110,9 +113,9 @@ fn runs_and_callees_have_their_samples_apart() {
     let profile = sketch.samples("main walk", 7.0).0;
     let [main, walk] = ["main", "walk"].map(|it| id(&profile, it));
     let of = |runs: SamplesByRun, function| runs.iter().map(|run| run[&function]).collect::<Vec<_>>();
-    assert_eq!(of(own_samples_by_run(&profile), walk), [5.0, 7.0]);
-    assert_eq!(of(inclusive_samples_by_run(&profile), main), [6.0, 7.0]);
-    let beneath = samples_beneath(&profile, [main].into_iter());
+    assert_eq!(of(own_samples_by_run(&profile.view()), walk), [5.0, 7.0]);
+    assert_eq!(of(inclusive_samples_by_run(&profile.view()), main), [6.0, 7.0]);
+    let beneath = samples_beneath(&profile.view(), [main].into_iter());
     assert_eq!((beneath.len(), beneath[&main][&main], beneath[&main][&walk]), (1, 1.0, 12.0));
 }
 
@@ -136,6 +139,6 @@ fn one_of_two_inlined_copies_has_its_own_samples_for_certain() {
 #[test]
 fn the_ways_into_a_function_are_its_other_callers_and_being_a_root() {
     let profile = diamond().calls("copy:31", "copy", 9).estimated();
-    let links = Links::between_functions(&Times::of(&profile));
+    let links = Links::between_functions(&Times::of(profile.view()));
     assert_eq!(["main", "load", "copy"].map(|it| links.ways_into[id(&profile, it)]), [1, 1, 2]);
 }

@@ -28,7 +28,7 @@ fn recursive() -> Profile {
 #[test]
 fn recursion_counts_no_sample_twice() {
     let profile = recursive();
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     assert_eq!((times.total.samples, times.total.stacks), (11.0, StackSource::Measured));
     assert_eq!(times.own.raw, [0.0, 2.0, 0.0, 9.0]);
     assert_eq!(times.inclusive.raw, [11.0, 10.0, 8.0, 9.0].map(Inclusive::exactly));
@@ -37,7 +37,7 @@ fn recursion_counts_no_sample_twice() {
 #[test]
 fn a_link_has_its_time_even_beneath_its_callee() {
     let profile = recursive();
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let callers = Neighbours::of_matching(&times, &Regex::new("walk").unwrap(), Direction::Callers);
     let found: Vec<_> = callers[0].links.iter().map(|(id, _, flow)| (id.index(), flow.time, flow.outermost)).collect();
     assert_eq!(found, [(0, Inclusive::exactly(10.0), 10.0), (2, Inclusive::exactly(8.0), 0.0)]);
@@ -46,7 +46,7 @@ fn a_link_has_its_time_even_beneath_its_callee() {
 #[test]
 fn the_tree_folds_direct_recursion_and_is_cut_from_the_cold_end() {
     let profile = recursive();
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let tree = CallTree::new(&times, &Links::between_functions(&times));
     let shown = |wanted: usize, least, limit| -> Vec<_> {
         let rows = tree.pruned(|id| id == wanted, least, limit).into_iter();
@@ -68,7 +68,7 @@ fn folding_removes_system_frames_even_between_the_users_own() {
     profile.add_measured(&[sort], 3.0);
     profile.add_measured(&[lambda], 4.0);
     let profile = fold_system(profile);
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     assert_eq!(times.own.raw, [3.0, 0.0, 4.0]);
     assert_eq!(times.inclusive.raw, [7.0, 0.0, 4.0].map(Inclusive::exactly));
 }
@@ -82,9 +82,9 @@ fn whole_samples_do_not_all_go_to_the_larger_fraction() {
         profile.add_measured(&[main], 0.75);
         profile.add_measured(&[small], 0.25);
     }
-    let profile = in_whole_samples(profile);
-    assert!(profile.samples.iter().all(|sample| sample.weight.fract() == 0.0));
-    assert_eq!(Times::of(&profile).own.raw, [75.0, 25.0]);
+    let view = in_whole_samples(profile.view());
+    assert!(view.samples.iter().all(|sample| sample.weight.fract() == 0.0));
+    assert_eq!(Times::of(view).own.raw, [75.0, 25.0]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
         let body = profile.add_body(function);
         profile.add_measured(&[body], weight);
     }
-    let (times, ids) = (Times::of(&profile), [0, 1, 2].map(FunctionId::new));
+    let (times, ids) = (Times::of(profile.view()), [0, 1, 2].map(FunctionId::new));
     let all = Labels::new(&times, Spelling::Short, ids);
     assert_eq!(ids.map(|id| &all[id]), ["tally #2", "tally", "tally #3"]);
     assert_eq!(Labels::new(&times, Spelling::Short, [ids[0]])[ids[0]], "tally #2");
@@ -106,6 +106,6 @@ fn a_stack_too_deep_to_list_is_marked_as_cut() {
     let deep = profile.add_body(0);
     profile.add_measured(&[deep; 5000], 1.0);
     profile.add_measured(&[deep; 3], 1.0);
-    let listed: Vec<_> = stacks(&profile).map(|stack| (stack.locations.len(), stack.is_cut)).collect();
+    let listed: Vec<_> = stacks(&profile.view()).map(|stack| (stack.locations.len(), stack.is_cut)).collect();
     assert_eq!(listed, [(3, false), (1000, true)]);
 }

@@ -1,6 +1,7 @@
 use regex_lite::Regex;
 
 use crate::model::builder::{Sketch, id, name};
+use crate::model::participants::meant_by;
 use crate::model::profile::{Profile, WaitKind};
 use crate::query::*;
 
@@ -17,7 +18,7 @@ fn job() -> Sketch {
 /// A process for each time.
 fn spread_of(times: &[f64]) -> Spread {
     let process = |sketch: Sketch, (&time, pid)| sketch.thread(pid, pid).rank(pid - 2).samples("work", time);
-    Spread::within(&times.iter().zip(2..).fold(Sketch::recorded(), process).0, Unit::Process).unwrap()
+    Spread::within(&times.iter().zip(2..).fold(Sketch::recorded(), process).0.view(), Unit::Process).unwrap()
 }
 
 #[test]
@@ -62,25 +63,24 @@ fn a_number_means_a_rank_before_a_pid() {
 }
 
 #[test]
-fn narrowing_numbers_the_threads_and_runs_anew() {
+fn narrowing_keeps_only_the_runs_samples_and_calls_of_its_threads() {
     let sketch = Sketch::recorded().samples("a", 1.0).calls("a", "b", 1).thread(2, 2).in_run(1).samples("a", 2.0);
-    let profile = only_threads(sketch.calls("a", "b", 5).waits("a", WaitKind::Sleep, 3.0).0, |thread| thread == 1);
-    let times = Times::of(&profile);
+    let profile = sketch.calls("a", "b", 5).waits("a", WaitKind::Sleep, 3.0).0;
+    let times = Times::of(View::new(&profile, &Focus { threads: Some(vec![false, true].into()), ..Focus::default() }));
     assert_eq!((times.total.runs, times.total.samples, times.calls[1]), (1, 2.0, Calls::Exactly(5)));
-    assert_eq!(profile.waits[0].thread, 0);
 }
 
 #[test]
 fn narrowing_keeps_the_remaining_runs_apart() {
     let profile = Sketch::recorded().thread(2, 2).in_run(1).thread(3, 3).in_run(2).0;
-    let runs = only_threads(profile, |thread| thread != 1).threads.into_iter().map(|thread| thread.run);
-    assert_eq!(runs.collect::<Vec<_>>(), [0, 1]);
+    let view = View::new(&profile, &Focus { threads: Some(vec![true, false, true].into()), ..Focus::default() });
+    assert_eq!(view.threads().map(|thread| view.run_of(thread)).collect::<Vec<_>>(), [0, 1]);
 }
 
 #[test]
 fn a_scope_has_time_and_is_less_than_its_whole() {
     let profile = job().thread(20, 22).rank(1).thread(20, 23).rank(1).waits("park", WaitKind::Lock, 4.0).0;
-    let all = scopes(&profile);
+    let all = scopes(&profile.view(), Some(&profile.view().in_metric(1.into())));
     let found: Vec<_> =
         all.iter().map(|it| (it.participant.label.as_str(), it.process, it.samples, it.waits)).collect();
     let expected = [
@@ -102,7 +102,7 @@ fn the_rank_that_works_is_told_from_those_that_spin_for_it() {
     };
     let launcher = Sketch::recorded().samples("launch", 900.0);
     let profile = [(0, 80.0), (1, 400.0), (2, 120.0)].into_iter().fold(launcher, rank).0;
-    let spread = Spread::within(&profile, Unit::Process).unwrap();
+    let spread = Spread::within(&profile.view(), Unit::Process).unwrap();
     let shares =
         spread.compared().map(|it| (it.working, it.in_parallel_libraries(), name(&profile, it.hottest.unwrap())));
     assert_eq!(shares.collect::<Vec<_>>(), [(230.0, 320.0, "setup"), (550.0, 0.0, "relax"), (270.0, 280.0, "setup")]);
@@ -121,7 +121,7 @@ fn the_rank_that_works_is_told_from_those_that_spin_for_it() {
 fn one_who_lacks_a_function_has_the_least_of_it_and_may_be_the_outlier() {
     let both = |sketch: Sketch| sketch.samples("setup", 100.0).samples("solve", 300.0);
     let profile = both(both(Sketch::recorded()).thread(2, 2).samples("setup", 100.0).thread(3, 3)).0;
-    let spread = Spread::within(&profile, Unit::Process).unwrap();
+    let spread = Spread::within(&profile.view(), Unit::Process).unwrap();
     let [setup, solve] = [0, 1].map(|function| spread.functions[function].unwrap());
     assert_eq!([setup.least, setup.most, solve.least], [(100.0, 0), (100.0, 0), (0.0, 1)]);
     assert_eq!(spread.outlier.unwrap().cause, Some((id(&profile, "solve"), 0.0, 300.0)));
@@ -142,7 +142,7 @@ fn an_outlier_must_stand_out_from_sampling_error() {
 fn threads_that_only_look_on_and_crowds_are_not_compared() {
     let sketch = Sketch::recorded().samples("main", 2.0).thread(1, 2).samples("work", 100.0);
     let sketch = sketch.thread(1, 3).samples("work", 3.0).thread(1, 4).with_identity(|it| it.tid = None);
-    let spread = Spread::within(&sketch.samples("work", 900.0).0, Unit::Thread).unwrap();
+    let spread = Spread::within(&sketch.samples("work", 900.0).0.view(), Unit::Thread).unwrap();
     assert_eq!(spread.compared().map(|it| it.participant.tid.unwrap()).collect::<Vec<_>>(), [2, 3]);
     assert_eq!(spread.shares[0].participant.label, "worker (several)");
 }
@@ -150,7 +150,7 @@ fn threads_that_only_look_on_and_crowds_are_not_compared() {
 #[test]
 fn an_idle_master_makes_no_worker_an_outlier_but_an_idle_rank_is_one() {
     let server = Sketch::recorded().samples("master", 1.0).thread(2, 2).samples("work", 100.0);
-    let spread = Spread::within(&server.thread(3, 3).samples("work", 110.0).0, Unit::Process).unwrap();
+    let spread = Spread::within(&server.thread(3, 3).samples("work", 110.0).0.view(), Unit::Process).unwrap();
     assert_eq!(spread.compared().map(|it| it.participant.pid.unwrap()).collect::<Vec<_>>(), [2, 3]);
     assert!(spread.outlier.is_none());
     assert_eq!(spread_of(&[100.0, 1.0, 110.0]).outlier.map(|it| it.share), Some(1));
@@ -158,6 +158,6 @@ fn an_idle_master_makes_no_worker_an_outlier_but_an_idle_rank_is_one() {
 
 #[test]
 fn a_sum_of_profiles_is_not_compared() {
-    let spread = Spread::within(&Sketch::without_stacks().samples("work", 9.0).0, Unit::Process).unwrap();
+    let spread = Spread::within(&Sketch::without_stacks().samples("work", 9.0).0.view(), Unit::Process).unwrap();
     assert_eq!(spread.compared().count(), 0);
 }

@@ -12,7 +12,7 @@ fn program() -> Profile {
 }
 
 fn ranked(profile: &Profile, ranking: &Ranking) -> Vec<String> {
-    let times = Times::of(profile);
+    let times = Times::of(profile.view());
     let show = |row: Ranked| {
         let label = row.place_name(ranking.by, profile).unwrap_or(row.name(ranking.by, &times).full());
         format!("{label} {}", row.own)
@@ -34,7 +34,7 @@ fn each_kind_of_row_gathers_its_samples() {
 fn a_row_carries_the_details_of_its_kind() {
     let mut profile = program();
     profile.functions.iter_mut().for_each(|function| function.line = Some(line(99)));
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     let second = |by| Ranking { by, ..Ranking::default() }.rows(&times).remove(1);
     let address = second(By::Address);
     assert_eq!((address.address, &address.line, address.error()), (Some((2020, 20)), &Some(line(20)), 3.0));
@@ -70,7 +70,7 @@ fn only_rounding_errors_are_a_tie() {
 fn a_region_is_a_symbol_of_its_own_but_no_call_of_its_function() {
     let sketch = Sketch::recorded().region("solve:5", "solve_omp").samples("solve_omp", 5.0);
     let profile = sketch.calls("main", "solve", 2).calls("libgomp/start", "solve_omp", 8).0;
-    assert_eq!(Times::of(&profile).calls[id(&profile, "solve")], Calls::Exactly(2));
+    assert_eq!(Times::of(profile.view()).calls[id(&profile, "solve")], Calls::Exactly(2));
     assert_eq!(ranked(&profile, &Ranking { by: By::Symbol, ..Ranking::default() })[0], "solve_omp 5");
 }
 
@@ -78,17 +78,20 @@ fn a_region_is_a_symbol_of_its_own_but_no_call_of_its_function() {
 fn calls_leave_out_recursion_and_are_partial_for_what_is_also_inlined() {
     let sketch = Sketch::recorded().calls("main:1", "walk", 2).calls("main:2", "walk", 3).calls("walk", "walk", 50);
     let profile = sketch.calls("walk", "leaf", 4).samples("main+leaf", 1.0).calls("main", "never", 0).0;
-    let calls = Calls::of_functions(&profile);
+    let calls = Calls::of_functions(&profile.view());
     assert_eq!(calls.raw[..3], [Calls::Unknown, Calls::Exactly(5), Calls::AtLeast(4)]);
     assert_eq!([1, 2].map(|function| calls[function].is_partial()), [false, true]);
-    assert_eq!(Calls::of_bodies(&profile).raw, [Calls::Unknown, Calls::Exactly(5), Calls::Exactly(4), Calls::Unknown]);
+    assert_eq!(
+        Calls::of_bodies(&profile.view()).raw,
+        [Calls::Unknown, Calls::Exactly(5), Calls::Exactly(4), Calls::Unknown]
+    );
 }
 
 #[test]
 fn cycles_are_numbered_by_address_and_direct_recursion_is_none() {
     let arcs = [("a", "b"), ("b", "a"), ("b", "c"), ("c", "c"), ("c", "d"), ("d", "e"), ("e", "d")];
     let profile = arcs.into_iter().fold(Sketch::recorded(), |sketch, (from, to)| sketch.calls(from, to, 1)).0;
-    let numbers = cycles(&profile);
+    let numbers = cycles(&profile.view());
     let found: Vec<_> = profile.functions.indices().map(|function| numbers.get(&function).copied()).collect();
     assert_eq!(found, [Some(1), Some(1), None, Some(2), Some(2)]);
 }
@@ -100,7 +103,7 @@ fn namesakes_are_told_apart_by_the_first_thing_that_differs() {
         for (function, file) in profile.functions.iter_mut().zip(files) {
             function.line = Some(crate::model::profile::SourceLine { file: file.as_bytes().into(), line: 3 });
         }
-        let labels = Labels::new(&Times::of(&profile), Spelling::Short, profile.functions.indices());
+        let labels = Labels::new(&Times::of(profile.view()), Spelling::Short, profile.functions.indices());
         profile.functions.indices().map(|id| labels[id].clone()).collect::<Vec<_>>()
     };
     assert_eq!(labels(["x/a.c", "x/b.c"]), ["tally (a.c:3)", "tally (b.c:3)"]);
@@ -121,7 +124,7 @@ fn templates_are_short_but_distinct_and_a_filter_takes_either_spelling() {
 #[test]
 fn a_namesake_that_is_only_on_a_stack_leaves_the_plain_name_to_the_sampled_one() {
     let profile = Sketch::recorded().samples("lib/tally tally", 1.0).0;
-    let labels = Labels::new(&Times::of(&profile), Spelling::Short, profile.functions.indices());
+    let labels = Labels::new(&Times::of(profile.view()), Spelling::Short, profile.functions.indices());
     assert_eq!(profile.functions.indices().map(|id| &labels[id]).collect::<Vec<_>>(), ["tally (lib)", "tally"]);
 }
 

@@ -1,9 +1,10 @@
 use crate::model::builder::{Sketch, id, name};
+use crate::model::metric::Metrics;
 use crate::model::profile::WaitKind::{self, *};
 use crate::query::*;
 
 fn named(sketch: Sketch, stalled: f64) -> Vec<String> {
-    let waits = longest_waits(&sketch.0, stalled);
+    let waits = longest_waits(&sketch.0.view(), &sketch.0.view().in_metric(Metrics::WAITING), stalled);
     waits.iter().map(|it| format!("{} {} in {}", name(&sketch.0, it.function), it.samples, it.threads)).collect()
 }
 
@@ -48,9 +49,9 @@ fn a_wait_that_both_busy_and_idle_threads_have_is_named_once() {
 fn the_waiting_profile_has_the_kinds_and_only_the_calls_that_led_to_a_wait() {
     let sketch = main_thread(&[("main load", Sleep, 0.5), ("main load", Reading, 0.75), ("main load", Reading, 0.75)]);
     let sketch = sketch.samples("main work", 9.0).calls("main", "load", 2).calls("main", "work", 3);
-    let profile = waiting(sketch.thread(1, 2).waits("main", Lock, 0.25).0);
-    let (times, load) = (Times::of(&profile), id(&profile, "load"));
-    assert_eq!((times.total.samples, times.total.waiting_threads), (2.25, Some(2)));
+    let profile = sketch.thread(1, 2).waits("main", Lock, 0.25).0;
+    let (times, load) = (Times::of(profile.view().in_metric(Metrics::WAITING)), id(&profile, "load"));
+    assert_eq!((times.total.samples, times.total.threads), (2.25, 2));
     assert_eq!([times.calls[load], times.calls[id(&profile, "work")]], [Calls::Exactly(2), Calls::Unknown]);
     for by in [By::Function, By::Symbol, By::Line] {
         let rows = Ranking { by, ..Ranking::default() }.rows(&times);

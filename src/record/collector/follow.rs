@@ -225,7 +225,7 @@ impl Follower {
                 tally.counting_samples += snapshot.weight;
             } else {
                 frames.retain(|frame| frame.module != self.modules.runtime);
-                self.tally.add_sample(tally, &frames, snapshot.weight);
+                self.tally.add_sample(tally, &frames, snapshot.weight, self.watcher.now());
                 if snapshot.is_late() {
                     tally.late_samples += snapshot.weight;
                 }
@@ -263,6 +263,7 @@ impl Follower {
 impl Process {
     fn identity_of(&self, thread: &layout::Thread, program: ModuleId) -> Identity {
         Identity {
+            command: Vec::new(),
             program,
             pid: self.pid,
             tid: self.pid.and(thread.tid.load(Relaxed).try_into().ok()),

@@ -5,7 +5,10 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::waits::{Place, WatchedThread};
-use crate::model::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId, Wait};
+use crate::model::capture::{Activity, Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId};
+use crate::model::metric::Metrics;
+use crate::model::sample_table::SampleTable;
+use crate::model::time::Slice;
 use crate::record::files::ModuleFile;
 use crate::record::{Losses, Program, Recorded};
 use crate::support::stacks::StackId;
@@ -19,9 +22,7 @@ type Counts<K> = IndexMap<K, u64, FxBuildHasher>;
 pub struct Tally {
     capture: Capture,
     threads: FxHashMap<Identity, ThreadId>,
-    samples: Counts<(ThreadId, StackId)>,
-    /// In microseconds.
-    waits: Counts<(ThreadId, Place)>,
+    samples: SampleTable,
     calls: Counts<(ThreadId, Code, Code)>,
     pub programs: FxHashMap<ModuleId, Program>,
     pub pids: FxHashSet<u32>,
@@ -31,7 +32,8 @@ pub struct Tally {
 /// Of a thread that still runs.
 #[derive(Default)]
 pub struct ThreadTally {
-    samples: Counts<StackId>,
+    /// Their thread is given when it ends.
+    pub samples: SampleTable,
     /// The return address, the callee and the count.
     pub calls: Vec<(Code, Code, u64)>,
     pub watched: WatchedThread,
@@ -52,7 +54,7 @@ fn add(sum: &mut u64, count: u64) {
 
 impl Tally {
     pub fn new(rate: u32) -> Self {
-        Self { capture: Capture { rate, ..Capture::default() }, ..Self::default() }
+        Self { capture: Capture { rate, metrics: Metrics::of_recording(), ..Capture::default() }, ..Self::default() }
     }
 
     /// The innermost frame comes first.
@@ -60,9 +62,11 @@ impl Tally {
         frames.iter().rev().fold(None, |caller, &frame| Some(self.capture.stacks.push(caller, frame)))
     }
 
-    pub fn add_sample(&mut self, thread: &mut ThreadTally, frames: &[Code], weight: u64) {
+    /// `seconds` is the time since the start of the run.
+    pub fn add_sample(&mut self, thread: &mut ThreadTally, frames: &[Code], weight: u64, seconds: f64) {
         if let Some(stack) = self.stack_of(frames) {
-            add(thread.samples.entry(stack).or_default(), weight);
+            let sample = Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight as f64);
+            thread.samples.add(Sample { slice: Some(Slice::at(seconds)), ..sample });
         }
     }
 
@@ -72,7 +76,8 @@ impl Tally {
         tally: ThreadTally,
         waits: impl Iterator<Item = (Place, f64)>,
     ) {
-        let samples: u64 = tally.samples.values().sum();
+        let on_cpu = tally.samples.samples().filter(|sample| sample.metric == Metrics::CPU);
+        let samples = on_cpu.map(|sample| sample.weight).sum::<f64>().round() as u64;
         let program = self.programs.entry(identity.program).or_default();
         add(&mut program.samples, samples);
         add(&mut program.counting_samples, tally.counting_samples);
@@ -84,11 +89,12 @@ impl Tally {
         let thread = *self.threads.entry(identity).or_insert_with_key(|identity| {
             self.capture.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity.clone()) })
         });
-        for (stack, count) in tally.samples {
-            add(self.samples.entry((thread, stack)).or_default(), count);
+        for sample in tally.samples.samples() {
+            self.samples.add(Sample { thread, ..sample });
         }
-        for (place, seconds) in waits.filter(|&(_, seconds)| seconds >= 1e-6) {
-            add(self.waits.entry((thread, place)).or_default(), (seconds * 1e6) as u64);
+        for ((stack, kind), seconds) in waits.filter(|&(_, seconds)| seconds >= 1e-6) {
+            let wait = Sample::new(thread, stack, Metrics::WAITING, seconds * f64::from(self.capture.rate));
+            self.samples.add(Sample { activity: Activity::Waiting(kind), slice: Some(Slice::at(0.0)), ..wait });
         }
         for (returns_to, callee, count) in tally.calls {
             add(self.calls.entry((thread, returns_to, callee)).or_default(), count);
@@ -97,11 +103,7 @@ impl Tally {
 
     pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, looks: Looks) -> Recorded {
         let Self { mut capture, programs, pids, losses, .. } = self;
-        capture.samples =
-            self.samples.into_iter().map(|((thread, stack), count)| Sample { thread, stack, count }).collect();
-        capture.waits = (self.waits.into_iter())
-            .map(|((thread, (stack, kind)), microseconds)| Wait { thread, stack, kind, microseconds })
-            .collect();
+        capture.samples = self.samples.samples().collect();
         capture.calls = (self.calls.into_iter())
             .map(|((thread, returns_to, callee), count)| Call { thread, returns_to, callee, count })
             .collect();

@@ -19,7 +19,7 @@ use crate::support::error::{Error, Result};
 use crate::support::saturating_sum;
 use crate::symbols::binary::Binary;
 
-const RECORDING: &str = "recording.json.gz";
+const RECORDING: &str = "recording.jsonl.gz";
 /// glibc's, which a profile must have to be summed with those that glibc wrote.
 const SYSTEM_RATE: u32 = 100;
 

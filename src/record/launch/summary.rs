@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::formats::gmon::{ArcEnds, Gmon, Histogram};
-use crate::model::capture::{Capture, ModuleId, RateConverter};
+use crate::model::capture::{Capture, ModuleId};
 use crate::support::Address;
 use crate::symbols::binary::Binary;
 
@@ -16,16 +16,21 @@ pub(super) fn summarise(capture: &Capture, binary: &Binary, first_address: Addre
     let bin_count = ((bytes / 2).next_multiple_of(8) / 2) as u32;
     let scale = ((2.0 * bin_count as f32) / bytes as f32 * 65536.0) as u64;
 
-    let mut hits: BTreeMap<u32, u64> = BTreeMap::new();
-    for sample in &capture.samples {
+    let mut weights: BTreeMap<u32, f64> = BTreeMap::new();
+    for sample in capture.main_samples() {
         let leaf = capture.stacks[sample.stack].top;
         if leaf.module == program && span.contains(&leaf.start) {
             let bin = (leaf.start - span.start) / 2 * scale / 65536;
-            *hits.entry((bin as u32).min(bin_count - 1)).or_default() += sample.count;
+            *weights.entry((bin as u32).min(bin_count - 1)).or_default() += sample.weight;
         }
     }
-    let mut converter = RateConverter::new(capture.rate, rate);
-    hits.values_mut().for_each(|count| *count = converter.convert(*count));
+    // What rounding takes from one bin goes to the next, so the total time is kept.
+    let (mut hits, mut carried) = (BTreeMap::new(), 0.0);
+    for (bin, weight) in weights {
+        carried += weight * f64::from(rate) / f64::from(capture.rate);
+        hits.insert(bin, carried.round() as u64);
+        carried -= carried.round();
+    }
 
     let within = capture.calls.iter().filter(|call| call.returns_to.module == program && call.callee.module == program);
     let arcs = within.map(|call| (ArcEnds { from: call.returns_to.start, to: call.callee.start }, call.count));

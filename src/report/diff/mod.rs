@@ -109,7 +109,7 @@ impl DiffReport<'_> {
 
     fn inclusive_on(&self, side: usize, row: &Row) -> String {
         let (Some(it), side) = (row.figures[side], self.comparison.sides[side]) else { return "-".into() };
-        figures::inclusive_seconds(it.inclusive, &side.times.total, side.runs())
+        figures::inclusive_amount(it.inclusive, &side.times.total, side.runs())
     }
 
     fn calls_on(&self, side: usize, row: &Row) -> String {

@@ -35,7 +35,7 @@ impl Export<'_> {
         writeln!(out, "positions: line\nevents: Samples\nsummary: {}", total.samples)?;
 
         let mut costs: BTreeMap<(FunctionId, u32), f64> = BTreeMap::new();
-        for sample in profile.samples.iter().filter(|sample| sample.weight > 0.0) {
+        for sample in self.times.view.samples.iter().filter(|sample| sample.weight > 0.0) {
             let location = profile.location_of(sample);
             let function = profile.frames[location.frame].function;
             *costs.entry((function, self.line_in(function, location.line.as_ref()))).or_default() += sample.weight;

@@ -56,7 +56,7 @@ impl Export<'_> {
         writeln!(out, "  graph [label={legend}, labelloc=t, fontname=Helvetica, ranksep=0.3, nodesep=0.2];")?;
         writeln!(out, "  node [shape=box, fontname=Helvetica, fontsize=11];")?;
         writeln!(out, "  edge [fontname=Helvetica, fontsize=10, color=gray35];")?;
-        let cycles = query::cycles(self.times.profile);
+        let cycles = query::cycles(&self.times.view);
         for &id in &shown {
             self.write_node(out, id, cycles.get(&id).copied())?;
         }

@@ -27,7 +27,7 @@ impl Export<'_> {
         let profile = self.times.profile;
         let names: BTreeMap<_, _> = self.functions.iter().map(|&id| (id, frame_name(&self.labels[id]))).collect();
         let mut sums: BTreeMap<String, f64> = BTreeMap::new();
-        for stack in query::stacks(profile) {
+        for stack in query::stacks(&self.times.view) {
             let mut frames: Vec<_> = profile.frames_at(stack.locations).collect();
             frames.reverse();
             // As in the call tree, a function that calls itself or the rest of itself is one frame.

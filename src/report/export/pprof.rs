@@ -127,7 +127,7 @@ impl<'e> Export<'e> {
         // Without a rate, time stays in samples.
         let (unit, period) =
             self.times.total.rate.map_or(("count", 1.0), |rate| ("nanoseconds", 1e9 / f64::from(rate)));
-        let kind = if self.times.profile.is_of_waiting { "waiting" } else { "cpu" };
+        let kind = &self.times.view.metric.name;
         let time = ValueType { kind: tables.text(kind), unit: tables.text(unit) };
         let message = ProfileMessage {
             sample_type: vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }, time],
@@ -157,12 +157,12 @@ impl<'e> Export<'e> {
         let profile = self.times.profile;
         let place = |id: LocationId| Some((profile.locations[id].frame, profile.locations[id].line.as_ref()));
         let mut samples: IndexMap<Vec<u64>, [i64; 2]> = IndexMap::new();
-        for stack in query::stacks(profile) {
+        for stack in query::stacks(&self.times.view) {
             let places = stack.locations.into_iter().map(place).chain(stack.is_cut.then_some(None));
             let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).collect()).or_default();
             values[1] = values[1].saturating_add((stack.samples * period).round() as i64);
         }
-        for call in profile.calls.iter().filter(|call| call.count > 0) {
+        for call in self.times.view.calls.iter().filter(|call| call.count > 0) {
             let entry = profile.bodies[call.to].frame;
             let places = [Some((entry, profile.function_of(entry).line.as_ref())), place(call.from)];
             let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).into()).or_default();

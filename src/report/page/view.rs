@@ -131,7 +131,7 @@ impl View<'_> {
     ) -> Vec<FunctionData> {
         let (times, profile) = (self.times, self.times.profile);
         let labels = Labels::new(times, self.spelling, listed.iter().copied());
-        let (cycles, listings) = (query::cycles(profile), query::all_listings(times));
+        let (cycles, listings) = (query::cycles(&times.view), query::all_listings(times));
         let mut functions = Vec::new();
         for (rank, &id) in listed.iter().enumerate() {
             let key = self.keys[id];

@@ -8,7 +8,8 @@ pub use fit::{Fit, Mismatch};
 pub use writer::Writer;
 
 use crate::formats::gmon::{ArcCount, Gmon};
-use crate::model::capture::{Call, Capture, Code, Module, ModuleId, Sample, Thread};
+use crate::model::capture::{Call, Callers, Capture, Code, Module, ModuleId, Sample, Thread};
+use crate::model::metric::{Metric, Metrics};
 use crate::support::ranges::length;
 use crate::symbols::binary::{Binary, Container};
 
@@ -21,7 +22,7 @@ impl Capture {
     /// A capture of `binary` that has no runs yet.
     pub fn of_program(binary: &Binary, rate: u32) -> Self {
         let program = Module { path: binary.path.clone(), origin: binary.path.clone() };
-        Self { rate, modules: vec![program].into(), ..Self::default() }
+        Self { rate, metrics: Metrics::only(Metric::cpu()), modules: vec![program].into(), ..Self::default() }
     }
 
     /// Adds the summed profiles of `module` as a thread of `run`.
@@ -30,7 +31,10 @@ impl Capture {
         for histogram in &gmon.histograms {
             for (bin, count) in fit.hits(binary, histogram) {
                 let stack = self.stacks.push(None, Code { module, start: bin.start, bytes: length(&bin) });
-                self.samples.push(Sample { thread, stack, count });
+                self.samples.push(Sample {
+                    callers: Callers::Guessed,
+                    ..Sample::new(thread, stack, Metrics::CPU, count as f64)
+                });
             }
         }
         let step = fit.writer.return_address_step(binary);

@@ -3,6 +3,7 @@
 mod bodies;
 mod call_sites;
 mod catalogue;
+mod charge;
 mod described;
 mod frames;
 mod locations;
@@ -11,7 +12,6 @@ mod paths;
 mod placement;
 mod regions;
 mod roles;
-mod waits;
 mod workers;
 
 use index_vec::IndexVec;
@@ -21,7 +21,7 @@ pub use locations::Locations;
 pub use placement::Placement;
 
 use crate::model::capture::Capture;
-use crate::model::profile::{Call, Callers, Module, Profile, Sample, StackId};
+use crate::model::profile::{Call, Module, Profile, Sample, StackId};
 
 /// How much of the debug information is read.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -57,6 +57,8 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
 pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
     let mut profile = Profile {
         rate: capture.rate,
+        metrics: capture.metrics.clone(),
+        levels: capture.levels.clone(),
         profiles: capture.profiles,
         threads: capture.threads.clone(),
         ..Profile::default()
@@ -72,6 +74,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
     }
     add_samples(&mut profile, capture, &locations);
     workers::put_beneath_their_regions(&mut profile);
+    charge::charge_to_callers(&mut profile);
     add_calls(&mut profile, capture, &locations);
     (profile, locations)
 }
@@ -109,16 +112,8 @@ fn add_samples(profile: &mut Profile, capture: &Capture, locations: &Locations) 
     }
     for sample in &capture.samples {
         let caller = capture.stacks[sample.stack].caller.and_then(|caller| stacks[caller]);
-        let callers = if capture.threads[sample.thread].has_stacks { Callers::Measured } else { Callers::Guessed };
         for &(location, share) in locations.of_stack(sample.stack) {
-            let stack = profile.stacks.push(caller, location);
-            let weight = sample.count as f64 * share;
-            profile.samples.push(Sample { thread: sample.thread, stack, weight, callers, wait: None });
-        }
-    }
-    for wait in &capture.waits {
-        if let Some(stack) = stacks[wait.stack] {
-            waits::add_wait(profile, wait, stack);
+            profile.samples.push(Sample { stack: profile.stacks.push(caller, location), ..sample.part(share) });
         }
     }
 }

@@ -85,8 +85,8 @@ impl<'p, 'a> Placement<'p, 'a> {
 
     fn place_stacks(&mut self, capture: &Capture) {
         let mut samples = index_vec![0.0; capture.stacks.len()];
-        for sample in &capture.samples {
-            samples[sample.stack] += sample.count as f64;
+        for sample in capture.main_samples() {
+            samples[sample.stack] += sample.weight;
         }
         let has_run = self.bodies_that_ran(capture);
         for (id, stack) in capture.stacks.iter().filter(|(_, stack)| stack.top.module == self.module) {

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::is_region;
+use crate::model::metric::DEFAULT_METRIC;
 use crate::model::profile::{BodyId, Callers, Profile, Sample, StackId};
 use crate::support::Samples;
 
@@ -26,7 +27,9 @@ pub(super) fn put_beneath_their_regions(profile: &mut Profile) {
         let entries = entries_into(&regions, profile, sample.stack);
         for &(region, entry) in entries.iter().filter(|&&(_, entry)| is_started_here(profile, entry)) {
             let way = profile.stacks[entry].caller.expect("it has a caller in the program");
-            *ways.entry(region).or_default().entry(way).or_default() += sample.weight;
+            if sample.metric == DEFAULT_METRIC {
+                *ways.entry(region).or_default().entry(way).or_default() += sample.weight;
+            }
         }
         match entries.last() {
             Some(&(region, entry)) if sample.callers == Callers::Measured && !is_started_here(profile, entry) => {
@@ -75,6 +78,6 @@ fn add_worker(
     let within: Vec<_> = within.map(|stack| profile.stacks[stack].top).collect();
     for (way, share) in shares {
         let stack = within.iter().rev().fold(way, |caller, &location| profile.stacks.push(Some(caller), location));
-        profile.samples.push(Sample { stack, weight: sample.weight * share, ..sample });
+        profile.samples.push(Sample { stack, ..sample.part(share) });
     }
 }

@@ -56,7 +56,7 @@ fn samples_walk_whole_and_share_one_entry_for_each_way() {
 fn single_samples_do_not_all_go_to_the_busiest_caller() {
     let sketch = (1..=40).fold(diamond(), |sketch, line| sketch.samples(&format!("copy:{line}"), 1.0));
     let profile = sketch.estimated();
-    let of_save = Times::of(&profile).inclusive[id(&profile, "save")].samples;
+    let of_save = Times::of(profile.view()).inclusive[id(&profile, "save")].samples;
     assert!((of_save - 10.0).abs() <= 1.0, "{of_save}");
 }
 
@@ -113,7 +113,7 @@ fn a_region_hangs_under_each_copy_of_its_holder_as_often_as_that_ran() {
     let sketch = sketch.region("load:1+solve:5", "solve_omp").region("save:1+solve:5", "solve_omp");
     let profile = sketch.region("idle:1+solve:5", "solve_omp").samples("solve_omp", 400.0).estimated();
     assert_eq!([range(&profile, "main"), range(&profile, "idle")], [(400.0, 400.0), (0.0, 0.0)]);
-    let times = Times::of(&profile);
+    let times = Times::of(profile.view());
     assert_eq!(["load", "save"].map(|name| times.inclusive[id(&profile, name)].samples), [300.0, 100.0]);
 }
 
@@ -124,7 +124,7 @@ fn measured_stacks_and_waits_stay_as_they_are() {
     assert_eq!(stacks(recorded().samples("main:9 copy", 7.0)), expected);
     assert_eq!(range(&recorded().samples("main:9 copy", 7.0).estimated(), "copy"), (4.0, 4.0));
     let profile = recorded().waits("main save nap", WaitKind::Sleep, 2.0).estimated();
-    assert_eq!(stack_of(&profile, &profile.waits[0]), "main save nap");
+    assert_eq!(stack_of(&profile, &profile.samples[0]), "main save nap");
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn the_truth_lies_in_the_range_of_every_link_and_branch() {
     for seed in 0..3000 {
         let (profile, truth) = random_run(&mut StdRng::seed_from_u64(seed));
         let profile = estimate(profile);
-        let times = Times::of(&profile);
+        let times = Times::of(profile.view());
         // Beneath an unknown caller, a tree cannot have the true path at all.
         if profile.ranges.as_ref().unwrap().unplaced > 0.0 {
             continue;

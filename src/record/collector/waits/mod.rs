@@ -63,7 +63,8 @@ impl Watcher {
         Self { start: Instant::now(), last_round: 0.0, gap: 0.0, last_change: 0.0, allowance, sums: Looks::default() }
     }
 
-    fn now(&self) -> f64 {
+    /// The seconds since the start of the run.
+    pub fn now(&self) -> f64 {
         self.start.elapsed().as_secs_f64()
     }
 

@@ -1,19 +1,19 @@
-//! Gives each wait to the user's function that asked for it, since `clock_nanosleep` or `futex` would tell nobody much.
+//! Gives a wait or an allocation to the user's function that asked for it, since `futex` or `malloc` would say little.
 
-use crate::model::capture::Wait;
-use crate::model::profile::{Callers, Location, Profile, Sample, StackId};
+use rustc_hash::FxHashMap;
 
-/// `stack` is the wait's own, in the profile.
-pub(super) fn add_wait(profile: &mut Profile, wait: &Wait, stack: StackId) {
-    let stack = up_to_users_code(profile, stack).unwrap_or_else(|| up_to_the_likely_cause(profile, wait, stack));
-    let weight = wait.microseconds as f64 / 1e6 * f64::from(profile.rate);
-    profile.waits.push(Sample {
-        thread: wait.thread,
-        stack,
-        weight,
-        callers: Callers::Measured,
-        wait: Some(wait.kind),
-    });
+use crate::model::profile::{Location, Profile, StackId, ThreadId};
+
+pub(super) fn charge_to_callers(profile: &mut Profile) {
+    let mut in_users_code = FxHashMap::default();
+    for index in 0..profile.samples.len() {
+        let sample = profile.samples[index];
+        if profile.metrics[sample.metric].is_charged_to_caller {
+            let stack = *in_users_code.entry(sample.stack).or_insert_with(|| up_to_users_code(profile, sample.stack));
+            profile.samples[index].stack =
+                stack.unwrap_or_else(|| up_to_the_likely_cause(profile, sample.thread, sample.stack));
+        }
+    }
 }
 
 /// The stack without the libraries and the inlined system code on top of it, if the user wrote any of it.
@@ -27,9 +27,9 @@ fn up_to_users_code(profile: &mut Profile, stack: StackId) -> Option<StackId> {
 
 /// The stack up to the thread's program. A library's own thread is better known by that library than by the system
 /// call.
-fn up_to_the_likely_cause(profile: &Profile, wait: &Wait, stack: StackId) -> StackId {
+fn up_to_the_likely_cause(profile: &Profile, thread: ThreadId, stack: StackId) -> StackId {
     let module_of = |stack: StackId| profile.module_at(profile.stacks[stack].top);
-    let program = profile.threads[wait.thread].identity.as_ref().map(|identity| identity.program);
+    let program = profile.threads[thread].identity.as_ref().map(|identity| identity.program);
     let in_program = profile.shorter_stacks(stack).find(|&it| Some(module_of(it)) == program);
     let in_library = profile.shorter_stacks(stack).find(|&it| module_of(it) != module_of(stack));
     in_program.or(in_library).unwrap_or(stack)

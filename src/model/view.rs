@@ -1,0 +1,142 @@
+//! The part of a profile that a query looks at: one metric, some threads and a period of time.
+
+use std::borrow::Cow;
+
+use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
+
+use super::metric::{DEFAULT_METRIC, Metric, MetricId};
+use super::profile::{Call, Callers, Profile, Range, Sample, StackId, ThreadId};
+use super::time::Period;
+use crate::support::Samples;
+
+/// What to look at. By default that is the first metric, in all threads, for the whole run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Focus {
+    pub metric: MetricId,
+    /// Whether each thread is wanted.
+    pub threads: Option<IndexVec<ThreadId, bool>>,
+    /// From the start of each run.
+    pub period: Option<Period>,
+}
+
+#[derive(Clone)]
+pub struct View<'p> {
+    pub profile: &'p Profile,
+    pub metric: &'p Metric,
+    pub focus: Focus,
+    pub samples: Cow<'p, [Sample]>,
+    /// Counts have no time, so a period has none. In any metric but the first, only code with samples keeps its calls.
+    pub calls: Cow<'p, [Call]>,
+    /// The runs that its threads belong to, in order.
+    pub runs: Vec<usize>,
+    /// Of the samples whose callers were estimated: how many it has, and how many it leaves out.
+    estimated: (Samples, Samples),
+}
+
+impl Default for Focus {
+    fn default() -> Self {
+        Self { metric: DEFAULT_METRIC, threads: None, period: None }
+    }
+}
+
+impl Focus {
+    pub fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads.as_ref().is_none_or(|is_wanted| is_wanted[thread])
+    }
+
+    /// The part of a sample that lies in the period. Dividing a slice is a guess, which adds to the variance.
+    fn part_in_period(&self, sample: Sample) -> Option<Sample> {
+        let Some(period) = &self.period else { return Some(sample) };
+        let share = sample.slice?.share_in(period);
+        let mut part = sample.part(share);
+        part.variance += sample.weight * share * (1.0 - share);
+        (share > 0.0).then_some(part)
+    }
+}
+
+impl Profile {
+    /// All of it, in its first metric.
+    pub fn view(&self) -> View<'_> {
+        View::new(self, &Focus::default())
+    }
+}
+
+impl<'p> View<'p> {
+    pub fn new(profile: &'p Profile, focus: &Focus) -> Self {
+        let metric = &profile.metrics[focus.metric];
+        let threads = profile.threads.iter_enumerated().filter(|&(id, _)| focus.has_thread(id));
+        let runs = threads.map(|(_, thread)| thread.run).sorted().dedup().collect();
+        let samples = samples_in(profile, focus);
+        let estimated = |samples: &[Sample]| -> Samples {
+            samples.iter().filter(|sample| sample.callers != Callers::Measured).map(|sample| sample.weight).sum()
+        };
+        let estimated = (estimated(&samples), estimated(&profile.samples) - estimated(&samples));
+        let view = Self { profile, metric, focus: focus.clone(), samples, calls: Cow::default(), runs, estimated };
+        Self { calls: view.calls_in_focus(), ..view }
+    }
+
+    /// The same threads and period in another metric.
+    pub fn in_metric(&self, metric: MetricId) -> Self {
+        Self::new(self.profile, &Focus { metric, ..self.focus.clone() })
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.profile.threads.indices().filter(|&thread| self.focus.has_thread(thread))
+    }
+
+    /// The place in `runs` of the run that a thread belongs to.
+    pub fn run_of(&self, thread: ThreadId) -> usize {
+        self.runs.partition_point(|&run| run < self.profile.threads[thread].run)
+    }
+
+    pub fn samples_by_thread(&self) -> IndexVec<ThreadId, Samples> {
+        let mut sums = index_vec![0.0; self.profile.threads.len()];
+        for sample in self.samples.iter() {
+            sums[sample.thread] += sample.weight;
+        }
+        sums
+    }
+
+    /// Which stacks its samples have, or have beneath them.
+    pub fn stacks_in_use(&self) -> IndexVec<StackId, bool> {
+        self.profile.stacks.with_callers(self.samples.iter().map(|sample| sample.stack))
+    }
+
+    /// What a range of the whole profile's estimated samples means for those in view.
+    pub fn narrowed(&self, range: Range) -> Range {
+        match self.estimated {
+            (_, ..=0.0) => range,
+            (held, left_out) => Range { low: (range.low - left_out).max(0.0), high: range.high.min(held) },
+        }
+    }
+
+    fn calls_in_focus(&self) -> Cow<'p, [Call]> {
+        let Self { profile, focus, .. } = self;
+        if focus.period.is_some() {
+            return Cow::default();
+        }
+        let mut calls = Cow::from(&profile.calls);
+        if focus.threads.is_some() {
+            calls = calls.iter().copied().filter(|call| focus.has_thread(call.thread)).collect();
+        }
+        if focus.metric != DEFAULT_METRIC {
+            let mut has_samples = index_vec![false; profile.functions.len()];
+            for (stack, _) in self.stacks_in_use().into_iter_enumerated().filter(|&(_, is_used)| is_used) {
+                has_samples[profile.owner_at(profile.stacks[stack].top)] = true;
+            }
+            calls = calls.iter().copied().filter(|call| has_samples[profile.owner(call.to)]).collect();
+        }
+        calls
+    }
+}
+
+fn samples_in<'p>(profile: &'p Profile, focus: &Focus) -> Cow<'p, [Sample]> {
+    let metric = &profile.metrics[focus.metric];
+    let is_covered: IndexVec<MetricId, bool> = profile.metrics.iter().map(|other| metric.covers(other)).collect();
+    let is_wanted = |sample: &Sample| is_covered[sample.metric] && focus.has_thread(sample.thread);
+    if focus.period.is_none() && profile.samples.iter().all(is_wanted) {
+        return Cow::Borrowed(&profile.samples);
+    }
+    profile.samples.iter().copied().filter(is_wanted).filter_map(|sample| focus.part_in_period(sample)).collect()
+}
