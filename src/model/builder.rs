@@ -129,7 +129,8 @@ impl Sketch {
         }
         let frame = frame.unwrap();
         let offset = at.as_ref().map_or(0, |at| u64::from(at.line));
-        let location = Location { frame, address: self.0.bodies[self.0.frames[frame].body].address + offset, line: at };
+        let location =
+            Location { frame, address: self.0.bodies[self.0.frames[frame].body].address + offset, bytes: 1, line: at };
         self.0.locations.position(|known| *known == location).unwrap_or_else(|| self.0.locations.push(location))
     }
 

@@ -36,7 +36,7 @@ impl Profile {
 
     fn add_frame(&mut self, body: BodyId, parent: Option<FrameId>, function: usize) -> LocationId {
         let frame = self.frames.push(Frame { body, parent, function: function.into(), call_site: None });
-        self.locations.push(Location { frame, address: frame.index() as Address, line: None })
+        self.locations.push(Location { frame, address: frame.index() as Address, bytes: 1, line: None })
     }
 
     pub fn add_call(&mut self, from: LocationId, to: LocationId, count: u64) {

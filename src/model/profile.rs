@@ -46,6 +46,8 @@ pub struct Profile {
 #[derive(Clone, Debug, Default)]
 pub struct Module {
     pub path: PathBuf,
+    /// Where its symbols and its DWARF are, if they were split off.
+    pub debug_file: Option<PathBuf>,
     pub has_debug_info: bool,
     pub can_start_threads: bool,
     /// Whether it was built with `-pg`.
@@ -94,6 +96,8 @@ pub struct Location {
     pub frame: FrameId,
     /// Of the instruction, or of the first byte that the body has in the histogram's bin.
     pub address: Address,
+    /// How many the body has in the bin from there on, or 1 for a known instruction.
+    pub bytes: u32,
     pub line: Option<SourceLine>,
 }
 

@@ -88,9 +88,10 @@ impl Locations {
             let stretch = known.entry(code).or_insert_with(|| {
                 let start = self.shares.len();
                 for piece in pieces {
+                    let bytes = length(&piece.span).try_into().unwrap_or(u32::MAX);
                     for (in_frame, frame) in frames.split(piece.body, piece.span.clone()) {
                         for (on_line, line) in lines.map.split(in_frame).collect::<Vec<_>>() {
-                            let location = Location { frame, address: piece.span.start, line: lines.tidy(line) };
+                            let location = Location { frame, address: piece.span.start, bytes, line: lines.tidy(line) };
                             let share = piece.share * length(&on_line) as f64 / length(&piece.span) as f64;
                             self.shares.push((profile.locations.push(location), share));
                         }
@@ -135,7 +136,7 @@ impl Locations {
             Some(line) => Some(line),
             None => lines.tidy(lines.map.get(site.span.start)),
         };
-        Some(Location { frame, address: site.span.start, line })
+        Some(Location { frame, address: site.span.start, bytes: 1, line })
     }
 }
 

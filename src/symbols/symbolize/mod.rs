@@ -83,6 +83,7 @@ fn module_of(capture: &Capture, placement: &Placement) -> Module {
     let Placement { module, binary, debug, .. } = *placement;
     Module {
         path: capture.modules[module].path.clone(),
+        debug_file: binary.debug_file_path().map(Into::into),
         has_debug_info: debug.is_present(),
         can_start_threads: binary.can_start_threads(),
         counts_calls: binary.counts_calls(),

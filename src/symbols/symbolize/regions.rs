@@ -64,7 +64,7 @@ impl Regions {
         for &(address, region) in &self.starts {
             let frame = placement.owners.get(address).and_then(|body| frames.split(body, span_at(address, 1)).next());
             if let (Some((_, frame)), Some(region)) = (frame, frames.body(region)) {
-                starts.push((Location { frame, address, line: None }, region));
+                starts.push((Location { frame, address, bytes: 1, line: None }, region));
             }
         }
         let by_holder = self.by_holder(profile, frames);
@@ -72,7 +72,7 @@ impl Regions {
             let host = &profile.bodies[frame.body];
             for &region in by_holder.get(&frame.function).into_iter().flatten() {
                 if !is_region(&host.symbol) || profile.owner(frame.body) != frame.function {
-                    starts.push((Location { frame: id, address: host.address, line: None }, region));
+                    starts.push((Location { frame: id, address: host.address, bytes: 1, line: None }, region));
                 }
             }
         }
