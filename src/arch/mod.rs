@@ -1,1 +1,14 @@
-//! All that knows a register or an instruction.
+//! All that knows a register or an instruction. Each processor has a file, and the other files are the terms in which
+//! they answer.
+
+mod aarch64;
+mod abi;
+mod code;
+mod machine;
+#[cfg(has_runtime)]
+pub mod system_calls;
+mod x86;
+
+pub use abi::{Abi, Registers};
+pub use code::{Branch, Effect, Flow, Register, Stub, Target};
+pub use machine::Machine;

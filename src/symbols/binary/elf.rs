@@ -26,7 +26,7 @@ pub(super) fn parse<'a>(arena: &'a Arena, path: &Path, data: &'a [u8]) -> Result
     let header = Elf::parse_header(data)?;
     let pointer_bytes = if header.container()?.is_big() { 8 } else { 4 };
     let layout = Layout { big_endian: !header.endianness()?.is_little(), pointer_bytes };
-    let mut binary = Binary::new(arena, path, Container::Elf, machine(header.e_machine), layout);
+    let mut binary = Binary::new(arena, path, Container::Elf, Machine::of_elf(header.e_machine), layout);
     binary.is_object_file = header.e_type == header::ET_REL;
 
     let headers = SectionHeader::parse(data, header.e_shoff as usize, header.e_shnum.into(), context(layout))?;
@@ -61,20 +61,6 @@ pub(super) fn parse<'a>(arena: &'a Arena, path: &Path, data: &'a [u8]) -> Result
         binary.imports = undefined.map(|symbol| Name::in_table(names, symbol.st_name)).collect();
     }
     Ok(binary)
-}
-
-fn machine(code: u16) -> Machine {
-    match code {
-        header::EM_386 => Machine::X86,
-        header::EM_X86_64 => Machine::X86_64,
-        header::EM_AARCH64 => Machine::Aarch64,
-        header::EM_ARM => Machine::Arm,
-        header::EM_MIPS => Machine::Mips,
-        header::EM_PPC64 => Machine::PowerPc64,
-        header::EM_RISCV => Machine::RiscV,
-        header::EM_S390 => Machine::S390,
-        _ => Machine::Other,
-    }
 }
 
 fn read_symbols<'a>(binary: &mut Binary<'a>, table: &Symtab, names: &'a [u8]) {

@@ -15,11 +15,12 @@ mod stripped;
 
 use std::path::{Path, PathBuf};
 
-pub use calls::{Branch, DirectCall, Target};
+pub use calls::DirectCall;
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
 pub use runtime::{is_counting_code, is_root_of_the_users_code, is_start_up_code};
 
+pub use crate::arch::{Branch, Machine, Target};
 use crate::formats::gmon::{self, Layout};
 use crate::support::Address;
 use crate::support::arena::Arena;
@@ -30,30 +31,6 @@ use crate::support::ranges::{RangeSet, Span};
 pub enum Container {
     Elf,
     Pe,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Machine {
-    X86,
-    X86_64,
-    Aarch64,
-    Arm,
-    Mips,
-    PowerPc64,
-    RiscV,
-    S390,
-    Other,
-}
-
-impl Machine {
-    /// In its most compact instruction set.
-    pub fn instruction_alignment(self) -> u64 {
-        match self {
-            Self::X86 | Self::X86_64 | Self::Other => 1,
-            Self::Arm | Self::Mips | Self::RiscV | Self::S390 => 2,
-            Self::Aarch64 | Self::PowerPc64 => 4,
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -151,7 +128,11 @@ impl<'a> Binary<'a> {
 
     /// Opens any one ELF or PE file: a program, a debug file or a `.dwo`.
     pub fn open_part(arena: &'a Arena, path: &Path) -> Result<Self> {
-        let data = arena.map(path).map_err(|error| Error::reading(path, error))?;
+        Self::parse(arena, path, arena.map(path).map_err(|error| Error::reading(path, error))?)
+    }
+
+    /// As [`Self::open_part`], for a file that is in memory.
+    pub fn parse(arena: &'a Arena, path: &Path, data: &'a [u8]) -> Result<Self> {
         let parsed = match data {
             [0x7f, b'E', b'L', b'F', ..] => elf::parse(arena, path, data),
             [b'M', b'Z', ..] => pe::parse(arena, path, data),

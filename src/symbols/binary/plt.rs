@@ -4,16 +4,9 @@ use goblin::elf::{Reloc, RelocSection};
 use rustc_hash::FxHashMap;
 
 use super::{Binary, Branch, Machine, Name, Section, SymbolKind, Target, elf};
+use crate::arch::Stub;
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
-
-const AARCH64_BTI_C: u32 = 0xd503_245f;
-
-/// A stub's jump through the offset table.
-struct Jump {
-    stub: Address,
-    slot: Address,
-}
 
 impl<'a> Binary<'a> {
     pub fn plt_sections(&self) -> impl Iterator<Item = &Section<'a>> {
@@ -27,7 +20,7 @@ impl<'a> Binary<'a> {
     pub fn plt_stubs(&self) -> Vec<(Span, Name<'a>)> {
         match self.machine {
             Machine::X86 | Machine::X86_64 => self.decoded_stubs(16, |section| self.x86_jumps(section)),
-            Machine::Aarch64 => self.decoded_stubs(24, aarch64_jumps),
+            Machine::Aarch64 => self.decoded_stubs(24, |section| self.aligned_stubs(section)),
             Machine::RiscV => self.counted_stubs(32, 16),
             Machine::Arm => self.counted_stubs(20, 12),
             Machine::S390 => self.counted_stubs(32, 32),
@@ -36,12 +29,12 @@ impl<'a> Binary<'a> {
     }
 
     /// Stubs vary with the linker and its options, but each jumps through its function's slot in the offset table.
-    fn decoded_stubs(&self, longest: u64, jumps_in: impl Fn(&Section) -> Vec<Jump>) -> Vec<(Span, Name<'a>)> {
+    fn decoded_stubs(&self, longest: u64, jumps_in: impl Fn(&Section) -> Vec<Stub>) -> Vec<(Span, Name<'a>)> {
         let names: FxHashMap<_, _> = self.slots().collect();
         let mut stubs = Vec::new();
         for section in self.plt_sections() {
             let mut end = section.span.end;
-            for Jump { stub, slot } in jumps_in(section).into_iter().rev() {
+            for Stub { start: stub, slot } in jumps_in(section).into_iter().rev() {
                 if let Some(&name) = names.get(&slot) {
                     stubs.push((stub..end.min(stub.saturating_add(longest)), name));
                     end = stub;
@@ -51,15 +44,24 @@ impl<'a> Binary<'a> {
         stubs
     }
 
-    fn x86_jumps(&self, section: &Section) -> Vec<Jump> {
+    fn x86_jumps(&self, section: &Section) -> Vec<Stub> {
         let mut jumps = Vec::new();
         for Branch { span, target, is_call } in self.branches(section.span.clone()) {
             if let (Target::Slot(slot), false) = (target, is_call) {
                 // At most an `endbr` and a prefix come before the jump.
-                jumps.push(Jump { stub: span.start - (span.start - section.span.start) % 8, slot });
+                jumps.push(Stub { start: span.start - (span.start - section.span.start) % 8, slot });
             }
         }
         jumps
+    }
+
+    fn aligned_stubs(&self, section: &Section) -> Vec<Stub> {
+        let starts = (0..section.data.len()).zip(section.span.clone()).step_by(4);
+        let mut stubs: Vec<_> =
+            starts.filter_map(|(offset, at)| self.machine.stub(&section.data[offset..], at)).collect();
+        // One with a landing pad is found again after it.
+        stubs.dedup_by_key(|stub| stub.slot);
+        stubs
     }
 
     /// Stubs of one size, in the order of their relocations.
@@ -74,7 +76,7 @@ impl<'a> Binary<'a> {
     }
 
     /// The entries of the offset table, each with the name of the function whose address the loader puts there.
-    pub(super) fn slots(&self) -> impl Iterator<Item = (Address, Name<'a>)> {
+    pub fn slots(&self) -> impl Iterator<Item = (Address, Name<'a>)> {
         let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
         tables.into_iter().flat_map(|table| self.relocated_slots(table))
     }
@@ -103,19 +105,4 @@ impl<'a> Binary<'a> {
         let resolvers = self.symbols_in(span_at(address, 1)).iter().filter(|it| it.kind == SymbolKind::Resolver);
         resolvers.map(|symbol| symbol.name).min_by_key(|name| name.leading_underscores())
     }
-}
-
-/// `adrp x16, PAGE` and `ldr x17, [x16, OFFSET]`, perhaps after a landing pad.
-fn aarch64_jumps(section: &Section) -> Vec<Jump> {
-    let words: Vec<_> = section.data.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
-    let mut jumps = Vec::new();
-    for (index, (at, &[adrp, ldr])) in section.span.clone().step_by(4).zip(words.array_windows()).enumerate() {
-        if adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211 {
-            let pages = i64::from((adrp as i32) << 8 >> 13 << 2) | i64::from(adrp >> 29 & 3);
-            let slot = (at & !0xfff).wrapping_add_signed((pages << 12) + i64::from(ldr >> 10 & 0xfff) * 8);
-            let has_landing_pad = index > 0 && words[index - 1] == AARCH64_BTI_C;
-            jumps.push(Jump { stub: if has_landing_pad { at - 4 } else { at }, slot });
-        }
-    }
-    jumps
 }

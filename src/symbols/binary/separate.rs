@@ -94,6 +94,11 @@ impl<'a> SupplementLink<'a> {
 }
 
 impl<'a> Binary<'a> {
+    /// The debug file that is found without being named.
+    pub fn own_debug_file(&self) -> Option<Self> {
+        debug_file_for(self, None).ok()?
+    }
+
     pub fn supplement_link(&self) -> Option<SupplementLink<'a>> {
         SupplementLink::of(self).filter(|link| !link.path.as_os_str().is_empty())
     }
