@@ -92,23 +92,12 @@ impl ModuleFile {
         fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(metadata.mode() & 0o777))
     }
 
-    pub fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
-        self.segments.iter().find(|segment| segment.p_type == kind)
-    }
-
     fn loaded_segments(&self) -> impl Iterator<Item = &ProgramHeader> {
         self.segments.iter().filter(|segment| segment.p_type == PT_LOAD)
     }
 
     pub fn first_address(&self) -> Address {
         self.loaded_segments().next().map_or(0, |segment| segment.p_vaddr)
-    }
-
-    /// From `address` to the end of its segment.
-    pub fn bytes_from(&self, address: Address) -> Option<&[u8]> {
-        let segment = self.loaded_segments().find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz)?;
-        let whole = self.bytes()?.get(segment.p_offset as usize..)?.get(..segment.p_filesz as usize)?;
-        whole.get(address.wrapping_sub(segment.p_vaddr) as usize..)
     }
 
     /// The linker's address for the page of code at `offset` in the file.

@@ -5,3 +5,4 @@ pub mod debuginfo;
 pub mod fit;
 pub mod names;
 pub mod symbolize;
+pub mod unwind;

@@ -226,7 +226,7 @@ impl Follower {
             } else {
                 frames.retain(|frame| frame.module != self.modules.runtime);
                 self.tally.add_sample(tally, &frames, snapshot.weight, self.watcher.now());
-                if snapshot.is_late() {
+                if self.unwinder.is_late(&snapshot, &frames) {
                     tally.late_samples += snapshot.weight;
                 }
             }

@@ -1,8 +1,6 @@
 //! The collector: prepares the runtime and the shared memory for one run, and builds a capture from what appears there.
 
 mod follow;
-mod frame_pointer;
-mod rules;
 #[cfg(any(test, fuzzing))]
 pub mod scribble;
 mod shared;

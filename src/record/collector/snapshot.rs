@@ -2,20 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::arch::{Abi, Registers};
 use crate::record::layout::{Word, sample};
-
-/// By DWARF's numbers. Unwinding forgets those that it cannot restore.
-pub type Registers = [Option<u64>; sample::REGISTER_COUNT];
-/// The `syscall` instruction leaves the address after it in `rcx`.
-const SYSCALL_RETURN: usize = 2;
-pub const FRAME_POINTER: usize = 6;
-pub const STACK_POINTER: usize = 7;
-pub const INSTRUCTION_POINTER: usize = 16;
 
 /// More periods than this in one sample would be hours within one system call.
 const MAX_WEIGHT: u64 = 1 << 24;
-/// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
-const LATE_WEIGHT: u64 = 8;
 
 pub struct Snapshot<'q> {
     pub weight: u64,
@@ -36,14 +27,9 @@ impl<'q> Snapshot<'q> {
             pieces.push((address.load(Relaxed), rest.split_off(..length.load(Relaxed) as usize)?));
         }
         let weight = start[sample::WEIGHT].load(Relaxed);
-        let registers = std::array::from_fn(|number| Some(start[sample::REGISTERS + number].load(Relaxed)));
+        let registers = Registers::new(Abi::HOST, |number| Some(start[sample::REGISTERS + number].load(Relaxed)));
         let outer_frame = start[sample::OUTER_FRAME].load(Relaxed);
         (1..=MAX_WEIGHT).contains(&weight).then_some(Self { weight, registers, outer_frame, pieces })
-    }
-
-    /// Whether it stands for a long stretch that may have been spent elsewhere. One long system call was not.
-    pub fn is_late(&self) -> bool {
-        self.weight >= LATE_WEIGHT && self.registers[SYSCALL_RETURN] != self.registers[INSTRUCTION_POINTER]
     }
 
     pub fn word_at(&self, address: u64) -> Option<u64> {

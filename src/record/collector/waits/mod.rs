@@ -10,11 +10,11 @@ use ledger::Ledger;
 pub use ledger::Place;
 pub use task::Task;
 
-use super::rules::Stack;
-use super::snapshot::Registers;
+use crate::arch::Registers;
 use crate::model::capture::Looks;
 use crate::record::own_cpu_time;
 use crate::support::stacks::StackId;
+use crate::symbols::unwind::Stack;
 
 /// The looks earn this share of one core, and can save up enough for a first look at a thousand threads.
 const SHARE_OF_A_CORE: f64 = 0.015;
@@ -189,7 +189,7 @@ fn find_place(task: Task, unwind: Unwind) -> io::Result<Option<Place>> {
     let stack = unwind(blocked.registers(), &|address| memory.word_at(address));
     // If it has moved on meanwhile, its stack may be torn.
     let has_stayed = task.blocked()?.is_some_and(|again| again == blocked);
-    Ok(stack.filter(|_| has_stayed).map(|stack| (stack, blocked.kind(|| task.has_children()))))
+    Ok(stack.filter(|_| has_stayed).map(|stack| (stack, blocked.kind(&memory, || task.has_children()))))
 }
 
 #[cfg(test)]

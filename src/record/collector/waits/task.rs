@@ -9,12 +9,12 @@ use procfs::FromRead;
 use procfs::process::{Schedstat, Stat, StatFlags};
 use rustc_hash::FxHashMap;
 
+use crate::arch::system_calls::newer_form;
+use crate::arch::{Abi, Registers};
 use crate::model::capture::WaitKind;
-use crate::record::collector::snapshot::{INSTRUCTION_POINTER, Registers, STACK_POINTER};
-use crate::record::layout::PAGE_BYTES;
 
-/// DWARF's numbers for the registers that hold a system call's arguments.
-const ARGUMENT_REGISTERS: [usize; 6] = [5, 4, 1, 10, 8, 9];
+/// Memory is read in pieces that no processor's pages are smaller than.
+const PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Task {
@@ -100,37 +100,62 @@ impl Blocked {
 
     /// The frame pointer is not among them.
     pub fn registers(&self) -> Registers {
-        let mut registers = Registers::default();
-        for (register, &value) in ARGUMENT_REGISTERS.into_iter().zip(&self.arguments) {
-            registers[register] = Some(value);
+        let (abi, mut registers) = (Abi::HOST, Registers::unknown(Abi::HOST));
+        for (register, &value) in abi.system_call_arguments.into_iter().zip(&self.arguments) {
+            registers.set(register, Some(value));
         }
-        registers[STACK_POINTER] = Some(self.stack_pointer);
-        registers[INSTRUCTION_POINTER] = Some(self.instruction_pointer);
+        registers.set(abi.stack_pointer, Some(self.stack_pointer));
+        registers.set(abi.instruction_pointer, Some(self.instruction_pointer));
         registers
     }
 
+    /// The system call that the program made. After a stop, the kernel goes on with one of four timed waits under the
+    /// name `restart_syscall`, and only the arguments tell which.
+    fn original_call(&self, memory: &Memory) -> i64 {
+        let (libc::SYS_restart_syscall, &[first, second, third, fourth, ..]) = (self.call, &self.arguments[..]) else {
+            return newer_form(self.call);
+        };
+        let is_address = |argument: u64| (PAGE_BYTES..1 << 56).contains(&argument);
+        let operation = second as i32 & libc::FUTEX_CMD_MASK;
+        let has_futex_flags = operation != second as i32;
+        let holds_value =
+            || memory.word_at(first & !7).is_some_and(|it| (it >> (first % 8 * 8)) as u32 == third as u32);
+        if !is_address(first) || is_address(second) {
+            libc::SYS_nanosleep
+        } else if matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET)
+            && is_address(fourth)
+            && (has_futex_flags || holds_value())
+        {
+            libc::SYS_futex
+        } else {
+            libc::SYS_ppoll
+        }
+    }
+
     #[rustfmt::skip]
-    pub fn kind(&self, has_children: impl Fn() -> bool) -> WaitKind {
+    pub fn kind(&self, memory: &Memory, has_children: impl Fn() -> bool) -> WaitKind {
         use libc::*;
         let is_zero = |argument: usize| self.arguments.get(argument) == Some(&0);
+        let for_a_signal = || if has_children() { WaitKind::Child } else { WaitKind::Sleep };
         #[allow(non_upper_case_globals)]
-        match self.call {
+        match self.original_call(memory) {
             SYS_nanosleep | SYS_clock_nanosleep => WaitKind::Sleep,
-            // With no file to watch, these only let time pass.
-            SYS_select | SYS_pselect6 if is_zero(0) => WaitKind::Sleep,
-            SYS_poll | SYS_ppoll if is_zero(1) => WaitKind::Sleep,
             // Shells and `timeout` wait for the signal that a child's end sends.
-            SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait if has_children() => WaitKind::Child,
-            SYS_pause | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => WaitKind::Sleep,
+            SYS_rt_sigsuspend | SYS_rt_sigtimedwait => for_a_signal(),
+            // This is `pause` where it is no system call.
+            SYS_ppoll if is_zero(1) && is_zero(2) => for_a_signal(),
+            // With no file to watch, these only let time pass.
+            SYS_pselect6 if is_zero(0) => WaitKind::Sleep,
+            SYS_ppoll if is_zero(1) => WaitKind::Sleep,
             SYS_futex | SYS_futex_waitv | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => WaitKind::Lock,
             SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_getdents64 | SYS_recvfrom
             | SYS_recvmsg | SYS_recvmmsg | SYS_msgrcv | SYS_mq_timedreceive => WaitKind::Reading,
             SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_sendto | SYS_sendmsg
             | SYS_sendmmsg | SYS_sendfile | SYS_msgsnd | SYS_mq_timedsend | SYS_fsync | SYS_fdatasync | SYS_sync
             | SYS_syncfs | SYS_sync_file_range | SYS_msync => WaitKind::Writing,
-            SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2
+            SYS_ppoll | SYS_pselect6 | SYS_epoll_pwait | SYS_epoll_pwait2
             | SYS_accept | SYS_accept4 | SYS_connect | SYS_io_getevents | SYS_io_uring_enter => WaitKind::Polling,
-            SYS_wait4 | SYS_waitid | SYS_vfork | SYS_clone | SYS_clone3 => WaitKind::Child,
+            SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitKind::Child,
             _ => WaitKind::Other,
         }
     }

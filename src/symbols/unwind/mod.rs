@@ -1,0 +1,57 @@
+//! Turns a thread's registers and stack into the places of its callers, whoever took the sample.
+
+mod blocked;
+mod epilogue;
+mod image;
+mod rules;
+mod shape;
+mod walk;
+
+use crate::arch::{Abi, Registers};
+use crate::model::capture::{Code, ModuleId};
+pub use rules::Stack;
+use walk::{Arrival, Knowledge, Walker};
+pub use walk::{MAX_FRAMES, Space};
+
+/// What it learns of an instruction holds for every process that has that module.
+pub struct Unwinder(Knowledge);
+
+impl Unwinder {
+    /// These two modules stand for code that is in no module, and for missing frames.
+    pub fn new(unknown: ModuleId, cut: ModuleId) -> Self {
+        Self(Knowledge::new(unknown, cut))
+    }
+
+    /// The innermost frame comes first. Registers that a blocked thread does not reveal are searched for on its stack.
+    pub fn unwind(&mut self, registers: Registers, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
+        let mut walker = Walker { knowledge: &mut self.0, stack, space };
+        let (mut frames, stuck) = walker.walk_while_known(registers, Arrival::Running);
+        if let Some(registers) = stuck {
+            frames.extend(blocked::callers(&mut walker, frames[frames.len() - 1], registers));
+        }
+        frames
+    }
+
+    /// The callers of the frame whose record is at `record`.
+    pub fn unwind_from(&mut self, abi: &'static Abi, record: u64, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
+        let mut walker = Walker { knowledge: &mut self.0, stack, space };
+        Registers::from_record(abi, record, stack).map_or(Vec::new(), |caller| walker.walk(caller, Arrival::ByGuess))
+    }
+
+    /// Whether the innermost frame of a stack has just made a system call, or is about to repeat one.
+    pub fn is_at_a_system_call(&self, leaf: Code) -> bool {
+        self.0.is_at_a_system_call(leaf)
+    }
+
+    /// The start of the function that holds `code`, if unwinding has met it there. Otherwise `code` itself.
+    #[allow(dead_code)]
+    pub fn function_of(&self, code: Code) -> Code {
+        self.0.function_of(code).unwrap_or(code)
+    }
+}
+
+/// Reads a word of a copy of the memory at `start`.
+#[allow(dead_code)]
+pub fn word_in(copy: &[u8], start: u64, address: u64) -> Option<u64> {
+    Some(u64::from_le_bytes(*copy.get(address.checked_sub(start)?.try_into().ok()?..)?.first_chunk()?))
+}
