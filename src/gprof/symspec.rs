@@ -6,8 +6,8 @@ use std::path::Component;
 use bstr::ByteSlice;
 
 use super::rows::Row;
+use crate::model::names;
 use crate::support::text::{as_path, file_name, lossy};
-use crate::symbols::names;
 
 /// `FILE:NAME`, `FILE:LINE` or one part alone, and for arcs two of them as `FROM/TO`.
 #[derive(Clone, Debug)]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::capture::ModuleId;
+use crate::model::names::{self, Templates};
 use crate::support::text::{file_name, lossy};
-use crate::symbols::names::{self, Templates};
 
 /// A symbol or a path, as the compiler wrote it.
 pub type Text = Arc<[u8]>;

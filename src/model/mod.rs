@@ -7,6 +7,7 @@ pub mod by_hand;
 pub mod capture;
 mod function;
 pub mod metric;
+pub mod names;
 pub mod note;
 pub mod participants;
 pub mod profile;

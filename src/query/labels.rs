@@ -5,10 +5,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Times;
+use crate::model::names::{BYTES_PER_NAME, Templates};
 use crate::model::profile::{Function, FunctionId, Name, Profile};
 use crate::support::parallel;
 use crate::support::text::printable;
-use crate::symbols::names::{BYTES_PER_NAME, Templates};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spelling {

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::spread::{self, SpreadKeys};
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
+use crate::model::names;
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
 use crate::query::{By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
 use crate::support::text::{counted, lossy};
-use crate::symbols::names;
 
 /// Where the time went.
 #[derive(Serialize, JsonSchema)]

@@ -27,6 +27,7 @@ use crate::gprof::select::Filters;
 use crate::load::ProfiledProgram;
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Request};
+use crate::model::names::Demangling;
 use crate::query::Inlines;
 use crate::report::inlines;
 use crate::report::write_json;
@@ -35,7 +36,6 @@ use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
 use crate::support::parallel;
 use crate::symbols::fit::true_count;
-use crate::symbols::names::Demangling;
 use crate::symbols::symbolize::Detail;
 
 const SUM_FILE: &str = "gmon.sum";

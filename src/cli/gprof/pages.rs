@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use super::{Arguments, Listings};
+use super::arguments::Arguments;
+use super::settings::Listings;
 use crate::gprof::attribute;
 use crate::gprof::report::{Annotation, PAGE_BREAK, Report, write_file_info};
 use crate::gprof::rows::Attribution;

@@ -11,8 +11,8 @@ use crate::gprof::report::Style;
 use crate::gprof::select::{Symspecs, SymspecsByListing};
 use crate::gprof::symspec::Symspec;
 use crate::load::Input;
+use crate::model::names::Demangling;
 use crate::support::error::{Error, Result};
-use crate::symbols::names::Demangling;
 
 const DEFAULT_WIDTH: u16 = 80;
 

@@ -2,7 +2,7 @@
 
 use index_vec::IndexVec;
 
-use super::Table;
+use super::table::Table;
 use crate::formats::gmon::Gmon;
 use crate::gprof::rows::{ArcId, ArcSums, CallArc, Role, RowId};
 use crate::gprof::select::Filters;

@@ -6,29 +6,23 @@ mod lines;
 mod ranges;
 mod samples;
 mod symbols;
+mod table;
 
 use indexmap::IndexSet;
 
 use crate::formats::gmon::Gmon;
-use crate::gprof::rows::{Attribution, Block, Role, RowId, Rows, locate};
+use crate::gprof::rows::{Attribution, Block, Role, Rows, locate};
 use crate::gprof::select::{Filters, SymspecsByListing};
-use crate::support::Address;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 
 pub use bfd::lines;
 pub use samples::bin_width;
+pub use symbols::Options;
+pub use table::Table;
 
 /// gprof has room for this many basic blocks on a line, and drops the rest.
 const BLOCKS_PER_LINE: usize = 10;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    pub by_line: bool,
-    pub ignore_static: bool,
-    pub ignore_non_functions: bool,
-    pub add_static_calls: bool,
-}
 
 pub fn attribute<'a>(
     binary: &Binary<'a>,
@@ -53,26 +47,6 @@ pub fn attribute<'a>(
     let arcs = arcs::arcs(&table, binary, profile, &filters, options.add_static_calls);
     let blocks = if options.by_line { blocks(&table, profile) } else { Vec::new() };
     (Attribution { functions, arcs, blocks, total }, filters)
-}
-
-/// Finds the symbol that gprof blames for an address.
-pub struct Table<'t, 'a> {
-    functions: &'t Rows<'a>,
-    /// Apart from the functions, so that a search touches little memory.
-    starts: Vec<Address>,
-    end: Address,
-}
-
-impl<'t, 'a> Table<'t, 'a> {
-    pub fn new(functions: &'t Rows<'a>, end: Address) -> Self {
-        Self { functions, starts: functions.iter().map(|function| function.address).collect(), end }
-    }
-
-    /// Sizes are ignored: a symbol reaches to the next one, and the last to `end`.
-    pub fn at(&self, address: Address) -> Option<RowId> {
-        let after = self.starts.partition_point(|&start| start <= address);
-        (after > 0 && (after < self.starts.len() || address < self.end)).then(|| RowId::new(after - 1))
-    }
 }
 
 /// The source files of located functions, in the order of gprof's annotation: the last one that it met comes first.

@@ -2,9 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Options;
 use crate::gprof::rows::{Role, Row, Rows};
 use crate::symbols::binary::{Binary, Binding, Container, Name, Symbol, SymbolKind};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub by_line: bool,
+    pub ignore_static: bool,
+    pub ignore_non_functions: bool,
+    pub add_static_calls: bool,
+}
 
 pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Rows<'a> {
     let mut names = NameTest::default();

@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 use crate::gprof::attribute::Table;
 use crate::gprof::rows::{Attribution, RowId};
 use crate::load::notes::{Note, Subject, percent};
+use crate::model::names;
 use crate::model::profile::{BodyId, Frame};
 use crate::query::FrameTimes;
 use crate::support::{Samples, saturating_sum};
-use crate::symbols::names;
 use crate::symbols::symbolize::LinkedBodyId;
 
 const DROPPED_SHARE: f64 = 0.02;

@@ -3,8 +3,8 @@
 use crate::gprof::rows::Attribution;
 use crate::gprof::select::Filters;
 use crate::load::notes::Note;
+use crate::model::names;
 use crate::support::text::lossy;
-use crate::symbols::names;
 
 const NEAR_MISSES: usize = 3;
 const SIMILAR_ENOUGH: f64 = 0.8;

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Report;
+use super::layout::Report;
 use crate::gprof::rows::{Role, RowId};
 use crate::support::saturating_sum;
 

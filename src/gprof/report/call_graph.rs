@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 use std::io::{self, Write};
 
+use super::explain;
+use super::layout::Report;
 use super::numbering::Entry;
-use super::{Report, explain};
 use crate::gprof::graph::{CycleId, Node, Time};
 use crate::gprof::rows::{ArcId, CallArc, Role, RowId};
 use crate::support::parallel;

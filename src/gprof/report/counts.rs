@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use super::Report;
+use super::layout::Report;
 use crate::formats::gmon::Contents;
 use crate::gprof::rows::{Role, RowId};
 use crate::support::text::counted;

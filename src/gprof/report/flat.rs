@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Report, explain};
+use super::explain;
+use super::layout::Report;
 use crate::gprof::rows::RowId;
 
 const PREFIXES: [(char, f64); 11] = [

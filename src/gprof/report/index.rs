@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::Report;
+use super::layout::Report;
 use super::numbering::Entry;
 use crate::gprof::rows::RowId;
 

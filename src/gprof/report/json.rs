@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Report;
+use super::layout::Report;
 use crate::gprof::rows::Role;
 use crate::report::inlines::InlinedFunction;
 use crate::support::text::lossy;

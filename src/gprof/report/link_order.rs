@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::Report;
+use super::layout::Report;
 use crate::gprof::rows::{Role, RowId};
 use crate::symbols::binary::NmLine;
 

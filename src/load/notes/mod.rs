@@ -15,10 +15,10 @@ pub use sources::{changed_source, missing_sources};
 
 use crate::load::ProfiledProgram;
 use crate::model::capture::Capture;
+use crate::model::names;
 use crate::model::profile::Profile;
 use crate::support::Samples;
 use crate::symbols::fit::Fit;
-use crate::symbols::names;
 use crate::symbols::symbolize::{LinkedBodyId, Placement};
 
 const PATHS_IN_A_HINT: usize = 4;

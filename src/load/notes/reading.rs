@@ -1,10 +1,10 @@
 //! Notes on what went wrong while a module's debug information and names were read.
 
 use super::Note;
+use crate::model::names;
 use crate::support::system::GNU_CPP_LIBRARY;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
-use crate::symbols::names;
 
 /// Ask last, since the reading is done on demand.
 pub fn on_reading(binary: &Binary, debug: &DebugInfo) -> Vec<Note> {

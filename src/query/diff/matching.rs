@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::{NEW, OLD};
+use crate::model::names;
 use crate::model::profile::{Function, FunctionId, Name};
 use crate::query::Times;
 use crate::support::text::file_name;
-use crate::symbols::names;
 
 type Key<'f> = (Cow<'f, [u8]>, &'f [u8]);
 

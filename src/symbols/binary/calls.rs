@@ -1,6 +1,6 @@
 //! Finds the call instructions of a binary, without disassembling.
 
-use super::Binary;
+use super::file::Binary;
 use crate::arch::{Branch, Machine, Target};
 use crate::support::Address;
 use crate::support::ranges::{Span, length, span_at};

@@ -6,7 +6,8 @@ use flate2::bufread::ZlibDecoder;
 use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
 use ruzstd::decoding::StreamingDecoder;
 
-use super::{Binary, elf};
+use super::elf;
+use super::file::Binary;
 
 const ELFCOMPRESS_ZSTD: u32 = 2;
 

@@ -7,7 +7,9 @@ use goblin::elf::section_header::{SHF_COMPRESSED, SHN_UNDEF, SHN_XINDEX, SHT_DYN
 use goblin::elf::{Elf, SectionHeader, Symtab, header, sym};
 use goblin::error::{Error, Result};
 
-use super::{Binary, Binding, Container, Machine, Name, Section, Symbol, SymbolKind};
+use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
+use super::name::Name;
+use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::arena::Arena;
 use crate::support::ranges::span_at;

@@ -5,7 +5,8 @@ use std::path::Path;
 use bstr::ByteSlice;
 use goblin::elf::dynamic::DT_NEEDED;
 
-use super::{Binary, Container, Name};
+use super::file::{Binary, Container};
+use super::name::Name;
 use crate::support::files::folders_around;
 use crate::support::text::as_path;
 

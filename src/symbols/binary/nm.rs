@@ -4,7 +4,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{Binary, Binding, Name, Symbol, SymbolKind};
+use super::file::{Binary, Binding, Symbol, SymbolKind};
+use super::name::Name;
 use crate::support::Address;
 use crate::support::error::{Error, Result};
 use crate::support::files::read_text;

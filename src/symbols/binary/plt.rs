@@ -3,8 +3,11 @@
 use goblin::elf::{Reloc, RelocSection};
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Branch, Machine, Name, Section, SymbolKind, Target, elf};
+use super::elf;
+use super::file::{Binary, Section, SymbolKind};
+use super::name::Name;
 use crate::arch::Stub;
+use crate::arch::{Branch, Machine, Target};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 

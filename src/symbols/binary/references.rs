@@ -1,6 +1,6 @@
 //! Finds the instructions that take a function's address, without disassembling.
 
-use super::Binary;
+use super::file::Binary;
 use crate::support::Address;
 
 impl Binary<'_> {

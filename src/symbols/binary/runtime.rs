@@ -1,6 +1,8 @@
 //! What a program's symbols tell about the runtimes that it uses.
 
-use super::{Binary, Container, Machine, Name, SymbolKind, Target};
+use super::file::{Binary, Container, SymbolKind};
+use super::name::Name;
+use crate::arch::{Machine, Target};
 use crate::support::Address;
 
 /// What each target calls the hook that `-pg` puts in every function.

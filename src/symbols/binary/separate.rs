@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use super::{Binary, Name};
+use super::file::Binary;
+use super::name::Name;
 use crate::support::error::{Error, Result};
 use crate::support::files::{folder_of, folders_around};
 use crate::support::text::as_path;

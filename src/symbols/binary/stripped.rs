@@ -5,7 +5,10 @@ use std::path::Path;
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use rustc_hash::FxHashSet;
 
-use super::{Binary, Binding, Container, Machine, Name, Section, Symbol, SymbolKind, elf};
+use super::elf;
+use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
+use super::name::Name;
+use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::Address;
 use crate::support::arena::Arena;

@@ -3,8 +3,9 @@
 use gimli::{AttributeValue, DwLang, DwTag};
 
 use super::entries::{Attributes, Walk};
+use super::reader::DebugInfo;
 use super::unit::Unit;
-use super::{DebugInfo, EntryId, Reader, SourceLine};
+use super::unit::{EntryId, Reader, SourceLine};
 use crate::support::parallel;
 
 /// Real chains of origins have up to four links. A longer one is a loop.

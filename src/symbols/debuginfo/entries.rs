@@ -2,7 +2,7 @@
 
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, UnitOffset, UnitRef};
 
-use super::Reader;
+use super::unit::Reader;
 use crate::support::ranges::{Span, span_at};
 
 type Value<'a> = AttributeValue<Reader<'a>>;

@@ -3,19 +3,11 @@
 use gimli::{LineInstruction, LineRow};
 use rustc_hash::FxHashSet;
 
-use super::unit::Unit;
-use super::{DebugInfo, SourceLine};
+use super::reader::DebugInfo;
+use super::unit::SourceLine;
+use super::unit::{Reading, Unit};
 use crate::support::Address;
 use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
-
-/// Whose reading of a line table is wanted.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reading {
-    Standard,
-    /// That of GNU's BFD library. It repeats a relative build folder in DWARF 5's paths, and of the functions that the
-    /// linker folded into one it takes the lines of the last, although the first was kept.
-    Bfd,
-}
 
 impl<'a> DebugInfo<'a> {
     /// The source line of each wanted byte that has one.

@@ -5,8 +5,9 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::entries::{Attributes, Entry, Walk};
+use super::reader::DebugInfo;
 use super::unit::Unit;
-use super::{DebugInfo, EntryId, SourceLine};
+use super::unit::{EntryId, SourceLine};
 use crate::support::ranges::{RangeMap, RangeSet, Span};
 
 /// Code inlined deeper than this counts as the function at this level. Real programs stay below a hundred.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use gimli::{DwarfPackage, DwoId, SectionId};
 
+use super::reader::DebugInfo;
+use super::unit::{Dwarf, Reader};
 use super::unit::{Part, Unit};
-use super::{DebugInfo, Dwarf, Reader};
 use crate::support::files::{folders_around, names_of};
 use crate::support::ranges::RangeSet;
 use crate::support::text::as_path;

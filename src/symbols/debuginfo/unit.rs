@@ -4,14 +4,39 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use gimli::{Section, UnitHeader, UnitRef};
+use gimli::{EndianSlice, RunTimeEndian, UnitHeader, UnitRef};
 use itertools::Itertools;
 
-use super::{DebugInfo, Dwarf, Reader, Reading};
 use crate::support::arena::Arena;
 use crate::support::ranges::{RangeMap, RangeSet, Span};
 
 const MAX_PADDING: u64 = 15;
+
+pub(super) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(super) type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
+
+/// A line of source. Line 0 marks code that the compiler could not tie to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SourceLine<'a> {
+    pub file: &'a [u8],
+    pub line: u32,
+}
+
+/// Where one debugging entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EntryId {
+    pub(super) unit: u32,
+    pub(super) offset: u32,
+}
+
+/// Whose reading of a line table is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    Standard,
+    /// That of GNU's BFD library. It repeats a relative build folder in DWARF 5's paths, and of the functions that the
+    /// linker folded into one it takes the lines of the last, although the first was kept.
+    Bfd,
+}
 
 /// A unit with the sections that it refers to.
 pub(super) struct Part<'a> {
@@ -32,23 +57,23 @@ pub(super) struct Unit<'a> {
     pub split: OnceLock<Option<Box<Part<'a>>>>,
     pub is_unmangled: OnceLock<bool>,
     /// For each file, by `Reading`.
-    paths: Vec<[OnceLock<Option<&'a [u8]>>; 2]>,
-    arena: &'a Arena,
+    pub paths: Vec<[OnceLock<Option<&'a [u8]>>; 2]>,
+    pub arena: &'a Arena,
 }
 
 pub(super) struct Units<'a> {
     pub dwarf: Arc<Dwarf<'a>>,
     /// The program's own, and then those of the supplementary file.
-    headers: Vec<UnitHeader<Reader<'a>>>,
-    own_count: usize,
-    decoded: Vec<OnceLock<Option<Box<Unit<'a>>>>>,
-    owners: RangeMap<u32>,
+    pub headers: Vec<UnitHeader<Reader<'a>>>,
+    pub own_count: usize,
+    pub decoded: Vec<OnceLock<Option<Box<Unit<'a>>>>>,
+    pub owners: RangeMap<u32>,
     /// Code that one unit lists more than once.
     pub claimed_twice: RangeSet,
 }
 
 impl Units<'_> {
-    fn assign_code(&mut self, mut claims: Vec<(Span, u32)>) {
+    pub fn assign_code(&mut self, mut claims: Vec<(Span, u32)>) {
         claims.sort_by_key(|(span, _)| span.start);
         let repeats = claims.iter().tuple_windows().filter(|(one, next)| one == next);
         self.claimed_twice = repeats.map(|((span, _), _)| span.clone()).collect();
@@ -98,94 +123,6 @@ impl Units<'_> {
             shares.entry(owner).or_default().push(span);
         }
         shares.into_iter().map(|(owner, spans)| (owner, spans.into_iter().collect())).collect()
-    }
-}
-
-impl<'a> DebugInfo<'a> {
-    pub(super) fn units(&self) -> &Units<'a> {
-        self.units.get_or_init(|| {
-            let mut units = self.list_units();
-            let claims = self.claims(&units);
-            units.assign_code(claims);
-            units
-        })
-    }
-
-    /// They have no code yet.
-    fn list_units(&self) -> Units<'a> {
-        let headers_of = |dwarf: &Dwarf<'a>| dwarf.units().map_while(|header| self.tolerate(".debug_info", header));
-        let mut dwarf = self.load(&self.binary, |id| Some(id.name()));
-        let mut headers: Vec<_> = headers_of(&dwarf).collect();
-        let own_count = headers.len();
-        if let Some(file) = self.supplement() {
-            let supplement = self.load(&file, |id| Some(id.name()));
-            headers.extend(headers_of(&supplement));
-            dwarf.set_sup(supplement);
-        }
-        let decoded = headers.iter().map(|_| OnceLock::new()).collect();
-        let (owners, claimed_twice) = Default::default();
-        Units { dwarf: Arc::new(dwarf), headers, own_count, decoded, owners, claimed_twice }
-    }
-
-    /// GCC lists each unit's code in `.debug_aranges`. For clang's, the unit itself has to be opened.
-    fn claims(&self, units: &Units<'a>) -> Vec<(Span, u32)> {
-        let mut claims = Vec::new();
-        let mut is_listed = vec![false; units.headers.len()];
-        let mut read_list = || {
-            let mut lists = units.dwarf.debug_aranges.headers();
-            while let Some(list) = lists.next()? {
-                let Some((index, 0)) = units.holding(list.debug_info_offset().0) else { continue };
-                let mut entries = list.entries();
-                while let Some(entry) = entries.next()? {
-                    claims.push((entry.range().begin..entry.range().end, index));
-                    is_listed[index as usize] = true;
-                }
-            }
-            gimli::Result::Ok(())
-        };
-        self.tolerate(".debug_aranges", read_list());
-        // Units that all point at one long list must not multiply it.
-        let lists = &units.dwarf.ranges;
-        let room = claims.len()
-            + units.headers.len()
-            + lists.debug_ranges().reader().len()
-            + lists.debug_rnglists().reader().len();
-        for index in (0..units.own_count as u32).filter(|&index| !is_listed[index as usize]) {
-            let ranges = self
-                .unit_in(units, index)
-                .and_then(|unit| self.tolerate(".debug_info", unit.linked.reference().unit_ranges()));
-            let ranges = ranges.into_iter().flatten().map_while(|range| self.tolerate("a range list", range));
-            claims.extend(ranges.take(room - claims.len()).map(|range| (range.begin..range.end, index)));
-        }
-        claims.retain(|(span, _)| self.may_be_kept(span));
-        claims
-    }
-
-    /// Like `was_kept`, for a span that may hold several functions.
-    pub(super) fn may_be_kept(&self, span: &Span) -> bool {
-        self.code.get(span.start).is_some() && (span.start != 0 || self.size_of_function_at_zero.is_some())
-    }
-
-    pub(super) fn unit(&self, index: u32) -> Option<&Unit<'a>> {
-        self.unit_in(self.units(), index)
-    }
-
-    fn unit_in<'u>(&self, units: &'u Units<'a>, index: u32) -> Option<&'u Unit<'a>> {
-        let decode = || {
-            let dwarf = if units.is_supplementary(index) { units.dwarf.sup.as_ref()? } else { &units.dwarf };
-            let unit = self.tolerate(".debug_info", dwarf.unit(units.headers[index as usize]))?;
-            // Files count from 0 in DWARF 5 and from 1 before it.
-            let file_count = unit.line_program.as_ref().map_or(0, |program| program.header().file_names().len() + 1);
-            Some(Box::new(Unit {
-                index,
-                linked: Part { dwarf: dwarf.clone(), unit },
-                split: OnceLock::new(),
-                is_unmangled: OnceLock::new(),
-                paths: vec![Default::default(); file_count],
-                arena: self.binary.arena,
-            }))
-        };
-        units.decoded[index as usize].get_or_init(decode).as_deref()
     }
 }
 

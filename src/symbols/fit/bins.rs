@@ -1,7 +1,8 @@
 //! Which bytes each histogram bin counted.
 
+use super::fit::Fit;
+use super::writer::Writer;
 use super::writer::has_bins_of_profil;
-use super::{Fit, Writer};
 use crate::formats::gmon::Histogram;
 use crate::support::Address;
 use crate::support::ranges::{Span, length, span_at};

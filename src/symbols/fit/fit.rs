@@ -1,6 +1,6 @@
 //! Whether a profile belongs to an executable, and at which load address.
 
-use super::Writer;
+use super::writer::Writer;
 use crate::formats::gmon::Gmon;
 use crate::support::Address;
 use crate::support::ranges::span_at;

@@ -1,18 +1,11 @@
 //! Finds the instruction behind a counted call, whose return address a runtime may have rounded down.
 
 use super::bodies::LinkedBodyId;
-use super::placement::Placement;
+use super::placement::{CallSite, Placement};
 use crate::model::capture::{Capture, Code};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 use crate::symbols::binary::{Branch, Target};
-
-#[derive(Clone)]
-pub struct CallSite {
-    /// A byte of the call instruction if that could be found, and otherwise all the bytes where it may end.
-    pub span: Span,
-    pub body: LinkedBodyId,
-}
 
 impl Placement<'_, '_> {
     /// The likeliest place of a call. `entry` is where the callee starts, if it is in this module.

@@ -12,10 +12,10 @@ use super::naming::{lambda_location, name_of, needs_enclosures};
 use super::paths::Paths;
 use super::placement::Placement;
 use super::regions::is_gcc_region;
+use crate::model::names;
 use crate::model::profile::{Function, FunctionId, ModuleId, Name, SourceLine, Text};
 use crate::symbols::binary::{Binary, Binding};
 use crate::symbols::debuginfo::{DebugInfo, Definition, Enclosure, EntryId};
-use crate::symbols::names;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Identity<'a> {

@@ -4,10 +4,10 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::placement::Placement;
+use crate::model::names;
 use crate::model::profile::FunctionId;
 use crate::support::Address;
 use crate::symbols::debuginfo::{ScopeId, Scopes};
-use crate::symbols::names;
 
 /// The scopes that DWARF describes, with the function and the symbol of each one that has a name.
 pub(super) struct Described<'a> {

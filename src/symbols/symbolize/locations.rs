@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::call_sites::CallSite;
+use super::detail::{Coverage, Detail};
 use super::frames::Frames;
 use super::paths::Paths;
-use super::placement::Placement;
-use super::{Coverage, Detail};
+use super::placement::{CallSite, Placement};
 use crate::model::capture::Capture;
 use crate::model::profile::{BodyId, FrameId, Location, LocationId, Profile, SourceLine, StackId};
 use crate::support::ranges::{RangeMap, RangeSet, length, span_at};

@@ -5,7 +5,9 @@ mod call_sites;
 mod catalogue;
 mod charge;
 mod described;
+mod detail;
 mod frames;
+mod inline_trees;
 mod locations;
 mod naming;
 mod paths;
@@ -17,37 +19,12 @@ mod workers;
 use index_vec::IndexVec;
 
 pub use bodies::LinkedBodyId;
+pub use detail::{Coverage, Detail};
 pub use locations::Locations;
 pub use placement::Placement;
 
 use crate::model::capture::Capture;
 use crate::model::profile::{Call, Module, Profile, Sample, StackId};
-
-/// How much of the debug information is read.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Coverage {
-    /// Only the code that was sampled, which is quick. Calls are left out, and what else was inlined is unknown.
-    Sampled,
-    /// Also the code that made or took a counted call.
-    Used,
-    /// All of it, so it is known what was inlined and what has a body.
-    Whole,
-    /// The same, and inlined copies that never ran get frames too.
-    EveryCopy,
-}
-
-#[derive(Clone, Copy)]
-pub struct Detail {
-    pub coverage: Coverage,
-    /// Whether locations get their source lines.
-    pub lines: bool,
-}
-
-impl Detail {
-    pub const FUNCTIONS: Self = Self { coverage: Coverage::Whole, lines: false };
-    pub const LINES: Self = Self { coverage: Coverage::Whole, lines: true };
-    pub const INLINED_COPIES: Self = Self { coverage: Coverage::EveryCopy, lines: false };
-}
 
 /// `placements` has one entry for each of the capture's modules.
 pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {

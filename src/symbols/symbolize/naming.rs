@@ -1,10 +1,9 @@
 //! Puts a function's name together from its debugging entry and the scopes around that.
 
-use super::frames::shared_with;
+use crate::model::names;
 use crate::model::profile::{self, Name, Text};
 use crate::support::text::lossy;
 use crate::symbols::debuginfo::{Definition, Enclosure, SourceLine};
-use crate::symbols::names;
 
 pub(super) fn name_of(definition: &Definition, symbol: &Text, enclosures: &[Enclosure]) -> Name {
     let scope = || enclosures.iter().filter_map(qualifier).map(|name| name + "::").collect::<String>();
@@ -56,4 +55,9 @@ fn qualifier(enclosure: &Enclosure) -> Option<String> {
         None => Some("(anonymous namespace)".into()),
         Some(name) => Some(lossy(name)),
     }
+}
+
+/// Most of a function's names are the same, and can be stored once.
+pub(super) fn shared_with(known: &Text, text: &[u8]) -> Text {
+    if **known == *text { known.clone() } else { text.into() }
 }

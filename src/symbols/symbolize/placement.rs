@@ -6,7 +6,6 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
 use super::bodies::{self, LinkedBodies, LinkedBodyId};
-use super::call_sites::CallSite;
 use crate::model::capture::{Call, Capture, Code, ModuleId};
 use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
 use crate::support::stacks::StackId;
@@ -28,6 +27,13 @@ pub struct Piece {
     pub share: f64,
     /// Its share of the samples that were taken with this very stack.
     pub samples: Samples,
+}
+
+#[derive(Clone)]
+pub struct CallSite {
+    /// A byte of the call instruction if that could be found, and otherwise all the bytes where it may end.
+    pub span: Span,
+    pub body: LinkedBodyId,
 }
 
 /// The code of one module that a capture mentions.

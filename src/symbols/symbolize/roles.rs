@@ -1,6 +1,6 @@
 //! Whose code a module is.
 
-use super::Placement;
+use super::placement::Placement;
 use crate::model::capture::{Capture, Module};
 use crate::model::profile::Role;
 

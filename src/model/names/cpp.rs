@@ -8,8 +8,6 @@ use bstr::ByteSlice;
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use libloading::Library;
 
-use super::short::group_length;
-use super::{Capped, MAX_DEMANGLED_BYTES};
 use crate::support::system::GNU_CPP_LIBRARY;
 
 type CxaDemangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
@@ -23,6 +21,8 @@ struct GnuDemangler {
 
 static GNU_DEMANGLER: OnceLock<Option<GnuDemangler>> = OnceLock::new();
 
+/// A name that demangles to more than this stays mangled.
+const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 /// GNU's demangler has no limit on its output. Names that cannot grow past this go to it unchecked.
 const HARMLESS_BYTES: f64 = (4 << 20) as f64;
 /// The bound is loose, so a name that cpp_demangle cannot check gets the benefit of this much doubt.
@@ -114,4 +114,37 @@ fn largest_expansion(symbol: &[u8]) -> f64 {
         .collect();
     references.sort_unstable();
     references.chunk_by(|a, b| a == b).map(|uses| uses.len() as f64 + 1.0).product::<f64>() * symbol.len() as f64
+}
+
+/// The length of the bracketed group that `text` starts with.
+pub(super) fn group_length(text: &[u8]) -> usize {
+    let mut depth = 0;
+    for (at, &byte) in text.iter().enumerate() {
+        let before = &text[..at];
+        let in_operator = before.ends_with(b"-")
+            || before.ends_with(b"operator")
+            || before.strip_suffix(&[byte]).is_some_and(|it| it.ends_with(b"operator"));
+        match byte {
+            b'(' => depth += 1,
+            b')' => depth -= 1,
+            b'<' if !in_operator => depth += 1,
+            b'>' if !in_operator => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return at + 1;
+        }
+    }
+    text.len()
+}
+
+/// Text that refuses to grow past the limit, which stops the demangler that is writing to it.
+#[derive(Default)]
+pub(super) struct Capped(pub String);
+
+impl std::fmt::Write for Capped {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_DEMANGLED_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
 }

@@ -1,20 +1,13 @@
-//! Demangling: full names as GNU spells them, and short ones for tables.
-
-mod ada;
-mod cpp;
-mod short;
+//! Full names as GNU spells them, and what a symbol's mangling tells.
 
 use std::borrow::Cow;
 
-pub use cpp::gnu_demangler_is_missing;
-pub use short::{Templates, short, shortened, simplified};
-
+use super::cpp::Capped;
+use super::{ada, cpp};
 use crate::support::text::lossy;
 
 /// Demangling a name takes about as long as decoding this many bytes.
 pub const BYTES_PER_NAME: usize = 1000;
-/// A name that demangles to more than this stays mangled.
-const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
 /// Which languages' names are decoded.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +73,7 @@ fn rust_length(symbol: &[u8]) -> Option<usize> {
     })
 }
 
-fn rust(symbol: &[u8]) -> Option<String> {
+pub(super) fn rust(symbol: &[u8]) -> Option<String> {
     let demangled = rustc_demangle::try_demangle(str::from_utf8(&symbol[..rust_length(symbol)?]).ok()?).ok()?;
     let mut name = Capped::default();
     std::fmt::write(&mut name, format_args!("{demangled:#}")).ok()?;
@@ -113,17 +106,6 @@ pub fn canonical(symbol: &[u8]) -> Cow<'_, [u8]> {
 pub fn are_variants(one: &[u8], other: &[u8]) -> bool {
     let common = one.iter().zip(other).take_while(|(a, b)| a == b).count();
     is_mangled(one) && matches!(one[..common], [.., b'C' | b'D']) && one.get(common + 1..) == other.get(common + 1..)
-}
-
-/// Text that refuses to grow past the limit, which stops the demangler that is writing to it.
-#[derive(Default)]
-struct Capped(String);
-
-impl std::fmt::Write for Capped {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > MAX_DEMANGLED_BYTES { Err(std::fmt::Error) } else { Ok(()) }
-    }
 }
 
 #[cfg(test)]
@@ -167,6 +149,6 @@ mod tests {
         let levels = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().map(|id| format!("S_IS{id}_S{id}_E"));
         let monster = format!("_Z1f1AIiE{}", levels.collect::<String>());
         assert_eq!(full_text(monster.as_bytes()), monster);
-        assert_eq!(short(monster.as_bytes()), "f");
+        assert_eq!(cpp::without_signature(monster.as_bytes()).unwrap(), "f");
     }
 }

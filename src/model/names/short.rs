@@ -1,6 +1,7 @@
 //! Names short enough for a table: no parameters, return type or template arguments.
 
-use super::{cpp, full_text, rust, without_clone_suffix};
+use super::cpp::{self, group_length};
+use super::mangling::{full_text, rust, without_clone_suffix};
 use crate::support::text::lossy;
 
 /// What a short name keeps of template arguments.
@@ -73,28 +74,6 @@ pub fn simplified(name: &str, templates: Templates) -> String {
 }
 
 const OPERATORS: &[&str] = &["()", "<=>", "<<=", "<<", "<=", "<"];
-
-/// The length of the bracketed group that `text` starts with.
-pub(super) fn group_length(text: &[u8]) -> usize {
-    let mut depth = 0;
-    for (at, &byte) in text.iter().enumerate() {
-        let before = &text[..at];
-        let in_operator = before.ends_with(b"-")
-            || before.ends_with(b"operator")
-            || before.strip_suffix(&[byte]).is_some_and(|it| it.ends_with(b"operator"));
-        match byte {
-            b'(' => depth += 1,
-            b')' => depth -= 1,
-            b'<' if !in_operator => depth += 1,
-            b'>' if !in_operator => depth -= 1,
-            _ => {}
-        }
-        if depth == 0 {
-            return at + 1;
-        }
-    }
-    text.len()
-}
 
 fn implementing_type(path: &str) -> &str {
     let implementor = path.split(" as ").next().unwrap_or(path);
