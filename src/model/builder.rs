@@ -7,11 +7,11 @@ use super::metric::{Metric, Metrics};
 use super::profile::*;
 use super::sample::Activity;
 use super::time::Slice;
-use crate::load::estimate::estimate;
 use crate::model::capture::Identity;
+use crate::support::{Address, Samples};
 
 /// Whatever is added goes to the latest thread.
-pub struct Sketch(pub Profile);
+pub struct Builder(pub Profile);
 
 pub fn line(line: u32) -> SourceLine {
     SourceLine { file: Text::from(&b"src/app.c"[..]), line }
@@ -25,10 +25,10 @@ pub fn name(profile: &Profile, function: FunctionId) -> &str {
     str::from_utf8(&profile.functions[function].symbol).unwrap()
 }
 
-impl Sketch {
+impl Builder {
     /// It begins in the first thread of process 1.
     pub fn recorded() -> Self {
-        let mut profile = Profile::by_hand(&[]);
+        let mut profile = Profile::with_functions(&[]);
         profile.modules[0].path = "bin/app".into();
         profile.threads.clear();
         Self(profile).thread(1, 1)
@@ -36,9 +36,9 @@ impl Sketch {
 
     /// As a `gmon.out` has it.
     pub fn without_stacks() -> Self {
-        let mut sketch = Self::recorded();
-        sketch.0.threads[0] = Thread { run: 0, has_stacks: false, identity: None };
-        sketch
+        let mut builder = Self::recorded();
+        builder.0.threads[0] = Thread { run: 0, has_stacks: false, identity: None };
+        builder
     }
 
     pub fn thread(mut self, pid: u32, tid: u32) -> Self {
@@ -99,10 +99,6 @@ impl Sketch {
         self.0.frames[root].function = self.0.frame_at(from).function;
         self.0.regions.push((from, body));
         self
-    }
-
-    pub fn estimated(self) -> Profile {
-        estimate(self.0)
     }
 
     fn sample(&mut self, text: &str, weight: f64) -> Sample {
@@ -174,5 +170,60 @@ impl Sketch {
         let (role, modules) = (if name == "mpi" { Role::Parallel } else { Role::Library }, &mut self.0.modules);
         let known = modules.position(|module| module.path == *name);
         known.unwrap_or_else(|| modules.push(Module { path: name.into(), role, ..Module::default() }))
+    }
+}
+
+/// For tests that make up profiles by number, as random and huge ones are.
+impl Profile {
+    /// Functions with these names, in one thread without stacks. They have no code yet.
+    pub fn with_functions(names: &[&str]) -> Self {
+        let function = |name: &&str| {
+            let symbol = Text::from(name.as_bytes());
+            Function::new(ModuleId::new(0), Name::Symbol(symbol.clone()), symbol)
+        };
+        Self {
+            rate: 100,
+            metrics: Metrics::of_recording(),
+            modules: vec![Module::default()].into(),
+            threads: vec![Thread { run: 0, has_stacks: false, identity: None }].into(),
+            functions: names.iter().map(function).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Each frame gets one location, with the same number.
+    pub fn add_body(&mut self, function: usize) -> LocationId {
+        let symbol = self.functions[function].symbol.clone();
+        let body = self.bodies.push(Body { symbol, address: 0, frame: self.frames.next_idx() });
+        self.functions[function].has_body = true;
+        self.add_frame(body, None, function)
+    }
+
+    pub fn add_inlined(&mut self, host: LocationId, function: usize) -> LocationId {
+        self.functions[function].is_inlined = true;
+        self.add_frame(self.frame_at(host).body, Some(self.locations[host].frame), function)
+    }
+
+    fn add_frame(&mut self, body: BodyId, parent: Option<FrameId>, function: usize) -> LocationId {
+        let frame = self.frames.push(Frame { body, parent, function: function.into(), call_site: None });
+        self.locations.push(Location { frame, address: frame.index() as Address, bytes: 1, line: None })
+    }
+
+    pub fn add_call(&mut self, from: LocationId, to: LocationId, count: u64) {
+        self.calls.push(Call { thread: ThreadId::new(0), from, to: self.frame_at(to).body, count });
+    }
+
+    /// A sample without callers, as a `gmon.out` has them.
+    pub fn add_sample(&mut self, at: LocationId, weight: Samples) {
+        let stack = self.stacks.push(None, at);
+        self.samples
+            .push(Sample { callers: Callers::Guessed, ..Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight) });
+    }
+
+    /// `stack` starts with the outermost caller.
+    pub fn add_measured(&mut self, stack: &[LocationId], weight: Samples) {
+        let thread = self.threads.push(Thread { run: 0, has_stacks: true, identity: None });
+        let stack = stack.iter().fold(None, |caller, &location| Some(self.stacks.push(caller, location))).unwrap();
+        self.samples.push(Sample::new(thread, stack, Metrics::CPU, weight));
     }
 }

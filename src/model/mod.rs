@@ -2,8 +2,6 @@
 
 #[cfg(test)]
 pub mod builder;
-#[cfg(test)]
-pub mod by_hand;
 pub mod capture;
 mod function;
 pub mod metric;

@@ -20,3 +20,10 @@ pub fn estimate(mut profile: Profile) -> Profile {
     }
     profile
 }
+
+#[cfg(test)]
+impl crate::model::builder::Builder {
+    pub fn estimated(self) -> Profile {
+        estimate(self.0)
+    }
+}

@@ -15,7 +15,7 @@ pub struct Build {
 impl Build {
     /// Recorded by gmonr's runtime, with `-g -pg`. `names` are its functions, with spaces between them.
     pub fn recorded(names: &str, runs: usize) -> Self {
-        let mut profile = Profile::by_hand(&names.split(' ').collect::<Vec<_>>());
+        let mut profile = Profile::with_functions(&names.split(' ').collect::<Vec<_>>());
         profile.modules[0] = Module { has_debug_info: true, counts_calls: true, ..Module::default() };
         profile.threads = (0..runs).map(|run| Thread { run, has_stacks: true, ..profile.threads[0].clone() }).collect();
         for function in 0..profile.functions.len() {

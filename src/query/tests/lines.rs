@@ -1,6 +1,6 @@
 use regex_lite::Regex;
 
-use crate::model::builder::{Sketch, id, line, name};
+use crate::model::builder::{Builder, id, line, name};
 use crate::model::profile::Profile;
 use crate::query::*;
 
@@ -10,16 +10,16 @@ fn costs(profile: &Profile, function: &str) -> Vec<(u32, [f64; 3], u64)> {
     listing.lines.iter().map(|(at, cost)| (at.line, [cost.own, cost.inlined, cost.called], cost.calls)).collect()
 }
 
-fn listed(sketch: Sketch, filter: Option<&str>) -> Vec<String> {
+fn listed(builder: Builder, filter: Option<&str>) -> Vec<String> {
     let filter = filter.map(|text| Regex::new(text).unwrap());
-    listings(&Times::of(sketch.0.view()), filter.as_ref()).iter().map(|(id, _)| name(&sketch.0, *id).into()).collect()
+    listings(&Times::of(builder.0.view()), filter.as_ref()).iter().map(|(id, _)| name(&builder.0, *id).into()).collect()
 }
 
 #[test]
 fn a_line_has_its_own_inlined_and_called_time_and_its_calls() {
-    let sketch = Sketch::recorded().samples("main:1", 1.0).samples("main:1", 2.0).samples("main:2+scan:20", 4.0);
-    let sketch = sketch.samples("main:3+std_sort:70 compare:30", 8.0).calls("main:3+std_sort:70", "compare", 5);
-    let profile = sketch.calls("main:3", "other", 2).samples("main:0", 16.0).0;
+    let builder = Builder::recorded().samples("main:1", 1.0).samples("main:1", 2.0).samples("main:2+scan:20", 4.0);
+    let builder = builder.samples("main:3+std_sort:70 compare:30", 8.0).calls("main:3+std_sort:70", "compare", 5);
+    let profile = builder.calls("main:3", "other", 2).samples("main:0", 16.0).0;
     assert_eq!(costs(&profile, "main"), [(1, [3.0, 0.0, 0.0], 0), (2, [0.0, 4.0, 0.0], 0), (3, [0.0, 0.0, 8.0], 7)]);
     let main = all_listings(&Times::of(profile.view())).remove(&id(&profile, "main")).unwrap();
     assert_eq!((main.without_line.own, main.weight), (16.0, 19.0));
@@ -27,31 +27,31 @@ fn a_line_has_its_own_inlined_and_called_time_and_its_calls() {
 
 #[test]
 fn recursion_and_estimated_callers_add_nothing_to_a_line() {
-    let profile = Sketch::recorded().samples("walk:2 walk:2 walk:3+walk:4", 5.0).0;
+    let profile = Builder::recorded().samples("walk:2 walk:2 walk:3+walk:4", 5.0).0;
     assert_eq!(costs(&profile, "walk"), [(2, [0.0, 0.0, 5.0], 0), (4, [5.0, 0.0, 0.0], 0)]);
-    let profile = Sketch::without_stacks().calls("main:2", "work", 1).samples("work:9", 5.0).estimated();
+    let profile = Builder::without_stacks().calls("main:2", "work", 1).samples("work:9", 5.0).estimated();
     assert_eq!(costs(&profile, "main"), [(2, [0.0; 3], 1)]);
 }
 
 #[test]
 fn the_users_code_is_listed_first_and_answers_for_the_libraries_that_it_calls() {
     let program = || {
-        let sketch = Sketch::recorded().samples("hot:1", 5.0).samples("copy:2 libc/memcpy:50", 6.0);
-        let sketch = sketch.samples("thin:3+scan:30", 1.0).samples("wide:4+scan:30", 2.0).samples("bare", 9.0);
-        let mut sketch = sketch.samples("std_sort:70", 99.0).calls("main:5", "idle", 1);
-        let idle = id(&sketch.0, "idle");
-        sketch.0.functions[idle].line = Some(line(40));
-        sketch
+        let builder = Builder::recorded().samples("hot:1", 5.0).samples("copy:2 libc/memcpy:50", 6.0);
+        let builder = builder.samples("thin:3+scan:30", 1.0).samples("wide:4+scan:30", 2.0).samples("bare", 9.0);
+        let mut builder = builder.samples("std_sort:70", 99.0).calls("main:5", "idle", 1);
+        let idle = id(&builder.0, "idle");
+        builder.0.functions[idle].line = Some(line(40));
+        builder
     };
     assert_eq!(listed(program(), None), ["copy", "hot", "scan", "wide", "thin", "std_sort"]);
     assert_eq!(listed(program(), Some("idle|memcpy|bare")), ["idle", "memcpy"]);
-    assert_eq!(listed(Sketch::recorded().calls("main:5", "idle", 1), None), ["main"]);
+    assert_eq!(listed(Builder::recorded().calls("main:5", "idle", 1), None), ["main"]);
 }
 
 #[test]
 fn the_costliest_lines_come_with_context_that_stops_at_the_functions_start() {
-    let sketch = Sketch::recorded().samples("f:11", 5.0).samples("f:20", 1.0).samples("f:20 g", 3.0);
-    let profile = sketch.samples("f:30", 3.5).samples("f:3+h", 0.5).0;
+    let builder = Builder::recorded().samples("f:11", 5.0).samples("f:20", 1.0).samples("f:20 g", 3.0);
+    let profile = builder.samples("f:30", 3.5).samples("f:3+h", 0.5).0;
     let listing = all_listings(&Times::of(profile.view())).remove(&id(&profile, "f")).unwrap();
     let shown = |start, count| -> Vec<_> {
         listing.costliest_lines(Some(&line(start)), count, 2).into_iter().map(|at| at.line).collect()
@@ -62,11 +62,11 @@ fn the_costliest_lines_come_with_context_that_stops_at_the_functions_start() {
 }
 
 fn inlined() -> Profile {
-    let sketch = Sketch::recorded().samples("main:1", 1.0).samples("main:2+scan:20", 2.0);
-    let sketch = sketch.samples("main:2+scan:21+scan:20", 4.0).samples("main:3+std_sort:70+std_swap:80", 8.0);
-    let mut sketch = sketch.samples("load:10+scan:20", 3.0);
-    sketch.location("load:11+cold");
-    sketch.0
+    let builder = Builder::recorded().samples("main:1", 1.0).samples("main:2+scan:20", 2.0);
+    let builder = builder.samples("main:2+scan:21+scan:20", 4.0).samples("main:3+std_sort:70+std_swap:80", 8.0);
+    let mut builder = builder.samples("load:10+scan:20", 3.0);
+    builder.location("load:11+cold");
+    builder.0
 }
 
 #[test]
@@ -109,9 +109,9 @@ fn the_inline_tree_is_cut_by_roots_size_internals_and_filter() {
 
 #[test]
 fn a_copy_without_samples_is_in_no_listing_or_tree_and_exposes_no_internals() {
-    let mut sketch = Sketch(inlined());
-    sketch.location("load:12+std_swap");
-    let profile = sketch.0;
+    let mut builder = Builder(inlined());
+    builder.location("load:12+std_swap");
+    let profile = builder.0;
     assert_eq!(costs(&profile, "load"), [(10, [0.0, 3.0, 0.0], 0)]);
     let inlines = Inlines::new(&profile.view(), None);
     assert!(inlines.rows.iter().any(|row| row.function == id(&profile, "std_swap") && row.is_internal));
@@ -120,12 +120,12 @@ fn a_copy_without_samples_is_in_no_listing_or_tree_and_exposes_no_internals() {
 
 #[test]
 fn an_estimated_call_from_a_region_gives_its_line_no_entry() {
-    let sketch = Sketch::without_stacks().calls("main:1", "solve", 1).region("solve:5", "solve_omp");
-    assert_eq!(costs(&sketch.samples("solve_omp:7", 5.0).estimated(), "solve"), [(7, [5.0, 0.0, 0.0], 0)]);
+    let builder = Builder::without_stacks().calls("main:1", "solve", 1).region("solve:5", "solve_omp");
+    assert_eq!(costs(&builder.samples("solve_omp:7", 5.0).estimated(), "solve"), [(7, [5.0, 0.0, 0.0], 0)]);
 }
 
 #[test]
 fn inlined_time_without_a_line_counts_towards_the_order() {
-    let sketch = Sketch::recorded().samples("first:1+scan:30", 2.0).samples("second:2+scan:30", 1.0);
-    assert_eq!(listed(sketch.samples("second+scan:30", 2.0), None), ["scan", "second", "first"]);
+    let builder = Builder::recorded().samples("first:1+scan:30", 2.0).samples("second:2+scan:30", 1.0);
+    assert_eq!(listed(builder.samples("second+scan:30", 2.0), None), ["scan", "second", "first"]);
 }

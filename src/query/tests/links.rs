@@ -1,6 +1,6 @@
 use regex_lite::Regex;
 
-use crate::model::builder::{Sketch, id, name};
+use crate::model::builder::{Builder, id, name};
 use crate::model::profile::{Profile, Thread};
 use crate::query::*;
 
@@ -15,10 +15,10 @@ fn link(profile: &Profile, caller: &str, callee: &str) -> Option<([f64; 3], u64)
 }
 
 /// `load` and `save` share `copy`, and nothing tells how they divide its time.
-fn diamond() -> Sketch {
-    let sketch = Sketch::without_stacks().calls("main:1", "load", 1).calls("main:2", "save", 1);
-    let sketch = sketch.calls("load:10", "copy", 3).calls("save:20", "copy", 1);
-    sketch.samples("copy", 80.0).samples("load", 15.0).samples("save", 5.0)
+fn diamond() -> Builder {
+    let builder = Builder::without_stacks().calls("main:1", "load", 1).calls("main:2", "save", 1);
+    let builder = builder.calls("load:10", "copy", 3).calls("save:20", "copy", 1);
+    builder.samples("copy", 80.0).samples("load", 15.0).samples("save", 5.0)
 }
 
 #[test]
@@ -34,9 +34,9 @@ fn a_shared_callee_is_divided_by_calls_and_may_be_either_callers() {
 
 #[test]
 fn time_that_fits_nowhere_else_went_to_the_one_callee() {
-    let sketch = Sketch::without_stacks().calls("main:1", "outer", 1).calls("outer:2", "inner", 1);
-    let sketch = sketch.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
-    let profile = sketch.samples("outer", 3.0).samples("leaf", 90.0).samples("small", 7.0).estimated();
+    let builder = Builder::without_stacks().calls("main:1", "outer", 1).calls("outer:2", "inner", 1);
+    let builder = builder.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
+    let profile = builder.samples("outer", 3.0).samples("leaf", 90.0).samples("small", 7.0).estimated();
     assert_eq!(link(&profile, "outer", "inner"), Some(([90.0; 3], 1)));
     let times = Times::of(profile.view());
     let tree = CallTree::new(&times, &Links::between_functions(&times));
@@ -46,17 +46,17 @@ fn time_that_fits_nowhere_else_went_to_the_one_callee() {
 
 #[test]
 fn an_inlined_copy_has_its_own_samples_for_certain_and_more_only_if_it_calls() {
-    let sketch = diamond().samples("copy:30+pad", 10.0).samples("load:11+pad", 4.0).calls("load:12+wrap", "copy", 4);
-    let profile = sketch.samples("load:12+wrap", 2.0).estimated();
+    let builder = diamond().samples("copy:30+pad", 10.0).samples("load:11+pad", 4.0).calls("load:12+wrap", "copy", 4);
+    let profile = builder.samples("load:12+wrap", 2.0).estimated();
     assert_eq!(link(&profile, "copy", "pad"), Some(([10.0; 3], 0)));
     assert_eq!(link(&profile, "load", "wrap").map(|([low, _, high], _)| [low, high]), Some([2.0, 92.0]));
 }
 
 #[test]
 fn a_region_and_the_rest_of_a_split_function_are_no_calls() {
-    let sketch = Sketch::recorded().region("solve:5", "solve_omp").samples("solve_omp", 5.0);
-    let sketch = sketch.calls("main:1+head", "head", 3).calls("walk", "walk", 4).calls("main", "never", 0);
-    let profile = sketch.0;
+    let builder = Builder::recorded().region("solve:5", "solve_omp").samples("solve_omp", 5.0);
+    let builder = builder.calls("main:1+head", "head", 3).calls("walk", "walk", 4).calls("main", "never", 0);
+    let profile = builder.0;
     let ends = [("solve", "solve"), ("head", "head"), ("main", "never"), ("main", "head"), ("walk", "walk")];
     let expected = [None, None, None, Some(([0.0; 3], 0)), Some(([0.0; 3], 4))];
     assert_eq!(ends.map(|(caller, callee)| link(&profile, caller, callee)), expected);
@@ -65,7 +65,7 @@ fn a_region_and_the_rest_of_a_split_function_are_no_calls() {
 #[test]
 fn callees_are_listed_by_call_site() {
     let profile =
-        Sketch::recorded().samples("main:1 work", 2.0).samples("main:2 work", 5.0).calls("main:3", "idle", 1).0;
+        Builder::recorded().samples("main:1 work", 2.0).samples("main:2 work", 5.0).calls("main:3", "idle", 1).0;
     let found =
         Neighbours::of_matching(&Times::of(profile.view()), &Regex::new("main|idle").unwrap(), Direction::Callees);
     assert_eq!(found.iter().map(|it| name(&profile, it.function)).collect::<Vec<_>>(), ["main", "idle"]);
@@ -85,22 +85,22 @@ fn measured_stacks_add_to_both_limits_of_an_estimate() {
 
 #[test]
 fn a_range_is_rounded_outwards_and_wide_beyond_a_tenth() {
-    let profile = Sketch::recorded().samples("main", 200.0).0;
+    let profile = Builder::recorded().samples("main", 200.0).0;
     let total = Total::of(&profile.view());
     let between = |low, high| Inclusive { low, samples: low, high };
     assert_eq!([between(21.0, 41.0), between(20.0, 58.0)].map(|it| it.percent_range(&total)), [[10., 21.], [10., 29.]]);
     assert_eq!([between(21.0, 41.0), between(21.0, 42.0)].map(|it| it.is_wide(&total)), [false, true]);
     assert!(!Inclusive::between(1e6 - 1e-5, 1e6, 1e6 + 1e-5).is_estimate());
     assert_eq!(limits(Inclusive::between(1e6 - 0.01, 1e6, 1e6 + 0.01)), [1e6 - 0.01, 1e6, 1e6 + 0.01]);
-    assert_eq!(Total::of(&Sketch::recorded().0.view()).percent(0.0), 0.0);
+    assert_eq!(Total::of(&Builder::recorded().0.view()).percent(0.0), 0.0);
 }
 
 #[test]
 fn a_function_is_active_if_time_may_lie_beneath_it_but_not_for_unplaced_time_alone() {
-    let sketch = Sketch::without_stacks().calls("main:1", "leaf", 1_000_000).calls("main:2+rare", "leaf", 1);
-    let mut sketch = sketch.samples("leaf", 1.0).samples("callback", 50.0);
-    sketch.location("main:3+unused");
-    let profile = sketch.estimated();
+    let builder = Builder::without_stacks().calls("main:1", "leaf", 1_000_000).calls("main:2+rare", "leaf", 1);
+    let mut builder = builder.samples("leaf", 1.0).samples("callback", 50.0);
+    builder.location("main:3+unused");
+    let profile = builder.estimated();
     let times = Times::of(profile.view());
     let state = ["rare", "unused"].map(|it| (times.has_time(id(&profile, it)), times.is_active(id(&profile, it))));
     assert_eq!(state, [(false, true), (false, false)]);
@@ -108,9 +108,9 @@ fn a_function_is_active_if_time_may_lie_beneath_it_but_not_for_unplaced_time_alo
 
 #[test]
 fn runs_and_callees_have_their_samples_apart() {
-    let mut sketch = Sketch::recorded().samples("main walk walk", 2.0).samples("main walk", 3.0).samples("main", 1.0);
-    sketch.0.threads.push(Thread { run: 1, ..sketch.0.threads[0].clone() });
-    let profile = sketch.samples("main walk", 7.0).0;
+    let mut builder = Builder::recorded().samples("main walk walk", 2.0).samples("main walk", 3.0).samples("main", 1.0);
+    builder.0.threads.push(Thread { run: 1, ..builder.0.threads[0].clone() });
+    let profile = builder.samples("main walk", 7.0).0;
     let [main, walk] = ["main", "walk"].map(|it| id(&profile, it));
     let of = |runs: SamplesByRun, function| runs.iter().map(|run| run[&function]).collect::<Vec<_>>();
     assert_eq!(of(own_samples_by_run(&profile.view()), walk), [5.0, 7.0]);
@@ -121,18 +121,18 @@ fn runs_and_callees_have_their_samples_apart() {
 
 #[test]
 fn time_without_a_known_caller_may_lie_beneath_any_link_and_is_certain_for_none() {
-    let sketch = Sketch::without_stacks().calls("main:1", "outer", 1).calls("outer:2", "inner", 1);
-    let sketch = sketch.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
-    let sketch = sketch.samples("outer:6+pad", 3.0).samples("leaf", 90.0).samples("small", 7.0);
-    let profile = sketch.samples("callback", 10.0).estimated();
+    let builder = Builder::without_stacks().calls("main:1", "outer", 1).calls("outer:2", "inner", 1);
+    let builder = builder.calls("inner:3", "leaf", 1).calls("leaf:4", "inner", 1).calls("outer:5", "small", 1);
+    let builder = builder.samples("outer:6+pad", 3.0).samples("leaf", 90.0).samples("small", 7.0);
+    let profile = builder.samples("callback", 10.0).estimated();
     assert_eq!(link(&profile, "outer", "inner"), Some(([80.0, 90.0, 100.0], 1)));
     assert_eq!(link(&profile, "outer", "pad"), Some(([3.0, 3.0, 13.0], 0)));
 }
 
 #[test]
 fn one_of_two_inlined_copies_has_its_own_samples_for_certain() {
-    let sketch = diamond().calls("copy:30+pad", "fill", 1).calls("save:21+pad", "fill", 1).samples("fill", 6.0);
-    let profile = sketch.samples("copy:30+pad", 10.0).samples("save:21+pad", 4.0).estimated();
+    let builder = diamond().calls("copy:30+pad", "fill", 1).calls("save:21+pad", "fill", 1).samples("fill", 6.0);
+    let profile = builder.samples("copy:30+pad", 10.0).samples("save:21+pad", 4.0).estimated();
     assert_eq!(link(&profile, "copy", "pad").map(|([low, ..], _)| low), Some(10.0));
 }
 

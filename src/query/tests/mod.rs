@@ -1,4 +1,4 @@
-//! Queries on profiles that are built by hand.
+//! Queries on profiles that are made up.
 
 mod clock;
 mod lines;
@@ -15,7 +15,7 @@ use crate::model::profile::{FunctionId, Profile};
 
 /// `main` calls `walk`, which recurses through `visit` and calls `leaf`. `main` also has `leaf` inlined.
 fn recursive() -> Profile {
-    let mut profile = Profile::by_hand(&["main", "walk", "visit", "leaf"]);
+    let mut profile = Profile::with_functions(&["main", "walk", "visit", "leaf"]);
     profile.threads.clear();
     let [main, walk, visit, leaf] = [0, 1, 2, 3].map(|function| profile.add_body(function));
     let copy = profile.add_inlined(main, 3);
@@ -60,7 +60,7 @@ fn the_tree_folds_direct_recursion_and_is_cut_from_the_cold_end() {
 
 #[test]
 fn folding_removes_system_frames_even_between_the_users_own() {
-    let mut profile = Profile::by_hand(&["main", "sort", "lambda"]);
+    let mut profile = Profile::with_functions(&["main", "sort", "lambda"]);
     profile.functions[1].is_system = true;
     let main = profile.add_body(0);
     let sort = profile.add_inlined(main, 1);
@@ -75,7 +75,7 @@ fn folding_removes_system_frames_even_between_the_users_own() {
 
 #[test]
 fn whole_samples_do_not_all_go_to_the_larger_fraction() {
-    let mut profile = Profile::by_hand(&["main", "small"]);
+    let mut profile = Profile::with_functions(&["main", "small"]);
     let main = profile.add_body(0);
     let small = profile.add_inlined(main, 1);
     for _ in 0..100 {
@@ -89,7 +89,7 @@ fn whole_samples_do_not_all_go_to_the_larger_fraction() {
 
 #[test]
 fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
-    let mut profile = Profile::by_hand(&["tally", "tally", "tally"]);
+    let mut profile = Profile::with_functions(&["tally", "tally", "tally"]);
     for (function, weight) in [(0, 1.0), (1, 5.0)] {
         let body = profile.add_body(function);
         profile.add_measured(&[body], weight);
@@ -102,7 +102,7 @@ fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
 
 #[test]
 fn a_stack_too_deep_to_list_is_marked_as_cut() {
-    let mut profile = Profile::by_hand(&["deep"]);
+    let mut profile = Profile::with_functions(&["deep"]);
     let deep = profile.add_body(0);
     profile.add_measured(&[deep; 5000], 1.0);
     profile.add_measured(&[deep; 3], 1.0);

@@ -1,6 +1,6 @@
 use regex_lite::Regex;
 
-use crate::model::builder::{Sketch, id, name};
+use crate::model::builder::{Builder, id, name};
 use crate::model::participants::meant_by;
 use crate::model::profile::{Profile, WaitKind};
 use crate::query::*;
@@ -10,15 +10,15 @@ fn labels(profile: &Profile, unit: Unit) -> Vec<String> {
 }
 
 /// A launcher with the PID 1, and two ranks of which the second has two threads.
-fn job() -> Sketch {
-    let sketch = Sketch::recorded().samples("launch", 1.0).thread(20, 20).rank(1).samples("work", 5.0);
-    sketch.thread(20, 21).rank(1).samples("work", 7.0).thread(30, 30).rank(0).samples("work", 9.0)
+fn job() -> Builder {
+    let builder = Builder::recorded().samples("launch", 1.0).thread(20, 20).rank(1).samples("work", 5.0);
+    builder.thread(20, 21).rank(1).samples("work", 7.0).thread(30, 30).rank(0).samples("work", 9.0)
 }
 
 /// A process for each time.
 fn spread_of(times: &[f64]) -> Spread {
-    let process = |sketch: Sketch, (&time, pid)| sketch.thread(pid, pid).rank(pid - 2).samples("work", time);
-    Spread::within(&times.iter().zip(2..).fold(Sketch::recorded(), process).0.view(), Unit::Process).unwrap()
+    let process = |builder: Builder, (&time, pid)| builder.thread(pid, pid).rank(pid - 2).samples("work", time);
+    Spread::within(&times.iter().zip(2..).fold(Builder::recorded(), process).0.view(), Unit::Process).unwrap()
 }
 
 #[test]
@@ -26,13 +26,13 @@ fn ranks_come_first_and_name_their_processes_and_threads() {
     assert_eq!(labels(&job().0, Unit::Process), ["rank 0", "rank 1", "app (1)"]);
     let threads = ["worker (30) of rank 0", "worker (20) of rank 1", "worker (21) of rank 1", "worker (1)"];
     assert_eq!(labels(&job().0, Unit::Thread), threads);
-    assert_eq!(labels(&Sketch::recorded().rank(0).0, Unit::Process), ["app (1)"]);
-    assert_eq!(labels(&Sketch::without_stacks().0, Unit::Process), ["app"]);
+    assert_eq!(labels(&Builder::recorded().rank(0).0, Unit::Process), ["app (1)"]);
+    assert_eq!(labels(&Builder::without_stacks().0, Unit::Process), ["app"]);
 }
 
 #[test]
 fn one_number_in_two_runs_or_folders_is_two_processes_but_one_rank_is_one() {
-    let again = || Sketch::recorded().thread(1, 1);
+    let again = || Builder::recorded().thread(1, 1);
     assert_eq!(labels(&again().in_run(1).0, Unit::Process), ["app (1), run 1", "app (1), run 2"]);
     let elsewhere = again().with_identity(|it| it.folder = 1);
     assert_eq!(labels(&elsewhere.0, Unit::Process), ["app (1), folder 1", "app (1), folder 2"]);
@@ -43,7 +43,7 @@ fn one_number_in_two_runs_or_folders_is_two_processes_but_one_rank_is_one() {
 
 #[test]
 fn a_summed_file_is_a_process_with_the_pid_in_its_name() {
-    let mut profile = Sketch::recorded().with_identity(|it| it.name = "gmon.out.77".into()).0;
+    let mut profile = Builder::recorded().with_identity(|it| it.name = "gmon.out.77".into()).0;
     profile.threads[0].has_stacks = false;
     let file = &Participant::all_in(&profile, Unit::Process)[0];
     assert_eq!((file.label.as_str(), file.pid), ("gmon.out.77", Some(77)));
@@ -58,21 +58,21 @@ fn a_number_means_a_rank_before_a_pid() {
     assert_eq!(meant("30", Unit::Process), [true, false, false]);
     assert_eq!(meant("rank", Unit::Process), [true, true, false]);
     assert_eq!(meant("21", Unit::Thread), [false, false, true, false]);
-    let ranks = Participant::all_in(&Sketch::recorded().rank(0).thread(2, 2).rank(0).0, Unit::Process);
+    let ranks = Participant::all_in(&Builder::recorded().rank(0).thread(2, 2).rank(0).0, Unit::Process);
     assert_eq!(meant_by(&Regex::new("2").unwrap(), Unit::Process, &ranks), [false, true]);
 }
 
 #[test]
 fn narrowing_keeps_only_the_runs_samples_and_calls_of_its_threads() {
-    let sketch = Sketch::recorded().samples("a", 1.0).calls("a", "b", 1).thread(2, 2).in_run(1).samples("a", 2.0);
-    let profile = sketch.calls("a", "b", 5).waits("a", WaitKind::Sleep, 3.0).0;
+    let builder = Builder::recorded().samples("a", 1.0).calls("a", "b", 1).thread(2, 2).in_run(1).samples("a", 2.0);
+    let profile = builder.calls("a", "b", 5).waits("a", WaitKind::Sleep, 3.0).0;
     let times = Times::of(View::new(&profile, &Focus { threads: Some(vec![false, true].into()), ..Focus::default() }));
     assert_eq!((times.total.runs, times.total.samples, times.calls[1]), (1, 2.0, Calls::Exactly(5)));
 }
 
 #[test]
 fn narrowing_keeps_the_remaining_runs_apart() {
-    let profile = Sketch::recorded().thread(2, 2).in_run(1).thread(3, 3).in_run(2).0;
+    let profile = Builder::recorded().thread(2, 2).in_run(1).thread(3, 3).in_run(2).0;
     let view = View::new(&profile, &Focus { threads: Some(vec![true, false, true].into()), ..Focus::default() });
     assert_eq!(view.threads().map(|thread| view.run_of(thread)).collect::<Vec<_>>(), [0, 1]);
 }
@@ -96,11 +96,11 @@ fn a_scope_has_time_and_is_less_than_its_whole() {
 
 #[test]
 fn the_rank_that_works_is_told_from_those_that_spin_for_it() {
-    let rank = |sketch: Sketch, (rank, relaxing)| {
-        let sketch = sketch.thread(10 + rank, 10 + rank).rank(rank).samples("main setup", 150.0);
-        sketch.samples("main relax libm/exp", relaxing).samples("main mpi/barrier libc/yield", 400.0 - relaxing)
+    let rank = |builder: Builder, (rank, relaxing)| {
+        let builder = builder.thread(10 + rank, 10 + rank).rank(rank).samples("main setup", 150.0);
+        builder.samples("main relax libm/exp", relaxing).samples("main mpi/barrier libc/yield", 400.0 - relaxing)
     };
-    let launcher = Sketch::recorded().samples("launch", 900.0);
+    let launcher = Builder::recorded().samples("launch", 900.0);
     let profile = [(0, 80.0), (1, 400.0), (2, 120.0)].into_iter().fold(launcher, rank).0;
     let spread = Spread::within(&profile.view(), Unit::Process).unwrap();
     let shares =
@@ -119,8 +119,8 @@ fn the_rank_that_works_is_told_from_those_that_spin_for_it() {
 
 #[test]
 fn one_who_lacks_a_function_has_the_least_of_it_and_may_be_the_outlier() {
-    let both = |sketch: Sketch| sketch.samples("setup", 100.0).samples("solve", 300.0);
-    let profile = both(both(Sketch::recorded()).thread(2, 2).samples("setup", 100.0).thread(3, 3)).0;
+    let both = |builder: Builder| builder.samples("setup", 100.0).samples("solve", 300.0);
+    let profile = both(both(Builder::recorded()).thread(2, 2).samples("setup", 100.0).thread(3, 3)).0;
     let spread = Spread::within(&profile.view(), Unit::Process).unwrap();
     let [setup, solve] = [0, 1].map(|function| spread.functions[function].unwrap());
     assert_eq!([setup.least, setup.most, solve.least], [(100.0, 0), (100.0, 0), (0.0, 1)]);
@@ -140,16 +140,16 @@ fn an_outlier_must_stand_out_from_sampling_error() {
 
 #[test]
 fn threads_that_only_look_on_and_crowds_are_not_compared() {
-    let sketch = Sketch::recorded().samples("main", 2.0).thread(1, 2).samples("work", 100.0);
-    let sketch = sketch.thread(1, 3).samples("work", 3.0).thread(1, 4).with_identity(|it| it.tid = None);
-    let spread = Spread::within(&sketch.samples("work", 900.0).0.view(), Unit::Thread).unwrap();
+    let builder = Builder::recorded().samples("main", 2.0).thread(1, 2).samples("work", 100.0);
+    let builder = builder.thread(1, 3).samples("work", 3.0).thread(1, 4).with_identity(|it| it.tid = None);
+    let spread = Spread::within(&builder.samples("work", 900.0).0.view(), Unit::Thread).unwrap();
     assert_eq!(spread.compared().map(|it| it.participant.tid.unwrap()).collect::<Vec<_>>(), [2, 3]);
     assert_eq!(spread.shares[0].participant.label, "worker (several)");
 }
 
 #[test]
 fn an_idle_master_makes_no_worker_an_outlier_but_an_idle_rank_is_one() {
-    let server = Sketch::recorded().samples("master", 1.0).thread(2, 2).samples("work", 100.0);
+    let server = Builder::recorded().samples("master", 1.0).thread(2, 2).samples("work", 100.0);
     let spread = Spread::within(&server.thread(3, 3).samples("work", 110.0).0.view(), Unit::Process).unwrap();
     assert_eq!(spread.compared().map(|it| it.participant.pid.unwrap()).collect::<Vec<_>>(), [2, 3]);
     assert!(spread.outlier.is_none());
@@ -158,6 +158,6 @@ fn an_idle_master_makes_no_worker_an_outlier_but_an_idle_rank_is_one() {
 
 #[test]
 fn a_sum_of_profiles_is_not_compared() {
-    let spread = Spread::within(&Sketch::without_stacks().samples("work", 9.0).0.view(), Unit::Process).unwrap();
+    let spread = Spread::within(&Builder::without_stacks().samples("work", 9.0).0.view(), Unit::Process).unwrap();
     assert_eq!(spread.compared().count(), 0);
 }

@@ -1,14 +1,14 @@
 use regex_lite::Regex;
 
 use crate::load::fold::{fold_system, has_system_code_to_fold};
-use crate::model::builder::{Sketch, id, line, name};
+use crate::model::builder::{Builder, id, line, name};
 use crate::model::profile::Profile;
 use crate::query::*;
 
 fn program() -> Profile {
-    let sketch = Sketch::recorded().samples("main:1 load:10", 4.0).samples("main:1 load:11+scan:20", 9.0);
-    let sketch = sketch.samples("main:1 load:12 libc/read", 16.0).samples("main:2 save:20", 1.0);
-    sketch.calls("main:1", "load", 2).calls("main:2", "save", 7).calls("main:3", "idle", 3).0
+    let builder = Builder::recorded().samples("main:1 load:10", 4.0).samples("main:1 load:11+scan:20", 9.0);
+    let builder = builder.samples("main:1 load:12 libc/read", 16.0).samples("main:2 save:20", 1.0);
+    builder.calls("main:1", "load", 2).calls("main:2", "save", 7).calls("main:3", "idle", 3).0
 }
 
 fn ranked(profile: &Profile, ranking: &Ranking) -> Vec<String> {
@@ -60,24 +60,24 @@ fn rows_are_ordered_and_filtered_as_asked() {
 #[test]
 fn only_rounding_errors_are_a_tie() {
     let hottest = |time| {
-        let sketch = Sketch::recorded().samples("a", 0.3).calls("main", "a", 1).samples("b", time);
-        ranked(&sketch.0, &Ranking::default()).remove(0)
+        let builder = Builder::recorded().samples("a", 0.3).calls("main", "a", 1).samples("b", time);
+        ranked(&builder.0, &Ranking::default()).remove(0)
     };
     assert_eq!([0.1 + 0.2, 0.30001].map(hottest), ["a 0.3", "b 0.30001"]);
 }
 
 #[test]
 fn a_region_is_a_symbol_of_its_own_but_no_call_of_its_function() {
-    let sketch = Sketch::recorded().region("solve:5", "solve_omp").samples("solve_omp", 5.0);
-    let profile = sketch.calls("main", "solve", 2).calls("libgomp/start", "solve_omp", 8).0;
+    let builder = Builder::recorded().region("solve:5", "solve_omp").samples("solve_omp", 5.0);
+    let profile = builder.calls("main", "solve", 2).calls("libgomp/start", "solve_omp", 8).0;
     assert_eq!(Times::of(profile.view()).calls[id(&profile, "solve")], Calls::Exactly(2));
     assert_eq!(ranked(&profile, &Ranking { by: By::Symbol, ..Ranking::default() })[0], "solve_omp 5");
 }
 
 #[test]
 fn calls_leave_out_recursion_and_are_partial_for_what_is_also_inlined() {
-    let sketch = Sketch::recorded().calls("main:1", "walk", 2).calls("main:2", "walk", 3).calls("walk", "walk", 50);
-    let profile = sketch.calls("walk", "leaf", 4).samples("main+leaf", 1.0).calls("main", "never", 0).0;
+    let builder = Builder::recorded().calls("main:1", "walk", 2).calls("main:2", "walk", 3).calls("walk", "walk", 50);
+    let profile = builder.calls("walk", "leaf", 4).samples("main+leaf", 1.0).calls("main", "never", 0).0;
     let calls = Calls::of_functions(&profile.view());
     assert_eq!(calls.raw[..3], [Calls::Unknown, Calls::Exactly(5), Calls::AtLeast(4)]);
     assert_eq!([1, 2].map(|function| calls[function].is_partial()), [false, true]);
@@ -90,7 +90,7 @@ fn calls_leave_out_recursion_and_are_partial_for_what_is_also_inlined() {
 #[test]
 fn cycles_are_numbered_by_address_and_direct_recursion_is_none() {
     let arcs = [("a", "b"), ("b", "a"), ("b", "c"), ("c", "c"), ("c", "d"), ("d", "e"), ("e", "d")];
-    let profile = arcs.into_iter().fold(Sketch::recorded(), |sketch, (from, to)| sketch.calls(from, to, 1)).0;
+    let profile = arcs.into_iter().fold(Builder::recorded(), |builder, (from, to)| builder.calls(from, to, 1)).0;
     let numbers = cycles(&profile.view());
     let found: Vec<_> = profile.functions.indices().map(|function| numbers.get(&function).copied()).collect();
     assert_eq!(found, [Some(1), Some(1), None, Some(2), Some(2)]);
@@ -99,7 +99,7 @@ fn cycles_are_numbered_by_address_and_direct_recursion_is_none() {
 #[test]
 fn namesakes_are_told_apart_by_the_first_thing_that_differs() {
     let labels = |files: [&str; 2]| {
-        let mut profile = Sketch::recorded().samples("tally", 2.0).samples("lib/tally", 1.0).0;
+        let mut profile = Builder::recorded().samples("tally", 2.0).samples("lib/tally", 1.0).0;
         for (function, file) in profile.functions.iter_mut().zip(files) {
             function.line = Some(crate::model::profile::SourceLine { file: file.as_bytes().into(), line: 3 });
         }
@@ -112,7 +112,7 @@ fn namesakes_are_told_apart_by_the_first_thing_that_differs() {
 
 #[test]
 fn templates_are_short_but_distinct_and_a_filter_takes_either_spelling() {
-    let profile = Sketch::recorded().samples("_Z3sumIiEvv", 2.0).samples("_Z3sumIdEvv", 1.0).0;
+    let profile = Builder::recorded().samples("_Z3sumIiEvv", 2.0).samples("_Z3sumIdEvv", 1.0).0;
     let rows: Vec<_> = profile.functions.iter().map(|function| (&function.name, function)).collect();
     assert_eq!(Labels::among(&profile, Spelling::Short, &rows), ["sum<int>", "sum<double>"]);
     assert_eq!(Labels::among(&profile, Spelling::Short, &rows[..1]), ["sum"]);
@@ -123,16 +123,16 @@ fn templates_are_short_but_distinct_and_a_filter_takes_either_spelling() {
 
 #[test]
 fn a_namesake_that_is_only_on_a_stack_leaves_the_plain_name_to_the_sampled_one() {
-    let profile = Sketch::recorded().samples("lib/tally tally", 1.0).0;
+    let profile = Builder::recorded().samples("lib/tally tally", 1.0).0;
     let labels = Labels::new(&Times::of(profile.view()), Spelling::Short, profile.functions.indices());
     assert_eq!(profile.functions.indices().map(|id| &labels[id]).collect::<Vec<_>>(), ["tally (lib)", "tally"]);
 }
 
 #[test]
 fn folding_gives_libraries_and_headers_to_the_line_that_uses_them() {
-    let sketch = Sketch::recorded().samples("_start libc/begin main:5 libc/qsort compare:9 memcmp@plt", 1.0);
-    let sketch = sketch.samples("main:6+std_sort:70+std_swap:80", 2.0).samples("main:7 mpi/barrier libc/yield", 4.0);
-    let profile = sketch.samples("libc/exit libc/flush", 8.0).0;
+    let builder = Builder::recorded().samples("_start libc/begin main:5 libc/qsort compare:9 memcmp@plt", 1.0);
+    let builder = builder.samples("main:6+std_sort:70+std_swap:80", 2.0).samples("main:7 mpi/barrier libc/yield", 4.0);
+    let profile = builder.samples("libc/exit libc/flush", 8.0).0;
     assert!(has_system_code_to_fold(&profile));
     let folded = fold_system(profile);
     let show = |sample: &crate::model::profile::Sample| {
@@ -142,7 +142,7 @@ fn folding_gives_libraries_and_headers_to_the_line_that_uses_them() {
     };
     let expected = [("compare main", Some(9)), ("main", Some(6)), ("barrier main", None), ("flush exit", None)];
     assert_eq!(folded.samples.iter().map(show).collect::<Vec<_>>(), expected.map(|(names, at)| (names.into(), at)));
-    let has_any = |stack| has_system_code_to_fold(&Sketch::recorded().samples(stack, 1.0).0);
+    let has_any = |stack| has_system_code_to_fold(&Builder::recorded().samples(stack, 1.0).0);
     assert_eq!(["main+std_sort", "main libc/read"].map(has_any), [true; 2]);
     assert_eq!(["main+scan std_sort", "main mpi/barrier"].map(has_any), [false; 2]);
 }

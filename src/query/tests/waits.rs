@@ -1,15 +1,15 @@
-use crate::model::builder::{Sketch, id, name};
+use crate::model::builder::{Builder, id, name};
 use crate::model::metric::Metrics;
 use crate::model::profile::WaitKind::{self, *};
 use crate::query::*;
 
-fn named(sketch: Sketch, stalled: f64) -> Vec<String> {
-    let waits = longest_waits(&sketch.0.view(), &sketch.0.view().in_metric(Metrics::WAITING), stalled);
-    waits.iter().map(|it| format!("{} {} in {}", name(&sketch.0, it.function), it.samples, it.threads)).collect()
+fn named(builder: Builder, stalled: f64) -> Vec<String> {
+    let waits = longest_waits(&builder.0.view(), &builder.0.view().in_metric(Metrics::WAITING), stalled);
+    waits.iter().map(|it| format!("{} {} in {}", name(&builder.0, it.function), it.samples, it.threads)).collect()
 }
 
-fn main_thread(waits: &[(&str, WaitKind, f64)]) -> Sketch {
-    waits.iter().fold(Sketch::recorded(), |sketch, &(stack, kind, weight)| sketch.waits(stack, kind, weight))
+fn main_thread(waits: &[(&str, WaitKind, f64)]) -> Builder {
+    waits.iter().fold(Builder::recorded(), |builder, &(stack, kind, weight)| builder.waits(stack, kind, weight))
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn a_lock_or_a_launcher_is_named_only_while_most_of_the_waiting_is_unexplained()
 #[test]
 fn an_idle_pool_comes_after_the_threads_that_work() {
     let pool = |running| {
-        let worker = |sketch: Sketch, tid| sketch.thread(1, tid).waits("park", Lock, 300.0).samples("park", running);
+        let worker = |builder: Builder, tid| builder.thread(1, tid).waits("park", Lock, 300.0).samples("park", running);
         named([2, 3].into_iter().fold(main_thread(&[("join", Lock, 100.0)]), worker), 100.0)
     };
     assert_eq!(pool(3.0), ["join 100 in 1"]);
@@ -41,15 +41,15 @@ fn an_idle_pool_comes_after_the_threads_that_work() {
 
 #[test]
 fn a_wait_that_both_busy_and_idle_threads_have_is_named_once() {
-    let sketch = main_thread(&[("nap", Sleep, 20.0)]).thread(1, 2).waits("nap", Sleep, 50.0);
-    assert_eq!(named(sketch, 100.0), ["nap 20 in 1"]);
+    let builder = main_thread(&[("nap", Sleep, 20.0)]).thread(1, 2).waits("nap", Sleep, 50.0);
+    assert_eq!(named(builder, 100.0), ["nap 20 in 1"]);
 }
 
 #[test]
 fn the_waiting_profile_has_the_kinds_and_only_the_calls_that_led_to_a_wait() {
-    let sketch = main_thread(&[("main load", Sleep, 0.5), ("main load", Reading, 0.75), ("main load", Reading, 0.75)]);
-    let sketch = sketch.samples("main work", 9.0).calls("main", "load", 2).calls("main", "work", 3);
-    let profile = sketch.thread(1, 2).waits("main", Lock, 0.25).0;
+    let builder = main_thread(&[("main load", Sleep, 0.5), ("main load", Reading, 0.75), ("main load", Reading, 0.75)]);
+    let builder = builder.samples("main work", 9.0).calls("main", "load", 2).calls("main", "work", 3);
+    let profile = builder.thread(1, 2).waits("main", Lock, 0.25).0;
     let (times, load) = (Times::of(profile.view().in_metric(Metrics::WAITING)), id(&profile, "load"));
     assert_eq!((times.total.samples, times.total.threads), (2.25, 2));
     assert_eq!([times.calls[load], times.calls[id(&profile, "work")]], [Calls::Exactly(2), Calls::Unknown]);

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::model::builder::{Sketch, id, name};
+use crate::model::builder::{Builder, id, name};
 use crate::model::profile::WaitKind;
 
 fn stack_of(profile: &Profile, sample: &Sample) -> String {
@@ -11,8 +11,8 @@ fn stack_of(profile: &Profile, sample: &Sample) -> String {
 }
 
 /// Each distinct stack with its samples, in alphabetical order.
-fn stacks(sketch: Sketch) -> Vec<String> {
-    let profile = sketch.estimated();
+fn stacks(builder: Builder) -> Vec<String> {
+    let profile = builder.estimated();
     let mut sums = BTreeMap::<String, f64>::new();
     for sample in &profile.samples {
         *sums.entry(stack_of(&profile, sample)).or_default() += sample.weight;
@@ -24,11 +24,11 @@ fn range(profile: &Profile, function: &str) -> (f64, f64) {
     limits(profile.ranges.as_ref().unwrap().functions[id(profile, function)])
 }
 
-fn with_calls(calls: &[(&str, &str, u64)]) -> Sketch {
-    calls.iter().fold(Sketch::without_stacks(), |sketch, &(from, to, count)| sketch.calls(from, to, count))
+fn with_calls(calls: &[(&str, &str, u64)]) -> Builder {
+    calls.iter().fold(Builder::without_stacks(), |builder, &(from, to, count)| builder.calls(from, to, count))
 }
 
-fn diamond() -> Sketch {
+fn diamond() -> Builder {
     with_calls(&[("main:1", "load", 1), ("main:2", "save", 1), ("load:1", "copy", 30), ("save:1", "copy", 10)])
 }
 
@@ -54,41 +54,41 @@ fn samples_walk_whole_and_share_one_entry_for_each_way() {
 
 #[test]
 fn single_samples_do_not_all_go_to_the_busiest_caller() {
-    let sketch = (1..=40).fold(diamond(), |sketch, line| sketch.samples(&format!("copy:{line}"), 1.0));
-    let profile = sketch.estimated();
+    let builder = (1..=40).fold(diamond(), |builder, line| builder.samples(&format!("copy:{line}"), 1.0));
+    let profile = builder.estimated();
     let of_save = Times::of(profile.view()).inclusive[id(&profile, "save")].samples;
     assert!((of_save - 10.0).abs() <= 1.0, "{of_save}");
 }
 
 #[test]
 fn the_parts_of_a_bin_take_the_same_callers() {
-    let sketch = diamond().samples("copy:5", 6.0).samples("copy:1+pad:5", 2.0);
+    let builder = diamond().samples("copy:5", 6.0).samples("copy:1+pad:5", 2.0);
     let expected = ["main load copy 4.5", "main load pad 1.5", "main save copy 1.5", "main save pad 0.5"];
-    assert_eq!(stacks(sketch), expected);
+    assert_eq!(stacks(builder), expected);
 }
 
 #[test]
 fn a_walk_leaves_a_cycle_along_its_busiest_calls() {
     let cycle = [("main", "enter", 1), ("enter:1", "often", 90), ("enter:2", "seldom", 1), ("often", "seldom", 3)];
-    let sketch = with_calls(&cycle).calls("seldom:1", "often", 50).calls("seldom:2", "enter", 50);
+    let builder = with_calls(&cycle).calls("seldom:1", "often", 50).calls("seldom:2", "enter", 50);
     let expected = ["main enter often 8", "main enter often seldom 6", "main enter seldom 2"];
-    assert_eq!(stacks(sketch.samples("often", 8.0).samples("seldom", 8.0)), expected);
+    assert_eq!(stacks(builder.samples("often", 8.0).samples("seldom", 8.0)), expected);
 }
 
 #[test]
 fn a_long_walk_ends_along_the_busiest_callers() {
-    let mut sketch = diamond().calls("main:3", "copy", 35).calls("copy", "link0", 1);
+    let mut builder = diamond().calls("main:3", "copy", 35).calls("copy", "link0", 1);
     for link in 0..250 {
-        sketch = sketch.calls(&format!("link{link}"), &format!("link{}", link + 1), 1);
+        builder = builder.calls(&format!("link{link}"), &format!("link{}", link + 1), 1);
     }
-    let ways = |at| stacks(Sketch(sketch.0.clone()).samples(at, 6.0));
+    let ways = |at| stacks(Builder(builder.0.clone()).samples(at, 6.0));
     assert_eq!(ways("link150").len(), 3);
     assert!(matches!(&ways("link250")[..], [only] if only.starts_with("main copy link0 ")));
 }
 
 #[test]
 fn callers_are_deduced_only_where_one_chain_leads_from_the_start() {
-    let callers = |sketch: Sketch, at| sketch.samples(at, 1.0).estimated().samples[0].callers;
+    let callers = |builder: Builder, at| builder.samples(at, 1.0).estimated().samples[0].callers;
     assert_eq!(callers(diamond(), "load"), Callers::Deduced);
     assert_eq!(callers(diamond().calls("load:2", "load", 9), "load"), Callers::Deduced);
     assert_eq!(callers(diamond().calls("load:2+again:3", "load", 9), "load"), Callers::Guessed);
@@ -109,9 +109,9 @@ fn the_program_starts_in_main_or_in_the_code_that_calls_it() {
 
 #[test]
 fn a_region_hangs_under_each_copy_of_its_holder_as_often_as_that_ran() {
-    let sketch = with_calls(&[("main:1", "load", 3), ("main:2", "save", 1)]).calls("libgomp/start", "solve_omp", 99);
-    let sketch = sketch.region("load:1+solve:5", "solve_omp").region("save:1+solve:5", "solve_omp");
-    let profile = sketch.region("idle:1+solve:5", "solve_omp").samples("solve_omp", 400.0).estimated();
+    let builder = with_calls(&[("main:1", "load", 3), ("main:2", "save", 1)]).calls("libgomp/start", "solve_omp", 99);
+    let builder = builder.region("load:1+solve:5", "solve_omp").region("save:1+solve:5", "solve_omp");
+    let profile = builder.region("idle:1+solve:5", "solve_omp").samples("solve_omp", 400.0).estimated();
     assert_eq!([range(&profile, "main"), range(&profile, "idle")], [(400.0, 400.0), (0.0, 0.0)]);
     let times = Times::of(profile.view());
     assert_eq!(["load", "save"].map(|name| times.inclusive[id(&profile, name)].samples), [300.0, 100.0]);
@@ -129,12 +129,12 @@ fn measured_stacks_and_waits_stay_as_they_are() {
 
 #[test]
 fn ranges_stay_exact_for_hundreds_of_sampled_functions() {
-    let mut sketch = with_calls(&[("main:1", "even", 1), ("main:2", "odd", 1)]);
+    let mut builder = with_calls(&[("main:1", "even", 1), ("main:2", "odd", 1)]);
     for number in 0..300 {
         let leaf = format!("leaf{number}");
-        sketch = sketch.calls(["even", "odd"][number % 2], &leaf, 1).samples(&leaf, 1.0 + number as f64);
+        builder = builder.calls(["even", "odd"][number % 2], &leaf, 1).samples(&leaf, 1.0 + number as f64);
     }
-    let profile = sketch.estimated();
+    let profile = builder.estimated();
     assert_eq!([range(&profile, "even"), range(&profile, "odd")], [(22_500.0, 22_500.0), (22_650.0, 22_650.0)]);
     assert_eq!(limits(profile.ranges.unwrap().bodies[1]), (22_500.0, 22_500.0));
 }

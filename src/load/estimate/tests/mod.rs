@@ -20,7 +20,7 @@ type TrueStack = (Vec<LocationId>, f64);
 /// Bodies with inlined copies and clones. Each stack is a random walk, so there are cycles. `callback` is called by
 /// code that counts nothing, from anywhere.
 fn random_run(random: &mut StdRng) -> (Profile, Vec<TrueStack>) {
-    let mut profile = Profile::by_hand(&NAMES);
+    let mut profile = Profile::with_functions(&NAMES);
     let owners = [0, 9, 1, 2, 3, 4, 5, 6, random.random_range(1..9)];
     let mut frames: Vec<_> = owners.iter().map(|&function| vec![profile.add_body(function)]).collect();
     for _ in 0..random.random_range(0..8) {
@@ -130,7 +130,7 @@ fn the_truth_lies_in_the_range_of_every_link_and_branch() {
 
 #[test]
 fn time_passes_through_a_cycle_to_the_function_that_guards_it() {
-    let mut profile = Profile::by_hand(&["main", "exec", "step", "leaf", "idle"]);
+    let mut profile = Profile::with_functions(&["main", "exec", "step", "leaf", "idle"]);
     let [main, exec, step, leaf, idle] = [0, 1, 2, 3, 4].map(|function| profile.add_body(function));
     for (from, to) in [(main, exec), (exec, step), (step, exec), (step, leaf), (main, idle)] {
         profile.add_call(from, to, 5);
@@ -143,7 +143,7 @@ fn time_passes_through_a_cycle_to_the_function_that_guards_it() {
 
 #[test]
 fn two_copies_dominate_together_and_an_unknown_caller_widens_every_range() {
-    let mut profile = Profile::by_hand(&["main", "wrapper", "leaf", "callback"]);
+    let mut profile = Profile::with_functions(&["main", "wrapper", "leaf", "callback"]);
     let [main, leaf, callback] = [0, 2, 3].map(|function| profile.add_body(function));
     for _ in 0..2 {
         let copy = profile.add_inlined(main, 1);
@@ -157,7 +157,7 @@ fn two_copies_dominate_together_and_an_unknown_caller_widens_every_range() {
 
 #[test]
 fn a_call_of_uncertain_place_may_be_any_of_its_frames() {
-    let mut profile = Profile::by_hand(&["main", "inlined", "leaf"]);
+    let mut profile = Profile::with_functions(&["main", "inlined", "leaf"]);
     let [main, leaf] = [0, 2].map(|function| profile.add_body(function));
     let copy = profile.add_inlined(main, 1);
     profile.add_call(main, leaf, 1);
@@ -171,7 +171,7 @@ fn a_call_of_uncertain_place_may_be_any_of_its_frames() {
 #[test]
 fn a_very_deep_chain_keeps_its_whole_stacks_in_linear_memory() {
     const DEPTH: usize = 30_000;
-    let mut profile = Profile::by_hand(&[vec!["main"], vec!["link"; DEPTH]].concat());
+    let mut profile = Profile::with_functions(&[vec!["main"], vec!["link"; DEPTH]].concat());
     let bodies: Vec<_> = (0..=DEPTH).map(|function| profile.add_body(function)).collect();
     for pair in bodies.windows(2) {
         profile.add_call(pair[0], pair[1], 1);
@@ -188,7 +188,7 @@ fn a_very_deep_chain_keeps_its_whole_stacks_in_linear_memory() {
 #[test]
 fn past_the_budget_ranges_only_widen_a_little() {
     const LEAVES: usize = 40_000;
-    let mut profile = Profile::by_hand(&[vec!["main"], vec!["leaf"; LEAVES]].concat());
+    let mut profile = Profile::with_functions(&[vec!["main"], vec!["leaf"; LEAVES]].concat());
     let main = profile.add_body(0);
     for function in 1..=LEAVES {
         let leaf = profile.add_body(function);
