@@ -4,6 +4,7 @@
 mod aarch64;
 mod abi;
 mod code;
+pub mod instructions;
 mod machine;
 #[cfg(has_runtime)]
 pub mod system_calls;

@@ -1,0 +1,9 @@
+//! Decodes machine code, for the processors that `annotate --asm` knows.
+
+mod aarch64;
+mod instruction;
+mod x86_64;
+
+pub use aarch64::decode as decode_aarch64;
+pub use instruction::{Control, Element, Instruction, Width, Work};
+pub use x86_64::decode as decode_x86_64;
