@@ -7,9 +7,13 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::query::Times;
+use crate::load::{Analysis, Disassembler};
+use crate::query::{Assembly, Times, bodies_to_disassemble};
 use crate::report::annotate::{Annotation, Excerpt};
+use crate::report::assembly::AssemblyReport;
+use crate::report::sources::Sources;
 use crate::report::write_json;
+use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::symbols::symbolize::Detail;
 
@@ -21,7 +25,10 @@ pub struct Arguments {
     /// Show the functions whose readable name matches, with every line that has time or calls
     #[arg(short, long, value_name = "REGEX")]
     function: Option<Regex>,
-    /// Lines to show around each costly one
+    /// Show machine instructions under their source lines, and whether each hot loop is scalar or vector
+    #[arg(long)]
+    asm: bool,
+    /// Lines or instructions to show around each costly one
     #[arg(short = 'C', long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u32).range(..=10_000))]
     context: u32,
     /// Look for moved sources in these folders, with : between them
@@ -40,6 +47,9 @@ impl Arguments {
         let functions = self.table.limit(FUNCTIONS_IN_A_TABLE);
         let lines = if self.function.is_some() || functions == usize::MAX { usize::MAX } else { LINES_IN_A_TABLE };
         let excerpt = Excerpt { filter: self.function.as_ref(), functions, lines, context: self.context };
+        if self.asm {
+            return self.write_instructions(terminal, &analysis, &times, &excerpt);
+        }
         let annotation = Annotation::new(&times, &analysis.sources(&self.directory_path), &excerpt);
         let notes = self.table.notes.on(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
@@ -49,5 +59,29 @@ impl Arguments {
             Format::Csv => annotation.write_csv(out)?,
         }
         terminal.write_notes(&notes)
+    }
+
+    fn write_instructions(
+        &self,
+        terminal: &mut Terminal,
+        analysis: &Analysis,
+        times: &Times,
+        excerpt: &Excerpt,
+    ) -> Result<()> {
+        let (arena, bodies) = (Arena::default(), bodies_to_disassemble(times, excerpt.filter));
+        let (shown, hidden) = bodies.split_at(excerpt.functions.min(bodies.len()));
+        let code = Disassembler::new(&arena, times.profile, self.table.functions.fold_system).read(shown)?;
+        let report = AssemblyReport::new(times, Assembly::of_each(&times.view, code), excerpt, hidden.len());
+        let finder = analysis.sources(&self.directory_path);
+        let (out, mut sources) = (&mut terminal.out, Sources::new(&finder, times.profile));
+        match self.table.format {
+            Format::Table | Format::Markdown => report.write_tables(out, &self.table.style(), &mut sources)?,
+            Format::Json => {
+                let document = report.document(&mut sources);
+                write_json(out, document, &self.table.notes.on(analysis, sources.notes()))?;
+            }
+            Format::Csv => report.write_csv(out, &mut sources)?,
+        }
+        terminal.write_notes(&self.table.notes.on(analysis, sources.notes()))
     }
 }

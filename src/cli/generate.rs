@@ -24,6 +24,7 @@ pub enum Artifact {
     SchemaSpread,
     SchemaInlines,
     SchemaAnnotate,
+    SchemaAssembly,
     SchemaDiff,
     SchemaRun,
 }
@@ -46,6 +47,9 @@ impl Artifact {
             }
             Self::SchemaInlines => schema::<report::inlines::InlinesDocument>("gmonr inlines --format json", out),
             Self::SchemaAnnotate => schema::<report::annotate::AnnotateDocument>("gmonr annotate --format json", out),
+            Self::SchemaAssembly => {
+                schema::<report::assembly::AssemblyDocument>("gmonr annotate --asm --format json", out)
+            }
             Self::SchemaDiff => schema::<report::diff::DiffDocument>("gmonr diff --format json", out),
             Self::SchemaRun => schema::<report::clock::RunDocument>("gmonr run --format json", out),
         }

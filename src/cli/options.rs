@@ -110,7 +110,7 @@ pub struct FunctionOptions {
     full_names: bool,
     /// Count system code as the function that uses it: inlined headers such as the STL, and libraries such as libc
     #[arg(long)]
-    fold_system: bool,
+    pub fold_system: bool,
 }
 
 impl FunctionOptions {

@@ -1,5 +1,6 @@
 //! From files to a profile: open, capture, symbolize, estimate. Every command but gprof's report starts here.
 
+mod disassembly;
 pub mod estimate;
 pub mod fold;
 mod input;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+pub use disassembly::{Disassembler, Disassembly, InlinedCall, NamedInstruction};
 pub use input::{DEFAULT_EXECUTABLE, DEFAULT_PROFILE, Input, ProfiledProgram, Progress};
 pub use processes::SummedProcesses;
 pub use selection::{Selection, needs_a_recording};

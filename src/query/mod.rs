@@ -1,5 +1,6 @@
 //! Every figure that gmonr shows, as pure functions of a profile or a run's clocks. Each question has a file.
 
+mod assembly;
 mod beneath;
 mod calls;
 mod clock;
@@ -10,6 +11,7 @@ mod inlines;
 mod labels;
 mod links;
 mod listing;
+mod loops;
 mod neighbours;
 pub mod notes;
 mod ranking;
@@ -30,6 +32,7 @@ use regex_lite::Regex;
 
 pub use crate::model::participants::{Participant, Unit, has_ranks};
 pub use crate::model::view::{Focus, View};
+pub use assembly::{Assembly, HotLoop, InstructionCost, bodies_to_disassemble};
 pub use beneath::{SamplesBeneath, samples_beneath};
 pub use calls::Calls;
 pub use clock::Clock;
@@ -39,6 +42,7 @@ pub use inlines::{InlineBranch, InlinedRow, Inlines};
 pub use labels::{Labels, Spelling};
 pub use links::{Flow, Link, Links};
 pub use listing::{LineCost, Listing, all_listings, listings};
+pub use loops::{Arithmetic, Vectorisation};
 pub use neighbours::{Direction, Neighbours};
 pub use ranking::{By, Order, Ranked, Ranking};
 pub use rounding::in_whole_samples;

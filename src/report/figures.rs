@@ -132,6 +132,11 @@ pub fn wait_kinds(waits: &WaitKinds) -> String {
     }
 }
 
+/// `symbol+0x24`. A function's unlikely paths may lie before its start.
+pub fn with_offset(symbol: &str, offset: i64) -> String {
+    format!("{symbol}{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
+}
+
 /// `name (file.c:12)`. A namesake's label has its line already.
 pub fn with_line(label: &str, function: &Function) -> String {
     match function.line.as_ref().map(|at| at.short()) {

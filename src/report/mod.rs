@@ -1,6 +1,7 @@
 //! Lays out the results of queries as tables, JSON, CSV and exports. It computes no figure of its own.
 
 pub mod annotate;
+pub mod assembly;
 pub mod clock;
 pub mod csv;
 pub mod diff;

@@ -130,7 +130,7 @@ impl<'t, 'p> Top<'t, 'p> {
         let total = &self.times.total;
         TopRow {
             name: match row.address {
-                Some((_, offset)) => with_offset(&names::full_text(row.symbol), offset),
+                Some((_, offset)) => figures::with_offset(&names::full_text(row.symbol), offset),
                 None => {
                     row.place_name(self.by, self.times.profile).unwrap_or_else(|| row.name(self.by, self.times).full())
                 }
@@ -265,7 +265,7 @@ impl<'t, 'p> Top<'t, 'p> {
 
     fn name_cells(&self, row: &Ranked, label: String, style: &TableStyle) -> [String; 2] {
         if let Some((address, offset)) = row.address {
-            let symbol = with_offset(&style.spelling.of(&Name::Symbol(row.symbol.clone())), offset);
+            let symbol = figures::with_offset(&style.spelling.of(&Name::Symbol(row.symbol.clone())), offset);
             let source = row.line.as_ref().map_or(label.clone(), |at| format!("{} in {label}", at.short()));
             return [format!("{address:#x} {symbol}"), source];
         }
@@ -304,9 +304,4 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         legend
     }
-}
-
-/// A function's unlikely paths may lie before its start.
-fn with_offset(symbol: &str, offset: i64) -> String {
-    format!("{symbol}{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
 }

@@ -1,0 +1,192 @@
+//! What each instruction and each loop of a body cost.
+
+use std::ops::Range;
+
+use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
+use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+
+use super::loops::{Arithmetic, Loop, loops_in};
+use super::{Times, passes};
+use crate::load::Disassembly;
+use crate::model::profile::{BodyId, Callers, FunctionId, Location, Role, Sample, SourceLine, StackId};
+use crate::model::view::View;
+use crate::support::Samples;
+
+/// A loop is hot if this share of all samples is in its own instructions or in what they call.
+const HOT_SHARE: f64 = 0.01;
+
+#[derive(Clone, Copy, Default)]
+pub struct InstructionCost {
+    pub own: Samples,
+    variance: f64,
+    /// In the functions that it called, as far as stacks were measured.
+    pub called: Samples,
+    /// Whether `own` is an equal part of a bin in which other instructions start too.
+    pub is_estimate: bool,
+}
+
+pub struct HotLoop {
+    pub shape: Loop,
+    /// In its own instructions, without its inner loops.
+    pub own: Samples,
+    /// One standard error of `own`.
+    pub error: Samples,
+    /// With its inner loops, and with its calls as far as stacks were measured.
+    pub inclusive: Samples,
+    pub is_estimate: bool,
+    pub arithmetic: Arithmetic,
+}
+
+pub struct Assembly {
+    pub code: Disassembly,
+    /// One for each instruction.
+    pub costs: Vec<InstructionCost>,
+    /// The costliest comes first.
+    pub loops: Vec<HotLoop>,
+    /// For each stack through this body, the instructions that are on it and its samples.
+    visits: Vec<(Vec<usize>, Samples)>,
+    /// The instructions of each sampled bin that has several.
+    shared_bins: Vec<Range<usize>>,
+}
+
+/// The bodies that hold code of the functions that match or, without a filter, that have samples.
+/// The user's own code comes first, and the hottest first.
+pub fn bodies_to_disassemble(times: &Times, filter: Option<&Regex>) -> Vec<BodyId> {
+    let profile = times.profile;
+    let mut known = FxHashMap::default();
+    let mut matches = |id: FunctionId| *known.entry(id).or_insert_with(|| passes(filter, &profile.functions[id].name));
+    let mut samples: IndexVec<BodyId, Samples> = index_vec![0.0; profile.bodies.len()];
+    for sample in times.view.samples.iter() {
+        if profile.frames_at([profile.stacks[sample.stack].top]).any(|frame| matches(frame.function)) {
+            samples[profile.sampled_frame(sample).body] += sample.weight;
+        }
+    }
+    let is_asked_for = |&body: &BodyId| {
+        let owner = profile.owner(body);
+        samples[body] > 0.0 || (filter.is_some() && times.is_active(owner) && matches(owner))
+    };
+    let mut bodies: Vec<_> = profile.bodies.indices().filter(is_asked_for).collect();
+    if bodies.is_empty() && filter.is_some() {
+        bodies.extend(profile.bodies.indices().filter(|&body| matches(profile.owner(body))));
+    }
+    let is_library = |body| profile.modules[profile.functions[profile.owner(body)].module].role != Role::Users;
+    bodies.sort_by(|&a, &b| is_library(a).cmp(&is_library(b)).then(samples[b].total_cmp(&samples[a])));
+    bodies
+}
+
+impl Assembly {
+    /// One for each disassembly, in their order.
+    pub fn of_each(view: &View, disassemblies: Vec<Disassembly>) -> Vec<Self> {
+        let profile = view.profile;
+        let mut all: Vec<_> = disassemblies.into_iter().map(Self::without_costs).collect();
+        let places: FxHashMap<BodyId, usize> = all.iter().map(|it| it.code.body).zip(0..).collect();
+        let stacks = samples_by_stack(view);
+        for sample in &stacks {
+            let depth = if sample.callers == Callers::Measured { usize::MAX } else { 1 };
+            let entries = profile.stacks.entries(sample.stack).take(depth).enumerate();
+            let shown = entries.filter_map(|(depth, at)| {
+                Some((*places.get(&profile.frame_at(at).body)?, (depth == 0, &profile.locations[at])))
+            });
+            for (place, locations) in shown.into_group_map() {
+                all[place].add(sample, &locations);
+            }
+        }
+        let least = HOT_SHARE * stacks.iter().map(|sample| sample.weight).sum::<Samples>();
+        all.iter_mut().for_each(|assembly| assembly.find_hot_loops(least));
+        all
+    }
+
+    pub fn own(&self) -> Samples {
+        self.costs.iter().fold(0.0, |sum, cost| sum + cost.own)
+    }
+
+    pub fn line_of(&self, hot: &HotLoop) -> Option<&SourceLine> {
+        self.code.instructions[hot.shape.latch].line.as_ref()
+    }
+
+    fn without_costs(code: Disassembly) -> Self {
+        let costs = vec![InstructionCost::default(); code.instructions.len()];
+        Self { code, costs, loops: Vec::new(), visits: Vec::new(), shared_bins: Vec::new() }
+    }
+
+    /// `locations` are those of the sample's stack in this body, each with whether the sample was taken there.
+    fn add(&mut self, sample: &Sample, locations: &[(bool, &Location)]) {
+        let calls = locations.iter().filter(|(is_top, _)| !is_top);
+        let calls: Vec<_> = calls.filter_map(|(_, at)| self.code.index_of(at.address)).unique().collect();
+        for &call in &calls {
+            self.costs[call].called += sample.weight;
+        }
+        let Some(sampled) = locations.first().filter(|(is_top, _)| *is_top).and_then(|(_, at)| self.sampled_at(at))
+        else {
+            return self.visits.push((calls, sample.weight));
+        };
+        let part = sample.part(1.0 / sampled.len() as f64);
+        for index in sampled.clone() {
+            let cost = &mut self.costs[index];
+            cost.own += part.weight;
+            cost.variance += part.variance;
+            cost.is_estimate |= sampled.len() > 1;
+            self.visits.push((calls.iter().copied().chain([index]).collect(), part.weight));
+        }
+        if sampled.len() > 1 {
+            self.shared_bins.push(sampled);
+        }
+    }
+
+    /// A sample is taken at the start of an instruction, so those that start in a bin can have taken its samples.
+    fn sampled_at(&self, location: &Location) -> Option<Range<usize>> {
+        let first_from = |address| self.code.instructions.partition_point(|it| it.decoded.span.start < address);
+        let starting = first_from(location.address)..first_from(location.address.saturating_add(location.bytes.into()));
+        if starting.is_empty() { self.code.index_of(location.address).map(|it| it..it + 1) } else { Some(starting) }
+    }
+
+    fn find_hot_loops(&mut self, least: Samples) {
+        for shape in loops_in(&self.code) {
+            let through_its_own = self.samples_through(&shape.own_members);
+            if through_its_own < least || through_its_own == 0.0 {
+                continue;
+            }
+            let costs = || shape.own_members.iter().map(|&index| self.costs[index]);
+            let is_own = |index| shape.own_members.binary_search(&index).is_ok();
+            self.loops.push(HotLoop {
+                own: costs().map(|cost| cost.own).sum(),
+                error: costs().map(|cost| cost.variance).sum::<f64>().sqrt(),
+                inclusive: self.samples_through(&shape.members),
+                is_estimate: shape.is_guessed
+                    || self.shared_bins.iter().any(|bin| !bin.clone().map(is_own).all_equal()),
+                arithmetic: Arithmetic::of(&self.code, &shape.own_members),
+                shape,
+            });
+        }
+        self.loops.sort_by(|a, b| b.own.total_cmp(&a.own));
+    }
+
+    /// Those with one of these instructions on their stack.
+    fn samples_through(&self, members: &[usize]) -> Samples {
+        let visits =
+            self.visits.iter().filter(|(visited, _)| visited.iter().any(|it| members.binary_search(it).is_ok()));
+        visits.fold(0.0, |sum, (_, samples)| sum + samples)
+    }
+
+    /// The places of the instructions that have samples in or beneath them, the costliest first. An instruction's own
+    /// samples count before any callee's.
+    pub fn hottest(&self) -> Vec<usize> {
+        let cost = |index: &usize| self.costs[*index];
+        let mut costly: Vec<_> = (0..self.costs.len()).filter(|it| cost(it).own + cost(it).called > 0.0).collect();
+        costly.sort_by(|a, b| cost(b).own.total_cmp(&cost(a).own).then(cost(b).called.total_cmp(&cost(a).called)));
+        costly
+    }
+}
+
+/// Threads and slices of time make many rows of one stack.
+fn samples_by_stack(view: &View) -> Vec<Sample> {
+    let mut sums: indexmap::IndexMap<(StackId, bool), Sample> = indexmap::IndexMap::new();
+    for sample in view.samples.iter() {
+        let sum = sums.entry((sample.stack, sample.callers == Callers::Measured)).or_insert(sample.part(0.0));
+        sum.weight += sample.weight;
+        sum.variance += sample.variance;
+    }
+    sums.into_values().collect()
+}
