@@ -26,9 +26,39 @@ fn a_line_has_its_own_inlined_and_called_time_and_its_calls() {
 }
 
 #[test]
+fn a_line_has_the_calls_of_the_code_inlined_at_it() {
+    let profile = Builder::recorded().samples("main:2+helper:7 work:9", 8.0).samples("main:2+helper:6", 1.0).0;
+    assert_eq!(costs(&profile, "main"), [(2, [0.0, 1.0, 8.0], 0)]);
+    assert_eq!(costs(&profile, "helper"), [(6, [1.0, 0.0, 0.0], 0), (7, [0.0, 0.0, 8.0], 0)]);
+}
+
+#[test]
+fn the_lines_of_every_function_add_up_to_its_inclusive_time() {
+    use rand::{RngExt, SeedableRng};
+    for seed in 0..200 {
+        let (mut random, mut builder) = (rand::rngs::StdRng::seed_from_u64(seed), Builder::recorded());
+        for _ in 0..12 {
+            let mut stack = String::from("a:1");
+            for _ in 0..random.random_range(0..8) {
+                let [joint, name] = [[" ", " ", "+"], ["a", "b", "c"]].map(|it| it[random.random_range(0..3)]);
+                stack += &format!("{joint}{name}:{}", random.random_range(1..4));
+            }
+            builder = builder.samples(&stack, random.random_range(1..50).into());
+        }
+        let times = Times::of(builder.0.view());
+        let listings = all_listings(&times);
+        assert_eq!(listings.len(), builder.0.functions.len());
+        for (function, listing) in listings {
+            let sum: f64 = listing.lines.values().map(|cost| cost.total() + cost.called).sum();
+            assert_eq!(sum, times.inclusive[function].samples, "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn recursion_and_estimated_callers_add_nothing_to_a_line() {
     let profile = Builder::recorded().samples("walk:2 walk:2 walk:3+walk:4", 5.0).0;
-    assert_eq!(costs(&profile, "walk"), [(2, [0.0, 0.0, 5.0], 0), (4, [5.0, 0.0, 0.0], 0)]);
+    assert_eq!(costs(&profile, "walk"), [(4, [5.0, 0.0, 0.0], 0)]);
     let profile = Builder::without_stacks().calls("main:2", "work", 1).samples("work:9", 5.0).estimated();
     assert_eq!(costs(&profile, "main"), [(2, [0.0; 3], 1)]);
 }
