@@ -1,16 +1,19 @@
 //! `gmonr export`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::options::{FunctionOptions, NoteOptions, SelectionOptions, percentage};
 use super::page;
 use super::terminal::Terminal;
 use crate::load::Analysis;
 use crate::load::notes::Note;
-use crate::query::{self, Times};
+use crate::model::metric::Metric;
+use crate::query::{self, Times, View};
 use crate::report::export::{Export, Format, Thresholds, caveat};
 use crate::report::page::Page;
 use crate::support::error::{Error, Result};
@@ -22,7 +25,7 @@ pub struct Arguments {
     /// What to write [default: from the name of the output file]
     #[arg(long, value_enum, required_unless_present = "output")]
     format: Option<Format>,
-    /// Write to this file instead of standard output
+    /// Write to this file instead of standard output. A name that ends in .gz is compressed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// For dot: leave out functions below this share of the time, callees included
@@ -48,16 +51,13 @@ impl Arguments {
         let Some(writer) = format.writer() else { return self.export_page(terminal) };
         let analysis = self.input.open(self.functions.request(Detail::LINES))?;
         self.refuse_pointless_output(format, &analysis)?;
-        let mut view = analysis.view();
-        if format.needs_whole_samples(analysis.profile.rate) {
-            view = query::in_whole_samples(view);
-        }
-        let times = Times::of(view);
-        let notes = self.notes.on(&analysis, note_on_stacks(format, &times));
+        let metrics: Vec<_> =
+            views_for(format, &analysis, self.input.names_a_metric()).into_iter().map(Times::of).collect();
+        let notes = self.notes.on(&analysis, note_on_stacks(format, &metrics[0]));
 
         let thresholds = Thresholds { node: self.node_threshold, edge: self.edge_threshold };
-        let export = Export::new(&times, format, self.functions.spelling(), thresholds);
-        self.write(terminal, |out| writer(&export, out))?;
+        let export = Export::new(&metrics, format, self.functions.spelling(), thresholds);
+        self.write(terminal, format, |out| writer(&export, out))?;
         terminal.write_notes(&notes)
     }
 
@@ -69,12 +69,27 @@ impl Arguments {
         let mut page = Page::new(analysis.profile.module_name(0.into()), self.functions.spelling());
         let on_views = page::add_views(&mut page, &analysis, request, &sources);
         let notes = self.notes.on(&analysis, on_views);
-        self.write(terminal, |out| page.write(out, &notes))?;
+        self.write(terminal, Format::Html, |out| page.write(out, &notes))?;
         terminal.write_notes(&notes)
     }
 
-    fn write(&self, terminal: &mut Terminal, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    fn write(
+        &self,
+        terminal: &mut Terminal,
+        format: Format,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         match self.output_file() {
+            // pprof's format is compressed by itself.
+            Some(path)
+                if format != Format::Pprof && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) =>
+            {
+                write_atomically(path, |out| {
+                    let mut packed = BufWriter::new(GzEncoder::new(out, Compression::default()));
+                    write(&mut packed)?;
+                    packed.into_inner()?.finish().map(drop)
+                })
+            }
             Some(path) => write_atomically(path, |out| write(out)),
             None => Ok(write(&mut terminal.out)?),
         }
@@ -89,7 +104,7 @@ impl Arguments {
         let Some(format) = self.format.or(Format::of_file(path)) else {
             return Err(Error::usage(
                 format!("{}: the name does not say which format to write", path.display()),
-                "add --format, or end it in .html, .svg, .folded, .dot, .callgrind or .pprof",
+                "add --format, or end it in .html, .svg, .folded, .dot, .callgrind, .pprof or .json",
             ));
         };
         if format == Format::Pprof && self.output_file().is_none() && io::stdout().is_terminal() {
@@ -110,6 +125,24 @@ impl Arguments {
         }
         Ok(())
     }
+}
+
+/// The chosen metric first. The Firefox Profiler shows waits beside work, so by default it gets the wall time.
+fn views_for(format: Format, analysis: &Analysis, was_asked_for: bool) -> Vec<View<'_>> {
+    let (metrics, chosen) = (&analysis.profile.metrics, analysis.focus.metric);
+    let mut views = vec![analysis.view()];
+    if let (Format::Firefox, Some(wall)) = (format, metrics.named(Metric::WALL).filter(|_| !was_asked_for)) {
+        views[0] = views[0].in_metric(wall);
+    }
+    if format.holds_every_metric() {
+        for other in metrics.indices().filter(|&other| other != chosen) {
+            views.push(views[0].in_metric(other));
+        }
+    }
+    views
+        .into_iter()
+        .map(|view| if format.needs_whole_samples(&view) { query::in_whole_samples(view) } else { view })
+        .collect()
 }
 
 /// Folded stacks have no room to say that they are estimates, however good.

@@ -22,6 +22,7 @@ pub enum Artifact {
     SchemaTree,
     SchemaCallers,
     SchemaSpread,
+    SchemaTimeline,
     SchemaInlines,
     SchemaAnnotate,
     SchemaAssembly,
@@ -44,6 +45,9 @@ impl Artifact {
             }
             Self::SchemaSpread => {
                 schema::<report::spread::SpreadDocument>("gmonr top --by thread or process --format json", out)
+            }
+            Self::SchemaTimeline => {
+                schema::<report::timeline::TimelineDocument>("gmonr top --timeline --format json", out)
             }
             Self::SchemaInlines => schema::<report::inlines::InlinesDocument>("gmonr inlines --format json", out),
             Self::SchemaAnnotate => schema::<report::annotate::AnnotateDocument>("gmonr annotate --format json", out),

@@ -76,6 +76,10 @@ pub struct SelectionOptions {
 }
 
 impl SelectionOptions {
+    pub fn names_a_metric(&self) -> bool {
+        self.focus.selection().metric.is_some()
+    }
+
     pub fn open(&self, request: Request) -> Result<Analysis> {
         let request = Request { selection: self.focus.selection(), ..request };
         Analysis::open(self.input.resolve()?, request, &reading_progress())

@@ -5,11 +5,12 @@ use regex_lite::Regex;
 
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
-use crate::load::Analysis;
 use crate::load::notes::Note;
-use crate::query::{self, By, Direction, Order, Ranking, Spread, Times, Unit};
+use crate::load::{Analysis, Request};
+use crate::query::{self, Bins, By, Curve, Direction, Order, Ranking, Spread, Timeline, Times, Unit};
 use crate::report::neighbours::NeighbourReport;
 use crate::report::spread::SpreadReport;
+use crate::report::timeline::TimelineReport;
 use crate::report::top::Top;
 use crate::report::tree::Tree;
 use crate::report::write_json;
@@ -35,6 +36,9 @@ pub struct Arguments {
     /// Show the call tree from its roots, without its cold branches
     #[arg(long, group = "view")]
     tree: bool,
+    /// Show the run's phases in order, and a strip of time for each thread
+    #[arg(long, group = "view", conflicts_with = "filter")]
+    timeline: bool,
     /// Show who spends the time of the functions whose readable name matches
     #[arg(long, value_name = "REGEX", group = "view")]
     callers: Option<Regex>,
@@ -65,7 +69,8 @@ impl Arguments {
         let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
         let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
         let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
-        let analysis = self.input.open(self.table.functions.request(detail))?;
+        let analysis =
+            self.input.open(Request { offers_all_metrics: self.timeline, ..self.table.functions.request(detail) })?;
         let spread = spread.map(|unit| Spread::of(&analysis, unit)).transpose()?;
         let times = Times::of(analysis.view());
         let notes = match (neighbours, self.by.unit().and(spread.as_ref())) {
@@ -73,6 +78,7 @@ impl Arguments {
                 self.write_neighbours(terminal, &analysis, &times, pattern, direction)?
             }
             (_, Some(spread)) => self.write_spread(terminal, &analysis, &times, spread)?,
+            _ if self.timeline => self.write_timeline(terminal, &analysis, &times)?,
             _ if self.tree => self.write_tree(terminal, &analysis, &times)?,
             _ => self.write_ranking(terminal, &analysis, &times, spread.as_ref())?,
         };
@@ -116,6 +122,27 @@ impl Arguments {
             Format::Table | Format::Markdown => report.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, report.document(limit), &notes)?,
             Format::Csv => report.write_csv(out, limit)?,
+        }
+        Ok(notes)
+    }
+
+    fn write_timeline(&self, terminal: &mut Terminal, analysis: &Analysis, chosen: &Times) -> Result<Vec<Note>> {
+        analysis.require_a_clock()?;
+        let (times, style) = (&Times::of(chosen.view.in_wall_time()), self.table.style());
+        let period = chosen.total.period.clone().unwrap_or(0.0..analysis.profile.duration());
+        let bins = Bins::new(period.clone(), TimelineReport::bins_for(&style));
+        let mut curves = Curve::of_levels(&times.view, &bins);
+        if !chosen.view.metric.is_time() && curves.iter().all(|curve| curve.metric != chosen.view.metric) {
+            curves.push(Curve::of_samples(chosen, &bins));
+        }
+        let (timeline, tracks) = (Timeline::new(times, period), query::tracks(times, &bins));
+        let report = TimelineReport { times, timeline, tracks, curves };
+        let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
+        let notes = self.table.notes.on(analysis, []);
+        match self.table.format {
+            Format::Table | Format::Markdown => report.write_tables(out, &style, limit)?,
+            Format::Json => write_json(out, report.document(limit), &notes)?,
+            Format::Csv => report.write_csv(out)?,
         }
         Ok(notes)
     }

@@ -158,6 +158,11 @@ impl Analysis {
         Ok(Self { profile: request.shape(profile), focus, notes, files, saved: input.saved.clone(), summed: None })
     }
 
+    /// For a view of the run in the order of time.
+    pub fn require_a_clock(&self) -> Result<()> {
+        selection::require_a_clock(&self.profile, self.saved.first().map_or(&self.files[0], |saved| &saved.folder))
+    }
+
     /// What the user selected.
     pub fn view(&self) -> View<'_> {
         View::new(&self.profile, &self.focus)

@@ -81,6 +81,14 @@ impl Function {
         }
     }
 
+    /// The number of a line of its code. One in another file counts as its own first line.
+    pub fn line_in_own_file(&self, at: Option<&SourceLine>) -> u32 {
+        match (self.place(), at) {
+            (Some(home), Some(at)) if at.file == home.file => at.line,
+            (home, _) => home.map_or(0, |home| home.line),
+        }
+    }
+
     /// Its line, or at least the file that the symbol table gives.
     pub fn place(&self) -> Option<&SourceLine> {
         self.line.as_ref().or(self.object_file.as_ref())

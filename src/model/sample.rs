@@ -57,6 +57,12 @@ pub enum Callers {
     Guessed,
 }
 
+impl Activity {
+    pub fn is_on_cpu(self) -> bool {
+        matches!(self, Self::Running | Self::InKernel)
+    }
+}
+
 impl Sample {
     /// So many independent samples of a running thread, with a measured stack and no time.
     pub fn new(thread: ThreadId, stack: StackId, metric: MetricId, weight: Samples) -> Self {

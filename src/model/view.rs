@@ -81,6 +81,12 @@ impl<'p> View<'p> {
         Self::new(self.profile, &Focus { metric, ..self.focus.clone() })
     }
 
+    /// The same threads for the whole run, with their waits and their time without a core where the profile has those.
+    pub fn in_wall_time(&self) -> Self {
+        let metric = self.profile.metrics.named(Metric::WALL).unwrap_or(DEFAULT_METRIC);
+        Self::new(self.profile, &Focus { metric, period: None, ..self.focus.clone() })
+    }
+
     pub fn threads(&self) -> impl Iterator<Item = ThreadId> {
         self.profile.threads.indices().filter(|&thread| self.focus.has_thread(thread))
     }

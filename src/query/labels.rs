@@ -69,6 +69,10 @@ impl Labels {
         Self(labels.into_iter().flatten().collect())
     }
 
+    pub fn get(&self, function: FunctionId) -> Option<&String> {
+        self.0.get(&function)
+    }
+
     /// For rows that are not functions, such as symbols: labels that differ among these rows.
     pub fn among(profile: &Profile, spelling: Spelling, rows: &[(&Name, &Function)]) -> Vec<String> {
         tell_apart(profile, spelling, rows, rows.iter().map(|(name, _)| spelling.of(name)).collect())

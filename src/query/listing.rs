@@ -7,6 +7,7 @@ use regex_lite::Regex;
 
 use super::{Times, passes};
 use crate::model::profile::{FrameId, FunctionId, Location, Profile, Role, SourceLine};
+use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
 
@@ -62,6 +63,16 @@ pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionI
             .then_with(|| of_b.total().total_cmp(&of_a.total()))
     });
     ranked
+}
+
+/// Each function's own samples, by the number of a line in its own file.
+pub fn own_samples_by_line(view: &View) -> BTreeMap<(FunctionId, u32), Samples> {
+    let (profile, mut sums) = (view.profile, BTreeMap::new());
+    for sample in view.samples.iter().filter(|sample| sample.weight > 0.0) {
+        let (function, at) = (profile.sampled_frame(sample).function, profile.location_of(sample).line.as_ref());
+        *sums.entry((function, profile.functions[function].line_in_own_file(at))).or_default() += sample.weight;
+    }
+    sums
 }
 
 /// Of every function with time or calls on its lines.

@@ -53,7 +53,8 @@ impl WaitKinds {
 
     /// Each kind with its share, the largest first.
     pub fn shares(&self) -> Vec<(WaitKind, f64)> {
-        let mut shares: Vec<_> = self.kinds.iter().map(|(&kind, samples)| (kind, samples / self.all)).collect();
+        let mut shares: Vec<_> =
+            self.kinds.iter().map(|(&kind, samples)| (kind, samples / self.all.max(f64::MIN_POSITIVE))).collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }

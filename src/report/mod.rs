@@ -14,6 +14,7 @@ pub mod page;
 pub mod sources;
 pub mod spread;
 pub mod table;
+pub mod timeline;
 pub mod top;
 pub mod tree;
 pub mod waits;

@@ -1,13 +1,14 @@
 //! The Callgrind format, for KCachegrind and `callgrind_annotate`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 
 use super::Export;
 use crate::model::profile::{FunctionId, SourceLine};
-use crate::query::{Flow, Link};
+use crate::query::{self, Link, Total};
 use crate::report::figures;
 use crate::support::grouped::Grouped;
 use crate::support::text::{lossy, printable};
@@ -32,48 +33,63 @@ impl Export<'_> {
         writeln!(out, "# callgrind format\nversion: 1\ncreator: gmonr {version}\ncmd: {}", self.title())?;
         writeln!(out, "desc: Time: {}\ndesc: Stacks: {}", figures::headline(total), self.caveat())?;
         writeln!(out, "desc: Inlining: Inlined calls are not counted. Each site stands here as one call.")?;
-        writeln!(out, "positions: line\nevents: Samples\nsummary: {}", total.samples)?;
+        self.write_events(out)?;
 
-        let mut costs: BTreeMap<(FunctionId, u32), f64> = BTreeMap::new();
-        for sample in self.times.view.samples.iter().filter(|sample| sample.weight > 0.0) {
-            let location = profile.location_of(sample);
-            let function = profile.frames[location.frame].function;
-            *costs.entry((function, self.line_in(function, location.line.as_ref()))).or_default() += sample.weight;
+        let own: Vec<_> = self.metrics().map(|(times, _)| query::own_samples_by_line(&times.view)).collect();
+        let mut calls: IndexMap<&Link, u64> = IndexMap::new();
+        for (link, flow) in self.metrics().flat_map(|(_, links)| &links.flows) {
+            let count = calls.entry(link).or_default();
+            *count = flow.calls.max(*count);
         }
-        let links = Grouped::new(profile.functions.len(), self.links.flows.iter().map(|it| (it.0.caller.index(), it)));
+        let calls = Grouped::new(
+            profile.functions.len(),
+            calls.iter().map(|(&link, &count)| (link.caller.index(), (link, count))),
+        );
         let (mut files, mut names) = (Names::default(), Names::default());
         for &id in &self.functions {
             writeln!(out, "\nfl={}\nfn={}", files.refer_to(&self.file_of(id)), names.refer_to(&self.labels[id]))?;
-            let mut own_lines = costs.range((id, 0)..=(id, u32::MAX)).peekable();
-            if own_lines.peek().is_none() {
+            let of_function = own.iter().flat_map(|costs| costs.range((id, 0)..=(id, u32::MAX)));
+            let lines: BTreeSet<_> = of_function.map(|(&(_, line), _)| line).collect();
+            if lines.is_empty() {
                 writeln!(out, "{} 0", self.line_in(id, None))?;
             }
-            for ((_, line), samples) in own_lines {
-                writeln!(out, "{line} {samples}")?;
+            for line in lines {
+                writeln!(out, "{line} {}", own.iter().map(|costs| costs.get(&(id, line)).unwrap_or(&0.0)).join(" "))?;
             }
-            for &(&Link { callee, call_site, .. }, &Flow { calls, outermost, .. }) in links.get(id.index()) {
-                writeln!(
-                    out,
-                    "cfi={}\ncfn={}",
-                    files.refer_to(&self.file_of(callee)),
-                    names.refer_to(&self.labels[callee])
-                )?;
-                writeln!(out, "calls={} {}", calls.max(1), self.line_in(callee, None))?;
-                writeln!(out, "{} {outermost}", self.line_in(id, call_site))?;
+            for &(link, count) in calls.get(id.index()) {
+                let (file, name) = (self.file_of(link.callee), &self.labels[link.callee]);
+                writeln!(out, "cfi={}\ncfn={}", files.refer_to(&file), names.refer_to(name))?;
+                writeln!(out, "calls={} {}", count.max(1), self.line_in(link.callee, None))?;
+                let mut costs = self.metrics().map(|(_, links)| links.flows.get(link).map_or(0.0, |it| it.outermost));
+                writeln!(out, "{} {}", self.line_in(id, link.call_site), costs.join(" "))?;
             }
         }
         Ok(())
+    }
+
+    /// An event's name may have only letters and digits.
+    fn write_events(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut events = Vec::new();
+        for Total { metric, rate, .. } in self.metrics().map(|(times, _)| &times.total) {
+            if metric.counts_samples && metric.is_time() {
+                events.push("Samples".to_owned());
+                continue;
+            }
+            let event: String = metric.name.chars().filter(char::is_ascii_alphanumeric).collect();
+            let unit = rate.filter(|_| metric.is_time()).map(|rate| format!(", in 1/{rate} s")).unwrap_or_default();
+            writeln!(out, "event: {event} : {}{unit}", printable(&metric.name))?;
+            events.push(event);
+        }
+        let summary = self.metrics().map(|(times, _)| times.total.samples).join(" ");
+        writeln!(out, "positions: line\nevents: {}\nsummary: {summary}", events.join(" "))
     }
 
     fn file_of(&self, function: FunctionId) -> String {
         self.times.profile.functions[function].place().map_or("???".into(), |at| lossy(&at.file))
     }
 
-    /// Readers list a function once for each file, so lines from another file count as its own first line.
+    /// Readers list a function once for each file, so every line must be in its own.
     fn line_in(&self, function: FunctionId, at: Option<&SourceLine>) -> u32 {
-        match (self.times.profile.functions[function].place(), at) {
-            (Some(home), Some(at)) if at.file == home.file => at.line,
-            (home, _) => home.map_or(0, |home| home.line),
-        }
+        self.times.profile.functions[function].line_in_own_file(at)
     }
 }

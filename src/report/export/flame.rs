@@ -62,6 +62,9 @@ impl Export<'_> {
         let mut options = Options::default();
         options.title = format!("{}: {}", self.title(), figures::headline(&self.times.total));
         options.subtitle = Some(format!("Blue is inlined code. {}", self.caveat()));
+        if !self.times.total.metric.is_time() {
+            options.count_name = self.times.total.metric.name.clone();
+        }
         options.palette_map = Some(&mut palette);
         options.text_truncate_direction = TextTruncateDirection::Left;
         options.direction = Direction::Inverted;

@@ -2,6 +2,7 @@
 
 mod callgrind;
 mod dot;
+mod firefox;
 mod flame;
 mod pprof;
 
@@ -9,11 +10,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
+use itertools::Itertools;
 
 pub use dot::Thresholds;
 
 use crate::model::profile::FunctionId;
-use crate::query::{Labels, Links, Spelling, StackSource, Times};
+use crate::query::{Labels, Links, Spelling, StackSource, Times, View};
 use crate::support::text::printable;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -30,6 +32,8 @@ pub enum Format {
     Callgrind,
     /// For pprof (.pprof, .pb.gz)
     Pprof,
+    /// For the Firefox Profiler and Perfetto, with threads, times and waits (.json, .json.gz)
+    Firefox,
 }
 
 type Writer<'e> = fn(&Export<'e>, &mut dyn Write) -> io::Result<()>;
@@ -44,30 +48,41 @@ impl Format {
             Self::Dot => Some(Export::write_dot),
             Self::Callgrind => Some(Export::write_callgrind),
             Self::Pprof => Some(Export::write_pprof),
+            Self::Firefox => Some(Export::write_firefox),
         }
     }
 
     pub fn of_file(path: &Path) -> Option<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let (name, is_packed) = name.strip_suffix(".gz").map_or((&*name, false), |name| (name, true));
         match name.rsplit('.').next().unwrap_or_default() {
             "html" | "htm" => Some(Self::Html),
             "svg" => Some(Self::Svg),
             "folded" => Some(Self::Folded),
             "dot" | "gv" => Some(Self::Dot),
-            "pprof" | "pb" | "gz" => Some(Self::Pprof),
-            _ => name.contains("callgrind").then_some(Self::Callgrind),
+            "json" => Some(Self::Firefox),
+            "pprof" | "pb" => Some(Self::Pprof),
+            _ if name.contains("callgrind") => Some(Self::Callgrind),
+            _ => is_packed.then_some(Self::Pprof),
         }
     }
 
     /// Whether it has no fractions. pprof has nanoseconds, unless there is no `rate` to give them.
-    pub fn needs_whole_samples(self, rate: u32) -> bool {
-        matches!(self, Self::Svg | Self::Folded | Self::Callgrind) || (self == Self::Pprof && rate == 0)
+    pub fn needs_whole_samples(self, view: &View) -> bool {
+        let has_nanoseconds = view.metric.is_time() && view.profile.rate != 0;
+        matches!(self, Self::Svg | Self::Folded | Self::Callgrind) || (self == Self::Pprof && !has_nanoseconds)
+    }
+
+    pub fn holds_every_metric(self) -> bool {
+        matches!(self, Self::Callgrind | Self::Pprof)
     }
 }
 
 pub struct Export<'e> {
     times: &'e Times<'e>,
     links: Links<'e>,
+    /// The other metrics, for a format that holds them all.
+    others: Vec<(&'e Times<'e>, Links<'e>)>,
     /// Every function in a stack or a counted call.
     functions: Vec<FunctionId>,
     labels: Labels,
@@ -75,15 +90,20 @@ pub struct Export<'e> {
 }
 
 impl<'e> Export<'e> {
-    pub fn new(times: &'e Times<'e>, format: Format, spelling: Spelling, thresholds: Thresholds) -> Self {
-        let (links, spelling) = match format {
-            Format::Callgrind => (Links::by_call_site(times), Spelling::Full),
-            Format::Pprof => (Links::between_functions(times), Spelling::Full),
-            _ => (Links::between_functions(times), spelling),
-        };
-        let functions = links.functions(times);
+    /// The first of `metrics` is the one that was chosen.
+    pub fn new(metrics: &'e [Times<'e>], format: Format, spelling: Spelling, thresholds: Thresholds) -> Self {
+        let spelling = if format.holds_every_metric() { Spelling::Full } else { spelling };
+        let links_of = if format == Format::Callgrind { Links::by_call_site } else { Links::between_functions };
+        let mut others: Vec<_> = metrics.iter().map(|times| (times, links_of(times))).collect();
+        let functions = others.iter().flat_map(|(times, links)| links.functions(times));
+        let functions: Vec<_> = functions.sorted().dedup().collect();
+        let (times, links) = others.remove(0);
         let labels = Labels::new(times, spelling, functions.iter().copied());
-        Self { times, links, functions, labels, thresholds }
+        Self { times, links, others, functions, labels, thresholds }
+    }
+
+    fn metrics(&self) -> impl Iterator<Item = (&'e Times<'e>, &Links<'e>)> {
+        std::iter::once((self.times, &self.links)).chain(self.others.iter().map(|(times, links)| (*times, links)))
     }
 
     fn title(&self) -> String {

@@ -9,8 +9,9 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::Export;
+use crate::model::metric::MetricUnit;
 use crate::model::profile::{FrameId, FunctionId, LocationId, ModuleId, SourceLine, Text};
-use crate::query::{self, CUT_LABEL};
+use crate::query::{self, CUT_LABEL, Total};
 use crate::support::text::{lossy, printable};
 
 #[derive(Message)]
@@ -121,17 +122,27 @@ impl Tables<'_> {
     }
 }
 
+/// pprof's name for a metric's unit, and how many of that one sample is. Without a rate, time stays in samples.
+fn unit_of(total: &Total) -> (&'static str, f64) {
+    match (total.metric.unit, total.rate) {
+        (MetricUnit::Seconds, Some(rate)) => ("nanoseconds", 1e9 / f64::from(rate)),
+        (MetricUnit::Bytes, _) => ("bytes", 1.0),
+        _ => ("count", 1.0),
+    }
+}
+
 impl<'e> Export<'e> {
     pub(super) fn write_pprof(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut tables = Tables { strings: [String::new()].into(), ..Tables::default() };
-        // Without a rate, time stays in samples.
-        let (unit, period) =
-            self.times.total.rate.map_or(("count", 1.0), |rate| ("nanoseconds", 1e9 / f64::from(rate)));
-        let kind = &self.times.view.metric.name;
-        let time = ValueType { kind: tables.text(kind), unit: tables.text(unit) };
+        let mut sample_type = vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }];
+        for (times, _) in self.metrics() {
+            let (kind, unit) = (tables.text(&times.total.metric.name), tables.text(unit_of(&times.total).0));
+            sample_type.push(ValueType { kind, unit });
+        }
+        let (time, period) = (sample_type[1], unit_of(&self.times.total).1);
         let message = ProfileMessage {
-            sample_type: vec![ValueType { kind: tables.text("calls"), unit: tables.text("count") }, time],
-            sample: self.pprof_samples(&mut tables, period),
+            sample_type,
+            sample: self.pprof_samples(&mut tables),
             location: self.pprof_locations(&mut tables),
             function: self.pprof_functions(&mut tables),
             mapping: self
@@ -153,22 +164,27 @@ impl<'e> Export<'e> {
     }
 
     /// Counted calls are stacks of two, with a count and no time.
-    fn pprof_samples(&self, tables: &mut Tables<'e>, period: f64) -> Vec<Sample> {
+    fn pprof_samples(&self, tables: &mut Tables<'e>) -> Vec<Sample> {
         let profile = self.times.profile;
         let place = |id: LocationId| Some((profile.locations[id].frame, profile.locations[id].line.as_ref()));
-        let mut samples: IndexMap<Vec<u64>, [i64; 2]> = IndexMap::new();
-        for stack in query::stacks(&self.times.view) {
-            let places = stack.locations.into_iter().map(place).chain(stack.is_cut.then_some(None));
-            let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).collect()).or_default();
-            values[1] = values[1].saturating_add((stack.samples * period).round() as i64);
+        let mut samples: IndexMap<Vec<u64>, Vec<i64>> = IndexMap::new();
+        let zeros = || vec![0; 2 + self.others.len()];
+        for ((times, _), column) in self.metrics().zip(1..) {
+            let (_, period) = unit_of(&times.total);
+            for stack in query::stacks(&times.view) {
+                let places = stack.locations.into_iter().map(place).chain(stack.is_cut.then_some(None));
+                let values =
+                    samples.entry(places.map(|it| id_in(&mut tables.locations, it)).collect()).or_insert_with(zeros);
+                values[column] = values[column].saturating_add((stack.samples * period).round() as i64);
+            }
         }
         for call in self.times.view.calls.iter().filter(|call| call.count > 0) {
             let entry = profile.bodies[call.to].frame;
             let places = [Some((entry, profile.function_of(entry).line.as_ref())), place(call.from)];
-            let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).into()).or_default();
+            let values = samples.entry(places.map(|it| id_in(&mut tables.locations, it)).into()).or_insert_with(zeros);
             values[0] = values[0].saturating_add_unsigned(call.count);
         }
-        samples.into_iter().map(|(location_id, values)| Sample { location_id, value: values.into() }).collect()
+        samples.into_iter().map(|(location_id, values)| Sample { location_id, value: values }).collect()
     }
 
     fn pprof_locations(&self, tables: &mut Tables<'e>) -> Vec<Location> {
