@@ -1,34 +1,44 @@
 //! Compiles the library that `gmonr run` preloads, on the targets that it is written for. gmonr embeds it.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-const TARGET: &str = "x86_64-unknown-linux-gnu";
+const TARGETS: [&str; 1] = ["x86_64-unknown-linux-gnu"];
 
 fn main() {
     println!("cargo::rerun-if-changed=src/record/runtime");
     println!("cargo::rerun-if-changed=src/record/layout.rs");
     println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
-    let variable = |name| env::var_os(name).expect("Cargo sets it");
     // Windows gives the main thread 1 MiB of stack, and the limits on recursion assume the usual 8.
     if variable("CARGO_CFG_TARGET_OS") == "windows" {
         let option = if variable("CARGO_CFG_TARGET_ENV") == "msvc" { "/STACK:" } else { "-Wl,--stack," };
         println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
     }
-    if variable("TARGET") != TARGET {
-        return;
+    if TARGETS.iter().any(|&target| variable("TARGET") == target) {
+        compile_runtime("runtime.so", &[]);
+        // Only this one defines `malloc`, so that a program whose heap is not recorded pays nothing for it.
+        compile_runtime("runtime-heap.so", &["--cfg=heap"]);
+        println!("cargo::rustc-cfg=has_runtime");
     }
+}
+
+fn variable(name: &str) -> OsString {
+    env::var_os(name).expect("Cargo sets it")
+}
+
+fn compile_runtime(file: &str, options: &[&str]) {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/record/runtime/lib.rs", "--crate-name=gmonr_runtime", "--crate-type=cdylib", "--edition=2024"]);
+    rustc.args(options).arg("--target").arg(variable("TARGET"));
     // Without LTO, `core` would bring in its need for an unwinder.
-    rustc.args(["--target", TARGET, "-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
     // Before glibc 2.34, some of the functions that the runtime needs were in these two.
     rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0");
-    rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join("runtime.so"));
+    rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join(file));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
     assert!(rustc.status().is_ok_and(|status| status.success()), "the runtime did not compile");
-    println!("cargo::rustc-cfg=has_runtime");
 }
