@@ -1,6 +1,7 @@
 //! Turns a thread's registers and stack into the places of its callers, whoever took the sample.
 
 mod blocked;
+mod callchain;
 mod epilogue;
 mod image;
 mod rules;
@@ -32,6 +33,11 @@ impl Unwinder {
         frames
     }
 
+    /// The frames of a chain of return addresses that starts with the running instruction.
+    pub fn check_callchain(&mut self, addresses: &[u64], space: &mut dyn Space) -> Vec<Code> {
+        callchain::check(&mut Walker { knowledge: &mut self.0, stack: &|_| None, space }, addresses)
+    }
+
     /// The callers of the frame whose record is at `record`.
     pub fn unwind_from(&mut self, abi: &'static Abi, record: u64, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
         let mut walker = Walker { knowledge: &mut self.0, stack, space };
@@ -51,7 +57,6 @@ impl Unwinder {
 }
 
 /// Reads a word of a copy of the memory at `start`.
-#[allow(dead_code)]
 pub fn word_in(copy: &[u8], start: u64, address: u64) -> Option<u64> {
     Some(u64::from_le_bytes(*copy.get(address.checked_sub(start)?.try_into().ok()?..)?.first_chunk()?))
 }

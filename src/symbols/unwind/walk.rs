@@ -36,13 +36,15 @@ pub trait Space {
 
 /// What has been learnt about the modules so far.
 pub struct Knowledge {
-    unknown: Code,
+    pub unknown: Code,
     pub cut: Code,
     headers: FxHashMap<ModuleId, Option<Headers>>,
     /// With whether the frame is in a call, of which the code is the last byte.
     instructions: FxHashMap<(Code, bool), Arc<Instruction>>,
     /// By the function's start.
     shapes: FxHashMap<Code, Option<Arc<Shape>>>,
+    /// Whether the function that holds this code has no instruction to return.
+    pub never_returns: FxHashMap<Code, bool>,
 }
 
 #[derive(Default)]
@@ -73,8 +75,8 @@ pub struct Walker<'w> {
 
 impl Knowledge {
     pub fn new(unknown: ModuleId, cut: ModuleId) -> Self {
-        let (headers, instructions, shapes) = Default::default();
-        Self { unknown: Code::at(unknown, 0), cut: Code::at(cut, 0), headers, instructions, shapes }
+        let (headers, instructions, shapes, never_returns) = Default::default();
+        Self { unknown: Code::at(unknown, 0), cut: Code::at(cut, 0), headers, instructions, shapes, never_returns }
     }
 
     fn rule_at(&self, code: Code) -> Option<&Rule> {
