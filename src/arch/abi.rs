@@ -80,7 +80,6 @@ impl Registers {
     }
 
     /// `value_of` is given perf's numbers.
-    #[allow(dead_code)]
     pub fn from_perf(abi: &'static Abi, value_of: impl Fn(u32) -> Option<u64>) -> Self {
         Self::new(abi, |register| value_of((abi.perf_number)(register)))
     }

@@ -12,7 +12,7 @@ use super::terminal::{Terminal, reading_progress};
 use crate::formats::saved;
 use crate::load::Analysis;
 use crate::load::notes::{self, Note};
-use crate::load::{DEFAULT_EXECUTABLE, Input};
+use crate::load::{DEFAULT_EXECUTABLE, Input, is_import, is_stream};
 use crate::query::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
 use crate::report::diff::DiffReport;
 use crate::report::page::Page;
@@ -24,6 +24,7 @@ use crate::symbols::symbolize::Detail;
 const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executables, which it runs
        gmonr diff [OPTIONS] DIR                       a folder saved by `gmonr diff --run -o`
        gmonr diff [OPTIONS] OLD_DIR NEW_DIR           two folders saved by `gmonr run -o`
+       gmonr diff [OPTIONS] OLD NEW                   two perf.data or folded files, or folders of them
        gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   the profiles of two builds
        gmonr diff [OPTIONS] EXE OLD NEW               two profiles of one build";
 
@@ -177,6 +178,8 @@ fn paths_by_side(paths: &[PathBuf]) -> Result<[Vec<PathBuf>; 2]> {
     let default_executable = PathBuf::from(DEFAULT_EXECUTABLE);
     let sides = match paths {
         [old, new] if saved::is_saved_run(old) || saved::is_saved_run(new) => [vec![old], vec![new]],
+        [old, new] if is_import(old) || is_import(new) => [vec![old], vec![new]],
+        [old, new] if is_stream(old) && is_stream(new) && !default_executable.exists() => [vec![old], vec![new]],
         [old, new] if default_executable.exists() => [vec![&default_executable, old], vec![&default_executable, new]],
         [old, new] => {
             let both = format!("{} {}", notes::quoted(old), notes::quoted(new));

@@ -1,4 +1,6 @@
 //! Bytes to the model and back.
 
+pub mod folded;
 pub mod gmon;
+pub mod perf;
 pub mod saved;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::imports::{files_at, is_import, is_stream};
 use crate::formats::gmon::{self, Contents, FileFormat, Gmon};
 use crate::formats::saved::{self, Saved};
 use crate::support::arena::Arena;
@@ -27,6 +28,8 @@ pub struct Input {
     pub typed: Vec<PathBuf>,
     /// The folders that `gmonr run` saved, if that is where the profiles are.
     pub saved: Vec<Saved>,
+    /// The files of other tools, if that is what the profiles are. The first stands in for an executable that is not named.
+    pub imports: Vec<PathBuf>,
 }
 
 /// A program with the sum of its profiles.
@@ -39,10 +42,11 @@ pub struct ProfiledProgram<'a> {
 }
 
 impl Input {
-    /// `[EXE [GMON...]]`, or folders that `gmonr run` saved.
+    /// `[EXE [GMON...]]`, `[EXE] IMPORT...`, or folders that `gmonr run` saved.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {
         let input = match paths {
             [] => Self::of(DEFAULT_EXECUTABLE.as_ref(), &[DEFAULT_PROFILE.into()]),
+            [first, ..] if is_stream(first) || is_import(first) => Self::of_imports(None, paths),
             [folder] if folder.is_dir() => Self::of_saved(vec![Saved::open(folder)?]),
             folders if folders.iter().all(|folder| saved::is_saved_run(folder)) => Self::of_one_job(folders)?,
             [folder, ..] if folder.is_dir() => {
@@ -51,6 +55,9 @@ impl Input {
                     "this is a folder, not an executable",
                     "pass only saved runs, or the executable first",
                 ));
+            }
+            [executable, imports @ ..] if imports.first().is_some_and(|first| is_import(first)) => {
+                Self::of_imports(Some(executable), imports)
             }
             [executable] => Self::of(executable, &[DEFAULT_PROFILE.into()]),
             [executable, profiles @ ..] => Self::of(executable, profiles),
@@ -90,6 +97,11 @@ impl Input {
 
     fn of(executable: &Path, profiles: &[PathBuf]) -> Self {
         Self { executable: executable.into(), runs: vec![profiles.into()], ..Self::default() }
+    }
+
+    fn of_imports(executable: Option<&PathBuf>, paths: &[PathBuf]) -> Self {
+        let imports: Vec<_> = paths.iter().flat_map(|path| files_at(path)).collect();
+        Self { executable: executable.unwrap_or(&imports[0]).clone(), imports, ..Self::default() }
     }
 
     /// A debug file that the user names takes the place of a saved run's own.

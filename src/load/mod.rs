@@ -3,6 +3,7 @@
 mod disassembly;
 pub mod estimate;
 pub mod fold;
+mod imports;
 mod input;
 pub mod notes;
 mod processes;
@@ -15,6 +16,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 pub use disassembly::{Disassembler, Disassembly, InlinedCall, NamedInstruction};
+use imports::{Imported, ImportedCapture};
+pub use imports::{is_import, is_stream};
 pub use input::{DEFAULT_EXECUTABLE, DEFAULT_PROFILE, Input, ProfiledProgram, Progress};
 pub use processes::SummedProcesses;
 pub use selection::{Selection, needs_a_recording};
@@ -117,6 +120,9 @@ fn symbolize<'s, 'a>(
 impl Analysis {
     pub fn open(input: Input, request: Request, progress: Progress) -> Result<Self> {
         let arena = Arena::default();
+        if !input.imports.is_empty() {
+            return Self::of_imports(&input, &arena, request);
+        }
         if input.has_recordings() {
             return Self::of_recordings(&input, &arena, request);
         }
@@ -150,6 +156,21 @@ impl Analysis {
         }
         analysis.notes.extend(notes);
         Ok(analysis)
+    }
+
+    fn of_imports(input: &Input, arena: &Arena, request: Request) -> Result<Self> {
+        let program = Some(input.executable.as_path()).filter(|&path| path != input.imports[0]);
+        let ImportedCapture { capture, binaries, notes: on_import } =
+            match imports::read(arena, &input.imports, program, input.debug_file.as_deref())? {
+                Imported::Folded(profile) => {
+                    return Self::new(profile, Vec::new(), input.imports.clone(), input, request);
+                }
+                Imported::Perf(imported) => imported,
+            };
+        let debugs: Vec<_> = binaries.iter().map(DebugInfo::new).collect();
+        let modules: Vec<_> = binaries.iter().zip(&debugs).collect();
+        let Symbolized { profile, notes, files, .. } = symbolize(&capture, &modules, request.detail);
+        Self::new(profile, [on_import, notes].concat(), [input.imports.clone(), files].concat(), input, request)
     }
 
     /// Every source ends here. The first of `files` is named in an error.

@@ -30,7 +30,7 @@ fn wrong_files_are_told_for_what_they_are() {
         ("exe exe", &["an executable, not a profile"]),
         ("wrapper", &["wrapper", "libtool", ".libs/wrapper"]),
         ("main.o", &["main.o", "object file"]),
-        ("exe perf.data", &["perf.data", "perf report"]),
+        ("exe perf.data", &["perf.data", "gmonr top"]),
         ("programs", &["programs", "not a run saved"]),
         ("exe programs", &["programs", "no profiles"]),
         ("diff gmon.out gmon.out", &["no a.out", "gmonr diff EXE gmon.out gmon.out"]),

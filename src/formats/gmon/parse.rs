@@ -56,7 +56,7 @@ fn refuse_other_files(start: &[u8], path: &Path, layout: Layout) -> Result<()> {
     if start.starts_with(b"PERFILE") {
         return refuse(
             "this is a recording by perf, not a gmon.out",
-            "read it with `perf report`, or build with -pg and pass the gmon.out",
+            "pass it by itself to a subcommand, as in `gmonr top perf.data`",
         );
     }
     let layouts = [(false, 4), (false, 8), (true, 4), (true, 8)];

@@ -71,7 +71,7 @@ fn not_an_executable(path: &Path, data: &[u8]) -> Error {
         [b'#', b'!', ..] => ("this is a script, not an executable", "pass the compiled program that it starts".into()),
         _ if start.starts_with(b"PERFILE") => (
             "this is a recording by perf, not an executable",
-            "read it with `perf report`, or pass a program built with -pg".into(),
+            format!("gprof's report needs a gmon.out, but `gmonr top {}` reads this", path.display()),
         ),
         _ if start.starts_with(b"!<arch>") => {
             ("this is a static library", "pass the executable that it was linked into".into())

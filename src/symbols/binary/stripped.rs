@@ -31,6 +31,14 @@ impl<'a> Binary<'a> {
         binary
     }
 
+    /// Each of the functions reaches to the next.
+    pub fn with_names(arena: &'a Arena, path: &Path, functions: impl Iterator<Item = (Address, String)>) -> Self {
+        let mut binary = Self::without_file(arena, path);
+        functions.for_each(|(start, name)| binary.add_function(name, start..start));
+        binary.symbols.sort_by_key(|symbol| symbol.address);
+        binary
+    }
+
     /// Takes the exported functions. Each of the others that holds one of `addresses` is named by its start, so that no
     /// time goes to an exported function that merely comes before it.
     pub fn name_stripped_code(&mut self, addresses: impl Iterator<Item = Address>) {

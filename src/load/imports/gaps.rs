@@ -1,0 +1,70 @@
+//! Notes on what a `perf.data` lacks.
+
+use itertools::Itertools;
+
+use super::mapped_files::MappedFiles;
+use crate::model::capture::{CUT_STACK, Capture, Sample};
+use crate::model::note::{Note, percent};
+
+const NOTABLE_SHARE: f64 = 0.01;
+const NOTABLE_SHARE_OF_STACKS: f64 = 0.05;
+
+#[derive(Default)]
+pub struct Gaps {
+    /// Numbers of samples.
+    pub taken: u64,
+    pub lost: u64,
+    pub is_throttled: bool,
+    pub lacks_kernel_time: bool,
+    pub copies_stacks: bool,
+}
+
+fn share_of(capture: &Capture, is_meant: impl Fn(&Sample) -> bool) -> f64 {
+    let meant: f64 = capture.main_samples().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
+    meant / capture.main_samples().map(|sample| sample.weight).sum::<f64>()
+}
+
+impl Gaps {
+    /// Gravest first.
+    pub fn notes(&self, capture: &Capture, files: &MappedFiles) -> Vec<Note> {
+        let lost_share = self.lost as f64 / (self.lost as f64 + self.taken as f64);
+        let lost = (lost_share >= NOTABLE_SHARE).then(|| {
+            let message = format!("perf lost {} of its samples, so the figures are too low.", percent(lost_share));
+            Note::new("lost-samples", message, "Record at a lower rate with -F, or with a larger buffer with -m.")
+        });
+        let throttled = self.is_throttled.then(|| {
+            let message = "The kernel throttled perf's sampling, so the figures are too low.";
+            Note::new("throttled", message, "Record at a lower rate with -F.")
+        });
+        let without_kernel = self.lacks_kernel_time.then(|| {
+            let message = "perf sampled user mode only, so time in system calls and page faults is not included.";
+            Note::new("no-kernel-time", message, "`gmonr run` includes that time, and needs no privilege.")
+        });
+        let notes = [missing_files(capture, files), lost, throttled, self.cut_stacks(capture, files), without_kernel];
+        notes.into_iter().flatten().collect()
+    }
+
+    fn cut_stacks(&self, capture: &Capture, files: &MappedFiles) -> Option<Note> {
+        let share = share_of(capture, |it| capture.stacks.entries(it.stack).any(|code| code.module == files.cut));
+        let message = format!(
+            "{} of the stacks lack some callers, where {CUT_STACK} stands. Their inclusive figures are too low.",
+            percent(share)
+        );
+        let hint = match self.copies_stacks {
+            true => "Let perf copy more of each stack, with `--call-graph dwarf,65528`, or record with `gmonr run`.",
+            false => "Self figures are whole. `perf record --call-graph dwarf` or `gmonr run` records all callers.",
+        };
+        (share >= NOTABLE_SHARE_OF_STACKS).then(|| Note::new("cut-stacks", message, hint))
+    }
+}
+
+fn missing_files(capture: &Capture, files: &MappedFiles) -> Option<Note> {
+    let module_of = |sample: &Sample| capture.stacks[sample.stack].top.module;
+    let sampled = capture.main_samples().map(module_of).unique();
+    let missing = sampled.filter(|&it| files.all[it].found.is_none() && files.all[it].origin.has_root());
+    let notable = missing.filter(|&module| share_of(capture, |sample| module_of(sample) == module) >= NOTABLE_SHARE);
+    let names = notable.map(|module| files.all[module].origin.display()).join(", ");
+    let message = format!("These files are gone or were rebuilt since perf ran, so their code has no names: {names}.");
+    let hint = "Put those very builds beside the perf.data, or unpack the output of `perf archive` into ~/.debug.";
+    (!names.is_empty()).then(|| Note::new("missing-files", message, hint))
+}
