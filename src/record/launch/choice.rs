@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 
-use super::process::Outcome;
+use super::watch::Outcome;
 use super::{Session, profiles};
 use crate::model::capture::ModuleId;
 use crate::record::Recorded;
@@ -43,7 +43,7 @@ impl Session {
             return None;
         }
         let words = self.plan.command.iter().map(|word| which::which(word).unwrap_or(word.into()));
-        let seen = outcome.family.seen.values().filter_map(|member| member.executable.clone());
+        let seen = outcome.tree.seen.values().filter_map(|member| member.executable.clone());
         let mut tried = FxHashSet::default();
         words.chain(seen).filter(|path| tried.insert(path.clone())).find(|path| {
             let arena = Arena::default();

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 
 use super::choice::Chosen;
 use super::failures::failure_of;
-use super::process::{Outcome, Watch};
 use super::profiles::{self, Inbox};
 use super::summary::summarise;
+use super::watch::{Outcome, Watch};
 use super::{Member, OnLingering, Session, affinity, is_built_with_pg};
 use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::load::DEFAULT_PROFILE;
@@ -107,7 +107,7 @@ impl Session {
         }
         let has_counts = recorded.is_some_and(|it| it.programs.values().any(|program| program.counts_calls));
         let is_recorded = |pid| recorded.is_some_and(|recorded| recorded.pids.contains(&pid));
-        let unaccounted = outcome.family.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
+        let unaccounted = outcome.tree.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
         let mut programs = unaccounted.filter_map(|member| member.executable.as_deref());
         let has_no_other = inbox.files.is_empty() && !has_counts;
         if (has_no_other && self.could_have_written_the_stray(outcome)) || programs.any(is_built_with_pg) {
@@ -220,6 +220,6 @@ fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
     let is_loader = |path: &Path| path.file_name().is_some_and(|name| name == "ld-linux-x86-64.so.2");
     let is_unmeasured =
         |path: &Path| path.exists() && !was_entered(path) && !is_loader(path) && !is_built_with_pg(path);
-    let working = outcome.family.seen.values().filter(|member| member.has_worked);
+    let working = outcome.tree.seen.values().filter(|member| member.has_worked);
     working.filter(|member| member.executable.as_deref().is_some_and(is_unmeasured)).cloned().collect()
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use super::process::Outcome;
+use super::watch::Outcome;
 use super::{Session, signals};
 use crate::support::arena::Arena;
 use crate::support::error::Error;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::family::Member;
+use super::process_tree::Member;
 use crate::formats::gmon::Gmon;
 
-/// A process that escaped every look lived too briefly to take this many samples itself.
+/// A process that escaped every poll lived too briefly to take this many samples itself.
 const TOO_MANY_FOR_THE_UNSEEN: u64 = 3;
 
 /// How a process came to run the program.

@@ -3,19 +3,19 @@
 mod affinity;
 mod choice;
 mod collect;
-mod draft;
 mod failures;
-mod family;
 mod forks;
 mod input;
-mod keeper;
 mod modules;
 mod notes;
 mod pairs;
-mod process;
+mod process_tree;
 mod profiles;
 mod signals;
+mod staging;
+mod subreaper;
 mod summary;
+mod watch;
 
 use std::ffi::OsString;
 use std::fs;
@@ -23,11 +23,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-pub use family::Member;
 pub use input::StandardInput;
 use modules::{KeptModules, unchanged_sources};
 pub use notes::{on_session, processes};
 pub use pairs::Pairs;
+pub use process_tree::Member;
 use signals::Requests;
 
 use crate::formats::saved::{Manifest, Saved};
@@ -61,7 +61,7 @@ pub struct Session {
     plan: Plan,
     /// The file that the command names, or `Plan::executable`.
     program: PathBuf,
-    draft: TempDir,
+    staging: TempDir,
     pub saved: Saved,
     modules: KeptModules,
     requests: Requests,
@@ -111,15 +111,15 @@ impl Plan {
 
         signals::survive_the_file_size_limit();
         let requests = Requests::catch();
-        let draft = draft::create(self.destination.as_deref())?;
-        let folder = std::path::absolute(draft.path()).map_err(|error| Error::writing(draft.path(), error))?;
+        let staging = staging::create(self.destination.as_deref())?;
+        let folder = std::path::absolute(staging.path()).map_err(|error| Error::writing(staging.path(), error))?;
         let command = self.command.iter().map(|word| word.to_string_lossy().into()).collect();
         Ok(Session {
             modules: KeptModules::new(&folder, self.destination.is_some()),
             saved: Saved { folder, manifest: Manifest { command, ..Manifest::default() } },
             plan: self,
             program,
-            draft,
+            staging,
             requests,
             remarks: Remarks { fallback, ..Remarks::default() },
             was_stopped: false,
@@ -170,9 +170,9 @@ impl Session {
         }
         self.saved.manifest.sources = profile.map(unchanged_sources).unwrap_or_default();
         self.saved.write()?;
-        if let Err(error) = fs::rename(self.draft.path(), destination.components().collect::<PathBuf>()) {
-            self.draft.disable_cleanup(true);
-            let hint = format!("the runs are kept in {}, so rename that", self.draft.path().display());
+        if let Err(error) = fs::rename(self.staging.path(), destination.components().collect::<PathBuf>()) {
+            self.staging.disable_cleanup(true);
+            let hint = format!("the runs are kept in {}, so rename that", self.staging.path().display());
             return Err(Error::in_file(destination, format!("cannot create it: {error}"), hint));
         }
         self.saved.folder = destination.clone();

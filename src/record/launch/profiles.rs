@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::Remarks;
 use super::forks::{self, Origin};
-use super::process::Outcome;
+use super::watch::Outcome;
 use crate::formats::gmon::{self, FileFormat, Gmon, pid_in_name};
 use crate::load::DEFAULT_PROFILE;
 use crate::support::error::{Error, Result};
@@ -118,11 +118,8 @@ pub(super) fn sift(
             continue;
         };
         let pid = pid_in_name(file).unwrap_or(outcome.pid);
-        let origin = if pid == outcome.pid {
-            Origin::Afresh
-        } else {
-            forks::origin_of(outcome.family.seen.get(&pid), executable)
-        };
+        let origin =
+            if pid == outcome.pid { Origin::Afresh } else { forks::origin_of(outcome.tree.seen.get(&pid), executable) };
         ours.push((origin, pid, file, profile));
     }
     // A parent comes before its children: it started afresh, or has more samples, or the lower number.

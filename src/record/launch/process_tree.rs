@@ -1,4 +1,4 @@
-//! Looks at a command's processes in `/proc`, for what neither runtime tells.
+//! Polls a command's processes in `/proc`, for what neither runtime tells.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -37,25 +37,25 @@ pub fn members_below(root: u32) -> Vec<Member> {
     members
 }
 
-/// Each process as it was at the last look that found it running.
-pub struct Family {
+/// Each process as it was at the last poll that found it running.
+pub struct ProcessTree {
     pub seen: FxHashMap<u32, Member>,
-    /// After a look, the next waits this many times as long as it took.
+    /// After a poll, the next waits this many times as long as it took.
     restraint: u32,
-    next_look: Instant,
+    next_poll: Instant,
 }
 
-impl Family {
+impl ProcessTree {
     pub fn new(restraint: u32) -> Self {
-        Self { seen: FxHashMap::default(), restraint, next_look: Instant::now() }
+        Self { seen: FxHashMap::default(), restraint, next_poll: Instant::now() }
     }
 
-    pub fn look_below(&mut self, root: u32) {
-        if Instant::now() >= self.next_look {
+    pub fn poll_below(&mut self, root: u32) {
+        if Instant::now() >= self.next_poll {
             let before = own_cpu_time();
             let running = members_below(root).into_iter().filter(|member| member.executable.is_some());
             self.seen.extend(running.map(|member| (member.pid, member)));
-            self.next_look = Instant::now() + (own_cpu_time() - before) * self.restraint;
+            self.next_poll = Instant::now() + (own_cpu_time() - before) * self.restraint;
         }
     }
 }

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use super::OnLingering;
-use super::family::{Family, Member, members_below};
-use super::keeper::{Event, Keeper};
+use super::process_tree::{Member, ProcessTree, members_below};
 use super::profiles::Inbox;
 use super::signals::{self, Request, Requests};
+use super::subreaper::{Event, Subreaper};
 use crate::record::Collector;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -19,7 +19,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const QUIET_WAIT: Duration = Duration::from_millis(200);
 /// Other programs that it leaves behind get this long to start the profiled one.
 const GRACE: Duration = Duration::from_secs(2);
-/// Looks at the processes take at most one part in so many of a core. Under the system's runtime more depends on them.
+/// Polls of the process tree take at most one part in so many of a core. Under the system's runtime more depends on them.
 const RESTRAINT_WHILE_RECORDING: u32 = 400;
 const RESTRAINT_OTHERWISE: u32 = 20;
 
@@ -32,7 +32,7 @@ pub(super) struct Outcome {
     pub wall_seconds: f64,
     pub user_seconds: f64,
     pub system_seconds: f64,
-    pub family: Family,
+    pub tree: ProcessTree,
     /// Other programs that still run.
     pub left_running: Vec<Member>,
 }
@@ -65,20 +65,24 @@ impl Aftermath {
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
         let start = Instant::now();
-        let mut keeper = Keeper::start(command)?;
+        let mut subreaper = Subreaper::start(command)?;
         let mut outcome = Outcome {
-            pid: keeper.command,
+            pid: subreaper.command,
             status: None,
             stopped_by: None,
             wall_seconds: 0.0,
             user_seconds: 0.0,
             system_seconds: 0.0,
-            family: Family::new(if self.collector.is_some() { RESTRAINT_WHILE_RECORDING } else { RESTRAINT_OTHERWISE }),
+            tree: ProcessTree::new(if self.collector.is_some() {
+                RESTRAINT_WHILE_RECORDING
+            } else {
+                RESTRAINT_OTHERWISE
+            }),
             left_running: Vec::new(),
         };
         let mut aftermath = None;
         loop {
-            let event = keeper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
+            let event = subreaper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
             if let Event::Ended { pid, status, user_seconds, system_seconds } = event {
                 outcome.wall_seconds = start.elapsed().as_secs_f64();
                 outcome.user_seconds += user_seconds;
@@ -89,7 +93,7 @@ impl Watch<'_> {
                 }
             }
             if let Some(request) = self.requests.take_new() {
-                pass_on(request, &keeper, &mut outcome);
+                pass_on(request, &subreaper, &mut outcome);
             }
             if let Event::AllEnded = event {
                 return Ok(outcome);
@@ -98,9 +102,9 @@ impl Watch<'_> {
                 collector.collect();
             }
             self.inbox.claim();
-            outcome.family.look_below(keeper.pid());
+            outcome.tree.poll_below(subreaper.pid());
             if let (Event::Nothing, Some(aftermath)) = (event, &mut aftermath)
-                && !self.keeps_waiting(aftermath, members_below(keeper.pid()), &mut outcome)
+                && !self.keeps_waiting(aftermath, members_below(subreaper.pid()), &mut outcome)
             {
                 return Ok(outcome);
             }
@@ -145,13 +149,13 @@ impl Watch<'_> {
 }
 
 /// The command gets each signal once. What it left behind is asked to end, and killed if the user asks again.
-fn pass_on(request: Request, keeper: &Keeper, outcome: &mut Outcome) {
+fn pass_on(request: Request, subreaper: &Subreaper, outcome: &mut Outcome) {
     let is_repeated = outcome.stopped_by.replace(request.signal).is_some();
     if outcome.status.is_none() {
-        if !(request.is_from_terminal && signals::shares_our_process_group(keeper.command)) {
-            signals::send(keeper.command, request.signal);
+        if !(request.is_from_terminal && signals::shares_our_process_group(subreaper.command)) {
+            signals::send(subreaper.command, request.signal);
         }
     } else if is_repeated {
-        members_below(keeper.pid()).iter().for_each(|member| signals::send(member.pid, libc::SIGKILL));
+        members_below(subreaper.pid()).iter().for_each(|member| signals::send(member.pid, libc::SIGKILL));
     }
 }

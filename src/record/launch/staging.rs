@@ -11,7 +11,7 @@ use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
 
 /// The runtime and a typical recording fit in this.
-const DRAFT_BYTES: usize = 256 << 10;
+const STAGING_BYTES: usize = 256 << 10;
 
 /// Beside the destination, so that one rename completes it.
 pub(super) fn create(destination: Option<&Path>) -> Result<TempDir> {
@@ -20,8 +20,8 @@ pub(super) fn create(destination: Option<&Path>) -> Result<TempDir> {
     let Some(destination) = destination else {
         let usual = std::env::temp_dir();
         let mut roomy = [&usual, Path::new("/dev/shm"), Path::new(".")].into_iter().filter(|it| has_room(it));
-        let draft = roomy.find_map(|parent| builder.tempdir_in(parent).ok());
-        return draft.map_or_else(|| builder.tempdir_in(&usual), Ok).map_err(|error| Error::writing(&usual, error));
+        let staging = roomy.find_map(|parent| builder.tempdir_in(parent).ok());
+        return staging.map_or_else(|| builder.tempdir_in(&usual), Ok).map_err(|error| Error::writing(&usual, error));
     };
     check_destination(destination)?;
     let parent = folder_of(destination);
@@ -32,7 +32,7 @@ pub(super) fn create(destination: Option<&Path>) -> Result<TempDir> {
 
 /// A full disk would show only once the program has run.
 fn has_room(folder: &Path) -> bool {
-    tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&vec![0; DRAFT_BYTES])).is_ok()
+    tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&vec![0; STAGING_BYTES])).is_ok()
 }
 
 /// Refuses whatever the final rename would fail on.

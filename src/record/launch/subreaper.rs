@@ -8,11 +8,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
-/// What the keeper writes to its pipe: a process, its status, and its user and system time in microseconds.
-/// The first comes from the command itself and only names it, because the keeper may be killed before it runs.
+/// What the subreaper writes to its pipe: a process, its status, and its user and system time in microseconds.
+/// The first comes from the command itself and only names it, because the subreaper may be killed before it runs.
 type Message = [i64; 4];
 
-pub struct Keeper {
+pub struct Subreaper {
     child: Child,
     messages: PipeReader,
     pub command: u32,
@@ -30,16 +30,16 @@ pub enum Event {
     AllEnded,
 }
 
-impl Keeper {
+impl Subreaper {
     pub fn start(mut command: Command) -> io::Result<Self> {
         let (messages, writer) = io::pipe()?;
         let pipe = writer.as_raw_fd();
         // SAFETY: `split` calls only functions that are safe between fork and exec.
         let child = unsafe { command.pre_exec(move || split(pipe)) }.spawn()?;
         drop(writer);
-        let mut keeper = Self { child, messages, command: 0 };
-        keeper.command = keeper.read()?[0] as u32;
-        Ok(keeper)
+        let mut subreaper = Self { child, messages, command: 0 };
+        subreaper.command = subreaper.read()?[0] as u32;
+        Ok(subreaper)
     }
 
     pub fn pid(&self) -> u32 {
@@ -57,7 +57,7 @@ impl Keeper {
             return Event::Nothing;
         }
         let Ok([pid, status, user, system]) = self.read() else {
-            // To the command, the keeper is its parent. Whoever killed it meant gmonr.
+            // To the command, the subreaper is its parent. Whoever killed it meant gmonr.
             if self.child.wait().is_ok_and(|status| status.signal() == Some(libc::SIGKILL)) {
                 super::signals::send(std::process::id(), libc::SIGKILL);
             }
@@ -69,7 +69,7 @@ impl Keeper {
 }
 
 /// Processes that it still keeps run on.
-impl Drop for Keeper {
+impl Drop for Subreaper {
     fn drop(&mut self) {
         _ = self.child.kill().and_then(|()| self.child.wait());
     }
@@ -80,7 +80,7 @@ fn tell(pipe: RawFd, message: Message) {
     unsafe { libc::write(pipe, message.as_ptr().cast(), size_of::<Message>()) };
 }
 
-/// Forks once more. The child returns, to become the command, and the parent stays as the keeper.
+/// Forks once more. The child returns, to become the command, and the parent stays as the subreaper.
 fn split(pipe: RawFd) -> io::Result<()> {
     // SAFETY: the sets are plain numbers, and this process has one thread.
     unsafe {
