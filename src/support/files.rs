@@ -1,7 +1,7 @@
 //! Reading and writing whole files.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -14,6 +14,9 @@ use super::system;
 const MAX_TEXT_BYTES: u64 = 256 << 20;
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
+
+/// Starts the name of each file or folder that is not complete yet.
+pub const HIDDEN_PREFIX: &str = ".gmonr-";
 
 /// Reads a text file. One with a byte-order mark comes back as UTF-8 without it, and any other as it is.
 pub fn read_text(path: &Path) -> Result<Vec<u8>> {
@@ -89,12 +92,24 @@ impl Destination {
     }
 }
 
+/// The new file has no name until it is complete, so nothing is left behind if gmonr is stopped or killed.
 fn replace(target: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let draft = system::draft_in(folder_of(target), Builder::new().prefix(".gmonr-"), target.metadata().ok())?;
-    write_buffered(draft.as_file(), fill)?;
-    draft.as_file().sync_all()?;
-    draft.persist(target)?;
-    Ok(())
+    let (folder, old) = (folder_of(target), target.metadata().ok());
+    let mut unnamed = tempfile::tempfile_in(folder)?;
+    write_buffered(&unnamed, fill)?;
+    let mut builder = Builder::new();
+    builder.prefix(HIDDEN_PREFIX);
+    let hidden = match system::link_in(folder, &builder, &unnamed, old.as_ref()) {
+        Ok(linked) => linked,
+        Err(_) => {
+            let mut copy = system::create_in(folder, &mut builder, old.as_ref())?;
+            unnamed.rewind()?;
+            io::copy(&mut unnamed, copy.as_file_mut())?;
+            copy.as_file().sync_all()?;
+            copy.into_temp_path()
+        }
+    };
+    Ok(hidden.persist(target)?)
 }
 
 fn write_buffered(file: &File, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

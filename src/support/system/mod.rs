@@ -4,4 +4,4 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod this;
 
-pub use this::{GNU_CPP_LIBRARY, draft_in, open_stream, portable_bytes};
+pub use this::{GNU_CPP_LIBRARY, create_in, link_in, open_stream, portable_bytes};

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::{Builder, NamedTempFile};
+use tempfile::{Builder, NamedTempFile, TempPath};
 
 use crate::support::files::folder_of;
 
@@ -42,14 +42,42 @@ fn duplicate(link: &Path) -> io::Result<File> {
 }
 
 /// A new file with the owner and mode of the `old` one that it will replace.
-pub fn draft_in(folder: &Path, builder: &mut Builder, old: Option<Metadata>) -> io::Result<NamedTempFile> {
+pub fn create_in(folder: &Path, builder: &mut Builder, old: Option<&Metadata>) -> io::Result<NamedTempFile> {
     let mode = if old.is_some() { 0o600 } else { 0o666 };
-    let draft = builder.permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-    if let Some(old) = old {
-        // Only root may give a file away, and only a member may choose its group.
-        _ = fchown(draft.as_file(), None, Some(old.gid()));
-        _ = fchown(draft.as_file(), Some(old.uid()), None);
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    Ok(draft)
+    let new = builder.permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    take_after(new.as_file(), old)?;
+    Ok(new)
+}
+
+/// Gives a name to a file that was opened with `O_TMPFILE`, which only Linux and its local file systems have.
+#[cfg(target_os = "linux")]
+pub fn link_in(folder: &Path, builder: &Builder, unnamed: &File, old: Option<&Metadata>) -> io::Result<TempPath> {
+    use std::ffi::CString;
+    use std::os::fd::AsRawFd;
+
+    take_after(unnamed, old)?;
+    unnamed.sync_all()?;
+    let from = CString::new(format!("/proc/self/fd/{}", unnamed.as_raw_fd()))?;
+    let link = |path: &Path| {
+        let (to, here) = (CString::new(path.as_os_str().as_encoded_bytes())?, libc::AT_FDCWD);
+        // SAFETY: it only reads the two strings.
+        match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    };
+    Ok(builder.make_in(folder, link)?.into_temp_path())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn link_in(_: &Path, _: &Builder, _: &File, _: Option<&Metadata>) -> io::Result<TempPath> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+fn take_after(new: &File, old: Option<&Metadata>) -> io::Result<()> {
+    let Some(old) = old else { return Ok(()) };
+    // Only root may give a file away, and only a member may choose its group.
+    _ = fchown(new, None, Some(old.gid()));
+    _ = fchown(new, Some(old.uid()), None);
+    new.set_permissions(old.permissions())
 }

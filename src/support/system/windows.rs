@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Component, Path, PathBuf, Prefix};
 
-use tempfile::{Builder, NamedTempFile};
+use tempfile::{Builder, NamedTempFile, TempPath};
 
 /// MinGW keeps it beside its compilers, and so on `PATH`.
 pub const GNU_CPP_LIBRARY: &str = "libstdc++-6.dll";
@@ -25,6 +25,11 @@ pub fn open_stream(path: &Path) -> io::Result<Option<File>> {
 }
 
 /// A new file, which takes its permissions from the folder.
-pub fn draft_in(folder: &Path, builder: &mut Builder, _old: Option<Metadata>) -> io::Result<NamedTempFile> {
+pub fn create_in(folder: &Path, builder: &mut Builder, _old: Option<&Metadata>) -> io::Result<NamedTempFile> {
     builder.tempfile_in(folder)
+}
+
+/// Windows cannot give a name to a file that has none.
+pub fn link_in(_: &Path, _: &Builder, _: &File, _: Option<&Metadata>) -> io::Result<TempPath> {
+    Err(io::ErrorKind::Unsupported.into())
 }
