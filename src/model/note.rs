@@ -26,8 +26,12 @@ impl Note {
     }
 }
 
+/// As a word of a command that can be pasted. A name that would pass for an option or an argument file gets `./`.
 pub fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
+    let mut text = path.to_string_lossy();
+    if text.starts_with(['-', '@']) && text != "-" {
+        text = format!("./{text}").into();
+    }
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }
 
