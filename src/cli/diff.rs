@@ -32,7 +32,7 @@ const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executab
 #[command(override_usage = FORMS)]
 pub struct Arguments {
     /// Executables, profiles or saved runs, as above. Two profiles alone are read against a.out
-    #[arg(required_unless_present = "after_dashes")]
+    /// [default: the last two runs recorded from this folder]
     paths: Vec<PathBuf>,
     /// The programs' arguments with --run, and otherwise more paths
     #[arg(last = true, value_name = "ARGS")]
@@ -163,6 +163,9 @@ impl Arguments {
 
     fn inputs(&self) -> Result<[Input; 2]> {
         let mut paths: Vec<_> = self.paths.iter().cloned().chain(self.after_dashes.iter().map(Into::into)).collect();
+        if paths.is_empty() {
+            paths = super::last_runs::the_last_two()?;
+        }
         if let [folder] = &paths[..]
             && saved::sides_in(folder).iter().any(|side| saved::is_saved_run(side))
         {

@@ -6,6 +6,7 @@ mod export;
 pub mod generate;
 mod gprof;
 mod inlines;
+mod last_runs;
 pub mod options;
 mod page;
 #[cfg_attr(not(target_os = "linux"), path = "no_pairs.rs")]
@@ -45,7 +46,7 @@ const SYMSPECS: &str = "\
 A SYMSPEC is NAME, FILE.c, LINE, FILE:NAME or FILE:LINE, and must be attached: -pmain, not -p main. \
 NAME may be mangled or not. @FILE reads more arguments from FILE.
 
-Exit status: 0 success, 1 bad input, 2 bad usage, 3 a diff gate tripped.";
+Exit status: 0 success, 1 bad input, 2 bad usage, 3 a diff gate tripped. `gmonr run` passes on the program's.";
 
 #[derive(Parser)]
 #[command(name = "gmonr", version, about = EXAMPLES, after_help = SYMSPECS, max_term_width = 110)]
@@ -88,9 +89,10 @@ pub fn main(words: Vec<OsString>) -> u8 {
         && error.kind != ErrorKind::ClosedPipe
     {
         terminal.complain("error", &error.cause, &error.hint);
-        return if error.kind == ErrorKind::Usage { EXIT_BAD_USAGE } else { EXIT_BAD_INPUT };
+        let own_status = if error.kind == ErrorKind::Usage { EXIT_BAD_USAGE } else { EXIT_BAD_INPUT };
+        return terminal.program_status.unwrap_or(own_status);
     }
-    if terminal.gate_tripped { EXIT_GATE_TRIPPED } else { 0 }
+    terminal.program_status.unwrap_or(if terminal.gate_tripped { EXIT_GATE_TRIPPED } else { 0 })
 }
 
 fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
@@ -106,7 +108,7 @@ fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
         Some(Command::Inlines(arguments)) => arguments.run(terminal),
         Some(Command::Annotate(arguments)) => arguments.run(terminal),
         Some(Command::Diff(arguments)) => arguments.run(terminal),
-        Some(Command::Run(arguments)) => arguments.run(terminal),
+        Some(Command::Run(arguments)) => arguments.run(&matches, terminal),
         Some(Command::Export(arguments)) => arguments.run(terminal),
     }
 }

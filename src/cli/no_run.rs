@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::Args;
+use clap::{ArgMatches, Args};
 
 use super::terminal::Terminal;
 use crate::support::error::{Error, Result};
@@ -15,7 +15,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, _: &mut Terminal) -> Result<()> {
+    pub fn run(self, _: &ArgMatches, _: &mut Terminal) -> Result<()> {
         Err(cannot_record())
     }
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use regex_lite::Regex;
 
-use super::terminal::{self, reading_progress};
+use super::last_runs;
+use super::terminal::{self, Stream, reading_progress};
 use crate::load::Input;
 use crate::load::notes::Note;
 use crate::load::{Analysis, Request, Selection};
@@ -17,8 +18,10 @@ use crate::symbols::symbolize::Detail;
 
 #[derive(Args)]
 pub struct InputOptions {
-    /// The executable and its profiles [default: a.out gmon.out], or a folder saved by `gmonr run`.
-    /// A profile may be a folder of them, or - for standard input
+    /// The executable and its profiles [default: a.out gmon.out], or a folder saved by `gmonr run`
+    ///
+    /// A profile may be a folder of them, or - for standard input. Where there is no a.out with a gmon.out, a subcommand
+    /// reads the last run that was recorded from this folder.
     #[arg(value_name = "EXE [GMON]")]
     paths: Vec<PathBuf>,
     /// Read symbols and DWARF from this separate debug file
@@ -82,7 +85,8 @@ impl SelectionOptions {
 
     pub fn open(&self, request: Request) -> Result<Analysis> {
         let request = Request { selection: self.focus.selection(), ..request };
-        Analysis::open(self.input.resolve()?, request, &reading_progress())
+        let input = Input::new(&last_runs::or_the_last(&self.input.paths)?)?;
+        Analysis::open(input.with_debug_file(self.input.debug_file.as_ref()), request, &reading_progress())
     }
 }
 
@@ -166,10 +170,14 @@ impl TableOptions {
 
 impl<F: Formats> TableOptions<F> {
     pub fn style(&self) -> TableStyle {
+        self.style_for(Stream::Output)
+    }
+
+    pub fn style_for(&self, stream: Stream) -> TableStyle {
         TableStyle {
             markdown: self.format.layout() == Format::Markdown,
-            width: terminal::width(),
-            colour: terminal::wants_colour(),
+            width: terminal::width(stream),
+            colour: terminal::wants_colour(stream),
             spelling: self.functions.spelling(),
         }
     }

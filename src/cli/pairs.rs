@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::recording::RecordingOptions;
-use super::run::{tell, tell_of_lingering};
+use super::run::{input_of, tell_of_lingering};
+use super::terminal::tell;
 use crate::formats::saved;
-use crate::load::Analysis;
-use crate::load::Input;
-use crate::load::notes;
-use crate::record::launch::{self, Pairs, Plan, Session, StandardInput};
+use crate::load::{Analysis, Input, notes, unchanged_sources};
+use crate::record::launch::{Destination, Pairs, Plan, StandardInput};
 use crate::support::error::{Error, Result};
+use crate::support::text::counted;
 
 #[derive(Args)]
 #[command(next_help_heading = "Running both builds", mut_group("RecordingOptions", |group| group.requires("run")))]
@@ -49,13 +49,19 @@ impl PairOptions {
         pairs.warm_up()?;
         for pair in 1..=self.runs {
             tell(&format!("pair {pair} of {}", self.runs));
-            pairs.run_pair()?;
+            if let Err(error) = pairs.run_pair() {
+                if pair > 1 {
+                    self.save(&mut pairs, None)?;
+                }
+                return Err(error);
+            }
         }
-        let mut analyses = open(pairs.sessions.each_ref().map(Session::input))?;
+        let opened = open(pairs.sessions.each_ref().map(input_of));
+        let saved = self.save(&mut pairs, opened.as_ref().ok());
+        let mut analyses = opened?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
-            analysis.notes.extend(launch::on_session(&session.remarks));
+            analysis.notes.extend(session.notes());
         }
-        let saved = self.save(&mut pairs, &analyses);
         Ok((analyses, saved))
     }
 
@@ -77,21 +83,31 @@ impl PairOptions {
             command: [&[as_command(&programs[side])], arguments].concat(),
             executable: None,
             debug_file: debug_files[side].cloned(),
-            destination: self.output.as_ref().map(|folder| saved::sides_in(folder)[side].clone()),
+            destination: match &self.output {
+                Some(folder) => Destination::Folder(saved::sides_in(folder)[side].clone()),
+                None => Destination::Cache,
+            },
             settings: settings.clone(),
             input: input.clone(),
+            is_repeated: true,
             divert_output: true,
             core: None,
         };
         Ok([0, 1].map(plan))
     }
 
-    fn save(&self, pairs: &mut Pairs, analyses: &[Analysis; 2]) -> Result<()> {
-        let Some(folder) = &self.output else { return Ok(()) };
-        for (session, analysis) in pairs.sessions.iter_mut().zip(analyses) {
-            session.save(Some(&analysis.profile))?;
+    /// The old side goes first, so that it is the older of the last two runs.
+    fn save(&self, pairs: &mut Pairs, analyses: Option<&[Analysis; 2]>) -> Result<()> {
+        let mut folders = Vec::new();
+        for (side, session) in pairs.sessions.iter_mut().enumerate() {
+            folders.extend(session.save(analyses.map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default())?);
         }
-        tell(&format!("saved; `gmonr diff {}` compares these runs again", notes::quoted(folder)));
+        let paths = match (&self.output, &folders[..]) {
+            (Some(folder), _) => notes::quoted(folder),
+            (None, [old, new]) => format!("{} {}", notes::quoted(old), notes::quoted(new)),
+            (None, _) => return Ok(()),
+        };
+        tell(&format!("saved {}; `gmonr diff {paths}` compares them", counted(pairs.sessions[0].run_count(), "pair")));
         Ok(())
     }
 }

@@ -4,22 +4,22 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args};
 
 use super::options::{Format, TableOptions};
 use super::recording::RecordingOptions;
-use super::terminal::{Terminal, reading_progress};
-use crate::load::Analysis;
+use super::terminal::{Stream, Terminal, reading_progress, tell};
 use crate::load::notes::{self, Note};
+use crate::load::{Analysis, Input, unchanged_sources};
 use crate::model::metric::Metric;
-use crate::model::profile::Profile;
 use crate::query::{self, Clock, Ranking, Times};
-use crate::record::launch::{self, Member, Plan, Session, StandardInput};
+use crate::record::launch::{self, Destination, Member, Plan, Session, StandardInput};
 use crate::report::clock::RunDocument;
+use crate::report::table::TableStyle;
 use crate::report::top::Top;
 use crate::report::{waits, write_json};
-use crate::support::error::{Error, Result};
-use crate::support::text::printable;
+use crate::support::error::Result;
 use crate::symbols::symbolize::Detail;
 
 const ROWS: usize = 10;
@@ -29,10 +29,10 @@ pub struct Arguments {
     /// How many times to run it. Five or more let `gmonr diff` measure the noise
     #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Save the recording, with the executable and its libraries, in this new folder
+    /// Save the recording, with the executable and its libraries, in this new or empty folder [default: the cache]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Go on and save even if the program fails or is stopped, as a server must be. The run is marked so
+    /// Exit 0 and go on to the next run even if the program fails
     #[arg(long)]
     allow_failure: bool,
     /// Report only this executable, if the command starts several [default: those built with -pg, or else all]
@@ -51,60 +51,53 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// The error is that of a later run which measured nothing. The earlier ones can still be reported.
-    fn record(&self) -> Result<(Session, Option<Error>)> {
-        let input = if self.runs > 1 { StandardInput::repeatable()? } else { StandardInput::Inherited };
-        let plan = Plan {
+    pub fn run(self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
+        // Standard output belongs to the program, unless the user asks for a report in some format.
+        let format_source = matches.subcommand().and_then(|(_, matches)| matches.value_source("format"));
+        let stream = if format_source == Some(ValueSource::CommandLine) { Stream::Output } else { Stream::Error };
+        let mut session = Session::start(self.plan(stream)?)?;
+        let recorded = self.record(&mut session);
+        terminal.program_status = Some(session.exit_status).filter(|&status| status != 0 && !self.allow_failure);
+        if session.run_count() == 0 {
+            return recorded;
+        }
+        let request = self.table.functions.request(Detail::FUNCTIONS);
+        let analysis = Analysis::open(input_of(&session), request, &reading_progress());
+        let saved = session.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
+        let saved_to = saved.as_ref().ok().and_then(Option::as_deref);
+        let reported = analysis.and_then(|analysis| self.report(&session, &analysis, saved_to, stream, terminal));
+        if let (Some(folder), true) = (saved_to, reported.is_err() || self.table.format == Format::Csv) {
+            tell(&format!("the run is saved in {}", notes::quoted(folder)));
+        }
+        saved.and(recorded).and(reported)
+    }
+
+    fn plan(&self, report_stream: Stream) -> Result<Plan> {
+        Ok(Plan {
             command: self.command.clone(),
             executable: self.exe.clone(),
             debug_file: self.debug_file.clone(),
-            destination: self.output.clone(),
+            destination: self.output.clone().map_or(Destination::Cache, Destination::Folder),
             settings: self.recording.resolve()?,
-            input,
-            divert_output: self.table.format != Format::Table,
+            input: if self.runs > 1 { StandardInput::repeatable()? } else { StandardInput::Inherited },
+            is_repeated: self.runs > 1,
+            divert_output: report_stream == Stream::Output,
             core: None,
-        };
-        let mut session = plan.start()?;
+        })
+    }
+
+    /// After an error, the session still has the earlier runs.
+    fn record(&self, session: &mut Session) -> Result<()> {
         for run in 1..=self.runs {
             if self.runs > 1 && io::stderr().is_terminal() {
                 tell(&format!("run {run} of {}", self.runs));
             }
-            match session.run_once(tell_of_lingering) {
-                Err(error) if run > 1 => return Ok((session, Some(error))),
-                ran => ran?,
-            }
+            session.run_once(tell_of_lingering)?;
             if session.was_stopped || (session.failure().is_some() && !self.allow_failure) {
                 break;
             }
         }
-        Ok((session, None))
-    }
-
-    /// Saves the runs if they may be saved. An error does not keep their report from being printed.
-    fn conclude(&self, session: &mut Session, profile: Option<&Profile>) -> Result<()> {
-        match session.failure() {
-            Some(failure) if !self.allow_failure => {
-                let hint = match self.output {
-                    Some(_) => "nothing was saved: mend it and run again, or pass --allow-failure",
-                    None => "the report covers what it did until then, and --allow-failure makes this no error",
-                };
-                Err(Error::in_file(self.command[0].as_ref(), format!("the program {failure}"), hint))
-            }
-            _ => session.save(profile),
-        }
-    }
-
-    pub fn run(self, terminal: &mut Terminal) -> Result<()> {
-        let (mut session, cut_short) = self.record()?;
-        let request = self.table.functions.request(Detail::FUNCTIONS);
-        let analysis = Analysis::open(session.input(), request, &reading_progress());
-        let concluded = match cut_short {
-            Some(error) => Err(error),
-            None => self.conclude(&mut session, analysis.as_ref().ok().map(|analysis| &analysis.profile)),
-        };
-        let saved_to = if concluded.is_ok() { self.output.as_deref() } else { None };
-        let written = self.report(&session, &analysis?, saved_to, terminal);
-        concluded.and(written)
+        Ok(())
     }
 
     fn report(
@@ -112,29 +105,48 @@ impl Arguments {
         session: &Session,
         analysis: &Analysis,
         saved_to: Option<&Path>,
+        stream: Stream,
         terminal: &mut Terminal,
     ) -> Result<()> {
-        let times = Times::of(analysis.view());
+        let mut text = Vec::new();
+        let notes = self.write_report(&mut text, &self.table.style_for(stream), session, analysis, saved_to)?;
+        match stream {
+            Stream::Output => terminal.out.write_all(&text)?,
+            // As with `time`, a standard error that cannot be written does not fail the command.
+            Stream::Error => _ = io::stderr().write_all(&text),
+        }
+        terminal.write_notes(&notes)
+    }
+
+    fn write_report(
+        &self,
+        out: &mut impl Write,
+        style: &TableStyle,
+        session: &Session,
+        analysis: &Analysis,
+        saved_to: Option<&Path>,
+    ) -> Result<Vec<Note>> {
+        let (times, runs) = (Times::of(analysis.view()), &session.saved.manifest.runs);
         let top = Top::new(&times, &Ranking::default());
-        let clock = Clock::new(&session.saved.manifest.runs, times.total.value(times.total.samples));
+        let clock = Clock::new(runs, times.total.value(times.total.samples));
+        let counters = query::counters_of(runs);
         let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
         let longest_waits = waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples));
-        let mut notes = self.table.notes.gather(|| self.notes_on(session, analysis, waiting.is_some()));
+        let mut notes = self.table.notes.gather(|| notes_on(session, analysis, waiting.is_some()));
         if !longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
         }
 
-        let (out, style, limit) = (&mut terminal.out, self.table.style(), self.table.limit(ROWS));
+        let limit = self.table.limit(ROWS);
         match self.table.format {
             Format::Table | Format::Markdown => {
-                clock.write(out, &style)?;
-                waits::write_sentence(out, &style, &times, &longest_waits)?;
-                top.write_table(out, &style, limit)?;
+                clock.write(out, style, &counters)?;
+                waits::write_sentence(out, style, &times, &longest_waits)?;
+                top.write_table(out, style, limit)?;
                 if let Some(folder) = saved_to.map(notes::quoted) {
-                    style.write_text(
-                        out,
-                        &format!("Saved. `gmonr top {folder}` reads it, as does every other command."),
-                    )?;
+                    // A command that is wrapped could not be pasted.
+                    let sentence = format!("Saved. `gmonr top {folder}` reads it, as does every other command.");
+                    TableStyle { width: None, ..*style }.write_text(out, &sentence)?;
                 }
             }
             Format::Json => {
@@ -142,6 +154,7 @@ impl Arguments {
                     command: session.saved.manifest.command.clone(),
                     saved_to: saved_to.map(|folder| folder.display().to_string()),
                     clock,
+                    counters,
                     longest_waits: waits::rows(&times, &longest_waits),
                     top: top.document(limit),
                 };
@@ -149,22 +162,26 @@ impl Arguments {
             }
             Format::Csv => top.write_csv(out, limit)?,
         }
-        terminal.write_notes(&notes)
+        Ok(notes)
     }
+}
 
-    fn notes_on(&self, session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
-        let mut notes = [query::notes::on_analysis(analysis), launch::on_session(&session.remarks)].concat();
-        if has_notable_waiting && session.remarks.fallback.is_none() {
-            notes.extend(notes::on_waiting(&session.input()));
-        }
-        // The error says that.
-        notes.retain(|note| note.code != "failed-run" || self.allow_failure);
-        // Their usual hint is to use this command.
-        for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
-            note.hint = "Give it more work, or repeat it with -n.".into();
-        }
-        notes
+/// The runs are read from the staging folder, and hints name the folder that they are about to move to.
+pub(super) fn input_of(session: &Session) -> Input {
+    let typed = session.future_folder().into_iter().map(Into::into).collect();
+    Input { typed, ..Input::of_saved(vec![session.saved.clone()]) }
+}
+
+fn notes_on(session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
+    let mut notes = [query::notes::on_analysis(analysis), session.notes()].concat();
+    if has_notable_waiting && !session.has_fallen_back() {
+        notes.extend(notes::on_waiting(&input_of(session)));
     }
+    // Their usual hint is to use this command.
+    for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
+        note.hint = "Give it more work, or repeat it with -n.".into();
+    }
+    notes
 }
 
 fn longest_waits(running: &query::View, stalled: f64) -> Vec<query::LongWait> {
@@ -173,10 +190,5 @@ fn longest_waits(running: &query::View, stalled: f64) -> Vec<query::LongWait> {
 }
 
 pub(super) fn tell_of_lingering(members: &[Member]) {
-    tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", launch::processes(members)));
-}
-
-/// A line, since the programs' own output would garble a bar, and the log of a CI job is no terminal.
-pub(super) fn tell(progress: &str) {
-    _ = writeln!(io::stderr(), "gmonr: {}", printable(progress));
+    tell(&format!("the command has ended; waiting for {}. Ctrl-C stops the run.", launch::list_of(members)));
 }

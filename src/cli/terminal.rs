@@ -15,14 +15,26 @@ const BUFFER_BYTES: usize = 64 << 10;
 const MANY_PROFILES: usize = 200;
 const NARROWEST: u16 = 40;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Output,
+    Error,
+}
+
 pub struct Terminal {
     pub out: BufWriter<io::StdoutLock<'static>>,
     pub gate_tripped: bool,
+    /// That of the program that `gmonr run` ran, if it failed. It wins over gmonr's own.
+    pub program_status: Option<u8>,
 }
 
 impl Terminal {
     pub fn new() -> Self {
-        Self { out: BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock()), gate_tripped: false }
+        Self {
+            out: BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock()),
+            gate_tripped: false,
+            program_status: None,
+        }
     }
 
     /// After the report, so that they are the last thing on the screen.
@@ -43,16 +55,24 @@ impl Terminal {
     }
 }
 
-/// `COLUMNS`, or else the terminal's width. Output to a file or a pipe has no limit.
-pub fn width() -> Option<u16> {
-    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    stated
-        .or_else(|| terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0))
-        .map(|width: u16| width.clamp(NARROWEST, 1000))
+/// A line on standard error. The programs' own output would garble a progress bar, and the log of a CI job is no terminal.
+pub fn tell(progress: &str) {
+    _ = writeln!(io::stderr(), "gmonr: {}", printable(progress));
 }
 
-pub fn wants_colour() -> bool {
-    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+/// `COLUMNS`, or else the terminal's width. Output to a file or a pipe has no limit.
+pub fn width(stream: Stream) -> Option<u16> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let size = match stream {
+        Stream::Output => terminal_size::terminal_size_of(io::stdout()),
+        Stream::Error => terminal_size::terminal_size_of(io::stderr()),
+    };
+    stated.or(size.map(|(width, _)| width.0)).map(|width: u16| width.clamp(NARROWEST, 1000))
+}
+
+pub fn wants_colour(stream: Stream) -> bool {
+    let is_terminal = if stream == Stream::Output { io::stdout().is_terminal() } else { io::stderr().is_terminal() };
+    is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Draws a bar on a terminal while many profiles are read.

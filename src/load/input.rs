@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::imports::{files_at, is_import, is_stream};
-use crate::formats::gmon::{self, Contents, FileFormat, Gmon};
+use crate::formats::gmon::{self, Contents, DEFAULT_PROFILE, FileFormat, Gmon};
 use crate::formats::saved::{self, Saved};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
@@ -11,7 +11,6 @@ use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 
 pub const DEFAULT_EXECUTABLE: &str = "a.out";
-pub const DEFAULT_PROFILE: &str = "gmon.out";
 
 /// Called after each profile, with the number of them all.
 pub type Progress<'p> = &'p (dyn Fn(usize) + Sync);

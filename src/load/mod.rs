@@ -18,10 +18,10 @@ use itertools::Itertools;
 pub use disassembly::{Disassembler, Disassembly, InlinedCall, NamedInstruction};
 use imports::{Imported, ImportedCapture};
 pub use imports::{is_import, is_stream};
-pub use input::{DEFAULT_EXECUTABLE, DEFAULT_PROFILE, Input, ProfiledProgram, Progress};
+pub use input::{DEFAULT_EXECUTABLE, Input, ProfiledProgram, Progress};
 pub use processes::SummedProcesses;
 pub use selection::{Selection, needs_a_recording};
-pub use sources::{CompiledFile, Source, SourceFinder};
+pub use sources::{CompiledFile, Source, SourceFinder, unchanged_sources};
 
 use crate::formats::saved::Saved;
 use crate::load::estimate::estimate;

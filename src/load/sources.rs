@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rustc_hash::FxHashSet;
+
 use crate::formats::saved::Saved;
+use crate::model::profile::Profile;
 use crate::support::files::{folders_around, read_text};
 use crate::support::text::{as_path, lossy};
 
@@ -71,7 +74,7 @@ impl SourceFinder {
     }
 
     /// The checksum of a file that is still as it was compiled.
-    pub fn checksum_if_unchanged(&self, path: &[u8]) -> Option<u32> {
+    fn checksum_if_unchanged(&self, path: &[u8]) -> Option<u32> {
         let found = self.find(path)?;
         if self.has_changed(&as_path(path), &found) { None } else { checksum(&found) }
     }
@@ -92,6 +95,18 @@ impl SourceFinder {
         let moved = tails.flat_map(|tail| self.folders.iter().map(move |folder| folder.join(tail)));
         std::iter::once(path.into()).chain(moved).filter(|path: &PathBuf| path.is_file())
     }
+}
+
+/// The checksum of each source file of the code that ran, unless it is newer than the module that it was compiled into.
+pub fn unchanged_sources(profile: &Profile) -> BTreeMap<String, u32> {
+    let functions = profile.locations.iter().flat_map(|location| profile.inline_chain(location.frame));
+    let functions = functions.map(|frame| profile.function_of(frame));
+    let files: FxHashSet<_> = functions.filter_map(|it| Some((it.module, &it.line.as_ref()?.file))).collect();
+    let unchanged = files.into_iter().filter_map(|(module, file)| {
+        let finder = SourceFinder::new(&[], &profile.modules[module].path);
+        Some((lossy(file), finder.checksum_if_unchanged(file)?))
+    });
+    unchanged.collect()
 }
 
 /// Whether `found` holds the functions of `path`, and is no other of the program's files.

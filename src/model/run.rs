@@ -1,7 +1,9 @@
 //! What is known of a run as a whole: its clocks, how it ended, and what the recording missed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +18,61 @@ pub struct Run {
     /// How the run ended, unless it was whole and succeeded.
     #[serde(default)]
     pub failure: Option<String>,
+    /// How many cores it was allowed to use.
+    #[serde(default)]
+    pub cores: Option<u32>,
+    #[serde(default)]
+    pub counters: Option<Counters>,
+}
+
+/// What the kernel and the processor counted, summed over all processes and runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Counters {
+    /// The most memory that any one process held.
+    pub peak_resident_bytes: u64,
+    /// Whether the true peak may be lower. The kernel counts the copy of gmonr that became the program, which can hide the
+    /// peak of a very small one.
+    pub peak_is_upper_bound: bool,
+    pub page_faults: u64,
+    /// Those that had to wait for a disk.
+    pub major_page_faults: u64,
+    pub context_switches: u64,
+    /// Those in which a thread lost its core while it could still run.
+    pub involuntary_context_switches: u64,
+    /// Through `read` and its relatives, whether from files, pipes or sockets. Null if the kernel does not count them.
+    pub read_bytes: Option<u64>,
+    pub written_bytes: Option<u64>,
+    /// What really came from a disk, and not from the page cache.
+    pub storage_read_bytes: u64,
+    pub storage_written_bytes: u64,
+    /// The processor's counts under perf's names, such as `cycles`. Null where it has none, or the kernel refuses them.
+    pub processor: Option<BTreeMap<String, u64>>,
+}
+
+impl Counters {
+    pub fn add(&mut self, other: &Self) {
+        // A bound says less than a peak that was measured, and the lower of two bounds says more.
+        let is_better = match (self.peak_is_upper_bound, other.peak_is_upper_bound) {
+            (false, false) => other.peak_resident_bytes > self.peak_resident_bytes,
+            (true, true) => other.peak_resident_bytes < self.peak_resident_bytes,
+            (is_bound, _) => is_bound,
+        };
+        if is_better || self.peak_resident_bytes == 0 {
+            self.peak_resident_bytes = other.peak_resident_bytes;
+            self.peak_is_upper_bound = other.peak_is_upper_bound;
+        }
+        self.page_faults += other.page_faults;
+        self.major_page_faults += other.major_page_faults;
+        self.context_switches += other.context_switches;
+        self.involuntary_context_switches += other.involuntary_context_switches;
+        self.read_bytes = other.read_bytes.map(|bytes| bytes + self.read_bytes.unwrap_or(0));
+        self.written_bytes = other.written_bytes.map(|bytes| bytes + self.written_bytes.unwrap_or(0));
+        self.storage_read_bytes += other.storage_read_bytes;
+        self.storage_written_bytes += other.storage_written_bytes;
+        for (event, count) in other.processor.iter().flatten() {
+            *self.processor.get_or_insert_default().entry(event.clone()).or_default() += count;
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

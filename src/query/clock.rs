@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::model::run::{Run, SavedRecording};
+use crate::model::run::{Counters, Run, SavedRecording};
 
 /// A part is worth looking into from this share of the time on, if it is also more than the clocks' own error.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -82,4 +82,15 @@ impl Clock {
     pub fn is_notable(seconds: f64, whole: f64) -> bool {
         seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * whole)
     }
+}
+
+pub fn counters_of(runs: &[Run]) -> Counters {
+    let mut sum = Counters::default();
+    runs.iter().flat_map(|run| &run.counters).for_each(|counters| sum.add(counters));
+    sum
+}
+
+pub fn instructions_per_cycle(counters: &Counters) -> Option<f64> {
+    let count = |event| counters.processor.as_ref()?.get(event).copied().filter(|&count| count > 0);
+    Some(count("instructions")? as f64 / count("cycles")? as f64)
 }

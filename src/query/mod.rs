@@ -39,7 +39,7 @@ pub use crate::model::view::{Focus, View};
 pub use assembly::{Assembly, HotLoop, InstructionCost, bodies_to_disassemble};
 pub use beneath::{SamplesBeneath, samples_beneath};
 pub use calls::Calls;
-pub use clock::Clock;
+pub use clock::{Clock, counters_of, instructions_per_cycle};
 pub use cycles::cycles;
 pub use frames::FrameTimes;
 pub use inlines::{InlineBranch, InlinedRow, Inlines};

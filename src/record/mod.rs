@@ -15,9 +15,7 @@ mod recorded;
 mod settings;
 
 pub use clocks::own_cpu_time;
-pub use collector::Collector;
 #[cfg(fuzzing)]
 pub use collector::scribble::collect_after_writes;
-pub use files::ModuleFile;
 pub use recorded::{Losses, Program, Recorded};
 pub use settings::{Runtime, Settings};

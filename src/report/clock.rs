@@ -1,7 +1,8 @@
-//! The account of a run's wall time, with a remedy for each large part.
+//! The account of a run's wall time, with a remedy for each large part, and what the kernel counted.
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -9,21 +10,26 @@ use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::top::TopDocument;
 use super::waits::LongWaitRow;
-use crate::query::Clock;
+use crate::model::run::Counters;
+use crate::query::{self, Clock};
 use crate::support::text::counted;
 
 /// The clocks of `gmonr run`, and the keys of `gmonr top`.
 #[derive(Serialize, JsonSchema)]
 pub struct RunDocument {
     pub command: Vec<String>,
-    /// The folder given with `-o`.
+    /// The folder given with `-o`, or else the one in the cache. Null if the run could not be kept.
     pub saved_to: Option<String>,
     pub clock: Clock,
+    pub counters: Counters,
     /// Where the program waited most, if waiting is a notable part of the wall time.
     pub longest_waits: Vec<LongWaitRow>,
     #[serde(flatten)]
     pub top: TopDocument,
 }
+
+/// A shorter run is shown in milliseconds.
+const BRIEF_SECONDS: f64 = 0.5;
 
 /// A row of the account: its seconds, its name and its remedy.
 type Part = (f64, &'static str, &'static str);
@@ -53,11 +59,7 @@ impl Clock {
         parts.retain(|&(seconds, ..)| seconds > 0.0);
         parts.insert(0, (self.profiled_seconds, "in the profile", ""));
         parts.push(match self.is_recorded {
-            true => (
-                self.waiting_seconds,
-                "waiting",
-                "Blocked or asleep: `gmonr top --waiting` on a saved run shows where.",
-            ),
+            true => (self.waiting_seconds, "waiting", "Blocked or asleep: `gmonr top --waiting` shows where."),
             false => {
                 (self.waiting_seconds, "off the CPU", "Waiting for I/O, a lock or a core: `strace -T` times the waits.")
             }
@@ -66,16 +68,22 @@ impl Clock {
     }
 
     /// The table of functions beneath it sums the runs, so this does too.
-    pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
-        let summed = |mean: f64| figures::seconds(mean * self.runs as f64);
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle, counters: &Counters) -> io::Result<()> {
+        let is_brief = self.wall_seconds * (self.runs as f64) < BRIEF_SECONDS;
+        let (unit, heading) = if is_brief { ("ms", "ms") } else { ("s", "Seconds") };
+        let summed = |mean: f64| match mean * self.runs as f64 {
+            seconds if is_brief => format!("{:.1}", 1000.0 * seconds),
+            seconds => figures::seconds(seconds),
+        };
         let [wall, user, system] = [self.wall_seconds, self.user_seconds, self.system_seconds].map(summed);
         let sum = if self.runs > 1 { format!(", summed over {}", counted(self.runs, "run")) } else { String::new() };
-        style.write_text(out, &format!("Wall time {wall} s, user {user} s, system {system} s{sum}."))?;
+        style.write_text(out, &format!("Wall time {wall} {unit}, user {user} {unit}, system {system} {unit}{sum}."))?;
+        style.write_text(out, &sentences_on(counters))?;
         writeln!(out)?;
         let parts = self.parts();
         let whole: f64 = parts.iter().map(|(seconds, ..)| seconds).sum();
         let mut table = Table::new(&[
-            ("Seconds", Column::Number),
+            (heading, Column::Number),
             ("Share", Column::Number),
             ("Spent", Column::Name),
             ("Remedy", Column::Aside),
@@ -90,4 +98,32 @@ impl Clock {
         table.write(out, style)?;
         writeln!(out)
     }
+}
+
+fn sentences_on(counters: &Counters) -> String {
+    let bytes = |bytes: u64| figures::bytes(bytes as f64);
+    let events = |count: u64, noun: &str| counted(figures::count(count), noun);
+    let at_most = if counters.peak_is_upper_bound { "at most " } else { "" };
+    let major = match counters.major_page_faults {
+        0 => String::new(),
+        major => format!(" ({} from disk)", figures::count(major)),
+    };
+    let switches = if counters.context_switches == 1 { "switch" } else { "switches" };
+    let mut text = format!(
+        "Peak memory {at_most}{}, {}{major}, {} context {switches}",
+        bytes(counters.peak_resident_bytes),
+        events(counters.page_faults, "page fault"),
+        figures::count(counters.context_switches),
+    );
+    if let (Some(read), Some(written)) = (counters.read_bytes, counters.written_bytes) {
+        text += &format!(", {} read, {} written", bytes(read), bytes(written));
+    }
+    if let Some(processor) = &counters.processor {
+        let counts = processor.iter().map(|(event, &count)| format!("{} {event}", figures::count(count)));
+        text += &format!(". The processor counted {}", counts.format(", "));
+    }
+    if let Some(ratio) = query::instructions_per_cycle(counters) {
+        text += &format!(": {ratio:.2} instructions per cycle");
+    }
+    text + "."
 }

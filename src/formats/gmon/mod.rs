@@ -20,6 +20,8 @@ pub use write::write;
 use crate::support::ranges::Span;
 use crate::support::{Address, saturating_sum};
 
+pub const DEFAULT_PROFILE: &str = "gmon.out";
+
 /// How the executable, and so its profile, stores numbers. The profile itself does not say.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout {

@@ -15,7 +15,7 @@ use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
 
-const MANIFEST: &str = "manifest.json";
+pub const MANIFEST: &str = "manifest.json";
 const FORMAT_VERSION: u32 = 3;
 pub const SIDES: [&str; 2] = ["old", "new"];
 
@@ -153,10 +153,12 @@ impl Saved {
         }
     }
 
-    /// A library may have been taken out of the folder, to save room or because it may not be passed on.
+    /// A library may have been taken out of the folder, to save room or because it may not be passed on. One that
+    /// could not be copied into it may have been upgraded since.
     fn forget_missing_libraries(&mut self) {
         for library in self.manifest.modules.iter_mut().skip(1) {
-            library.file.take_if(|file| !self.folder.join(file).exists());
+            let has_changed = |file: &Path| library.checksum.is_some_and(|it| checksum_of(file).ok() != Some(it));
+            library.file.take_if(|file| !self.folder.join(&file).exists() || (file.is_absolute() && has_changed(file)));
         }
     }
 
@@ -164,7 +166,7 @@ impl Saved {
     fn check_modules(&self) -> Result<()> {
         for module in &self.manifest.modules {
             if let (Some(file), Some(stated)) = (&module.file, module.checksum)
-                && self.checksum_of(file)? != stated
+                && checksum_of(&self.folder.join(file))? != stated
             {
                 let cause = "it has changed since the run was saved";
                 return Err(Error::in_file(&self.folder.join(file), cause, "restore it, or save the run again"));
@@ -186,11 +188,10 @@ impl Saved {
     /// The CRC-32 of the executable, which format 1 does not state.
     pub fn program_checksum(&self) -> Result<u32> {
         let stated = self.manifest.modules.first().and_then(|program| program.checksum);
-        stated.map_or_else(|| self.checksum_of(&self.manifest.executable), Ok)
+        stated.map_or_else(|| checksum_of(&self.folder.join(&self.manifest.executable)), Ok)
     }
+}
 
-    fn checksum_of(&self, file: &Path) -> Result<u32> {
-        let (path, arena) = (self.folder.join(file), Arena::default());
-        arena.map(&path).map(crc32fast::hash).map_err(|error| Error::reading(&path, error))
-    }
+fn checksum_of(path: &Path) -> Result<u32> {
+    Arena::default().map(path).map(crc32fast::hash).map_err(|error| Error::reading(path, error))
 }

@@ -1,42 +1,48 @@
-//! One run: what both runtimes measured is gathered, and what does not belong to the program is set aside.
+//! One run: the command is started, and what both runtimes measured is gathered.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::choice::Chosen;
-use super::failures::failure_of;
+use rustc_hash::FxHashSet;
+
+use super::affinity;
+use super::measurements::Chosen;
+use super::plan::is_built_with_pg;
+use super::process_tree::Member;
 use super::profiles::{self, Inbox};
-use super::summary::summarise;
-use super::watch::{Outcome, Watch};
-use super::{Member, OnLingering, Session, affinity, is_built_with_pg};
-use crate::formats::saved::{Run, SavedRecording, recording};
-use crate::load::DEFAULT_PROFILE;
-use crate::model::capture::Capture;
-use crate::record::{Collector, ModuleFile, Program, Recorded, Runtime};
+use super::session::Session;
+use super::watch::{OnLingering, Outcome, Watch};
+use crate::formats::gmon::DEFAULT_PROFILE;
+use crate::record::collector::Collector;
+use crate::record::files::ModuleFile;
+use crate::record::recorded::Recorded;
+use crate::record::settings::Runtime;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
-use crate::support::saturating_sum;
+use crate::support::text::counted;
 use crate::symbols::binary::Binary;
 
-const RECORDING: &str = "recording.jsonl.gz";
-/// glibc's, which a profile must have to be summed with those that glibc wrote.
-const SYSTEM_RATE: u32 = 100;
-
 impl Session {
-    /// Adds a run, even one that failed. It is an error if nothing was measured.
+    /// Adds a run, even one that failed. It is an error, and adds none, if nothing was measured or if the program is not
+    /// the build that the earlier runs measured.
     pub fn run_once(&mut self, on_lingering: OnLingering) -> Result<()> {
-        let folder = self.saved.folder.join(format!("run-{}", self.saved.manifest.runs.len() + 1));
-        let mut inbox = Inbox::new(&folder)?;
+        let folder = self.folder_of_run(self.run_count() + 1);
+        self.add_run(&folder, on_lingering).inspect_err(|_| _ = std::fs::remove_dir_all(&folder))
+    }
+
+    fn add_run(&mut self, folder: &Path, on_lingering: OnLingering) -> Result<()> {
         // The program may be rebuilt while it runs.
-        let named = ModuleFile::as_it_is(&self.program);
+        let (name, named) = (self.program.clone(), ModuleFile::as_it_is(&self.program));
+        self.refuse_a_rebuild([(name.as_path(), &named)])?;
+        let mut inbox = Inbox::new(folder)?;
         let mut collector = self.collector();
         let outcome = self.launch(collector.as_mut(), &mut inbox, on_lingering).map_err(|error| {
-            let cause = format!("cannot run it: {error}");
-            Error::in_file(self.plan.command[0].as_ref(), cause, "check that it is a program for this machine")
+            let hint = "check that it is a program for this machine";
+            Error::in_file(self.plan.name(), format!("cannot run it: {error}"), hint)
         })?;
-        self.was_stopped = outcome.stopped_by.is_some();
-        self.remarks.left_running.extend(outcome.left_running.iter().cloned());
+        self.note_the_end(&outcome);
+        self.staging.restore(folder)?;
         let recorded = collector.map(Collector::finish);
         let gathered = self.gather_profiles(&mut inbox, recorded.as_ref(), &outcome);
         inbox.close();
@@ -45,28 +51,37 @@ impl Session {
             self.remarks.unrecorded.extend(unrecorded_members(recorded, &outcome));
         }
 
-        let Outcome { wall_seconds, user_seconds, system_seconds, .. } = outcome;
-        let mut run =
-            Run { wall_seconds, user_seconds, system_seconds, failure: failure_of(&outcome), ..Run::default() };
-        let chosen = recorded.and_then(|recorded| self.choose(recorded, !inbox.files.is_empty()));
-        if self.modules.list.is_empty() {
-            self.keep_the_main_program(chosen.as_ref(), &inbox, &outcome, named);
-        }
-        self.add_measurements(&mut run, chosen.as_ref(), &inbox, &outcome)?;
+        let chosen = recorded.as_ref().and_then(|recorded| self.choose(recorded, !inbox.files.is_empty()));
+        let writer = self.writer_of(&inbox.files, &outcome).map(|path| ModuleFile::as_it_is(&path));
+        let loaded = recorded.iter().flat_map(|recorded| &recorded.files).chain(&writer);
+        self.refuse_a_rebuild(loaded.map(|file| (file.path.as_path(), file)))?;
+        let program = match &chosen {
+            Some(Chosen { recorded, programs }) => &recorded.files[programs[0]],
+            None => writer.as_ref().filter(|writer| writer.path != named.path).unwrap_or(&named),
+        };
+        let run = self.measured_run(program, chosen.as_ref(), &inbox, &outcome)?;
         if run.profiles.is_empty() {
-            _ = std::fs::remove_dir_all(&folder);
             return Err(self.nothing_measured(run.failure.as_deref(), !inbox.files.is_empty()));
         }
-        self.saved.manifest.modules = self.modules.list.clone();
+        self.copy_modules(recorded.iter().flat_map(|recorded| &recorded.files), program);
         self.saved.manifest.runs.push(run);
         Ok(())
+    }
+
+    fn refuse_a_rebuild<'f>(&mut self, files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>) -> Result<()> {
+        let Some(rebuilt) = self.plan.is_repeated.then(|| self.builds.find_rebuilt(files)).flatten() else {
+            return Ok(());
+        };
+        let cause =
+            format!("it was rebuilt after {}, and two builds cannot be summed", counted(self.run_count(), "run"));
+        Err(Error::in_file(rebuilt, cause, "record the new build by itself, once the build has finished"))
     }
 
     fn collector(&mut self) -> Option<Collector> {
         if self.plan.settings.runtime == Runtime::System {
             return None;
         }
-        let collector = Collector::new(&self.saved.folder, &self.plan.settings);
+        let collector = Collector::new(&self.staging.home_of_runtime(), &self.plan.settings);
         if let Err(error) = &collector {
             self.remarks.fallback = Some(format!("it could not be set up ({error})"));
         }
@@ -99,6 +114,14 @@ impl Session {
         Ok(outcome)
     }
 
+    fn note_the_end(&mut self, outcome: &Outcome) {
+        self.was_stopped = outcome.stopped_by.is_some();
+        self.remarks.left_running.extend(outcome.left_running.iter().cloned());
+        if outcome.exit_status() != 0 {
+            self.exit_status = outcome.exit_status();
+        }
+    }
+
     /// Something else may write `gmon.out` in the working folder, so it is taken only if a process of the run lacks one.
     fn gather_profiles(&mut self, inbox: &mut Inbox, recorded: Option<&Recorded>, outcome: &Outcome) -> Result<()> {
         inbox.claim();
@@ -122,94 +145,48 @@ impl Session {
         self.plan.is_known_to_be_profiled(&self.program) || self.writer_of(&[DEFAULT_PROFILE.into()], outcome).is_some()
     }
 
-    /// `named` is the command's own file, as it was before the run.
-    fn keep_the_main_program(&mut self, chosen: Option<&Chosen>, inbox: &Inbox, outcome: &Outcome, named: ModuleFile) {
-        if let Some(Chosen { recorded, programs }) = chosen {
-            return self.keep_program(&recorded.files[programs[0]]);
+    /// The executable behind a launcher that wrote one of these profiles: a word of the command, or one that was seen.
+    fn writer_of(&self, files: &[PathBuf], outcome: &Outcome) -> Option<PathBuf> {
+        if self.plan.executable.is_some() || files.is_empty() {
+            return None;
         }
-        match self.writer_of(&inbox.files, outcome).map(|path| ModuleFile::as_it_is(&path)) {
-            Some(writer) if writer.path != named.path => self.keep_program(&writer),
-            _ => self.keep_program(&named),
-        }
+        let words = self.plan.command.iter().map(|word| which::which(word).unwrap_or(word.into()));
+        let seen = outcome.tree.seen.values().filter_map(|member| member.executable.clone());
+        let mut tried = FxHashSet::default();
+        words.chain(seen).filter(|path| tried.insert(path.clone())).find(|path| {
+            let arena = Arena::default();
+            Binary::open(&arena, path, None).is_ok_and(|binary| {
+                binary.writes_a_profile() && files.iter().any(|file| profiles::written_by(&binary, file).is_some())
+            })
+        })
     }
 
-    fn keep_program(&mut self, file: &ModuleFile) {
-        self.modules.keep(file, self.plan.debug_file.as_deref());
-        let program = &self.modules.list[0];
-        self.saved.manifest.executable = program.file.clone().unwrap_or(file.path.clone());
-        self.saved.manifest.debug_file = program.debug_file.clone();
-    }
-
-    fn within_folder(&self, file: &Path) -> PathBuf {
-        file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
-    }
-
-    fn add_measurements(
-        &mut self,
-        run: &mut Run,
-        chosen: Option<&Chosen>,
-        inbox: &Inbox,
-        outcome: &Outcome,
-    ) -> Result<()> {
-        let (arena, input) = (Arena::default(), self.input());
-        let binary = Binary::open(&arena, &input.executable, input.debug_file.as_deref());
-        // A launcher that is a script has no profiles of its own.
-        if let Ok(binary) = &binary {
-            self.add_profiles(run, inbox, binary, outcome)?;
+    fn nothing_measured(&self, failure: Option<&str>, has_other_profiles: bool) -> Error {
+        if let Some(failure) = failure {
+            let hint = "the C library's runtime writes a profile on normal exit only, so make the program call exit";
+            let cause = format!("the program {failure}, and no profile appeared");
+            return Error::in_file(self.plan.name(), cause, hint);
         }
-        match chosen {
-            Some(chosen) => self.add_recording(run, chosen, inbox, &binary?),
-            None => Ok(()),
-        }
-    }
-
-    fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
-        let executable = Path::new(&self.modules.list[0].origin);
-        let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
-        if self.plan.settings.runtime == Runtime::Gmonr && !kept.is_empty() {
-            let guess = "a process had its environment cleared, or ran under an emulator, under another user or on another host";
-            self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
-        }
-        run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
-        Ok(())
-    }
-
-    fn add_recording(&mut self, run: &mut Run, chosen: &Chosen, inbox: &Inbox, binary: &Binary) -> Result<()> {
-        let Chosen { recorded, programs: chosen } = chosen;
-        let rate = recorded.capture.rate;
-        let mut capture = Capture { rate, ..Capture::default() };
-        let mut kept = rustc_hash::FxHashMap::default();
-        capture.add(
-            &recorded.capture,
-            |thread| chosen.contains(&thread.identity.as_ref()?.program).then_some(0),
-            |module| *kept.entry(module).or_insert_with(|| self.modules.keep(&recorded.files[module], None)),
-        );
-        let file = inbox.free_name(RECORDING.as_ref());
-        recording::write(&capture, &file)?;
-
-        let pid = capture.threads.iter().filter_map(|thread| thread.identity.as_ref()?.pid).min().unwrap_or(0);
-        let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
-        let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
-        let first_address = ModuleFile::as_it_is(&binary.path).first_address();
-        profiles::write(&summarise(&capture, binary, first_address, summary_rate), binary, &summary)?;
-        run.profiles.insert(0, self.within_folder(&summary));
-
-        let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {
-            let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
-            saturating_sum(programs.map(|(_, program)| samples(program))) as f64 / f64::from(rate)
+        let arena = Arena::default();
+        let binary = Binary::open(&arena, &self.program, self.plan.debug_file.as_deref()).ok();
+        let (cause, hint) = match binary {
+            _ if has_other_profiles => ("only other programs wrote profiles", "name the one that runs with --exe"),
+            Some(binary) if binary.writes_a_profile() => (
+                "no profile appeared, although it was built with -pg: it left through _exit or exec, or was never started",
+                "make it return from main or call exit",
+            ),
+            Some(binary) if binary.counts_calls() => (
+                "no profile appeared, because it was compiled with -pg but not linked with it",
+                "add -pg to the command that links",
+            ),
+            _ => (
+                "it was not built with -pg, and gmonr's runtime did not run in it, so nothing was measured",
+                "compile and link it with -pg, or if it only launches your program, name that with --exe",
+            ),
         };
-        run.recording = Some(SavedRecording {
-            file: self.within_folder(&file),
-            summary: self.within_folder(&summary),
-            counting_seconds: seconds(true, |program| program.counting_samples),
-            other_seconds: seconds(false, |program| program.samples),
-            lost_seconds: seconds(true, |program| program.lost_samples),
-            late_seconds: seconds(true, |program| program.late_samples),
-            unrecorded_threads: recorded.losses.unrecorded_threads,
-            damaged_records: recorded.losses.damaged_records,
-            looks: recorded.looks.clone(),
-        });
-        Ok(())
+        let fallback =
+            self.remarks.fallback.as_ref().map(|why| format!(" (gmonr's runtime was not used, because {why})"));
+        Error::in_file(&self.program, format!("{cause}{}", fallback.unwrap_or_default()), hint)
     }
 }
 

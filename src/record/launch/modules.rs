@@ -1,99 +1,132 @@
 //! Lists the modules that a session's runs used, and copies them with their debug files, so that a rebuild cannot spoil
 //! a saved run and another machine can read it.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::formats::saved::SavedModule;
-use crate::load::SourceFinder;
 use crate::model::capture::ModuleId;
-use crate::model::profile::Profile;
-use crate::record::ModuleFile;
+use crate::record::files::ModuleFile;
 use crate::support::arena::Arena;
-use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
-use crate::support::text::lossy;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 
 pub(super) struct KeptModules {
     folder: PathBuf,
-    /// Otherwise only files that are no longer in their place are copied.
-    copies_all: bool,
+    /// The bytes that may still be copied. Without it, only files that are no longer in their place are.
+    room: Option<u64>,
     pub list: Vec<SavedModule>,
     by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
-    /// The first copy that failed. The report can do without it, and a saved run cannot.
-    pub failure: Option<Error>,
+    copy_was_tried: FxHashSet<ModuleId>,
+    /// Each file that could not be copied, with the reason. It is read from where it is, for as long as it is there.
+    pub uncopied: Vec<(PathBuf, String)>,
 }
 
 impl KeptModules {
-    pub fn new(folder: &Path, copies_all: bool) -> Self {
-        let (list, by_path_and_stamp) = Default::default();
-        Self { folder: folder.into(), copies_all, list, by_path_and_stamp, failure: None }
+    pub fn new(folder: &Path, room: Option<u64>) -> Self {
+        let (list, by_path_and_stamp, copy_was_tried, uncopied) = Default::default();
+        Self { folder: folder.into(), room, list, by_path_and_stamp, copy_was_tried, uncopied }
     }
 
-    /// The first module to be kept is the program.
-    pub fn keep(&mut self, file: &ModuleFile, debug_file: Option<&Path>) -> ModuleId {
-        let name = file.path.file_name().unwrap_or_default();
+    /// The first module to be added is the program.
+    pub fn add(&mut self, file: &ModuleFile, debug_file: Option<&Path>) -> ModuleId {
         let next = ModuleId::new(self.list.len());
         let id = *self.by_path_and_stamp.entry((file.path.clone(), file.stamp())).or_insert(next);
-        if id != next {
-            return id;
+        if id == next {
+            self.list.push(SavedModule {
+                origin: file.path.to_string_lossy().into(),
+                file: file.is_in_place().then(|| file.path.clone()),
+                debug_file: debug_file.and_then(|path| std::path::absolute(path).ok()),
+                checksum: None,
+                modified: file.modified_seconds(),
+            });
         }
-        let is_in_place = file.is_in_place();
-        let mut module = SavedModule {
-            origin: file.path.to_string_lossy().into(),
-            file: is_in_place.then(|| file.path.clone()),
-            debug_file: debug_file.and_then(|path| std::path::absolute(path).ok()),
-            checksum: None,
-            modified: file.modified_seconds(),
-        };
-        if let Some(bytes) = file.bytes()
-            && (self.copies_all || !is_in_place)
-        {
-            module.checksum = Some(crc32fast::hash(bytes));
-            let home = if id == 0 { "program".into() } else { format!("modules/{}", id.index()) };
-            if let Err(error) = self.copy(file, &Path::new(&home).join(&*name.to_string_lossy()), &mut module) {
-                self.failure.get_or_insert(error);
-            }
-        }
-        self.list.push(module);
         id
     }
 
-    fn copy(&self, file: &ModuleFile, kept: &Path, module: &mut SavedModule) -> Result<()> {
-        let write = |kept: &Path, fill: &dyn Fn(&Path) -> std::io::Result<()>| {
-            let target = self.folder.join(kept);
-            let written = fs::create_dir_all(folder_of(&target)).and_then(|()| fill(&target));
-            written.map_err(|error| Error::writing(&target, error))
-        };
-        let copy = |from: &Path, kept: &Path| write(kept, &|target| fs::copy(from, target).map(drop));
-        write(kept, &|target| file.copy_to(target))?;
-        module.file = Some(kept.into());
+    /// Call it after the recording is written, which must not lose the last of the disk to copies.
+    pub fn copy(&mut self, file: &ModuleFile) {
+        let Some(&id) = self.by_path_and_stamp.get(&(file.path.clone(), file.stamp())) else { return };
+        let is_wanted = self.room.is_some() || !file.is_in_place();
+        let Some(bytes) = file.bytes().filter(|_| is_wanted && self.copy_was_tried.insert(id)) else { return };
+        self.list[id.index()].checksum = Some(crc32fast::hash(bytes));
+        let home = if id == 0 { "program".into() } else { format!("modules/{}", id.index()) };
+        let kept = Path::new(&home).join(&*file.path.file_name().unwrap_or_default().to_string_lossy());
+        // A file that is gone from its place is needed for the report, whatever its size.
+        let size = if file.is_in_place() { bytes.len() as u64 } else { 0 };
+        if self.write(&file.path, size, &kept, |target| file.copy_to(target)) {
+            self.list[id.index()].file = Some(kept.clone());
+            self.copy_debug_files(id, file, &kept);
+        }
+    }
 
-        // Debug files are found from the place of the original.
+    fn copy_debug_files(&mut self, id: ModuleId, file: &ModuleFile, kept: &Path) {
+        // They are found from the place of the original.
         let original = if file.is_in_place() { file.path.clone() } else { self.folder.join(kept) };
         let arena = Arena::default();
-        let Ok(binary) = Binary::open(&arena, &original, module.debug_file.as_deref()) else { return Ok(()) };
+        let Ok(binary) = Binary::open(&arena, &original, self.list[id.index()].debug_file.as_deref()) else { return };
         if let Some(debug_file) = binary.debug_file_path() {
-            copy(debug_file, &kept.with_added_extension("debug"))?;
-            module.debug_file = Some(kept.with_added_extension("debug"));
+            let copy = kept.with_added_extension("debug");
+            let is_copied = self.copy_plain(debug_file, &copy);
+            self.list[id.index()].debug_file =
+                if is_copied { Some(copy) } else { std::path::absolute(debug_file).ok() };
         }
-        DebugInfo::new(&binary).split_files(kept).iter().try_for_each(|(from, to)| copy(from, to))
+        for (from, to) in DebugInfo::new(&binary).split_files(kept) {
+            self.copy_plain(&from, &to);
+        }
+    }
+
+    fn copy_plain(&mut self, from: &Path, kept: &Path) -> bool {
+        let size = from.metadata().map_or(0, |found| found.len());
+        self.write(from, size, kept, |target| fs::copy(from, target).map(drop))
+    }
+
+    /// Whether `fill` made the copy of `from`. Half a copy is removed.
+    fn write(&mut self, from: &Path, size: u64, kept: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> bool {
+        let target = self.folder.join(kept);
+        let written = match self.room {
+            Some(room) if size > room => Err(io::Error::other("too large for the cache")),
+            _ => fs::create_dir_all(folder_of(&target)).and_then(|()| fill(&target)),
+        };
+        match &written {
+            Ok(()) => self.room = self.room.map(|room| room - size),
+            Err(error) => {
+                _ = fs::remove_file(&target);
+                self.uncopied.push((from.into(), error.to_string()));
+            }
+        }
+        written.is_ok()
     }
 }
 
-/// The checksum of each source file of the code that ran, unless it is newer than the module that it was compiled into.
-pub(super) fn unchanged_sources(profile: &Profile) -> BTreeMap<String, u32> {
-    let functions = profile.locations.iter().flat_map(|location| profile.inline_chain(location.frame));
-    let functions = functions.map(|frame| profile.function_of(frame));
-    let files: FxHashSet<_> = functions.filter_map(|it| Some((it.module, &it.line.as_ref()?.file))).collect();
-    let unchanged = files.into_iter().filter_map(|(module, file)| {
-        let finder = SourceFinder::new(&[], &profile.modules[module].path);
-        Some((lossy(file), finder.checksum_if_unchanged(file)?))
-    });
-    unchanged.collect()
+/// The checksums that each path had in the first run that used it. A file that is only touched or copied is no new build.
+#[derive(Default)]
+pub(super) struct Builds {
+    checksums: FxHashMap<PathBuf, Vec<u32>>,
+    by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), Option<u32>>,
+}
+
+impl Builds {
+    /// Takes in the files of one run, each with its name, and gives a name that stood for another build before.
+    pub fn find_rebuilt<'f>(
+        &mut self,
+        files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>,
+    ) -> Option<&'f Path> {
+        let mut first_seen: FxHashMap<PathBuf, Vec<u32>> = FxHashMap::default();
+        // Code that a run generates and removes again may differ each time.
+        for (name, file) in files.into_iter().filter(|(name, _)| name.exists()) {
+            let known = self.by_path_and_stamp.entry((file.path.clone(), file.stamp()));
+            let Some(checksum) = *known.or_insert_with(|| file.bytes().map(crc32fast::hash)) else { continue };
+            match self.checksums.get(name) {
+                Some(earlier) if !earlier.contains(&checksum) => return Some(name),
+                Some(_) => {}
+                None => first_seen.entry(name.into()).or_default().push(checksum),
+            }
+        }
+        self.checksums.extend(first_seen);
+        None
+    }
 }

@@ -2,7 +2,11 @@
 
 use std::time::SystemTime;
 
-use super::{OnLingering, Plan, Session, affinity};
+use super::affinity;
+use super::plan::Plan;
+use super::session::Session;
+use super::staging::Destination;
+use super::watch::OnLingering;
 use crate::formats::saved::{SIDES, SavedPairs};
 use crate::support::error::{Error, Result};
 
@@ -17,7 +21,7 @@ impl Pairs {
     /// Checks all that can be checked before either build runs.
     pub fn start(plans: [Plan; 2], together: bool, on_lingering: OnLingering) -> Result<Self> {
         let core = if together { Some(affinity::current_core()?) } else { None };
-        let [old, new] = plans.map(|plan| Plan { core, ..plan }.start());
+        let [old, new] = plans.map(|plan| Session::start(Plan { core, ..plan }));
         let mut sessions = [old?, new?];
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let id = format!("{}-{}", now.as_nanos(), std::process::id());
@@ -30,16 +34,22 @@ impl Pairs {
     /// Runs each build once by itself and keeps nothing, since a first run also fills the caches.
     pub fn warm_up(&self) -> Result<()> {
         for (side, session) in SIDES.iter().zip(&self.sessions) {
-            let mut unkept = Plan { destination: None, ..session.plan.clone() }.start()?;
+            let mut unkept = Session::start(Plan { destination: Destination::Nowhere, ..session.plan.clone() })?;
             unkept.run_once(self.on_lingering)?;
-            unkept.check_success(side, "in the warm-up", "mend it and run again")?;
+            unkept.check_success(side, "in the warm-up", "fix that and run again")?;
         }
         Ok(())
     }
 
-    /// The builds take turns at going first, so that a steady drift of the machine favours neither.
+    /// After an error, only the earlier pairs are left.
     pub fn run_pair(&mut self) -> Result<()> {
-        let (number, on_lingering) = (self.sessions[0].saved.manifest.runs.len() + 1, self.on_lingering);
+        let complete = self.sessions[0].run_count();
+        self.run_both().inspect_err(|_| self.sessions.iter_mut().for_each(|it| it.keep_only_the_first(complete)))
+    }
+
+    /// The builds take turns at going first, so that a steady drift of the machine favours neither.
+    fn run_both(&mut self) -> Result<()> {
+        let (number, on_lingering) = (self.sessions[0].run_count() + 1, self.on_lingering);
         let mut order: Vec<_> = SIDES.iter().zip(&mut self.sessions).collect();
         if number.is_multiple_of(2) {
             order.reverse();
@@ -67,6 +77,6 @@ impl Session {
         let Some(failure) = self.failure() else { return Ok(()) };
         let cause = format!("the {side} build {failure} {when}, so nothing was compared");
         let hint = if self.was_stopped { "run it again, with a smaller -n if it takes too long" } else { hint };
-        Err(Error::in_file(self.plan.command[0].as_ref(), cause, hint))
+        Err(Error::in_file(self.plan.name(), cause, hint))
     }
 }

@@ -6,7 +6,9 @@ use std::time::Instant;
 use procfs::process::{Process, StatFlags};
 use rustc_hash::FxHashMap;
 
-use crate::record::own_cpu_time;
+use crate::record::clocks::own_cpu_time;
+
+const NAMED_IN_A_LIST: usize = 3;
 
 #[derive(Clone)]
 pub struct Member {
@@ -57,5 +59,14 @@ impl ProcessTree {
             self.seen.extend(running.map(|member| (member.pid, member)));
             self.next_poll = Instant::now() + (own_cpu_time() - before) * self.restraint;
         }
+    }
+}
+
+/// `sleep (4711), cat (4712) and 3 more`.
+pub fn list_of(members: &[Member]) -> String {
+    let named: Vec<_> = members.iter().take(NAMED_IN_A_LIST).map(|it| format!("{} ({})", it.name, it.pid)).collect();
+    match members.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
     }
 }

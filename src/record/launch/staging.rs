@@ -1,55 +1,214 @@
-//! The hidden folder that holds the runs until they are saved.
+//! The private folder that holds the runs until they are complete, and their move from there to the destination.
 
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::cell::OnceCell;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use itertools::Itertools;
 use tempfile::TempDir;
 
+use crate::formats::cache::{self, Cache, paths_in};
+use crate::formats::saved::{MANIFEST, is_saved_run};
+use crate::model::note::quoted;
 use crate::support::error::{Error, Result};
-use crate::support::files::folder_of;
+use crate::support::files::{HIDDEN_PREFIX, folder_of};
 
-/// The runtime and a typical recording fit in this.
-const STAGING_BYTES: usize = 256 << 10;
+const PRIVATE: u32 = 0o700;
+/// A typical recording fits in this.
+const ROOM_TO_START: usize = 256 << 10;
+/// Locked for as long as the folder is in use.
+const LOCK: &str = "lock";
+/// A folder is made before it is locked, and on some network file systems other hosts do not see the lock.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// Beside the destination, so that one rename completes it.
-pub(super) fn create(destination: Option<&Path>) -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".gmonr-");
-    let Some(destination) = destination else {
+#[derive(Clone)]
+pub enum Destination {
+    /// A new or empty folder that the user named.
+    Folder(PathBuf),
+    Cache,
+    Nowhere,
+}
+
+pub(super) struct Staging {
+    /// Becomes the saved run. It has the mode of any new folder, and `private` shields it until then.
+    pub runs: PathBuf,
+    private: TempDir,
+    target: Target,
+    _lock: Option<File>,
+}
+
+enum Target {
+    New(PathBuf),
+    /// The runs move into the very folder, which so keeps its mode, its owner and its mount.
+    Empty(PathBuf),
+    Cache(Cache, OnceCell<PathBuf>),
+    /// With the reason.
+    None(String),
+}
+
+impl Staging {
+    /// It is on the destination's file system, so that renaming completes the run.
+    pub fn create(destination: &Destination) -> Result<Self> {
+        match destination {
+            Destination::Folder(folder) => Self::for_folder(folder),
+            Destination::Cache => Self::in_cache().or_else(|error| Self::temporary(error.cause)),
+            Destination::Nowhere => Self::temporary(String::new()),
+        }
+    }
+
+    fn within(parent: &Path, target: Target) -> io::Result<Self> {
+        let mode = Permissions::from_mode(PRIVATE);
+        let private = tempfile::Builder::new().prefix(HIDDEN_PREFIX).permissions(mode).tempdir_in(parent)?;
+        let lock = File::create(private.path().join(LOCK)).ok().filter(|lock| lock.try_lock().is_ok());
+        let runs = std::path::absolute(private.path())?.join("runs");
+        fs::create_dir(&runs)?;
+        Ok(Self { runs, private, target, _lock: lock })
+    }
+
+    fn for_folder(folder: &Path) -> Result<Self> {
+        let plain: PathBuf = folder.components().collect();
+        let created = match plain.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && plain.file_name().is_some() => {
+                let parent = folder_of(&plain);
+                fs::create_dir_all(parent).and_then(|()| Self::within(parent, Target::New(plain.clone())))
+            }
+            Err(error) => Err(error),
+            Ok(_) if fs::read_dir(folder).is_ok() && paths_in(folder).all(|path| is_hidden(&path)) => {
+                Self::within(folder, Target::Empty(plain))
+            }
+            Ok(_) => {
+                let cause = "it exists already, and a saved run is never overwritten";
+                return Err(Error::in_file(folder, cause, "choose another name, or remove it"));
+            }
+        };
+        created.map_err(|error| Error::writing(folder, error))
+    }
+
+    fn in_cache() -> Result<Self> {
+        let cache = open_cache()?;
+        let folder = cache.folder.clone();
+        remove_abandoned(&folder);
+        let staging = check_room(&folder).and_then(|()| Self::within(&folder, Target::Cache(cache, OnceCell::new())));
+        staging.map_err(|error| Error::writing(&folder, error))
+    }
+
+    fn temporary(reason: String) -> Result<Self> {
         let usual = std::env::temp_dir();
-        let mut roomy = [&usual, Path::new("/dev/shm"), Path::new(".")].into_iter().filter(|it| has_room(it));
-        let staging = roomy.find_map(|parent| builder.tempdir_in(parent).ok());
-        return staging.map_or_else(|| builder.tempdir_in(&usual), Ok).map_err(|error| Error::writing(&usual, error));
-    };
-    check_destination(destination)?;
-    let parent = folder_of(destination);
-    let create = fs::create_dir_all(parent)
-        .and_then(|()| builder.permissions(fs::Permissions::from_mode(0o777)).tempdir_in(parent));
-    create.map_err(|error| Error::writing(destination, error))
+        let roomy = [&usual, Path::new("/dev/shm"), Path::new(".")].into_iter().find(|it| check_room(it).is_ok());
+        Self::within(roomy.unwrap_or(&usual), Target::None(reason)).map_err(|error| Error::writing(&usual, error))
+    }
+
+    /// How many bytes of executables and libraries are worth copying. `None` if the runs will not be kept.
+    pub fn room_for_copies(&self) -> Option<u64> {
+        match self.target {
+            Target::New(_) | Target::Empty(_) => Some(u64::MAX),
+            Target::Cache(..) => Some(cache::MOST_BYTES / cache::RUNS_ALWAYS_KEPT as u64),
+            Target::None(_) => None,
+        }
+    }
+
+    /// Other hosts of a job can load the runtime from a destination that they share. But root's processes may change
+    /// their user, and could then not enter the private folder.
+    pub fn home_of_runtime(&self) -> PathBuf {
+        match self.target {
+            Target::New(_) | Target::Empty(_) if own_user() != 0 => self.private.path().into(),
+            _ => std::env::temp_dir(),
+        }
+    }
+
+    /// The command may have removed the folder, as `git clean` does.
+    pub fn restore(&self, run: &Path) -> Result<()> {
+        let restored = create_private(self.private.path()).and_then(|()| fs::create_dir_all(run));
+        restored.map_err(|error| Error::writing(run, error))
+    }
+
+    pub fn target(&self) -> Option<&Path> {
+        match &self.target {
+            Target::New(folder) | Target::Empty(folder) => Some(folder),
+            Target::Cache(cache, entry) => Some(entry.get_or_init(|| cache.new_entry())),
+            Target::None(_) => None,
+        }
+    }
+
+    pub fn move_to_target(&mut self) -> Result<PathBuf> {
+        let target = self.target().map(Path::to_owned).unwrap_or_default();
+        let moved = match &self.target {
+            Target::None(reason) => return Err(Error::new(reason, "")),
+            Target::Cache(cache, _) => {
+                let mode = Permissions::from_mode(PRIVATE);
+                let moved = fs::set_permissions(&self.runs, mode).and_then(|()| fs::rename(&self.runs, &target));
+                cache.prune();
+                return moved.map_err(|error| Error::writing(&target, error)).map(|()| target);
+            }
+            Target::New(_) if !target.exists() => fs::rename(&self.runs, &target),
+            Target::New(_) | Target::Empty(_) => move_contents(&self.runs, &target),
+        };
+        if let Err(error) = moved {
+            self.private.disable_cleanup(true);
+            let hint = format!("the runs are kept in {}, so rename that", quoted(&self.runs));
+            return Err(Error::in_file(&target, format!("cannot save the runs there: {error}"), hint));
+        }
+        remember(&target);
+        Ok(target)
+    }
 }
 
-/// A full disk would show only once the program has run.
-fn has_room(folder: &Path) -> bool {
-    tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&vec![0; STAGING_BYTES])).is_ok()
+/// The manifest goes last, so the folder never looks complete before it is.
+fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
+    let place_of = |path: &Path| to.join(path.file_name().unwrap_or_default());
+    let paths: Vec<_> = paths_in(from).sorted_by_key(|path| path.ends_with(MANIFEST)).collect();
+    if is_saved_run(to) || paths.iter().any(|path| place_of(path).exists()) {
+        return Err(io::Error::other("something else has filled it meanwhile"));
+    }
+    fs::create_dir_all(to)?;
+    paths.iter().try_for_each(|path| fs::rename(path, place_of(path)))
 }
 
-/// Refuses whatever the final rename would fail on.
-fn check_destination(destination: &Path) -> Result<()> {
-    let plain: PathBuf = destination.components().collect();
-    let existing = match plain.symlink_metadata() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound && plain.file_name().is_some() => return Ok(()),
-        found => found.map_err(|error| Error::writing(destination, error))?,
-    };
-    if !existing.is_dir() || !fs::read_dir(destination).is_ok_and(|mut entries| entries.next().is_none()) {
-        let cause = "it exists already, and a saved run is never overwritten";
-        return Err(Error::in_file(destination, cause, "choose another name, or remove it"));
+/// A run that was saved elsewhere is the last run all the same.
+fn remember(folder: &Path) {
+    if let (Ok(cache), Ok(folder)) = (open_cache(), folder.canonicalize()) {
+        _ = std::os::unix::fs::symlink(folder, cache.new_entry());
+        cache.prune();
     }
-    let is_mount_point = folder_of(&plain).metadata().is_ok_and(|parent| parent.dev() != existing.dev());
-    if plain.file_name().is_none() || is_mount_point {
-        let hint = format!("name a new folder inside it, such as {}", destination.join("run").display());
-        return Err(Error::in_file(destination, "this folder cannot be replaced by a saved run", hint));
+}
+
+fn open_cache() -> Result<Cache> {
+    let cache = Cache::locate().map_err(|error| Error::new(format!("the cache folder is not known: {error}"), ""))?;
+    let created = create_private(&cache.folder).and_then(|()| cache.folder.metadata());
+    if created.map_err(|error| Error::writing(&cache.folder, error))?.uid() != own_user() {
+        return Err(Error::in_file(&cache.folder, "it belongs to another user", ""));
     }
-    Ok(())
+    Ok(cache)
+}
+
+/// A gmonr that is killed leaves its staging folder behind.
+fn remove_abandoned(parent: &Path) {
+    let age = |folder: &Path| folder.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let is_in_use = |folder: &Path| File::create(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_err());
+    for folder in paths_in(parent).filter(|path| is_hidden(path)) {
+        if age(&folder) > Some(ABANDONED_AFTER) && !is_in_use(&folder) {
+            _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(HIDDEN_PREFIX.as_bytes()))
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
+}
+
+/// A full disk would otherwise show only once the program has run.
+fn check_room(folder: &Path) -> io::Result<()> {
+    tempfile::tempfile_in(folder)?.write_all(&vec![0; ROOM_TO_START])
+}
+
+fn own_user() -> u32 {
+    // SAFETY: it touches no memory.
+    unsafe { libc::geteuid() }
 }

@@ -1,83 +1,88 @@
 //! A small process between gmonr and the command, which adopts whatever the command leaves running.
 //!
-//! So gmonr learns when the last daemon has ended and how much CPU time all of them took, for each command apart.
+//! So gmonr learns when the last daemon has ended and what all of them used, for each command apart. The times are taken
+//! here and in the command's own process, so gmonr's start-up and polling are no part of them.
 
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command};
 use std::time::Duration;
 
-/// What the subreaper writes to its pipe: a process, its status, and its user and system time in microseconds.
-/// The first comes from the command itself and only names it, because the subreaper may be killed before it runs.
-type Message = [i64; 4];
+use super::input::becomes_ready;
+use super::signals;
+use super::usage::{Scheduling, Traffic, Usage, monotonic_nanoseconds};
+
+/// What is known of a process at its start or at its end.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Message {
+    pub pid: u32,
+    /// As `wait` gives it.
+    pub status: i32,
+    pub at_nanoseconds: u64,
+    pub usage: Usage,
+}
 
 pub struct Subreaper {
     child: Child,
     messages: PipeReader,
-    pub command: u32,
+    /// From just before its `exec`. The command sends this itself, because it may kill the subreaper at once.
+    pub command: Message,
 }
 
 pub enum Event {
     Nothing,
-    /// The times include the children that it waited for.
-    Ended {
-        pid: u32,
-        status: ExitStatus,
-        user_seconds: f64,
-        system_seconds: f64,
-    },
+    Ended(Box<Message>),
     AllEnded,
 }
 
 impl Subreaper {
     pub fn start(mut command: Command) -> io::Result<Self> {
-        let (messages, writer) = io::pipe()?;
+        let (mut messages, writer) = io::pipe()?;
         let pipe = writer.as_raw_fd();
         // SAFETY: `split` calls only functions that are safe between fork and exec.
         let child = unsafe { command.pre_exec(move || split(pipe)) }.spawn()?;
         drop(writer);
-        let mut subreaper = Self { child, messages, command: 0 };
-        subreaper.command = subreaper.read()?[0] as u32;
-        Ok(subreaper)
+        Ok(Self { child, command: receive(&mut messages)?, messages })
     }
 
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
 
-    fn read(&mut self) -> io::Result<Message> {
-        let mut bytes = [[0; 8]; 4];
-        self.messages.read_exact(bytes.as_flattened_mut())?;
-        Ok(bytes.map(i64::from_ne_bytes))
-    }
-
     pub fn next_event(&mut self, patience: Duration) -> Event {
-        if !super::input::becomes_ready(self.messages.as_raw_fd(), libc::POLLIN, patience) {
+        if !becomes_ready(self.messages.as_raw_fd(), libc::POLLIN, patience) {
             return Event::Nothing;
         }
-        let Ok([pid, status, user, system]) = self.read() else {
-            // To the command, the subreaper is its parent. Whoever killed it meant gmonr.
-            if self.child.wait().is_ok_and(|status| status.signal() == Some(libc::SIGKILL)) {
-                super::signals::send(std::process::id(), libc::SIGKILL);
-            }
-            return Event::AllEnded;
-        };
-        let [user_seconds, system_seconds] = [user, system].map(|microseconds| microseconds as f64 / 1e6);
-        Event::Ended { pid: pid as u32, status: ExitStatus::from_raw(status as i32), user_seconds, system_seconds }
+        if let Ok(message) = receive(&mut self.messages) {
+            return Event::Ended(message.into());
+        }
+        // To the command, the subreaper is its parent. Whoever killed it meant gmonr.
+        if self.child.wait().is_ok_and(|status| status.signal() == Some(libc::SIGKILL)) {
+            signals::send(std::process::id(), libc::SIGKILL);
+        }
+        Event::AllEnded
     }
 }
 
-/// Processes that it still keeps run on.
+/// The processes that it has adopted run on.
 impl Drop for Subreaper {
     fn drop(&mut self) {
         _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 
-fn tell(pipe: RawFd, message: Message) {
+fn send(pipe: RawFd, message: &Message) {
     // SAFETY: it only reads the message.
-    unsafe { libc::write(pipe, message.as_ptr().cast(), size_of::<Message>()) };
+    unsafe { libc::write(pipe, std::ptr::from_ref(message).cast(), size_of::<Message>()) };
+}
+
+fn receive(pipe: &mut PipeReader) -> io::Result<Message> {
+    let mut bytes = [0; size_of::<Message>()];
+    pipe.read_exact(&mut bytes)?;
+    // SAFETY: a message holds only numbers, so any bytes are one.
+    Ok(unsafe { bytes.as_ptr().cast::<Message>().read_unaligned() })
 }
 
 /// Forks once more. The child returns, to become the command, and the parent stays as the subreaper.
@@ -89,25 +94,29 @@ fn split(pipe: RawFd) -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, &all, &mut before);
         let on_child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        let scheduling = Scheduling::own();
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
             0 => {
-                tell(pipe, [libc::getpid().into(), 0, 0, 0]);
                 libc::signal(libc::SIGCHLD, on_child);
-                for signal in super::signals::caught() {
+                for signal in signals::caught() {
                     libc::signal(signal, libc::SIG_DFL);
                 }
+                let (pid, usage) = (std::process::id(), Usage::own(size_of::<Message>()));
+                send(pipe, &Message { pid, status: 0, at_nanoseconds: monotonic_nanoseconds(), usage });
                 libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
                 Ok(())
             }
-            command => keep(command, pipe, &all),
+            command => reap_all(command, pipe, &all, scheduling),
         }
     }
 }
 
+/// `before_sleep` is this process's, from before the command could end.
+///
 /// # Safety
-/// It closes every other descriptor, and `signals` must all be blocked.
-unsafe fn keep(command: libc::pid_t, pipe: RawFd, signals: &libc::sigset_t) -> ! {
+/// It closes every other descriptor, and the `blocked` signals must be all.
+unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, mut before_sleep: Scheduling) -> ! {
     // SAFETY: the caller's promise. The calls only read and fill in plain numbers.
     unsafe {
         let gmonr = libc::getppid();
@@ -116,20 +125,32 @@ unsafe fn keep(command: libc::pid_t, pipe: RawFd, signals: &libc::sigset_t) -> !
             (1..1024).for_each(|descriptor| _ = libc::close(descriptor));
         }
         loop {
-            let (mut status, mut usage, mut signal): (_, libc::rusage, libc::siginfo_t) = std::mem::zeroed();
-            match libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage) {
-                -1 => libc::_exit(0),
-                0 => {
-                    let number = libc::sigwaitinfo(signals, &mut signal);
-                    if super::signals::STOPPING.contains(&number) && signal.si_pid() == command {
-                        libc::kill(gmonr, number);
-                    }
-                }
-                pid => {
-                    let microseconds = |time: libc::timeval| (time.tv_sec as f64 * 1e6 + time.tv_usec as f64) as i64;
-                    tell(0, [pid.into(), status.into(), microseconds(usage.ru_utime), microseconds(usage.ru_stime)]);
-                }
+            let (now, scheduling) = (monotonic_nanoseconds(), Scheduling::own());
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let only_look = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+            if libc::waitid(libc::P_ALL, 0, &mut info, only_look) != 0 {
+                libc::_exit(0);
+            }
+            if info.si_pid() != 0 {
+                // On a busy machine, this process had to wait for a core before it could see the end.
+                let delay = scheduling.ready_nanoseconds.saturating_sub(before_sleep.ready_nanoseconds);
+                send(0, &reap(info.si_pid(), now - delay));
+                continue;
+            }
+            before_sleep = scheduling;
+            let signal = libc::sigwaitinfo(blocked, &mut info);
+            if signals::STOPPING.contains(&signal) && info.si_pid() == command {
+                libc::kill(gmonr, signal);
             }
         }
     }
+}
+
+fn reap(pid: libc::pid_t, at_nanoseconds: u64) -> Message {
+    let mut usage = Usage { scheduling: Scheduling::of(pid), ..Usage::zero() };
+    let (mut status, traffic) = (0, Traffic::own());
+    // SAFETY: it only fills in numbers.
+    unsafe { libc::wait4(pid, &mut status, libc::__WALL, &mut usage.resources) };
+    usage.traffic = Traffic::own().since(traffic);
+    Message { pid: pid.cast_unsigned(), status, at_nanoseconds, usage }
 }

@@ -1,18 +1,20 @@
 //! Runs the command once and watches over it, until the last process that matters has ended.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
-use super::OnLingering;
 use super::process_tree::{Member, ProcessTree, members_below};
 use super::profiles::Inbox;
 use super::signals::{self, Request, Requests};
-use super::subreaper::{Event, Subreaper};
-use crate::record::Collector;
+use super::subreaper::{Event, Message, Subreaper};
+use super::usage::{Totals, Usage};
+use crate::model::run::Run;
+use crate::record::collector::Collector;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// Processes that outlive the command by less than this are waited for without a word.
@@ -23,6 +25,9 @@ const GRACE: Duration = Duration::from_secs(2);
 const RESTRAINT_WHILE_RECORDING: u32 = 400;
 const RESTRAINT_OTHERWISE: u32 = 20;
 
+/// Tells the user that the command has ended, and that these processes of it are waited for.
+pub type OnLingering = fn(&[Member]);
+
 pub(super) struct Outcome {
     /// The command's own process, and how it ended.
     pub pid: u32,
@@ -30,8 +35,7 @@ pub(super) struct Outcome {
     /// The signal that asked gmonr to stop.
     pub stopped_by: Option<i32>,
     pub wall_seconds: f64,
-    pub user_seconds: f64,
-    pub system_seconds: f64,
+    pub totals: Totals,
     pub tree: ProcessTree,
     /// Other programs that still run.
     pub left_running: Vec<Member>,
@@ -55,6 +59,50 @@ struct Aftermath {
     signalled: FxHashSet<u32>,
 }
 
+impl Outcome {
+    /// `start` is the command's first message.
+    fn add_ended(&mut self, end: &Message, start: &Message) {
+        let is_the_command = end.pid == self.pid && self.status.is_none();
+        let before = if is_the_command { start.usage } else { Usage::zero() };
+        self.totals.add(&end.usage, &before);
+        let lived = end.usage.scheduling.sum().saturating_sub(before.scheduling.sum());
+        let elapsed = end.at_nanoseconds.saturating_sub(start.at_nanoseconds).max(lived);
+        self.wall_seconds = self.wall_seconds.max(elapsed as f64 / 1e9);
+        if is_the_command {
+            self.status = Some(ExitStatus::from_raw(end.status));
+        }
+    }
+
+    /// With no measurements yet.
+    pub fn as_run(&self) -> Run {
+        Run {
+            wall_seconds: self.wall_seconds,
+            user_seconds: self.totals.user_seconds,
+            system_seconds: self.totals.system_seconds,
+            failure: self.failure(),
+            cores: std::thread::available_parallelism().ok().map(|cores| cores.get() as u32),
+            counters: Some(self.totals.counters.clone()),
+            ..Run::default()
+        }
+    }
+
+    /// As a shell reports it: 128 + N if signal N killed the command.
+    pub fn exit_status(&self) -> u8 {
+        self.status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(1) as u8
+    }
+
+    /// Completes "the program ...".
+    fn failure(&self) -> Option<String> {
+        match (self.stopped_by, self.status) {
+            (Some(signal), _) => Some(format!("was stopped by {}", signals::name_of(signal))),
+            (None, Some(status)) if status.success() => None,
+            (None, Some(status)) if status.signal().is_some() => Some(format!("was killed ({status})")),
+            (None, Some(status)) => Some(format!("failed ({status})")),
+            (None, None) => Some("ended in an unknown way".into()),
+        }
+    }
+}
+
 impl Aftermath {
     fn starting_now() -> Self {
         let now = Instant::now();
@@ -64,15 +112,13 @@ impl Aftermath {
 
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
-        let start = Instant::now();
         let mut subreaper = Subreaper::start(command)?;
         let mut outcome = Outcome {
-            pid: subreaper.command,
+            pid: subreaper.command.pid,
             status: None,
             stopped_by: None,
             wall_seconds: 0.0,
-            user_seconds: 0.0,
-            system_seconds: 0.0,
+            totals: Totals::default(),
             tree: ProcessTree::new(if self.collector.is_some() {
                 RESTRAINT_WHILE_RECORDING
             } else {
@@ -83,13 +129,10 @@ impl Watch<'_> {
         let mut aftermath = None;
         loop {
             let event = subreaper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
-            if let Event::Ended { pid, status, user_seconds, system_seconds } = event {
-                outcome.wall_seconds = start.elapsed().as_secs_f64();
-                outcome.user_seconds += user_seconds;
-                outcome.system_seconds += system_seconds;
-                if pid == outcome.pid && outcome.status.is_none() {
-                    outcome.status = Some(status);
-                    aftermath = Some(Aftermath::starting_now());
+            if let Event::Ended(end) = &event {
+                outcome.add_ended(end, &subreaper.command);
+                if outcome.status.is_some() {
+                    aftermath.get_or_insert_with(Aftermath::starting_now);
                 }
             }
             if let Some(request) = self.requests.take_new() {
@@ -152,8 +195,8 @@ impl Watch<'_> {
 fn pass_on(request: Request, subreaper: &Subreaper, outcome: &mut Outcome) {
     let is_repeated = outcome.stopped_by.replace(request.signal).is_some();
     if outcome.status.is_none() {
-        if !(request.is_from_terminal && signals::shares_our_process_group(subreaper.command)) {
-            signals::send(subreaper.command, request.signal);
+        if !(request.is_from_terminal && signals::shares_our_process_group(outcome.pid)) {
+            signals::send(outcome.pid, request.signal);
         }
     } else if is_repeated {
         members_below(subreaper.pid()).iter().for_each(|member| signals::send(member.pid, libc::SIGKILL));

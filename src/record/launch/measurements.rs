@@ -1,0 +1,186 @@
+//! Turns what one run measured into the files and the manifest's entry of a saved run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::profiles::{self, Inbox};
+use super::session::Session;
+use super::watch::Outcome;
+use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram};
+use crate::formats::saved::{Run, SavedRecording, recording};
+use crate::model::capture::{Capture, ModuleId};
+use crate::record::files::ModuleFile;
+use crate::record::recorded::{Program, Recorded};
+use crate::record::settings::Runtime;
+use crate::support::arena::Arena;
+use crate::support::error::Result;
+use crate::support::{Address, saturating_sum};
+use crate::symbols::binary::Binary;
+
+const RECORDING: &str = "recording.jsonl.gz";
+/// glibc's, which a profile must have to be summed with those that glibc wrote.
+const SYSTEM_RATE: u32 = 100;
+
+/// Which of a command's programs are reported.
+pub(super) struct Chosen<'r> {
+    pub recorded: &'r Recorded,
+    /// The main one comes first, and there is at least that.
+    pub programs: Vec<ModuleId>,
+}
+
+impl Session {
+    /// The programs to report are those built with `-pg` if there are any, and otherwise all.
+    pub(super) fn choose<'r>(&self, recorded: &'r Recorded, has_profiles: bool) -> Option<Chosen<'r>> {
+        let named = self.program.canonicalize().unwrap_or_default();
+        let is_named = |module: ModuleId| recorded.files[module].path == named;
+        let any_counts = has_profiles || recorded.programs.values().any(|program| program.counts_calls);
+        let mut chosen: Vec<_> = (recorded.programs.iter())
+            .filter(|&(&module, program)| match self.plan.executable {
+                Some(_) => is_named(module),
+                None => program.counts_calls || !any_counts,
+            })
+            .collect();
+        chosen.sort_by_key(|&(&module, program)| {
+            let has_file = recorded.files[module].bytes().is_some();
+            std::cmp::Reverse((has_file, any_counts && is_named(module), program.samples, is_named(module), module))
+        });
+        let programs: Vec<_> = chosen.into_iter().map(|(&module, _)| module).collect();
+        (!programs.is_empty()).then_some(Chosen { recorded, programs })
+    }
+
+    /// It lists no profiles if nothing was measured. The first run's `program` is the main one of all runs.
+    pub(super) fn measured_run(
+        &mut self,
+        program: &ModuleFile,
+        chosen: Option<&Chosen>,
+        inbox: &Inbox,
+        outcome: &Outcome,
+    ) -> Result<Run> {
+        if self.modules.list.is_empty() {
+            self.modules.add(program, self.plan.debug_file.as_deref());
+            if !program.is_in_place() {
+                self.copy_modules([], program);
+            }
+            self.list_modules();
+        }
+        let mut run = outcome.as_run();
+        let (arena, folder, manifest) = (Arena::default(), &self.saved.folder, &self.saved.manifest);
+        let debug_file = manifest.debug_file.as_ref().map(|file| folder.join(file));
+        let binary = Binary::open(&arena, &folder.join(&manifest.executable), debug_file.as_deref());
+        // A launcher that is a script has no profiles of its own.
+        if let Ok(binary) = &binary {
+            self.add_profiles(&mut run, inbox, binary, outcome)?;
+        }
+        if let Some(chosen) = chosen {
+            self.add_recording(&mut run, chosen, inbox, &binary?)?;
+        }
+        if let Some(recording) = &mut run.recording {
+            // The polls miss the end of each process, and all of a brief one.
+            recording.looks.run_queue_seconds = recording.looks.run_queue_seconds.max(outcome.totals.ready_seconds);
+        }
+        Ok(run)
+    }
+
+    /// Of these files, those that the runs refer to.
+    pub(super) fn copy_modules<'f>(
+        &mut self,
+        files: impl IntoIterator<Item = &'f ModuleFile>,
+        program: &'f ModuleFile,
+    ) {
+        for file in std::iter::once(program).chain(files) {
+            self.modules.copy(file);
+        }
+        self.list_modules();
+    }
+
+    fn list_modules(&mut self) {
+        let (manifest, program) = (&mut self.saved.manifest, &self.modules.list[0]);
+        manifest.executable = program.file.clone().unwrap_or(program.origin.clone().into());
+        manifest.debug_file = program.debug_file.clone();
+        manifest.modules = self.modules.list.clone();
+    }
+
+    fn within_folder(&self, file: &Path) -> PathBuf {
+        file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
+    }
+
+    fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
+        let executable = Path::new(&self.modules.list[0].origin);
+        let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
+        if self.plan.settings.runtime == Runtime::Gmonr && !kept.is_empty() {
+            let guess = "a process had its environment cleared, or ran under an emulator, under another user or on another host";
+            self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
+        }
+        run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
+        Ok(())
+    }
+
+    fn add_recording(&mut self, run: &mut Run, chosen: &Chosen, inbox: &Inbox, binary: &Binary) -> Result<()> {
+        let Chosen { recorded, programs: chosen } = chosen;
+        let rate = recorded.capture.rate;
+        let mut capture = Capture { rate, ..Capture::default() };
+        let mut kept = rustc_hash::FxHashMap::default();
+        capture.add(
+            &recorded.capture,
+            |thread| chosen.contains(&thread.identity.as_ref()?.program).then_some(0),
+            |module| *kept.entry(module).or_insert_with(|| self.modules.add(&recorded.files[module], None)),
+        );
+        let file = inbox.free_name(RECORDING.as_ref());
+        recording::write(&capture, &file)?;
+
+        let pid = capture.threads.iter().filter_map(|thread| thread.identity.as_ref()?.pid).min().unwrap_or(0);
+        let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
+        let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
+        let first_address = ModuleFile::as_it_is(&binary.path).first_address();
+        profiles::write(&summarise(&capture, binary, first_address, summary_rate), binary, &summary)?;
+        run.profiles.insert(0, self.within_folder(&summary));
+
+        let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {
+            let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
+            saturating_sum(programs.map(|(_, program)| samples(program))) as f64 / f64::from(rate)
+        };
+        run.recording = Some(SavedRecording {
+            file: self.within_folder(&file),
+            summary: self.within_folder(&summary),
+            counting_seconds: seconds(true, |program| program.counting_samples),
+            other_seconds: seconds(false, |program| program.samples),
+            lost_seconds: seconds(true, |program| program.lost_samples),
+            late_seconds: seconds(true, |program| program.late_samples),
+            unrecorded_threads: recorded.losses.unrecorded_threads,
+            damaged_records: recorded.losses.damaged_records,
+            looks: recorded.looks.clone(),
+        });
+        Ok(())
+    }
+}
+
+/// The part of a recording that a `gmon.out` can hold: the samples and the calls within the executable.
+/// The histogram is laid out as glibc does it, so the result can be summed with profiles that glibc wrote.
+fn summarise(capture: &Capture, binary: &Binary, first_address: Address, rate: u32) -> Gmon {
+    let program = ModuleId::new(0);
+    let code_end = binary.code_end().unwrap_or(0).max(first_address + 1);
+    let span = first_address & !3..code_end.next_multiple_of(4);
+    let bytes = span.end - span.start;
+    let bin_count = ((bytes / 2).next_multiple_of(8) / 2) as u32;
+    let scale = ((2.0 * bin_count as f32) / bytes as f32 * 65536.0) as u64;
+
+    let mut weights: BTreeMap<u32, f64> = BTreeMap::new();
+    for sample in capture.main_samples() {
+        let leaf = capture.stacks[sample.stack].top;
+        if leaf.module == program && span.contains(&leaf.start) {
+            let bin = (leaf.start - span.start) / 2 * scale / 65536;
+            *weights.entry((bin as u32).min(bin_count - 1)).or_default() += sample.weight;
+        }
+    }
+    // What rounding takes from one bin goes to the next, so the total time is kept.
+    let (mut hits, mut carried) = (BTreeMap::new(), 0.0);
+    for (bin, weight) in weights {
+        carried += weight * f64::from(rate) / f64::from(capture.rate);
+        hits.insert(bin, carried.round() as u64);
+        carried -= carried.round();
+    }
+
+    let within = capture.calls.iter().filter(|call| call.returns_to.module == program && call.callee.module == program);
+    let arcs = within.map(|call| (ArcEnds { from: call.returns_to.start, to: call.callee.start }, call.count));
+    Gmon::of(rate, Histogram { span, bin_count, hits }, arcs)
+}

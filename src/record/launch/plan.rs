@@ -1,0 +1,70 @@
+//! What to run and how, with the checks that can be made before it runs.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::input::StandardInput;
+use super::staging::Destination;
+use crate::record::settings::Settings;
+use crate::support::arena::Arena;
+use crate::support::error::{Error, Result};
+use crate::symbols::binary::Binary;
+
+#[derive(Clone)]
+pub struct Plan {
+    pub command: Vec<OsString>,
+    /// The one program to report, if the command starts several.
+    pub executable: Option<PathBuf>,
+    pub debug_file: Option<PathBuf>,
+    pub destination: Destination,
+    pub settings: Settings,
+    pub input: StandardInput,
+    /// Whether it runs more than once, so that a rebuild must be watched for.
+    pub is_repeated: bool,
+    /// Sends the program's standard output to standard error.
+    pub divert_output: bool,
+    /// The only core that the command may use.
+    pub core: Option<usize>,
+}
+
+impl Plan {
+    /// The command's first word, which errors name.
+    pub(super) fn name(&self) -> &Path {
+        self.command[0].as_ref()
+    }
+
+    /// The file that the command names, or `executable`.
+    pub(super) fn find_program(&self) -> Result<PathBuf> {
+        let name = self.name();
+        let hint = "write ./NAME for one in this folder, and check that it is executable";
+        let found = which::which(name).map_err(|_| Error::in_file(name, "no such program", hint))?;
+        if let Some(missing) = self.executable.as_ref().filter(|path| !path.exists()) {
+            return Err(Error::in_file(missing, "no such file", "give --exe the path of the program to report on"));
+        }
+        let is_path = name.is_file() && name.components().count() > 1;
+        Ok(self.executable.clone().unwrap_or(if is_path { name.into() } else { found }))
+    }
+
+    /// Otherwise `program` may be only a launcher.
+    pub(super) fn is_known_to_be_profiled(&self, program: &Path) -> bool {
+        self.executable.is_some() || self.debug_file.is_some() || is_built_with_pg(program)
+    }
+
+    /// What keeps gmonr's runtime out of a program that is to be profiled. A launcher may be anything.
+    pub(super) fn obstacle_in(&self, program: &Path) -> Result<Option<String>> {
+        if !self.is_known_to_be_profiled(program) {
+            return Ok(None);
+        }
+        let arena = Arena::default();
+        let binary = Binary::open(&arena, program, self.debug_file.as_deref())?;
+        if binary.counts_calls() && !binary.has_symbols() {
+            let hint = "run the unstripped file, or name its debug file with --debug-file";
+            return Err(Error::in_file(program, "the executable is stripped, so its functions have no names", hint));
+        }
+        Ok(binary.obstacle_to_recording().map(Into::into))
+    }
+}
+
+pub(super) fn is_built_with_pg(path: &Path) -> bool {
+    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
+}

@@ -1,0 +1,118 @@
+//! What `gmonr run` left out or did another way, which only that command knows, and the notes that say so.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::process_tree::{Member, list_of};
+use crate::model::note::Note;
+use crate::support::text::counted;
+
+const NAMED_FILES: usize = 3;
+
+/// Over all runs.
+#[derive(Default)]
+pub struct Remarks {
+    /// Why gmonr's runtime did not record the program, or some of its processes.
+    pub fallback: Option<String>,
+    /// Profiles from which a parent's part was taken out.
+    pub forked_children: usize,
+    /// Profiles that are kept whole, although they may repeat a parent's calls.
+    pub doubtful_children: usize,
+    pub other_profiles: usize,
+    pub left_running: Vec<Member>,
+    /// Processes whose work neither runtime measured.
+    pub unrecorded: Vec<Member>,
+    /// The `gmon.out` in the working folder changed, and it is not known by whom.
+    pub has_stray_profile: bool,
+    /// Why the cache could not take the runs.
+    pub not_cached: Option<String>,
+}
+
+impl Remarks {
+    pub fn notes(&self, uncopied: &[(PathBuf, String)]) -> Vec<Note> {
+        let notes = [
+            self.fallback.as_deref().map(system_runtime),
+            forked_children(self.forked_children, self.doubtful_children),
+            other_programs(self.other_profiles),
+            self.has_stray_profile.then(stray_profile),
+            left_running(&self.left_running),
+            unrecorded_programs(&self.unrecorded),
+            self.not_cached.as_deref().map(not_saved).or_else(|| uncopied_files(uncopied)),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
+
+fn system_runtime(reason: &str) -> Note {
+    let message = format!(
+        "gmonr's runtime was not used, because {reason}. The C library's runtime records no stacks and no shared libraries."
+    );
+    let hint = "gmonr's runtime needs a dynamically linked glibc program that keeps LD_PRELOAD. On a cluster, give each \
+                rank its own `gmonr run`. `--runtime system` silences this note.";
+    Note::new("system-runtime", message, hint)
+}
+
+fn forked_children(certain: usize, doubtful: usize) -> Option<Note> {
+    let mut sentences = Vec::new();
+    if certain > 0 {
+        sentences.push(format!(
+            "A child that forks without exec inherits its parent's counts, so gmonr subtracted them from {}. Such a child \
+             has samples only if it restarts the profiling timer, and calls that both made after the fork are undercounted.",
+            counted(certain, "profile")
+        ));
+    }
+    if doubtful > 0 {
+        sentences.push(format!(
+            "gmonr could not tell whether the short-lived processes behind {} forked without exec. If they did, their \
+             parent's earlier calls are counted again.",
+            counted(doubtful, "profile")
+        ));
+    }
+    let hint = "gmonr's own runtime records forks exactly. It needs a dynamically linked glibc program.";
+    (!sentences.is_empty()).then(|| Note::new("forked-children", sentences.join(" "), hint))
+}
+
+fn other_programs(count: usize) -> Option<Note> {
+    let profiles = counted(count, "profile");
+    let message = format!("The report leaves out {profiles} that other programs wrote, or that a full disk cut short.");
+    (count > 0).then(|| Note::new("other-programs", message, "To see another program's profile, name it with --exe."))
+}
+
+fn stray_profile() -> Note {
+    Note::new(
+        "stray-profile",
+        "The gmon.out in this folder changed during the run, but gmonr saw no -pg program that could have written it. It \
+         is not in the report.",
+        "If one of the command's processes wrote it, keep LD_PRELOAD and GMONR_MEMORY in that process's environment.",
+    )
+}
+
+fn unrecorded_programs(members: &[Member]) -> Option<Note> {
+    let message = format!("gmonr's runtime was not loaded into {}, so that time is not sampled.", list_of(members));
+    let hint = "To record it, link the program dynamically and keep LD_PRELOAD and GMONR_MEMORY in its environment.";
+    (!members.is_empty()).then(|| Note::new("unrecorded-programs", message, hint))
+}
+
+fn left_running(members: &[Member]) -> Option<Note> {
+    let message = format!("gmonr did not wait for {}, which the command left running.", list_of(members));
+    let hint = "To wait for a program that is not built with -pg, name it with --exe.";
+    (!members.is_empty()).then(|| Note::new("left-running", message, hint))
+}
+
+fn not_saved(reason: &str) -> Note {
+    let message = format!("The run was not kept in the cache: {reason}.");
+    Note::new("not-saved", message, "Save it with -o DIR, or set XDG_CACHE_HOME to a folder that you can write to.")
+}
+
+fn uncopied_files(files: &[(PathBuf, String)]) -> Option<Note> {
+    let mut list = files.iter().take(NAMED_FILES).map(|(path, why)| format!("{} ({why})", path.display())).join(", ");
+    if files.len() > NAMED_FILES {
+        list += &format!(" and {} more", files.len() - NAMED_FILES);
+    }
+    let message = format!(
+        "The saved run has no copy of {list}. It reads the original, and loses its function names if that is rebuilt or removed."
+    );
+    let hint = "For a run that stands alone, record it again with -o on a disk that has room.";
+    (!files.is_empty()).then(|| Note::new("uncopied-files", message, hint))
+}

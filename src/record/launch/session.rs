@@ -1,0 +1,108 @@
+//! The runs of one command, from the checks before the first to the moment that they are saved.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::modules::{Builds, KeptModules};
+use super::plan::Plan;
+use super::remarks::Remarks;
+use super::signals::{self, Requests};
+use super::staging::{Destination, Staging};
+use crate::formats::saved::{Manifest, Saved};
+use crate::model::note::Note;
+use crate::record::settings::Runtime;
+use crate::support::error::Result;
+
+/// Dropping it removes the runs, unless they were saved. Several can record at once, on threads.
+pub struct Session {
+    pub(super) plan: Plan,
+    /// The file that the command names, or `Plan::executable`.
+    pub(super) program: PathBuf,
+    pub(super) staging: Staging,
+    /// The runs so far, in the staging folder.
+    pub saved: Saved,
+    pub(super) modules: KeptModules,
+    pub(super) builds: Builds,
+    pub(super) requests: Requests,
+    pub(super) remarks: Remarks,
+    /// Whether the user has asked gmonr to stop.
+    pub was_stopped: bool,
+    /// That of the last run that failed, as a shell reports it.
+    pub exit_status: u8,
+}
+
+impl Session {
+    /// Checks all that can be checked before the program runs.
+    pub fn start(mut plan: Plan) -> Result<Self> {
+        let program = plan.find_program()?;
+        let fallback = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
+        if fallback.is_some() {
+            plan.settings.runtime = Runtime::System;
+        }
+        signals::survive_the_file_size_limit();
+        let requests = Requests::catch();
+        let staging = Staging::create(&plan.destination)?;
+        let command = plan.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        Ok(Self {
+            modules: KeptModules::new(&staging.runs, staging.room_for_copies()),
+            saved: Saved { folder: staging.runs.clone(), manifest: Manifest { command, ..Manifest::default() } },
+            builds: Builds::default(),
+            plan,
+            program,
+            staging,
+            requests,
+            remarks: Remarks { fallback, ..Remarks::default() },
+            was_stopped: false,
+            exit_status: 0,
+        })
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.saved.manifest.runs.len()
+    }
+
+    pub(super) fn folder_of_run(&self, number: usize) -> PathBuf {
+        self.saved.folder.join(format!("run-{number}"))
+    }
+
+    pub(super) fn keep_only_the_first(&mut self, runs: usize) {
+        for number in runs + 1..=self.run_count() {
+            _ = fs::remove_dir_all(self.folder_of_run(number));
+        }
+        self.saved.manifest.runs.truncate(runs);
+    }
+
+    /// How the last run ended, unless it was whole and succeeded.
+    pub fn failure(&self) -> Option<&str> {
+        self.saved.manifest.runs.last()?.failure.as_deref()
+    }
+
+    /// Whether some of the program ran under the C library's runtime although gmonr's was asked for.
+    pub fn has_fallen_back(&self) -> bool {
+        self.remarks.fallback.is_some()
+    }
+
+    pub fn notes(&self) -> Vec<Note> {
+        self.remarks.notes(&self.modules.uncopied)
+    }
+
+    /// Where `save` will put the runs. Ask only when the last of them has ended.
+    pub fn future_folder(&self) -> Option<&Path> {
+        self.staging.target()
+    }
+
+    /// Gives the folder that holds the runs from now on. There is none if the cache cannot take them, which is no error.
+    /// `sources` are the checksums of the program's source files.
+    pub fn save(&mut self, sources: BTreeMap<String, u32>) -> Result<Option<PathBuf>> {
+        self.saved.manifest.sources = sources;
+        match self.saved.write().and_then(|()| self.staging.move_to_target()) {
+            Ok(folder) => Ok(Some(folder)),
+            Err(error) if matches!(self.plan.destination, Destination::Folder(_)) => Err(error),
+            Err(error) => {
+                self.remarks.not_cached = Some(error.cause);
+                Ok(None)
+            }
+        }
+    }
+}
