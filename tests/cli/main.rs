@@ -18,6 +18,7 @@ mod heap;
 mod imports;
 mod inline_chains;
 mod kernel;
+mod layers;
 mod library_calls;
 mod manual;
 mod metrics;
