@@ -37,7 +37,7 @@ pub fn print_tables(inputs: &Path) {
         let saved = inputs.join("saved");
         _ = fs::remove_dir_all(&saved);
         let (seconds, megabytes) = usage_of(start(inputs, &format!("{GMONR} run -o saved lua/exe 1 {rounds}")));
-        let (recording, whole) = (bytes_in(&saved.join("run-1/recording.json.gz")) / 1e3, bytes_in(&saved) / 1e6);
+        let (recording, whole) = (bytes_in(&saved.join("run-1/recording.jsonl.gz")) / 1e3, bytes_in(&saved) / 1e6);
         println!("| {seconds:.0} s | {megabytes:.0} MB | {recording:.0} KB | {whole:.1} MB |");
     }
     println!();

@@ -63,7 +63,7 @@ fn the_folders_of_several_ranks_are_summed() {
     folder.shell("for rank in 0 1; do PMI_RANK=$rank $GMONR run -o rank$rank ./app cheap costly; done").bytes();
     let report = Report(folder.json("top rank0 rank1"));
     assert_eq!(report.assert_calls("work", 2002).assert_seconds("costly", 2.0 * SCENE).0["runs"], 1);
-    assert_has(&folder.shell("zcat rank1/run-1/recording.json.gz").text(), &[r#""rank":1"#]);
+    assert_has(&folder.shell("zcat rank1/run-1/recording.jsonl.gz").text(), &[r#""rank":1"#]);
     folder.shell("$GMONR run -o other true; $GMONR top rank0 other").assert_fails(1, &["other", "another program"]);
 }
 
@@ -80,25 +80,30 @@ fn diff_compares_the_two_runtimes_with_a_note() {
 fn a_damaged_recording_is_a_clear_error() {
     let Some(folder) = with_scenes(GCC) else { return };
     folder.record("-o saved ./app libraries");
-    let file = "saved/run-1/recording.json.gz";
+    let file = "saved/run-1/recording.jsonl.gz";
     let whole = folder.read(file);
-    let recording: Value = serde_json::from_slice(&folder.shell(&format!("zcat {file}")).bytes()).unwrap();
+    let lines = folder.shell(&format!("zcat {file}")).text();
     let with = |key: &str, value: Value| {
-        let (mut changed, mut packed) = (recording.clone(), GzEncoder::new(Vec::new(), Default::default()));
-        changed[key] = value;
-        packed.write_all(changed.to_string().as_bytes()).and_then(|()| packed.finish()).unwrap()
+        let mut packed = GzEncoder::new(Vec::new(), Default::default());
+        writeln!(packed, "{lines}{}", json!({ key: value })).and_then(|()| packed.finish()).unwrap()
     };
     for damaged in [
         whole[..whole.len() - 3].to_vec(),
         with("rate", json!(0)),
-        with("stacks", json!([[0, 0, 4096]])),
-        with("samples", json!([[99, 0, 1]])),
-        with("samples", json!([[0, 0, u64::MAX]])),
+        with("stacks", json!([[99999, 0, 4096]])),
+        with("samples", json!([[99, 0, 0, "running", null, 1, 1]])),
+        with("samples", json!([[0, 0, 99, "running", null, 1, 1]])),
+        with("samples", json!([[0, 0, 0, "running", null, u64::MAX, 1]])),
+        with("samples", json!([[0, 0, 0, "running", null, -1, 1]])),
+        with("samples", json!([[0, 0, 0, "running", [1, 255], 1, 1]])),
+        with("metrics", json!([{ "name": "cpu" }])),
         with("calls", json!([[0, 99, 1, 0, 1, 1]])),
     ] {
         folder.write(file, damaged).gmonr("top saved").assert_fails(1, &[file, "damaged"]);
     }
     folder.write(file, with("added_by_a_later_release", json!([1]))).gmonr("top saved").bytes();
+    let metric = json!([{ "name": "joules", "unit": "of_a_later_release" }]);
+    assert_eq!(folder.write(file, with("metrics", metric)).json("top --metric joules saved")["total_value"], 0.0);
     folder
         .shell("cp first.so saved/modules/*/libshared.so; $GMONR top saved")
         .assert_fails(1, &["libshared.so", "changed"]);

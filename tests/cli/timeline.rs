@@ -1,1 +1,84 @@
-//! Ranges of time, and the phases of a run.
+//! Ranges of time, phases, and the export that keeps the order of the samples.
+
+use serde_json::Value;
+
+use crate::metrics::with_phases;
+use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, rows};
+
+#[test]
+fn a_range_of_time_narrows_every_view() {
+    let Some(folder) = with_phases() else { return };
+    let middle = String::from_utf8(folder.read("loaded")).unwrap().parse::<f64>().unwrap() + 0.15;
+    let [before, after] = [format!("--to {middle}s saved"), format!("--from {}ms saved", 1000.0 * middle)];
+    for (range, within, outside) in [(&before, "load", "solve"), (&after, "solve", "load")] {
+        let row = named(&folder.json(&format!("top {range}"))["rows"], within).clone();
+        assert_close(number(&row["inclusive_seconds"]), 0.3, 0.05);
+        assert_eq!(row["calls"], Value::Null);
+        for command in ["top --tree", "top --callers hash", "export --format folded", "export --format dot"] {
+            let text = folder.gmonr(&format!("{command} {range}")).text();
+            assert!(text.contains(within) && !text.contains(outside), "{command} {range}:\n{text}");
+        }
+    }
+    let waited =
+        |range: &str| number(&named(&folder.json(&format!("top --waiting {range}"))["rows"], "fetch")["self_value"]);
+    assert!(waited(&before) > 0.03 && waited(&after) > 0.03);
+    assert_close(waited(&before) + waited(&after), waited("saved"), 1e-6);
+}
+
+#[test]
+fn a_range_that_holds_nothing_is_an_error() {
+    let Some(folder) = with_phases() else { return };
+    folder.gmonr("top --from 2 --to 1 saved").assert_fails(2, &["--to", "later"]);
+    folder.gmonr("top --from 1 --to 1 saved").assert_fails(2, &["no time"]);
+    folder.gmonr("top --from soon saved").assert_fails(2, &["200ms"]);
+    folder.gmonr("top --from 1000 saved").assert_fails(1, &["saved", "ended after"]);
+}
+
+#[test]
+fn a_profile_without_a_clock_says_so() {
+    let folder = Folder::with("cycles");
+    for input in ["exe", &in_project("fixtures/stored/run-v2").display().to_string()] {
+        for option in ["--to 1", "--timeline"] {
+            folder.gmonr(&format!("top {option} {input}")).assert_fails(1, &["no clock", "gmonr run"]);
+        }
+    }
+}
+
+#[test]
+fn the_timeline_tells_the_phases_in_order() {
+    let Some(folder) = with_phases() else { return };
+    let timeline = folder.json("top --timeline saved");
+    let phases: Vec<_> = rows(&timeline["phases"]).iter().filter(|phase| phase["name"] != "[start-up]").collect();
+    assert_eq!(phases.iter().map(|phase| &phase["name"]).collect::<Vec<_>>(), ["load", "fetch", "solve"]);
+    assert_eq!((&phases[1]["wait_kind"], rows(&timeline["tracks"]).len()), (&"sleep".into(), 1));
+    assert_has(&folder.gmonr("top --timeline saved").text(), &["computing", "sleeping", "·····", "Start-up"]);
+}
+
+#[test]
+fn the_firefox_profiler_gets_times_waits_inlined_frames_and_lines() {
+    let Some(folder) = with_phases() else { return };
+    let text = folder.shell("$GMONR export saved -o profile.json.gz; zcat profile.json.gz").bytes();
+    let thread = &serde_json::from_slice::<Value>(&text).unwrap()["threads"][0];
+    let at = |column: &Value, row: &Value| column[row.as_u64().unwrap() as usize].clone();
+    let (frames, functions) = (&thread["frameTable"], &thread["funcTable"]);
+    let mut leaves = Vec::new();
+    for stack in rows(&thread["samples"]["stack"]) {
+        let frame = at(&thread["stackTable"]["frame"], stack);
+        let name = at(&thread["stringArray"], &at(&functions["name"], &at(&frames["func"], &frame)));
+        if name == "mix" {
+            assert_eq!((at(&frames["inlineDepth"], &frame), at(&frames["line"], &frame)), (1.into(), 17.into()));
+        }
+        leaves.push(name);
+    }
+    leaves.retain(|name| name == "mix" || name == "[sleep]");
+    leaves.dedup();
+    assert_eq!(leaves, ["mix", "[sleep]", "mix"]);
+}
+
+#[test]
+fn the_firefox_profilers_own_reader_opens_the_export() {
+    let Some(folder) = with_phases().filter(|_| have(&["profiler-cli"])) else { return };
+    let script = "$GMONR export saved -o profile.json.gz; export PROFILER_CLI_SESSION_DIR=$PWD/sessions
+                  trap 'profiler-cli stop' EXIT; profiler-cli load profile.json.gz; profiler-cli thread samples";
+    assert_has(&folder.shell(script).text(), &["mix", "solve", "[sleep]"]);
+}

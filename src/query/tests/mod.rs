@@ -5,6 +5,7 @@ mod lines;
 mod links;
 mod participants;
 mod rankings;
+mod timeline;
 mod waits;
 
 use regex_lite::Regex;
