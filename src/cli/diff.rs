@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::options::{Format, Formats, TableOptions, percentage};
+use super::page;
 use super::pairs::PairOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::formats::saved;
@@ -15,8 +16,7 @@ use crate::load::notes::{self, Note};
 use crate::load::{DEFAULT_EXECUTABLE, Input, is_import, is_stream};
 use crate::query::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
 use crate::report::diff::DiffReport;
-use crate::report::page::Page;
-use crate::report::sources::Sources;
+use crate::report::page::Shape;
 use crate::report::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbols::symbolize::Detail;
@@ -143,10 +143,11 @@ impl Arguments {
         match self.table.format {
             DiffFormat::Html => {
                 let finder = new.sources(&self.directory_path);
-                let mut sources = Sources::new(&finder, &new.profile);
-                let page = Page::of_comparison(&report, &mut sources);
-                notes.extend(self.table.notes.gather(|| sources.notes()));
-                page.write(out, &notes)?;
+                let shapes = [Shape { folds_system: false, of: &report }];
+                let (mut page, on_sources) = page::of_comparison(&shapes, analyses, &finder);
+                notes.extend(self.table.notes.gather(|| on_sources));
+                page.add_notes(&notes, None);
+                page.write(out)?;
             }
             DiffFormat::Json => write_json(out, report.document(limit), &notes)?,
             DiffFormat::Csv => report.write_csv(out, limit, self.calls)?,

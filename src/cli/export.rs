@@ -15,7 +15,6 @@ use crate::load::notes::Note;
 use crate::model::metric::Metric;
 use crate::query::{self, Times, View};
 use crate::report::export::{Export, Format, Thresholds, caveat};
-use crate::report::page::Page;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
 use crate::symbols::symbolize::Detail;
@@ -66,10 +65,9 @@ impl Arguments {
         let analysis = self.input.open(request.unshaped())?;
         self.refuse_pointless_output(Format::Html, &analysis)?;
         let sources = analysis.sources(&self.directory_path);
-        let mut page = Page::new(analysis.profile.module_name(0.into()), self.functions.spelling());
-        let on_views = page::add_views(&mut page, &analysis, request, &sources);
-        let notes = self.notes.on(&analysis, on_views);
-        self.write(terminal, Format::Html, |out| page.write(out, &notes))?;
+        let spelling = self.functions.spelling();
+        let (page, notes) = page::of_profile(&analysis, request, spelling, &sources, self.notes.are_wanted());
+        self.write(terminal, Format::Html, |out| page.write(out))?;
         terminal.write_notes(&notes)
     }
 

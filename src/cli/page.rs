@@ -1,60 +1,96 @@
-//! Fills the HTML page with a view for each choice that it offers.
+//! Gathers what the HTML page needs: the profile in each shape, the clocks, the source text and the notes.
 
-use crate::load::notes::Note;
+use itertools::Itertools;
+
+use crate::load::fold::has_system_code_to_fold;
 use crate::load::{Analysis, Request, SourceFinder};
-use crate::model::metric::Metric;
-use crate::query::{self, Focus, Times, View};
-use crate::report::page::{Choices, Page};
+use crate::model::note::Note;
+use crate::model::profile::{Profile, Role};
+use crate::query::digest::Digest;
+use crate::query::{self, Clock, Focus, Spelling, View};
+use crate::report::diff::DiffReport;
+use crate::report::page::{Page, Shape};
 use crate::report::sources::Sources;
 
-/// The profile is unshaped, and the page opens as `request` asks. Returns the notes on that first view.
-pub fn add_views(page: &mut Page, analysis: &Analysis, request: Request, finder: &SourceFinder) -> Vec<Note> {
+/// This keeps the page to a few megabytes.
+const MAX_SOURCE_LINES: usize = 100_000;
+
+/// The profile is unshaped, and the page opens as `request` asks. Returns the notes on that first view too.
+pub fn of_profile(
+    analysis: &Analysis,
+    request: Request,
+    spelling: Spelling,
+    finder: &SourceFinder,
+    wants_notes: bool,
+) -> (Page, Vec<Note>) {
     let Analysis { profile, focus, .. } = analysis;
-    let mut sources = Sources::new(finder, profile);
-    let waiting = profile.metrics.named(Metric::WAITING);
-    let switches = positions_of_switches(analysis, request);
-    let shaped = [false, true]
-        .map(|fold_system| std::cell::LazyCell::new(move || Request { fold_system, ..request }.shape(profile.clone())));
-    let view = |choices: Choices, focus: Focus| {
-        let metric = waiting.filter(|_| choices.waiting).unwrap_or(focus.metric);
-        View::new(&shaped[usize::from(choices.fold_system)], &Focus { metric, ..focus })
-    };
-    let mut notes = Vec::new();
-    for (index, &choices) in switches.iter().enumerate() {
-        let times = Times::of(view(choices, focus.clone()));
-        page.add_view(&times, choices, &mut sources);
-        if index == 0 {
-            let inclusive = times.inclusive.iter_enumerated().map(|(id, &time)| (id, time));
-            notes.extend(sources.notes().into_iter().chain(query::notes::guessed_figures(&times, inclusive)));
-        }
+    let shaped = |fold_system| (fold_system, Request { fold_system, ..request }.shape(profile.clone()));
+    let profiles = foldings(request.fold_system, &[profile]).into_iter().map(shaped).collect_vec();
+    let digests =
+        profiles.iter().map(|(folds, it)| Shape { folds_system: *folds, of: Digest::of_all_metrics(it, focus) });
+    let digests = digests.collect_vec();
+    let mut page = Page::of_profile(&digests, focus, spelling);
+    if let Some(clock) = Clock::of(analysis) {
+        page.add_account("Wall time", &clock, clock.runs);
+    }
+    let on_sources = add_sources(&mut page, digests.iter().map(|shape| &shape.of), finder);
+    if !wants_notes {
+        return (page, Vec::new());
     }
 
-    let whole = analysis.view();
-    for scope in query::scopes(&whole, waiting.map(|metric| whole.in_metric(metric)).as_ref()) {
-        if !page.add_scope(&scope) {
-            continue;
-        }
-        let threads =
-            profile.threads.indices().map(|it| focus.has_thread(it) && scope.participant.threads.contains(&it));
-        let narrowed = Focus { threads: Some(threads.collect()), ..focus.clone() };
-        for &choices in &switches {
-            let times = Times::of(view(choices, narrowed.clone()));
-            page.add_view(&times, Choices { scope: Some(scope.number), ..choices }, &mut sources);
+    let times = &digests[0].of.times;
+    let on_stacks = query::notes::guessed_figures(times, times.inclusive.iter_enumerated().map(|(id, &it)| (id, it)));
+    let mut notes = analysis.notes.clone();
+    page.add_notes(&notes, None);
+    for (id, metric) in profile.metrics.iter_enumerated() {
+        let mut on_metric = query::notes::on_view(&View::new(profile, &Focus { metric: id, ..focus.clone() }));
+        on_metric.extend(on_stacks.clone().filter(|_| metric.covers(times.view.metric)));
+        page.add_notes(&on_metric, Some(metric));
+        if id == focus.metric {
+            notes.extend(on_metric);
         }
     }
-    notes
+    page.add_notes(&on_sources, None);
+    (page, [notes, on_sources].concat())
 }
 
-/// Every combination of the switches that make a difference to this profile. The one that was asked for comes first.
-fn positions_of_switches(analysis: &Analysis, request: Request) -> Vec<Choices> {
-    let waiting = analysis.view().metric.name == Metric::WAITING;
-    let asked = Choices { waiting, fold_system: request.fold_system, ..Choices::default() };
-    let mut positions = vec![asked];
-    if crate::load::fold::has_system_code_to_fold(&analysis.profile) {
-        positions.push(Choices { fold_system: !asked.fold_system, ..asked });
+/// `finder` finds the new side's sources, which have usually overwritten the old side's. Returns the notes on them.
+pub fn of_comparison(
+    reports: &[Shape<&DiffReport>],
+    analyses: &[Analysis; 2],
+    finder: &SourceFinder,
+) -> (Page, Vec<Note>) {
+    let shapes = reports.iter().map(|&Shape { folds_system, of: report }| {
+        let digests = report.comparison.sides.map(|side| Digest::of_view(&side.times.view));
+        Shape { folds_system, of: (report, digests) }
+    });
+    let shapes = shapes.collect_vec();
+    let mut page = Page::of_comparison(&shapes);
+    if let [Some(old), Some(new)] = analyses.each_ref().map(Clock::of) {
+        page.add_account("Old wall time", &old, 1);
+        page.add_account("New wall time", &new, 1);
     }
-    if !waiting && analysis.profile.samples.iter().any(|sample| sample.wait().is_some()) {
-        positions.extend(positions.clone().into_iter().map(|choices| Choices { waiting: true, ..choices }));
+    let notes = add_sources(&mut page, shapes.iter().map(|shape| &shape.of.1[query::diff::NEW]), finder);
+    (page, notes)
+}
+
+/// Whether to fold system code: as asked, and then the other way if that makes a difference to any of the profiles.
+pub fn foldings(asked: bool, unshaped: &[&Profile]) -> Vec<bool> {
+    if unshaped.iter().any(|profile| has_system_code_to_fold(profile)) { vec![asked, !asked] } else { vec![asked] }
+}
+
+/// Returns the notes on files that are missing or have changed.
+fn add_sources<'d>(page: &mut Page, digests: impl Iterator<Item = &'d Digest<'d>>, finder: &SourceFinder) -> Vec<Note> {
+    let mut digests = digests.peekable();
+    let Some(profile) = digests.peek().map(|digest| digest.times.profile) else { return Vec::new() };
+    let mut sources = Sources::new(finder, profile);
+    for (function, at) in digests.flat_map(Digest::lines).unique_by(|(_, at)| at.clone()).take(MAX_SOURCE_LINES) {
+        if profile.modules[profile.functions[function].module].role != Role::Users {
+            sources.excuse(&at.file);
+        }
+        if let Some(text) = sources.line(&at.file, at.line) {
+            page.add_source_text(&at, text);
+        }
     }
-    positions
+    sources.notes()
 }

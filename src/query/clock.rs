@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Total;
+use crate::load::Analysis;
 use crate::model::run::{Counters, Run, SavedRecording};
 
 /// A part is worth looking into from this share of the time on, if it is also more than the clocks' own error.
@@ -40,6 +42,12 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// Of the whole runs, if they were saved in one folder and their samples are of time.
+    pub fn of(analysis: &Analysis) -> Option<Self> {
+        let ([saved], total) = (&analysis.saved[..], Total::of(&analysis.profile.view())) else { return None };
+        Some(Self::new(&saved.manifest.runs, total.rate.and(total.seconds(total.samples))?))
+    }
+
     pub fn new(runs: &[Run], profiled_seconds: f64) -> Self {
         let mean = |of: fn(&Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
         let (wall_seconds, user_seconds, system_seconds) =

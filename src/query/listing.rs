@@ -148,7 +148,7 @@ fn difference(whole: Samples, part: Samples) -> Samples {
 }
 
 /// Where a location lies once code inlined from system headers is given to the function that uses it.
-fn outside_system<'p>(profile: &'p Profile, location: &'p Location) -> (FrameId, Option<&'p SourceLine>) {
+pub(super) fn outside_system<'p>(profile: &'p Profile, location: &'p Location) -> (FrameId, Option<&'p SourceLine>) {
     let (mut frame, mut line) = (location.frame, location.line.as_ref());
     while profile.function_of(frame).is_system
         && let Some(parent) = profile.frames[frame].parent

@@ -36,7 +36,7 @@ type Part = (f64, &'static str, &'static str);
 
 impl Clock {
     /// All but the first and the last are shown only if they took time.
-    fn parts(&self) -> Vec<Part> {
+    pub(super) fn parts(&self) -> Vec<Part> {
         let unexplained = self.unseen_cpu_seconds - self.other_seconds;
         let mut parts = vec![
             (self.counting_seconds, "counting calls", "A build without -pg runs that much faster, and has stacks too."),

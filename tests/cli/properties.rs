@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, assert_close, assert_has, fixture, number, page_data, pprof, rows, sum};
+use crate::support::{Folder, assert_close, assert_has, fixture, number, page_stacks, pprof, rows, sum};
 
 fn for_random_profiles(check: impl Fn(&Folder, &Gmon, &mut StdRng, &str)) {
     for (case, seed) in ["cycles", "cpp"].into_iter().flat_map(|case| (0..12).map(move |seed| (case, seed))) {
@@ -108,15 +108,19 @@ fn every_format_gives_a_function_the_same_inclusive_time() {
         let pprof = inclusive_samples(pprof.iter().map(|stack| {
             (stack.frames.iter().map(|(name, _)| name.as_str()).collect(), stack.nanoseconds as f64 / 1e7)
         }));
-        // The page lists functions in the order of `top`, and under the labels that the other exports use.
-        let (top, page) = (folder.json(&format!("top exe {options}")), page_data(&page.text()));
-        assert!(rows(&page["functions"]).len() >= rows(&top["rows"]).len());
-        for (row, on_page) in rows(&top["rows"]).iter().zip(rows(&page["functions"])) {
-            let (label, samples) = (on_page["name"].as_str().unwrap(), 100.0 * number(&row["inclusive_seconds"]));
-            assert_eq!(on_page["fullName"], row["name"]);
-            assert_close(number(&on_page["inclusive"][0]), samples, 0.01);
-            assert_close(pprof.get(label).copied().unwrap_or(0.0), samples, 0.01);
-            assert_close(folded.get(label).copied().unwrap_or(0.0), samples, 1.0);
+        let page = page_stacks(&page.text());
+        let page = inclusive_samples(page.iter().map(|(names, it)| (names.iter().map(String::as_str).collect(), *it)));
+        for label in page.keys().chain(pprof.keys()).chain(folded.keys()) {
+            let [page, pprof, folded] = [&page, &pprof, &folded].map(|sums| sums.get(label).copied().unwrap_or(0.0));
+            assert_close(pprof, page, 0.01);
+            assert_close(folded, page, 1.0);
+        }
+        // A namesake's label starts with its name.
+        for row in rows(&folder.json(&format!("top exe {options}"))["rows"]) {
+            let (name, samples) = (row["name"].as_str().unwrap(), 100.0 * number(&row["inclusive_seconds"]));
+            let is_its =
+                |(label, on_page): (&String, &f64)| label.starts_with(name) && (on_page - samples).abs() < 0.01;
+            assert!(samples == 0.0 || page.iter().any(is_its), "{name} has {samples} samples, but not in {page:?}");
         }
     });
 }

@@ -4,9 +4,7 @@
 use bstr::ByteSlice;
 use itertools::Itertools;
 
-use serde_json::Value;
-
-use crate::support::{Folder, fixture, page_data, pprof, rows};
+use crate::support::{Folder, fixture, page_stacks, pprof};
 
 const CASES: [&str; 9] = [
     "cpp",
@@ -114,20 +112,11 @@ fn pprof_stacks(folder: &Folder) -> String {
     lines.sorted().join("\n")
 }
 
-/// Without the source lines, which `annotate` pins.
+/// What the page's script makes of them is tested in a browser.
 fn page_figures(folder: &Folder) -> String {
-    let data = page_data(&folder.gmonr("export exe --format html").text());
-    let functions = rows(&data["functions"]);
-    let name = |key: &Value| &functions.iter().find(|function| function["key"] == *key).unwrap()["name"];
-    let mut text = format!("{} {}\n", data["headline"], data["caveat"]);
-    for it in functions {
-        text += &format!("{} {} {} {} {}\n", it["name"], it["place"], it["own"], it["inclusive"], it["callsText"]);
-    }
-    for link in rows(&data["links"]) {
-        text += &format!("{} > {} {} {}\n", name(&link[0]), name(&link[1]), link[3], link[4]);
-    }
-    for branch in rows(&data["branches"]) {
-        text += &format!("{} {} {} {}\n", branch[0], name(&branch[1]), branch[3], branch[4]);
-    }
-    text
+    let stacks = page_stacks(&folder.gmonr("export exe --format html").text());
+    let lines = stacks.iter().map(|(names, samples)| {
+        format!("{}: {samples:.3} samples", names.iter().map(|name| format!("{name:.40}")).join(" < "))
+    });
+    lines.sorted().join("\n")
 }

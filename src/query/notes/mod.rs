@@ -7,10 +7,13 @@ pub use stacks::{estimated_stacks, guessed_figures};
 
 use crate::load::Analysis;
 use crate::model::note::Note;
+use crate::model::view::View;
 
 /// On the input, and then on the part of it that was selected.
 pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
-    let view = analysis.view();
-    let on_view = recorded::on_recording(&view).into_iter().chain(recorded::uneven_ranks(&view));
-    analysis.notes.iter().cloned().chain(on_view).collect()
+    [analysis.notes.clone(), on_view(&analysis.view())].concat()
+}
+
+pub fn on_view(view: &View) -> Vec<Note> {
+    recorded::on_recording(view).into_iter().chain(recorded::uneven_ranks(view)).collect()
 }

@@ -78,23 +78,6 @@ fn narrowing_keeps_the_remaining_runs_apart() {
 }
 
 #[test]
-fn a_scope_has_time_and_is_less_than_its_whole() {
-    let profile = job().thread(20, 22).rank(1).thread(20, 23).rank(1).waits("park", WaitKind::Lock, 4.0).0;
-    let all = scopes(&profile.view(), Some(&profile.view().in_metric(1.into())));
-    let found: Vec<_> =
-        all.iter().map(|it| (it.participant.label.as_str(), it.process, it.samples, it.waits)).collect();
-    let expected = [
-        ("rank 1", Some(1), 12.0, 4.0),
-        ("rank 0", Some(0), 9.0, 0.0),
-        ("worker (21) of rank 1", Some(1), 7.0, 0.0),
-        ("worker (20) of rank 1", Some(1), 5.0, 0.0),
-        ("app (1)", Some(2), 1.0, 0.0),
-        ("worker (23) of rank 1", Some(1), 0.0, 4.0),
-    ];
-    assert_eq!(found, expected);
-}
-
-#[test]
 fn the_rank_that_works_is_told_from_those_that_spin_for_it() {
     let rank = |builder: Builder, (rank, relaxing)| {
         let builder = builder.thread(10 + rank, 10 + rank).rank(rank).samples("main setup", 150.0);

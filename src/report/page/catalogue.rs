@@ -1,66 +1,98 @@
-//! What all the views of a page share, so that it is stored once: full names, places and source text.
+//! What all the shapes of a page share, so that it is stored once: functions, lines and source text.
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
-use serde::{Serialize, Serializer};
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::comparison::ComparisonData;
-use crate::model::profile::{FunctionId, Profile, Role, SourceLine, Text};
-use crate::report::sources::Sources;
+use crate::model::capture::CUT_STACK;
+use crate::model::profile::{FunctionId, Role, SourceLine, Text};
+use crate::query::digest::Digest;
 use crate::support::text::{lossy, printable};
 
 const MAX_NAME_CHARACTERS: usize = 600;
+const LEFT_OUT: &str = "[left out of the page]";
 
-/// A function's number on the page, which is the same in every view.
+/// A function's number on the page, which is the same in every shape.
 pub type Key = usize;
+/// Stands for all the functions and frames that the page has no room for.
+pub const LEFT_OUT_KEY: Key = 0;
+
+/// Stands in a column of numbers where there is no value.
+pub const NONE: isize = -1;
+
+pub fn or_none(number: Option<usize>) -> isize {
+    number.map_or(NONE, usize::cast_signed)
+}
+
+pub struct Catalogue {
+    pub functions: BTreeMap<Key, Described>,
+    /// Each with the number of its file.
+    lines: IndexSet<(usize, u32)>,
+    files: IndexMap<Text, BTreeMap<u32, String>>,
+}
 
 #[derive(Default, Serialize)]
-pub struct Catalogue {
-    functions: BTreeMap<Key, Entry>,
-    #[serde(serialize_with = "as_list")]
-    files: IndexMap<Text, File>,
-    pub comparison: Option<ComparisonData>,
-}
-
-#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+pub struct Described {
+    name: String,
     full_name: String,
     place: String,
-    module: String,
-    is_in_library: bool,
-}
-
-#[derive(Serialize)]
-struct File {
     path: String,
-    lines: BTreeMap<u32, String>,
+    line: isize,
+    pub module: String,
+    is_in_library: bool,
+    is_inlined: bool,
+    is_startup: bool,
+    is_gap: bool,
 }
 
 impl Catalogue {
-    pub fn add_function(&mut self, key: Key, profile: &Profile, id: FunctionId) {
-        let function = &profile.functions[id];
-        self.functions.entry(key).or_insert_with(|| Entry {
+    pub fn new() -> Self {
+        let (name, module) = (String::from(LEFT_OUT), String::from(LEFT_OUT));
+        let gap = Described { full_name: name.clone(), name, module, line: NONE, ..Described::default() };
+        Self { functions: [(LEFT_OUT_KEY, gap)].into(), lines: IndexSet::new(), files: IndexMap::new() }
+    }
+
+    pub fn add_function(&mut self, key: Key, name: &str, digest: &Digest, id: FunctionId) -> &mut Described {
+        let profile = digest.times.profile;
+        let (function, module) = (&profile.functions[id], &profile.modules[profile.functions[id].module]);
+        let line = self.line(function.line.as_ref());
+        self.functions.entry(key).or_insert_with(|| Described {
+            name: name.into(),
             full_name: printable(&function.name.full()).chars().take(MAX_NAME_CHARACTERS).collect(),
             place: function.place().map(SourceLine::short).unwrap_or_default(),
+            path: function.place().map(SourceLine::full).unwrap_or_default(),
+            line,
             module: printable(&profile.module_name(function.module)).into(),
-            is_in_library: profile.modules[function.module].role != Role::Users,
-        });
+            is_in_library: module.role != Role::Users,
+            is_inlined: function.is_inlined,
+            is_startup: digest.is_start_up[id],
+            is_gap: module.path.as_os_str() == CUT_STACK,
+        })
     }
 
-    /// The number of the line's file, and whether its text was found.
-    pub fn add_line(&mut self, at: &SourceLine, sources: &mut Sources) -> (usize, bool) {
-        let entry = self.files.entry(at.file.clone());
-        let number = entry.index();
-        let file = entry.or_insert_with(|| File { path: lossy(&at.file), lines: BTreeMap::new() });
-        if !file.lines.contains_key(&at.line) {
-            file.lines.extend(sources.line(&at.file, at.line).map(|text| (at.line, text)));
-        }
-        (number, file.lines.contains_key(&at.line))
+    /// The line's number on the page.
+    pub fn line(&mut self, at: Option<&SourceLine>) -> isize {
+        or_none(at.filter(|at| at.line > 0).map(|at| {
+            let file = self.files.entry(at.file.clone());
+            let number = self.lines.insert_full((file.index(), at.line)).0;
+            file.or_default();
+            number
+        }))
     }
-}
 
-fn as_list<S: Serializer>(files: &IndexMap<Text, File>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(files.values())
+    pub fn add_text(&mut self, at: &SourceLine, text: String) {
+        self.files.entry(at.file.clone()).or_default().insert(at.line, text);
+    }
+
+    pub fn lines(&self) -> Value {
+        let (files, numbers): (Vec<_>, Vec<_>) = self.lines.iter().copied().unzip();
+        json!({ "file": files, "number": numbers })
+    }
+
+    pub fn files(&self) -> Value {
+        self.files.iter().map(|(path, text)| json!({ "path": lossy(path), "text": text })).collect()
+    }
 }

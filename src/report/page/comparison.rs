@@ -1,115 +1,120 @@
-//! The page of a comparison: a view of each side, and a row for each function with its verdict.
+//! The page of a comparison: the tables of each side, and a row for each function with its verdict.
 
-use index_vec::IndexVec;
-use serde::Serialize;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
 
-use super::view::{MAX_FUNCTIONS, View};
-use super::{Choices, Page};
+use super::catalogue::Key;
+use super::document::{Page, Shape};
+use super::tables::{Numbering, Tables};
 use crate::model::profile::FunctionId;
-use crate::query::Inclusive;
 use crate::query::diff::{NEW, OLD, Row, Verdict};
+use crate::query::digest::{Digest, MAX_FUNCTIONS};
 use crate::report::diff::DiffReport;
-use crate::report::figures;
-use crate::report::sources::Sources;
+use crate::support::text::printable;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ComparisonData {
-    outcome: Vec<String>,
-    method: String,
-    legend: Vec<String>,
-    is_of_shares: bool,
-    rows: Vec<Change>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Change {
-    name: String,
-    old: String,
-    new: String,
-    change: String,
-    margin: String,
-    percent: String,
-    verdict: String,
-    inclusive: String,
-    calls: String,
-    remark: String,
-    values: [f64; 2],
-    inclusive_values: [f64; 2],
-    colour: &'static str,
-}
+/// A function on both sides.
+type Pair = [Option<FunctionId>; 2];
 
 impl Page {
-    /// `sources` are the new side's. The old side's text has usually been overwritten by them.
-    pub fn of_comparison(report: &DiffReport, sources: &mut Sources) -> Self {
-        let comparison = report.comparison;
-        let [old, new] = comparison.sides.map(|side| side.profile.module_name(0.into()));
-        let mut page = Self::new(if old == new { new } else { format!("{old} → {new}") }, report.style.spelling);
-
-        let rows = &comparison.rows[..comparison.rows.len().min(MAX_FUNCTIONS)];
-        for (side, sources) in [(NEW, Some(sources)), (OLD, None)] {
-            let of_side = comparison.sides[side];
-            // A function's key is the number of its row. One without a row gets a key of its own beyond them.
-            let beyond_the_rows = |id: FunctionId| rows.len() + 2 * id.index() + side;
-            let mut keys: IndexVec<FunctionId, _> = of_side.profile.functions.indices().map(beyond_the_rows).collect();
-            for (key, row) in rows.iter().enumerate() {
-                if let Some(id) = row.ids[side] {
-                    keys[id] = key;
-                    page.catalogue.add_function(key, of_side.profile, id);
-                }
-            }
-            let view = View { times: &of_side.times, spelling: page.spelling, keys, runs: of_side.runs() };
-            page.add(&view, Choices { is_old_side: side == OLD, ..Choices::default() }, sources);
+    /// Each report comes with the digests of its old and its new side.
+    pub fn of_comparison(shapes: &[Shape<(&DiffReport, [Digest; 2])>]) -> Self {
+        let (_, digests) = &shapes[0].of;
+        let [old, new] = digests.each_ref().map(|digest| digest.times.profile.module_name(0.into()));
+        let title = if old == new { new } else { format!("{old} → {new}") };
+        let metric = digests[NEW].times.view.metric;
+        let mut page = Self::new(&title, [(metric, vec![0])].into_iter(), metric);
+        page.set("threads", json!([{ "run": 0, "process": -1, "thread": -1 }]));
+        page.set("participants", json!({ "process": [], "thread": [] }));
+        let mut pairs = IndexSet::new();
+        for Shape { folds_system, of: (report, digests) } in shapes {
+            page.add_sides(report, digests, *folds_system, &title, &mut pairs);
         }
-
-        let names = report.labels(rows.iter().map(|row| row.ids));
-        let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
-        page.catalogue.comparison = Some(ComparisonData {
-            outcome: std::iter::once(report.outcome()).chain(failures).collect(),
-            method: report.introduction(),
-            legend: legend(report),
-            is_of_shares: comparison.method.normalize,
-            rows: rows.iter().zip(names).map(|(row, name)| Change::new(report, row, name)).collect(),
-        });
         page
     }
-}
 
-impl Change {
-    fn new(report: &DiffReport, row: &Row, name: String) -> Self {
-        let [old, new, change, margin, percent, word, inclusive, calls, name, remark] = report.cells(row, name);
-        let (verdict, colour) = match (row.verdict, row.inclusive_verdict) {
-            (Verdict::Slower, _) => (word, "slower"),
-            (Verdict::Faster, _) => (word, "faster"),
-            (Verdict::New | Verdict::Gone, _) if row.is_significant => (word, "one-sided"),
-            (Verdict::Unclear, Some(Verdict::Slower)) => ("slower with callees".into(), "slower-beneath"),
-            (Verdict::Unclear, Some(Verdict::Faster)) => ("faster with callees".into(), "faster-beneath"),
-            _ => (word, "unclear"),
-        };
-        let method = report.comparison.method;
-        let (values, inclusive_values) = (row.values(method), row.inclusive_values(method));
-        Self {
-            name,
-            old,
-            new,
-            change,
-            margin,
-            percent,
-            verdict,
-            inclusive,
-            calls,
-            remark,
-            values,
-            inclusive_values,
-            colour,
+    /// A function's key follows from its place in `pairs`.
+    fn add_sides(
+        &mut self,
+        report: &DiffReport,
+        digests: &[Digest; 2],
+        folds_system: bool,
+        title: &str,
+        pairs: &mut IndexSet<Pair>,
+    ) {
+        let rows = &report.comparison.rows[..report.comparison.rows.len().min(MAX_FUNCTIONS)];
+        let listed = with_unjudged(rows, digests);
+        let mut keys = digests.each_ref().map(|digest| vec![0; digest.times.profile.functions.len()]);
+        for (&ids, name) in listed.iter().zip(report.labels(listed.iter().copied())) {
+            let key = pairs.insert_full(ids).0 + 1;
+            for (side, id) in [NEW, OLD].into_iter().filter_map(|side| Some((side, ids[side]?))) {
+                keys[side][id.index()] = key;
+                let described = self.catalogue.add_function(key, &name, &digests[side], id);
+                // The two programs are one module, whatever their files are called.
+                if digests[side].times.profile.functions[id].module == 0 {
+                    described.module = printable(title).into();
+                }
+            }
+        }
+
+        let changes = rows.iter().filter_map(|row| Some(change(report, row, pairs.get_index_of(&row.ids)? + 1)));
+        let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
+        let comparison = json!({
+            "headline": headline(report),
+            "outcome": std::iter::once(report.outcome()).chain(failures).collect::<Value>(),
+            "method": report.introduction(),
+            "isOfShares": report.comparison.method.normalize,
+            "rows": changes.collect::<Value>(),
+        });
+        for (side, name) in [(NEW, "new"), (OLD, "old")] {
+            let numbering = Numbering { key: &|id| keys[side][id.index()], thread: &|_| 0, instructions: &|_| 0..0 };
+            let mut tables = Tables::new(&digests[side], &numbering, &mut self.catalogue);
+            (tables.runs, tables.comparison) = (report.comparison.sides[side].runs(), Some(comparison.clone()));
+            self.add_shape(folds_system, name, &tables);
         }
     }
 }
 
-fn legend(report: &DiffReport) -> Vec<String> {
-    let new = &report.comparison.sides[NEW].times;
-    let unclear = "A verdict of unclear means that noise could explain the change.".into();
-    let times = new.inclusive.iter().copied().filter(Inclusive::is_estimate);
-    [vec![unclear], figures::inclusive_legend(times, &new.total)].concat()
+/// The functions of the rows, and then those that only link others.
+fn with_unjudged(rows: &[Row], digests: &[Digest; 2]) -> Vec<Pair> {
+    let mut listed: Vec<Pair> = rows.iter().map(|row| row.ids).collect();
+    for side in [NEW, OLD] {
+        let judged: IndexSet<_> = rows.iter().filter_map(|row| row.ids[side]).collect();
+        let alone = |&id| [OLD, NEW].map(|it| (it == side).then_some(id));
+        listed.extend(digests[side].functions.difference(&judged).map(alone));
+    }
+    listed
+}
+
+fn headline(report: &DiffReport) -> String {
+    let [old, new, change, _, percent, ..] = report.cells(&report.comparison.total, String::new());
+    let total = &report.comparison.sides[NEW].times.total;
+    let unit =
+        if total.metric.is_time() && total.rate.is_some() && !report.comparison.method.normalize { " s" } else { "" };
+    let percent = if percent.is_empty() { percent } else { format!(", {percent}") };
+    format!("{old} → {new}{unit} {} ({change}{unit}{percent}).", printable(&total.metric.meaning))
+}
+
+fn change(report: &DiffReport, row: &Row, key: Key) -> Value {
+    let [old, new, change, margin, percent, word, inclusive, calls, _, remark] = report.cells(row, String::new());
+    let inclusive_colour = match row.inclusive_verdict {
+        Some(Verdict::Slower) => "slower-beneath",
+        Some(Verdict::Faster) => "faster-beneath",
+        _ => "unclear",
+    };
+    let (verdict, colour) = match (row.verdict, row.inclusive_verdict) {
+        (Verdict::Slower, _) => (word, "slower"),
+        (Verdict::Faster, _) => (word, "faster"),
+        (Verdict::New | Verdict::Gone, _) if row.is_significant => (word, "one-sided"),
+        (Verdict::Unclear, Some(Verdict::Slower)) => ("slower with callees".into(), inclusive_colour),
+        (Verdict::Unclear, Some(Verdict::Faster)) => ("faster with callees".into(), inclusive_colour),
+        _ => (word, "unclear"),
+    };
+    let method = report.comparison.method;
+    json!({
+        "key": key, "old": old, "new": new, "change": change, "margin": margin, "percent": percent,
+        "verdict": verdict, "inclusive": inclusive, "calls": calls, "remark": remark,
+        "values": row.values(method), "inclusiveValues": row.inclusive_values(method),
+        "colour": colour, "inclusiveColour": inclusive_colour,
+        "isOneSided": row.ids.contains(&None),
+    })
 }

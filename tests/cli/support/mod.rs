@@ -225,18 +225,17 @@ pub fn assert_close(actual: f64, expected: f64, tolerance: f64) {
     assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
 }
 
-/// The view that the HTML report opens with. Each of its functions also has its keys from the catalogue.
-pub fn page_data(html: &str) -> Value {
-    let start = html.find(r#"{"title":"#).unwrap();
-    let data: Value = serde_json::Deserializer::from_str(&html[start..]).into_iter().next().unwrap().unwrap();
-    let unpack = |packed: &Value| -> Value {
-        let bytes = BASE64_STANDARD.decode(packed.as_str().unwrap()).unwrap();
+/// The stacks of the shape that the HTML page opens with, each with its weight.
+pub fn page_stacks(html: &str) -> Vec<(Vec<String>, f64)> {
+    let unpack = |packed: &str| -> Value {
+        let bytes = BASE64_STANDARD.decode(packed).unwrap();
         serde_json::from_reader(BufReader::new(GzDecoder::new(&bytes[..]))).unwrap()
     };
-    let (mut view, catalogue) = (unpack(&data["views"][0]["packed"]), unpack(&data["catalogue"]));
-    for function in view["functions"].as_array_mut().unwrap() {
-        let shared = catalogue["functions"][function["key"].to_string()].as_object().unwrap().clone();
-        function.as_object_mut().unwrap().extend(shared);
-    }
-    view
+    let data = unpack(html.split(r#"type="text/plain">"#).nth(1).unwrap().split('<').next().unwrap());
+    let Value::Object(tables) = unpack(data["shapes"][0]["packed"].as_str().unwrap()) else { panic!("no tables") };
+    let (steps, samples) = (&tables["steps"], &tables["samples"]);
+    let caller = |&step: &usize| Some(step - number(&steps["back"][step]) as usize).filter(|&caller| caller < step);
+    let name = |step: usize| data["functions"][steps["key"][step].to_string()]["name"].as_str().unwrap().into();
+    let stack = |top: &Value| std::iter::successors(Some(number(top) as usize), caller).map(name).collect();
+    rows(&samples["step"]).iter().map(stack).zip(rows(&samples["weight"]).iter().map(number)).collect()
 }

@@ -2,27 +2,47 @@
 
 /** A frame has its function's colour if it changed by at least this part of the function's own relative change. */
 const PART_OF_THE_CHANGE = 1 / 3;
+/** @type {Record<string, (change: Change) => boolean>} */
+const VERDICT_FILTERS = {
+  changed: ({ colour }) => colour !== "unclear",
+  slower: ({ colour }) => colour.startsWith("slower"),
+  faster: ({ colour }) => colour.startsWith("faster"),
+  "one-sided": ({ isOneSided }) => isOneSided,
+};
 
 /** @type {View | null} The side that is not shown. */
 let otherSide = null;
 
-/** @param {Choices} choices */
-function openOtherSide(choices) {
-  return catalogue.comparison && openView({ ...choices, side: choices.side === "old" ? "new" : "old" });
+/** @param {Key} key */
+function hasChosenVerdict(key) {
+  if (!view.profile.comparison || !Object.hasOwn(VERDICT_FILTERS, state.verdict)) return true;
+  const change = view.profile.changes.get(key);
+  return change !== undefined && VERDICT_FILTERS[state.verdict](change);
 }
 
 /**
- * A frame's time on the old and on the new side. Only measured stacks can tell, and only in the flame graph.
+ * The frames with the same path on the other side, inlined or not.
  * @param {Frame} frame
+ * @param {View} side
+ * @returns {Frame[]}
  */
-function timesOnBothSides(frame) {
-  if (!otherSide?.isMeasured || !view.isMeasured || state.graph !== "calls" || frame.key === ROOT) return null;
-  let branches = [otherSide.root];
-  for (const { key } of pathTo(frame).slice(1)) {
-    branches = branches.flatMap((branch) => branch.children.filter((child) => child.key === key));
+function twinsOf(frame, side) {
+  for (const it of pathTo(frame)) {
+    if (it.parent) it.twins ??= (it.parent.twins ?? []).flatMap((twin) => twin.children().filter(({ key }) => key === it.key));
+    else if (it.key === ROOT) it.twins ??= [graphRoot(side)];
+    else it.twins ??= [framesAround(side, it.key)?.[it.isCaller ? "callers" : "callees"] ?? []].flat();
   }
-  const [here, there] = [frame.time.samples, sum(branches, (branch) => branch.time.samples)];
-  const values = [comparedValue(here, view), comparedValue(there, otherSide)];
+  return frame.twins ?? [];
+}
+
+/**
+ * A frame's figure on the old and on the new side. Only measured stacks can tell.
+ * @param {Frame} frame
+ * @param {(frame: Frame) => number} samplesOf
+ */
+function onBothSides(frame, samplesOf) {
+  if (!otherSide?.isMeasured || !view.isMeasured) return null;
+  const values = [comparedValue(samplesOf(frame), view), comparedValue(sum(twinsOf(frame, otherSide), samplesOf), otherSide)];
   return state.side === "old" ? values : values.reverse();
 }
 
@@ -31,8 +51,8 @@ function timesOnBothSides(frame) {
  * @param {number} samples
  * @param {View} side
  */
-function comparedValue(samples, { total, rate, runs }) {
-  return catalogue.comparison?.isOfShares ? (100 * samples) / Math.max(total, 1) : samples / (rate ?? 1) / runs;
+function comparedValue(samples, side) {
+  return view.profile.comparison?.isOfShares ? (100 * samples) / (side.total || 1) : inUnits(samples, side);
 }
 
 /**
@@ -40,18 +60,32 @@ function comparedValue(samples, { total, rate, runs }) {
  * @param {Frame} frame
  */
 function colourOfChange(frame) {
-  const [change, times] = [catalogue.comparison?.rows[frame.key], timesOnBothSides(frame)];
-  if (!change || !times) return change?.colour ?? "unclear";
+  const [width, own] = [(/** @type {Frame} */ it) => it.time.samples, (/** @type {Frame} */ it) => it.own ?? 0];
+  // A caller's frame holds a part of the function that its path starts from, so that one's verdict counts.
+  const subject = frame.isCaller ? (pathTo(frame).find((it) => it.key !== ROOT) ?? frame) : frame;
+  const change = view.profile.changes.get(subject.key);
+  if (!change) return "unclear";
+  if (change.colour === "one-sided" || !onBothSides(frame, width)) return subject === frame ? change.colour : "unclear";
+
   const relative = (/** @type {number[]} */ [old, now]) => (now - old) / (now + old);
-  const hasNoPart = relative(times) / relative(change.inclusiveValues) < PART_OF_THE_CHANGE;
-  return hasNoPart ? "unclear" : change.colour;
+  const hasPart = (/** @type {typeof width} */ samplesOf, /** @type {number[]} */ ofFunction) =>
+    relative(onBothSides(frame, samplesOf) ?? []) / relative(ofFunction) >= PART_OF_THE_CHANGE;
+  const isInverted = state.graph === "inverted";
+  const hasVerdictOnSelf = change.colour === "slower" || change.colour === "faster";
+  if (hasVerdictOnSelf && hasPart(isInverted ? width : own, change.values)) return change.colour;
+  return !isInverted && hasPart(width, change.inclusiveValues) ? change.inclusiveColour : "unclear";
 }
 
 /** @param {Frame} frame */
 function changeInWords(frame) {
-  const [change, times] = [catalogue.comparison?.rows[frame.key], timesOnBothSides(frame)];
-  const spell = (/** @type {number} */ value) => (catalogue.comparison?.isOfShares ? `${fixed(value, 1)}%` : fixed(value, 2));
-  const facts = times ? [`here ${times.map(spell).join(" → ")}`] : [];
+  const inWords = (/** @type {number[]} */ values) =>
+    view.profile.comparison?.isOfShares
+      ? values.map((value) => `${fixed(value, 1)}%`).join(" → ")
+      : withUnit(values.map((value) => spelled(value)).join(" → "));
+  const [whole, own] = [onBothSides(frame, (it) => it.time.samples), onBothSides(frame, (it) => it.own ?? 0)];
+  const change = view.profile.changes.get(frame.key);
+  const facts = whole ? [`here ${inWords(whole)}`] : [];
+  if (own?.some((value) => value > 0)) facts.push(`self ${inWords(own)}`);
   if (change) facts.push(`verdict on the function: ${change.verdict}`);
   return facts;
 }
@@ -64,24 +98,22 @@ function changeFacts(change) {
     ["Self", `${change.old} → ${change.new}`],
     ["Change", change.change + (change.margin && ` ± ${change.margin}`) + (change.percent && ` (${change.percent})`)],
     ["Inclusive", change.inclusive],
-    ["Calls", change.calls === "?" ? "not counted" : change.calls],
   ];
+  if (/\d/.test(change.calls)) facts.push(["Calls", change.calls]);
   if (change.remark) facts.push(["Remark", change.remark]);
   return factList(facts);
 }
 
-/**
- * @param {Comparison} comparison
- * @returns {Column[]}
- */
-function comparisonColumns({ rows }) {
+/** @returns {Column[]} */
+function comparisonColumns() {
+  const at = (/** @type {Key} */ key) => /** @type {Change} */ (view.profile.changes.get(key));
   /** @type {(id: "old" | "new" | "change", title: string, valueOf: (values: number[]) => number) => Column} */
   const figure = (id, title, valueOf) => ({
     id,
     title,
     className: `number ${id}`,
-    compare: (a, b) => valueOf(rows[b].values) - valueOf(rows[a].values),
-    cell: (key) => element("td", `number ${id}`, rows[key][id]),
+    compare: (a, b) => valueOf(at(b).values) - valueOf(at(a).values),
+    cell: (key) => element("td", `number ${id}`, at(key)[id]),
   });
   const rise = (/** @type {number[]} */ [old, now]) => now - old;
   return [
@@ -92,15 +124,15 @@ function comparisonColumns({ rows }) {
       id: "inclusive",
       title: "Inclusive",
       className: "number both",
-      compare: (a, b) => rise(rows[b].inclusiveValues) - rise(rows[a].inclusiveValues),
-      cell: (key) => element("td", "number both", rows[key].inclusive),
+      compare: (a, b) => rise(at(b).inclusiveValues) - rise(at(a).inclusiveValues),
+      cell: (key) => element("td", "number both", at(key).inclusive),
     },
     {
       id: "",
       title: "Verdict",
       className: "verdict",
       compare: () => 0,
-      cell: (key) => element("td", "verdict", element("span", `badge ${rows[key].colour}`, rows[key].verdict)),
+      cell: (key) => element("td", "verdict", element("span", `badge ${at(key).colour}`, at(key).verdict)),
     },
     NAME_COLUMN,
   ];

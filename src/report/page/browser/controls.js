@@ -1,64 +1,96 @@
-// The heading, the notes, and the controls that choose what is shown.
+// The controls that choose what is shown.
 
-function drawHeading() {
-  document.title = `${data.title} · gmonr`;
-  byId("title").textContent = data.title;
-  for (const { message, hint } of data.notes) {
-    byId("notes").append(element("li", "", ...withCode(message), " ", element("span", "aside", ...withCode(hint))));
+/** More metrics than this take a list in place of a switch. */
+const MAX_SWITCHED_METRICS = 4;
+
+function drawMetrics() {
+  const choice = byId("metric-choice");
+  choice.hidden = data.metrics.length < 2;
+  if (data.metrics.length > MAX_SWITCHED_METRICS) {
+    const list = Object.assign(element("select", "control"), { id: "metric", name: "metric" });
+    list.append(...data.metrics.map(({ name }) => new Option(titleOfMetric(name), name)));
+    return choice.append(Object.assign(element("label", "", "Metric"), { htmlFor: "metric" }), " ", list);
   }
-  if (!catalogue.comparison) return;
-  const { outcome, method } = catalogue.comparison;
-  const sentences = outcome.map((sentence) => element("p", "", ...withCode(sentence)));
-  byId("summary").append(...sentences, element("p", "aside", ...withCode(method)));
-  document.body.classList.add("comparison");
+  const labels = data.metrics.map(({ name }) => {
+    const radio = Object.assign(element("input", ""), { type: "radio", name: "metric", value: name });
+    return element("label", "", radio, titleOfMetric(name));
+  });
+  choice.append(labelled(element("div", "switch", ...labels), "radiogroup", "Metric"));
+}
+
+/** @param {string} name */
+function titleOfMetric(name) {
+  return name === "cpu" ? "CPU" : name.charAt(0).toUpperCase() + name.slice(1);
 }
 
 function drawControls() {
-  byId("headline").textContent = view.headline;
-  for (const input of document.querySelectorAll("input")) {
-    if (input.type === "radio") input.checked = input.value === state[/** @type {keyof State} */ (input.name)];
-  }
-  inputById("system").checked = state.system === "folded";
-  inputById("search").value = state.search;
-  for (const choice of /** @type {const} */ (["time", "system", "side"])) {
-    byId(`${choice}-choice`).hidden = data.views.every((it) => it[choice] === OPENING[choice]);
-  }
-  drawIfChanged(drawScopes, view);
+  drawIfChanged(drawParticipants, view);
   drawIfChanged(drawModules, view, state.module);
-  drawIfChanged(drawMatches, view, state.search, state.module);
-}
-
-function drawMatches() {
-  if (!isFiltered()) return byId("matches").replaceChildren();
-  const found = new Set(allKeys().filter(isFound));
-  const own = sum([...found], (key) => view.functions.get(key)?.own ?? 0);
-  const facts = [`${found.size.toLocaleString("en")} found`, `${percent(own)} self`];
-  if (view.isMeasured) {
-    const inclusive = sum(outermost((key) => found.has(key)), (branch) => branch.time.samples);
-    facts.push(`${percent(inclusive)} inclusive`);
+  drawIfChanged(drawMatches, view, filters());
+  for (const control of /** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll("input[name], select[name]"))) {
+    const value = state[/** @type {keyof State} */ (control.name)];
+    if (control.type === "radio" || control.type === "checkbox") control.checked = control.value === value;
+    else control.value = value;
   }
-  byId("matches").textContent = facts.join(", ");
+  inputById("search").value = state.search;
+  for (const choice of /** @type {const} */ (["system", "side"])) {
+    byId(`${choice}-choice`).hidden = data.shapes.every((it) => it[choice] === state[choice]);
+  }
 }
 
+/**
+ * A list with nothing to choose between is hidden.
+ * @param {Unit | "module"} id
+ * @param {HTMLOptionElement[]} options
+ */
+function drawList(id, options) {
+  const all = document.createDocumentFragment();
+  for (const option of [new Option("All", ""), ...options]) all.append(option);
+  byId(id).replaceChildren(all);
+  byId(`${id}-choice`).hidden = options.length < 2 && state[id] === "";
+}
+
+/**
+ * The processes, or the threads of the chosen process.
+ * @param {Unit} unit
+ */
+function offered(unit) {
+  const threads = data.threads.filter((it) => unit === "process" || state.process === "" || it.process === Number(state.process));
+  return [...new Set(threads.map((thread) => thread[unit]))].filter((number) => number !== NONE).sort((a, b) => a - b);
+}
+
+/** Those with the most of the metric come first. */
+function drawParticipants() {
+  for (const unit of /** @type {const} */ (["process", "thread"])) {
+    const sums = sumsByParticipant(view, unit);
+    const numbers = offered(unit).sort((a, b) => sums[b] - sums[a]);
+    drawList(unit, numbers.map((it) => new Option(`${data.participants[unit][it]}: ${withUnit(amount(sums[it]))}`, String(it))));
+  }
+}
+
+function drawModules() {
+  /** @type {Map<string, number>} */
+  const sums = new Map(state.module === "" ? [] : [[state.module, 0]]);
+  for (const key of allKeys()) {
+    const { module } = data.functions[key];
+    sums.set(module, (sums.get(module) ?? 0) + (view.functions.get(key)?.own ?? 0));
+  }
+  const modules = [...sums].sort(([, a], [, b]) => b - a);
+  drawList("module", modules.map(([name, own]) => new Option(`${name}: ${percent(own)} self`, name)));
+}
+
+/** What a new choice makes pointless. */
+const UNDONE_BY = {
+  process: { thread: "" },
+  module: { function: "", line: "", page: "" },
+  verdict: { function: "", line: "", page: "" },
+};
+
+/** A control's name is that of the choice that it makes. */
 function listenToControls() {
-  const [search, system] = [inputById("search"), inputById("system")];
-  // One step of the history holds a whole search, and not each of its letters.
-  search.addEventListener("input", () => {
-    go({ search: search.value, page: "0" }, state.search && search.value ? "replaceState" : "pushState");
+  document.addEventListener("change", ({ target }) => {
+    const { name, value, type, checked, dataset } = /** @type {HTMLInputElement} */ (target);
+    const undone = UNDONE_BY[/** @type {keyof UNDONE_BY} */ (name)];
+    if (name) go({ [name]: type === "checkbox" && !checked ? dataset.off : value, ...undone });
   });
-  search.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && listed.keys.length > 0) choose(listed.keys[0]);
-  });
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === search) return;
-    event.preventDefault();
-    search.select();
-    search.focus();
-  });
-  for (const input of document.querySelectorAll("input")) {
-    if (input.type !== "radio") continue;
-    // A zoom names a path, which means something else in another kind of graph.
-    input.addEventListener("change", () => go({ [input.name]: input.value, ...(input.name === "graph" && { zoom: "" }) }));
-  }
-  system.addEventListener("change", () => go({ system: system.checked ? "folded" : "shown" }));
 }

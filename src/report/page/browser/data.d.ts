@@ -1,46 +1,190 @@
-/** What `mod.rs` puts in the page. Times are in samples, and a function is known by its key everywhere. */
+/** What `document.rs` puts in the page. A function is known by its key everywhere, and a source line by its number. */
 interface PageData {
   title: string;
-  notes: { code: string; message: string; hint: string }[];
-  /** The processes and threads to choose from. */
-  scopes: Scope[];
-  /** How many more the page has no room for. */
-  scopesLeftOut: Record<Scope["kind"], number>;
-  /** The first is the one that the page opens with. */
-  views: (Choices & { packed: string })[];
-  /** A packed `Catalogue`. */
-  catalogue: string;
+  /** Which threads and what period the page was narrowed to when it was written. */
+  part?: string;
+  notes: Note[];
+  /** One for the run, or one for each side of a comparison. */
+  accounts: Account[];
+  metrics: Metric[];
+  /** The one that the page opens with. */
+  metric: string;
+  /** How many `gmon.out` files were summed. */
+  profiles?: number;
+  /** Each thread's run, and its place in each list of `participants`. */
+  threads: { run: number; process: number; thread: number }[];
+  participants: Record<Unit, string[]>;
+  timeline?: Timeline | null;
+  functions: Record<Key, Described>;
+  lines: { file: number[]; number: number[] };
+  files: { path: string; text: Record<number, string> }[];
+  /** Each holds a packed `Tables`. The page opens with the first. */
+  shapes: (Shape & { packed: string })[];
+  /** A packed list of `Body`, if the machine code could be read. */
+  bodies?: string;
 }
 
-interface Scope {
-  id: string;
-  kind: "process" | "thread";
-  /** The id of the process that it is or belongs to, or "all". */
-  process: string;
-  label: string;
-  /** Its time in the view that the page opens with. */
-  samples: number;
-  waits: number;
+type Key = number;
+/** A place in `PageData.lines`, or `NONE`. */
+type Line = number;
+type Unit = "process" | "thread";
+/** In seconds from the start of the run. */
+type Period = [from: number, to: number];
+/** A column of 0 and 1. */
+type Flags = number[];
+
+interface Note {
+  message: string;
+  hint: string;
+  /** A note on the figures holds for all of one metric. One on the input has none, and always holds. */
+  metric: string | null;
 }
 
-/** What sets one view of the profile apart from the others. */
-interface Choices {
-  /** The id of a scope, or "all". */
-  scope: string;
-  time: "running" | "waiting";
+/** Where a run's wall time went. */
+interface Account {
+  title: string;
+  wallSeconds: number;
+  parts: { name: string; seconds: number; remedy: string; activity: Track | "other" }[];
+}
+
+interface Metric {
+  name: string;
+  unit: "seconds" | "bytes" | "count";
+  /** The words that follow an amount. */
+  meaning: string;
+  countsSamples: boolean;
+  /** The metrics whose samples count as its own, itself included. */
+  covers: number[];
+}
+
+type Track = "running" | "ready" | "waiting";
+
+interface Timeline {
+  period: Period;
+  /** Whether that is only a part of the run. */
+  isCut: boolean;
+  /** The one that says what each thread was doing. */
+  metric: number;
+  /** The size of each process's heap. */
+  levels: [process: number, from: number, to: number, bytes: number][];
+}
+
+interface Described {
+  name: string;
+  fullName: string;
+  /** As `file.c:12`, and with the whole path. */
+  place: string;
+  path: string;
+  line: Line;
+  module: string;
+  isInLibrary: boolean;
+  isInlined: boolean;
+  /** Whether it only leads to `main`. */
+  isStartup: boolean;
+  /** Whether it stands for frames that the recording lost. */
+  isGap: boolean;
+}
+
+/** The choices that change the stacks themselves. */
+interface Shape {
   system: "shown" | "folded";
   /** Of a comparison. */
   side: "old" | "new";
 }
 
-/** What all views share. */
-interface Catalogue {
-  functions: Record<Key, { fullName: string; place: string; module: string; isInLibrary: boolean }>;
-  files: { path: string; lines: Record<number, string> }[];
+/** What the script adds up. The lists of each table are its columns. Weights of time are in samples. */
+interface Tables {
+  rate: number | null;
+  /** Amounts are shown as the mean of this many runs. */
+  runs: number;
+  /** The stacks as a tree. A step lies `back` places after its caller, which called it from `line`. A root has 0. */
+  steps: { back: number[]; key: Key[]; isInlined: Flags; line: Line[] };
+  samples: {
+    step: number[];
+    line: Line[];
+    /** The first that can have taken it, counted through all the bodies, and how many can have. */
+    instruction: number[];
+    instructions: number[];
+    thread: number[];
+    metric: number[];
+    activity: number[];
+    /** Its slice of time is the `slice`th of those that are `seconds` wide. */
+    slice: number[];
+    seconds: number[];
+    weight: number[];
+    variance: number[];
+  };
+  activities: { name: string; track: Track }[];
+  /** The `caller` is `NONE` where a function calls a part of itself. `user` made the call on its `line`. */
+  calls: { caller: Key[]; callee: Key[]; user: Key[]; line: Line[]; kind: CallKind[]; thread: number[]; count: number[] };
+  /** The links that have neither samples nor counts, as from a function to its inlined code that made a call. */
+  bareLinks: [caller: Key, callee: Key, isInlined: boolean][];
+  cycles: Record<Key, number>;
+  /** If some stacks were estimated. */
+  bounds: Bounds | null;
   comparison: Comparison | null;
 }
 
-type Key = number;
+type CallKind = "entry" | "recursion" | "part";
+
+/** What the inclusive times of the whole profile lie between. */
+interface Bounds {
+  caveat: string;
+  functions: [key: Key, low: number, high: number][];
+  links: [caller: Key, callee: Key, isInlined: boolean, low: number, high: number][];
+  /** Of each step's branch. */
+  steps: [low: number, high: number][];
+}
+
+/** The tables, with what does not depend on the reader's choices. */
+interface Profile extends Tables {
+  /** Each step's caller, or `NONE`. */
+  callers: number[];
+  branchOfStep: Branch[];
+  /** The root comes first, and a parent before its children. */
+  branches: Branch[];
+  branchesOf: Map<Key, Branch[]>;
+  /** How many rows its deepest stack takes. */
+  depth: number;
+  boundsOfLinks: Map<string, number[]>;
+  changes: Map<Key, Change>;
+}
+
+/** A function as reached along one path. One that calls itself stays one branch. */
+interface Branch {
+  index: number;
+  parent: Branch | null;
+  children: Branch[];
+  /** `ROOT` for the root. */
+  key: Key;
+  isInlined: boolean;
+  /** Whether its function, and the link from its parent, are not also further up. */
+  isOutermost: boolean;
+  isOutermostLink: boolean;
+  bounds?: number[];
+}
+
+/** The sums for one metric, some threads and a period. */
+interface View {
+  profile: Profile;
+  metric: Metric;
+  period: Period | null;
+  /** Whether it holds all the threads and all the time of the page. */
+  isWhole: boolean;
+  isMeasured: boolean;
+  /** Of each sample and each call in the tables. What lies outside the view has 0 and `NONE`. */
+  weights: Float64Array;
+  counts: Float64Array;
+  total: number;
+  /** Of each branch. */
+  own: Float64Array;
+  inclusive: Float64Array;
+  /** In the order of `gmonr top`. */
+  functions: Map<Key, ViewFunction>;
+  hasCounts: boolean;
+  hasWaits: boolean;
+  links: Map<Key, { callers: Link[]; callees: Link[] }>;
+}
 
 interface Time {
   samples: number;
@@ -49,56 +193,16 @@ interface Time {
   high: number;
 }
 
-type PackedTime = [samples: number] | [samples: number, low: number, high: number];
-
-interface PackedView {
-  headline: string;
-  caveat: string;
-  total: number;
-  rate: number | null;
-  /** Times are shown as the mean of this many runs. */
-  runs: number;
-  isMeasured: boolean;
-  modules: [name: string, own: number][];
-  /** In the order of `gmonr top`. */
-  functions: (Omit<ViewFunction, "inclusive" | "callers" | "callees"> & { inclusive: PackedTime })[];
-  links: [caller: Key, callee: Key, isInlined: boolean, time: PackedTime, calls: string][];
-  /** Depth first, and a larger branch before its siblings. */
-  branches: [depth: number, key: Key, isInlined: boolean, own: number, time: PackedTime][];
-}
-
-interface View extends Omit<PackedView, "functions" | "links" | "branches"> {
-  functions: Map<Key, ViewFunction>;
-  root: Branch;
-  branches: Branch[];
-  /** How many rows its deepest stack takes. */
-  depth: number;
-}
-
 interface ViewFunction {
   key: Key;
-  name: string;
   own: number;
-  error: number;
+  variance: number;
   inclusive: Time;
+  /** From other functions, if they were counted. */
   calls: number | null;
-  callsText: string;
-  /** What it waited for. */
-  waits: string;
-  cycle: number | null;
-  /** Its lines, or the reason why it has none. */
-  source: Source | string;
-  callers: Link[];
-  callees: Link[];
-}
-
-/** Time in calls is known only from measured stacks. */
-type LineTimes = [own: number, inlined: number, called: number];
-
-interface Source {
-  lines: [file: number, line: number, times: LineTimes, calls: string][];
-  /** Time that is on none of `lines`, and why. */
-  rest: [times: LineTimes, reason: string][];
+  recursiveCalls: number;
+  /** Its own weight in each activity, if any of it is waiting. */
+  waits: number[];
 }
 
 interface Link {
@@ -106,17 +210,32 @@ interface Link {
   key: Key;
   isInlined: boolean;
   time: Time;
-  calls: string;
+  calls: number;
 }
 
-interface Branch {
-  parent: Branch | null;
-  children: Branch[];
-  /** `ROOT` for the root. */
-  key: Key;
-  isInlined: boolean;
+interface LineCost {
   own: number;
-  time: Time;
+  inlined: number;
+  /** Only measured stacks tell. */
+  called: number;
+  calls: number;
+}
+
+/** The machine code of one symbol. */
+interface Body {
+  owner: Key;
+  /** `lines` has its line in each function that it belongs to, with the line at which that function starts. */
+  instructions: [offset: string, text: string, inlined: string, lines: [start: Line, line: Line][]][];
+  /** A remark on each loop, by the place of the instruction that closes it. */
+  loops: Record<number, string>;
+}
+
+/** The chosen function's lines in a view. */
+interface Listing {
+  key: Key;
+  costs: Map<Line, LineCost>;
+  /** The same time, by the id of the callee that it went to. */
+  throughCallees: Map<string, number>;
 }
 
 /** A node of a graph. */
@@ -128,8 +247,12 @@ interface Frame {
   isInlined: boolean;
   time: Time;
   own: number | null;
+  /** Whether it is a caller, which holds a part of the time of the function that its path starts from. */
+  isCaller: boolean;
   /** Largest first. They are worked out when first asked for. */
   children(): Frame[];
+  /** The same path on the other side of a comparison, once that was asked for. */
+  twins?: Frame[];
 }
 
 /** Sizes are shares of the graph's width. */
@@ -147,19 +270,28 @@ interface Box extends Place {
   thin?: Place;
 }
 
-/** Everything that the reader has chosen. It is kept in the address, so every value is text. */
-interface State extends Choices {
+/** Everything that the reader has chosen. It is kept in the address, so every value is text. "" is no choice. */
+interface State extends Shape {
+  metric: string;
+  /** Places in `PageData.participants`. */
+  process: string;
+  thread: string;
+  /** In seconds. */
+  from: string;
+  to: string;
   module: string;
+  verdict: string;
   search: string;
   graph: "calls" | "inverted" | "around";
   /** The ids of the frames that lead to the one that fills the graph, with dots between them. */
   zoom: string;
-  /** A key, or "" for the first row of the table. */
   function: string;
-  /** The id of a column, or "" for the order that the rows came in. */
+  line: string;
+  instructions: "hidden" | "shown";
+  /** The id of a column. */
   sort: string;
   order: "usual" | "reversed";
-  /** The table's page, or "" for the one with the chosen function. */
+  /** The table's page. Without one, it is the page with the chosen function. */
   page: string;
 }
 
@@ -174,17 +306,18 @@ interface Column {
 }
 
 interface Comparison {
+  /** The totals of both sides. */
+  headline: string;
   /** Sentences on what changed, and on the gates that failed. */
   outcome: string[];
   method: string;
   isOfShares: boolean;
-  legend: string[];
-  /** In the order of `gmonr diff`, so that the key of a function is its index. */
+  /** In the order of `gmonr diff`. */
   rows: Change[];
 }
 
 interface Change {
-  name: string;
+  key: Key;
   /** As `gmonr diff` prints them. */
   old: string;
   new: string;
@@ -199,4 +332,7 @@ interface Change {
   inclusiveValues: [old: number, new: number];
   /** The class that colours its frames. */
   colour: string;
+  /** The same for its inclusive time alone. */
+  inclusiveColour: string;
+  isOneSided: boolean;
 }

@@ -1,16 +1,16 @@
-// Unpacks the data. Each view is packed by itself, so that the page opens only the one that it shows.
+// Unpacks the data. Each shape of the profile is packed by itself, so that the page opens only the one that it shows.
 
 /** The key of the frame that stands for the whole profile. */
 const ROOT = -1;
+/** The key that stands for the functions and frames that the page has no room for. */
+const LEFT_OUT = 0;
+/** Stands in a column of numbers where there is no value. */
+const NONE = -1;
 
 /** @type {PageData} */
-const data = JSON.parse(byId("data").textContent ?? "");
-/** @type {Catalogue} */
-let catalogue;
-/** @type {View} The one that the state asks for. */
-let view;
-/** @type {Map<object, Promise<View>>} */
-const openedViews = new Map();
+let data;
+/** @type {Map<Shape, Promise<Profile>>} */
+const openedProfiles = new Map();
 
 /** @param {string} packed JSON, in gzip, in base64. */
 function unpack(packed) {
@@ -20,61 +20,104 @@ function unpack(packed) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-/** @param {Choices} choices */
-function findView({ scope, time, system, side }) {
-  return data.views.find((it) => it.scope === scope && it.time === time && it.system === system && it.side === side);
+/** @param {Shape} shape */
+function findShape({ system, side }) {
+  return data.shapes.find((it) => it.system === system && it.side === side);
 }
 
-/** @param {Choices} choices */
-function openView(choices) {
-  const found = findView(choices) ?? data.views[0];
-  const opened = openedViews.get(found) ?? unpack(found.packed).then(indexed);
-  openedViews.set(found, opened);
+/** @param {Shape} shape */
+function openProfile(shape) {
+  const found = findShape(shape) ?? data.shapes[0];
+  const opened = openedProfiles.get(found) ?? unpack(found.packed).then(profileOf);
+  openedProfiles.set(found, opened);
   return opened;
 }
 
 /**
- * @param {PackedTime} packed
- * @returns {Time}
+ * @param {Tables} tables
+ * @returns {Profile}
  */
-function timeOf([samples, low = samples, high = samples]) {
-  return { samples, low, high };
+function profileOf(tables) {
+  const callers = tables.steps.back.map((back, step) => (back === 0 ? NONE : step - back));
+  const { branches, branchOfStep } = mergeSteps(tables, callers);
+  const links = tables.bounds?.links ?? [];
+  return {
+    ...tables,
+    callers,
+    branches,
+    branchOfStep,
+    branchesOf: groups(branches, (branch) => branch.key),
+    depth: markOutermost(branches[0]),
+    boundsOfLinks: new Map(links.map(([from, to, isInlined, ...bounds]) => [linkId(from, to, isInlined), bounds])),
+    changes: new Map(tables.comparison?.rows.map((row) => [row.key, row])),
+  };
 }
 
 /**
- * Turns the lists into things that point at each other.
- * @param {PackedView} packed
- * @returns {View}
+ * The call tree, in which the lines that calls were made from make no difference.
+ * @param {Tables} tables
+ * @param {number[]} callers
  */
-function indexed(packed) {
-  /** @type {View["functions"]} */
-  const functions = new Map();
-  for (const it of packed.functions) {
-    functions.set(it.key, { ...it, inclusive: timeOf(it.inclusive), callers: [], callees: [] });
+function mergeSteps({ steps, bounds }, callers) {
+  /** @type {Branch[]} */
+  const branches = [];
+  /** @type {(parent: Branch | null, key: Key, isInlined: boolean, bounds?: number[]) => Branch} */
+  const addBranch = (parent, key, isInlined, bounds) => {
+    const index = branches.length;
+    branches.push({ index, parent, children: [], key, isInlined, isOutermost: true, isOutermostLink: true, bounds });
+    parent?.children.push(branches[index]);
+    return branches[index];
+  };
+  const root = addBranch(null, ROOT, false);
+  const ways = 2 * (steps.key.reduce((most, key) => Math.max(most, key), 0) + 1);
+  /** @type {Map<number, Branch>} */
+  const known = new Map();
+  /** @type {Branch[]} */
+  const branchOfStep = [];
+  for (const [step, key] of steps.key.entries()) {
+    const parent = callers[step] === NONE ? root : branchOfStep[callers[step]];
+    const way = parent.index * ways + 2 * key + steps.isInlined[step];
+    let branch = parent.key === key ? parent : known.get(way);
+    if (!branch) known.set(way, (branch = addBranch(parent, key, steps.isInlined[step] === 1, bounds?.steps[step])));
+    branchOfStep.push(branch);
   }
-  for (const [caller, callee, isInlined, time, calls] of packed.links) {
-    functions.get(caller)?.callees.push({ key: callee, isInlined, time: timeOf(time), calls });
-    functions.get(callee)?.callers.push({ key: caller, isInlined, time: timeOf(time), calls });
-  }
+  return { branches, branchOfStep };
+}
 
-  /** @type {Branch} */
-  const root = { parent: null, children: [], key: ROOT, isInlined: false, own: 0, time: timeOf([packed.total]) };
-  const path = [root];
-  const branches = packed.branches.map(([depth, key, isInlined, own, time]) => {
-    const branch = { parent: path[depth], children: [], key, isInlined, own, time: timeOf(time) };
-    path[depth].children.push(branch);
-    path[depth + 1] = branch;
-    return branch;
-  });
-  return { ...packed, functions, root, branches, depth: path.length };
+/**
+ * Finds the branches that recursion repeats, so that no sample counts twice. Returns the tree's depth.
+ * @param {Branch} root
+ */
+function markOutermost(root) {
+  /** @type {Branch[][]} The branches of each function on the present path. */
+  const onPath = [];
+  /** @type {Branch[]} */
+  const path = [];
+  const pending = [...root.children];
+  let depth = 0;
+  for (let branch; (branch = pending.pop()); ) {
+    while (path.length > 0 && path[path.length - 1] !== branch.parent) onPath[path.splice(-1)[0].key].pop();
+    const { key, parent, isInlined } = branch;
+    const above = (onPath[key] ??= []);
+    branch.isOutermost = above.length === 0;
+    branch.isOutermostLink = !above.some((it) => it.parent?.key === parent?.key && it.isInlined === isInlined);
+    above.push(branch);
+    depth = Math.max(depth, path.push(branch));
+    for (const child of branch.children) pending.push(child);
+  }
+  return depth + 1;
+}
+
+/**
+ * @param {Key} caller
+ * @param {Key} callee
+ * @param {boolean} isInlined
+ */
+function linkId(caller, callee, isInlined) {
+  return `${caller} ${callee} ${isInlined}`;
 }
 
 /** @param {Key} key */
 function nameOf(key) {
-  return catalogue.comparison?.rows[key]?.name ?? view.functions.get(key)?.name ?? "all";
-}
-
-/** The functions that the table can list, in the order of `gmonr top` or `gmonr diff`. */
-function allKeys() {
-  return [...(catalogue.comparison?.rows ?? view.functions).keys()];
+  return key === ROOT ? "all" : data.functions[key].name;
 }

@@ -1,26 +1,70 @@
 // The chosen function: its figures, source, callers, callees and inlined code.
 
 /** A longer list waits for a click, to keep the page quick. */
-const FIRST_NEIGHBOURS = 100;
+const FIRST_NEIGHBOURS = 30;
+
+/** @type {Listing | null} */
+let listing = null;
 
 function drawDetails() {
+  drawIfChanged(drawFunction, view, chosenKey(), state.instructions);
+  document.body.classList.toggle("with-instructions", state.instructions === "shown" && Boolean(data.bodies));
+  drawIfChanged(markChosenLine, listing, state.line);
+}
+
+function drawFunction() {
   const [details, key] = [byId("details"), chosenKey()];
-  if (key === undefined) return details.replaceChildren();
-  const { fullName } = catalogue.functions[key];
-  const [chosen, change] = [view.functions.get(key), catalogue.comparison?.rows[key]];
-  details.replaceChildren(element("h2", "", nameOf(key), ...marksOf(key)));
-  if (fullName !== nameOf(key)) details.append(element("p", "full-name", fullName));
-  if (change) details.append(changeFacts(change));
-  if (!chosen) return details.append(element("p", "aside", `It did not run on the ${state.side} side.`));
-  if (!change) details.append(functionFacts(chosen));
-  details.append(
-    element("h3", "", "Source"),
-    typeof chosen.source === "string" ? element("p", "aside", ...withCode(chosen.source)) : sourceWindow(chosen.source),
-    ...neighbours("Callers", chosen.callers),
-    ...neighbours("Callees", chosen.callees.filter((link) => !link.isInlined)),
-    ...neighbours("Inlined code", chosen.callees.filter((link) => link.isInlined)),
-  );
-  showHottestLine(details);
+  const focused = details.contains(document.activeElement) ? document.activeElement : null;
+  listing = key === undefined ? null : listingOf(view, key);
+  details.replaceChildren(...(listing ? describe(listing) : []));
+  if (focused) (document.getElementById(focused.id) ?? details).focus({ preventScroll: true });
+}
+
+/** @param {Listing} listing */
+function describe(listing) {
+  const { key } = listing;
+  const [{ fullName }, change] = [data.functions[key], view.profile.changes.get(key)];
+  // What the other side knows of a function that is gone or new is all there is to know.
+  const side = otherSide?.functions.has(key) && !view.functions.has(key) ? otherSide : view;
+  const { callers, callees } = linksOf(side, key);
+  const title = (/** @type {string} */ words) => (side === view ? words : `${words} on the ${otherSideName()} side`);
+  const [called, inlined] = [false, true].map((isInlined) => callees.filter((link) => link.isInlined === isInlined));
+  return [
+    element("h2", "", nameOf(key), ...marksOf(key)),
+    ...(fullName === nameOf(key) ? [] : [Object.assign(element("p", "full-name", fullName), { title: fullName })]),
+    change ? changeFacts(change) : functionFacts(figuresOf(key)),
+    ...waysOut(key),
+    ...(side === view ? codeOf(listing) : []),
+    ...neighbours(title("Callers"), callers, (link) => neighbourRow(link, side)),
+    ...neighbours(title("Callees"), called, (link) => neighbourRow(link, side, listing)),
+    ...neighbours(title("Inlined code"), inlined, (link) => neighbourRow(link, side, listing)),
+  ];
+}
+
+function otherSideName() {
+  return state.side === "old" ? "new" : "old";
+}
+
+/**
+ * For a function that has no time in this view: the views in which it has.
+ * @param {Key} key
+ */
+function waysOut(key) {
+  if (figuresOf(key).inclusive.high > 0) return [];
+  const hasTimeIn = (/** @type {View} */ other) => (other.functions.get(key)?.inclusive.samples ?? 0) > 0;
+  /** @type {[string, Partial<State>][]} */
+  const ways = otherSide?.functions.has(key) ? [[`Show the ${otherSideName()} side`, { side: otherSideName() }]] : [];
+  const everywhere = { process: "", thread: "", from: "", to: "" };
+  for (const metric of view.profile.branchesOf.has(key) ? data.metrics : []) {
+    if (!hasTimeIn(viewOf(view.profile, metric, data.threads.map(() => true), openingPeriod()))) continue;
+    const words = metric === view.metric ? "all threads and the whole run" : titleOfMetric(metric.name);
+    ways.push([`Show ${words}`, { ...everywhere, metric: metric.name }]);
+  }
+  if (ways.length === 0 && state.system === "folded" && findShape({ ...state, system: "shown" })) {
+    ways.push(["Show system code", { system: "shown" }]);
+  }
+  const reason = otherSide && !view.functions.has(key) ? `It did not run on the ${state.side} side.` : "It has no samples here.";
+  return [element("p", "bar ways", reason, ...ways.map(([words, changes]) => actionButton("control", words, () => go(changes))))];
 }
 
 /** @param {[name: string, value: string][]} facts */
@@ -30,40 +74,67 @@ function factList(facts) {
 }
 
 /** @param {ViewFunction} chosen */
-function functionFacts({ own, error, inclusive, callsText }) {
-  return factList([
-    ["Self", `${seconds(own)}${own > 0 ? ` ± ${seconds(error)}` : ""} ${unit()} (${percent(own)})`],
+function functionFacts(chosen) {
+  const { own, variance, inclusive, recursiveCalls } = chosen;
+  /** @type {[string, string][]} */
+  const facts = [
+    ["Self", `${withUnit(amount(own) + (variance > 0 ? ` ± ${amount(Math.sqrt(variance))}` : ""))} (${percent(own)})`],
     ["Inclusive", described(inclusive)],
-    ["Calls", callsText === "?" ? "not counted" : callsText],
-  ]);
+  ];
+  const recursion = recursiveCalls > 0 ? `, and ${callsPerRun(recursiveCalls)} from itself` : "";
+  if (view.hasCounts) facts.push(["Calls", callsInWords(chosen).replace("?", "not counted") + recursion]);
+  if (waitsInWords(chosen) !== "") facts.push(["Waits for", waitsInWords(chosen)]);
+  return factList(facts);
+}
+
+/**
+ * @param {Link} link
+ * @param {View} side
+ * @param {Listing} [ofCaller]
+ */
+function neighbourRow(link, side, ofCaller) {
+  const { key, time, calls, isInlined } = link;
+  const count = countInWords(Math.round(calls / side.profile.runs));
+  const remarks = [isInlined ? "inlined" : calls === 0 ? "" : `${count} ${count === "1" ? "call" : "calls"}`];
+  const onLines = ofCaller?.throughCallees.get(idOf(link)) ?? 0;
+  // What comes back to the caller is on the lines that it then runs.
+  if (ofCaller && side === view && view.isMeasured && onLines < time.samples - ROUNDING) {
+    remarks.push(`${withUnit(amount(onLines))} outside recursion`);
+  }
+  const plain = key === chosenKey() ? "recursion" : side === view ? null : withUnit(spelled(inUnits(time.samples, side)));
+  const cost = plain === null ? timeCell(time) : element("td", "number", (isEstimate(time) ? "~" : "") + plain);
+  return element("tr", "", cost, element("td", "number calls", remarks.filter(Boolean).join(", ")), nameCell(key));
 }
 
 /**
  * @param {string} title
  * @param {Link[]} links
+ * @param {(link: Link) => HTMLElement} rowOf
  */
-function neighbours(title, links) {
+function neighbours(title, links, rowOf) {
   if (links.length === 0) return [];
-  const rows = element("tbody", "");
-  const box = element("div", "window neighbours", element("table", "", rows));
+  const rows = element("tbody", "", ...links.slice(0, FIRST_NEIGHBOURS).map(rowOf));
+  const box = element("div", "neighbours", element("table", "", rows));
   rows.parentElement?.setAttribute("aria-label", title);
-  const addRows = (/** @type {Link[]} */ some) => {
-    for (const { key, time, calls } of some) {
-      rows.append(element("tr", "", timeCell(time), element("td", "number calls", calls), nameCell(key)));
-    }
-  };
-  addRows(links.slice(0, FIRST_NEIGHBOURS));
   enterAt(rows);
   moveByArrows(rows);
   if (links.length > FIRST_NEIGHBOURS) {
-    const more = box.appendChild(element("button", "control", `Show all ${links.length.toLocaleString("en")}`));
-    more.addEventListener("click", () => {
-      addRows(links.slice(FIRST_NEIGHBOURS));
-      const firstNew = /** @type {HTMLElement} */ (rows.children[FIRST_NEIGHBOURS].querySelector(".name"));
+    const more = actionButton("control", `Show all ${links.length.toLocaleString("en")}`, () => {
+      for (const link of links.slice(FIRST_NEIGHBOURS)) rows.append(rowOf(link));
+      const firstNew = rows.children[FIRST_NEIGHBOURS].querySelector("button");
       enterAt(rows, firstNew);
-      firstNew.focus();
+      firstNew?.focus();
       more.remove();
     });
+    box.append(more);
   }
   return [element("h3", "", `${title} `, element("span", "place", links.length.toLocaleString("en"))), box];
+}
+
+/** In a narrow window the details lie beneath the table. */
+function showDetails() {
+  byId("details").scrollTop = 0;
+  const { top } = byId("details").getBoundingClientRect();
+  if (top < 0 || top > 0.75 * innerHeight) byId("details").scrollIntoView();
+  else byId("details").querySelector(".code")?.scrollIntoView({ block: "nearest" });
 }

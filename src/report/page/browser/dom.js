@@ -1,5 +1,4 @@
 // Makes elements. Strings always become text nodes, so no name is ever read as markup.
-"use strict";
 
 /** @param {string} id */
 function byId(id) {
@@ -22,6 +21,44 @@ function element(tag, className, ...children) {
   made.className = className;
   made.append(...children);
   return made;
+}
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ */
+function svgElement(tag, attributes) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
+/**
+ * @template {HTMLElement} T
+ * @param {T} made
+ * @param {string} role
+ * @param {string} label
+ */
+function labelled(made, role, label) {
+  made.setAttribute("role", role);
+  made.setAttribute("aria-label", label);
+  return made;
+}
+
+/**
+ * @param {string} className
+ * @param {string} text
+ * @param {() => void} act
+ */
+function actionButton(className, text, act) {
+  const button = element("button", className, text);
+  button.addEventListener("click", act);
+  return button;
+}
+
+/** @param {string} text */
+function aside(text) {
+  return element("p", "aside", ...withCode(text));
 }
 
 /**
@@ -56,15 +93,15 @@ function timeCell(time) {
 function nameCell(key) {
   const button = element("button", "name", Object.assign(element("bdi", "", nameOf(key)), { dir: "ltr" }));
   button.dataset.key = String(key);
-  button.title = catalogue.functions[key].fullName;
+  button.title = data.functions[key].fullName;
   return element("td", "function", element("div", "", button, ...marksOf(key)));
 }
 
 /** @param {Key} key */
 function marksOf(key) {
-  const cycle = view.functions.get(key)?.cycle;
-  const { place, module } = catalogue.functions[key];
-  const where = place || (view.modules.length > 1 ? module : "");
+  const cycle = view.profile.cycles[key];
+  const { place, module } = data.functions[key];
+  const where = place || (module === data.title ? "" : module);
   return [
     ...(cycle ? [" ", element("span", "cycle", `↻${cycle}`)] : []),
     ...(nameOf(key).endsWith(`(${where})`) ? [] : [" ", element("span", "place", where)]),
@@ -72,27 +109,13 @@ function marksOf(key) {
 }
 
 /**
- * Scrolls a box, but never the page, so that something in it can be seen.
- * @param {HTMLElement} box
- * @param {Element} inner
- */
-function bringIntoView(box, inner) {
-  const [outer, { top, bottom, height }] = [box.getBoundingClientRect(), inner.getBoundingClientRect()];
-  const heading = box.querySelector("thead")?.offsetHeight ?? 0;
-  if (top < outer.top + heading || bottom > outer.top + box.clientHeight) {
-    box.scrollTop += top - outer.top - (box.clientHeight - height) / 2;
-  }
-}
-
-/**
  * Makes a list one stop for the Tab key, within which the arrow keys move.
  * @param {HTMLElement} list
  */
 function moveByArrows(list) {
-  const names = () => [.../** @type {NodeListOf<HTMLElement>} */ (list.querySelectorAll(".name"))];
   list.addEventListener("keydown", (event) => {
-    const all = names();
-    const at = all.findIndex((name) => name === event.target);
+    const all = [...list.querySelectorAll("button")];
+    const at = all.findIndex((button) => button === event.target);
     const next = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: all.length - 1 }[event.key];
     if (at < 0 || next === undefined) return;
     event.preventDefault();
@@ -106,9 +129,9 @@ function moveByArrows(list) {
 /**
  * Chooses where the Tab key enters a list.
  * @param {HTMLElement} list
- * @param {Element | null} [entry]
+ * @param {Element | null} [first]
  */
-function enterAt(list, entry) {
-  const names = /** @type {NodeListOf<HTMLElement>} */ (list.querySelectorAll(".name"));
-  for (const name of names) name.tabIndex = name === (entry ?? names[0]) ? 0 : -1;
+function enterAt(list, first) {
+  const buttons = list.querySelectorAll("button");
+  for (const button of buttons) button.tabIndex = button === (first ?? buttons[0]) ? 0 : -1;
 }

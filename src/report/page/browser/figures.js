@@ -1,7 +1,9 @@
-// Numbers as text, rounded and marked as `render/figures.rs` does it.
+// Numbers as text, rounded and marked as `report/figures.rs` does it.
 
 /** A range that spans more than this share of the total makes the estimate a guess. */
 const WIDE = 0.1;
+/** Below this total, times are in milliseconds, if the samples are that fine. */
+const BRIEF_SECONDS = 0.5;
 
 /**
  * As Rust rounds: an exact tie goes to the even digit, where `toFixed` alone would go up.
@@ -24,14 +26,100 @@ function isWide(time) {
   return time.high - time.low > WIDE * view.total;
 }
 
-/** @param {number} samples */
-function seconds(samples, digits = 2) {
-  return fixed(samples / (view.rate ?? 1) / view.runs, digits);
+/** What a cell's figure is in, unless it says that itself. Without a sampling rate, times stay in samples. */
+function unit() {
+  const { metric, total, profile } = view;
+  if (metric.unit !== "seconds") return "";
+  if (profile.rate === null) return "samples";
+  return profile.rate > 100 && total > 0 && total / profile.rate < BRIEF_SECONDS ? "ms" : "s";
 }
 
-/** Without a sampling rate, times stay in samples. */
-function unit() {
-  return view.rate === null ? "samples" : "s";
+/**
+ * In the metric's unit, for one run of a comparison's side.
+ * @param {number} samples
+ * @param {View} side
+ */
+function inUnits(samples, { metric, profile }) {
+  return samples / (metric.unit === "seconds" ? (profile.rate ?? 1) : 1) / profile.runs;
+}
+
+/**
+ * @param {number} value In the metric's unit.
+ * @param {number} digits Of seconds.
+ */
+function spelled(value, digits = 2) {
+  if (view.metric.unit === "bytes") return bytesInWords(value);
+  if (view.metric.unit === "count") return countInWords(Math.round(value));
+  return unit() === "ms" ? fixed(1000 * value, 1) : fixed(value, digits);
+}
+
+/** @param {number} samples */
+function amount(samples) {
+  return spelled(inUnits(samples, view));
+}
+
+/**
+ * Many lines have a single sample, and those must not all read as nothing.
+ * @param {number} samples
+ */
+function fineAmount(samples) {
+  return spelled(inUnits(samples, view), inUnits(1, view) < 0.01 ? 3 : 2);
+}
+
+/** @param {string} figures */
+function withUnit(figures) {
+  return `${figures} ${unit()}`.trim();
+}
+
+/** @param {number} number */
+function threeDigits(number) {
+  return fixed(number, Number(number < 99.95) + Number(number < 9.995));
+}
+
+/**
+ * @param {number} number
+ * @param {number} firstScaled
+ * @param {string[]} suffixes For thousands, millions and so on.
+ */
+function scaled(number, firstScaled, suffixes) {
+  const index = suffixes.findLastIndex((_, at) => number >= Math.max(0.9995 * 1000 ** (at + 1), firstScaled));
+  return index < 0 ? null : threeDigits(number / 1000 ** (index + 1)) + suffixes[index];
+}
+
+/** @param {number} count */
+function countInWords(count) {
+  return scaled(count, 1e6, ["k", "M", "G", "T", "P"]) ?? String(count);
+}
+
+/** @param {number} bytes */
+function bytesInWords(bytes) {
+  return scaled(bytes, 9999.5, [" kB", " MB", " GB", " TB"]) ?? `${fixed(bytes, 0)} B`;
+}
+
+/** @param {number} calls Of all the runs. */
+function callsPerRun(calls) {
+  return countInWords(Math.round(calls / view.profile.runs));
+}
+
+/**
+ * Says why a function has no count, if inlining is the reason.
+ * @param {ViewFunction} called
+ */
+function callsInWords({ key, calls }) {
+  const { isInlined } = data.functions[key];
+  if (calls === null) return isInlined ? "inlined" : "?";
+  return callsPerRun(calls) + (isInlined ? "+" : "");
+}
+
+/**
+ * `sleep`, or `reading 70%, lock 30%`.
+ * @param {ViewFunction} waiter
+ */
+function waitsInWords({ waits, own }) {
+  const kinds = waits.flatMap((weight, activity) => ({ name: view.profile.activities[activity].name, share: weight / own }));
+  const notable = kinds.filter(({ share }) => share >= 0.05).sort((a, b) => b.share - a.share);
+  if (notable.length === 1 && notable[0].share > 0.85) return notable[0].name;
+  return notable.map(({ name, share }) => `${name} ${fixed(100 * share, 0)}%`).join(", ");
 }
 
 /** @param {number} samples */
@@ -46,8 +134,8 @@ function percent(samples) {
 
 /** @param {Time} time */
 function amountOf(time) {
-  if (isWide(time)) return `${seconds(time.low)}–${seconds(time.high)}`;
-  return (isEstimate(time) ? "~" : "") + seconds(time.samples);
+  if (isWide(time)) return `${amount(time.low)}–${amount(time.high)}`;
+  return (isEstimate(time) ? "~" : "") + amount(time.samples);
 }
 
 /**
@@ -61,7 +149,7 @@ function shareOf(time) {
 
 /** @param {Time} time */
 function described(time) {
-  return `${amountOf(time)} ${unit()} (${shareOf(time)})`;
+  return `${withUnit(amountOf(time))} (${shareOf(time)})`;
 }
 
 /**

@@ -2,9 +2,6 @@
 
 /** @typedef {{ branch: Branch, samples: number }} Share The samples of a frame that pass through one branch. */
 
-/** Sums that differ by less than this many samples differ only in how they were rounded. */
-const ROUNDING = 1e-6;
-
 /**
  * @param {Omit<Frame, "children">} fields
  * @param {(frame: Frame) => Frame[]} findChildren
@@ -20,173 +17,156 @@ function newFrame(fields, findChildren) {
   return frame;
 }
 
-/** @param {{ key: Key, isInlined: boolean }} branch */
-function idOf({ key, isInlined }) {
-  return isInlined ? `${key}i` : String(key);
+/**
+ * @param {View} view
+ * @param {Branch[]} branches
+ */
+function withTime(view, branches) {
+  return branches.filter((branch) => view.inclusive[branch.index] > 0);
 }
 
 /**
- * @template T, Name
- * @param {T[]} items
- * @param {(item: T) => Name} nameOf
+ * @param {View} view
+ * @param {Key} key
  */
-function groups(items, nameOf) {
-  /** @type {Map<Name, T[]>} */
-  const found = new Map();
-  for (const item of items) {
-    const group = found.get(nameOf(item)) ?? [];
-    group.push(item);
-    found.set(nameOf(item), group);
-  }
-  return found;
+function outermostOf(view, key) {
+  return withTime(view, view.profile.branchesOf.get(key) ?? []).filter((branch) => branch.isOutermost);
 }
 
 /**
- * @template T
- * @param {T[]} items
- * @param {(item: T) => number} valueOf
+ * A branch that holds all of a function's time stands for the function, whose range is narrower than any one path's.
+ * @param {View} view
+ * @param {Branch} branch
  */
-function sum(items, valueOf) {
-  return items.reduce((total, item) => total + valueOf(item), 0);
-}
-
-/**
- * @param {number} low
- * @param {number} samples
- * @param {number} high
- * @returns {Time}
- */
-function between(low, samples, high) {
-  if (view.isMeasured) return timeOf([samples]);
-  return { samples, low: low < samples - ROUNDING ? low : samples, high: high > samples + ROUNDING ? high : samples };
-}
-
-/**
- * The branches that pass a test and lie beneath no other that does, so that no sample counts twice.
- * @param {(key: Key) => boolean} isWanted
- */
-function outermost(isWanted) {
-  const found = [];
-  const pending = [...view.root.children];
-  for (let branch; (branch = pending.pop()); ) {
-    if (isWanted(branch.key)) found.push(branch);
-    else for (const child of branch.children) pending.push(child);
-  }
-  return found;
+function timeOfBranch(view, { index, key, bounds }) {
+  const samples = view.inclusive[index];
+  if (view.isMeasured || !bounds) return exactly(key === ROOT ? view.total : samples);
+  const whole = view.functions.get(key)?.inclusive ?? between(0, samples, view.total);
+  return samples > whole.samples - ROUNDING ? whole : between(bounds[0], samples, Math.min(bounds[1], whole.high));
 }
 
 /**
  * The call tree as it is.
+ * @param {View} view
  * @param {Branch} branch
  * @param {Frame | null} parent
  * @returns {Frame}
  */
-function callFrame(branch = view.root, parent = null) {
-  const { key, isInlined, time } = branch;
-  const fields = { parent, id: idOf(branch), key, isInlined, time, own: parent && branch.own };
-  return newFrame(fields, (frame) => branch.children.map((child) => callFrame(child, frame)));
+function callFrame(view, branch = view.profile.branches[0], parent = null) {
+  const { key, isInlined, index } = branch;
+  const [time, own] = [timeOfBranch(view, branch), parent && view.own[index]];
+  const fields = { parent, id: idOf(branch), key, isInlined, time, own, isCaller: false };
+  return newFrame(fields, (frame) => shownBeneath(view, branch).map((child) => callFrame(view, child, frame)));
 }
 
-/** Each function's own time, with its callers beneath it. */
-function invertedRoot() {
-  const fields = { parent: null, id: "", key: ROOT, isInlined: false, time: view.root.time, own: null };
-  const shares = view.branches.filter((branch) => branch.own > 0).map((branch) => ({ branch, samples: branch.own }));
-  return newFrame(fields, (root) =>
-    [...groups(shares, (share) => share.branch.key)].map(([key, its]) =>
-      callerFrame(root, its, timeOf([view.functions.get(key)?.own ?? 0])),
-    ),
-  );
+/**
+ * @param {View} view
+ * @param {Branch} branch
+ * @returns {Branch[]}
+ */
+function shownBeneath(view, branch) {
+  return withTime(view, branch.children).flatMap((it) => (onlyStartsTheProgram(view, it.key) ? shownBeneath(view, it) : it));
+}
+
+/**
+ * Each function's own time, with its callers beneath it.
+ * @param {View} view
+ */
+function invertedRoot(view) {
+  const fields = { parent: null, id: "", key: ROOT, isInlined: false, time: exactly(view.total), own: null, isCaller: false };
+  return newFrame(fields, (root) => {
+    const sampled = view.profile.branches.filter((branch) => view.own[branch.index] > 0);
+    const shares = sampled.map((branch) => ({ branch, samples: view.own[branch.index] }));
+    const byFunction = [...groups(shares, (share) => share.branch.key).values()];
+    return byFunction.map((its) => callerFrame(view, root, its, exactly(sum(its, (share) => share.samples))));
+  });
 }
 
 /**
  * One function twice: with its callers, and with its callees.
+ * @param {View} view
  * @param {Key} key
  */
-function framesAround(key) {
-  const [branches, chosen] = [outermost((other) => other === key), view.functions.get(key)];
-  if (!chosen || branches.length === 0) return null;
-  const shares = branches.map((branch) => ({ branch, samples: branch.time.samples }));
-  return { callers: callerFrame(null, shares, chosen.inclusive), callees: calleeFrame(null, branches, chosen.inclusive) };
+function framesAround(view, key) {
+  const [branches, time] = [outermostOf(view, key), view.functions.get(key)?.inclusive];
+  if (!time || branches.length === 0) return null;
+  const shares = branches.map((branch) => ({ branch, samples: view.inclusive[branch.index] }));
+  return { callers: callerFrame(view, null, shares, time), callees: calleeFrame(view, null, branches, time) };
 }
 
 /**
+ * @param {View} view
  * @param {Frame | null} parent
  * @param {Share[]} shares All of one function.
  * @param {Time} time
  * @returns {Frame}
  */
-function callerFrame(parent, shares, time) {
+function callerFrame(view, parent, shares, time) {
   const { key } = shares[0].branch;
   const isInlined = shares.every((share) => share.branch.isInlined);
-  return newFrame({ parent, id: String(key), key, isInlined, time, own: null }, (frame) => {
-    const above = shares.map(({ branch, samples }) => ({ branch: branch.parent ?? view.root, samples }));
-    const byCaller = groups(above, (share) => share.branch.key);
-    byCaller.delete(ROOT);
-    const links = groups(view.functions.get(key)?.callers ?? [], (link) => link.key);
-    links.delete(key);
-    return [...byCaller].map(([caller, its]) => {
+  return newFrame({ parent, id: String(key), key, isInlined, time, own: null, isCaller: true }, (frame) => {
+    const above = shares.map(({ branch, samples }) => ({ branch: branch.parent ?? branch, samples }));
+    const shown = above.filter(({ branch }) => branch.key !== ROOT && !onlyStartsTheProgram(view, branch.key));
+    return [...groups(shown, (share) => share.branch.key)].map(([caller, its]) => {
       const samples = sum(its, (share) => share.samples);
-      return callerFrame(frame, its, partThrough(time, samples, links.get(caller) ?? [], links.size === 1));
+      const part = view.isMeasured ? exactly(samples) : partThrough(time, samples, linksOf(view, key).callers, key, caller);
+      return callerFrame(view, frame, its, part);
     });
   });
 }
 
 /**
- * The part of a time that came from one caller. Where the links cannot vouch for it, it may be nothing.
+ * The part of an estimated time that came from one caller. Where the links cannot vouch for it, it may be nothing.
  * @param {Time} whole
  * @param {number} samples
- * @param {Link[]} links From that caller.
- * @param {boolean} isOnlyCaller
+ * @param {Link[]} links From all the callers.
+ * @param {Key} callee
+ * @param {Key} caller
  */
-function partThrough(whole, samples, links, isOnlyCaller) {
+function partThrough(whole, samples, links, callee, caller) {
+  const isOnlyCaller = links.every((link) => link.key === caller || link.key === callee);
   if (isOnlyCaller && samples > whole.samples - ROUNDING) return between(whole.low, samples, whole.high);
-  const isSure = [whole, ...links.map((link) => link.time)].every((time) => time.low === time.samples);
-  const most = sum(links, (link) => link.time.high);
-  return between(isSure ? samples : 0, samples, Math.min(whole.high, most));
+  const times = links.filter((link) => link.key === caller).map((link) => link.time);
+  const isSure = [whole, ...times].every((time) => time.low === time.samples);
+  return between(isSure ? samples : 0, samples, Math.min(whole.high, sum(times, (time) => time.high)));
 }
 
 /**
+ * @param {View} view
  * @param {Frame | null} parent
  * @param {Branch[]} branches All of one function.
  * @param {Time} time
  * @returns {Frame}
  */
-function calleeFrame(parent, branches, time) {
+function calleeFrame(view, parent, branches, time) {
   const { key } = branches[0];
   const isInlined = branches.every((branch) => branch.isInlined);
-  const own = sum(branches, (branch) => branch.own);
-  return newFrame({ parent, id: idOf(branches[0]), key, isInlined, time, own }, (frame) => {
-    const links = groups(view.functions.get(key)?.callees ?? [], idOf);
-    const below = branches.flatMap((branch) => branch.children);
+  const own = sum(branches, (branch) => view.own[branch.index]);
+  return newFrame({ parent, id: idOf(branches[0]), key, isInlined, time, own, isCaller: false }, (frame) => {
+    const links = groups(view.isMeasured ? [] : linksOf(view, key).callees, idOf);
+    const below = withTime(view, branches.flatMap((branch) => branch.children));
     return [...groups(below, idOf)].map(([id, its]) => {
-      const [samples, link] = [sum(its, (branch) => branch.time.samples), links.get(id)?.[0].time ?? time];
+      const [samples, link] = [sum(its, (branch) => view.inclusive[branch.index]), links.get(id)?.[0].time];
+      if (!link) return calleeFrame(view, frame, its, exactly(samples));
+      const whole = view.functions.get(its[0].key)?.inclusive;
+      if (whole && samples > whole.samples - ROUNDING) return calleeFrame(view, frame, its, whole);
       const holdsTheWholeLink = !parent && samples > link.samples - ROUNDING;
-      const low = holdsTheWholeLink ? link.low : sum(its, (branch) => branch.time.low);
-      return calleeFrame(frame, its, between(low, samples, Math.min(time.high, link.high)));
+      const low = holdsTheWholeLink ? link.low : sum(its, (branch) => branch.bounds?.[0] ?? 0);
+      return calleeFrame(view, frame, its, between(low, samples, Math.min(time.high, link.high)));
     });
   });
 }
 
 /**
- * The frames from a graph's root to this one.
- * @template {{ parent: T | null }} T
- * @param {T} last
- */
-function pathTo(last) {
-  const path = [];
-  for (let it = /** @type {T | null} */ (last); it; it = it.parent) path.push(it);
-  return path.reverse();
-}
-
-/**
- * Follows ids down from a frame, for as long as the graph has them.
- * @param {Frame} frame
+ * Follows ids down from a frame. If the graph lacks any of them, the frame stays.
+ * @param {Frame} top
  * @param {string[]} ids
  */
-function frameAt(frame, ids) {
+function frameAt(top, ids) {
+  let frame = top;
   for (const id of ids) {
     const child = frame.children().find((it) => it.id === id);
-    if (!child) break;
+    if (!child) return top;
     frame = child;
   }
   return frame;
@@ -194,19 +174,17 @@ function frameAt(frame, ids) {
 
 /**
  * The ids that lead to a large frame of a function, or none if it is on no stack.
+ * @param {View} view
  * @param {Key} key
  * @param {boolean} isInverted
  */
-function idsLeadingTo(key, isInverted) {
-  const branches = outermost((other) => other === key);
-  if (branches.length === 0) return [];
-  const largest = branches.reduce((a, b) => (b.time.samples > a.time.samples ? b : a));
-  if (!isInverted) return pathTo(largest).slice(1).map(idOf);
-  if (view.functions.get(key)?.own) return [String(key)];
+function idsLeadingTo(view, key, isInverted) {
+  const timeOf = (/** @type {Branch} */ branch) => view.inclusive[branch.index];
+  let branch = largest(outermostOf(view, key), timeOf);
+  if (!branch) return [];
+  if (!isInverted) return pathTo(branch).slice(1).filter((it) => !onlyStartsTheProgram(view, it.key)).map(idOf);
   const ids = [String(key)];
-  for (let branch = largest; branch.own === 0 && branch.children.length > 0; ) {
-    branch = branch.children[0];
-    ids.push(String(branch.key));
-  }
+  if (view.functions.get(key)?.own) return ids;
+  while (view.own[branch.index] === 0 && (branch = largest(branch.children, timeOf))) ids.push(String(branch.key));
   return ids.reverse();
 }

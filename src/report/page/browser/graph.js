@@ -1,57 +1,57 @@
 // The graph: a button for each frame, and a line with the figures of the one that is pointed at.
 
 const CHARACTER_PIXELS = 7;
+const MARGIN_PIXELS = 40;
 const GRAPH_HINTS = {
-  calls: "Callers are above their callees. Click a frame or press Enter to zoom; arrow keys move, and Escape resets.",
-  inverted:
-    "The first row is each function's self time, and its callers are beneath it. " +
-    "Click a frame or press Enter to zoom; arrow keys move, and Escape resets.",
-  around:
-    "The chosen function's callers are above it, and its callees beneath. " +
-    "Click a frame or press Enter to go to its function; arrow keys move.",
+  calls: "Callers are above their callees. Click a frame to zoom, and press Escape to reset.",
+  inverted: "Each function's self time has its callers beneath it. Click a frame to zoom.",
+  around: "Callers are above the chosen function, and callees beneath. Click one to go to it.",
 };
 
-/** @type {ReturnType<typeof layOut>} What is on the screen. The buttons are in the order of the boxes. */
+/** @type {ReturnType<typeof layOut>} What is on the screen. */
 let drawn = { boxes: [] };
+/** @type {HTMLElement[]} One for each box. */
+let frameButtons = [];
 
 function drawGraph() {
-  const [pixels, centre] = [byId("graph").clientWidth, state.graph === "around" ? chosenKey() : null];
-  drawIfChanged(drawFrames, view, state.graph, state.zoom, centre, pixels);
-  drawIfChanged(markFound, drawn, state.search, state.module);
+  drawIfChanged(drawFrames, view, state.graph, state.zoom, state.graph === "around" && chosenKey(), innerWidth);
+  drawIfChanged(markFound, drawn, filters());
   drawIfChanged(markChosenFrames, drawn, chosenKey());
 }
 
 function drawFrames() {
   const graph = byId("graph");
-  const [pixels, hadFocus] = [graph.clientWidth, graph.contains(document.activeElement)];
+  // The graph is nearly as wide as the window, and asking for its own width would lay out the page twice.
+  const [pixels, hadFocus] = [innerWidth - MARGIN_PIXELS, graph.contains(document.activeElement)];
   drawn = layOut(pixels);
-  const buttons = document.createDocumentFragment();
-  drawn.boxes.forEach((box, index) => buttons.append(frameButton(box, index, pixels)));
-  for (const box of drawn.boxes) buttons.append(...slivers(box, pixels));
-  graph.replaceChildren(buttons);
-  graph.style.setProperty("--rows", String((drawn.boxes.at(-1)?.row ?? 0) + 2));
-  byId("graph-window").style.setProperty("--depth", String(view.depth + 1));
-  byId("graph-window").scrollTop = 0;
+  frameButtons = drawn.boxes.map((box, index) => frameButton(box, index, pixels));
+  // The browser lays out only the rows that are in view.
+  const rows = Array.from({ length: (drawn.boxes.at(-1)?.row ?? -2) + 2 }, () => element("div", "row"));
+  for (const [index, box] of drawn.boxes.entries()) {
+    rows[box.row].append(frameButtons[index]);
+    if (box.thin) rows[box.thin.row]?.append(...slivers(box.thin, pixels));
+  }
+  graph.replaceChildren(...rows);
+  byId("graph-window").style.setProperty("--depth", String(view.profile.depth + 1));
   if (drawn.main) {
     buttonOf(drawn.main).tabIndex = 0;
     buttonOf(drawn.main).classList.toggle("centre", state.graph === "around");
     if (hadFocus) buttonOf(drawn.main).focus({ preventScroll: true });
   } else {
-    const noTime = state.time === "waiting" ? "Nothing waited" : "There are no samples";
-    const reason = view.total === 0 ? noTime : "The chosen function is on no stack";
+    const reason = view.total === 0 ? "There are no samples here" : "The chosen function is on no stack";
     graph.append(element("p", "empty", `${reason}, so there is nothing to draw.`));
   }
   drawReadout(drawn.main);
   byId("reset").hidden = state.graph === "around";
   inputById("reset").disabled = !drawn.main?.frame.parent;
-  byId("graph-hint").textContent = `${GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls} ${view.caveat}`;
+  byId("graph-hint").textContent = GRAPH_HINTS[state.graph] ?? GRAPH_HINTS.calls;
   byId("library-key").hidden = !graph.querySelector(".library");
   byId("uncertain-key").hidden = !drawn.boxes.some((box) => isWide(box.frame.time));
 }
 
 /** @param {Box} box */
 function buttonOf(box) {
-  return /** @type {HTMLElement} */ (byId("graph").children[drawn.boxes.indexOf(box)]);
+  return frameButtons[drawn.boxes.indexOf(box)];
 }
 
 /** @param {EventTarget | null} target */
@@ -65,34 +65,34 @@ function boxOf(target) {
  * @param {number} pixels
  */
 function frameButton(box, index, pixels) {
-  const { frame, row, left, width, kind } = box;
+  const { frame, left, width, kind } = box;
   const classes = `frame ${colourOf(frame)} ${kind} ${isWide(frame.time) ? "uncertain" : ""}`;
   const button = element("button", classes, caption(box, (width * pixels) / CHARACTER_PIXELS));
   button.value = String(index);
   button.tabIndex = -1;
   button.setAttribute("aria-label", `${titleOf(box)}: ${shareOf(frame.time)}`);
-  button.style.cssText = `--row:${row};--shade:${(frame.key * 7) % 22};left:${100 * left}%;width:${100 * width}%`;
+  button.style.cssText = `--shade:${(frame.key * 7) % 22};left:${100 * left}%;width:${100 * width}%`;
   return button;
 }
 
 /**
  * Marks the frames next to a box that are too thin to draw, lest the gap be taken for its own time.
- * @param {Box} box
+ * @param {Place} thin
  * @param {number} pixels
  */
-function slivers({ thin }, pixels) {
-  if (!thin || thin.width * pixels < MIN_PIXELS) return [];
+function slivers(thin, pixels) {
+  if (thin.width * pixels < MIN_PIXELS) return [];
   const mark = element("div", "slivers");
   mark.title = "Frames that are too thin to draw";
-  mark.style.cssText = `--row:${thin.row};left:${100 * thin.left}%;width:${100 * thin.width}%`;
+  mark.style.cssText = `left:${100 * thin.left}%;width:${100 * thin.width}%`;
   return [mark];
 }
 
 /** @param {Frame} frame */
 function colourOf(frame) {
   if (frame.key === ROOT) return "root";
-  const ofProfile = catalogue.functions[frame.key].isInLibrary ? "library" : "called";
-  const colour = catalogue.comparison ? colourOfChange(frame) : ofProfile;
+  const ofProfile = data.functions[frame.key].isInLibrary ? "library" : "called";
+  const colour = view.profile.comparison ? colourOfChange(frame) : ofProfile;
   return frame.isInlined ? `${colour} inlined` : colour;
 }
 
@@ -119,25 +119,39 @@ function caption(box, room) {
 }
 
 function markFound() {
-  const buttons = byId("graph").children;
-  drawn.boxes.forEach(({ frame }, index) => buttons[index].classList.toggle("dim", isFiltered() && !isFound(frame.key)));
+  /** @type {Map<Key, boolean>} */
+  const found = new Map();
+  for (const [index, { frame }] of drawn.boxes.entries()) {
+    frameButtons[index].classList.toggle("dim", isFiltered() && !entry(found, frame.key, () => isFound(frame.key)));
+  }
 }
 
 function markChosenFrames() {
-  const [buttons, key] = [byId("graph").children, chosenKey()];
-  drawn.boxes.forEach(({ frame }, index) => buttons[index].classList.toggle("chosen", frame.key === key));
+  const key = chosenKey();
+  drawn.boxes.forEach(({ frame }, index) => frameButtons[index].classList.toggle("chosen", frame.key === key));
+}
+
+function showChosenFrame() {
+  const key = state.function === "" ? null : chosenKey();
   const chosen = drawn.boxes.filter((box) => box.frame.key === key && box.kind !== "outer");
-  const widest = state.graph === "around" ? drawn.main : chosen.sort((a, b) => b.width - a.width)[0];
-  if (widest && (state.function !== "" || state.graph === "around")) bringIntoView(byId("graph-window"), buttonOf(widest));
+  const widest = state.graph === "around" ? drawn.main : largest(chosen, (box) => box.width);
+  drawIfChanged(scrollGraphToTop, state.graph, state.zoom, view.metric);
+  if (widest) bringIntoView(byId("graph-window"), buttonOf(widest).parentElement ?? buttonOf(widest));
+}
+
+function scrollGraphToTop() {
+  byId("graph-window").scrollTop = 0;
 }
 
 /** @param {Box | undefined} box */
 function drawReadout(box) {
   if (!box) return byId("readout").replaceChildren();
-  const { time, own } = box.frame;
+  const { time, own, key } = box.frame;
   const facts = [described(time)];
+  const whole = view.functions.get(key);
   if (isWide(time)) facts.push(`drawn as ${percent(time.samples)}`);
-  else if (own) facts.push(`self ${isEstimate(time) ? "~" : ""}${percent(own)}`);
+  if (own && (own === whole?.own || !isWide(time))) facts.push(`self ${isEstimate(time) && own !== whole?.own ? "~" : ""}${percent(own)}`);
+  if (isWide(time) && whole && whole.inclusive.low > time.low) facts.push(`${shareOf(whole.inclusive)} on all paths together`);
   facts.push(...changeInWords(box.frame));
   byId("readout").replaceChildren(element("b", "", titleOf(box)), " ", element("span", "", facts.join(" · ")));
 }
@@ -172,7 +186,6 @@ function listenToGraph() {
   });
   graph.addEventListener("keydown", (event) => {
     const box = boxOf(event.target);
-    if (event.key === "Escape") go({ zoom: "" });
     if (!box || !event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;
     event.preventDefault();
     const next = neighbourOf(box, event.key);
@@ -189,5 +202,4 @@ function listenToGraph() {
     await go({ zoom: "" });
     if (drawn.main) buttonOf(drawn.main).focus();
   });
-  window.addEventListener("resize", drawGraph);
 }

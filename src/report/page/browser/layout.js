@@ -8,8 +8,9 @@ const OUTER_ROWS = 3;
 /** Zooming to show a function makes it at least this share of the graph. */
 const READABLE = 0.08;
 
-function graphRoot() {
-  return state.graph === "inverted" ? invertedRoot() : callFrame();
+/** @param {View} side */
+function graphRoot(side) {
+  return state.graph === "inverted" ? invertedRoot(side) : callFrame(side);
 }
 
 /** @param {Frame} frame */
@@ -59,7 +60,7 @@ function moveRows(boxes, newRow) {
 function layOut(pixels) {
   if (view.total === 0) return { boxes: [] };
   if (state.graph === "around") return layOutAround(pixels);
-  const zoomed = frameAt(graphRoot(), state.zoom.split("."));
+  const zoomed = frameAt(graphRoot(view), state.zoom.split("."));
   const path = pathTo(zoomed).slice(0, -1);
   const shown = path.filter((_, depth) => depth === 0 || depth >= path.length - OUTER_ROWS);
   const beneath = boxesFrom(zoomed, pixels);
@@ -74,7 +75,7 @@ function layOut(pixels) {
  * @param {number} pixels
  */
 function layOutAround(pixels) {
-  const around = framesAround(chosenKey() ?? ROOT);
+  const around = framesAround(view, chosenKey() ?? ROOT);
   if (!around) return { boxes: [] };
   const [callers, callees] = [boxesFrom(around.callers, pixels), boxesFrom(around.callees, pixels)];
   const middle = callers[callers.length - 1].row;
@@ -90,9 +91,9 @@ function layOutAround(pixels) {
 function zoomThatShows(key) {
   if (state.graph === "around") return "";
   const isReadable = (/** @type {Box} */ box) => box.frame.key === key && box.kind === "" && box.width >= READABLE;
-  const ids = idsLeadingTo(key, state.graph === "inverted");
+  const ids = idsLeadingTo(view, key, state.graph === "inverted");
   if (ids.length === 0 || drawn.boxes.some(isReadable)) return state.zoom;
-  const target = frameAt(graphRoot(), ids);
+  const target = frameAt(graphRoot(view), ids);
   const near = pathTo(target).slice(-MAX_ROWS);
   return zoomOf(near.find((frame) => target.time.samples >= READABLE * frame.time.samples) ?? target);
 }

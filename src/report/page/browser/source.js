@@ -1,67 +1,172 @@
 // The chosen function's lines, with their times and calls.
 
-/** @param {Source} source */
-function sourceWindow(source) {
-  const titles = ["Self", "Inlined", ...(hasCalledTime(source) ? ["Called"] : []), "Calls", "Line"];
-  const headings = titles.map((title) => element("th", "number", title));
-  const head = element("thead", "", element("tr", "", ...headings, element("th", "", `Times are in ${unitInWords()}`)));
-  const box = element("div", "window source", element("table", "", head, element("tbody", "", ...sourceRows(source))));
-  box.tabIndex = 0;
-  box.setAttribute("role", "group");
-  box.setAttribute("aria-label", "Source");
-  return box;
-}
+/** The others are summed in one row. */
+const MAX_COSTLY_LINES = 150;
+/** The page holds this many lines around each one that has samples. */
+const CONTEXT = 3;
+const JUMPS = 3;
+/** @type {[keyof LineCost, string][]} */
+const LINE_COLUMNS = [["own", "Self"], ["inlined", "Inlined"], ["called", "Called"], ["calls", "Calls"]];
 
-/** @param {Source} source */
-function hasCalledTime({ lines, rest }) {
-  return lines.some(([, , [, , called]]) => called > 0) || rest.some(([[, , called]]) => called > 0);
-}
-
-/** @param {Source} source */
-function sourceRows(source) {
-  const { lines, rest } = source;
-  const totalOf = (/** @type {LineTimes} */ [own, inlined, called]) => own + inlined + called;
-  const hottest = Math.max(...lines.map(([, , times]) => totalOf(times)));
-  const timeColumns = hasCalledTime(source) ? 3 : 2;
-  /** @type {(text: Node | string, line?: string, times?: LineTimes, calls?: string) => HTMLElement} */
-  const row = (text, line = "", times = [0, 0, 0], calls = "") => {
-    const costs = times.slice(0, timeColumns).map((samples) => lineTimeCell(samples, hottest));
-    const others = [element("td", "number", calls), element("td", "number line", line), element("td", "text", text)];
-    return element("tr", "", ...costs, ...others);
-  };
-  const remark = (/** @type {string} */ text) => element("i", "line", text);
-
-  const rows = rest.map(([times, reason]) => row(remark(reason), "", times));
-  const hasSeveralFiles = lines.some(([file]) => file !== lines[0][0]);
-  for (const [index, [file, line, times, calls]] of lines.entries()) {
-    const [previousFile, previousLine] = lines[index - 1] ?? [];
-    const { path, lines: texts } = catalogue.files[file];
-    const hasText = line in texts;
-    if (hasSeveralFiles && file !== previousFile) rows.push(row(remark(path)));
-    else if (hasText && index > 0 && previousLine + 1 < line) rows.push(row("", "⋮"));
-    const made = row(hasText ? texts[line] : remark(`not found: ${path.split("/").at(-1)}`), String(line), times, calls);
-    made.classList.toggle("hottest", hottest > 0 && totalOf(times) === hottest);
-    rows.push(made);
+/**
+ * The source, and the instructions if they are asked for, beneath a bar that leads to the hottest lines.
+ * @param {Listing} listing
+ */
+function codeOf(listing) {
+  const hasLines = [...listing.costs.keys(), data.functions[listing.key].line].some((line) => line !== NONE);
+  const reason =
+    state.side === "old"
+      ? "The page holds the source of the new side only."
+      : !hasLines && "The debug information has no lines for it, as when code is compiled without `-g`.";
+  const windows = [reason ? aside(reason) : sourceWindow(listing)];
+  const bar = element("div", "bar", element("h3", "", "Source"), ...(reason ? [] : jumps(listing)));
+  if (data.bodies && state.side === "new") {
+    const box = Object.assign(element("input", ""), { id: "instructions", type: "checkbox", name: "instructions" });
+    Object.assign(box, { value: "shown", checked: state.instructions === "shown" }).dataset.off = "hidden";
+    bar.append(element("label", "check pushed", box, "Instructions"));
+    if (box.checked) windows.push(instructionWindow(listing.key));
   }
-  return rows;
+  return [bar, element("div", "code", ...windows)];
 }
 
 /**
- * @param {number} samples
+ * Its lines with the most self time, and the one with the most of all. Which comes first follows the table's order.
+ * @param {Listing} listing
+ */
+function hottestLines({ costs }) {
+  const lines = [...costs].filter(([line, cost]) => line !== NONE && totalOf(cost) > 0);
+  const byOwn = lines.filter(([, cost]) => cost.own > 0).sort(([, a], [, b]) => b.own - a.own).slice(0, JUMPS);
+  const byTotal = lines.sort(([, a], [, b]) => totalOf(b) - totalOf(a)).slice(0, Math.max(1, JUMPS - byOwn.length));
+  return [...new Map(state.sort === "inclusive" ? [...byTotal, ...byOwn] : [...byOwn, ...byTotal]).keys()];
+}
+
+/** @param {Listing} listing */
+function jumps(listing) {
+  const buttons = hottestLines(listing).map((line) => {
+    const button = actionButton("link jump", String(data.lines.number[line]), () => chooseLine(line));
+    return Object.assign(button, { title: `Go to line ${button.textContent}` });
+  });
+  return buttons.length === 0 ? [] : [element("span", "place", "Hottest lines"), ...buttons];
+}
+
+/** @param {Line} line */
+async function chooseLine(line) {
+  await go({ function: String(chosenKey()), line: String(line) }, "line");
+  showChosenLine();
+}
+
+function chosenLine() {
+  if (state.line !== "") return Number(state.line);
+  return listing && hottestLines(listing).at(0);
+}
+
+/**
+ * @param {string} label
+ * @param {string} className
+ * @param {HTMLElement[]} headings
+ * @param {HTMLElement[]} rows One that has a line chooses it when it is clicked.
+ */
+function codeWindow(label, className, headings, rows) {
+  const table = element("table", "", element("thead", "", element("tr", "", ...headings)), element("tbody", "", ...rows));
+  const box = labelled(element("div", `window ${className}`, table), "group", label);
+  box.tabIndex = 0;
+  box.addEventListener("click", ({ target }) => {
+    const line = /** @type {HTMLElement} */ (target).closest("tr")?.dataset.line;
+    if (line && getSelection()?.isCollapsed) chooseLine(Number(line));
+  });
+  return box;
+}
+
+/**
+ * The lines to show, in order, and the costs that are on none of them.
+ * @param {Listing} listing
+ */
+function excerptOf(listing) {
+  const { key, costs } = listing;
+  const { file, number } = data.lines;
+  const ranked = [...costs].filter(([line]) => line !== NONE);
+  ranked.sort(([, a], [, b]) => b.own - a.own || totalOf(b) - totalOf(a) || b.calls - a.calls);
+  const wanted = [...ranked.slice(0, MAX_COSTLY_LINES).map(([line]) => line), ...hottestLines(listing)];
+  const start = data.functions[key].line;
+  /** @type {Map<string, { file: number, number: number, line: Line }>} */
+  const shown = new Map();
+  for (const line of start === NONE ? wanted : [start, ...wanted]) {
+    const cost = costs.get(line);
+    const context = line === start || (cost && totalOf(cost) > 0) ? CONTEXT : 0;
+    const floor = start !== NONE && file[start] === file[line] && number[start] <= number[line] ? number[start] : 1;
+    for (let at = Math.max(floor, number[line] - context); at <= number[line] + context; at++) {
+      if (at in data.files[file[line]].text) shown.set(`${file[line]} ${at}`, { file: file[line], number: at, line: NONE });
+    }
+  }
+  for (const line of wanted) shown.set(`${file[line]} ${number[line]}`, { file: file[line], number: number[line], line: NONE });
+  const colder = [];
+  for (const [line, cost] of ranked) {
+    const place = shown.get(`${file[line]} ${number[line]}`);
+    if (place) place.line = line;
+    else colder.push(cost);
+  }
+  return { lines: [...shown.values()].sort((a, b) => a.file - b.file || a.number - b.number), colder };
+}
+
+/** @param {Listing} listing */
+function sourceWindow(listing) {
+  const [{ lines, colder }, all] = [excerptOf(listing), [...listing.costs.values()]];
+  if (lines.length === 0) return aside("None of its lines has a sample, and the page does not hold their text.");
+  const columns = LINE_COLUMNS.filter(([name]) => name === "own" || all.some((cost) => cost[name] > 0));
+  const hottest = all.reduce((most, cost) => Math.max(most, totalOf(cost)), 0);
+  /** @type {(text: Node | string, number?: string, costs?: LineCost[]) => HTMLElement} */
+  const row = (text, number = "", costs = []) => {
+    const cells = columns.map(([name]) => costCell(name, sum(costs, (cost) => cost[name]), hottest));
+    const total = costCell("total", sum(costs, totalOf), hottest);
+    return element("tr", "", total, ...cells, element("td", "number line", number), element("td", "text", text));
+  };
+
+  const withoutLine = listing.costs.get(NONE);
+  const rows = withoutLine ? [row(remark("(no line)"), "", [withoutLine])] : [];
+  if (colder.length > 0) rows.push(row(remark("(colder lines)"), "", colder));
+  const hasSeveralFiles = lines.some(({ file }) => file !== lines[0].file);
+  for (const [index, { file, number, line }] of lines.entries()) {
+    const [previous, { path, text }] = [lines[index - 1], data.files[file]];
+    if (hasSeveralFiles && file !== previous?.file) rows.push(row(remark(path)));
+    else if (number in text && previous?.number + 1 < number) rows.push(row("", "⋮"));
+    const missing = () => remark(Object.keys(text).length > 0 ? "left out of the page" : `not found: ${path.split("/").at(-1)}`);
+    const cost = line === NONE ? undefined : listing.costs.get(line);
+    const made = row(text[number] ?? missing(), String(number), cost && [cost]);
+    if (cost) made.dataset.line = String(line);
+    rows.push(made);
+  }
+  const titles = [["total", "Total"], ...columns, ["line", "Line"]];
+  const headings = titles.map(([name, title]) => element("th", `number ${name}`, title));
+  return codeWindow("Source", "source", [...headings, element("th", "text", unit() ? `Times are in ${unit()}` : "Code")], rows);
+}
+
+/** @param {string} text */
+function remark(text) {
+  return element("i", "line", text);
+}
+
+/**
+ * @param {keyof LineCost | "total"} name
+ * @param {number} value
  * @param {number} hottest
  */
-function lineTimeCell(samples, hottest) {
-  // Many lines have a single sample, and those must not all read as nothing.
-  const digits = (view.rate ?? 1) * view.runs > 100 ? 3 : 2;
-  return meterCell(samples / (hottest || 1), samples > 0 ? seconds(samples, digits) : "");
+function costCell(name, value, hottest) {
+  if (value === 0) return element("td", name);
+  const cell = name === "calls" ? element("td", "number", callsPerRun(value)) : meterCell(value / hottest, fineAmount(value));
+  cell.classList.add(name);
+  return cell;
 }
 
-function unitInWords() {
-  return view.rate === null ? "samples" : "seconds";
+function markChosenLine() {
+  const line = String(chosenLine());
+  for (const row of byId("details").querySelectorAll("tr")) row.classList.toggle("current", row.dataset.line === line);
 }
 
-/** @param {HTMLElement} details */
-function showHottestLine(details) {
-  const [box, line] = [details.querySelector(".source"), details.querySelector(".hottest")];
-  if (box instanceof HTMLElement && line) bringIntoView(box, line);
+/** Of a line's instructions, the hottest comes into view. */
+function showChosenLine() {
+  for (const box of /** @type {NodeListOf<HTMLElement>} */ (byId("details").querySelectorAll(".code .window"))) {
+    const rows = [.../** @type {NodeListOf<HTMLElement>} */ (box.querySelectorAll(chosenLine() === undefined ? "tbody tr" : ".current"))];
+    const row = largest(rows, (it) => Number(it.dataset.samples ?? 0));
+    if (row) bringIntoView(box, row);
+  }
 }

@@ -1,70 +1,99 @@
 // The one piece of state. It lives in the address, so Back, a reload and a link all bring a view back.
 
 /** @type {State} */
-const OPENING = {
-  scope: data.views[0].scope,
-  time: data.views[0].time,
-  system: data.views[0].system,
-  side: data.views[0].side,
-  module: "",
-  search: "",
-  graph: "calls",
-  zoom: "",
-  function: "",
-  sort: "",
-  order: "usual",
-  page: "",
-};
-const STATE_KEYS = /** @type {(keyof State)[]} */ (Object.keys(OPENING));
+let state;
+/** @type {View} The sums that the state asks for. */
+let view;
+/** What the reader is in the middle of, such as typing a search. It takes one step of the history as a whole. */
+let gesture = "";
 
-let state = stateOfAddress();
+/** @returns {State} */
+function openingState() {
+  const [{ system, side }] = data.shapes;
+  const figures = { metric: data.metric, process: "", thread: "", from: "", to: "", system, side };
+  const filters = { module: "", verdict: "", search: "" };
+  const chosen = { zoom: "", function: "", line: "", sort: "", page: "" };
+  return { ...figures, ...filters, ...chosen, graph: "calls", instructions: "hidden", order: "usual" };
+}
 
 /** @returns {State} */
 function stateOfAddress() {
-  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([name]) => Object.hasOwn(OPENING, name));
-  const asked = { ...OPENING, ...Object.fromEntries(given) };
-  return findView(asked) ? asked : OPENING;
+  const opening = openingState();
+  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([name]) => Object.hasOwn(opening, name));
+  const asked = { ...opening, ...Object.fromEntries(given) };
+  const isKnown = (/** @type {Unit} */ unit) => asked[unit] === "" || Object.hasOwn(data.participants[unit], Number(asked[unit]));
+  const hasMetric = data.metrics.some((metric) => metric.name === asked.metric);
+  return findShape(asked) && hasMetric && isKnown("process") && isKnown("thread") ? asked : opening;
 }
 
 /**
  * Changes the state and draws it.
  * @param {Partial<State>} changes
- * @param {"pushState" | "replaceState"} record Whether Back undoes this change alone.
+ * @param {string} partOf The gesture that this goes on with, if any.
  */
-function go(changes, record = "pushState") {
-  const next = { ...state, ...changes };
-  if (STATE_KEYS.some((name) => next[name] !== state[name])) {
-    const unusual = STATE_KEYS.filter((name) => next[name] !== OPENING[name]).map((name) => [name, next[name]]);
-    history[record](null, "", `#${new URLSearchParams(unusual)}`);
+function go(changes, partOf = "") {
+  const [opening, next] = [openingState(), { ...state, ...changes }];
+  const names = /** @type {(keyof State)[]} */ (Object.keys(opening));
+  // A zoom names a path, which means something else in other stacks or in another kind of graph.
+  const reshaping = /** @type {const} */ (["metric", "process", "thread", "system", "graph"]);
+  if (reshaping.some((name) => next[name] !== state[name])) Object.assign(next, { zoom: "", page: "" });
+  if (names.some((name) => next[name] !== state[name])) {
+    const unusual = names.filter((name) => next[name] !== opening[name]).map((name) => [name, next[name]]);
+    const goesOn = partOf !== "" && partOf === gesture;
+    if (!goesOn) saveScrolling();
+    history[goesOn ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams(unusual)}`);
+    gesture = partOf;
   }
   state = next;
   return draw();
 }
 
-/** The function that the details describe, if the view has any. */
+/** The period that the page was narrowed to when it was written. */
+function openingPeriod() {
+  return data.timeline?.isCut ? data.timeline.period : null;
+}
+
+/** @returns {Period | null} */
+function chosenPeriod() {
+  if (!data.timeline) return null;
+  const [start, end] = data.timeline.period;
+  const limit = (/** @type {string} */ text, /** @type {number} */ usual) => (text === "" ? usual : clamp(Number(text), start, end));
+  const [from, to] = [limit(state.from, start), limit(state.to, end)];
+  return from < to && (from > start || to < end) ? [from, to] : openingPeriod();
+}
+
+/** Whether each thread is in the chosen process, and is the chosen one. */
+function chosenThreads() {
+  const isChosen = (/** @type {string} */ choice, /** @type {number} */ number) => choice === "" || Number(choice) === number;
+  return data.threads.map(({ process, thread }) => isChosen(state.process, process) && isChosen(state.thread, thread));
+}
+
+/** @type {Map<Profile, { choices: string, view: View }>} */
+const latestViews = new Map();
+
+/** @param {Profile} profile */
+function chosenViewOf(profile) {
+  const period = chosenPeriod();
+  const choices = [state.metric, state.process, state.thread, period].join();
+  const latest = latestViews.get(profile);
+  if (latest?.choices === choices) return latest.view;
+  const metric = data.metrics.find(({ name }) => name === state.metric) ?? data.metrics[0];
+  const made = viewOf(profile, metric, chosenThreads(), period);
+  latestViews.set(profile, { choices, view: made });
+  return made;
+}
+
+/** The functions that the table can list, in the order of `gmonr top` or `gmonr diff`. */
+function allKeys() {
+  const { comparison, changes } = view.profile;
+  return comparison ? [...changes.keys()].filter((key) => !onlyStartsTheProgram(view, key)) : [...view.functions.keys()];
+}
+
+/** The function that the details describe, if there is any. */
 function chosenKey() {
-  const key = state.function === "" ? ROOT : Number(state.function);
-  if (view.functions.has(key) || catalogue.comparison?.rows[key]) return key;
+  if (Object.hasOwn(data.functions, state.function)) return Number(state.function);
   const keys = allKeys();
-  return keys.find(isInModule) ?? keys.at(0);
-}
-
-function isFiltered() {
-  return state.search.trim() !== "" || state.module !== "";
-}
-
-/** @param {Key} key */
-function isInModule(key) {
-  return state.module === "" || catalogue.functions[key].module === state.module;
-}
-
-/**
- * Whether the search and the choice of module both let a function through.
- * @param {Key} key
- */
-function isFound(key) {
-  if (key === ROOT) return false;
-  return isInModule(key) && nameOf(key).toLowerCase().includes(state.search.trim().toLowerCase());
+  return keys.find(isInTheLists) ?? keys.at(0);
 }
 
 /**
@@ -72,8 +101,9 @@ function isFound(key) {
  * @param {Key} key
  * @param {string} zoom
  */
-function choose(key, zoom = zoomThatShows(key)) {
-  return go({ function: String(key), zoom, page: "", ...(isFound(key) ? {} : { search: "", module: "" }) });
+function choose(key, zoom = zoomThatShows(key), partOf = "") {
+  const filters = isFound(key) ? {} : { search: "", module: "", verdict: "" };
+  return go({ function: String(key), zoom, line: "", page: "", ...filters }, partOf);
 }
 
 /** @type {Map<() => void, unknown[]>} */

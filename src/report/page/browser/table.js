@@ -1,6 +1,6 @@
 // The table of functions, a page at a time.
 
-const PAGE_ROWS = 100;
+const PAGE_ROWS = 50;
 
 /** @type {{ keys: Key[] }} The functions that are found, sorted. */
 let listed = { keys: [] };
@@ -14,25 +14,42 @@ const NAME_COLUMN = {
   cell: nameCell,
 };
 
+/** @param {Key} key */
+function figuresOf(key) {
+  return view.functions.get(key) ?? idleFunction(key);
+}
+
+/** @type {Column} */
+const CALLS_COLUMN = {
+  id: "calls",
+  title: "Calls",
+  className: "number calls",
+  compare(a, b) {
+    const [first, second] = [a, b].map(figuresOf).map((it) => (it.calls ?? -1) + it.recursiveCalls);
+    return second - first;
+  },
+  cell(key) {
+    const { recursiveCalls } = figuresOf(key);
+    const recursion = recursiveCalls > 0 ? ` ↺${callsPerRun(recursiveCalls)}` : "";
+    return element("td", "number calls", callsInWords(figuresOf(key)) + recursion);
+  },
+};
+
+/** @type {Column} */
+const WAITS_COLUMN = {
+  id: "waits",
+  title: "Waits for",
+  className: "waits",
+  compare: (a, b) => waitsInWords(figuresOf(b)).localeCompare(waitsInWords(figuresOf(a))),
+  cell(key) {
+    const kinds = waitsInWords(figuresOf(key));
+    return Object.assign(element("td", "waits", kinds), { title: kinds });
+  },
+};
+
 /** @returns {Column[]} */
-function profileColumns() {
-  const at = (/** @type {Key} */ key) => /** @type {ViewFunction} */ (view.functions.get(key));
-  /** @type {Column} */
-  const callsColumn = {
-    id: "calls",
-    title: "Calls",
-    className: "number",
-    compare: (a, b) => (at(b).calls ?? -1) - (at(a).calls ?? -1),
-    cell: (key) => element("td", "number", at(key).callsText),
-  };
-  /** @type {Column} */
-  const waitsColumn = {
-    id: "waits",
-    title: "Waits for",
-    className: "waits",
-    compare: (a, b) => at(b).waits.localeCompare(at(a).waits),
-    cell: (key) => element("td", "waits", at(key).waits),
-  };
+function columns() {
+  if (view.profile.comparison) return comparisonColumns();
   return [
     {
       id: "",
@@ -40,7 +57,7 @@ function profileColumns() {
       unit: unit(),
       className: "number",
       compare: () => 0,
-      cell: (key) => timeCell(timeOf([at(key).own])),
+      cell: (key) => timeCell(exactly(figuresOf(key).own)),
     },
     {
       id: "inclusive",
@@ -48,23 +65,20 @@ function profileColumns() {
       unit: unit(),
       className: "number",
       // Of two with the same time, the one with less of its own is the caller.
-      compare: (a, b) => at(b).inclusive.samples - at(a).inclusive.samples || at(a).own - at(b).own,
-      cell: (key) => timeCell(at(key).inclusive),
+      compare: (a, b) => figuresOf(b).inclusive.samples - figuresOf(a).inclusive.samples || figuresOf(a).own - figuresOf(b).own,
+      cell: (key) => timeCell(figuresOf(key).inclusive),
     },
-    state.time === "waiting" ? waitsColumn : callsColumn,
+    ...(view.hasCounts && !view.hasWaits ? [CALLS_COLUMN] : []),
     NAME_COLUMN,
+    ...(view.hasWaits ? [WAITS_COLUMN] : []),
   ];
-}
-
-function columns() {
-  return catalogue.comparison ? comparisonColumns(catalogue.comparison) : profileColumns();
 }
 
 function drawTable() {
   drawIfChanged(drawHeadings, view);
-  drawIfChanged(listFunctions, view, state.search, state.module, state.sort, state.order);
+  drawIfChanged(listFunctions, view, filters(), state.sort, state.order);
   drawIfChanged(drawRows, listed, pageNumber());
-  drawIfChanged(markChosenRow, listed, pageNumber(), chosenKey(), state.page);
+  drawIfChanged(markChosenRow, listed, pageNumber(), chosenKey());
 }
 
 function drawHeadings() {
@@ -99,14 +113,13 @@ function drawRows() {
   const [first, all, shownColumns] = [pageNumber() * PAGE_ROWS, listed.keys.length, columns()];
   const keys = listed.keys.slice(first, first + PAGE_ROWS);
   byId("rows").replaceChildren(...keys.map((key) => element("tr", "", ...shownColumns.map(({ cell }) => cell(key)))));
-  byId("table-window").scrollTop = 0;
   byId("row-count").textContent =
     all > PAGE_ROWS ? `${first + 1}–${first + keys.length} of ${all.toLocaleString("en")}` : counted(all, "function");
   byId("previous").hidden = byId("next").hidden = all <= PAGE_ROWS;
   // A disabled button would lose the focus.
   byId("previous").setAttribute("aria-disabled", String(first === 0));
   byId("next").setAttribute("aria-disabled", String(first + PAGE_ROWS >= all));
-  drawLegend(catalogue.comparison ? [] : keys.flatMap((key) => view.functions.get(key) ?? []));
+  drawLegend(keys.map(figuresOf));
 }
 
 function markChosenRow() {
@@ -115,7 +128,16 @@ function markChosenRow() {
   rows.querySelector("[aria-current]")?.removeAttribute("aria-current");
   name?.closest("tr")?.setAttribute("aria-current", "true");
   enterAt(rows, name);
-  if (name && state.page === "") bringIntoView(byId("table-window"), name);
+}
+
+function showChosenRow() {
+  const row = state.page === "" && byId("rows").querySelector("[aria-current]");
+  drawIfChanged(scrollTableToTop, listed, pageNumber());
+  if (row) bringIntoView(byId("table-window"), row);
+}
+
+function scrollTableToTop() {
+  byId("table-window").scrollTop = 0;
 }
 
 /**
@@ -123,7 +145,7 @@ function markChosenRow() {
  * @param {ViewFunction[]} shown
  */
 function drawLegend(shown) {
-  const callsOf = (/** @type {ViewFunction} */ it) => (state.time === "waiting" ? "" : it.callsText);
+  const callsOf = (/** @type {ViewFunction} */ it) => (columns().includes(CALLS_COLUMN) ? callsInWords(it) : "");
   /** @type {[string, string, (it: ViewFunction) => boolean][]} */
   const marks = [
     [
@@ -131,16 +153,18 @@ function drawLegend(shown) {
       "is an estimate: it assumes that all calls to a function cost the same.",
       (it) => isEstimate(it.inclusive) && !isWide(it.inclusive),
     ],
-    ["A range", "stands where the call counts cannot tell more: the time lies within it.", (it) => isWide(it.inclusive)],
+    ["A range", "is shown where call counts give only a range for a time.", (it) => isWide(it.inclusive)],
     ["?", "means that its calls were not counted.", (it) => callsOf(it) === "?"],
     ["+", "means that inlined copies ran too, uncounted.", (it) => callsOf(it).endsWith("+")],
     ["inlined", "means that it ran as part of its callers, so there are no calls.", (it) => callsOf(it) === "inlined"],
-    ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.cycle !== null],
+    ["↺", "counts its calls to itself.", (it) => callsOf(it) !== "" && it.recursiveCalls > 0],
+    ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.key in view.profile.cycles],
   ];
   const used = marks.filter(([, , applies]) => shown.some(applies));
   byId("legend").replaceChildren(
     ...used.map(([mark, meaning]) => element("li", "", element("b", "", mark), ` ${meaning}`)),
-    ...(catalogue.comparison?.legend ?? []).map((sentence) => element("li", "", sentence)),
+    ...(view.profile.comparison ? [element("li", "", element("b", "", "unclear"), " means that noise could explain the change.")] : []),
+    ...(view.isMeasured ? [] : [element("li", "", view.profile.bounds?.caveat ?? "")]),
   );
 }
 
