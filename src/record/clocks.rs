@@ -4,10 +4,19 @@ use std::time::Duration;
 
 /// Of the calling thread.
 pub fn own_cpu_time() -> Duration {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// Unlike an `Instant`, it can be compared with what another process has read.
+pub fn monotonic_nanoseconds() -> u64 {
+    read(libc::CLOCK_MONOTONIC).as_nanos() as u64
+}
+
+fn read(clock: libc::clockid_t) -> Duration {
     // SAFETY: it only fills in plain numbers.
     let time = unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+        libc::clock_gettime(clock, &mut time);
         time
     };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)

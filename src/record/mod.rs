@@ -14,7 +14,6 @@ mod layout;
 mod recorded;
 mod settings;
 
-pub use clocks::own_cpu_time;
 #[cfg(fuzzing)]
 pub use collector::scribble::collect_after_writes;
 pub use recorded::{Losses, Program, Recorded};

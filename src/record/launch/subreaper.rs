@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use super::input::becomes_ready;
 use super::signals;
-use super::usage::{Scheduling, Traffic, Usage, monotonic_nanoseconds};
+use super::usage::{Scheduling, Traffic, Usage};
+use crate::record::clocks::monotonic_nanoseconds;
 
 /// What is known of a process at its start or at its end.
 #[derive(Clone, Copy)]

@@ -114,16 +114,6 @@ fn first_numbers_in(path: &CStr) -> ([u64; 2], u64) {
     (std::array::from_fn(|_| numbers.next().unwrap_or(0)), length as u64)
 }
 
-pub fn monotonic_nanoseconds() -> u64 {
-    // SAFETY: it only fills in numbers.
-    let now = unsafe {
-        let mut now: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now);
-        now
-    };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
 impl Totals {
     /// Adds a process that has ended. `before` is what it had used when it stopped being a copy of gmonr.
     pub fn add(&mut self, usage: &Usage, before: &Usage) {
