@@ -101,6 +101,8 @@ pub struct Looks {
     pub run_queue_seconds: f64,
     /// Wall time in which no thread at all was seen to run, or to be ready to.
     pub stalled_seconds: f64,
+    /// CPU time of loops that ran in step with the kernel's tick, and so were sampled at only a few points.
+    pub lockstep_seconds: f64,
     /// Threads whose waiting is missing in whole or in part.
     pub unwatched_threads: u64,
     /// Why the first of those is.

@@ -10,22 +10,25 @@ use crate::support::saturating_sum;
 use crate::support::text::counted;
 
 /// Below either of these, one stall of a virtual machine would raise the note.
-const NOTABLE_LATE_SECONDS: f64 = 0.1;
-const NOTABLE_LATE_SHARE: f64 = 0.1;
+const NOTABLE_SECONDS: f64 = 0.1;
+const NOTABLE_SHARE: f64 = 0.1;
 
 /// What the manifests of saved runs say, gravest first.
 pub fn on_runs(input: &Input) -> Vec<Note> {
     let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
     let sum = |of: fn(&SavedRecording) -> u64| saturating_sum(recordings().map(of));
     let failures: Vec<_> = input.saved_runs().filter_map(|run| run.failure.as_deref()).collect();
+    let cpu_seconds: f64 = input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum();
+    let notable = |of: fn(&SavedRecording) -> f64| {
+        Some(recordings().map(of).sum())
+            .filter(|&seconds: &f64| seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * cpu_seconds))
+    };
     let notes = [
         damaged_memory(sum(|recording| recording.damaged_records)),
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
-        late_samples(
-            recordings().map(|recording| recording.late_seconds).sum(),
-            input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum(),
-        ),
+        notable(|recording| recording.looks.lockstep_seconds).map(lockstep),
+        notable(|recording| recording.late_seconds).map(late_samples),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
     ];
@@ -112,14 +115,21 @@ fn lost_samples(seconds: f64) -> Option<Note> {
     (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
 }
 
-fn late_samples(seconds: f64, cpu_seconds: f64) -> Option<Note> {
+fn lockstep(seconds: f64) -> Note {
     let message = format!(
-        "The samples of {seconds:.2} s came late and many at once, so the functions' times are much less sure than ± says."
+        "For {seconds:.2} s of CPU time a loop ran in step with the kernel's tick, so each turn was sampled at the same \
+         few points. ± allows for that, and a function between those points may be missing altogether."
     );
+    let hint =
+        "Use the kernel's sampler (`gmonr run -F 1000`) where it is allowed, or change the loop's period a little.";
+    Note::new("lockstep", message, hint)
+}
+
+fn late_samples(seconds: f64) -> Note {
+    let message = format!("The samples of {seconds:.2} s came late and many at once, which is why ± is so wide.");
     let hint = "Give each thread a core of its own. One that shares its core, and keeps yielding or reading its CPU \
                 clock, runs between the ticks that take samples.";
-    let is_notable = seconds >= NOTABLE_LATE_SECONDS && seconds >= NOTABLE_LATE_SHARE * cpu_seconds;
-    is_notable.then(|| Note::new("late-samples", message, hint))
+    Note::new("late-samples", message, hint)
 }
 
 fn failed_runs(failures: &[&str], runs: usize) -> Option<Note> {
