@@ -19,6 +19,10 @@ impl Collector {
         match *self {}
     }
 
+    pub fn start_clock_at(&mut self, _: u64) {
+        match *self {}
+    }
+
     pub fn pause(&self) -> Duration {
         match *self {}
     }

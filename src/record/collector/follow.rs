@@ -13,16 +13,20 @@ use super::space::{AddressSpace, Modules};
 use super::tally::{Tally, ThreadTally};
 use super::unwind::Unwinder;
 use super::waits::{Task, Watcher};
-use crate::model::capture::{Identity, ModuleId};
+use crate::model::capture::{Code, Identity, ModuleId};
 use crate::record::Recorded;
+use crate::record::files::ModuleFile;
 use crate::record::layout::{self, state};
 use crate::support::text::lossy;
+
+/// The row for waits on a lock whose holder is not known.
+const UNKNOWN_HOLDER: &str = "[unknown holder]";
 
 pub struct Follower {
     modules: Modules,
     unwinder: Unwinder,
     tally: Tally,
-    watcher: Watcher,
+    pub watcher: Watcher,
     /// By their serial numbers.
     processes: BTreeMap<u64, Process>,
     /// The blocks of the processes and threads that are being followed, or that proved to be damaged.
@@ -42,9 +46,11 @@ struct Process {
 }
 
 impl Follower {
-    pub fn new(modules: Modules, rate: u32) -> Self {
+    pub fn new(mut modules: Modules, rate: u32) -> Self {
         let (unwinder, processes, followed) = Default::default();
-        Self { modules, unwinder, tally: Tally::new(rate), watcher: Watcher::new(), processes, followed }
+        let (mut tally, label) = (Tally::new(rate), modules.files.push(ModuleFile::absent(UNKNOWN_HOLDER)));
+        let watcher = Watcher::new(rate, tally.stack_of(&[Code::at(label, 0)]).expect("it has a frame"));
+        Self { modules, unwinder, tally, watcher, processes, followed }
     }
 
     pub fn pause(&self) -> Duration {
@@ -61,10 +67,10 @@ impl Follower {
                 self.processes.insert(serial, process);
             }
         }
-        self.look_for_waits();
+        self.poll_for_waits();
     }
 
-    fn look_for_waits(&mut self) {
+    fn poll_for_waits(&mut self) {
         let Self { modules, unwinder, tally, watcher, processes, .. } = self;
         let (mut due, mut later) = (Vec::new(), FxHashSet::default());
         // After `exec`, a number belongs to the later process.
@@ -74,12 +80,15 @@ impl Follower {
         watcher.round(due, |watcher, (serial, block)| {
             let Process { space, threads, .. } = processes.get_mut(&serial).expect("it was just listed");
             let thread = threads.get_mut(&block).expect("it was just listed");
-            watcher.look(&mut thread.watched, &mut |registers, stack| {
+            watcher.poll(&mut thread.watched, &mut |registers, stack| {
                 let mut frames = unwinder.unwind(registers, stack, space, modules);
                 frames.retain(|frame| frame.module != modules.runtime);
                 tally.stack_of(&frames)
             });
         });
+        for process in processes.values_mut() {
+            watcher.blame_holders(process.threads.values_mut().map(|thread| &mut thread.watched));
+        }
         watcher.note_a_stall(processes.values().flat_map(|process| process.threads.values()).map(|it| &it.watched));
     }
 
@@ -220,15 +229,12 @@ impl Follower {
         }
         while !queue.is_empty() {
             let snapshot = Snapshot::take(&mut queue)?;
-            let mut frames = self.unwinder.unwind_sample(&snapshot, space, &mut self.modules);
-            if frames.first().is_some_and(|leaf| leaf.module == self.modules.runtime) {
+            let mut unwound = self.unwinder.unwind_sample(&snapshot, space, &mut self.modules);
+            if unwound.frames.first().is_some_and(|leaf| leaf.module == self.modules.runtime) {
                 tally.counting_samples += snapshot.weight;
             } else {
-                frames.retain(|frame| frame.module != self.modules.runtime);
-                self.tally.add_sample(tally, &frames, snapshot.weight, self.watcher.now());
-                if self.unwinder.is_late(&snapshot, &frames) {
-                    tally.late_samples += snapshot.weight;
-                }
+                unwound.frames.retain(|frame| frame.module != self.modules.runtime);
+                self.tally.add_sample(tally, &unwound, snapshot.weight, self.watcher.now());
             }
         }
         Some(())

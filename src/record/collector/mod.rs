@@ -1,6 +1,7 @@
 //! The collector: prepares the runtime and the shared memory for one run, and builds a capture from what appears there.
 
 mod follow;
+mod lockstep;
 #[cfg(any(test, fuzzing))]
 pub mod scribble;
 mod shared;
@@ -66,6 +67,11 @@ impl Collector {
         sanitizer_options.extend(std::env::var_os("ASAN_OPTIONS"));
         command.env("LD_PRELOAD", preloads).env("ASAN_OPTIONS", sanitizer_options);
         command.env(MEMORY_VARIABLE, self.memory.address());
+    }
+
+    /// Makes that moment of the monotonic clock time 0 of the run.
+    pub fn start_clock_at(&mut self, nanoseconds: u64) {
+        self.follower.watcher.start_clock_at(nanoseconds);
     }
 
     /// How long the next `collect` can wait.

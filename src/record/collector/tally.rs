@@ -4,8 +4,10 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::waits::{Place, WatchedThread};
-use crate::model::capture::{Activity, Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId};
+use super::lockstep::{Lockstep, Tick};
+use super::unwind::Unwound;
+use super::waits::{self, WatchedThread};
+use crate::model::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId};
 use crate::model::metric::Metrics;
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
@@ -15,6 +17,9 @@ use crate::support::stacks::StackId;
 
 /// From this many threads on, those that ran for less than a second are told apart only by program, name and rank.
 const MANY_THREADS: usize = 1024;
+
+/// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
+const LATE_WEIGHT: u64 = 8;
 
 type Counts<K> = IndexMap<K, u64, FxBuildHasher>;
 
@@ -27,6 +32,7 @@ pub struct Tally {
     pub programs: FxHashMap<ModuleId, Program>,
     pub pids: FxHashSet<u32>,
     pub losses: Losses,
+    lockstep_samples: f64,
 }
 
 /// Of a thread that still runs.
@@ -37,6 +43,7 @@ pub struct ThreadTally {
     /// The return address, the callee and the count.
     pub calls: Vec<(Code, Code, u64)>,
     pub watched: WatchedThread,
+    lockstep: Lockstep,
     pub counting_samples: u64,
     pub lost_samples: u64,
     pub late_samples: u64,
@@ -54,7 +61,7 @@ fn add(sum: &mut u64, count: u64) {
 
 impl Tally {
     pub fn new(rate: u32) -> Self {
-        Self { capture: Capture { rate, metrics: Metrics::of_recording(), ..Capture::default() }, ..Self::default() }
+        Self { capture: Capture { rate, metrics: waits::metrics(), ..Capture::default() }, ..Self::default() }
     }
 
     /// The innermost frame comes first.
@@ -63,19 +70,26 @@ impl Tally {
     }
 
     /// `seconds` is the time since the start of the run.
-    pub fn add_sample(&mut self, thread: &mut ThreadTally, frames: &[Code], weight: u64, seconds: f64) {
-        if let Some(stack) = self.stack_of(frames) {
-            let sample = Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight as f64);
-            thread.samples.add(Sample { slice: Some(Slice::at(seconds)), ..sample });
+    pub fn add_sample(&mut self, thread: &mut ThreadTally, unwound: &Unwound, ticks: u64, seconds: f64) {
+        let Some(stack) = self.stack_of(&unwound.frames) else { return };
+        let (rate, weight) = (f64::from(self.capture.rate), ticks as f64);
+        thread.watched.note_sample(stack, seconds, []);
+        let place = (unwound.function, self.capture.stacks[stack].caller);
+        let wake_ups = thread.watched.wake_ups().map(|(count, seconds)| (count, seconds * rate));
+        let in_lockstep = thread.lockstep.add(Tick { time: seconds * rate, weight, place, wake_ups });
+        // The ticks of one long system call were all spent there. Other missed ticks may have been spent anywhere.
+        let variance = in_lockstep + if unwound.is_at_a_system_call { weight } else { weight * weight };
+        if ticks >= LATE_WEIGHT && !unwound.is_at_a_system_call {
+            add(&mut thread.late_samples, ticks);
+        }
+        let sample = Sample { variance, ..Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight) };
+        match ticks {
+            1 => thread.samples.add(Sample { slice: Some(Slice::at(seconds)), ..sample }),
+            _ => thread.samples.add_over(sample, (seconds - weight / rate).max(0.0)..seconds),
         }
     }
 
-    pub fn add_thread(
-        &mut self,
-        mut identity: Identity,
-        tally: ThreadTally,
-        waits: impl Iterator<Item = (Place, f64)>,
-    ) {
+    pub fn add_thread(&mut self, mut identity: Identity, tally: ThreadTally, off_cpu: Vec<Sample>) {
         let on_cpu = tally.samples.samples().filter(|sample| sample.metric == Metrics::CPU);
         let samples = on_cpu.map(|sample| sample.weight).sum::<f64>().round() as u64;
         let program = self.programs.entry(identity.program).or_default();
@@ -89,12 +103,9 @@ impl Tally {
         let thread = *self.threads.entry(identity).or_insert_with_key(|identity| {
             self.capture.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity.clone()) })
         });
-        for sample in tally.samples.samples() {
+        self.lockstep_samples += tally.lockstep.notable_weight;
+        for sample in tally.samples.samples().chain(off_cpu) {
             self.samples.add(Sample { thread, ..sample });
-        }
-        for ((stack, kind), seconds) in waits.filter(|&(_, seconds)| seconds >= 1e-6) {
-            let wait = Sample::new(thread, stack, Metrics::WAITING, seconds * f64::from(self.capture.rate));
-            self.samples.add(Sample { activity: Activity::Waiting(kind), slice: Some(Slice::at(0.0)), ..wait });
         }
         for (returns_to, callee, count) in tally.calls {
             add(self.calls.entry((thread, returns_to, callee)).or_default(), count);
@@ -102,6 +113,7 @@ impl Tally {
     }
 
     pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, looks: Looks) -> Recorded {
+        let looks = Looks { lockstep_seconds: self.lockstep_samples / f64::from(self.capture.rate), ..looks };
         let Self { mut capture, programs, pids, losses, .. } = self;
         capture.samples = self.samples.samples().collect();
         capture.calls = (self.calls.into_iter())

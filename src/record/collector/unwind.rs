@@ -11,8 +11,14 @@ use crate::symbols::unwind::{self, Space, Stack};
 
 const _: () = assert!(layout::MAX_FRAMES == unwind::MAX_FRAMES);
 
-/// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
-const LATE_WEIGHT: u64 = 8;
+/// The stack of a running thread.
+pub struct Unwound {
+    /// The innermost comes first.
+    pub frames: Vec<Code>,
+    /// The start of the running function.
+    pub function: Code,
+    pub is_at_a_system_call: bool,
+}
 
 #[derive(Default)]
 pub struct Unwinder(Option<unwind::Unwinder>);
@@ -37,21 +43,21 @@ impl Unwinder {
         self.0.get_or_insert_with(|| unwind::Unwinder::new(modules.unknown, modules.cut))
     }
 
-    /// Whether a sample stands for a long stretch that may have been spent elsewhere. One long system call was not.
-    pub fn is_late(&self, sample: &Snapshot, frames: &[Code]) -> bool {
-        let unwinder_and_leaf = self.0.as_ref().zip(frames.first());
-        sample.weight >= LATE_WEIGHT && !unwinder_and_leaf.is_some_and(|(it, &leaf)| it.is_at_a_system_call(leaf))
-    }
-
     /// A deep recursion keeps its first callers, beyond a gap.
-    pub fn unwind_sample(&mut self, sample: &Snapshot, space: &mut AddressSpace, modules: &mut Modules) -> Vec<Code> {
+    pub fn unwind_sample(&mut self, sample: &Snapshot, space: &mut AddressSpace, modules: &mut Modules) -> Unwound {
         let (stack, cut) = (|address| sample.word_at(address), modules.cut);
         let mut frames = self.unwind(sample.registers, &stack, space, modules);
         if frames.last().is_some_and(|frame| frame.module == cut) {
-            frames.extend(self.of(modules).unwind_from(Abi::HOST, sample.outer_frame, &stack, &mut (space, modules)));
+            let unwinder = self.of(modules);
+            frames.extend(unwinder.unwind_from(Abi::HOST, sample.outer_frame, &stack, &mut (space, &mut *modules)));
             frames.dedup_by(|outer, inner| outer.module == cut && inner.module == cut);
         }
-        frames
+        let (unwinder, leaf) = (self.of(modules), frames[0]);
+        Unwound {
+            function: unwinder.function_of(leaf),
+            is_at_a_system_call: unwinder.is_at_a_system_call(leaf),
+            frames,
+        }
     }
 
     /// The innermost frame comes first. Where frames are missing stands the code of `modules.cut`.

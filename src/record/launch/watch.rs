@@ -113,6 +113,9 @@ impl Aftermath {
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
         let mut subreaper = Subreaper::start(command)?;
+        if let Some(collector) = &mut self.collector {
+            collector.start_clock_at(subreaper.command.at_nanoseconds);
+        }
         let mut outcome = Outcome {
             pid: subreaper.command.pid,
             status: None,

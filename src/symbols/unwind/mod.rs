@@ -50,7 +50,6 @@ impl Unwinder {
     }
 
     /// The start of the function that holds `code`, if unwinding has met it there. Otherwise `code` itself.
-    #[allow(dead_code)]
     pub fn function_of(&self, code: Code) -> Code {
         self.0.function_of(code).unwrap_or(code)
     }

@@ -9,6 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Schedstat, Stat, StatFlags};
 use rustc_hash::FxHashMap;
 
+use super::locks::Futex;
 use crate::arch::system_calls::newer_form;
 use crate::arch::{Abi, Registers};
 use crate::model::capture::WaitKind;
@@ -118,8 +119,7 @@ impl Blocked {
         let is_address = |argument: u64| (PAGE_BYTES..1 << 56).contains(&argument);
         let operation = second as i32 & libc::FUTEX_CMD_MASK;
         let has_futex_flags = operation != second as i32;
-        let holds_value =
-            || memory.word_at(first & !7).is_some_and(|it| (it >> (first % 8 * 8)) as u32 == third as u32);
+        let holds_value = || memory.half_word_at(first) == Some(third as u32);
         if !is_address(first) || is_address(second) {
             libc::SYS_nanosleep
         } else if matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET)
@@ -130,6 +130,10 @@ impl Blocked {
         } else {
             libc::SYS_ppoll
         }
+    }
+
+    pub fn futex(&self, memory: &Memory) -> Option<Futex> {
+        Futex::of(&self.arguments).filter(|_| self.original_call(memory) == libc::SYS_futex)
     }
 
     #[rustfmt::skip]
@@ -162,6 +166,10 @@ impl Blocked {
 }
 
 impl Memory {
+    pub fn half_word_at(&self, address: u64) -> Option<u32> {
+        Some((self.word_at(address & !7)? >> (address % 8 * 8)) as u32)
+    }
+
     pub fn word_at(&self, address: u64) -> Option<u64> {
         let (start, offset) = (address - address % PAGE_BYTES, (address % PAGE_BYTES) as usize);
         let mut pages = self.pages.borrow_mut();
