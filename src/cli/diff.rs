@@ -2,19 +2,21 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use itertools::Itertools;
 
-use super::options::{Format, Formats, TableOptions, percentage};
+use super::options::{FocusOptions, Format, Formats, TableOptions, percentage};
 use super::page;
 use super::pairs::PairOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::formats::saved;
-use crate::load::Analysis;
 use crate::load::notes::{self, Note};
-use crate::load::{DEFAULT_EXECUTABLE, Input, is_import, is_stream};
-use crate::query::diff::{Clocks, Comparison, Gates, Method, Pairing, Side};
+use crate::load::{Analysis, DEFAULT_EXECUTABLE, Input, Request, Selection, is_import, is_stream};
+use crate::model::metric::DEFAULT_METRIC;
+use crate::model::view::View;
+use crate::query::diff::{Clocks, Comparison, Gate, Method, NEW, OLD, Pairing, Side};
 use crate::report::diff::DiffReport;
 use crate::report::page::Shape;
 use crate::report::write_json;
@@ -37,24 +39,22 @@ pub struct Arguments {
     /// The programs' arguments with --run, and otherwise more paths
     #[arg(last = true, value_name = "ARGS")]
     after_dashes: Vec<OsString>,
-    /// Compare shares of the total instead of seconds
+    /// Compare shares of the total instead of amounts
     #[arg(long)]
     normalize: bool,
     /// Show the caller-to-callee counts that changed, instead of the functions
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["from", "to"])]
     calls: bool,
+    /// The new side's input is this many times as large: show how each function grows
+    #[arg(long, value_name = "FACTOR", value_parser = factor)]
+    #[arg(conflicts_with_all = ["normalize", "calls", "from", "to", "fail_if_slower", "fail_if_more", "fail_if_more_calls"])]
+    scale: Option<f64>,
     /// How sure all the verdicts together must be
     #[arg(long, value_name = "PCT", default_value = "95", value_parser = confidence)]
     confidence: f64,
-    /// Exit 3 if the total or a function is significantly slower by this much
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    fail_if_slower: Option<f64>,
-    /// The share of the new total that a function needs to trip --fail-if-slower, or with few calls --fail-if-more-calls
-    #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
-    min_share: f64,
-    /// Exit 3 if calls rise by this much, in all or to one function
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    fail_if_more_calls: Option<f64>,
+    /// How far the machine's speed may stray, either way, between runs that were not paired. 0 is a steady machine
+    #[arg(long, value_name = "PCT", default_value = "15", value_parser = drift)]
+    drift: f64,
     /// A separate debug file. Give it twice, old first, for two builds
     #[arg(long, value_name = "FILE")]
     debug_file: Vec<PathBuf>,
@@ -64,7 +64,39 @@ pub struct Arguments {
     #[command(flatten)]
     table: TableOptions<DiffFormat>,
     #[command(flatten)]
+    gates: GateOptions,
+    #[command(flatten)]
+    focus: FocusOptions,
+    #[command(flatten)]
     pairs: PairOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Gates, which exit 3 when they trip")]
+struct GateOptions {
+    /// Trip if the CPU time, the wall time or a function is confirmed slower by this much
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_if_slower: Option<f64>,
+    /// Trip if a metric is confirmed higher by this much, as in allocations=5. May be repeated
+    #[arg(long, value_name = "METRIC=PCT", value_parser = metric_and_percentage)]
+    fail_if_more: Vec<(String, f64)>,
+    /// Trip if calls rise by this much, in all or to one function
+    #[arg(long, value_name = "PCT", value_parser = percentage, conflicts_with_all = ["from", "to"])]
+    fail_if_more_calls: Option<f64>,
+    /// Trip if a function grows faster than this with the input: 1 is linear, and 2 is quadratic
+    #[arg(long, value_name = "EXPONENT", value_parser = exponent, requires = "scale")]
+    fail_if_growth_above: Option<f64>,
+    /// The share of the new total that a function needs to trip a gate, unless it has many calls
+    #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
+    min_share: f64,
+}
+
+/// One gate that was asked for.
+struct Limit<'p> {
+    gate: Gate,
+    limit: f64,
+    /// Unless it is on the comparison that is shown.
+    sides: Option<[Side<'p>; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -94,56 +126,176 @@ fn confidence(text: &str) -> std::result::Result<f64, String> {
         .ok_or_else(|| "expected a percentage from 50 to below 100".into())
 }
 
+fn drift(text: &str) -> std::result::Result<f64, String> {
+    percentage(text)
+        .ok()
+        .filter(|&percent| percent < 100.0)
+        .ok_or_else(|| "expected a percentage from 0 to below 100".into())
+}
+
+fn factor(text: &str) -> std::result::Result<f64, String> {
+    let factor = text.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 1.0);
+    factor.ok_or_else(|| "expected a number above 1, such as 4; name the smaller input first".into())
+}
+
+fn exponent(text: &str) -> std::result::Result<f64, String> {
+    let exponent = text.parse().ok().filter(|exponent: &f64| exponent.is_finite() && *exponent >= 0.0);
+    exponent.ok_or_else(|| "expected an exponent, such as 1.5".into())
+}
+
+fn metric_and_percentage(text: &str) -> std::result::Result<(String, f64), String> {
+    let (metric, limit) = text.rsplit_once('=').ok_or("expected a metric and a percentage, such as allocations=5")?;
+    Ok((metric.into(), percentage(limit)?))
+}
+
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         if !self.pairs.run {
-            return self.report(&self.open(self.inputs()?)?, terminal);
+            return self.report(&self.open(self.inputs()?, self.focus.selection())?, terminal);
         }
         let debug_files = [self.debug_file.first(), self.debug_file.last()];
-        let open = |inputs| self.open(inputs);
-        let (analyses, saved) = self.pairs.record(&self.paths, &self.after_dashes, debug_files, open)?;
+        // The runs are saved before they are narrowed, so that a misspelt metric does not lose them.
+        let open = |inputs| self.open(inputs, Selection::default());
+        let (mut analyses, saved) = self.pairs.record(&self.paths, &self.after_dashes, debug_files, open)?;
+        for (side, analysis) in analyses.iter_mut().enumerate() {
+            let focus = self.focus.selection().focus_on(&analysis.profile, &self.paths[side]);
+            analysis.focus = focus.map_err(on_side(side))?;
+        }
         let reported = self.report(&analyses, terminal);
         saved.and(reported)
     }
 
-    fn open(&self, [old, new]: [Input; 2]) -> Result<[Analysis; 2]> {
+    fn open(&self, [old, new]: [Input; 2], selection: Selection) -> Result<[Analysis; 2]> {
         let detail = if self.table.format == DiffFormat::Html { Detail::LINES } else { Detail::FUNCTIONS };
-        let open = |input| Analysis::open(input, self.table.functions.request(detail), &reading_progress());
+        let request = Request { selection, ..self.table.functions.request(detail) };
+        let open = |input| Analysis::open(input, request, &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
-        Ok([old?, new?])
+        Ok([old.map_err(on_side(OLD))?, new.map_err(on_side(NEW))?])
+    }
+
+    /// Compares a view of each side, and checks the gates.
+    fn with_report<T>(
+        &self,
+        analyses: &[Analysis; 2],
+        views: [View; 2],
+        read: impl FnOnce(&DiffReport) -> Result<T>,
+    ) -> Result<T> {
+        let manifests = analyses.each_ref().map(|side| side.saved.first().map(|saved| &saved.manifest));
+        let method = Method {
+            confidence: self.confidence / 100.0,
+            normalize: self.normalize,
+            pairing: Pairing::of(manifests),
+            drift: self.drift / 100.0,
+            scale: self.scale,
+        };
+        let limits = self.limits(analyses, &views)?;
+        let sides = self.sides(analyses, views);
+        let comparison = Comparison::new(sides.each_ref(), method)?;
+
+        let method_of = |limit: &Limit| Method { normalize: self.normalize && limit.gate != Gate::More, ..method };
+        let mut others = Vec::new();
+        for limit in &limits {
+            others.push(limit.sides.as_ref().map(|it| Comparison::new(it.each_ref(), method_of(limit))).transpose()?);
+        }
+        let mut findings = Vec::new();
+        for (Limit { gate, limit, .. }, other) in limits.iter().zip(&others) {
+            findings.push(gate.check(other.as_ref().unwrap_or(&comparison), *limit, self.gates.min_share));
+        }
+        if let Some(first) = findings.first_mut() {
+            first.trip_if_cut_short(manifests);
+        }
+        let paired_command = &self.paired_command(analyses);
+        read(&DiffReport { comparison: &comparison, findings: &findings, style: self.table.style(), paired_command })
+    }
+
+    fn sides<'p>(&self, analyses: &[Analysis; 2], [old, new]: [View<'p>; 2]) -> [Side<'p>; 2] {
+        // A run's clocks are of all its processes.
+        let has_all_processes = self.focus.selection().processes.is_empty();
+        let clocks = |side: usize| {
+            let saved = analyses[side].saved.first().filter(|_| has_all_processes);
+            saved.map(|saved| Clocks::of_runs(&saved.manifest)).unwrap_or_default()
+        };
+        [Side::new(old, clocks(OLD)), Side::new(new, clocks(NEW))]
+    }
+
+    fn limits<'p>(&self, analyses: &[Analysis; 2], views: &[View<'p>; 2]) -> Result<Vec<Limit<'p>>> {
+        let in_default_metric = || self.sides(analyses, views.each_ref().map(|view| view.in_metric(DEFAULT_METRIC)));
+        let (mut limits, shown) = (Vec::new(), &views[NEW]);
+        if let Some(limit) = self.gates.fail_if_slower {
+            limits.push(Limit { gate: Gate::Slower, limit, sides: (!shown.metric.is_time()).then(in_default_metric) });
+        }
+        for (name, limit) in &self.gates.fail_if_more {
+            let view = |side: usize| {
+                let selection = Selection { metric: Some(name), ..Selection::default() };
+                let focus = selection.focus_on(views[side].profile, self.source(side, &analyses[side]));
+                focus.map(|focus| views[side].in_metric(focus.metric)).map_err(on_side(side))
+            };
+            limits.push(Limit {
+                gate: Gate::More,
+                limit: *limit,
+                sides: Some(self.sides(analyses, [view(OLD)?, view(NEW)?])),
+            });
+        }
+        if let Some(limit) = self.gates.fail_if_more_calls {
+            let sides = (shown.focus.metric != DEFAULT_METRIC).then(in_default_metric);
+            limits.push(Limit { gate: Gate::MoreCalls, limit, sides });
+        }
+        limits.extend(self.gates.fail_if_growth_above.map(|limit| Limit { gate: Gate::Growth, limit, sides: None }));
+        Ok(limits)
+    }
+
+    /// What the user knows a side by.
+    fn source<'s>(&'s self, side: usize, analysis: &'s Analysis) -> &'s Path {
+        if self.pairs.run {
+            &self.paths[side]
+        } else {
+            analysis.saved.first().map_or(&analysis.files[0], |it| &it.folder)
+        }
+    }
+
+    /// It names the two builds if they are known and still there.
+    fn paired_command(&self, analyses: &[Analysis; 2]) -> String {
+        let command = |analysis: &Analysis| match analysis.saved.first() {
+            Some(saved) => saved.manifest.command.iter().map(PathBuf::from).collect(),
+            None => vec![analysis.executable().to_owned()],
+        };
+        let [old, new] = analyses.each_ref().map(command);
+        match (old.split_first(), new.split_first()) {
+            (Some((old, arguments)), Some((new, same)))
+                if old != new && arguments == same && old.is_file() && new.is_file() =>
+            {
+                let dashes = (!arguments.is_empty()).then(|| "--".into());
+                let words = [notes::quoted(old), notes::quoted(new)].into_iter().chain(dashes);
+                format!(
+                    "gmonr diff --run {}",
+                    words
+                        .chain(
+                            arguments
+                                .iter()
+                                .map(|it| shlex::try_quote(&it.to_string_lossy()).unwrap_or_default().into())
+                        )
+                        .join(" ")
+                )
+            }
+            _ => "gmonr diff --run OLD NEW".into(),
+        }
     }
 
     fn report(&self, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {
-        let [old, new] = analyses;
-        if (old.profile.rate == 0) != (new.profile.rate == 0) && !self.normalize {
-            return Err(Error::new(
-                "one side's profile has no sampling rate, so its time is not in seconds",
-                "compare shares with --normalize",
-            ));
-        }
-        let manifests = [old, new].map(|side| side.saved.first().map(|saved| &saved.manifest));
-        let [old_clocks, new_clocks] = manifests.map(|manifest| manifest.map(Clocks::of_runs).unwrap_or_default());
-        let sides = [&Side::new(old.view(), old_clocks), &Side::new(new.view(), new_clocks)];
-        let comparison = Comparison::new(
-            sides,
-            Method { confidence: self.confidence / 100.0, normalize: self.normalize, pairing: Pairing::of(manifests) },
-        );
-        let gates =
-            Gates { slower: self.fail_if_slower, more_calls: self.fail_if_more_calls, min_share: self.min_share };
-        let report = DiffReport {
-            gates,
-            findings: gates.check(&comparison),
-            comparison: &comparison,
-            style: self.table.style(),
-        };
-        terminal.gate_tripped = !report.findings.culprits.is_empty();
+        self.with_report(analyses, analyses.each_ref().map(Analysis::view), |report| {
+            self.write(report, analyses, terminal)
+        })
+    }
 
-        let mut notes = self.table.notes.gather(|| notes_on(&report, analyses));
+    fn write(&self, report: &DiffReport, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {
+        let new = &analyses[NEW];
+        terminal.gate_tripped = report.findings.iter().any(|finding| !finding.culprits.is_empty());
+        let mut notes = self.table.notes.gather(|| notes_on(report, analyses));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
             DiffFormat::Html => {
                 let finder = new.sources(&self.directory_path);
-                let shapes = [Shape { folds_system: false, of: &report }];
+                let shapes = [Shape { folds_system: false, of: report }];
                 let (mut page, on_sources) = page::of_comparison(&shapes, analyses, &finder);
                 notes.extend(self.table.notes.gather(|| on_sources));
                 page.add_notes(&notes, None);
@@ -152,10 +304,10 @@ impl Arguments {
             DiffFormat::Json => write_json(out, report.document(limit), &notes)?,
             DiffFormat::Csv => report.write_csv(out, limit, self.calls)?,
             _ if self.calls => report.write_arc_table(out, limit)?,
-            _ => report.write_table(out, limit)?,
+            _ => report.write_table(out, limit, self.table.is_a_screenful())?,
         }
         if self.table.format == DiffFormat::Markdown {
-            write_remarks(out, &report, &notes)?;
+            write_remarks(out, report, &notes)?;
         }
         terminal.write_notes(&notes)?;
         report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));
@@ -175,6 +327,10 @@ impl Arguments {
         let [old, new] = paths_by_side(&paths)?.map(|paths| Input::new(&paths));
         Ok([old?.with_debug_file(self.debug_file.first()), new?.with_debug_file(self.debug_file.last())])
     }
+}
+
+fn on_side(side: usize) -> impl Fn(Error) -> Error {
+    move |error| Error { cause: format!("{} side: {}", ["old", "new"][side], error.cause), ..error }
 }
 
 /// Tells which of the [`FORMS`] was used.

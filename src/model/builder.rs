@@ -62,6 +62,38 @@ impl Builder {
         self
     }
 
+    /// Adds a thread like the latest one, in the run after it.
+    pub fn next_run(mut self) -> Self {
+        let latest = self.0.threads.last().unwrap();
+        self.0.threads.push(Thread { run: latest.run + 1, ..latest.clone() });
+        self
+    }
+
+    /// Makes so many equal runs of all that it has, which must be one thread.
+    pub fn repeated(mut self, runs: usize) -> Self {
+        let (samples, calls) = (self.0.samples.clone(), self.0.calls.clone());
+        for _ in 1..runs {
+            self = self.next_run();
+            let thread = self.0.threads.last_idx();
+            self.0.samples.extend(samples.iter().map(|&sample| Sample { thread, ..sample }));
+            self.0.calls.extend(calls.iter().map(|&call| Call { thread, ..call }));
+        }
+        self
+    }
+
+    /// Adds code that may never run, written as in a stack.
+    pub fn code(mut self, locations: &str) -> Self {
+        for location in locations.split(' ') {
+            self.location(location);
+        }
+        self
+    }
+
+    pub fn with_program(mut self, change: impl FnOnce(&mut Module)) -> Self {
+        change(&mut self.0.modules[0]);
+        self
+    }
+
     pub fn samples(mut self, stack: &str, weight: f64) -> Self {
         let sample = self.sample(stack, weight);
         self.0.samples.push(sample);

@@ -3,7 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::formats::saved::{Manifest, Run};
+use crate::formats::saved::Manifest;
+use crate::model::run::Run;
+
+/// A run is parallel if its threads overlapped for this share of its wall time.
+const NOTABLE_OVERLAP: f64 = 0.1;
 
 /// What the clocks of one run read.
 #[derive(Clone, Copy)]
@@ -11,7 +15,18 @@ pub struct Clocks {
     /// User and system time, less the cost of counting calls where that is known.
     pub cpu_seconds: f64,
     /// Unknown for a run that shared its core with the other build, and so waited for it.
-    pub wall_seconds: Option<f64>,
+    pub wall: Option<Wall>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Wall {
+    pub measured_seconds: f64,
+    /// Less the cost of counting calls.
+    pub seconds: f64,
+    /// Also less the time spent ready with no core, if that was measured. For a parallel run this is an estimate, as a
+    /// thread that waits for a core need not delay the others.
+    pub unhindered_seconds: Option<f64>,
+    pub is_parallel: bool,
 }
 
 /// How each old run belongs with the new run of the same number.
@@ -29,14 +44,26 @@ pub enum Pairing {
 impl Clocks {
     pub fn of_runs(manifest: &Manifest) -> Vec<Self> {
         let ran_alone = manifest.pairs.as_ref().is_none_or(|pairs| !pairs.together);
-        let of_run = |run: &Run| {
-            let counting_seconds = run.recording.as_ref().map_or(0.0, |recording| recording.counting_seconds);
-            Self {
-                cpu_seconds: run.user_seconds + run.system_seconds - counting_seconds,
-                wall_seconds: ran_alone.then_some(run.wall_seconds),
-            }
+        manifest.runs.iter().map(Self::of).map(|it| Self { wall: it.wall.filter(|_| ran_alone), ..it }).collect()
+    }
+
+    pub(super) fn of(run: &Run) -> Self {
+        let recording = run.recording.clone().unwrap_or_default();
+        let (cpu, ready) = (run.user_seconds + run.system_seconds, recording.looks.run_queue_seconds);
+        let cpu_seconds = cpu - recording.counting_seconds;
+
+        // Parallel work hides waiting from the first figure, and brief waits escape the second.
+        let blocked = (run.wall_seconds - cpu - ready).max(recording.looks.stalled_seconds).min(run.wall_seconds);
+        let busy = run.wall_seconds - blocked;
+        let threads = ((cpu + ready) / busy).max(1.0);
+        let cores = run.cores.map_or(threads, f64::from);
+        let wall = Wall {
+            measured_seconds: run.wall_seconds,
+            seconds: run.wall_seconds - recording.counting_seconds / threads.min(cores),
+            unhindered_seconds: run.recording.as_ref().map(|_| blocked + cpu_seconds / threads.min(cores)),
+            is_parallel: cpu + ready - busy > NOTABLE_OVERLAP * run.wall_seconds,
         };
-        manifest.runs.iter().map(of_run).collect()
+        Self { cpu_seconds, wall: Some(wall) }
     }
 }
 
@@ -71,8 +98,23 @@ mod tests {
     #[test]
     fn counting_is_no_part_of_the_cpu_time_and_a_shared_core_has_no_wall_time() {
         let read = |together| Clocks::of_runs(&manifest("a", together, 1))[0];
-        assert_eq!((read(false).cpu_seconds, read(false).wall_seconds), (3.5, Some(9.0)));
-        assert_eq!(read(true).wall_seconds, None);
+        assert_eq!((read(false).cpu_seconds, read(false).wall.unwrap().seconds), (3.5, 8.5));
+        assert!(read(true).wall.is_none());
+    }
+
+    #[test]
+    fn time_without_a_core_is_left_out_as_far_as_the_cores_could_have_served() {
+        let unhindered = |wall_seconds, user_seconds, ready, cores| {
+            let mut recording = SavedRecording::default();
+            recording.looks.run_queue_seconds = ready;
+            let run =
+                Run { wall_seconds, user_seconds, cores: Some(cores), recording: Some(recording), ..Run::default() };
+            Clocks::of(&run).wall.map(|wall| (wall.unhindered_seconds.unwrap(), wall.is_parallel)).unwrap()
+        };
+        // One thread that also sleeps for a second, four on a busy machine, and eight on two idle cores.
+        assert_eq!(unhindered(6.0, 2.0, 3.0, 4), (3.0, false));
+        assert_eq!(unhindered(3.0, 4.0, 8.0, 4), (1.0, true));
+        assert_eq!(unhindered(4.0, 8.0, 24.0, 2), (4.0, true));
     }
 
     #[test]

@@ -1,14 +1,14 @@
-//! Finds each function of one build in the other.
+//! Finds each function, and each counted call, of one build in the other.
 
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{NEW, OLD};
+use super::side::{Ids, NEW, OLD, Side};
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, Name};
-use crate::query::Times;
+use crate::query::times::Times;
 use crate::support::text::file_name;
 
 type Key<'f> = (Cow<'f, [u8]>, &'f [u8]);
@@ -36,7 +36,7 @@ const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
     [|function| (name(function), file(function)), |function| (symbol(function), b""), |function| (name(function), b"")];
 
 /// Every function of either side, once, with its counterpart if it has one.
-pub(super) fn pair_up(times: [&Times; 2]) -> Vec<[Option<FunctionId>; 2]> {
+pub(super) fn pair_up(times: [&Times; 2]) -> Vec<Ids> {
     let mut matching = Matching { times, unmatched: times.map(|side| side.own.indices().collect()), pairs: Vec::new() };
     for key in KEYS {
         matching.match_by(key, Namesakes::InSourceOrder);
@@ -61,7 +61,7 @@ enum Namesakes {
 struct Matching<'m> {
     times: [&'m Times<'m>; 2],
     unmatched: [Vec<FunctionId>; 2],
-    pairs: Vec<[Option<FunctionId>; 2]>,
+    pairs: Vec<Ids>,
 }
 
 impl Matching<'_> {
@@ -91,4 +91,37 @@ fn sort_namesakes(ids: &mut [FunctionId], times: &Times, namesakes: Namesakes) {
     if namesakes == Namesakes::HottestFirst {
         ids.sort_by(|&a, &b| times.own[b].total_cmp(&times.own[a]));
     }
+}
+
+/// Calls from the bodies of one function to another, on both sides.
+pub struct ArcChange {
+    pub caller: Ids,
+    pub callee: Ids,
+    pub calls: [u64; 2],
+}
+
+/// Largest first.
+pub(super) fn changed_arcs(sides: [&Side; 2], pairs: &[Ids]) -> Vec<ArcChange> {
+    let mut calls: IndexMap<(usize, usize), [u64; 2]> = IndexMap::new();
+    for (number, side) in sides.into_iter().enumerate() {
+        let mut pair_of = index_vec::index_vec![0; side.profile.functions.len()];
+        for (pair, ids) in pairs.iter().enumerate() {
+            if let Some(id) = ids[number] {
+                pair_of[id] = pair;
+            }
+        }
+        for (caller, callee, count) in side.arcs() {
+            let sum = &mut calls.entry((pair_of[caller], pair_of[callee])).or_default()[number];
+            *sum = sum.saturating_add(count);
+        }
+    }
+    let per_run = |calls: [u64; 2]| [OLD, NEW].map(|side| sides[side].per_run(calls[side]));
+    let changes = calls.into_iter().map(|((caller, callee), calls)| ArcChange {
+        caller: pairs[caller],
+        callee: pairs[callee],
+        calls: per_run(calls),
+    });
+    let mut changes: Vec<_> = changes.filter(|change| change.calls[OLD] != change.calls[NEW]).collect();
+    changes.sort_by_key(|change| std::cmp::Reverse(change.calls[OLD].abs_diff(change.calls[NEW])));
+    changes
 }

@@ -1,62 +1,162 @@
-//! Shares the risk of a false verdict out among all the tests of a comparison, by Bonferroni's rule with weights.
+//! Tests all the figures of a comparison, so that the risk of any false verdict among them is the stated one.
+//!
+//! Bonferroni's rule shares the risk out, with weights, and each test allows for the drift that could explain its figure.
 
-use super::OLD;
+use super::drift::{Drift, Witness};
 use super::statistics::Contrast;
 
-/// With fewer samples on both sides together, no split could be significant, so a figure takes no part of the risk.
-const TESTABLE_SAMPLES: f64 = 8.0;
-
-/// The total, the self times and the inclusive times divide the risk in this proportion.
-const WEIGHTS: [f64; 3] = [1.0, 2.0, 1.0];
+/// Each total, the self values and the inclusive values divide the risk in this proportion.
+const WEIGHT_OF_A_TOTAL: f64 = 1.0;
+const WEIGHT_OF_SELF: f64 = 2.0;
+const WEIGHT_OF_INCLUSIVE: f64 = 1.0;
+/// A function whose calls changed by more than this share does other work than before.
+const SAME_CALLS: f64 = 0.05;
 
 /// One figure, judged at its part of the risk.
 pub struct Test {
     pub(super) contrast: Contrast,
     pub(super) risk: f64,
+    pub drift: Drift,
     pub p_value: f64,
 }
 
+/// What is known of one function.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub own: Option<Contrast>,
+    pub inclusive: Option<Contrast>,
+    /// New calls over old calls, if both are exact.
+    pub calls_ratio: Option<f64>,
+    /// Whether it may be the same code on both sides.
+    pub is_alike: bool,
+}
+
+/// A figure with too few samples has no test, and takes no part of the risk.
+pub(super) struct Tests {
+    pub total: Option<Test>,
+    pub wall: Option<Test>,
+    pub own: Vec<Option<Test>>,
+    pub inclusive: Vec<Option<Test>>,
+}
+
 impl Test {
-    pub(super) fn new(contrast: Contrast, risk: f64) -> Self {
-        Self { p_value: contrast.p_value(), contrast, risk }
+    pub(super) fn new(contrast: Contrast, risk: f64, drift: Drift) -> Self {
+        let likeliest_drift = contrast.ratio().max(drift.low).min(drift.high);
+        Self { p_value: contrast.with_old_scaled(likeliest_drift).p_value(), contrast, risk, drift }
+    }
+
+    /// Exact counts corroborate a change: where the calls changed, the time of one call shows the drift.
+    fn corroborated(self, calls_ratio: Option<f64>, allowance: Drift) -> Self {
+        let Some(calls_ratio) = calls_ratio.filter(|_| self.may_be_drift()) else { return self };
+        let of_one_call = self.contrast.ratio() / calls_ratio;
+        let test = Self::new(self.contrast.clone(), self.risk, allowance.narrowed_to(of_one_call, of_one_call));
+        if test.is_significant() { test } else { self }
     }
 
     pub fn is_significant(&self) -> bool {
         self.p_value <= self.risk
     }
 
-    /// The true change lies within this of the measured one.
-    pub fn margin(&self) -> f64 {
-        self.contrast.margin(self.risk)
+    /// Whether only the allowance for drift keeps the change from being confirmed.
+    pub fn may_be_drift(&self) -> bool {
+        !self.is_significant() && self.contrast.p_value() <= self.risk
     }
 
-    /// The margin in percent of the old value, unless that is zero.
-    pub fn relative_margin(&self) -> Option<f64> {
+    /// The largest fall and the largest rise that noise and drift could explain.
+    fn margins(&self) -> [f64; 2] {
         let [old, _] = self.contrast.means();
-        (old > 0.0).then(|| 100.0 * self.margin() / old)
+        let margin = |factor: f64| old * (factor - 1.0).abs() + self.contrast.with_old_scaled(factor).margin(self.risk);
+        [self.drift.low, self.drift.high].map(margin)
     }
 
-    /// About how many runs a side would confirm a change of this many percent.
+    /// The largest change in the measured direction that noise and drift could explain.
+    pub fn margin(&self) -> f64 {
+        let [fall, rise] = self.margins();
+        if self.contrast.ratio() < 1.0 { fall } else { rise }
+    }
+
+    /// The least rise that could be confirmed, in percent of the old value, unless that is zero.
+    pub fn least_rise(&self) -> Option<f64> {
+        let ([old, _], [_, rise]) = (self.contrast.means(), self.margins());
+        (old > 0.0).then(|| 100.0 * rise / old)
+    }
+
+    /// The least and the most that the change can be, on the machine that the new side met.
+    pub fn interval(&self) -> [f64; 2] {
+        let ([old, new], [fall, rise]) = (self.contrast.means(), self.margins());
+        [(new - old - rise).max(-old * self.drift.high), new - old + fall]
+    }
+
+    /// The same in percent of the old value, unless that is zero.
+    pub fn relative_interval(&self) -> Option<[f64; 2]> {
+        let ([old, _], [low, high]) = (self.contrast.means(), self.interval());
+        (old > 0.0).then(|| [100.0 * (low / (old * self.drift.high)), 100.0 * high / (old * self.drift.low)])
+    }
+
+    /// About how many runs a side would confirm a change of this many percent, if nothing drifted.
     pub fn runs_to_confirm(&self, percent: f64) -> Option<usize> {
-        self.contrast.runs_to_confirm(percent / 100.0 * self.contrast.means()[OLD], self.risk)
+        let [old, _] = self.contrast.means();
+        self.contrast.runs_to_confirm(percent / 100.0 * old, self.risk)
     }
 }
 
-/// Takes the total, the self times and the inclusive times, and gives their tests in the same places.
-///
-/// Within each kind a figure's part follows its size over both sides, which says nothing of whether it changed. So
-/// hundreds of tiny functions do not drown the few that matter.
-pub(super) fn test_all(mut kinds: [Vec<Option<Contrast>>; 3], risk: f64) -> [Vec<Option<Test>>; 3] {
-    for contrast in kinds.iter_mut().flatten() {
-        contrast.take_if(|contrast| contrast.samples() < TESTABLE_SAMPLES);
+impl Evidence {
+    fn is_a_witness(&self) -> bool {
+        self.is_alike && self.calls_ratio.is_none_or(|ratio| (ratio - 1.0).abs() <= SAME_CALLS)
     }
-    let sizes = kinds.each_ref().map(|kind| kind.iter().flatten().map(Contrast::size).sum::<f64>());
-    let weight_in_use: f64 = (0..3).filter(|&kind| sizes[kind] > 0.0).map(|kind| WEIGHTS[kind]).sum();
-    [0, 1, 2].map(|kind| {
-        let test = |contrast: Contrast| {
-            let part = WEIGHTS[kind] / weight_in_use * contrast.size() / sizes[kind];
-            Test::new(contrast, part * risk)
+
+    /// What its further calls would cost at the old price.
+    fn cost_of_further_calls(&self) -> Option<f64> {
+        let [old, _] = self.own.as_ref()?.means();
+        Some(old * (self.calls_ratio? - 1.0))
+    }
+}
+
+impl Tests {
+    /// `totals` are the metric's total and the wall time.
+    ///
+    /// A function's part of the risk follows its size over both sides, which says nothing of whether it changed. So
+    /// hundreds of tiny functions do not drown the few that matter.
+    pub fn of(mut totals: [Option<Contrast>; 2], mut functions: Vec<Evidence>, risk: f64, allowance: Drift) -> Self {
+        let of_functions = functions.iter_mut().flat_map(|it| [&mut it.own, &mut it.inclusive]);
+        for contrast in totals.iter_mut().chain(of_functions) {
+            contrast.take_if(|contrast| !contrast.is_testable());
+        }
+        let own_size: f64 = functions.iter().flat_map(|it| &it.own).map(Contrast::size).sum();
+        let inclusive_size: f64 = functions.iter().flat_map(|it| &it.inclusive).map(Contrast::size).sum();
+        let weight_in_use = WEIGHT_OF_A_TOTAL * totals.iter().flatten().count() as f64
+            + if own_size > 0.0 { WEIGHT_OF_SELF } else { 0.0 }
+            + if inclusive_size > 0.0 { WEIGHT_OF_INCLUSIVE } else { 0.0 };
+        let risk_per_weight = risk / weight_in_use;
+
+        let further_cost: f64 = functions.iter().filter_map(Evidence::cost_of_further_calls).sum();
+        let [total, wall] = totals.map(|total| {
+            let total = total?;
+            let [old, _] = total.means();
+            let calls_ratio = (old + further_cost > 0.0 && old > 0.0).then(|| 1.0 + further_cost / old);
+            Some(Test::new(total, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance).corroborated(calls_ratio, allowance))
+        });
+
+        let candidates = functions.iter().enumerate().filter(|(_, it)| it.is_a_witness() && allowance != Drift::NONE);
+        let mut witnesses = Witness::choose(candidates.filter_map(|(index, it)| Some((index, it.own.as_ref()?))));
+        let against_the_rest = |function: usize, contrast: &Contrast, risk_per_size: f64, witnesses: &[Witness]| {
+            let risk = risk_per_size * contrast.size();
+            let others = witnesses.iter().filter(|it| it.function != function).copied().collect();
+            let drift = allowance.shown_by(others, contrast, risk);
+            Test::new(contrast.clone(), risk, drift).corroborated(functions[function].calls_ratio, allowance)
         };
-        kinds[kind].drain(..).map(|contrast| contrast.map(test)).collect()
-    })
+        let test_each = |figure: fn(&Evidence) -> &Option<Contrast>, risk_per_size, witnesses: &[Witness]| {
+            let test = |(index, it)| Some(against_the_rest(index, figure(it).as_ref()?, risk_per_size, witnesses));
+            functions.iter().enumerate().map(test).collect::<Vec<_>>()
+        };
+        let own = test_each(|it| &it.own, WEIGHT_OF_SELF * risk_per_weight / own_size, &witnesses);
+        witnesses.retain(|it| !own[it.function].as_ref().is_some_and(Test::is_significant));
+        let inclusive =
+            test_each(|it| &it.inclusive, WEIGHT_OF_INCLUSIVE * risk_per_weight / inclusive_size, &witnesses);
+        Self { total, wall, own, inclusive }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Test> {
+        [&self.total, &self.wall].into_iter().chain(&self.own).chain(&self.inclusive).flatten()
+    }
 }

@@ -1,24 +1,52 @@
 //! One side of a comparison: the sum of its runs, and each run's own samples and clocks.
 
-use index_vec::{IndexVec, index_vec};
-use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 
-use super::{Basis, Clocks};
+use index_vec::{IndexVec, index_vec};
+use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::clocks::{Clocks, Wall};
+use super::sums::{FunctionSums, Sums};
+use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::profile::{Call, FunctionId, Profile};
-use crate::query::{Calls, Inclusive, SamplesByRun, Times, View, inclusive_samples_by_run, own_samples_by_run};
+use crate::model::sample::Activity;
+use crate::model::view::View;
+use crate::query::calls::Calls;
+use crate::query::times::{Inclusive, Times};
 use crate::support::{Samples, saturating_sum};
 
-/// The mean of a side's runs.
+/// The places of the two sides in every pair.
+pub const OLD: usize = 0;
+pub const NEW: usize = 1;
+
+/// One function, on each side that has it.
+pub type Ids = [Option<FunctionId>; 2];
+
+/// What both sides have measured alike, and so what the total is and what is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The whole CPU time of saved runs, less the cost of counting calls where that is known.
+    Clocks,
+    /// All the samples that were selected.
+    Samples,
+    /// The samples in the executable, as only one side was recorded by gmonr's runtime.
+    Executable,
+}
+
+/// The mean of a side's runs. Values are in the metric's unit.
 #[derive(Clone, Copy)]
 pub struct Figures {
-    pub seconds: f64,
+    pub value: f64,
     pub percent: f64,
     /// Summed over the runs, in samples.
     pub inclusive: Inclusive,
-    pub inclusive_seconds: f64,
+    pub inclusive_value: f64,
     pub inclusive_percent: f64,
-    pub inclusive_low_seconds: f64,
-    pub inclusive_high_seconds: f64,
+    pub inclusive_low_value: f64,
+    pub inclusive_high_value: f64,
     pub calls: Calls,
     /// Calls to itself, which `calls` leaves out.
     pub recursive_calls: u64,
@@ -27,41 +55,74 @@ pub struct Figures {
 pub struct Side<'p> {
     pub profile: &'p Profile,
     pub times: Times<'p>,
-    own: SamplesByRun,
-    inclusive: SamplesByRun,
-    /// Each run's samples.
-    totals: Vec<Samples>,
-    /// For each run, if they were saved.
+    sums: FunctionSums,
+    /// Of all the samples.
+    totals: Sums,
+    /// For each run, if they were saved and the view is of all their CPU time.
     clocks: Vec<Clocks>,
+    /// Whatever the metric.
+    calls: Cow<'p, [Call]>,
+    calls_to: IndexVec<FunctionId, Calls>,
     recursive_calls: IndexVec<FunctionId, u64>,
 }
 
+impl Basis {
+    pub(super) fn of(sides: [&Side; 2]) -> Self {
+        if sides[OLD].is_recorded() != sides[NEW].is_recorded() {
+            Self::Executable
+        } else if sides.iter().all(|side| !side.clocks.is_empty()) {
+            Self::Clocks
+        } else {
+            Self::Samples
+        }
+    }
+}
+
+impl Figures {
+    /// Of a total.
+    pub(super) fn whole(value: f64) -> Self {
+        Self {
+            value,
+            percent: 100.0,
+            inclusive: Inclusive::default(),
+            inclusive_value: value,
+            inclusive_percent: 100.0,
+            inclusive_low_value: value,
+            inclusive_high_value: value,
+            calls: Calls::Unknown,
+            recursive_calls: 0,
+        }
+    }
+}
+
 impl<'p> Side<'p> {
-    pub fn new(view: View<'p>, clocks: Vec<Clocks>) -> Self {
-        let (profile, own) = (view.profile, own_samples_by_run(&view));
+    pub fn new(mut view: View<'p>, mut clocks: Vec<Clocks>) -> Self {
+        // Time spent ready with no core is the machine's doing.
+        if view.samples.iter().any(|sample| sample.activity == Activity::Ready) {
+            view.samples.to_mut().retain(|sample| sample.activity != Activity::Ready);
+        }
+        let (profile, runs) = (view.profile, view.runs.len().max(1));
+        // Clocks can be set beside samples only if those have a rate.
+        if !is_of_cpu_time(&view) || !is_whole(&view) || profile.rate == 0 || clocks.len() != runs {
+            clocks.clear();
+        }
+        let counted = view.in_metric(DEFAULT_METRIC);
         let mut recursive_calls = index_vec![0u64; profile.functions.len()];
-        for call in profile.calls.iter().filter(|call| is_recursive(profile, call)) {
+        for call in counted.calls.iter().filter(|call| is_recursive(profile, call)) {
             let sum = &mut recursive_calls[profile.owner(call.to)];
             *sum = sum.saturating_add(call.count);
         }
-        Self {
-            profile,
-            totals: own.iter().map(|run| run.values().fold(0.0, |sum, samples| sum + samples).round()).collect(),
-            own,
-            inclusive: inclusive_samples_by_run(&view),
-            times: Times::of(view),
-            clocks,
-            recursive_calls,
-        }
+        let (sums, calls_to) = (FunctionSums::of(&view), Calls::of_functions(&counted));
+        let totals = totals_of(&view, &sums);
+        Self { profile, times: Times::of(view), sums, totals, clocks, calls: counted.calls, calls_to, recursive_calls }
     }
 
     pub fn runs(&self) -> usize {
-        self.own.len()
+        self.totals.by_run.len()
     }
 
-    /// Clocks can be set beside samples only if those have a rate.
-    pub(super) fn has_clocks(&self) -> bool {
-        self.clocks.len() == self.runs() && self.times.total.rate.is_some()
+    pub fn is_of_cpu_time(&self) -> bool {
+        is_of_cpu_time(&self.times.view)
     }
 
     /// Whether gmonr's runtime recorded it, and not the system's.
@@ -69,85 +130,112 @@ impl<'p> Side<'p> {
         self.profile.threads.iter().any(|thread| thread.has_stacks)
     }
 
-    /// The mean, if it is known.
+    /// Whether its calls were counted, even if there were none.
+    pub fn has_counts(&self) -> bool {
+        !self.calls.is_empty() || (self.profile.modules[0].counts_calls && self.times.view.focus.period.is_none())
+    }
+
+    /// Each run's, if all are known.
+    pub(super) fn walls(&self) -> Option<Vec<Wall>> {
+        self.clocks.iter().map(|clocks| clocks.wall).collect::<Option<Vec<_>>>().filter(|walls| !walls.is_empty())
+    }
+
+    /// The mean, as it was measured.
     pub fn wall_seconds(&self) -> Option<f64> {
-        let sum: f64 = self.clocks.iter().map(|clocks| clocks.wall_seconds).sum::<Option<f64>>()?;
-        self.has_clocks().then(|| sum / self.runs() as f64)
+        Some(self.walls()?.iter().map(|wall| wall.measured_seconds).sum::<f64>() / self.runs() as f64)
+    }
+
+    /// The same threads and period in the time that they were blocked, if that was recorded.
+    pub(super) fn waiting(&self) -> Option<View<'p>> {
+        Some(self.times.view.in_metric(self.profile.metrics.named(Metric::WAITING)?))
+    }
+
+    /// What stands for the wall time of chosen threads: in each run, the longest that one of them ran and waited.
+    pub(super) fn longest_lives(&self) -> Option<Sums> {
+        let view = &self.times.view;
+        if !self.is_of_cpu_time() || view.focus.threads.is_none() || view.focus.period.is_some() {
+            return None;
+        }
+        let (running, waiting) = (view.samples_by_thread(), self.waiting()?.samples_by_thread());
+        let mut lives = Sums::zero(self.runs());
+        for thread in view.threads() {
+            let longest = &mut lives.by_run[view.run_of(thread)];
+            *longest = longest.max(running[thread] + waiting[thread]);
+        }
+        Some(Sums { variance: lives.total(), ..lives })
     }
 
     /// The mean of what the samples cover.
-    pub fn profiled_seconds(&self) -> f64 {
-        self.mean_seconds(self.times.total.samples)
+    pub fn profiled_value(&self) -> f64 {
+        self.mean(self.times.total.samples)
     }
 
     pub(super) fn per_run(&self, calls: u64) -> u64 {
         calls.saturating_add(self.runs() as u64 / 2) / self.runs() as u64
     }
 
-    fn mean_seconds(&self, samples: Samples) -> f64 {
+    pub(super) fn mean(&self, samples: Samples) -> f64 {
         self.times.total.value(samples) / self.runs() as f64
     }
 
-    fn rate(&self) -> f64 {
-        f64::from(self.times.total.rate.unwrap_or(1))
+    /// How many samples make one of the metric's unit.
+    pub(super) fn rate(&self) -> f64 {
+        if self.times.total.metric.is_time() { f64::from(self.times.total.rate.unwrap_or(1)) } else { 1.0 }
     }
 
     pub(super) fn figures(&self, id: FunctionId) -> Figures {
         let (function, times) = (&self.profile.functions[id], &self.times);
-        let is_counted = !self.profile.calls.is_empty() && !self.profile.modules[function.module].is_foreign;
+        let is_counted = !self.calls.is_empty() && !self.profile.modules[function.module].is_foreign;
         let never_ran = is_counted && !times.is_active(id) && !function.is_inlined;
-        let calls = match times.calls[id] {
+        let calls = match self.calls_to[id] {
             Calls::Unknown if never_ran && *function.symbol != *b"main" => Calls::Exactly(0),
             Calls::Unknown => Calls::Unknown,
             Calls::AtLeast(count) => Calls::AtLeast(self.per_run(count)),
             Calls::Exactly(count) => Calls::Exactly(self.per_run(count)),
         };
-        let recursive_calls = self.per_run(self.recursive_calls[id]);
-        Figures { recursive_calls, ..self.figures_of(times.own[id], times.inclusive[id], calls) }
-    }
-
-    pub(super) fn total(&self, basis: Basis) -> Figures {
-        let calls = self.per_run(saturating_sum(self.profile.calls.iter().map(|call| call.count)));
-        let calls = if self.profile.calls.is_empty() { Calls::Unknown } else { Calls::Exactly(calls) };
-        let samples = self.totals(basis).iter().sum();
-        let percent = self.times.total.percent(self.times.total.samples);
-        Figures { percent, inclusive_percent: percent, ..self.figures_of(samples, Inclusive::exactly(samples), calls) }
-    }
-
-    fn figures_of(&self, own: Samples, inclusive: Inclusive, calls: Calls) -> Figures {
+        let (own, inclusive) = (times.own[id], times.inclusive[id]);
         Figures {
-            seconds: self.mean_seconds(own),
-            percent: self.times.total.percent(own),
+            value: self.mean(own),
+            percent: times.total.percent(own),
             inclusive,
-            inclusive_seconds: self.mean_seconds(inclusive.samples),
-            inclusive_percent: self.times.total.percent(inclusive.samples),
-            inclusive_low_seconds: self.mean_seconds(inclusive.low),
-            inclusive_high_seconds: self.mean_seconds(inclusive.high),
+            inclusive_value: self.mean(inclusive.samples),
+            inclusive_percent: times.total.percent(inclusive.samples),
+            inclusive_low_value: self.mean(inclusive.low),
+            inclusive_high_value: self.mean(inclusive.high),
             calls,
-            recursive_calls: 0,
+            recursive_calls: self.per_run(self.recursive_calls[id]),
         }
     }
 
-    /// The samples of these functions together, in each run.
-    pub(super) fn own_samples(&self, ids: impl IntoIterator<Item = FunctionId> + Clone) -> Vec<Samples> {
-        sum_by_run(&self.own, ids)
+    pub(super) fn total(&self, basis: Basis) -> Figures {
+        let calls = self.per_run(saturating_sum(self.calls.iter().map(|call| call.count)));
+        let calls = if self.calls.is_empty() { Calls::Unknown } else { Calls::Exactly(calls) };
+        let percent = self.times.total.percent(self.times.total.samples);
+        Figures { calls, percent, inclusive_percent: percent, ..Figures::whole(self.mean(self.totals(basis).total())) }
     }
 
-    pub(super) fn inclusive_samples(&self, id: Option<FunctionId>) -> Vec<Samples> {
-        sum_by_run(&self.inclusive, id)
+    /// Of these functions together.
+    pub(super) fn own_sums(&self, ids: impl IntoIterator<Item = FunctionId>) -> Sums {
+        let mut all = Sums::zero(self.runs());
+        ids.into_iter().filter_map(|id| self.sums.own.get(&id)).for_each(|sums| all.add(sums));
+        all
     }
 
-    /// Each run's total, in samples.
-    pub(super) fn totals(&self, basis: Basis) -> Vec<Samples> {
+    pub(super) fn inclusive_sums(&self, id: Option<FunctionId>) -> Sums {
+        id.and_then(|id| self.sums.inclusive.get(&id)).cloned().unwrap_or_else(|| Sums::zero(self.runs()))
+    }
+
+    /// In samples.
+    pub(super) fn totals(&self, basis: Basis) -> Sums {
         match basis {
             // Samples can exceed the clocks, which miss children that nobody waited for.
             Basis::Clocks => {
-                let runs = self.clocks.iter().zip(&self.totals);
-                runs.map(|(clocks, &samples)| samples.max(clocks.cpu_seconds * self.rate())).collect()
+                let runs = self.clocks.iter().zip(&self.totals.by_run);
+                Sums::unsampled(runs.map(|(clocks, &samples)| samples.max(clocks.cpu_seconds * self.rate())).collect())
             }
             Basis::Samples => self.totals.clone(),
-            Basis::Executable | Basis::Nothing => {
-                self.own_samples(self.profile.functions.indices().filter(|&id| self.is_in_executable(id)))
+            Basis::Executable => {
+                self.own_sums(self.profile.functions.indices().filter(|&id| self.is_in_executable(id)))
             }
         }
     }
@@ -156,26 +244,23 @@ impl<'p> Side<'p> {
         self.profile.functions[id].module == 0
     }
 
-    /// What each run's samples are divided by, to give seconds or percent.
+    /// What each run's samples are divided by, to give the metric's unit or percent.
     pub(super) fn exposures(&self, normalize: bool) -> Vec<f64> {
-        self.totals.iter().map(|total| if normalize { total.max(1.0) / 100.0 } else { self.rate() }).collect()
+        self.totals.by_run.iter().map(|total| if normalize { total.max(1.0) / 100.0 } else { self.rate() }).collect()
     }
 
     /// The function whose body made each counted call, the callee and the count, summed over the runs.
     pub(super) fn arcs(&self) -> impl Iterator<Item = (FunctionId, FunctionId, u64)> {
-        self.profile
-            .calls
-            .iter()
-            .map(|call| (self.profile.owner_at(call.from), self.profile.owner(call.to), call.count))
+        self.calls.iter().map(|call| (self.profile.owner_at(call.from), self.profile.owner(call.to), call.count))
     }
 
     /// The calls to each function in one run, its calls to itself included, as far as both sides can count them.
     pub(super) fn all_calls(&self, basis: Basis) -> IndexVec<FunctionId, u64> {
         let mut calls = index_vec![0u64; self.profile.functions.len()];
-        for call in &self.profile.calls {
+        for call in self.calls.iter() {
             let (caller, callee) = (self.profile.owner_at(call.from), self.profile.owner(call.to));
             let is_to_own_part = caller == callee && !is_recursive(self.profile, call);
-            if !is_to_own_part && (basis.is_whole() || self.is_in_executable(caller)) {
+            if !is_to_own_part && (basis != Basis::Executable || self.is_in_executable(caller)) {
                 calls[callee] = calls[callee].saturating_add(call.count);
             }
         }
@@ -194,13 +279,45 @@ impl<'p> Side<'p> {
         let links = self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined).chain(on_stacks);
         links.filter(|(_, callee)| callees.contains(callee)).map(|(caller, _)| caller).collect()
     }
+
+    /// The function that calls this one most often, or else the user's function that has most of its samples beneath it.
+    pub(super) fn chief_caller(&self, callee: FunctionId) -> Option<FunctionId> {
+        let (profile, mut weights) = (self.profile, FxHashMap::<FunctionId, f64>::default());
+        for (caller, _, count) in self.arcs().filter(|&(from, to, _)| to == callee && from != callee) {
+            *weights.entry(caller).or_default() += count as f64;
+        }
+        if weights.is_empty() {
+            for sample in self.times.view.samples.iter().filter(|it| profile.sampled_frame(it).function == callee) {
+                let frames = profile.stacks.entries(sample.stack).filter_map(|location| profile.users_part(location));
+                if let Some(caller) = frames.map(|(frame, _)| profile.frames[frame].function).find(|&id| id != callee) {
+                    *weights.entry(caller).or_default() += sample.weight;
+                }
+            }
+        }
+        weights.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(caller, _)| caller)
+    }
+}
+
+fn is_of_cpu_time(view: &View) -> bool {
+    view.focus.metric == DEFAULT_METRIC && view.metric.is_time()
+}
+
+fn is_whole(view: &View) -> bool {
+    view.focus.threads.is_none() && view.focus.period.is_none()
+}
+
+fn totals_of(view: &View, sums: &FunctionSums) -> Sums {
+    let mut totals = Sums::zero(view.runs.len().max(1));
+    sums.own.values().for_each(|sums| totals.add(sums));
+    let is_exact = view.metric.has_exact_total && is_whole(view);
+    // The fractions of a shared bin add up to whole samples, but a wait has any length.
+    for total in totals.by_run.iter_mut().filter(|total| is_exact || (**total - total.round()).abs() < 1e-6) {
+        *total = total.round();
+    }
+    if is_exact { Sums::unsampled(totals.by_run) } else { totals }
 }
 
 /// A call from one body of a function to another, such as an outlined part, is the compiler's doing.
 fn is_recursive(profile: &Profile, call: &Call) -> bool {
     profile.frame_at(call.from).body == call.to
-}
-
-fn sum_by_run(runs: &SamplesByRun, ids: impl IntoIterator<Item = FunctionId> + Clone) -> Vec<Samples> {
-    runs.iter().map(|run| ids.clone().into_iter().filter_map(|id| run.get(&id)).fold(0.0, |sum, it| sum + it)).collect()
 }

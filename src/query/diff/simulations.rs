@@ -1,88 +1,125 @@
-//! Holds the method to its stated risk, on runs that are drawn at random. `--nocapture` prints the rates.
+//! Holds the method to its stated risk and power, on runs that are drawn at random. `--nocapture` prints the rates.
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Distribution, Poisson, StandardNormal};
 
-use super::risk::{Test, test_all};
+use super::drift::Drift;
+use super::risk::{Evidence, Test, Tests};
 use super::statistics::{Contrast, Series};
 
 const RISK: f64 = 0.05;
 const TRIALS: usize = 400;
-/// Each function's samples in a run. The first is the one that may grow, and the caller of the next two.
-const MEANS: [f64; 12] = [300.0, 500.0, 200.0, 100.0, 100.0, 60.0, 20.0, 10.0, 5.0, 2.0, 1.0, 0.5];
-const UNPAIRED_RUNS: [[usize; 2]; 10] =
-    [[1, 2], [1, 5], [20, 1], [2, 2], [2, 10], [3, 3], [5, 5], [5, 20], [20, 2], [20, 20]];
-const PAIRED_RUNS: [[usize; 2]; 5] = [[2; 2], [3; 2], [5; 2], [10; 2], [20; 2]];
+/// Each function's samples in a run. The first is the one that may grow, and the caller of the next.
+const TWELVE: &[f64] = &[300.0, 500.0, 200.0, 100.0, 100.0, 60.0, 20.0, 10.0, 5.0, 2.0, 1.0, 0.5];
+const BY_SIXTY_PERCENT: f64 = 0.6;
+const ONE_RUN: &[[usize; 2]] = &[[1, 1]];
+const BATCHES: &[[usize; 2]] = &[[5, 5], [1, 2], [1, 5], [20, 1], [2, 2], [2, 10], [3, 3], [5, 20], [20, 2], [20, 20]];
+const PAIRS: &[[usize; 2]] = &[[10; 2], [2; 2], [3; 2], [5; 2], [20; 2]];
 
-/// The deviations are shares of the time.
-#[derive(Clone, Copy, Debug, Default)]
+/// All but `functions` are shares of the time.
+#[derive(Clone, Copy, Debug)]
 struct Scene {
+    functions: &'static [f64],
     /// The first function takes this much longer on the new side.
     growth: f64,
-    /// Of the machine's speed from run to run. Slow runs stray further than fast ones.
-    jitter: f64,
-    /// Of each function by itself, evenly both ways.
-    scatter: f64,
-    /// Of the step that the machine's speed takes after each run, and keeps.
+    /// And every function takes this much longer.
+    general_growth: f64,
+    /// The most by which the machine's speed strays, either way, for a whole side.
     drift: f64,
+    /// The deviation of its speed from run to run. Slow runs stray further than fast ones.
+    jitter: f64,
+    /// That of each function by itself, evenly both ways.
+    scatter: f64,
+    /// That of the step which the machine's speed takes after each run, and keeps.
+    walk: f64,
+    /// As `--drift` gives it.
+    allowance: f64,
     is_paired: bool,
 }
 
+const STEADY: Scene = Scene {
+    functions: TWELVE,
+    growth: 0.0,
+    general_growth: 0.0,
+    drift: 0.0,
+    jitter: 0.0,
+    scatter: 0.0,
+    walk: 0.0,
+    allowance: 0.15,
+    is_paired: false,
+};
+const DRIFTING: Scene = Scene { drift: 0.15, jitter: 0.02, ..STEADY };
+const WALKING: Scene = Scene { walk: 0.08, jitter: 0.03, scatter: 0.05, ..STEADY };
+
 struct Run {
     clock: f64,
-    samples: [f64; MEANS.len()],
+    samples: Vec<f64>,
 }
 
-/// The total, each function's self time, and the inclusive time of the first.
-type Tests = [Vec<Option<Test>>; 3];
-
 impl Scene {
-    fn draw(&self, runs: [usize; 2], random: &mut StdRng) -> Tests {
+    fn draw_runs(&self, runs: [usize; 2], random: &mut StdRng) -> [Vec<Run>; 2] {
         let order: Vec<usize> = match self.is_paired {
             true => [0, 1, 1, 0].into_iter().cycle().take(2 * runs[0]).collect(),
             false => [vec![0; runs[0]], vec![1; runs[1]]].concat(),
         };
-        let (mut sides, mut drifted) = ([Vec::new(), Vec::new()], 0.0);
+        let drifts =
+            [1.0, 1.0 + self.general_growth].map(|it| it * (1.0 + self.drift * random.random_range(-1.0..1.0)));
+        let (mut sides, mut walked) = ([Vec::new(), Vec::new()], 0.0);
         for side in order {
             let mut normal = || random.sample::<f64, _>(StandardNormal);
-            drifted += self.drift * normal();
-            let slowness = (drifted + self.jitter * normal()).exp();
-            let mut times = MEANS.map(|mean| mean * slowness * (1.0 + self.scatter * normal()).max(0.01));
+            walked += self.walk * normal();
+            let slowness = drifts[side] * (walked + self.jitter * normal()).exp();
+            let time = |mean: &f64| mean * slowness * (1.0 + self.scatter * normal()).max(0.01);
+            let mut times: Vec<_> = self.functions.iter().map(time).collect();
             times[0] *= 1.0 + self.growth * side as f64;
-            let samples = times.map(|time| Poisson::new(time).unwrap().sample(random));
+            let samples = times.iter().map(|&time| Poisson::new(time).unwrap().sample(random)).collect();
             sides[side].push(Run { clock: times.iter().sum(), samples });
         }
-        let contrast = |is_clocked, of: &dyn Fn(&Run) -> f64| {
+        sides
+    }
+
+    fn draw(&self, runs: [usize; 2], random: &mut StdRng) -> Tests {
+        let sides = self.draw_runs(runs, random);
+        let contrast = |dispersion, of: &dyn Fn(&Run) -> f64| {
             let series = |side: usize| Series {
                 samples: sides[side].iter().map(of).collect(),
                 exposures: vec![1.0; runs[side]],
             };
-            Some(Contrast { sides: [0, 1].map(series), is_paired: self.is_paired, is_clocked })
+            Some(Contrast { sides: [0, 1].map(series), is_paired: self.is_paired, dispersion, is_time: true })
         };
-        let own = (0..MEANS.len()).map(|function| contrast(false, &|run| run.samples[function])).collect();
-        let inclusive = contrast(false, &|run| run.samples[..3].iter().sum());
-        test_all([vec![contrast(true, &|run| run.clock)], own, vec![inclusive]], RISK)
+        let evidence = |function: usize| Evidence {
+            own: contrast(1.0, &|run| run.samples[function]),
+            inclusive: contrast(1.0, &|run| run.samples[..2].iter().sum()).filter(|_| function == 0),
+            calls_ratio: None,
+            is_alike: true,
+        };
+        let allowance = if self.is_paired { Drift::NONE } else { Drift::up_to(self.allowance) };
+        let clock = contrast(0.0, &|run| run.clock);
+        Tests::of([clock.clone(), clock], (0..self.functions.len()).map(evidence).collect(), RISK, allowance)
     }
 
     fn rate(&self, runs: [usize; 2], happens: impl Fn(&Tests) -> bool) -> f64 {
         let mut random = StdRng::seed_from_u64((100 * runs[0] + runs[1]) as u64);
-        let rate = (0..TRIALS).filter(|_| happens(&self.draw(runs, &mut random))).count() as f64 / TRIALS as f64;
-        println!("{self:?}, {runs:?} runs: {rate}");
-        rate
+        (0..TRIALS).filter(|_| happens(&self.draw(runs, &mut random))).count() as f64 / TRIALS as f64
     }
 
-    /// One rate may exceed the risk by the error of so few trials, but their mean may not.
+    /// One row of the table in `docs/diff.md`. The power is that for the first of `counts`.
     #[track_caller]
-    fn assert_keeps_the_risk(&self, counts: &[[usize; 2]]) {
-        let has_a_false_verdict = |tests: &Tests| match self.growth {
-            0.0 => has_any_verdict(tests),
-            _ => tests[1][1..].iter().any(is_confirmed),
-        };
-        let rates: Vec<_> = counts.iter().map(|&runs| self.rate(runs, has_a_false_verdict)).collect();
-        let error = (RISK * (1.0 - RISK) / TRIALS as f64).sqrt();
-        assert!(rates.iter().all(|&rate| rate <= RISK + 2.0 * error), "{rates:?}");
-        assert!(rates.iter().sum::<f64>() <= RISK * rates.len() as f64, "{rates:?}");
+    fn assert_holds(self, name: &str, counts: &[[usize; 2]], least_power: [f64; 2]) {
+        let one_grows = Self { growth: BY_SIXTY_PERCENT, ..self };
+        let worst = |rate: &dyn Fn([usize; 2]) -> f64| counts.iter().copied().map(rate).fold(0.0, f64::max);
+        let risks = [
+            worst(&|runs| self.rate(runs, has_any_verdict)),
+            worst(&|runs| one_grows.rate(runs, |tests| tests.own[1..].iter().any(is_confirmed))),
+        ];
+        let power = [
+            one_grows.rate(counts[0], |tests| is_confirmed(&tests.own[0])),
+            Self { general_growth: 1.0, ..self }.rate(counts[0], |tests| is_confirmed(&tests.total)),
+        ];
+        println!("{name}, {:?} runs: false verdicts {risks:?}, power {power:?}", counts[0]);
+        assert!(risks.iter().all(|&risk| risk <= RISK), "{name}: {risks:?}");
+        assert!(power[0] >= least_power[0] && power[1] >= least_power[1], "{name}: {power:?}");
     }
 }
 
@@ -91,67 +128,71 @@ fn is_confirmed(test: &Option<Test>) -> bool {
 }
 
 fn has_any_verdict(tests: &Tests) -> bool {
-    tests.iter().flatten().any(is_confirmed)
+    tests.iter().any(Test::is_significant)
 }
 
 #[test]
-fn sampling_noise_keeps_the_risk() {
-    Scene::default().assert_keeps_the_risk(&[&[[1, 1]], &UNPAIRED_RUNS[..]].concat());
+fn a_steady_machine() {
+    STEADY.assert_holds("steady", ONE_RUN, [0.9, 0.99]);
+    STEADY.assert_holds("steady", BATCHES, [0.99, 0.99]);
+    Scene { allowance: 0.0, ..STEADY }.assert_holds("steady, --drift 0", ONE_RUN, [0.99, 0.99]);
 }
 
 #[test]
-fn an_unsteady_machine_keeps_the_risk_once_runs_are_repeated() {
-    let unsteady = Scene { jitter: 0.2, ..Scene::default() };
-    assert!(unsteady.rate([1, 1], has_any_verdict) > 0.3);
-    unsteady.assert_keeps_the_risk(&UNPAIRED_RUNS);
+fn a_machine_that_drifts_between_the_sides() {
+    assert!(Scene { allowance: 0.0, ..DRIFTING }.rate([1, 1], has_any_verdict) > 0.5);
+    DRIFTING.assert_holds("drift", ONE_RUN, [0.75, 0.95]);
+    DRIFTING.assert_holds("drift", BATCHES, [0.9, 0.95]);
+    Scene { scatter: 0.05, ..DRIFTING }.assert_holds("drift and scatter", ONE_RUN, [0.6, 0.95]);
 }
 
 #[test]
-fn functions_that_vary_by_themselves_keep_the_risk() {
-    Scene { scatter: 0.2, ..Scene::default() }.assert_keeps_the_risk(&UNPAIRED_RUNS);
+fn drift_in_programs_of_other_shapes() {
+    Scene { functions: &[400.0; 50], ..DRIFTING }.assert_holds("drift, 50 equal", ONE_RUN, [0.9, 0.95]);
+    Scene { functions: &[3000.0, 300.0, 200.0], ..DRIFTING }.assert_holds("drift, 1 dominant", ONE_RUN, [0.8, 0.95]);
+    Scene { functions: &[1000.0, 3000.0], ..DRIFTING }.assert_holds("drift, only 2", ONE_RUN, [0.8, 0.95]);
 }
 
 #[test]
-fn a_changed_total_keeps_the_risk_for_the_other_functions() {
-    Scene { growth: 2.0, ..Scene::default() }.assert_keeps_the_risk(&[[1, 1]]);
-    Scene { growth: 2.0, jitter: 0.05, scatter: 0.2, ..Scene::default() }.assert_keeps_the_risk(&UNPAIRED_RUNS);
+fn a_machine_whose_speed_varies_from_run_to_run() {
+    let unsteady = Scene { jitter: 0.2, ..STEADY };
+    unsteady.assert_holds("jitter", BATCHES, [0.1, 0.3]);
+    Scene { allowance: 0.3, ..unsteady }.assert_holds("jitter, --drift 30", ONE_RUN, [0.5, 0.4]);
 }
 
 #[test]
-fn pairs_keep_the_risk_under_a_drift_that_defeats_batches() {
-    let drifting = Scene { drift: 0.08, jitter: 0.03, scatter: 0.05, ..Scene::default() };
-    assert!(drifting.rate([10, 10], has_any_verdict) > 0.3);
-    for growth in [0.0, 2.0] {
-        Scene { growth, is_paired: true, ..drifting }.assert_keeps_the_risk(&PAIRED_RUNS);
-    }
+fn functions_that_vary_by_themselves() {
+    Scene { scatter: 0.2, ..STEADY }.assert_holds("scatter", BATCHES, [0.1, 0.8]);
 }
 
 #[test]
-fn pairs_find_growth_by_half_under_drift() {
-    let scene = Scene { growth: 0.5, drift: 0.08, jitter: 0.03, scatter: 0.05, is_paired: true };
-    assert!(scene.rate([10, 10], |tests| is_confirmed(&tests[1][0])) >= 0.9);
+fn a_machine_whose_speed_wanders() {
+    Scene { is_paired: true, ..WALKING }.assert_holds("walk, paired", PAIRS, [0.99, 0.99]);
+    WALKING.assert_holds("walk", &[[10, 10]], [0.5, 0.8]);
 }
 
 #[test]
 fn the_interval_holds_the_true_change() {
-    let scene = Scene { growth: 1.0, jitter: 0.1, ..Scene::default() };
-    let misses = |tests: &Tests| {
-        [&tests[0][0], &tests[1][0], &tests[2][0]].into_iter().flatten().any(|test| {
-            let [old, new] = test.contrast.means();
-            (new - old - MEANS[0]).abs() > test.margin()
-        })
+    let scene = Scene { growth: 1.0, jitter: 0.05, ..DRIFTING };
+    let misses = |test: &Option<Test>, old: f64| {
+        let [low, high] = test.as_ref().unwrap().relative_interval().unwrap();
+        !(low..=high).contains(&(100.0 * TWELVE[0] / old))
     };
-    for runs in [[3, 3], [10, 2], [10, 10]] {
-        assert!(scene.rate(runs, misses) <= RISK);
+    let misses_any = |tests: &Tests| {
+        misses(&tests.total, TWELVE.iter().sum())
+            || misses(&tests.own[0], TWELVE[0])
+            || misses(&tests.inclusive[0], TWELVE[0] + TWELVE[1])
+    };
+    for runs in [[1, 1], [3, 3], [10, 2], [10, 10]] {
+        assert!(scene.rate(runs, misses_any) <= RISK);
     }
 }
 
 #[test]
 fn as_many_runs_as_advised_settle_the_change() {
-    let steady = Scene { jitter: 0.05, ..Scene::default() };
-    let tests = steady.draw([50, 50], &mut StdRng::seed_from_u64(1));
-    let runs = tests[0][0].as_ref().unwrap().runs_to_confirm(5.0).unwrap();
-    let growing = Scene { growth: 0.05 * MEANS.iter().sum::<f64>() / MEANS[0], ..steady };
-    let rate = growing.rate([runs; 2], |tests| is_confirmed(&tests[0][0]));
+    let unsteady = Scene { jitter: 0.05, allowance: 0.0, ..STEADY };
+    let tests = unsteady.draw([50, 50], &mut StdRng::seed_from_u64(1));
+    let runs = tests.total.unwrap().runs_to_confirm(5.0).unwrap();
+    let rate = Scene { general_growth: 0.05, ..unsteady }.rate([runs; 2], |tests| is_confirmed(&tests.total));
     assert!((0.65..0.9).contains(&rate), "{rate} with {runs} runs");
 }

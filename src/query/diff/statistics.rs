@@ -12,21 +12,33 @@ const LEAST_VARIANCE: f64 = 0.25;
 /// A change that lies this many standard errors beyond the margin is confirmed four times in five.
 const POWER: f64 = 0.84;
 pub const MAX_RUNS: usize = 1000;
+/// With one run a side nothing tells how steady a clock is, so it is given half the error of samples.
+const DISPERSION_OF_ONE_READING: f64 = 0.25;
+/// With fewer samples on both sides together, no split could be significant.
+const TESTABLE_SAMPLES: f64 = 8.0;
+/// Sums that differ by less than this share differ only in how they were rounded.
+const ROUNDING: f64 = 1e-12;
+/// A ratio beyond this, either way, stands for one without a limit.
+const LARGEST_RATIO: f64 = 1e12;
 
 /// One figure in each run of one side.
+#[derive(Clone)]
 pub(super) struct Series {
     pub samples: Vec<f64>,
-    /// What each run's samples are divided by, to give seconds or percent.
+    /// What each run's samples are divided by, to give the metric's unit or percent.
     pub exposures: Vec<f64>,
 }
 
 /// One figure on both sides.
+#[derive(Clone)]
 pub(super) struct Contrast {
     pub sides: [Series; 2],
     /// Whether each old run belongs with the new run of the same number.
     pub is_paired: bool,
-    /// Whether clocks measured it, so that it has no sampling noise.
-    pub is_clocked: bool,
+    /// The variance that sampling gives it, for each sample: 1 for ticks, and 0 for a clock or an exact count.
+    pub dispersion: f64,
+    /// A time is never exact, even where it was not sampled.
+    pub is_time: bool,
 }
 
 /// The two forms of Student's test.
@@ -63,8 +75,8 @@ impl Series {
         self.values().population_variance() * self.runs()
     }
 
-    fn least_variance(&self) -> f64 {
-        LEAST_VARIANCE / self.exposures.iter().mean().powi(2)
+    fn sum(&self) -> f64 {
+        self.samples.iter().sum()
     }
 }
 
@@ -81,12 +93,60 @@ impl Contrast {
 
     /// Of both sides together.
     pub fn samples(&self) -> f64 {
-        self.sides.iter().flat_map(|side| &side.samples).sum()
+        self.sides.iter().map(Series::sum).sum()
+    }
+
+    pub fn is_testable(&self) -> bool {
+        let size_of_a_sample = if self.is_time { self.dispersion.max(1.0) } else { self.dispersion };
+        self.samples() > 0.0 && self.samples() >= TESTABLE_SAMPLES * size_of_a_sample
+    }
+
+    /// New over old.
+    pub fn ratio(&self) -> f64 {
+        let [old, new] = self.means();
+        new / old
+    }
+
+    /// The same, had the old side taken this many times as long.
+    pub fn with_old_scaled(&self, factor: f64) -> Self {
+        let mut scaled = self.clone();
+        scaled.sides[0].exposures.iter_mut().for_each(|exposure| *exposure /= factor);
+        scaled
+    }
+
+    /// The standard error that sampling gives to the logarithm of the ratio.
+    pub fn sampling_error_of_ratio(&self) -> f64 {
+        let dispersion = self.dispersion.max(DISPERSION_OF_ONE_READING);
+        self.sides.iter().map(|side| dispersion / side.sum().max(1.0)).sum::<f64>().sqrt()
+    }
+
+    /// The same, or the error from the variation between runs if that is larger.
+    pub fn error_of_ratio(&self) -> f64 {
+        let of_runs = if self.has_repeats() { self.standard_error(Form::Pooled) / self.size() } else { 0.0 };
+        of_runs.max(self.sampling_error_of_ratio())
+    }
+
+    /// The least and the largest ratio that the runs do not rule out at this risk.
+    pub fn ratio_interval(&self, risk: f64) -> [f64; 2] {
+        let is_possible = |ratio: f64| self.with_old_scaled(ratio).p_value() > risk;
+        let bisect = |mut impossible: f64| {
+            let mut possible = self.ratio().clamp(1.0 / LARGEST_RATIO, LARGEST_RATIO);
+            while (possible / impossible).ln().abs() > 1e-6 {
+                let middle = (possible * impossible).sqrt();
+                if is_possible(middle) { possible = middle } else { impossible = middle }
+            }
+            possible
+        };
+        let low = if is_possible(1.0 / LARGEST_RATIO) { 0.0 } else { bisect(1.0 / LARGEST_RATIO) };
+        [low, if is_possible(LARGEST_RATIO) { f64::INFINITY } else { bisect(LARGEST_RATIO) }]
     }
 
     /// The chance of a difference this large, either way, if nothing changed.
     pub fn p_value(&self) -> f64 {
         let [old, new] = self.means();
+        if (new - old).abs() <= ROUNDING * old {
+            return 1.0;
+        }
         let by_form =
             |form: Form| self.tails() * form.student(self.runs()).sf((new - old).abs() / self.standard_error(form));
         let of_runs = if self.has_repeats() { self.least_over_forms(by_form).min(1.0) } else { 0.0 };
@@ -105,7 +165,8 @@ impl Contrast {
 
     /// How many runs a side would confirm a change of this size four times in five, if `MAX_RUNS` are enough.
     pub fn runs_to_confirm(&self, change: f64, risk: f64) -> Option<usize> {
-        let of_sampling = self.sides.iter().map(|side| self.size() / side.exposures.iter().mean()).sum();
+        let of_ticks: f64 = self.sides.iter().map(|side| self.size() / side.exposures.iter().mean()).sum();
+        let of_sampling = of_ticks * self.sampling_dispersion();
         (2..=MAX_RUNS).find(|&runs| {
             let runs = runs as f64;
             let distance = |variance: f64| change / (variance / runs).sqrt() - POWER;
@@ -137,13 +198,17 @@ impl Contrast {
         self.sides.each_ref().map(Series::runs)
     }
 
-    fn has_repeats(&self) -> bool {
+    pub fn has_repeats(&self) -> bool {
         self.runs() != [1.0; 2]
     }
 
-    /// With one run a side nothing tells how steady a clock is, so it is trusted no further than samples.
+    fn sampling_dispersion(&self) -> f64 {
+        let is_one_reading = self.is_time && !self.has_repeats();
+        if is_one_reading { self.dispersion.max(DISPERSION_OF_ONE_READING) } else { self.dispersion }
+    }
+
     fn rests_on_samples(&self) -> bool {
-        !self.is_clocked || !self.has_repeats()
+        self.sampling_dispersion() > 0.0
     }
 
     /// Of one new run less one old run.
@@ -153,7 +218,9 @@ impl Contrast {
             Form::Pooled => 2.0 * (old.sum_of_squares() + new.sum_of_squares()) / (old.runs() + new.runs() - 2.0),
             Form::Paired => old.values().zip(new.values()).map(|(old, new)| new - old).variance(),
         };
-        measured.max(old.least_variance() + new.least_variance())
+        let size_of_a_sample = if self.is_time { 1.0 } else { self.dispersion };
+        let least = |side: &Series| LEAST_VARIANCE * (size_of_a_sample / side.exposures.iter().mean()).powi(2);
+        measured.max(least(old) + least(new))
     }
 
     /// How far the difference of the means strays because runs vary.
@@ -171,7 +238,7 @@ impl Contrast {
 
     /// Given their sum, two Poisson counts of one rate split binomially. The beta function extends that to fractions.
     fn binomial_p_value(&self) -> f64 {
-        let [old, new] = self.sides.each_ref().map(|side| side.samples.iter().sum());
+        let [old, new] = self.sides.each_ref().map(|side| side.sum() / self.sampling_dispersion());
         let [old_exposure, new_exposure] = self.exposures();
         let chance_of_new = new_exposure / (old_exposure + new_exposure);
         let at_least = |hits: f64, misses: f64, chance| checked_beta_reg(hits, misses + 1.0, chance).unwrap_or(1.0);
@@ -181,8 +248,9 @@ impl Contrast {
     /// By the normal approximation, with half a sample for continuity.
     fn binomial_margin(&self, risk: f64) -> f64 {
         let [old, new] = self.exposures();
-        let deviation = (self.samples() * old * new).sqrt() / (old + new);
-        (0.5 - Normal::standard().inverse_cdf(risk / 2.0) * deviation) * (1.0 / old + 1.0 / new)
+        let dispersion = self.sampling_dispersion();
+        let deviation = (dispersion * self.samples() * old * new).sqrt() / (old + new);
+        (0.5 * dispersion - Normal::standard().inverse_cdf(risk / 2.0) * deviation) * (1.0 / old + 1.0 / new)
     }
 }
 
@@ -192,7 +260,7 @@ mod tests {
 
     fn sampled(old: &[f64], new: &[f64]) -> Contrast {
         let series = |samples: &[f64]| Series { samples: samples.to_vec(), exposures: vec![1.0; samples.len()] };
-        Contrast { sides: [old, new].map(series), is_paired: false, is_clocked: false }
+        Contrast { sides: [old, new].map(series), is_paired: false, dispersion: 1.0, is_time: true }
     }
 
     #[test]
@@ -221,7 +289,7 @@ mod tests {
     fn steady_runs_confirm_less_than_sampling_noise_only_by_their_clocks() {
         let steady = sampled(&[100.0; 5], &[105.0; 5]);
         assert!(steady.p_value() > 0.25);
-        assert!(Contrast { is_clocked: true, ..steady }.p_value() < 0.001);
+        assert!(Contrast { dispersion: 0.0, ..steady }.p_value() < 0.001);
     }
 
     #[test]
@@ -237,7 +305,7 @@ mod tests {
     /// At 97.5%, the tables give Student's t as 4.303, 3.182 and 2.776 for 2, 3 and 4 degrees of freedom.
     #[test]
     fn margins_are_those_of_the_tables() {
-        let clocked = |old: &[f64], new: &[f64]| Contrast { is_clocked: true, ..sampled(old, new) };
+        let clocked = |old: &[f64], new: &[f64]| Contrast { dispersion: 0.0, ..sampled(old, new) };
         let check = |contrast: Contrast, risk, t: f64, variance: f64| {
             let margin = contrast.margin(risk);
             assert!((margin / (t * variance.sqrt()) - 1.0).abs() < 0.001, "{margin}");
@@ -251,10 +319,35 @@ mod tests {
         check(clocked(&old, &[290.0, 310.0]), 0.05, 3.182, 11.0 / 9.0 * 400.0 / 3.0 * 5.0 / 6.0);
     }
 
+    #[test]
+    fn an_exact_count_confirms_any_difference_and_no_other() {
+        let exact = |old: &[f64], new: &[f64]| Contrast { dispersion: 0.0, is_time: false, ..sampled(old, new) };
+        for runs in [1, 3] {
+            assert_eq!(exact(&vec![7.0; runs], &vec![8.0; runs]).p_value(), 0.0);
+            assert_eq!(exact(&vec![7.0; runs], &vec![7.0; runs]).p_value(), 1.0);
+        }
+        assert!(exact(&[0.0], &[1.0]).is_testable() && !exact(&[0.0], &[0.0]).is_testable());
+    }
+
+    #[test]
+    fn samples_that_stand_for_much_count_as_few() {
+        let bytes = Contrast { dispersion: 4096.0, is_time: false, ..sampled(&[0.0], &[40_960.0]) };
+        assert_eq!(bytes.p_value(), sampled(&[0.0], &[10.0]).p_value());
+    }
+
+    /// Clopper and Pearson's 95% interval for 15 hits in 20 is 0.5090 to 0.9134.
+    #[test]
+    fn the_interval_of_a_ratio_is_the_exact_one() {
+        let chances = sampled(&[5.0], &[15.0]).ratio_interval(0.05).map(|ratio| ratio / (1.0 + ratio));
+        assert!((chances[0] - 0.5090).abs() < 1e-4 && (chances[1] - 0.9134).abs() < 1e-4, "{chances:?}");
+        assert_eq!(sampled(&[0.0], &[15.0]).ratio_interval(0.05)[1], f64::INFINITY);
+        assert_eq!(sampled(&[15.0], &[0.0]).ratio_interval(0.05)[0], 0.0);
+    }
+
     /// The textbook figure for a change of one standard deviation is 17 a group.
     #[test]
     fn the_runs_needed_are_those_of_a_power_analysis() {
-        let contrast = Contrast { is_clocked: true, ..sampled(&[90.0, 100.0, 110.0], &[90.0, 100.0, 110.0]) };
+        let contrast = Contrast { dispersion: 0.0, ..sampled(&[90.0, 100.0, 110.0], &[90.0, 100.0, 110.0]) };
         assert_eq!(contrast.runs_to_confirm(10.0, 0.05), Some(17));
         assert_eq!(contrast.runs_to_confirm(0.1, 0.05), None);
     }

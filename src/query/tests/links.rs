@@ -1,7 +1,7 @@
 use regex_lite::Regex;
 
 use crate::model::builder::{Builder, id, name};
-use crate::model::profile::{Profile, Thread};
+use crate::model::profile::Profile;
 use crate::query::*;
 
 fn limits(time: Inclusive) -> [f64; 3] {
@@ -80,7 +80,6 @@ fn measured_stacks_add_to_both_limits_of_an_estimate() {
     assert_eq!(limits(times.inclusive[id(&profile, "save")]), [15.0, 35.0, 95.0]);
     assert_eq!(link(&profile, "save", "copy"), Some(([10.0, 30.0, 90.0], 1)));
     assert_eq!(times.total.stacks, StackSource::Mixed);
-    assert_eq!(inclusive_samples_by_run(&profile.view())[0][&id(&profile, "main")], 10.0);
 }
 
 #[test]
@@ -104,19 +103,6 @@ fn a_function_is_active_if_time_may_lie_beneath_it_but_not_for_unplaced_time_alo
     let times = Times::of(profile.view());
     let state = ["rare", "unused"].map(|it| (times.has_time(id(&profile, it)), times.is_active(id(&profile, it))));
     assert_eq!(state, [(false, true), (false, false)]);
-}
-
-#[test]
-fn runs_and_callees_have_their_samples_apart() {
-    let mut builder = Builder::recorded().samples("main walk walk", 2.0).samples("main walk", 3.0).samples("main", 1.0);
-    builder.0.threads.push(Thread { run: 1, ..builder.0.threads[0].clone() });
-    let profile = builder.samples("main walk", 7.0).0;
-    let [main, walk] = ["main", "walk"].map(|it| id(&profile, it));
-    let of = |runs: SamplesByRun, function| runs.iter().map(|run| run[&function]).collect::<Vec<_>>();
-    assert_eq!(of(own_samples_by_run(&profile.view()), walk), [5.0, 7.0]);
-    assert_eq!(of(inclusive_samples_by_run(&profile.view()), main), [6.0, 7.0]);
-    let beneath = samples_beneath(&profile.view(), [main].into_iter());
-    assert_eq!((beneath.len(), beneath[&main][&main], beneath[&main][&walk]), (1, 1.0, 12.0));
 }
 
 #[test]

@@ -1,99 +1,141 @@
 //! What the gates found, and what they could not have found.
 
-use super::DiffReport;
-use crate::load::notes::Note;
-use crate::query::diff::{BlindSpot, Culprit, OLD, Pairing, Row};
+use super::words::DiffReport;
+use crate::model::note::Note;
+use crate::query::diff::{BlindSpot, Culprit, Finding, Gate, OLD, Pairing, Row};
 use crate::report::figures;
-use crate::support::text::counted;
 
 const NAMED_CULPRITS: usize = 10;
 
-impl DiffReport<'_> {
-    /// One line for each of the first culprits.
+impl<'d> DiffReport<'d> {
+    /// A gate may be on another metric than the table.
+    pub(super) fn about(&self, finding: &Finding<'d>) -> Self {
+        Self { comparison: finding.comparison, ..*self }
+    }
+
+    /// One line for each of the first culprits of each gate.
     pub fn accusations(&self) -> Vec<String> {
-        let culprits = &self.findings.culprits;
-        let mut lines: Vec<_> = culprits.iter().take(NAMED_CULPRITS).map(|culprit| self.accusation(culprit)).collect();
-        let unnamed = culprits.len() - lines.len();
-        lines.extend((unnamed > 0).then(|| format!("and {unnamed} more, which --format json lists")));
+        let mut lines = Vec::new();
+        for finding in self.findings {
+            let (report, option) = (self.about(finding), option_of(finding));
+            let named = finding.culprits.iter().take(NAMED_CULPRITS);
+            lines.extend(named.map(|culprit| format!("{option}: {}", report.accusation(culprit))));
+            if finding.culprits.len() > NAMED_CULPRITS {
+                let unnamed = finding.culprits.len() - NAMED_CULPRITS;
+                lines.push(format!("{option}: and {unnamed} more, which --format json lists."));
+            }
+        }
         lines
     }
 
     fn accusation(&self, culprit: &Culprit) -> String {
+        let went = |values: [f64; 2]| {
+            let [old, new] = values.map(|value| self.value_in_words(value));
+            format!("went from {old} to {new}")
+        };
         let method = self.comparison.method;
-        let with_unit = |value| format!("{}{}", self.value(value), if method.normalize { "" } else { " s" });
-        match culprit {
-            Culprit::Slower(row) if row.figures[OLD].is_none() => {
-                let [_, new] = row.values(method).map(with_unit);
-                format!("--fail-if-slower: {} is new, and takes {new}.", self.name(row.ids))
+        let changed = |row: &Row| went(row.values(method)) + &self.change_in_brackets(row);
+        let self_of = |row: &Row| format!("{} in {}", self.quantity(), self.name(row.ids));
+        match *culprit {
+            Culprit::Rise(row) if row.ids == [None; 2] => format!("{} {}.", self.name(row.ids), changed(row)),
+            Culprit::Rise(row) if row.figures[OLD].is_none() => {
+                format!("{}, which is new, {}.", self_of(row), changed(row))
             }
-            Culprit::Slower(row) => {
-                let ([old, new], change) = (row.values(method).map(with_unit), self.change_in_brackets(row));
-                format!("--fail-if-slower: {} went from {old} to {new}{change}.", self.name(row.ids))
+            Culprit::Rise(row) => format!("{} {}.", self_of(row), changed(row)),
+            Culprit::Suspect(row) => {
+                format!("{} {}, the largest rise, but sampling may explain it.", self_of(row), changed(row))
             }
-            Culprit::SlowerCaller(row) => {
-                let [old, new] = row.inclusive_values(method).map(with_unit);
-                format!("--fail-if-slower: {} with its callees went from {old} to {new}.", self.name(row.ids))
+            Culprit::Caller(row) => {
+                format!("{} with its callees {}.", self_of(row), went(row.inclusive_values(method)))
             }
+            Culprit::Wall(row) => format!("wall time {}.", changed(row)),
+            Culprit::Wait(wait) => format!("waiting in {} {}.", self.name(wait.ids), went(wait.seconds)),
             Culprit::MoreCalls(row, [old, new]) => {
                 let recurs = row.figures.iter().flatten().any(|it| it.recursive_calls > 0);
                 let recursion = if recurs { ", those to itself included" } else { "" };
-                let (name, lossy) = (self.name(row.ids), self.lossy_calls());
-                format!("--fail-if-more-calls: {name} went from {old} to {new} calls{recursion}.{lossy}")
+                let name = if row.ids == [None; 2] { "the total".into() } else { self.name(row.ids) };
+                format!("{name} went from {old} to {new} calls{recursion}.{}", self.lossy_calls())
+            }
+            Culprit::Growth(row, caller) => {
+                let growth = row.growth.map(|growth| self.growth_in_words(growth)).unwrap_or_default();
+                let caller = caller.map(|ids| format!(" It is called from {}.", self.name(ids))).unwrap_or_default();
+                format!("{} grows {growth}.{caller}", self.name(row.ids))
+            }
+            Culprit::CutShort(side, failure) => {
+                let side = ["old", "new"][side];
+                format!(
+                    "the {side} side was cut short: the program {failure}. No gate passes until it is recorded in full."
+                )
             }
         }
     }
 
     pub fn notes_on_gates(&self) -> Vec<Note> {
-        let note = |blind_spot| {
-            let (message, hint) = self.explain(blind_spot);
-            Note::new("weak-gate", message, hint)
+        let note = |finding: &Finding<'d>| {
+            let (message, hint) = self.about(finding).explain(finding, finding.blind_spot.as_ref()?);
+            Some(Note::new("weak-gate", message, hint))
         };
-        self.findings.blind_spots.iter().map(note).collect()
+        self.findings.iter().filter_map(note).collect()
     }
 
-    fn explain(&self, blind_spot: &BlindSpot) -> (String, String) {
-        let limit = self.gates.change_of_interest();
-        let undetectable = format!("--fail-if-slower {limit} could not have detected a rise of {limit}%");
+    fn explain(&self, finding: &Finding, blind_spot: &BlindSpot) -> (String, String) {
+        let (option, limit) = (option_of(finding), finding.limit);
+        let names = |rows: &[&Row]| self.first_and_others(rows.iter().map(|row| row.ids));
+        let undetectable = match finding.gate {
+            Gate::Growth => format!("{option} could not have tripped"),
+            _ => format!("{option} could not have detected a rise of {limit}%"),
+        };
         match blind_spot {
-            BlindSpot::NothingComparable => (
-                "No gate could have tripped, as nothing was judged.".into(),
-                "Record both sides alike, as `gmonr diff --run OLD NEW` does.".into(),
-            ),
             BlindSpot::TooFewSamples => {
                 (format!("{undetectable}: the runs have too few samples."), "Give the program more work.".into())
             }
             BlindSpot::TooMuchNoise(test) => {
-                let least = figures::percent(test.relative_margin().unwrap_or_default());
+                let least = figures::percent(test.least_rise().unwrap_or_default());
                 let remedy = match self.comparison.method.pairing {
-                    Pairing::None => "`gmonr diff --run OLD NEW` cancels the machine's drift.",
+                    _ if self.comparison.allows_for_drift() => "On a steady machine, pass --drift 0.",
                     Pairing::InTurn => "--together needs fewer, if the two builds can run at once.",
-                    Pairing::Together => "Longer runs help too.",
+                    Pairing::None | Pairing::Together => "Longer runs help too.",
                 };
                 (
-                    format!("{undetectable}: the least that these runs can confirm is {least}."),
-                    format!("{} {remedy}", self.runs_needed(test)),
+                    format!("{undetectable} overall: the least that these runs can confirm is {least}."),
+                    format!("{} {remedy}", self.runs_needed(test, limit)),
+                )
+            }
+            BlindSpot::UnjudgedWallTime(seconds) => {
+                let [old, new] = seconds.map(|seconds| self.amount_in_words(seconds));
+                let cause = "These runs do not show whether the program or a busy machine caused that";
+                (
+                    format!("{option} left out the wall time, which went from {old} to {new}. {cause}."),
+                    self.remedy_for_drift(),
                 )
             }
             BlindSpot::NoCounts => (
-                "--fail-if-more-calls could not have tripped, as a side has no call counts.".into(),
-                "Compile and link both builds with -pg.".into(),
+                format!("{option} could not have tripped, as a side has no call counts."),
+                "Compile and link both builds with -pg, or record them with --library-calls.".into(),
             ),
             BlindSpot::InlinedBefore(rows) => (
                 format!(
-                    "--fail-if-more-calls left out the rise in calls to {}, which the old build may have inlined.",
-                    self.first_and_others(rows)
+                    "{option} left out the rise in calls to {}, which the old build may have inlined.",
+                    names(rows)
                 ),
                 "Build both with -g -fno-inline to have every call counted.".into(),
             ),
+            BlindSpot::UnsureGrowth(rows) => (
+                format!(
+                    "{} may grow faster than {option} {limit} allows, but the runs are too short to tell.",
+                    names(rows)
+                ),
+                "Use larger inputs or a larger --scale, or build with -pg to have the calls counted.".into(),
+            ),
         }
     }
+}
 
-    /// Takes at least one row.
-    pub(super) fn first_and_others(&self, rows: &[&Row]) -> String {
-        match rows.len() - 1 {
-            0 => self.name(rows[0].ids),
-            1 => self.labels(rows.iter().map(|row| row.ids)).join(" and "),
-            others => format!("{} and {}", self.name(rows[0].ids), counted(others, "other")),
-        }
+fn option_of(finding: &Finding) -> String {
+    match finding.gate {
+        Gate::Slower => "--fail-if-slower".into(),
+        Gate::More => format!("--fail-if-more {}={}", finding.comparison.metric().name, finding.limit),
+        Gate::MoreCalls => "--fail-if-more-calls".into(),
+        Gate::Growth => "--fail-if-growth-above".into(),
     }
 }

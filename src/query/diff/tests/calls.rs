@@ -1,11 +1,12 @@
-use super::*;
+use super::support::*;
 use crate::query::Calls;
+use crate::query::diff::matching::ArcChange;
 
 #[test]
 fn changed_arcs_are_per_run_and_largest_first() {
-    let old = Build::recorded("main load save same", 3).calls("main", "load", 10).calls("main", "same", 4);
-    let new = Build::recorded("same save load main", 2).calls("main", "load", 7).calls("main", "same", 4);
-    compare(old, new.calls("load", "save", 20).calls("load", "save", 30), METHOD, |comparison| {
+    let old = recorded("main load save same").calls("main", "load", 10).calls("main", "same", 4).repeated(3);
+    let new = recorded("same save load main").calls("main", "load", 7).calls("main", "same", 4);
+    compare(old, new.calls("load", "save", 20).calls("load", "save", 30).repeated(2), METHOD, |comparison| {
         let name = |ids| comparison.function(ids).unwrap().name.full();
         let describe = |arc: &ArcChange| format!("{} {} {:?}", name(arc.caller), name(arc.callee), arc.calls);
         let arcs: Vec<_> = comparison.arcs.iter().map(describe).collect();
@@ -16,9 +17,9 @@ fn changed_arcs_are_per_run_and_largest_first() {
 #[test]
 fn calls_are_the_rounded_mean_of_the_runs() {
     let build = |sum| {
-        let mut build = Build::recorded("main load", 4).calls("main", "load", 1);
-        build.profile.calls[0].count = sum;
-        build.calls("load", "load", 5)
+        let mut build = recorded("main load").calls("main", "load", 0).calls("load", "load", 5).repeated(4);
+        build.0.calls[0].count = sum;
+        build
     };
     compare(build(41), build(42), METHOD, |comparison| {
         let calls = |row: &Row| row.figures.map(|side| (side.unwrap().calls, side.unwrap().recursive_calls));
@@ -29,8 +30,8 @@ fn calls_are_the_rounded_mean_of_the_runs() {
 
 #[test]
 fn a_function_has_no_calls_only_if_they_would_have_been_counted() {
-    let build = || Build::recorded("main load save tiny memset", 1).inlining("tiny", "load").in_library("memset");
-    let busy = || build().samples("main save tiny memset", 1.0);
+    let build = || recorded("main load save tiny libc/memset load+tiny");
+    let busy = || build().samples("main save tiny libc/memset", 1.0);
     let old_calls = |it: &Comparison| {
         ["save", "main", "tiny", "memset"].map(|name| it.named(name).figures[OLD].unwrap().calls.count())
     };
@@ -41,11 +42,11 @@ fn a_function_has_no_calls_only_if_they_would_have_been_counted() {
 
 #[test]
 fn only_the_systems_runtime_loses_calls_and_only_under_threads() {
-    let is_lossy = |mut build: Build, can_start_threads| {
-        build.profile.modules[0].can_start_threads = can_start_threads;
-        compare(Build::recorded("main", 1), build, METHOD, |comparison| comparison.calls_are_lossy())
+    let is_lossy = |mut build: Builder, can_start_threads| {
+        build.0.modules[0].can_start_threads = can_start_threads;
+        compare(recorded("main"), build, METHOD, |comparison| comparison.calls_are_lossy())
     };
-    assert!(is_lossy(Build::without_stacks("main", 1), true));
-    assert!(!is_lossy(Build::without_stacks("main", 1), false));
-    assert!(!is_lossy(Build::recorded("main", 1), true));
+    assert!(is_lossy(without_stacks("main"), true));
+    assert!(!is_lossy(without_stacks("main"), false));
+    assert!(!is_lossy(recorded("main"), true));
 }

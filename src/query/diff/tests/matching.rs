@@ -1,14 +1,14 @@
-use super::*;
-use crate::model::profile::{Name, SourceLine, Text};
+use super::support::*;
+use crate::model::profile::{FunctionId, Name, SourceLine, Text};
 
 /// A function of each file and line, with its samples. All have one name.
-fn namesakes(places: &[(&str, u32, f64)]) -> Build {
+fn namesakes(places: &[(&str, u32, f64)]) -> Builder {
     let names: Vec<_> = (0..places.len()).map(|number| format!("step{number}")).collect();
-    let mut build = Build::recorded(&names.join(" "), 1);
+    let mut build = recorded(&names.join(" "));
     for (name, &(_, _, samples)) in names.iter().zip(places) {
         build = build.samples(name, samples);
     }
-    for (function, &(file, line, _)) in build.profile.functions.iter_mut().zip(places) {
+    for (function, &(file, line, _)) in build.0.functions.iter_mut().zip(places) {
         function.symbol = Text::from(&b"step"[..]);
         function.name = Name::Symbol(function.symbol.clone());
         function.line = Some(SourceLine { file: file.as_bytes().into(), line });
@@ -17,7 +17,7 @@ fn namesakes(places: &[(&str, u32, f64)]) -> Build {
 }
 
 /// The numbers of the functions in each row.
-fn pairs(old: Build, new: Build) -> Vec<[Option<usize>; 2]> {
+fn pairs(old: Builder, new: Builder) -> Vec<[Option<usize>; 2]> {
     let numbers = |row: &Row| row.ids.map(|id| id.map(FunctionId::index));
     let mut pairs: Vec<_> = compare(old, new, METHOD, |comparison| comparison.rows.iter().map(numbers).collect());
     pairs.sort();
@@ -48,15 +48,15 @@ fn the_hottest_namesakes_match_if_one_came_or_went() {
 
 #[test]
 fn a_function_matches_by_its_symbol_where_only_one_build_names_it() {
-    let mut old = Build::recorded("step", 1).samples("step", 1.0);
-    old.profile.functions[0].name = Name::Qualified("space::step".into());
-    old.profile.functions[0].body_symbol = Some(Text::from(&b"_ZN5spaceL4stepEv"[..]));
-    let new = Build::recorded("idle _ZN5spaceL4stepEv", 1).samples("_ZN5spaceL4stepEv", 1.0);
+    let mut old = recorded("step").samples("step", 1.0);
+    old.0.functions[0].name = Name::Qualified("space::step".into());
+    old.0.functions[0].body_symbol = Some(Text::from(&b"_ZN5spaceL4stepEv"[..]));
+    let new = recorded("idle _ZN5spaceL4stepEv").samples("_ZN5spaceL4stepEv", 1.0);
     assert_eq!(pairs(old, new), [[Some(0), Some(1)]]);
 }
 
 #[test]
 fn different_names_never_match() {
-    let build = |name| Build::recorded(name, 1).samples(name, 1.0);
+    let build = |name| recorded(name).samples(name, 1.0);
     assert_eq!(pairs(build("load"), build("save")), [[None, Some(0)], [Some(0), None]]);
 }

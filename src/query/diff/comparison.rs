@@ -1,0 +1,315 @@
+//! Sets two sides beside each other, and judges every figure.
+
+use super::callers;
+use super::clocks::{Pairing, Wall};
+use super::drift::Drift;
+use super::growth::Growth;
+use super::inlining;
+use super::matching::{ArcChange, changed_arcs, pair_up};
+use super::risk::{Evidence, Test, Tests};
+use super::row::{Method, Remark, Row, Verdict};
+use super::side::{Basis, Figures, Ids, NEW, OLD, Side};
+use super::statistics::{Contrast, Series};
+use super::sums::Sums;
+use super::waits::{LongerWait, longer_waits};
+use crate::model::metric::Metric;
+use crate::model::profile::Function;
+use crate::query::total::StackSource;
+use crate::support::error::{Error, Result};
+
+/// The rows stand for the total if they add up to this share of it.
+const NEARLY_ALL: f64 = 0.9;
+/// More CPU time explains a rise in wall time if it is this share of it.
+const MOST_OF_A_RISE: f64 = 0.75;
+/// A clock is judged as if it ticked this often, so that the sampling rate does not decide how far it is trusted.
+const CLOCK_RATE: f64 = 100.0;
+/// In seconds. It stands for the time of a function that has calls and too few samples.
+const COST_OF_A_CALL: f64 = 1e-9;
+
+pub struct Comparison<'c> {
+    pub sides: [&'c Side<'c>; 2],
+    pub method: Method,
+    pub basis: Basis,
+    pub total: Row,
+    /// If the total is CPU time and both sides know their wall time.
+    pub wall: Option<Row>,
+    /// Those that explain a rise in wall time.
+    pub longer_waits: Vec<LongerWait>,
+    /// Significant changes first, and then by size. With a scale, by their cost at the projected size.
+    pub rows: Vec<Row>,
+    /// Largest first.
+    pub arcs: Vec<ArcChange>,
+    pub tests: usize,
+}
+
+/// The wall time as it is shown and tested.
+struct WallTime {
+    contrast: Contrast,
+    /// For parallel runs: the estimate for an idle machine, which must bear a verdict out.
+    unhindered: Option<Contrast>,
+}
+
+impl<'c> Comparison<'c> {
+    pub fn new(sides: [&'c Side<'c>; 2], method: Method) -> Result<Self> {
+        let basis = Basis::of(sides);
+        require_alike(sides, basis, method)?;
+        let pairs = pair_up(sides.map(|side| &side.times));
+        let is_active = |ids: &&Ids| (0..2).any(|side| ids[side].is_some_and(|id| sides[side].times.is_active(id)));
+        let mut comparison = Self {
+            sides,
+            method,
+            basis,
+            total: Row::unjudged([None; 2], sides.map(|side| Some(side.total(basis)))),
+            wall: None,
+            longer_waits: Vec::new(),
+            rows: pairs.iter().filter(is_active).map(|&ids| function_row(sides, ids)).collect(),
+            arcs: changed_arcs(sides, &pairs),
+            tests: 0,
+        };
+        comparison.judge();
+        inlining::excuse_unseen_inlining(sides, &mut comparison.rows, method);
+        callers::excuse_moved_time(sides, &mut comparison.rows, method);
+        comparison.explain_wall_time(&pairs);
+        comparison.sort_rows();
+        if let Some(scale) = method.scale {
+            comparison.add_growth(scale);
+        }
+        Ok(comparison)
+    }
+
+    pub fn metric(&self) -> &'c Metric {
+        self.sides[NEW].times.total.metric
+    }
+
+    /// The function as the new side has it, or else the old.
+    pub fn function(&self, ids: Ids) -> Option<&Function> {
+        [NEW, OLD].into_iter().find_map(|side| Some(&self.sides[side].profile.functions[ids[side]?]))
+    }
+
+    /// Whether the verdicts rest on variation between runs, and not only on sampling noise.
+    pub fn has_repeats(&self) -> bool {
+        self.sides.iter().any(|side| side.runs() > 1)
+    }
+
+    /// Pairs cancel drift, but one pair that ran in turn is no better than two runs. Shares and counts do not drift.
+    fn allowance(&self) -> Drift {
+        let is_cancelled = match self.method.pairing {
+            Pairing::None => false,
+            Pairing::InTurn => self.has_repeats(),
+            Pairing::Together => true,
+        };
+        let is_immune = self.method.normalize || self.metric().has_exact_total;
+        if is_cancelled || is_immune { Drift::NONE } else { Drift::up_to(self.method.drift) }
+    }
+
+    pub fn allows_for_drift(&self) -> bool {
+        self.allowance() != Drift::NONE
+    }
+
+    pub fn calls_are_lossy(&self) -> bool {
+        let mut profiles = self.sides.iter().map(|side| side.profile);
+        profiles.any(|it| it.modules[0].can_start_threads && it.threads.iter().any(|thread| !thread.has_stacks))
+    }
+
+    /// Whether the rows fall well short of a total, as when the system's runtime cannot see into libc.
+    pub fn has_much_unprofiled_time(&self) -> bool {
+        let mut totals = self.total.figures.iter().flatten().zip(self.sides);
+        totals.any(|(total, side)| side.profiled_value() < NEARLY_ALL * total.value)
+    }
+
+    /// The narrowest caller that has most of the largest confirmed change beneath it.
+    pub fn responsible_caller(&self, verdict: Verdict) -> Option<&Row> {
+        callers::responsible_caller(&self.rows, self.method, verdict)
+    }
+
+    /// With a scale: the function that will cost most at the projected size, and its share of that cost in percent.
+    pub fn dominant_at_scale(&self) -> Option<(&Row, f64)> {
+        let first = self.rows.first().filter(|row| row.growth.is_some() && self.projected_cost(row) > 0.0)?;
+        let all: f64 = self.rows.iter().map(|row| self.projected_cost(row)).sum();
+        Some((first, 100.0 * self.projected_cost(first) / all))
+    }
+
+    /// Whether both sides could have seen the function.
+    pub(super) fn covers(&self, row: &Row) -> bool {
+        let is_in_executable = |side: usize| row.ids[side].is_none_or(|id| self.sides[side].is_in_executable(id));
+        self.basis != Basis::Executable || (0..2).all(is_in_executable)
+    }
+
+    pub(super) fn contrast(&self, sums_of_side: impl Fn(usize) -> Sums) -> Contrast {
+        let sums = [OLD, NEW].map(sums_of_side);
+        let (variance, samples) = (sums[OLD].variance + sums[NEW].variance, sums[OLD].total() + sums[NEW].total());
+        let series = |side: usize| Series {
+            samples: sums[side].by_run.clone(),
+            exposures: self.sides[side].exposures(self.method.normalize),
+        };
+        Contrast {
+            sides: [OLD, NEW].map(series),
+            is_paired: self.method.pairing != Pairing::None && self.sides[OLD].runs() == self.sides[NEW].runs(),
+            dispersion: if samples > 0.0 { variance / samples } else { 1.0 },
+            is_time: self.metric().is_time(),
+        }
+    }
+
+    fn contrast_of_clocks(&self, seconds_of_side: impl Fn(usize) -> Vec<f64>) -> Contrast {
+        let in_ticks = |side| Sums::unsampled(seconds_of_side(side).iter().map(|it| it * CLOCK_RATE).collect());
+        let mut contrast = self.contrast(in_ticks);
+        contrast.sides.iter_mut().for_each(|side| side.exposures.fill(CLOCK_RATE));
+        contrast
+    }
+
+    fn judge(&mut self) {
+        let wall = self.wall_time();
+        let totals = [self.total_contrast(), wall.as_ref().map(|wall| wall.contrast.clone())];
+        let functions = self.rows.iter().map(|row| self.evidence(row)).collect();
+        let tests = Tests::of(totals, functions, 1.0 - self.method.confidence, self.allowance());
+        self.tests = tests.iter().count();
+
+        self.total.accept(tests.total);
+        self.wall = wall.map(|wall| wall.into_row(tests.wall));
+        let has_measured_stacks = self.has_measured_stacks();
+        for ((row, own), inclusive) in self.rows.iter_mut().zip(tests.own).zip(tests.inclusive) {
+            row.accept(own);
+            if has_measured_stacks && row.is_on_both_sides() {
+                row.inclusive_verdict = Some(inclusive.as_ref().map_or(row.verdict, Verdict::of));
+            }
+        }
+    }
+
+    fn has_measured_stacks(&self) -> bool {
+        self.sides.iter().all(|side| side.times.total.stacks == StackSource::Measured)
+    }
+
+    fn total_contrast(&self) -> Option<Contrast> {
+        let totals = |side: usize| self.sides[side].totals(self.basis);
+        let seconds = |side: usize| totals(side).by_run.iter().map(|it| it / self.sides[side].rate()).collect();
+        match self.basis {
+            _ if self.method.normalize => None,
+            Basis::Clocks => Some(self.contrast_of_clocks(seconds)),
+            Basis::Samples | Basis::Executable => Some(self.contrast(totals)),
+        }
+    }
+
+    fn wall_time(&self) -> Option<WallTime> {
+        if self.method.normalize || self.basis == Basis::Executable {
+            return None;
+        }
+        if let [Some(old), Some(new)] = self.sides.map(Side::longest_lives) {
+            return Some(WallTime { contrast: self.contrast(|side| [&old, &new][side].clone()), unhindered: None });
+        }
+        let walls = [self.sides[OLD].walls()?, self.sides[NEW].walls()?];
+        let all = || walls.iter().flatten();
+        let contrast = |of: fn(&Wall) -> f64| self.contrast_of_clocks(|side| walls[side].iter().map(of).collect());
+        let as_run = contrast(|wall| wall.seconds);
+        if all().any(|wall| wall.unhindered_seconds.is_none()) {
+            // Nothing tells a sleep from a busy machine then, unless both sides met the same one.
+            return (!self.allows_for_drift()).then_some(WallTime { contrast: as_run, unhindered: None });
+        }
+        let unhindered = contrast(|wall| wall.unhindered_seconds.unwrap_or(wall.seconds));
+        Some(match all().any(|wall| wall.is_parallel) {
+            true => WallTime { contrast: as_run, unhindered: Some(unhindered) },
+            false => WallTime { contrast: unhindered, unhindered: None },
+        })
+    }
+
+    fn evidence(&self, row: &Row) -> Evidence {
+        // Where a function's callees have no samples, the test of its self value serves for both.
+        let has_callees = row.figures.iter().flatten().any(|it| it.inclusive_value > it.value);
+        let has_inclusive = self.has_measured_stacks() && row.is_on_both_sides() && has_callees;
+        let is_alike = row.is_on_both_sides() && row.remark.is_none();
+        let calls_ratio = match row.calls() {
+            [Some(old @ 1..), Some(new @ 1..)] if is_alike && !self.calls_are_lossy() => Some(new as f64 / old as f64),
+            _ => None,
+        };
+        Evidence {
+            own: self.covers(row).then(|| self.contrast(|side| self.sides[side].own_sums(row.ids[side]))),
+            inclusive: has_inclusive.then(|| self.contrast(|side| self.sides[side].inclusive_sums(row.ids[side]))),
+            calls_ratio,
+            is_alike,
+        }
+    }
+
+    fn explain_wall_time(&mut self, pairs: &[Ids]) {
+        let Some(wall) = self.wall.as_ref().filter(|wall| wall.verdict == Verdict::Slower) else { return };
+        if self.total.change(self.method) < MOST_OF_A_RISE * wall.change(self.method) {
+            self.longer_waits = longer_waits(self.sides, pairs, wall.values(self.method));
+        }
+    }
+
+    fn sort_rows(&mut self) {
+        let importance = |row: &Row| {
+            let inclusive = row.figures[NEW].map_or(0.0, |it| it.inclusive_value);
+            (row.is_significant, row.locates_a_change(), row.change(self.method).abs(), row.calls_changed(), inclusive)
+        };
+        self.rows.sort_by(|a, b| importance(b).partial_cmp(&importance(a)).unwrap_or(std::cmp::Ordering::Equal));
+    }
+
+    fn add_growth(&mut self, scale: f64) {
+        let allowance = self.allowance();
+        let mut rows = std::mem::take(&mut self.rows);
+        for row in &mut rows {
+            row.growth = Growth::of(self.calls_that_cost(row), row.test.as_ref(), allowance, scale);
+        }
+        self.total.growth = Growth::of([None; 2], self.total.test.as_ref(), allowance, scale);
+        rows.sort_by(|a, b| self.projected_cost(b).total_cmp(&self.projected_cost(a)));
+        self.rows = rows;
+    }
+
+    /// Calls stand for CPU time, and say nothing of how waiting or memory grows.
+    fn calls_that_cost(&self, row: &Row) -> [Option<u64>; 2] {
+        if self.sides[NEW].is_of_cpu_time() && self.covers(row) { row.calls() } else { [None; 2] }
+    }
+
+    fn projected_cost(&self, row: &Row) -> f64 {
+        let of_calls = COST_OF_A_CALL * self.calls_that_cost(row)[NEW].unwrap_or(0) as f64;
+        row.values(self.method)[NEW].max(of_calls) * row.growth.map_or(1.0, |growth| growth.projection())
+    }
+}
+
+impl WallTime {
+    fn into_row(self, test: Option<Test>) -> Row {
+        let mut row = Row::unjudged([None; 2], self.contrast.means().map(|seconds| Some(Figures::whole(seconds))));
+        let unhindered = self.unhindered.zip(test.as_ref()).map(|(it, test)| Test::new(it, test.risk, test.drift));
+        row.accept(test);
+        if row.is_significant && unhindered.is_some_and(|test| Verdict::of(&test) != row.verdict) {
+            row.excuse(Remark::WaitedForACore);
+        }
+        row
+    }
+}
+
+fn function_row(sides: [&Side; 2], ids: Ids) -> Row {
+    let figures = [OLD, NEW].map(|side| ids[side].map(|id| sides[side].figures(id)));
+    let (verdict, remark) = inlining::judge_presence(sides, ids);
+    // A side with next to no samples does not show which frames start the program.
+    let starts = |side: usize| ids[side].is_some_and(|id| sides[side].times.only_starts_the_program(id));
+    let only_starts_the_program = (0..2).any(starts) && figures.iter().flatten().all(|it| it.value == 0.0);
+    Row { verdict, remark, only_starts_the_program, ..Row::unjudged(ids, figures) }
+}
+
+fn require_alike(sides: [&Side; 2], basis: Basis, method: Method) -> Result<()> {
+    let [old, new] = sides.map(|side| &side.times.total);
+    if (&old.metric.name, old.metric.unit) != (&new.metric.name, new.metric.unit) && !method.normalize {
+        let cause = format!("the old side measures {}, and the new side {}", old.metric.name, new.metric.name);
+        return Err(Error::new(
+            cause,
+            "name a metric that both have with --metric, or compare shares with --normalize",
+        ));
+    }
+    if old.metric.is_time() && old.rate.is_some() != new.rate.is_some() && !method.normalize {
+        let cause = "one side's profile has no sampling rate, so its time is not in seconds";
+        return Err(Error::new(cause, "compare shares with --normalize"));
+    }
+    let is_parallel = sides.iter().any(|side| side.profile.threads.len() > side.runs());
+    if basis == Basis::Executable && (method.normalize || is_parallel) {
+        let (recorded, other) = if sides[OLD].is_recorded() { ("old", "new") } else { ("new", "old") };
+        let missing = if method.normalize {
+            "libraries, so its shares are of another total"
+        } else {
+            "threads and child processes"
+        };
+        let cause =
+            format!("only the {recorded} side was recorded by gmonr's runtime, and the {other} side misses {missing}");
+        return Err(Error::new(cause, "record both alike, as `gmonr diff --run OLD NEW` does"));
+    }
+    Ok(())
+}
