@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use clap::{CommandFactory, ValueEnum};
+use clap::{Command, ValueEnum};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use super::Cli;
 use crate::report::{self, Document};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -31,12 +30,12 @@ pub enum Artifact {
 }
 
 impl Artifact {
-    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(self, mut definition: Command, out: &mut impl Write) -> io::Result<()> {
         match self {
-            Self::Man => man_page(out),
-            Self::Bash => completions(Shell::Bash, out),
-            Self::Zsh => completions(Shell::Zsh, out),
-            Self::Fish => completions(Shell::Fish, out),
+            Self::Man => man_page(definition, out),
+            Self::Bash => completions(Shell::Bash, &mut definition, out),
+            Self::Zsh => completions(Shell::Zsh, &mut definition, out),
+            Self::Fish => completions(Shell::Fish, &mut definition, out),
             Self::SchemaReport => schema::<crate::gprof::report::ReportDocument>("gmonr --format json", out),
             Self::SchemaTop => schema::<report::top::TopDocument>("gmonr top --format json", out),
             Self::SchemaTree => schema::<report::tree::TreeDocument>("gmonr top --tree --format json", out),
@@ -61,10 +60,11 @@ impl Artifact {
 }
 
 /// One page, with a section for each command's options.
-fn man_page(out: &mut impl Write) -> io::Result<()> {
-    let mut command = Cli::command().disable_help_subcommand(true);
+fn man_page(definition: Command, out: &mut impl Write) -> io::Result<()> {
+    let examples = definition.get_about().cloned().unwrap_or_default();
+    let mut command = definition.disable_help_subcommand(true);
     command.build();
-    let page = Man::new(command.clone().about(env!("CARGO_PKG_DESCRIPTION")).long_about(super::EXAMPLES));
+    let page = Man::new(command.clone().about(env!("CARGO_PKG_DESCRIPTION")).long_about(examples));
     page.render_title(out)?;
     page.render_name_section(out)?;
     page.render_synopsis_section(out)?;
@@ -86,9 +86,9 @@ fn man_page(out: &mut impl Write) -> io::Result<()> {
 }
 
 /// Through a buffer, because the generator panics on a closed pipe.
-fn completions(shell: Shell, out: &mut impl Write) -> io::Result<()> {
+fn completions(shell: Shell, definition: &mut Command, out: &mut impl Write) -> io::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "gmonr", &mut script);
+    clap_complete::generate(shell, definition, "gmonr", &mut script);
     out.write_all(&script)
 }
 

@@ -102,6 +102,9 @@ fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
     }
     let matches = definition.get_matches_from(words);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some(artifact) = cli.report.generate {
+        return Ok(artifact.write(Cli::command(), &mut terminal.out)?);
+    }
     match cli.command {
         None => refuse_a_stray_command(cli.report.input.first_path()).and_then(|()| cli.report.run(&matches, terminal)),
         Some(Command::Top(arguments)) => arguments.run(terminal),

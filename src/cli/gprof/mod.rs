@@ -42,9 +42,6 @@ const SUM_FILE: &str = "gmon.sum";
 
 impl Arguments {
     pub fn run(mut self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
-        if let Some(artifact) = self.generate {
-            return Ok(artifact.write(&mut terminal.out)?);
-        }
         self.refuse_senseless_pairs()?;
         let arena = Arena::default();
         let program = self.resolved_input()?.open(&arena, &reading_progress())?;

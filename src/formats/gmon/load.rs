@@ -4,22 +4,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::parse::{ONE_BUILD, parse};
+use super::parse::{Contents, ONE_BUILD, parse};
 use super::{FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
 
 const MANY_FILES: usize = 16;
 const MAX_READERS: usize = 8;
-
-/// What one file holds, as `-i` lists it.
-pub struct Contents {
-    pub path: PathBuf,
-    pub version: u32,
-    pub histograms: u64,
-    pub arcs: u64,
-    pub block_records: u64,
-}
 
 /// The files that a path stands for: itself, or those in the folder, in name order.
 pub fn profiles_in(path: &Path) -> Result<Vec<PathBuf>> {

@@ -13,7 +13,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 pub use crate::model::participants::pid_in_name;
-pub use load::{Contents, load, profiles_in};
+pub use load::{load, profiles_in};
+pub use parse::Contents;
 pub use records::MAGIC;
 pub use write::write;
 

@@ -2,18 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nom::IResult;
 
 use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC};
 use super::window::Window;
-use super::{ArcCount, ArcEnds, Contents, FileFormat, Gmon, Layout};
+use super::{ArcCount, ArcEnds, FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
 
 pub(super) const ONE_BUILD: &str = "sum only profiles that one build of the program wrote";
 const RERUN: &str =
     "run the program again and let it finish; a full disk or a second process writing the same file damages it";
+
+/// What one file holds, as `-i` lists it.
+pub struct Contents {
+    pub path: PathBuf,
+    pub version: u32,
+    pub histograms: u64,
+    pub arcs: u64,
+    pub block_records: u64,
+}
 
 /// Adds the records of one file to `sum`. `path` is only for messages.
 pub fn parse(

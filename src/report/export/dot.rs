@@ -17,13 +17,6 @@ const FEW_NODES: usize = 30;
 const MAX_NAME_CHARACTERS: usize = 1000;
 const LABEL_WIDTH: usize = 36;
 
-/// In percent of the total.
-#[derive(Clone, Copy)]
-pub struct Thresholds {
-    pub node: f64,
-    pub edge: f64,
-}
-
 /// Graphviz reads backslash escapes and HTML entities in labels.
 fn quoted(lines: &[String]) -> String {
     let escaped: Vec<_> =

@@ -12,8 +12,6 @@ use std::path::Path;
 use clap::ValueEnum;
 use itertools::Itertools;
 
-pub use dot::Thresholds;
-
 use crate::model::profile::FunctionId;
 use crate::query::{Labels, Links, Spelling, StackSource, Times, View};
 use crate::support::text::printable;
@@ -76,6 +74,13 @@ impl Format {
     pub fn holds_every_metric(self) -> bool {
         matches!(self, Self::Callgrind | Self::Pprof)
     }
+}
+
+/// What a call graph leaves out, in percent of the total.
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    pub node: f64,
+    pub edge: f64,
 }
 
 pub struct Export<'e> {
