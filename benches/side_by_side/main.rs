@@ -18,8 +18,8 @@ const SUBCOMMANDS: [&str; 5] =
 
 fn main() {
     let inputs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
-    let is_wanted =
-        |table: &str| std::env::args().skip(1).find(|word| !word.starts_with('-')).is_none_or(|word| word == table);
+    let names: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted = |table: &str| names.is_empty() || names.iter().any(|name| name == table);
     let build = |programs: &[&str]| {
         let mut script = Command::new(format!("{PROJECT}/benches/build-programs"));
         assert!(script.arg(&inputs).args(programs).status().unwrap().success());
