@@ -38,6 +38,10 @@ fn real_output_fits_the_stored_schemas() {
         let output = folder.shell("gcc -pg programs/behaviours.c -o app; $GMONR run --format json ./app").bytes();
         assert_valid(&folder, "run", &serde_json::from_slice(&output).unwrap());
     }
+    if let Some(folder) = crate::metrics::with_phases() {
+        assert_valid(&folder, "timeline", &folder.json("top --timeline saved"));
+        assert_valid(&folder, "top", &folder.json("top --metric wall saved"));
+    }
 }
 
 #[test]
