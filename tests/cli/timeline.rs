@@ -77,8 +77,12 @@ fn the_firefox_profiler_gets_times_waits_inlined_frames_and_lines() {
 
 #[test]
 fn the_firefox_profilers_own_reader_opens_the_export() {
-    let Some(folder) = with_phases().filter(|_| have(&["profiler-cli"])) else { return };
-    let script = "$GMONR export saved -o profile.json.gz; export PROFILER_CLI_SESSION_DIR=$PWD/sessions
-                  trap 'profiler-cli stop' EXIT; profiler-cli load profile.json.gz; profiler-cli thread samples";
-    assert_has(&folder.shell(script).text(), &["mix", "solve", "[sleep]"]);
+    const READER: &str = "node_modules/.bin/profiler-cli";
+    let Some(folder) = with_phases().filter(|_| have(&["node", READER])) else { return };
+    let script = format!(
+        "read_it() {{ PROFILER_CLI_SESSION_DIR=$PWD/sessions '{}' \"$@\"; }}; trap 'read_it stop' EXIT
+         $GMONR export saved -o profile.json.gz; read_it load profile.json.gz; read_it thread samples",
+        in_project(READER).display()
+    );
+    assert_has(&folder.shell(&script).text(), &["app!mix", "app!solve", "[sleep]"]);
 }
