@@ -19,7 +19,7 @@ pub const UNKNOWN_CODE: &str = "[unknown code]";
 /// The name of the module that stands in a stack where frames are missing.
 pub const CUT_STACK: &str = "[missing frames]";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Capture {
     /// Samples per second, or 0 if that is unknown. Every metric of time is weighed in such samples.
     pub rate: u32,

@@ -7,6 +7,11 @@ pub fn own_cpu_time() -> Duration {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+/// Of all gmonr's threads.
+pub fn process_cpu_time() -> Duration {
+    read(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
 /// Unlike an `Instant`, it can be compared with what another process has read.
 pub fn monotonic_nanoseconds() -> u64 {
     read(libc::CLOCK_MONOTONIC).as_nanos() as u64

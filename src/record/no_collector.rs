@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::recorded::Recorded;
 use super::settings::Settings;
+use crate::model::capture::Capture;
 
 pub enum Collector {}
 
@@ -32,6 +33,10 @@ impl Collector {
     }
 
     pub fn counting_programs(&self) -> Vec<PathBuf> {
+        match *self {}
+    }
+
+    pub fn so_far(&self) -> Capture {
         match *self {}
     }
 

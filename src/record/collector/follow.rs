@@ -13,7 +13,7 @@ use super::space::{AddressSpace, Modules};
 use super::tally::{Tally, ThreadTally};
 use super::unwind::Unwinder;
 use super::waits::{Task, Watcher};
-use crate::model::capture::{Code, Identity, ModuleId};
+use crate::model::capture::{Capture, Code, Identity, Module, ModuleId};
 use crate::record::Recorded;
 use crate::record::files::ModuleFile;
 use crate::record::layout::{self, state};
@@ -90,6 +90,17 @@ impl Follower {
             watcher.blame_holders(process.threads.values_mut().map(|thread| &mut thread.watched));
         }
         watcher.note_a_stall(processes.values().flat_map(|process| process.threads.values()).map(|it| &it.watched));
+    }
+
+    pub fn so_far(&self, memory: &SharedMemory) -> Capture {
+        let running = self.processes.values().flat_map(|process| {
+            let program = process.space.program.unwrap_or(self.modules.unknown);
+            let threads = process.threads.iter();
+            threads.filter_map(move |(&block, tally)| Some((process.identity_of(memory.block(block)?, program), tally)))
+        });
+        let modules =
+            self.modules.files.iter().map(|file| Module { path: file.path.clone(), origin: file.path.clone() });
+        Capture { modules: modules.collect(), ..self.tally.so_far(running) }
     }
 
     /// Takes what the remaining processes have so far. They may run on, so their blocks stay.

@@ -26,6 +26,7 @@ use tempfile::TempDir;
 use super::Recorded;
 use super::layout::MEMORY_VARIABLE;
 use super::settings::Settings;
+use crate::model::capture::Capture;
 use follow::Follower;
 use shared::SharedMemory;
 use space::{Modules, VDSO};
@@ -86,6 +87,11 @@ impl Collector {
     /// The executables in which code built with `-pg` has run so far.
     pub fn counting_programs(&self) -> Vec<PathBuf> {
         self.follower.counting_programs().map(Into::into).collect()
+    }
+
+    /// A copy of the samples until now, whose modules are the files as they were loaded.
+    pub fn so_far(&self) -> Capture {
+        self.follower.so_far(&self.memory)
     }
 
     pub fn finish(self) -> Recorded {

@@ -112,6 +112,17 @@ impl Tally {
         }
     }
 
+    /// A copy of the samples, with those of the threads that are `running`. It has no counts of calls.
+    pub fn so_far<'t>(&self, running: impl Iterator<Item = (Identity, &'t ThreadTally)>) -> Capture {
+        let mut capture = Capture { samples: self.samples.samples().collect(), ..self.capture.clone() };
+        for (identity, tally) in running {
+            let thread = capture.threads.push(Thread { run: 0, has_stacks: true, identity: Some(identity) });
+            let samples = tally.samples.samples().chain(tally.watched.samples_so_far(capture.rate));
+            capture.samples.extend(samples.map(|sample| Sample { thread, ..sample }));
+        }
+        capture
+    }
+
     pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, looks: Looks) -> Recorded {
         let looks = Looks { lockstep_seconds: self.lockstep_samples / f64::from(self.capture.rate), ..looks };
         let Self { mut capture, programs, pids, losses, .. } = self;

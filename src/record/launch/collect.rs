@@ -107,7 +107,8 @@ impl Session {
         let is_known = self.plan.executable.is_some() || (collector.is_none() && is_built_with_pg(&self.program));
         let executable = is_known.then_some(self.program.as_path());
         let outcome =
-            Watch { collector, inbox, requests: &mut self.requests, executable, on_lingering }.run(command)?;
+            Watch { collector, inbox, requests: &mut self.requests, executable, on_lingering, tap: &self.tap }
+                .run(command)?;
         if let Some(feeder) = feeder.filter(|feeder| feeder.is_finished()) {
             feeder.join().expect("the feeder does not panic")?;
         }

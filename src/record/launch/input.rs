@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Seek, SeekFrom, Write};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -20,6 +20,8 @@ pub enum StandardInput {
     /// A file, from this position on.
     File(u64),
     Pipe(Arc<Mutex<Spool>>),
+    /// The pseudo-terminal that a program gets under a live view.
+    Terminal(Arc<OwnedFd>),
 }
 
 /// What has been read from a pipe so far. It is read only as a run needs it, since it may never end.
@@ -58,6 +60,7 @@ impl StandardInput {
     pub(super) fn open(&self) -> io::Result<(Stdio, Option<std::thread::JoinHandle<io::Result<()>>>)> {
         match self {
             Self::Inherited => Ok((Stdio::inherit(), None)),
+            Self::Terminal(terminal) => Ok((terminal.try_clone()?.into(), None)),
             Self::File(start) => {
                 // Opened anew, it has a position of its own.
                 let mut file = File::open("/proc/self/fd/0").or_else(|_| shared_input())?;

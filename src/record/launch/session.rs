@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::input::StandardInput;
 use super::modules::{Builds, KeptModules};
 use super::plan::Plan;
 use super::remarks::Remarks;
@@ -11,6 +14,7 @@ use super::signals::{self, Requests};
 use super::staging::{Destination, Staging};
 use crate::formats::saved::{Manifest, Saved};
 use crate::model::note::Note;
+use crate::record::live::Tap;
 use crate::record::settings::Runtime;
 use crate::support::error::Result;
 
@@ -30,6 +34,8 @@ pub struct Session {
     pub was_stopped: bool,
     /// That of the last run that failed, as a shell reports it.
     pub exit_status: u8,
+    /// For a live view.
+    pub tap: Tap,
 }
 
 impl Session {
@@ -55,7 +61,14 @@ impl Session {
             remarks: Remarks { fallback, ..Remarks::default() },
             was_stopped: false,
             exit_status: 0,
+            tap: Tap::default(),
         })
+    }
+
+    /// In place of the terminal, which a live view has taken.
+    #[allow(dead_code)]
+    pub fn read_input_from(&mut self, terminal: Arc<OwnedFd>) {
+        self.plan.input = StandardInput::Terminal(terminal);
     }
 
     pub fn run_count(&self) -> usize {

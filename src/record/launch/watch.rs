@@ -15,6 +15,7 @@ use super::subreaper::{Event, Message, Subreaper};
 use super::usage::{Totals, Usage};
 use crate::model::run::Run;
 use crate::record::collector::Collector;
+use crate::record::live::Tap;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// Processes that outlive the command by less than this are waited for without a word.
@@ -48,6 +49,7 @@ pub(super) struct Watch<'w> {
     /// The profiled executable, if it is known beforehand.
     pub executable: Option<&'w Path>,
     pub on_lingering: OnLingering,
+    pub tap: &'w Tap,
 }
 
 /// What is known of the processes that outlive the command.
@@ -146,6 +148,7 @@ impl Watch<'_> {
             }
             if let Some(collector) = &mut self.collector {
                 collector.collect();
+                self.tap.offer(|| collector.so_far());
             }
             self.inbox.claim();
             outcome.tree.poll_below(subreaper.pid());

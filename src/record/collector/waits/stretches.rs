@@ -22,6 +22,7 @@ pub fn metrics() -> Metrics {
 /// A stack, and what its thread did there.
 pub type Doing = (StackId, Activity);
 
+#[derive(Clone)]
 struct Stretch {
     doing: Doing,
     seconds: f64,
@@ -29,7 +30,7 @@ struct Stretch {
 }
 
 /// A thread's time in one metric.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stretches {
     /// In seconds.
     table: SampleTable,

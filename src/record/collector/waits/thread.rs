@@ -125,7 +125,13 @@ impl WatchedThread {
     /// `rate` is in samples a second.
     pub(super) fn into_samples(mut self, rate: u32, unknown: StackId) -> Vec<Sample> {
         self.blame.charge(&[], f64::INFINITY, unknown);
-        let metrics = [(self.waiting, Metrics::WAITING), (self.ready, Metrics::WALL), (self.blame.stretches, BLOCKING)];
-        metrics.into_iter().flat_map(|(stretches, metric)| stretches.into_samples(metric, rate)).collect()
+        self.samples_so_far(rate)
+    }
+
+    /// Up to its latest poll.
+    pub fn samples_so_far(&self, rate: u32) -> Vec<Sample> {
+        let metrics =
+            [(&self.waiting, Metrics::WAITING), (&self.ready, Metrics::WALL), (&self.blame.stretches, BLOCKING)];
+        metrics.into_iter().flat_map(|(stretches, metric)| stretches.clone().into_samples(metric, rate)).collect()
     }
 }
