@@ -10,7 +10,7 @@ use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
+use crate::query::{By, Causes, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -70,6 +70,12 @@ pub struct TopRow {
     error_value: f64,
     /// With the code inlined into it and the functions that it calls.
     inclusive_value: Option<f64>,
+    /// For a function: the part of `self_seconds` that was in system calls and page faults, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kernel_seconds: Option<f64>,
+    /// For a function's own code, if both events were recorded and it has enough samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instructions_per_cycle: Option<f64>,
     #[serde(flatten)]
     waits: WaitKeys,
     /// With `--spread` or `--by module`: its own time over the threads or processes, if several are compared.
@@ -77,6 +83,7 @@ pub struct TopRow {
     spread: Option<SpreadKeys>,
 }
 
+const NOTABLE_KERNEL_PERCENT: f64 = 5.0;
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
                            calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
                            inclusive_percent module address";
@@ -88,11 +95,14 @@ pub struct Top<'t, 'p> {
     by: By,
     rows: Vec<Ranked<'p>>,
     spread: Option<&'t Spread>,
+    /// For rows of functions.
+    causes: Option<Causes>,
 }
 
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
-        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None }
+        let causes = (ranking.by == By::Function).then(|| Causes::of(&times.view));
+        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, causes }
     }
 
     /// For rows of functions or modules.
@@ -112,6 +122,18 @@ impl<'t, 'p> Top<'t, 'p> {
 
     fn function(&self, row: &Ranked) -> &Function {
         &self.times.profile.functions[row.function]
+    }
+
+    fn in_kernel(&self, row: &Ranked) -> Option<f64> {
+        self.causes.as_ref()?.in_kernel(row.function)
+    }
+
+    fn instructions_per_cycle(&self, row: &Ranked) -> Option<f64> {
+        self.causes.as_ref()?.instructions_per_cycle(row.function)
+    }
+
+    fn has_notable_kernel_time(&self, shown: &[Ranked]) -> bool {
+        self.times.total.percent(shown.iter().filter_map(|row| self.in_kernel(row)).sum()) >= NOTABLE_KERNEL_PERCENT
     }
 
     fn inlining(&self, row: &Ranked) -> Inlining {
@@ -155,6 +177,8 @@ impl<'t, 'p> Top<'t, 'p> {
             self_value: total.value(row.own),
             error_value: total.value(row.error()),
             inclusive_value: row.inclusive.map(|it| total.value(it.samples)),
+            kernel_seconds: self.in_kernel(row).and_then(|samples| total.seconds(samples)),
+            instructions_per_cycle: self.instructions_per_cycle(row),
             waits: WaitKeys::new(&row.waits, total),
             spread: self.spread_of(row).map(|(extremes, spread)| SpreadKeys::new(extremes, spread, total)),
         }
@@ -203,6 +227,8 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Incl. %", Column::Spare),
             ("Calls", Column::Number),
             ("Kind", Column::Word),
+            ("Kernel", Column::Spare),
+            ("IPC", Column::Number),
             ("Least", Column::Number),
             ("Mean", Column::Number),
             ("Most", Column::Number),
@@ -210,7 +236,13 @@ impl<'t, 'p> Top<'t, 'p> {
         ];
         let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
         let has_counts = shown.iter().any(|row| row.calls.count().is_some());
+        let shows_the_kernel = self.has_notable_kernel_time(shown);
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
+            let in_kernel = self.in_kernel(row).filter(|_| shows_the_kernel);
+            let causes = [
+                figures::amount_or_blank(in_kernel.unwrap_or(0.0), &self.times.total),
+                self.instructions_per_cycle(row).map(|it| format!("{it:.2}")).unwrap_or_default(),
+            ];
             let mut figures = self.figure_cells(row);
             if !has_counts {
                 figures[5].clear();
@@ -223,7 +255,7 @@ impl<'t, 'p> Top<'t, 'p> {
                 .spread_of(row)
                 .map(|(it, spread)| spread::cells(it, spread, &self.times.total))
                 .unwrap_or_default();
-            let cells = figures.into_iter().chain(spread).chain(self.name_cells(row, label, style));
+            let cells = figures.into_iter().chain(causes).chain(spread).chain(self.name_cells(row, label, style));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
         table
@@ -289,6 +321,12 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         if shown.iter().any(|row| row.error() > 0.0) {
             legend.push("± is the sampling error.".into());
+        }
+        if self.has_notable_kernel_time(shown) {
+            legend.push("Kernel is the part of Self in system calls and page faults.".into());
+        }
+        if shown.iter().any(|row| self.instructions_per_cycle(row).is_some()) {
+            legend.push("IPC is instructions per cycle.".into());
         }
         if let Some(spread) = self.spread {
             legend.push(format!("Least, mean and most are self times over {}.", spread::over(spread)));
