@@ -34,13 +34,14 @@ impl Gaps {
         });
         let throttled = self.is_throttled.then(|| {
             let message = "The kernel throttled perf's sampling, so the figures are too low.";
-            Note::new("throttled", message, "Record at a lower rate with -F.")
+            Note::new("lost-samples", message, "Record at a lower rate with -F.")
         });
         let without_kernel = self.lacks_kernel_time.then(|| {
             let message = "perf sampled user mode only, so time in system calls and page faults is not included.";
             Note::new("no-kernel-time", message, "`gmonr run` includes that time, and needs no privilege.")
         });
-        let notes = [missing_files(capture, files), lost, throttled, self.cut_stacks(capture, files), without_kernel];
+        let notes =
+            [missing_files(capture, files), lost.or(throttled), self.cut_stacks(capture, files), without_kernel];
         notes.into_iter().flatten().collect()
     }
 
@@ -66,5 +67,5 @@ fn missing_files(capture: &Capture, files: &MappedFiles) -> Option<Note> {
     let names = notable.map(|module| files.all[module].origin.display()).join(", ");
     let message = format!("These files are gone or were rebuilt since perf ran, so their code has no names: {names}.");
     let hint = "Put those very builds beside the perf.data, or unpack the output of `perf archive` into ~/.debug.";
-    (!names.is_empty()).then(|| Note::new("missing-files", message, hint))
+    (!names.is_empty()).then(|| Note::new("missing-module", message, hint))
 }

@@ -11,7 +11,10 @@ use crate::model::view::View;
 
 /// On the input, and then on the part of it that was selected.
 pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
-    [analysis.notes.clone(), on_view(&analysis.view())].concat()
+    let mut on_view = on_view(&analysis.view());
+    // The loader knows the source, and so the better next step.
+    on_view.retain(|note| analysis.notes.iter().all(|earlier| earlier.code != note.code));
+    [analysis.notes.clone(), on_view].concat()
 }
 
 pub fn on_view(view: &View) -> Vec<Note> {

@@ -60,6 +60,7 @@ fn passes_its_trial(tool: &str) -> bool {
         "dot" => "echo 'digraph { a }' | dot -Tsvg".into(),
         "valgrind" => "valgrind -q --tool=none true".into(),
         "unshare" => "unshare --user --map-root-user --pid --fork true".into(),
+        "perf" => "perf record -q -N -o perf.data -e cpu-clock -g true".into(),
         "script" => "script -qec true /dev/null".into(),
         _ if name.ends_with("++") => format!("{{ echo '#include <vector>'; {main}; }} >a.cpp; {tool} a.cpp"),
         _ if name.ends_with("cc") || name == "clang" => format!("{main} >a.c; {tool} a.c"),
