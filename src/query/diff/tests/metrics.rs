@@ -23,7 +23,7 @@ fn findings(old: [f64; 2], new: [f64; 2], dispersion: f64, is_exact: bool) -> Ve
 fn an_exact_total_trips_from_the_limit_on_with_one_run_and_names_the_function() {
     assert_eq!(findings([10.0, 10.0], [10.0, 11.0], 0.0, true), ["total", "save"]);
     assert_eq!(findings([100.0, 100.0], [100.0, 109.0], 0.0, true), NONE);
-    assert_eq!(findings([0.0, 0.0], [1.0, 0.0], 0.0, true), ["total", "load"]);
+    assert_eq!(findings([0.0, 0.0], [1.0, 0.0], 0.0, true), ["total", "load", "beneath main"]);
     assert_eq!(findings([0.0, 0.0], [0.0, 0.0], 0.0, true), NONE);
 }
 
