@@ -6,6 +6,7 @@ use rand_distr::{Distribution, Poisson};
 use serde_json::{Value, json};
 
 use crate::support::gmon::Gmon;
+use crate::support::scenes::with_scenes;
 use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, named, number, rows};
 
 const HOT: &str = "burn";
@@ -17,6 +18,7 @@ struct Simulation {
     bins: Vec<(String, usize)>,
     /// What every function's samples are multiplied by, on the old side and the new.
     lengths: [f64; 2],
+    options: &'static str,
     random: StdRng,
 }
 
@@ -27,7 +29,7 @@ impl Simulation {
             .into_iter()
             .map(|(name, address)| (name, blank.bin_of(address) + 1))
             .collect();
-        Self { folder, blank, bins, lengths: [1.0; 2], random: StdRng::seed_from_u64(1) }
+        Self { folder, blank, bins, lengths: [1.0; 2], options: "", random: StdRng::seed_from_u64(1) }
     }
 
     fn draw(&mut self, growth: f64, slowdown: f64) -> Vec<u8> {
@@ -59,7 +61,7 @@ impl Simulation {
         let passes = (0..trials).filter(|_| {
             self.save("old", runs[0], self.lengths[0], 1.0, jitter);
             self.save("new", runs[1], self.lengths[1], growth, jitter);
-            test(&self.folder.json("diff old new"))
+            test(&self.folder.json(format!("diff old new {}", self.options).trim_end()))
         });
         let rate = passes.count() as f64 / f64::from(trials);
         println!("{runs:?} runs, lengths {:?}, growth {growth}, jitter {jitter}: {rate}", self.lengths);
@@ -74,14 +76,14 @@ fn has_a_verdict(diff: &Value) -> bool {
 #[test]
 fn growth_by_half_is_found_nine_times_in_ten() {
     let is_found = |diff: &Value| named(&diff["rows"], HOT)["verdict"] == "slower";
-    assert!(Simulation::new().rate(200, [1, 1], 1.5, 0.0, is_found) >= 0.9);
+    assert!(Simulation { options: "--drift 0", ..Simulation::new() }.rate(200, [1, 1], 1.5, 0.0, is_found) >= 0.9);
     assert!(Simulation::new().rate(50, [5, 5], 1.5, 0.03, is_found) >= 0.9);
 }
 
 #[test]
 fn five_short_runs_a_side_name_a_function_that_got_faster() {
     let names_one = |diff: &Value| rows(&diff["rows"]).iter().any(|row| row["verdict"] == "faster");
-    let mut simulation = Simulation { lengths: [0.025, 0.01], ..Simulation::new() };
+    let mut simulation = Simulation { lengths: [0.025, 0.01], options: "--drift 0", ..Simulation::new() };
     assert!(simulation.rate(200, [5, 5], 1.0, 0.05, names_one) >= 0.8);
 }
 
@@ -97,7 +99,7 @@ fn a_change_too_thinly_spread_to_confirm_names_no_function() {
         }
         folder.write(file, profile.bytes());
     }
-    let document = folder.json("diff exe old new");
+    let document = folder.json("diff exe old new --drift 0");
     assert!(rows(&document["rows"]).iter().all(|row| row["verdict"] == "unclear"));
     assert_has(document["summary"].as_str().unwrap(), &["Faster overall", "no single function"]);
     assert!(!document["summary"].as_str().unwrap().contains(HOT));
@@ -123,7 +125,7 @@ fn more_work_is_slower_and_trips_both_gates() {
         document["arcs"],
         json!([{ "caller": "worker_heavy", "callee": "leaf_accumulate", "old_calls": 20, "new_calls": 50 }])
     );
-    assert_has(&folder.gmonr(diff).text(), &["22 → 52", "sampling noise only", "Slower overall"]);
+    assert_has(&folder.gmonr(diff).text(), &["22 → 52", "one run a side", "Slower overall: CPU time"]);
     assert_has(&folder.gmonr(&format!("{diff} --calls")).text(), &["+30", "worker_heavy"]);
     assert_has(&folder.gmonr(&format!("{diff} --format markdown")).text(), &["| slower |", "| `leaf_accumulate` |"]);
     for gate in ["--fail-if-slower", "--fail-if-more-calls"] {
@@ -139,12 +141,12 @@ fn a_rise_from_no_samples_has_no_percentage() {
     folder.write("idle", Gmon::of("work_tree_pg_g").scaled(0).bytes());
     let ran = folder.gmonr("diff exe idle gmon.out --fail-if-slower 10");
     ran.assert_fails(3, &["leaf_accumulate went from 0.00 s to 0.82 s."]);
-    assert_has(&folder.gmonr("diff exe idle gmon.out").text(), &["Slower overall, 0.00 s → 0.82 s; leaf"]);
+    assert_has(&folder.gmonr("diff exe idle gmon.out").text(), &["Slower overall: CPU time 0.00 s → 0.82 s; leaf"]);
 }
 
 #[test]
 fn an_unclear_result_says_what_could_have_been_seen() {
-    let ran = Folder::with("work_tree_pg_g").gmonr("diff exe gmon.out gmon.out --fail-if-slower 10");
+    let ran = Folder::with("work_tree_pg_g").gmonr("diff exe gmon.out gmon.out --fail-if-slower 10 --drift 0");
     assert_has(&ran.text(), &["(between -39% and +39%)", "runs a side would settle a change of 10%"]);
     assert_has(&ran.stderr(), &["weak-gate", "could not have detected a rise of 10%"]);
 }
@@ -215,7 +217,7 @@ fn a_changed_share_is_not_called_a_changed_speed() {
     new.bins[old.bin_of(elf::address_of(&folder.read("exe"), "read_pair") + 8)] += 5000;
     let document = folder.write("old", old.bytes()).write("new", new.bytes()).json("diff exe old new --normalize");
     let summary = document["summary"].as_str().unwrap();
-    assert_has(summary, &["read_pair is a larger share of the time", "a smaller share of the time"]);
+    assert_has(summary, &["read_pair has a larger share", "a smaller share"]);
 }
 
 #[test]
@@ -226,4 +228,147 @@ fn the_gate_says_when_threads_make_counts_lossy() {
         .write("more", profile.bytes())
         .gmonr("diff exe gmon.out more --fail-if-more-calls 5")
         .assert_fails(3, &["Threads lose counts"]);
+}
+
+#[test]
+fn drift_gets_no_verdict_and_the_command_that_cancels_it() {
+    let (folder, profile) = (Folder::with("cycles"), Gmon::of("cycles"));
+    folder.write("old", profile.scaled(40).bytes()).write("new", profile.scaled(50).bytes());
+    folder.write("new exe", folder.read("exe"));
+    let ran = folder.shell("$GMONR diff exe old 'new exe' new");
+    assert_has(
+        &ran.text(),
+        &["No clear change overall", "may be drift", "`gmonr diff --run exe 'new exe'`", "--drift 0"],
+    );
+    let [by_default, if_steady] = ["", " --drift 0"].map(|option| folder.json(&format!("diff exe old new{option}")));
+    assert!(!has_a_verdict(&by_default));
+    assert_eq!(json!([by_default["drift"], by_default["total"]["may_be_drift"]]), json!([15.0, true]));
+    assert_eq!(json!([if_steady["drift"], if_steady["total"]["verdict"]]), json!([0.0, "slower"]));
+}
+
+#[test]
+fn a_table_of_equal_builds_counts_the_functions_that_it_leaves_out() {
+    let folder = Folder::with("cycles");
+    let unclear_rows = |options: &str| {
+        folder.gmonr(&format!("diff exe gmon.out gmon.out{options}")).text().matches(" unclear ").count()
+    };
+    let (picked, all) = (unclear_rows(""), unclear_rows(" --limit 0"));
+    assert!((2..=4).contains(&picked) && all > 6, "{picked} of {all}");
+    let sentence = format!("Left out: {} other functions with no clear change.", all - picked);
+    assert_has(&folder.gmonr("diff exe gmon.out gmon.out").text(), &[&sentence]);
+}
+
+#[test]
+fn a_metric_that_a_side_lacks_and_a_bad_limit_are_refused() {
+    let (folder, diff) = (Folder::with("cycles"), "diff exe gmon.out gmon.out");
+    for option in ["--metric allocations", "--fail-if-more allocations=5"] {
+        folder
+            .gmonr(&format!("{diff} {option}"))
+            .assert_fails(1, &["old side", "no metric called allocations", "--heap"]);
+    }
+    let mistakes = [
+        ("--fail-if-more 5", "allocations=5"),
+        ("--drift 100", "below 100"),
+        ("--scale 1", "above 1"),
+        ("--fail-if-growth-above 1.5", "--scale"),
+        ("--fail-if-more-calls 5 --from 1", "--from"),
+    ];
+    for (option, phrase) in mistakes {
+        folder.gmonr(&format!("{diff} {option}")).assert_fails(2, &[phrase]);
+    }
+}
+
+#[test]
+fn no_gate_passes_on_a_run_that_was_cut_short() {
+    let folder = Folder::with("cycles");
+    for (name, failure) in [("whole", Value::Null), ("cut", json!("was stopped by SIGINT"))] {
+        let run = json!({
+            "profiles": ["../gmon.out"], "wall_seconds": 1, "user_seconds": 1, "system_seconds": 0, "failure": failure
+        });
+        let manifest = json!({ "format_version": 1, "command": [], "executable": "../exe", "runs": [run] });
+        folder.write(&format!("{name}/manifest.json"), manifest.to_string());
+    }
+    folder.gmonr("diff whole cut").bytes();
+    for gate in
+        ["--fail-if-slower 10", "--fail-if-more cpu=10", "--fail-if-more-calls 5", "--scale 2 --fail-if-growth-above 1"]
+    {
+        folder.gmonr(&format!("diff whole whole {gate}")).bytes();
+        folder.gmonr(&format!("diff whole cut {gate}")).assert_fails(3, &["new side was cut short", "SIGINT"]);
+        folder.gmonr(&format!("diff cut whole {gate}")).assert_fails(3, &["old side was cut short"]);
+    }
+}
+
+/// A folder with `app`, which has this source after that of `spin.h`.
+fn with_program(source: &str) -> Option<Folder> {
+    let folder = with_scenes("gcc -pg -fopenmp")?;
+    let headers = "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\n#include \"programs/spin.h\"\n";
+    folder
+        .write("app.c", format!("{headers}{source}"))
+        .shell("gcc -O1 -g -pg -D_GNU_SOURCE -pthread app.c -o app")
+        .bytes();
+    Some(folder)
+}
+
+#[test]
+fn a_longer_sleep_shows_in_the_wall_time_and_in_every_selection() {
+    let source = r#"
+        APART void retry(int ms) { usleep(1000 * ms); KEEP; }
+        APART void *work(void *ms) { SPIN(100); retry(atoi(ms)); return 0; }
+        int main(int count, char **words) {
+            pthread_t worker;
+            pthread_create(&worker, 0, work, words[1]);
+            pthread_setname_np(worker, "worker");
+            return pthread_join(worker, 0);
+        }"#;
+    let Some(folder) = with_program(source) else { return };
+    folder.record("-o old ./app 1");
+    folder.record("-o new ./app 900");
+    let ran = folder.gmonr("diff old new --fail-if-slower 10");
+    ran.assert_fails(3, &["wall time went from", "waiting in retry went from"]);
+    assert!(!ran.stderr().contains("in main") && !ran.stderr().contains("CPU time in"), "{}", ran.stderr());
+    folder.gmonr("diff old new --fail-if-more cpu=10").bytes();
+    folder.gmonr("diff new old --fail-if-slower 10").bytes();
+    folder.gmonr("diff old new --fail-if-more waiting=10").assert_fails(3, &["waiting=10: waiting in retry"]);
+
+    let document = folder.json("diff old new");
+    assert_eq!(json!([document["total"]["verdict"], document["wall"]["verdict"]]), json!(["unclear", "slower"]));
+    assert_has(document["summary"].as_str().unwrap(), &["Slower in wall time", "in CPU time", "retry waits longer"]);
+    assert_eq!(folder.json("diff old new --thread worker")["wall"]["verdict"], "slower");
+
+    let waiting = folder.json("diff old new --waiting --thread worker");
+    assert_eq!(waiting["metric"], json!({ "name": "waiting", "unit": "seconds" }));
+    assert_eq!(named(&waiting["rows"], "retry")["verdict"], "slower");
+    assert_close(number(&waiting["total"]["change"]), 0.9, 0.15);
+    let early = folder.json("diff old new --waiting --thread worker --to 0.05");
+    assert!(early["wall"].is_null() && number(&early["total"]["new"]["self_value"]) <= 0.05);
+}
+
+#[test]
+fn two_sizes_show_a_quadratic_function_and_trip_the_gate() {
+    let source = r#"
+        APART void parse(void) { KEEP; }
+        APART void compare(void) { __asm__ volatile("nop"); }
+        APART void rehash(void) { __asm__ volatile("nop; nop"); }
+        int main(int count, char **words) {
+            for (int i = 0, size = atoi(words[1]); i < size; i++) {
+                parse();
+                for (int j = 0; j < i; j++) compare();
+                if (i < size * size / 40000) rehash();
+            }
+        }"#;
+    let Some(folder) = with_program(source) else { return };
+    folder.record("-o small ./app 200");
+    folder.record("-o large ./app 800");
+    let document = folder.json("diff --scale 4 small large");
+    for (name, exponent) in [("parse", 1.0), ("compare", 2.0), ("rehash", 2.0)] {
+        assert_close(number(&named(&document["rows"], name)["growth"]), exponent, 0.01);
+    }
+    let table = folder.gmonr("diff --scale 4 small large").text();
+    assert_has(&table, &["quadratic", "linear", "At 100 times the new size, compare will dominate."]);
+    assert_has(&folder.gmonr("diff --scale 4 small large --format csv").text(), &["growth_source\n", ",calls\n"]);
+
+    let ran = folder.gmonr("diff --scale 4 --fail-if-growth-above 1.5 small large");
+    ran.assert_fails(3, &["compare grows with exponent 2.00", "called from main"]);
+    assert!(!ran.stderr().contains("rehash"));
+    folder.gmonr("diff --scale 4 --fail-if-growth-above 2.1 small large").bytes();
 }

@@ -91,15 +91,20 @@ impl<'c> Comparison<'c> {
         self.sides.iter().any(|side| side.runs() > 1)
     }
 
-    /// Pairs cancel drift, but one pair that ran in turn is no better than two runs. Shares and counts do not drift.
+    /// Pairs cancel drift, but one pair that ran in turn is no better than two runs. Shares and exact counts do not drift.
+    /// A period holds less work on a busy machine.
     fn allowance(&self) -> Drift {
         let is_cancelled = match self.method.pairing {
             Pairing::None => false,
             Pairing::InTurn => self.has_repeats(),
             Pairing::Together => true,
         };
-        let is_immune = self.method.normalize || self.metric().has_exact_total;
-        if is_cancelled || is_immune { Drift::NONE } else { Drift::up_to(self.method.drift) }
+        if is_cancelled || self.method.normalize {
+            return Drift::NONE;
+        }
+        let of_speed = if self.metric().has_exact_total { Drift::NONE } else { Drift::up_to(self.method.drift) };
+        let [old, new] = self.sides.map(|side| side.hindrance);
+        of_speed.widened((old / new).max(new / old))
     }
 
     pub fn allows_for_drift(&self) -> bool {

@@ -57,6 +57,10 @@ impl Drift {
         Self { low: 1.0 / high, high }
     }
 
+    pub(super) fn widened(self, factor: f64) -> Self {
+        Self { low: self.low / factor, high: self.high * factor }
+    }
+
     /// The part of this allowance that lies between a steady machine and these factors.
     pub(super) fn narrowed_to(self, low: f64, high: f64) -> Self {
         Self { low: low.clamp(self.low, 1.0), high: high.clamp(1.0, self.high) }

@@ -183,7 +183,12 @@ fn unjudged_wall_time<'c>(comparison: &Comparison, limit: f64) -> Option<BlindSp
 /// Only the total trips it, as the functions' parts may be sampled.
 fn check_exact_total<'c>(comparison: &'c Comparison, limit: f64) -> Found<'c> {
     let Comparison { total, method, .. } = comparison;
-    if !is_confirmed_rise(comparison, total, limit) {
+    // Repeats that vary a little must not hide what any one run a side would show.
+    let [old, new] = comparison.sides.map(|side| side.totals(comparison.basis));
+    let extremes =
+        [old.by_run.iter().copied().fold(0.0, f64::max), new.by_run.iter().copied().fold(f64::MAX, f64::min)];
+    let rose_in_every_run = old.variance + new.variance == 0.0 && rises_by(limit, extremes);
+    if !rose_in_every_run && !is_confirmed_rise(comparison, total, limit) {
         let is_too_noisy = |test: &&Test| limit > 0.0 && test.least_rise().is_some_and(|rise| rise > limit);
         return (Vec::new(), total.test.as_ref().filter(is_too_noisy).map(BlindSpot::TooMuchNoise));
     }

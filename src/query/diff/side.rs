@@ -11,7 +11,7 @@ use super::clocks::{Clocks, Wall};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::profile::{Call, FunctionId, Profile};
-use crate::model::sample::Activity;
+use crate::model::sample::{Activity, Sample};
 use crate::model::view::View;
 use crate::query::calls::Calls;
 use crate::query::times::{Inclusive, Times};
@@ -60,6 +60,8 @@ pub struct Side<'p> {
     totals: Sums,
     /// For each run, if they were saved and the view is of all their CPU time.
     clocks: Vec<Clocks>,
+    /// If the view is of a period: how many times as much would have fitted into it, had the threads always had a core.
+    pub(super) hindrance: f64,
     /// Whatever the metric.
     calls: Cow<'p, [Call]>,
     calls_to: IndexVec<FunctionId, Calls>,
@@ -97,6 +99,7 @@ impl Figures {
 
 impl<'p> Side<'p> {
     pub fn new(mut view: View<'p>, mut clocks: Vec<Clocks>) -> Self {
+        let hindrance = if view.focus.period.is_some() { hindrance_in(&view) } else { 1.0 };
         // Time spent ready with no core is the machine's doing.
         if view.samples.iter().any(|sample| sample.activity == Activity::Ready) {
             view.samples.to_mut().retain(|sample| sample.activity != Activity::Ready);
@@ -114,7 +117,17 @@ impl<'p> Side<'p> {
         }
         let (sums, calls_to) = (FunctionSums::of(&view), Calls::of_functions(&counted));
         let totals = totals_of(&view, &sums);
-        Self { profile, times: Times::of(view), sums, totals, clocks, calls: counted.calls, calls_to, recursive_calls }
+        Self {
+            profile,
+            times: Times::of(view),
+            sums,
+            totals,
+            clocks,
+            hindrance,
+            calls: counted.calls,
+            calls_to,
+            recursive_calls,
+        }
     }
 
     pub fn runs(&self) -> usize {
@@ -185,7 +198,8 @@ impl<'p> Side<'p> {
 
     pub(super) fn figures(&self, id: FunctionId) -> Figures {
         let (function, times) = (&self.profile.functions[id], &self.times);
-        let is_counted = !self.calls.is_empty() && !self.profile.modules[function.module].is_foreign;
+        let module = &self.profile.modules[function.module];
+        let is_counted = !self.calls.is_empty() && module.counts_calls && !module.is_foreign;
         let never_ran = is_counted && !times.is_active(id) && !function.is_inlined;
         let calls = match self.calls_to[id] {
             Calls::Unknown if never_ran && *function.symbol != *b"main" => Calls::Exactly(0),
@@ -300,6 +314,13 @@ impl<'p> Side<'p> {
 
 fn is_of_cpu_time(view: &View) -> bool {
     view.focus.metric == DEFAULT_METRIC && view.metric.is_time()
+}
+
+fn hindrance_in(view: &View) -> f64 {
+    let Some(wall) = view.profile.metrics.named(Metric::WALL).map(|wall| view.in_metric(wall)) else { return 1.0 };
+    let sum = |samples: &mut dyn Iterator<Item = &Sample>| samples.map(|sample| sample.weight).sum::<f64>();
+    let unhindered = sum(&mut wall.samples.iter().filter(|sample| sample.activity != Activity::Ready));
+    (sum(&mut wall.samples.iter()) / unhindered.max(1.0)).max(1.0)
 }
 
 fn is_whole(view: &View) -> bool {

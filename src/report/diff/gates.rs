@@ -43,7 +43,7 @@ impl<'d> DiffReport<'d> {
             }
             Culprit::Rise(row) => format!("{} {}.", self_of(row), changed(row)),
             Culprit::Suspect(row) => {
-                format!("{} {}, the largest rise, but sampling may explain it.", self_of(row), changed(row))
+                format!("{} {}, the largest rise, but noise may explain it.", self_of(row), changed(row))
             }
             Culprit::Caller(row) => {
                 format!("{} with its callees {}.", self_of(row), went(row.inclusive_values(method)))

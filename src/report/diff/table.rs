@@ -57,7 +57,7 @@ impl DiffReport<'_> {
 
     /// Also gives a sentence on the rows that it leaves out.
     fn change_table(&self, rows: &[&Row], limit: usize, picks_rows: bool) -> (Table, Option<String>) {
-        let mut shown = if picks_rows { worth_showing(rows) } else { rows.to_vec() };
+        let mut shown = if picks_rows { self.worth_showing(rows) } else { rows.to_vec() };
         shown.truncate(limit);
         let mut table = self.table(&shown);
         self.add_totals(&mut table);
@@ -69,6 +69,21 @@ impl DiffReport<'_> {
             changed => format!("Left out: {others}, {changed} of them with a change."),
         };
         (table, (shown.len() < rows.len()).then_some(left_out))
+    }
+
+    /// The confirmed changes, the largest of the rest, and those whose calls changed.
+    fn worth_showing<'r>(&self, rows: &[&'r Row]) -> Vec<&'r Row> {
+        let (mut shown, mut rest): (Vec<&Row>, Vec<&Row>) =
+            rows.iter().partition(|row| row.is_significant || row.locates_a_change());
+        rest.sort_by(|a, b| b.most_percent().total_cmp(&a.most_percent()));
+        for (place, row) in rest.into_iter().enumerate() {
+            let has_figures = !row.values(self.comparison.method).iter().all(|&value| self.rounds_to_zero(value));
+            let is_large = place < LARGEST_OF_THE_REST && row.most_percent() >= NOTABLE_PERCENT && has_figures;
+            if is_large || row.calls_changed() {
+                shown.push(row);
+            }
+        }
+        shown
     }
 
     fn add_totals(&self, table: &mut Table) {
@@ -98,7 +113,7 @@ impl DiffReport<'_> {
                 Some(measured) if (0..2).all(|side| judged[side] >= NEARLY_AS_MEASURED * measured[side]) => {
                     String::new()
                 }
-                Some(measured) => format!("elapsed: {}", pair(measured)),
+                Some(measured) => format!("as measured: {}", pair(measured)),
                 None => "of the longest thread".into(),
             };
             add(wall, "wall time".into(), String::new(), &[remark]);
@@ -112,7 +127,11 @@ impl DiffReport<'_> {
         [
             old,
             new,
-            format!("{}{}", if change < 0.0 { "-" } else { "+" }, self.value(change.abs())),
+            format!(
+                "{}{}",
+                if change < 0.0 && !self.rounds_to_zero(change) { "-" } else { "+" },
+                self.value(change.abs())
+            ),
             row.test
                 .as_ref()
                 .map(|test| test.margin())
@@ -195,18 +214,6 @@ impl DiffReport<'_> {
 
 fn has_changed(row: &Row) -> bool {
     row.is_significant || row.locates_a_change() || row.calls_changed()
-}
-
-/// The confirmed changes, the largest of the rest, and those whose calls changed.
-fn worth_showing<'r>(rows: &[&'r Row]) -> Vec<&'r Row> {
-    let (confirmed, mut rest): (Vec<&Row>, Vec<&Row>) =
-        rows.iter().partition(|row| row.is_significant || row.locates_a_change());
-    rest.sort_by(|a, b| b.most_percent().total_cmp(&a.most_percent()));
-    let is_among_the_largest =
-        |place: usize, row: &Row| place < LARGEST_OF_THE_REST && row.most_percent() >= NOTABLE_PERCENT;
-    let rest =
-        rest.into_iter().enumerate().filter(|&(place, row)| is_among_the_largest(place, row) || row.calls_changed());
-    confirmed.into_iter().chain(rest.map(|(_, row)| row)).collect()
 }
 
 fn tone(row: &Row) -> Tone {

@@ -89,6 +89,10 @@ impl DiffReport<'_> {
         if self.comparison.method.normalize { figures::percent(value) } else { self.amount(value) }
     }
 
+    pub(super) fn rounds_to_zero(&self, value: f64) -> bool {
+        self.value(value.abs()) == self.value(0.0)
+    }
+
     pub(super) fn value_in_words(&self, value: f64) -> String {
         if self.comparison.method.normalize { figures::percent(value) } else { self.amount_in_words(value) }
     }
@@ -154,5 +158,6 @@ impl DiffReport<'_> {
 
 /// A small change gets a decimal, as `--together` can confirm one.
 pub(super) fn signed_percent(percent: f64) -> String {
+    let percent = if percent.abs() < 0.05 { 0.0 } else { percent };
     format!("{percent:+.0$}%", usize::from(percent != 0.0 && percent.abs() < 9.95))
 }

@@ -47,3 +47,16 @@ fn sides_that_measure_different_things_are_refused() {
     let error = compare_in(None, [recorded("main").into(), cycles.into()], METHOD, |_| ()).unwrap_err();
     assert_eq!(error.cause, "the old side measures cpu, and the new side cycles");
 }
+
+#[test]
+fn repeats_that_vary_a_little_do_not_hide_a_rise_in_an_exact_total() {
+    let twice = |[first, second]: [f64; 2]| {
+        let Saved(builder, _) = making([first, 0.0], 0.0, true);
+        let metric = builder.0.metrics.last().unwrap().clone();
+        builder.next_run().measures(metric, "main load", second).into()
+    };
+    let findings =
+        |runs: [[f64; 2]; 2]| compare_in(Some("widgets"), runs.map(twice), METHOD, |it| findings_of(it, MORE));
+    assert_eq!(findings([[100.0, 104.0], [110.0, 114.0]]).unwrap(), ["total", "perhaps load"]);
+    assert_eq!(findings([[100.0, 108.0], [106.0, 114.0]]).unwrap(), ["too much noise"]);
+}

@@ -5,6 +5,7 @@ use crate::model::metric::Metric;
 use crate::model::profile::WaitKind;
 use crate::model::run::Run;
 use crate::model::sample::Activity;
+use crate::model::view::{Focus, View};
 
 const SLOWER: (Gate, f64) = (Gate::Slower, 10.0);
 
@@ -86,4 +87,20 @@ fn the_wall_metric_leaves_out_the_time_without_a_core() {
     };
     let totals = compare_in(Some(Metric::WALL), [0.0, 5000.0].map(ready_for), METHOD, |it| it.total.values(METHOD));
     assert_eq!(totals.unwrap(), [10.0; 2]);
+}
+
+#[test]
+fn a_period_that_a_busy_machine_left_less_of_is_no_change() {
+    let profiles = [(1000.0, 0.0), (250.0, 750.0)].map(|(running, ready)| {
+        let mut builder =
+            recorded("main").samples("main", running).at(1.0).measures(Metric::wall(), "main", ready).at(1.0);
+        builder.0.samples[1].activity = Activity::Ready;
+        builder.0
+    });
+    let verdict = |period| {
+        let focus = Focus { period, ..Focus::default() };
+        let sides = profiles.each_ref().map(|profile| Side::new(View::new(profile, &focus), Vec::new()));
+        Comparison::new(sides.each_ref(), DRIFTING).unwrap().total.verdict
+    };
+    assert_eq!([None, Some(0.0..2.0)].map(verdict), [Verdict::Faster, Verdict::Unclear]);
 }
