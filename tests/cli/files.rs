@@ -31,3 +31,12 @@ fn a_link_stays_a_link_even_if_its_file_is_new() {
         test -L out/link.dot -a -s out/graph.dot";
     Folder::with("cycles").shell(script).bytes();
 }
+
+#[test]
+fn an_export_that_is_killed_while_it_writes_leaves_nothing_behind() {
+    let folder = Folder::with("cycles");
+    let before = folder.write("page.html", "precious").listing();
+    let killed = folder.shell("ulimit -c 0 -f 1; exec $GMONR export -o page.html exe");
+    assert_eq!(killed.0.status.code(), None, "{}", killed.stderr());
+    assert_eq!((folder.listing(), folder.read("page.html")), (before, b"precious".into()));
+}

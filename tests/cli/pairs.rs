@@ -65,13 +65,21 @@ fn saved_sides_stay_paired_with_each_other_only() {
 }
 
 #[test]
-fn a_failing_build_is_named_and_nothing_is_saved() {
+fn a_failing_build_is_named_and_half_a_pair_is_not_saved() {
     let Some(folder) = with_scripts("", "[ ! -e used ] || exec ./app fails; touch used") else { return };
     let run = "diff --run -o saved old new";
     folder.gmonr(run).assert_fails(1, &["./new", "the new build failed (exit status: 7) in pair 1", "repeatedly"]);
     folder.gmonr(run).assert_fails(1, &["the new build failed", "in the warm-up"]);
     folder.shell(&format!("rm used; $GMONR {run} --together")).assert_fails(1, &["in pair 1", "leave out --together"]);
     assert_eq!(folder.shell("ls -A saved").text(), "");
+}
+
+#[test]
+fn the_pairs_before_a_failure_are_kept() {
+    let Some(folder) = with_scripts("", "echo >>log; [ $(wc -l <log) -lt 4 ] || exec ./app fails") else { return };
+    folder.gmonr("diff --run old new").assert_fails(1, &["saved 2 pairs", "in pair 3"]);
+    let again = folder.json("diff");
+    assert_eq!(json!([again["pairing"], again["old_runs"], again["new_runs"]]), json!(["in_turn", 2, 2]));
 }
 
 #[test]
@@ -82,7 +90,7 @@ fn a_mistake_is_refused_before_anything_runs() {
     folder.gmonr("diff --run old ./missing").assert_fails(1, &["./missing", "no such program"]);
     folder.gmonr("diff --run old new input").assert_fails(2, &["two executables", "after --"]);
     folder.gmonr("diff old new").assert_fails(1, &["gmonr diff --run old new"]);
-    for option in ["--together", "-n 3", "-o elsewhere"] {
+    for option in ["--together", "-n 3", "-o elsewhere", "--runtime system"] {
         folder.gmonr(&format!("diff {option} old new")).assert_fails(2, &["--run"]);
     }
     assert!(!folder.path("started").exists());

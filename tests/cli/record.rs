@@ -11,8 +11,9 @@ fn stacks_name_the_costly_caller_however_the_program_was_built() {
     for compile in [GCC, "gcc -pg -mfentry -fno-pie -no-pie", "clang -pg", "gcc"] {
         let Some(folder) = with_scenes(compile) else { continue };
         let report = folder.record("./app cheap costly");
-        report.assert_seconds("costly", SCENE).assert_seconds("cheap", 0.0).assert_beneath("costly", "main");
-        report.assert_calls("work", if compile.contains("-pg") { 1001 } else { 0 });
+        assert!(report.assert_seconds("costly", SCENE).sum_or_zero("cheap", "inclusive_seconds") < SCENE / 4.0);
+        folder.stacks("").assert_beneath("costly", "main");
+        assert_eq!(named(&report.0["rows"], "work")["calls"].as_u64(), compile.contains("-pg").then_some(1001));
         assert_eq!(report.0["stacks"], "measured");
     }
 }
@@ -27,7 +28,8 @@ fn libraries_and_plug_ins_are_told_apart_with_their_inlined_code() {
         report.assert_calls(name, calls).assert_seconds(name, SCENE);
         assert_eq!(named(&report.0["rows"], name)["module"], module);
     }
-    report.assert_seconds("inlined_in_library", 3.0 * SCENE).assert_beneath("inlined_in_library", "libraries");
+    report.assert_seconds("inlined_in_library", 3.0 * SCENE);
+    folder.stacks("").assert_beneath("inlined_in_library", "libraries");
 }
 
 #[test]
@@ -47,29 +49,31 @@ fn stacks_pass_through_libc_the_kernel_signal_handlers_and_realigned_frames() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app calls_back in_kernel raises aligns");
     report.assert_calls("compare", 1).assert_calls("handler", 1).assert_seconds("in_kernel", SCENE);
-    report.assert_beneath("compare", "calls_back").assert_beneath("handler", "raises");
-    report.assert_beneath("realigned", "aligns").assert_beneath("main", "_start").assert_seconds("main", 4.0 * SCENE);
+    report.assert_seconds("main", 4.0 * SCENE);
+    let stacks = folder.stacks("");
+    stacks.assert_beneath("compare", "calls_back").assert_beneath("handler", "raises");
+    stacks.assert_beneath("realigned", "aligns").assert_beneath("main", "_start");
 }
 
 #[test]
 fn a_stack_is_whole_or_labelled_as_cut() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app wide switches");
-    report.assert_beneath("descend", "wide").assert_beneath("wide", "_start").assert_seconds("coroutine", SCENE);
-    assert!(report.sum(MISSING, "inclusive_seconds") < SCENE / 4.0);
+    folder.stacks("").assert_beneath("descend", "wide").assert_beneath("wide", "_start");
+    assert!(report.assert_seconds("coroutine", SCENE).sum_or_zero(MISSING, "inclusive_seconds") < SCENE / 4.0);
     folder
         .record("./app deep")
         .assert_seconds("descend", SCENE)
         .assert_seconds(MISSING, SCENE)
-        .assert_beneath("descend", "deep")
         .assert_note("cut-stacks");
+    folder.stacks("").assert_beneath("descend", "deep");
 }
 
 #[test]
 fn a_deep_stack_keeps_its_first_callers_while_the_queue_fills() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app crowds_the_queue");
-    let rate = number(&report.0["sample_rate"]);
+    let rate = number(&report.assert_seconds("descend", 2.0 * SCENE).0["sample_rate"]);
     let [all, with_caller] = ["descend", "deep"].map(|name| report.sum(name, "inclusive_seconds") * rate);
     // An empty queue has room for about twenty of them.
     assert!(with_caller.round() >= all.round().min(18.0), "{with_caller} of {all} samples have their caller");
@@ -88,7 +92,8 @@ fn stripped_code_goes_by_its_own_bounds() {
 fn threads_are_counted_exactly_even_if_they_block_signals_or_live_briefly() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("-o saved ./app pool brief_threads");
-    report.assert_calls("tiny", 800_000).assert_seconds("work", 2.0 * SCENE).assert_beneath("work", "worker");
+    report.assert_calls("tiny", 800_000).assert_seconds("work", 2.0 * SCENE);
+    folder.stacks("saved").assert_beneath("work", "worker");
     report.assert_calls("brief", 1200).assert_calls("at_thread_end", 1200).assert_calls("standard_thread", 1);
     assert!(!report.note_codes().contains(&"threads"));
     let recording: serde_json::Value =
@@ -124,7 +129,7 @@ fn forked_and_spawned_children_add_only_their_own_work() {
 fn a_process_is_recorded_however_it_ends() {
     let Some(folder) = with_scenes(GCC) else { return };
     let before = folder.listing();
-    for (ending, status) in [("execs", 0), ("leaves", 0), ("crashes", 1), ("is_killed", 1), ("fails", 1)] {
+    for (ending, status) in [("execs", 0), ("leaves", 0), ("crashes", 139), ("is_killed", 137), ("fails", 7)] {
         let ran = folder.gmonr(&format!("run --format json ./app cheap {ending}"));
         assert_eq!(ran.0.status.code(), Some(status), "{}", ran.stderr());
         Report::of(&ran).assert_calls("work", 1000);
@@ -192,14 +197,15 @@ fn a_sandboxed_program_survives_and_has_stacks() {
 fn a_signal_that_comes_with_the_sample_does_not_take_its_time() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app profiles_itself costly");
-    assert!(report.assert_seconds("costly", SCENE).sum("on_tick", "self_seconds") < SCENE / 4.0);
+    assert!(report.assert_seconds("costly", SCENE).sum_or_zero("on_tick", "self_seconds") < SCENE / 4.0);
 }
 
 #[test]
 fn moncontrol_pauses_counts_and_samples() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app pauses");
-    assert_eq!(report.assert_calls("tiny", 1).assert_calls("job", 0).sum("job", "inclusive_seconds"), 0.0);
+    report.assert_calls("tiny", 1);
+    assert_eq!(["calls", "inclusive_seconds"].map(|key| report.sum_or_zero("job", key)), [0.0; 2]);
 }
 
 #[test]
@@ -221,7 +227,8 @@ fn a_program_that_is_started_through_the_loader_is_found() {
 #[test]
 fn the_parts_of_the_clock_add_up() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app many_calls lingers");
+    let report = folder.record("./app many_calls costly lingers");
+    report.assert_seconds("costly", SCENE).assert_calls("target10", 10_000);
     let parts = ["profiled_seconds", "counting_seconds", "unseen_cpu_seconds", "off_cpu_seconds"];
     assert_close(parts.iter().map(|part| report.clock(part)).sum(), report.clock("wall_seconds"), 1e-6);
     assert!(report.clock("off_cpu_seconds") > 0.3);
@@ -263,7 +270,7 @@ fn samples_that_come_late_are_reported_unless_one_system_call_took_the_time() {
     folder.record("-o saved ./app misses_ticks").assert_note("late-samples");
     Report(folder.json("top saved")).assert_note("late-samples");
     let report = folder.record("./app stays_in_kernel");
-    report.assert_beneath("stays_in_kernel", "main");
+    folder.stacks("").assert_beneath("stays_in_kernel", "main");
     assert!(!report.note_codes().contains(&"late-samples"), "{:#}", report.0);
 }
 

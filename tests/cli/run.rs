@@ -1,7 +1,7 @@
 //! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
-use crate::support::scenes::{Report, with_scenes};
-use crate::support::{Folder, Ran, assert_close, assert_has, have};
+use crate::support::scenes::{Report, SCENE, with_scenes};
+use crate::support::{Folder, Ran, assert_close, assert_has, have, number};
 
 const GCC: &str = "gcc -pg -fopenmp";
 
@@ -18,9 +18,15 @@ fn each_run_gets_the_redirected_input() {
 #[test]
 fn the_table_and_the_clock_both_sum_the_runs() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let text = folder.gmonr("run -n 2 ./app costly").text();
-    let first_word = |phrase| text.lines().find(|line| line.contains(phrase)).unwrap().split_whitespace().next();
-    assert_eq!(first_word("in the profile"), first_word("seconds in"), "{text}");
+    let text = folder.gmonr("run --format table -n 2 ./app costly").text();
+    assert_eq!(text.matches("summed over 2 runs").count(), 2, "{text}");
+    // Either may be in seconds or in milliseconds.
+    let seconds = |phrase| {
+        let figure = text.lines().find(|line| line.contains(phrase)).unwrap().split_whitespace().next().unwrap();
+        figure.parse().map(|figure: f64| if figure > 10.0 { figure / 1000.0 } else { figure }).unwrap()
+    };
+    assert_close(seconds("in the profile"), seconds("seconds in"), 0.0051);
+    assert_close(seconds("in the profile"), 2.0 * SCENE, 0.04);
     assert!(!text.contains('~') && !text.contains("estimate"), "{text}");
 }
 
@@ -36,22 +42,108 @@ fn the_destination_is_checked_before_the_program_starts() {
 }
 
 #[test]
-fn a_failed_run_is_saved_only_when_that_is_allowed_and_then_marked() {
+fn standard_output_is_the_programs_alone_unless_a_format_is_asked_for() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let before = folder.listing();
-    folder.gmonr("run -o saved ./app fails").assert_fails(1, &["exit status: 7", "--allow-failure"]);
-    folder.gmonr("run -o saved ./missing").assert_fails(1, &["no such program"]);
-    folder.gmonr("run -o saved --exe missing ./app").assert_fails(1, &["missing: no such file", "--exe"]);
-    assert_eq!(folder.listing(), before);
-    assert_eq!(folder.record("-n 2 -o saved --allow-failure ./app fails").0["runs"], 2);
-    Report(folder.json("top saved")).assert_note("failed-run");
+    let command = "sh -c 'echo from the program; ./app costly'";
+    let plain = folder.gmonr(&format!("run {command}"));
+    assert_eq!(plain.text(), "from the program\n");
+    assert_has(&plain.stderr(), &["Wall time", "costly"]);
+    let asked_for = folder.gmonr(&format!("run --format table {command}"));
+    assert!(asked_for.text().starts_with("Wall time") && !asked_for.text().contains("from the program"));
+    assert_has(&asked_for.stderr(), &["from the program"]);
+    assert_eq!(folder.shell(&format!("$GMONR run {command} 2>/dev/full")).text(), "from the program\n");
 }
 
 #[test]
-fn a_failure_is_told_although_nobody_reads_a_long_report() {
+fn a_failed_run_passes_its_status_on_and_is_saved_with_a_mark() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let before = folder.listing();
+    folder.gmonr("run -o saved ./missing").assert_fails(1, &["no such program"]);
+    folder.gmonr("run -o saved --exe missing ./app").assert_fails(1, &["missing: no such file", "--exe"]);
+    assert_eq!(folder.listing(), before);
+    folder.gmonr("run -n 2 -o saved ./app cheap fails").assert_fails(7, &["exit status: 7"]);
+    Report(folder.json("top saved")).assert_calls("work", 1000).assert_note("failed-run");
+    folder.record("-n 2 -o allowed --allow-failure ./app cheap fails");
+    Report(folder.json("top allowed")).assert_calls("work", 2000).assert_note("failed-run");
+}
+
+#[test]
+fn the_status_is_passed_on_although_nobody_reads_a_long_report() {
     let Some(folder) = with_scenes(GCC) else { return };
     let ran = folder.shell("{ $GMONR run --format json sh -c 'exit 7' $(seq 20000) || echo exited $? >&2; } | true");
-    assert_has(&ran.stderr(), &["exit status: 7", "exited 1"]);
+    assert_has(&ran.stderr(), &["exited 7"]);
+}
+
+#[test]
+fn a_rebuild_between_runs_stops_them_and_keeps_those_of_the_first_build() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.shell("cp app first; cp libshared.so first.lib; echo >>first.lib; cp app second; echo >>second").bytes();
+    for (name, command, rebuilt) in [
+        ("program", "sh -c './app cheap; mv second app'", "app"),
+        ("library", "sh -c './app cheap; cp first.lib libshared.so'", "libshared.so"),
+        ("system", "--runtime system --exe app sh -c './app cheap; cp first app'", "app"),
+    ] {
+        let ran = folder.gmonr(&format!("run -n 3 -o {name} {command}"));
+        ran.assert_fails(1, &[&format!("{rebuilt}: it was rebuilt after 1 run")]);
+        Report(folder.json(&format!("top {name}"))).assert_calls("work", 1000);
+    }
+    folder.record("-n 3 sh -c './app cheap; cp first app'").assert_calls("work", 3000);
+}
+
+#[test]
+fn the_staging_folder_is_private_and_the_destination_has_its_own_mode() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let script = "umask 022; mkdir -m 710 given; before=$(stat -c %i given)
+        $GMONR run -o given -- sh -c 'stat -c %a given/.gmonr-*'; $GMONR run -o new -- sh -c 'stat -c %a .gmonr-*'
+        stat -c %a given new; [ $(stat -c %i given) = $before ]; find . -name '.gmonr-*'";
+    assert_eq!(folder.shell(script).text(), "700\n700\n710\n755\n");
+}
+
+#[test]
+fn a_command_that_removes_the_staging_folder_keeps_its_recording() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("-o saved sh -c './app cheap; exec rm -r .gmonr-*'");
+    Report(folder.json("top saved")).assert_calls("work", 1000);
+}
+
+#[test]
+fn a_library_that_cannot_be_copied_is_named_and_the_run_is_kept() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let script = "truncate -s 80M libshared.so; ulimit -f 70000; $GMONR run --format json -o saved ./app libraries";
+    let report = folder.report_of(script);
+    assert_has(&report.assert_note("uncopied-files").0["notes"].to_string(), &["libshared.so"]);
+    Report(folder.json("top saved")).assert_calls("in_library", 1);
+    let after_an_upgrade = folder.report_of("cp first.so libshared.so; $GMONR top --format json saved");
+    after_an_upgrade.assert_note("missing-module").assert_calls("in_second", 3);
+}
+
+#[test]
+fn the_hint_works_for_a_folder_whose_name_looks_like_an_option() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let said = folder.gmonr("run --output=-x ./app cheap").stderr();
+    let hint = said.split("Saved. `gmonr ").nth(1).unwrap().split('`').next().unwrap();
+    Report(folder.json(hint)).assert_calls("work", 1000);
+}
+
+#[test]
+fn the_time_of_a_brief_program_is_its_own() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let report = folder.record("-n 30 true");
+    assert!(report.clock("waiting_seconds") < 0.3 * report.clock("wall_seconds"), "{:#}", report.0["clock"]);
+}
+
+#[test]
+fn the_account_has_the_kernels_counters_of_all_processes() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let copy = "dd if=/dev/zero of=/dev/null bs=50000000 count=1 status=none";
+    let command = format!("-n 2 sh -c '{copy}; {copy} & sleep 0.01'");
+    let counters = &folder.record(&command).0["counters"];
+    assert_close(number(&counters["read_bytes"]), 200.5e6, 0.5e6);
+    assert_close(number(&counters["written_bytes"]), 200e6, 1e3);
+    assert_close(number(&counters["peak_resident_bytes"]), 55e6, 5e6);
+    assert_eq!(counters["peak_is_upper_bound"], false);
+    assert!(number(&counters["page_faults"]) > 100.0 && number(&counters["context_switches"]) >= 4.0, "{counters:#}");
+    assert_has(&folder.gmonr(&format!("run {command}")).stderr(), &["Peak memory 5", "page faults", "200 MB written"]);
 }
 
 fn stop(folder: &Folder, signal: i32, arguments: &str) -> Ran {
@@ -63,27 +155,31 @@ fn stop(folder: &Folder, signal: i32, arguments: &str) -> Ran {
 }
 
 #[test]
-fn a_signal_reaches_the_program_and_the_run_is_reported_but_not_saved() {
+fn a_signal_reaches_the_program_and_the_run_is_saved_with_a_mark() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let before = folder.listing();
-    for command in ["./app cheap serves", "sh -c './app cheap serves; true'", "./app detaches cheap serves"] {
+    for (command, status) in [
+        ("./app cheap serves", 143),
+        ("sh -c './app cheap serves; true'", 143),
+        ("--allow-failure ./app cheap serves", 0),
+        ("sh -c 'trap \"exit 0\" TERM; ./app cheap serves & wait'", 0),
+        ("./app detaches cheap serves", 0),
+    ] {
         let ran = stop(&folder, libc::SIGTERM, &format!("-n 3 -o saved {command}"));
-        ran.assert_fails(1, &["stopped by SIGTERM"]);
+        ran.assert_fails(status, &["stopped by SIGTERM"]);
         Report::of(&ran).assert_calls("work", 1000);
-        assert_eq!(folder.listing(), before);
+        let saved = folder.report_of("$GMONR top --format json saved; rm -r saved");
+        saved.assert_calls("work", 1000).assert_note("failed-run");
     }
-    stop(&folder, libc::SIGTERM, "-n 3 -o saved --allow-failure ./app cheap serves").bytes();
-    Report(folder.json("top saved")).assert_calls("work", 1000).assert_note("failed-run");
 }
 
 #[test]
-fn earlier_runs_are_reported_when_a_later_one_leaves_no_profile() {
+fn earlier_runs_are_kept_when_a_later_one_leaves_no_profile() {
     let Some(folder) = with_scenes(GCC) else { return };
     let ran =
         folder.gmonr("run --format json --runtime system -n 3 -o saved --exe app sh -c 'mkdir once && ./app cheap'");
     ran.assert_fails(1, &["no profile appeared"]);
     Report::of(&ran).assert_calls("work", 1000);
-    assert!(!folder.path("saved").exists());
+    Report(folder.json("top saved")).assert_calls("work", 1000);
 }
 
 #[test]
@@ -151,7 +247,7 @@ fn a_program_that_neither_runtime_measures_is_named() {
 }
 
 #[test]
-fn waiting_under_the_systems_runtime_is_not_blamed_on_a_missing_right() {
+fn waiting_under_the_systems_runtime_is_not_blamed_on_ptrace_permission() {
     let Some(folder) = with_scenes(GCC) else { return };
     let notes = folder.gmonr("run --runtime system ./app lingers").stderr();
     assert_has(&notes, &["unseen-waiting", "Only gmonr's own runtime"]);
@@ -201,8 +297,8 @@ fn the_clock_agrees_with_the_times_that_the_program_is_known_to_take() {
         assert!(report.clock("off_cpu_seconds") > 0.4, "{:#}", report.0);
         assert_close(report.clock("wall_seconds") - report.clock("off_cpu_seconds"), 0.7, 0.14);
     }
-    let text = folder.gmonr("run --runtime system ./app unseen").text();
-    assert_has(&text, &["the program's own output", "strace -T"]);
+    let text = folder.gmonr("run --runtime system ./app unseen").stderr();
+    assert_has(&text, &["strace -T"]);
     // A remedy needs a tenth of the wall time, which a crowded machine stretches.
     let outside = text.lines().find(|line| line.contains("outside the executable")).unwrap();
     let share: f64 = outside.split([' ', '%']).filter(|word| !word.is_empty()).nth(1).unwrap().parse().unwrap();
@@ -213,12 +309,12 @@ fn the_clock_agrees_with_the_times_that_the_program_is_known_to_take() {
 fn under_the_system_runtime_it_says_why_no_profile_appeared() {
     let Some(folder) = with_behaviours() else { return };
     let before = folder.listing();
-    for (command, phrases) in [
-        ("./app _exit", &["_exit"][..]),
-        ("./app kill", &["killed", "SIGTERM"]),
-        ("true", &["not built with -pg", "--exe"]),
+    for (command, status, phrases) in [
+        ("./app _exit", 1, &["_exit"][..]),
+        ("./app kill", 143, &["killed", "SIGTERM"]),
+        ("true", 1, &["not built with -pg", "--exe"]),
     ] {
-        folder.gmonr(&format!("run --runtime system -o saved -- {command}")).assert_fails(1, phrases);
+        folder.gmonr(&format!("run --runtime system -o saved -- {command}")).assert_fails(status, phrases);
         assert_eq!(folder.listing(), before);
     }
 }

@@ -42,7 +42,7 @@ fn split_dwarf_is_saved_even_if_two_files_share_a_name() {
         )
         .bytes();
     let report = Report(folder.json("top saved"));
-    assert_eq!(report.sum("one", "self_seconds") + report.sum("two", "self_seconds"), 0.0);
+    assert_eq!(report.sum_or_zero("one", "self_seconds") + report.sum_or_zero("two", "self_seconds"), 0.0);
     report.assert_seconds("inlined_in_library", 0.08);
 }
 
@@ -123,7 +123,8 @@ fn the_stored_run_of_format_2_opens() {
     let folder = Folder::with("cycles");
     std::os::unix::fs::symlink(in_project("fixtures/stored/run-v2"), folder.path("saved")).unwrap();
     let report = Report(folder.json("top saved"));
-    report.assert_calls("work", 1001).assert_calls("in_second", 3).assert_beneath("inlined_in_library", "libraries");
+    report.assert_calls("work", 1001).assert_calls("in_second", 3);
+    folder.stacks("saved").assert_beneath("inlined_in_library", "libraries");
     assert_eq!(report.assert_seconds("main", 4.0 * SCENE).assert_note("missing-module").0["stacks"], "measured");
     Report(folder.json("top --waiting saved")).assert_seconds("main", 0.4);
     for command in ["", "inlines", "annotate", "diff saved", "export --format dot", "export --format html"] {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Folder, GMONR, Ran, assert_close, fixture, have, number, rows};
+use super::{Folder, GMONR, Ran, fixture, have, number, rows};
 
 /// The CPU time that most scenes take, in seconds.
 pub const SCENE: f64 = 0.06;
@@ -46,8 +46,23 @@ impl Report {
         Self(serde_json::from_slice(&ran.0.stdout).unwrap_or_else(|_| panic!("no report: {}", ran.stderr())))
     }
 
+    /// Over the rows with that name, of which there must be one with a number under `key`.
+    #[track_caller]
     pub fn sum(&self, name: &str, key: &str) -> f64 {
-        rows(&self.0["rows"]).iter().filter(|row| row["name"] == name).map(|row| row[key].as_f64().unwrap_or(0.0)).sum()
+        let numbers: Vec<_> = self.rows_named(name).filter_map(|row| row[key].as_f64()).collect();
+        assert!(!numbers.is_empty(), "{name} has no {key} in {:#}", self.0["rows"]);
+        numbers.iter().sum()
+    }
+
+    /// For a function that should have little or nothing, and so may have no row.
+    #[track_caller]
+    pub fn sum_or_zero(&self, name: &str, key: &str) -> f64 {
+        assert!(rows(&self.0["rows"]).iter().any(|row| row.get(key).is_some()), "no row has {key} in {:#}", self.0);
+        self.rows_named(name).filter_map(|row| row[key].as_f64()).sum()
+    }
+
+    fn rows_named(&self, name: &str) -> impl Iterator<Item = &Value> {
+        rows(&self.0["rows"]).iter().filter(move |row| row["name"] == name)
     }
 
     #[track_caller]
@@ -56,18 +71,12 @@ impl Report {
         self
     }
 
-    /// A sample is taken at a tick, so each end of a stretch of work can be out by a few.
+    /// Each end of a stretch of work can be out by a tick of the kernel's clock.
     #[track_caller]
     pub fn assert_seconds(&self, name: &str, seconds: f64) -> &Self {
-        assert_close(self.sum(name, "inclusive_seconds"), seconds, 0.025 + 0.35 * seconds);
-        self
-    }
-
-    /// For short scenes this is the sharper test: whatever was sampled in `callee` is beneath `caller`.
-    #[track_caller]
-    pub fn assert_beneath(&self, callee: &str, caller: &str) -> &Self {
-        let [inner, outer] = [callee, caller].map(|name| self.sum(name, "inclusive_seconds"));
-        assert!(inner > 0.0 && outer >= inner - 1e-9, "{callee} has {inner} s and {caller} {outer} s in {:#}", self.0);
+        let tick = (1.0 / number(&self.0["sample_rate"])).max(0.004);
+        let (measured, tolerance) = (self.sum(name, "inclusive_seconds"), 2.0 * tick + 0.12 * seconds);
+        assert!((measured - seconds).abs() <= tolerance, "{name} has {measured} s, not {seconds} ± {tolerance}");
         self
     }
 
@@ -86,7 +95,35 @@ impl Report {
     }
 }
 
+/// The call stacks that have samples, each from its outermost function inwards.
+pub struct Stacks(Vec<Vec<String>>);
+
+impl Stacks {
+    /// `callee` has samples, and `caller` is further out on the stack of each.
+    #[track_caller]
+    pub fn assert_beneath(&self, callee: &str, caller: &str) -> &Self {
+        let callers_in = |stack: &Vec<String>| Some(stack[..stack.iter().position(|name| name == callee)?].to_vec());
+        let all_callers: Vec<_> = self.0.iter().filter_map(callers_in).collect();
+        assert!(!all_callers.is_empty(), "{callee} is on no stack");
+        for callers in all_callers {
+            assert!(callers.iter().any(|name| name == caller), "{callee} is beneath {callers:?}, not {caller}");
+        }
+        self
+    }
+}
+
 impl Folder {
+    /// Of a saved run, or with no arguments of the last run.
+    #[track_caller]
+    pub fn stacks(&self, arguments: &str) -> Stacks {
+        let folded = self.gmonr(&format!("export --format folded {arguments}")).text();
+        let names = |line: &str| {
+            let (stack, _weight) = line.rsplit_once(' ').unwrap();
+            stack.split(';').map(|name| name.trim_end_matches("_[i]").into()).collect()
+        };
+        Stacks(folded.lines().map(names).collect())
+    }
+
     /// A `gmonr run` that succeeds.
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Report {
