@@ -20,6 +20,8 @@ const MANY_THREADS: usize = 1024;
 
 /// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
 const LATE_WEIGHT: u64 = 8;
+/// A sample of many ticks is divided among at most so many slices of time.
+const MAX_PARTS: u64 = 256;
 
 type Counts<K> = IndexMap<K, u64, FxBuildHasher>;
 
@@ -83,9 +85,11 @@ impl Tally {
             add(&mut thread.late_samples, ticks);
         }
         let sample = Sample { variance, ..Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight) };
-        match ticks {
-            1 => thread.samples.add(Sample { slice: Some(Slice::at(seconds)), ..sample }),
-            _ => thread.samples.add_over(sample, (seconds - weight / rate).max(0.0)..seconds),
+        // It is spread back over the time that it stands for, in whole ticks so that sums stay whole.
+        for first in (0..ticks).step_by(ticks.div_ceil(MAX_PARTS) as usize) {
+            let part = ticks.div_ceil(MAX_PARTS).min(ticks - first) as f64;
+            let slice = Some(Slice::at(seconds - (first as f64 + part / 2.0) / rate));
+            thread.samples.add(Sample { slice, weight: part, ..sample.part(part / weight) });
         }
     }
 
