@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
+use crate::support::scenes::Report;
 use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum};
 
 const WAIT: f64 = 0.5;
+const ONE_CORE: &str = "taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
 
 pub fn built(flags: &str) -> Option<Folder> {
     if !cfg!(has_runtime) || !have(&["gcc", flags.split(' ').next().unwrap()]) {
@@ -15,9 +17,11 @@ pub fn built(flags: &str) -> Option<Folder> {
     Some(folder)
 }
 
+/// A wait lasts longer by the time that whoever ends it has no core.
 #[track_caller]
-fn assert_waits(seconds: &Value) {
-    assert_close(number(seconds), WAIT, 0.15 * WAIT);
+fn assert_waits(seconds: &Value, run: &Report) {
+    let expected = 0.85 * WAIT..1.15 * WAIT + run.clock("run_queue_seconds");
+    assert!(expected.contains(&number(seconds)), "{seconds} is not in {expected:?}");
 }
 
 fn longest_waits(run: &Value) -> Vec<&str> {
@@ -28,7 +32,7 @@ fn longest_waits(run: &Value) -> Vec<&str> {
 fn each_kind_has_its_function_its_callers_and_its_length() {
     for flags in ["gcc -O2 -pg", "gcc -O2", "gcc -O0 -fstack-clash-protection", "clang -O2 -fno-omit-frame-pointer"] {
         let Some(folder) = built(flags) else { return };
-        folder.record("-o saved ./app kinds");
+        let run = folder.record("-o saved ./app kinds");
         let top = folder.json("top --waiting saved");
         assert_eq!(top["waiting"], true);
         for (function, kind) in [
@@ -39,12 +43,12 @@ fn each_kind_has_its_function_its_callers_and_its_length() {
             ("polls", "polling"),
             ("reaps", "child"),
         ] {
-            assert_waits(&named(&top["rows"], function)["wait_seconds"][kind]);
+            assert_waits(&named(&top["rows"], function)["wait_seconds"][kind], &run);
             let callers = folder.gmonr("export --waiting --format folded saved").text();
             let stacks: Vec<_> = callers.lines().filter(|line| line.contains(&format!(";{function};"))).collect();
             let is_whole =
                 |line: &&str| line.contains(&format!(";calls_{function};{function};[")) && !line.contains("sort");
-            assert!(stacks.iter().all(is_whole), "{flags}: {stacks:#?}");
+            assert!(!stacks.is_empty() && stacks.iter().all(is_whole), "{flags}: {function} in {callers}");
         }
     }
 }
@@ -52,12 +56,12 @@ fn each_kind_has_its_function_its_callers_and_its_length() {
 #[test]
 fn every_view_shows_it_and_time_on_the_cpu_stays_apart() {
     let Some(folder) = built("gcc -O2 -pg") else { return };
-    folder.record("-o saved ./app joins");
+    let run = folder.record("-o saved ./app joins");
     let line = String::from_utf8(folder.read("programs/waits.c")).unwrap();
     let line = 1 + line.lines().position(|line| line.contains("the line that sleeps")).unwrap();
     let by_line = folder.json("top --waiting --by line --filter sleeps saved");
     assert_eq!((&by_line["rows"][0]["line"], &by_line["rows"][0]["wait_kind"]), (&line.into(), &"sleep".into()));
-    assert_waits(&named(&folder.json("top --waiting --tree saved")["rows"], "calls_sleeps")["inclusive_seconds"]);
+    assert_waits(&named(&folder.json("top --waiting --tree saved")["rows"], "calls_sleeps")["inclusive_seconds"], &run);
     assert_has(
         &folder.gmonr("top --waiting --callers ^sleeps saved").text(),
         &["of waiting in 2 threads", "calls_sleeps"],
@@ -67,10 +71,11 @@ fn every_view_shows_it_and_time_on_the_cpu_stays_apart() {
     assert_has(&folder.gmonr("export --waiting --format folded saved").text(), &["main;joins;[lock] "]);
     let exported = pprof::stacks(&folder.gmonr("export --waiting --format pprof saved").bytes());
     let asleep = exported.iter().filter(|stack| stack.frames[0].0 == "sleeps").map(|stack| stack.nanoseconds);
-    assert_waits(&(asleep.sum::<i64>() as f64 / 1e9).into());
+    assert_waits(&(asleep.sum::<i64>() as f64 / 1e9).into(), &run);
 
     let running = folder.json("top --tree saved");
     assert!(number(&running["total_seconds"]) < 0.1);
+    assert!(number(&named(&running["rows"], "joins")["inclusive_seconds"]) > 0.02, "{running:#}");
     assert!(rows(&running["rows"]).iter().all(|row| number(&row["inclusive_seconds"]) > 0.0), "{running:#}");
 }
 
@@ -90,19 +95,62 @@ fn the_account_names_the_cause_and_not_those_who_wait_for_it() {
     for command in ["./app pool", "./app joins", "sh -c 'timeout 60 ./app joins; true'"] {
         let run = folder.report_of(&format!("$GMONR run --format json {command}"));
         assert_eq!(longest_waits(&run.0), ["sleeps"], "{command}");
-        assert_waits(&run.0["longest_waits"][0]["seconds"]);
+        assert_waits(&run.0["longest_waits"][0]["seconds"], &run);
     }
-    assert_has(&folder.gmonr("run ./app pool").text(), &["waiting", "It waited most in sleeps (waits.c:"]);
+    assert_has(
+        &folder.gmonr("run --format table ./app pool").text(),
+        &["waiting", "It waited most in sleeps (waits.c:"],
+    );
 }
 
 #[test]
 fn waiting_for_a_core_is_not_sleep() {
     let Some(folder) = built("gcc -O2 -pg").filter(|_| have(&["taskset"])) else { return };
-    let one_core = "taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
-    let run = folder.report_of(&format!("$GMONR run --format json {one_core} ./app uneven"));
+    let run = folder.report_of(&format!("$GMONR run --format json -o saved {ONE_CORE} ./app uneven"));
     // Three threads take turns for 0.3 s, so each stands in the queue for about 0.2 s.
     assert!(run.clock("run_queue_seconds") > 0.4, "{:#}", run.0["clock"]);
     assert!(run.clock("waiting_seconds") < 0.1 * run.clock("wall_seconds"), "{:#}", run.0["clock"]);
+    let [cpu, wall] = ["cpu", "wall"].map(|metric| Report(folder.json(&format!("top --metric {metric} saved"))));
+    let ready = wall.sum("shared_work", "inclusive_value") - cpu.sum("shared_work", "inclusive_value");
+    assert!(ready > 0.35, "{:#}", wall.0);
+}
+
+#[test]
+fn wall_time_is_a_threads_whole_life_and_a_wait_lies_where_it_happened() {
+    let Some(folder) = built("gcc -O2").filter(|_| have(&["taskset", "timeout"])) else { return };
+    let rival = format!("{ONE_CORE} timeout 20 sh -c 'while :; do :; done' >/dev/null & trap 'kill $!' EXIT");
+    let run = folder.report_of(&format!("{rival}; {ONE_CORE} $GMONR run --format json -o saved ./app phases 2>began"));
+    assert!(run.clock("run_queue_seconds") > 0.2, "{:#}", run.0["clock"]);
+    let life = Report(folder.json("top --metric wall saved")).sum("phases", "inclusive_value");
+    assert_close(life, run.clock("wall_seconds"), 0.15 * run.clock("wall_seconds"));
+
+    let began: f64 = folder.shell("head -n 1 began").text().trim().parse().unwrap();
+    let asleep =
+        |range: String| Report(folder.json(&format!("top --waiting {range} saved"))).sum("sleeps", "self_value");
+    assert!(asleep(format!("--to {}", began - 0.05)) < 0.01);
+    assert_close(asleep(format!("--from {} --to {}", began + 0.2, began + 0.4)), 0.2, 0.04);
+}
+
+#[test]
+fn a_wait_that_goes_on_after_a_stop_keeps_its_kind() {
+    let Some(folder) = built("gcc -O2") else { return };
+    folder.record("-o saved ./app is_stopped");
+    let top = folder.json("top --waiting saved");
+    for (function, kind) in [("sleeps", "sleep"), ("polls", "polling"), ("locks_for_a_while", "lock")] {
+        assert!(number(&named(&top["rows"], function)["wait_seconds"][kind]) > 0.6 * WAIT, "{top:#}");
+    }
+}
+
+#[test]
+fn a_loop_in_step_with_the_tick_has_its_true_shares_within_the_error() {
+    let Some(folder) = built("gcc -O2") else { return };
+    let run = folder.record("--fold-system ./app frames");
+    let (function, truth) = [("physics", 0.195), ("render", 0.345)]
+        .into_iter()
+        .max_by(|a, b| (run.sum(a.0, "self_value") / a.1).total_cmp(&(run.sum(b.0, "self_value") / b.1)))
+        .unwrap();
+    assert!(run.sum(function, "self_value") > 0.0, "{:#}", run.0);
+    assert_close(run.sum(function, "self_value"), truth, 3.0 * run.sum(function, "error_value"));
 }
 
 #[test]

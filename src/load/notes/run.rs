@@ -43,14 +43,14 @@ pub fn on_waiting(input: &Input) -> Option<Note> {
         Some(obstacle) => (
             counted(threads, "thread"),
             obstacle,
-            "gmonr needs a debugger's right to look: the same user and PID namespace, a program that stays dumpable, \
-             and kernel.yama.ptrace_scope below 2.",
+            "gmonr needs ptrace permission: the same user and PID namespace, a program that stays dumpable, and \
+             kernel.yama.ptrace_scope below 2.",
         ),
         None if input.is_all_recorded() => return None,
         None => (
             "some processes".into(),
             "they ran under the C library's runtime",
-            "Only gmonr's own runtime sees waiting. It needs a dynamically linked x86-64 glibc program that keeps \
+            "Only gmonr's own runtime sees waiting. It needs a dynamically linked glibc program that keeps \
              LD_PRELOAD.",
         ),
     };

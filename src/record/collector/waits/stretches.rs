@@ -14,7 +14,7 @@ const LEAST_SECONDS: f64 = 1e-6;
 /// Those of a recording whose threads are polled.
 pub fn metrics() -> Metrics {
     let mut metrics = Metrics::of_recording();
-    let blocking = Metric::new("blocking", MetricUnit::Seconds, "of blocking other threads");
+    let blocking = Metric::new("blocking", MetricUnit::Seconds, "of blocking");
     assert_eq!(metrics.add(Metric { is_charged_to_caller: true, ..blocking }), BLOCKING);
     metrics
 }
