@@ -22,6 +22,7 @@ impl Subject<'_, '_> {
             Mismatch::CodeSize { profile_end, code_end } => {
                 format!("its code ends at {code_end:#x}, and the profile's at {profile_end:#x}")
             }
+            Mismatch::NoHook => "the profile counts calls, and it was not compiled with -pg".into(),
             Mismatch::Calls { wrong, checked } => {
                 format!("{wrong} of {} in the profile do not match its code", counted(checked, "function"))
             }

@@ -1,5 +1,7 @@
 //! What a program's symbols tell about the runtimes that it uses.
 
+use bstr::ByteSlice;
+
 use super::file::{Binary, Container, SymbolKind};
 use super::name::Name;
 use crate::arch::{Machine, Target};
@@ -87,13 +89,31 @@ impl Binary<'_> {
         self.imports_any(names) || (self.imports.is_empty() && self.defines_any(names))
     }
 
-    /// Each way in which a function can call the profiling hook: directly, by a stub, or through the offset table.
-    pub fn hook_targets(&self) -> Vec<Target> {
-        let is_hook = |name: Name| PROFILING_HOOKS.iter().any(|hook| name.is(hook) || self.undecorated(name).is(hook));
-        let own = self.symbols.iter().filter(|symbol| is_hook(symbol.name)).map(|symbol| symbol.address);
-        let stubs = self.plt_stubs().into_iter().filter(|&(_, name)| is_hook(name)).map(|(span, _)| span.start);
-        let slots = self.slots().filter(|&(_, name)| is_hook(name)).map(|(slot, _)| Target::Slot(slot));
+    /// Each way in which code can call one of these functions: directly, by a stub, or through the offset table.
+    fn targets_of(&self, functions: &[&str]) -> Vec<Target> {
+        let is_meant = |name: Name| functions.iter().any(|it| name.is(it) || self.undecorated(name).is(it));
+        let own = self.symbols.iter().filter(|symbol| is_meant(symbol.name)).map(|symbol| symbol.address);
+        let stubs = self.plt_stubs().into_iter().filter(|&(_, name)| is_meant(name)).map(|(span, _)| span.start);
+        let slots = self.slots().filter(|&(_, name)| is_meant(name)).map(|(slot, _)| Target::Slot(slot));
         own.chain(stubs).map(Target::Direct).chain(slots).collect()
+    }
+
+    pub fn hook_targets(&self) -> Vec<Target> {
+        self.targets_of(PROFILING_HOOKS)
+    }
+
+    /// Whether it has any hook that could count calls, under the names that firmware gives one too.
+    pub fn may_count_calls(&self) -> bool {
+        let is_hook =
+            |name: Name| ["mcount", "fentry", "cyg_profile"].iter().any(|part| name.bytes().contains_str(part));
+        self.has_external_symbols
+            || self.imports.iter().any(|&name| is_hook(name))
+            || self.symbols.iter().any(|symbol| is_hook(symbol.name))
+    }
+
+    /// As opposed to firmware, or a program for Windows.
+    pub fn is_a_linux_program(&self) -> bool {
+        self.section(".note.ABI-tag").is_some() || self.refers_to_any(&["__libc_start_main"])
     }
 
     /// Whether any of it was compiled with `-pg`.
@@ -101,9 +121,18 @@ impl Binary<'_> {
         self.refers_to_any(PROFILING_HOOKS)
     }
 
-    /// glibc's start-up code calls `__monstartup`. The public name is for programs that profile a part of themselves.
-    pub fn chooses_its_profiled_range(&self) -> bool {
-        self.imports_any(&["monstartup"])
+    /// Whether anything but glibc's start-up code calls `monstartup`, as a program does to profile a part of itself.
+    /// `None` if that cannot be told.
+    pub fn chooses_its_profiled_range(&self) -> Option<bool> {
+        if self.imports_any(&["monstartup"]) {
+            return Some(true);
+        }
+        if !self.can_find_calls() || self.code_from(self.text_span().start).is_none_or(<[u8]>::is_empty) {
+            return self.has_imports().then_some(false);
+        }
+        let targets = self.targets_of(&["monstartup", "__monstartup"]);
+        let mut calls = self.branches(self.text_span()).filter(|branch| targets.contains(&branch.target));
+        Some(calls.any(|call| self.function_before(call.span.start).is_none_or(|it| !it.name.is("__gmon_start__"))))
     }
 
     /// Whether it was linked with `-pg`.

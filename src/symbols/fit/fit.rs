@@ -17,6 +17,8 @@ pub enum Mismatch {
     Elsewhere,
     /// The histogram does not end where the code does.
     CodeSize { profile_end: Address, code_end: Address },
+    /// The profile counts calls, and the executable has nothing that could count them.
+    NoHook,
     /// Some of the counted functions do not call the profiling hook where the profile says.
     Calls { wrong: usize, checked: usize },
 }
@@ -36,12 +38,19 @@ impl Fit {
         let checked = |shift| Self { mismatch: unchecked(shift).check(binary, gmon), ..unchecked(shift) };
         match writer {
             // A debugger sees whatever runs, ROM included, and leaves no evidence of the build or its load address.
-            Writer::Debugger => unchecked(0),
+            Writer::Debugger if !binary.is_a_linux_program() => unchecked(0),
+            Writer::Debugger => {
+                let is_elsewhere = unchecked(0).lies_elsewhere(binary, gmon, binary.etext());
+                Self { mismatch: is_elsewhere.then_some(Mismatch::Elsewhere), ..unchecked(0) }
+            }
             Writer::Pspsdk => checked(pspsdk_shift(binary, gmon)),
             Writer::Loader => checked(0),
             Writer::Runtime => {
                 let unshifted = checked(0);
-                if unshifted.mismatch != Some(Mismatch::Elsewhere) {
+                // Nearly any profile can be shifted onto some code, so the program must be one that writes a profile.
+                if unshifted.mismatch != Some(Mismatch::Elsewhere)
+                    || !(binary.writes_a_profile() || binary.may_count_calls())
+                {
                     return unshifted;
                 }
                 let shifted = checked(likely_load_address(binary, gmon));
@@ -60,7 +69,8 @@ impl Fit {
         if self.lies_elsewhere(binary, gmon, etext) {
             return Some(Mismatch::Elsewhere);
         }
-        etext.and_then(|etext| self.check_size(binary, gmon, etext)).or_else(|| self.check_calls(binary, gmon))
+        let of_size = etext.and_then(|etext| self.check_size(binary, gmon, etext));
+        of_size.or_else(|| self.check_hook(binary, gmon)).or_else(|| self.check_calls(binary, gmon))
     }
 
     fn lies_elsewhere(self, binary: &Binary, gmon: &Gmon, etext: Option<Address>) -> bool {
@@ -79,10 +89,21 @@ impl Fit {
         let fine = gmon.histograms.iter().filter(|histogram| histogram.bin_bytes() <= 4.0);
         let mut spans = fine.map(|it| self.linked(it.span.start)..self.linked(it.span.end));
         let other = spans.find(|span| span.end.wrapping_sub(code_end) >= END_ROUNDING)?;
+        let leaves_out_the_entry = || binary.address_of("_start").is_some_and(|entry| entry < other.start);
         let is_glibcs = binary.defines_any(&["__gmon_start__"])
-            && !binary.chooses_its_profiled_range()
-            && binary.address_of("_start").is_none_or(|entry| other.start <= entry);
+            && !binary.chooses_its_profiled_range().unwrap_or_else(leaves_out_the_entry);
         is_glibcs.then_some(Mismatch::CodeSize { profile_end: other.end, code_end })
+    }
+
+    /// A simulator counts calls with no hook, and records where each function starts. A library may have a hook too.
+    fn check_hook(self, binary: &Binary, gmon: &Gmon) -> Option<Mismatch> {
+        let (code, mut callees) = (binary.code_spans(), gmon.arcs.keys().map(|ends| self.linked(ends.to)));
+        let needs_a_hook = |callee| match code.get(callee) {
+            Some(()) => binary.symbols_in(span_at(callee, 1)).is_empty(),
+            None => !binary.writes_a_profile(),
+        };
+        let lacks_one = self.writer == Writer::Runtime && !binary.counts_calls() && callees.any(needs_a_hook);
+        (lacks_one && !binary.may_count_calls()).then_some(Mismatch::NoHook)
     }
 
     fn check_calls(self, binary: &Binary, gmon: &Gmon) -> Option<Mismatch> {

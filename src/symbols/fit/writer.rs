@@ -20,7 +20,7 @@ pub enum Writer {
 
 impl Writer {
     pub fn of(binary: &Binary, gmon: &Gmon) -> Self {
-        let has_runtime = || binary.has_imports() || binary.writes_a_profile();
+        let has_runtime = || binary.has_imports() || binary.is_a_linux_program() || binary.writes_a_profile();
         if gmon.is_from_loader {
             Self::Loader
         } else if is_from_pspsdk(binary, gmon) {
