@@ -61,7 +61,7 @@ pub fn is_rust(symbol: &[u8]) -> bool {
 }
 
 /// The length of a Rust symbol without any suffix. The first scheme is valid C++ too, and is told by its hash.
-fn rust_length(symbol: &[u8]) -> Option<usize> {
+pub(super) fn rust_length(symbol: &[u8]) -> Option<usize> {
     if symbol.starts_with(b"_R") {
         return Some(memchr::memchr(b'.', symbol).unwrap_or(symbol.len()));
     }
@@ -80,16 +80,15 @@ pub(super) fn rust(symbol: &[u8]) -> Option<String> {
     Some(name.0)
 }
 
-/// The symbol without what compilers append to a function's clones and parts: `.isra.0`, `.cold`, `._omp_fn.1`.
-pub fn without_clone_suffix(symbol: &[u8]) -> &[u8] {
-    // Rust's first scheme has dots of its own, before the hash.
-    let searched_from = rust_length(symbol).unwrap_or(0);
-    // These hold the name of a file, as `libc.so.6+0x9a3c0` does for a function without a symbol.
-    let names_a_file = || symbol.starts_with(b"_GLOBAL_") || symbol.starts_with(b"<") || symbol.contains(&b'+');
-    match memchr::memchr(b'.', &symbol[searched_from..]) {
-        Some(dot) if searched_from + dot > 0 && !names_a_file() => &symbol[..searched_from + dot],
-        _ => symbol,
+/// Whether a mangled name is in a namespace of the C++ or Rust standard library, or local to a function there.
+pub fn is_in_a_standard_library(symbol: &[u8]) -> bool {
+    const NAMESPACES: [&str; 10] = ["St", "Sa", "Sb", "Ss", "Si", "So", "Sd", "9__gnu_cxx", "10__cxxabiv1", "6__pstl"];
+    if let Some(name) = rust(symbol) {
+        return ["std::", "core::", "alloc::"].iter().any(|root| name.starts_with(root));
     }
+    let Some(name) = symbol.strip_prefix(b"_Z") else { return false };
+    let qualifiers = name.iter().take_while(|byte| b"ZNKVROL".contains(byte)).count();
+    NAMESPACES.iter().any(|namespace| name[qualifiers..].starts_with(namespace.as_bytes()))
 }
 
 /// A constructor or destructor has several symbols (`C1`, `C2`, `C4`; `D0` to `D4`), and a Rust function one for each
@@ -134,14 +133,6 @@ mod tests {
         assert!(are_variants(b"_ZN1AD1Ev", b"_ZN1AD2Ev"));
         assert!(!are_variants(b"_ZN1AD1Ev", b"_ZN1BD1Ev") && !are_variants(b"_ZN1AC1Ei", b"_ZN1AC2El"));
         assert!(!are_variants(b"readC1", b"readC2"));
-    }
-
-    #[test]
-    fn clone_suffixes_go_and_other_dots_stay() {
-        assert_eq!(without_clone_suffix(b"hot.constprop.0.isra.0"), b"hot");
-        assert_eq!(without_clone_suffix(b".omp_outlined."), b".omp_outlined.");
-        let rust = b"_ZN9$LT$a..b$GT$3fmt17h0123456789abcdefE";
-        assert_eq!(without_clone_suffix(&[rust, &b".llvm.7"[..]].concat()), rust);
     }
 
     #[test]

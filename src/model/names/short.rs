@@ -1,7 +1,8 @@
 //! Names short enough for a table: no parameters, return type or template arguments.
 
 use super::cpp::{self, group_length};
-use super::mangling::{full_text, rust, without_clone_suffix};
+use super::mangling::{full_text, rust};
+use super::suffixes::{coroutine_part, without_clone_suffix, without_version};
 use crate::support::text::lossy;
 
 /// What a short name keeps of template arguments.
@@ -20,6 +21,10 @@ pub fn shortened(symbol: &[u8], templates: Templates) -> String {
     if let Some(name) = rust(symbol) {
         return simplified(&name, templates);
     }
+    if let Some((coroutine, part)) = coroutine_part(symbol) {
+        return shortened(coroutine, templates) + &lossy(part);
+    }
+    let symbol = without_version(symbol);
     let end = memchr::memchr(b'@', symbol).unwrap_or(symbol.len());
     let base = without_clone_suffix(&symbol[..end]);
     if !base.starts_with(b"_Z") {
@@ -102,5 +107,11 @@ mod tests {
     #[test]
     fn clones_keep_their_suffix() {
         assert_eq!(short(b"_ZN1AIiE3runEi.isra.0"), "A::run.isra.0");
+    }
+
+    #[test]
+    fn a_coroutines_body_is_named_after_it() {
+        assert_eq!(short(b"_Z5fetchPZ5fetchiE15_Z5fetchi.Frame.actor"), "fetch.actor");
+        assert_eq!(short(b"_ZN2db4scanEPZNS_4scanEvE19_ZN2db4scanEv.frame.destroy"), "db::scan.destroy");
     }
 }

@@ -1,4 +1,4 @@
-//! Debug sections, decompressed where they need it.
+//! Debug sections and packed symbol tables, decompressed where they need it.
 
 use std::io::{self, Read};
 
@@ -32,15 +32,50 @@ impl<'a> Binary<'a> {
             },
             (None, None) => return Ok(&[]),
         };
-        if size > ALWAYS_ALLOWED_BYTES.max(packed.len() as u64 * MAX_EXPANSION) {
+        if is_a_bomb(packed, size) {
             return Err(io::Error::other(format!("it claims to expand from {} to {size} bytes", packed.len())));
         }
         Ok(self.arena.keep(decompress(method, packed, size)?))
     }
 
+    /// Fedora and its kin strip a file's symbols, and keep those of its local functions in `.gnu_debugdata`, as a small
+    /// ELF file packed with xz.
+    pub(super) fn mini_debug_info(&self) -> Option<Binary<'a>> {
+        let mut packed = self.section(".gnu_debugdata")?.data;
+        if is_a_bomb(packed, unpacked_size_of_xz(packed)?) {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        lzma_rs::xz_decompress(&mut packed, &mut bytes).ok()?;
+        elf::parse(self.arena, &self.path, self.arena.keep(bytes)).ok()
+    }
+
     pub fn has_dwarf(&self) -> bool {
         [".debug_info", ".zdebug_info"].iter().any(|name| self.section(name).is_some_and(|it| !it.span.is_empty()))
     }
+}
+
+fn is_a_bomb(packed: &[u8], size: u64) -> bool {
+    size > ALWAYS_ALLOWED_BYTES.max(packed.len() as u64 * MAX_EXPANSION)
+}
+
+/// The decoder has no limit of its own, but holds each LZMA2 chunk to the size that its header states.
+fn unpacked_size_of_xz(packed: &[u8]) -> Option<u64> {
+    const STREAM_HEADER_BYTES: usize = 12;
+    let checksum_bytes = [0, 4, 4, 4, 8, 8, 8, 16, 16, 16, 32].get(usize::from(*packed.get(7)?))?;
+    let size_at = |at: usize| Some(usize::from(u16::from_be_bytes(*packed.get(at..)?.first_chunk()?)) + 1);
+    let (mut at, mut size) = (STREAM_HEADER_BYTES, 0);
+    // A zero ends the blocks, and within a block the chunks.
+    while let header_words @ 1.. = *packed.get(at)? {
+        at += 4 * (usize::from(header_words) + 1);
+        while let control @ 1.. = *packed.get(at)? {
+            size += size_at(at + 1)? as u64 + if control < 0x80 { 0 } else { u64::from(control & 0x1f) << 16 };
+            at +=
+                if control < 0x80 { 3 + size_at(at + 1)? } else { 5 + usize::from(control >= 0xc0) + size_at(at + 3)? };
+        }
+        at = (at + 1).next_multiple_of(4) + checksum_bytes;
+    }
+    Some(size)
 }
 
 fn decompress(method: u32, mut packed: &[u8], size: u64) -> io::Result<Vec<u8>> {

@@ -27,6 +27,13 @@ impl<'a> Binary<'a> {
             }
             binary.debug_file = Some(Box::new(debug));
         }
+        if !binary.has_symbols()
+            && let Some(mini) = binary.mini_debug_info()
+        {
+            elf::add_exported_functions(&mut binary);
+            binary.symbols.extend(mini.symbols);
+            binary.object_files = mini.object_files;
+        }
         if binary.machine == Machine::PowerPc64 {
             elf::add_entry_points(&mut binary);
         }

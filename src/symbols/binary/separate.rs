@@ -20,7 +20,7 @@ fn debug_root() -> PathBuf {
 pub(super) fn debug_file_for<'a>(binary: &Binary<'a>, named: Option<&Path>) -> Result<Option<Binary<'a>>> {
     if let Some(path) = named {
         let debug = Binary::open_part(binary.arena, path)?;
-        let ids_differ = build_id(binary).zip(build_id(&debug)).is_some_and(|(ours, theirs)| ours != theirs);
+        let ids_differ = binary.build_id().zip(debug.build_id()).is_some_and(|(ours, theirs)| ours != theirs);
         if ids_differ || debug.machine != binary.machine {
             let cause = format!("this debug file is from another build than {}", binary.path.display());
             return Err(Error::in_file(path, cause, "pass the one that was split from that executable"));
@@ -33,11 +33,6 @@ pub(super) fn debug_file_for<'a>(binary: &Binary<'a>, named: Option<&Path>) -> R
     Ok(by_build_id(binary).or_else(|| by_debuglink(binary)))
 }
 
-fn build_id<'a>(binary: &Binary<'a>) -> Option<&'a [u8]> {
-    const NOTE_HEADER_BYTES: usize = 16;
-    binary.section(".note.gnu.build-id")?.data.get(NOTE_HEADER_BYTES..)
-}
-
 fn path_for_build_id(id: &[u8]) -> Option<PathBuf> {
     let hex: String = id.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
     let (folder, file) = hex.split_at_checked(2)?;
@@ -45,9 +40,9 @@ fn path_for_build_id(id: &[u8]) -> Option<PathBuf> {
 }
 
 fn by_build_id<'a>(binary: &Binary<'a>) -> Option<Binary<'a>> {
-    let id = build_id(binary)?;
+    let id = binary.build_id()?;
     let debug = Binary::open_part(binary.arena, &path_for_build_id(id)?).ok()?;
-    (build_id(&debug) == Some(id)).then_some(debug)
+    (debug.build_id() == Some(id)).then_some(debug)
 }
 
 fn by_debuglink<'a>(binary: &Binary<'a>) -> Option<Binary<'a>> {
@@ -89,7 +84,7 @@ impl<'a> SupplementLink<'a> {
         for home in [folders_around(holder), folders_around(&program.path)].concat() {
             paths.push(home.join(self.path.file_name()?));
         }
-        let is_meant = |file: &Binary| build_id(file).or_else(|| Some(SupplementLink::of(file)?.id)) == Some(self.id);
+        let is_meant = |file: &Binary| file.build_id().or_else(|| Some(SupplementLink::of(file)?.id)) == Some(self.id);
         paths.iter().filter_map(|path| Binary::open_part(program.arena, path).ok()).find(is_meant)
     }
 }
@@ -98,6 +93,11 @@ impl<'a> Binary<'a> {
     /// The debug file that is found without being named.
     pub fn own_debug_file(&self) -> Option<Self> {
         debug_file_for(self, None).ok()?
+    }
+
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        const NOTE_HEADER_BYTES: usize = 16;
+        self.section(".note.gnu.build-id")?.data.get(NOTE_HEADER_BYTES..)
     }
 
     pub fn supplement_link(&self) -> Option<SupplementLink<'a>> {

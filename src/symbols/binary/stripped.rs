@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elf;
 use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
@@ -13,10 +13,19 @@ use crate::formats::gmon::Layout;
 use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::ranges::{RangeSet, Span, length, span_at};
+use crate::support::text::lossy;
 
 impl<'a> Binary<'a> {
     /// All its code is one function that is named after the module.
     pub fn without_file(arena: &'a Arena, path: &Path) -> Self {
+        let mut binary = Self::with_names(arena, path, []);
+        let name = binary.file_name();
+        binary.add_names([(0..0, if name.starts_with('[') { name } else { format!("<{name}>") })]);
+        binary
+    }
+
+    /// Code that is known only by a list of functions. One with an empty span reaches to the next.
+    pub fn with_names(arena: &'a Arena, path: &Path, functions: impl IntoIterator<Item = (Span, String)>) -> Self {
         let layout = Layout { big_endian: false, pointer_bytes: 8 };
         let mut binary = Self::new(arena, path, Container::Elf, Machine::X86_64, layout);
         binary.sections.push(Section {
@@ -26,17 +35,15 @@ impl<'a> Binary<'a> {
             is_compressed: false,
             data: &[],
         });
-        let name = binary.file_name();
-        binary.add_function(if name.starts_with('[') { name } else { format!("<{name}>") }, 0..0);
+        binary.add_names(functions);
         binary
     }
 
-    /// Each of the functions reaches to the next.
-    pub fn with_names(arena: &'a Arena, path: &Path, functions: impl Iterator<Item = (Address, String)>) -> Self {
-        let mut binary = Self::without_file(arena, path);
-        functions.for_each(|(start, name)| binary.add_function(name, start..start));
-        binary.symbols.sort_by_key(|symbol| symbol.address);
-        binary
+    pub fn add_names(&mut self, functions: impl IntoIterator<Item = (Span, String)>) {
+        for (span, name) in functions {
+            self.add_function(name, span);
+        }
+        self.symbols.sort_by_key(|symbol| symbol.address);
     }
 
     /// Takes the exported functions. Each of the others that holds one of `addresses` is named by its start, so that no
@@ -50,10 +57,20 @@ impl<'a> Binary<'a> {
         let stubs: RangeSet = self.plt_sections().map(|section| section.span.clone()).collect();
         let unnamed = addresses.filter(|&address| named.get(address).is_none() && stubs.get(address).is_none());
         let functions: FxHashSet<Span> = unnamed.filter_map(|address| self.bounds_in_eh_frame(address)).collect();
-        for span in functions {
-            self.add_function(format!("{}+{:#x}", self.file_name(), span.start), span);
-        }
-        self.symbols.sort_by_key(|symbol| symbol.address);
+        let (chosen, file) = (self.names_of_choices(), self.file_name());
+        self.add_names(functions.into_iter().map(|span| {
+            let name = chosen.get(&span.start).cloned().unwrap_or_else(|| format!("{file}+{:#x}", span.start));
+            (span, name)
+        }));
+    }
+
+    /// `memcmp` is only a resolver, and the code that it chooses has no symbol. That code gets its best-known name.
+    fn names_of_choices(&self) -> FxHashMap<Address, String> {
+        let mut resolvers: Vec<_> = self.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Resolver).collect();
+        resolvers.sort_by_key(|it| (it.name.leading_underscores(), it.binding != Binding::Global, it.name.bytes()));
+        let choices =
+            resolvers.into_iter().rev().flat_map(|it| self.choices_of(it).map(|start| (start, lossy(it.name.bytes()))));
+        choices.collect()
     }
 
     fn file_name(&self) -> String {

@@ -1,12 +1,12 @@
 //! Ties each OpenMP region to the code that starts it. The compiler makes a region a body of its own, which the OpenMP
 //! library calls, so no counted call leads there.
 
-use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::bodies::LinkedBodyId;
 use super::frames::Frames;
 use super::placement::Placement;
+use crate::model::names::is_region;
 use crate::model::profile::{BodyId, FunctionId, Location, Profile};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
@@ -17,18 +17,6 @@ pub(super) struct Regions {
     starts: Vec<(Address, LinkedBodyId)>,
     /// Where those cannot be found, any copy of the region's holder may have started it.
     unreferenced: Vec<LinkedBodyId>,
-}
-
-/// GCC calls the body `NAME._omp_fn.N`.
-pub(super) fn is_gcc_region(symbol: &[u8]) -> bool {
-    memchr::memchr(b'.', symbol).is_some_and(|dot| symbol[dot..].contains_str("._omp_fn."))
-}
-
-/// clang calls it `.omp_outlined.`, or from version 17 `NAME.omp_outlined`. Its `_debug__` twin is called directly.
-pub(super) fn is_region(symbol: &[u8]) -> bool {
-    let Some(suffix) = memchr::memchr(b'.', symbol).map(|dot| &symbol[dot..]) else { return false };
-    let is_clangs = [".omp_outlined", ".omp_task_entry"].iter().any(|mark| suffix.contains_str(mark));
-    is_gcc_region(suffix) || (is_clangs && !suffix.contains_str("_debug__"))
 }
 
 impl Regions {

@@ -6,8 +6,8 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::is_region;
 use crate::model::metric::DEFAULT_METRIC;
+use crate::model::names::is_region;
 use crate::model::profile::{BodyId, Callers, Profile, Sample, StackId};
 use crate::support::Samples;
 
