@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::capture::ModuleId;
 use crate::model::names::{self, Templates};
 use crate::support::text::{file_name, lossy};
+
+/// The name of the function that stands where tail calls hide which functions ran.
+pub const TAIL_CALLS: &str = "[tail calls]";
 
 /// A symbol or a path, as the compiler wrote it.
 pub type Text = Arc<[u8]>;
@@ -30,7 +35,7 @@ pub struct Function {
     pub column: u32,
     /// The source file of a static function that only the symbol table knows.
     pub object_file: Option<SourceLine>,
-    /// Whether it is written in the toolchain's own headers.
+    /// Whether it is the toolchain's: written in its headers, or else named as only its functions are.
     pub is_system: bool,
     pub has_body: bool,
     /// Whether it was inlined into another function.
@@ -47,6 +52,8 @@ pub enum Name {
         scope: Box<str>,
         at: SourceLine,
     },
+    /// The symbols of functions whose code was the same, and that now share one body.
+    Merged(Vec<Text>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,6 +108,7 @@ impl Name {
             Self::Symbol(symbol) => names::full_text(symbol),
             Self::Qualified(name) => name.clone(),
             Self::Lambda { at, .. } => format!("{{lambda at {}:{}}}", lossy(file_name(&at.file)), at.line),
+            Self::Merged(symbols) => listed(symbols.iter().map(|symbol| names::full_text(symbol))),
         }
     }
 
@@ -113,7 +121,18 @@ impl Name {
             Self::Symbol(symbol) => names::shortened(symbol, templates),
             Self::Qualified(name) => names::simplified(name, templates),
             Self::Lambda { .. } => self.full(),
+            Self::Merged(symbols) => listed(symbols.iter().map(|symbol| names::shortened(symbol, templates))),
         }
+    }
+}
+
+/// `decode | encode`. A linker can merge hundreds of templates, and then the rest are counted.
+fn listed(names: impl Iterator<Item = String>) -> String {
+    const MOST: usize = 4;
+    let names: Vec<_> = names.unique().collect();
+    match names.len() {
+        ..=MOST => names.join(" | "),
+        all => format!("{} | {} others", names[..MOST - 1].join(" | "), all - MOST + 1),
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use index_vec::{IndexVec, index_vec};
 
-pub use super::function::{Function, Inlining, Name, SourceLine, Text};
+pub use super::function::{Function, Inlining, Name, SourceLine, TAIL_CALLS, Text};
 use super::metric::Metrics;
 pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;

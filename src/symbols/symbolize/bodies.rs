@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
+use crate::model::profile::TAIL_CALLS;
 use crate::support::Address;
 use crate::support::ranges::{RangeMap, RangeSet, Span, span_at};
 use crate::symbols::binary::{Binary, Binding, Name, Symbol, SymbolKind};
@@ -26,6 +27,20 @@ pub struct LinkedBody<'a> {
 impl<'a> LinkedBody<'a> {
     fn new(name: Name<'a>, address: Address) -> Self {
         Self { name, address, object_file: 0, is_static: false }
+    }
+
+    /// Stands for functions that left by a tail call, where it is not known which they were.
+    pub(super) fn gap(address: Address) -> Self {
+        Self::new(Name::new(TAIL_CALLS.as_bytes()), address)
+    }
+
+    pub(super) fn is_gap(&self) -> bool {
+        self.name.is(TAIL_CALLS)
+    }
+
+    /// The function that it leads to, if it is a stub of the PLT.
+    pub(super) fn stub_for(&self) -> Option<&'a [u8]> {
+        self.name.bytes().strip_suffix(b"@plt")
     }
 }
 

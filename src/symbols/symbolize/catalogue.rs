@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use bstr::ByteSlice;
 use index_vec::IndexVec;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -11,9 +12,9 @@ use super::bodies::LinkedBody;
 use super::naming::{lambda_location, name_of, needs_enclosures};
 use super::paths::Paths;
 use super::placement::Placement;
-use super::regions::is_gcc_region;
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, ModuleId, Name, SourceLine, Text};
+use crate::support::ranges::span_at;
 use crate::symbols::binary::{Binary, Binding};
 use crate::symbols::debuginfo::{DebugInfo, Definition, Enclosure, EntryId};
 
@@ -42,6 +43,7 @@ pub(super) struct Catalogue<'c, 'a> {
     paths: Paths,
     /// Every unit repeats the inline functions that it uses, but the linker keeps one copy of each name.
     by_symbol_text: FxHashMap<*const u8, FunctionId>,
+    has_static_libc: bool,
     global_names: OnceCell<FxHashSet<&'a [u8]>>,
 }
 
@@ -56,6 +58,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             identities: IndexSet::default(),
             paths: Paths::default(),
             by_symbol_text: FxHashMap::default(),
+            has_static_libc: !placement.binary.has_imports() && placement.binary.is_a_linux_program(),
             global_names: OnceCell::new(),
         }
     }
@@ -96,7 +99,8 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             return Some((id, symbol));
         }
         let written = lambda_location(definition, enclosures).or(definition.location.map(|at| (at, definition.column)));
-        let is_system = written.is_some_and(|(at, _)| self.paths.is_system(at));
+        let is_system =
+            written.map_or_else(|| names::is_in_a_standard_library(symbol), |(at, _)| self.paths.is_system(at));
         let (line, column) = (written.map(|(at, _)| self.paths.tidy(at)), written.map_or(0, |(_, column)| column));
         // Rust's symbols lose what makes them unique when their hash is dropped.
         let is_unique = definition.is_external
@@ -125,10 +129,23 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         let object_file = if is_global { 0 } else { body.object_file };
         let home = if object_file == 0 { Home::Module } else { Home::ObjectFile(object_file) };
         let file = self.binary.object_file(object_file).map(|name| name.bytes()).filter(|name| !name.is_empty());
+        let is_system = names::is_in_a_standard_library(symbol) || body.is_gap() || self.is_in_a_static_libc(body);
         self.intern(symbol, home, |module, symbol| Function {
+            is_system,
             object_file: file.map(|file| SourceLine { file: file.into(), line: 0 }),
             ..Function::new(module, Name::Symbol(symbol.clone()), symbol)
         })
+    }
+
+    /// Nearly every function of the C library has a name of the kind that C reserves for it, if only as an alias.
+    fn is_in_a_static_libc(&self, body: &LinkedBody) -> bool {
+        let is_reserved = |name: &[u8]| {
+            let is_made_by_a_compiler =
+                names::is_mangled(name) || name.starts_with(b"_GLOBAL_") || name.contains_str("_MOD_");
+            name.starts_with(b"_") && !is_made_by_a_compiler
+        };
+        let aliases = || self.binary.symbols_in(span_at(body.address, 1)).iter().filter(|it| it.size > 0);
+        self.has_static_libc && aliases().any(|symbol| is_reserved(symbol.name.bytes()))
     }
 
     fn intern(&mut self, symbol: &'a [u8], home: Home, new: impl FnOnce(ModuleId, Text) -> Function) -> FunctionId {
@@ -156,5 +173,5 @@ fn enclosures_of<'a>(
 
 /// GCC describes an OpenMP region inside the function that it came from.
 fn describes_a_region(definition: &Definition) -> bool {
-    definition.is_artificial && definition.name.or(definition.linkage_name).is_some_and(is_gcc_region)
+    definition.is_artificial && definition.name.or(definition.linkage_name).is_some_and(names::is_gcc_region)
 }

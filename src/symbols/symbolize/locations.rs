@@ -6,6 +6,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::detail::{Coverage, Detail};
 use super::frames::Frames;
+use super::merged::name_merged_bodies;
 use super::paths::Paths;
 use super::placement::{CallSite, Placement};
 use crate::model::capture::Capture;
@@ -62,6 +63,7 @@ impl Locations {
         let other_sites =
             if detail.coverage > Coverage::Sampled { placement.other_call_sites(capture) } else { Vec::new() };
         let frames = Frames::add_to(profile, placement, &other_sites, detail.coverage);
+        name_merged_bodies(profile, placement, &frames);
         let mut lines = Lines { map: RangeMap::default(), paths: Paths::default() };
         if detail.lines {
             let sampled = placement.pieces.iter().map(|piece| piece.span.clone());

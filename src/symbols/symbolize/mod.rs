@@ -6,14 +6,18 @@ mod catalogue;
 mod charge;
 mod described;
 mod detail;
+mod exits;
 mod frames;
 mod inline_trees;
 mod locations;
+mod merged;
 mod naming;
 mod paths;
 mod placement;
 mod regions;
 mod roles;
+mod routes;
+mod tail_calls;
 mod workers;
 
 use index_vec::IndexVec;
@@ -22,6 +26,7 @@ pub use bodies::LinkedBodyId;
 pub use detail::{Coverage, Detail};
 pub use locations::Locations;
 pub use placement::Placement;
+pub use tail_calls::place_with_tail_calls;
 
 use crate::model::capture::Capture;
 use crate::model::profile::{Call, Module, Profile, Sample, StackId};

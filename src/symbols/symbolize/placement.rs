@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
-use super::bodies::{self, LinkedBodies, LinkedBodyId};
+use super::bodies::{self, LinkedBodies, LinkedBody, LinkedBodyId};
 use crate::model::capture::{Call, Capture, Code, ModuleId};
 use crate::support::ranges::{RangeMap, Span, length, look_up_all, span_at};
 use crate::support::stacks::StackId;
@@ -56,18 +56,46 @@ pub struct Placement<'p, 'a> {
 }
 
 impl<'p, 'a> Placement<'p, 'a> {
+    /// Takes stacks and calls as they were recorded.
     pub fn new(capture: &Capture, module: ModuleId, binary: &'p Binary<'a>, debug: &'p DebugInfo<'a>) -> Self {
+        let mut placement = Self::of_bodies(capture, module, binary, debug);
+        placement.place(capture);
+        placement
+    }
+
+    /// Knows the bodies, and has placed nothing in them yet.
+    pub(super) fn of_bodies(
+        capture: &Capture,
+        module: ModuleId,
+        binary: &'p Binary<'a>,
+        debug: &'p DebugInfo<'a>,
+    ) -> Self {
         let in_stacks = capture.stacks.iter().map(|(_, stack)| stack.top);
         let in_calls = capture.calls.iter().flat_map(|call| [Code { bytes: 1, ..call.returns_to }, call.callee]);
         let in_use = in_stacks.chain(in_calls).filter(|code| code.module == module).map(Code::span);
         let (bodies, owners) = bodies::find(binary, debug, in_use);
         let (pieces, call_sites, callees, hooks) = Default::default();
         let jumps_away = index_vec![OnceLock::new(); bodies.len()];
-        let mut placement =
-            Self { module, binary, debug, bodies, owners, pieces, call_sites, callees, hooks, jumps_away };
-        placement.place_calls(&capture.calls);
-        placement.place_stacks(capture);
-        placement
+        Self { module, binary, debug, bodies, owners, pieces, call_sites, callees, hooks, jumps_away }
+    }
+
+    pub(super) fn place(&mut self, capture: &Capture) {
+        self.place_calls(&capture.calls);
+        self.place_stacks(capture);
+    }
+
+    /// Gives a body an address that has no code and so no line, or with `None` gives one to a new gap.
+    pub(super) fn add_stand_ins(&mut self, stand_ins: &[(Address, Option<LinkedBodyId>)]) {
+        if stand_ins.is_empty() {
+            return;
+        }
+        let (unnamed, mut spans) = (self.bodies.pop(), self.owners.entries().to_vec());
+        for &(address, body) in stand_ins {
+            spans.push((span_at(address, 1), body.unwrap_or_else(|| self.bodies.push(LinkedBody::gap(address)))));
+        }
+        self.bodies.extend(unnamed);
+        self.jumps_away.resize(self.bodies.len(), OnceLock::new());
+        self.owners = RangeMap::layered(spans, |_, _| ());
     }
 
     pub fn has_a_name(&self, body: LinkedBodyId) -> bool {
@@ -131,7 +159,8 @@ impl<'p, 'a> Placement<'p, 'a> {
         owners.into_iter().max_set_by_key(|&(ref span, body)| {
             let name = self.binary.undecorated(self.bodies[body].name);
             let can_have_run = has_run[body] || name.is("main") || !self.counts_its_calls(body);
-            let ends_a_stub = name.bytes().ends_with(b"@plt") && span.end < bin.end && length(span) <= END_OF_A_STUB;
+            let ends_a_stub =
+                self.bodies[body].stub_for().is_some() && span.end < bin.end && length(span) <= END_OF_A_STUB;
             (!is_start_up_code(name) && !ends_a_stub, can_have_run)
         })
     }

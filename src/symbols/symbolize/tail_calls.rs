@@ -1,0 +1,188 @@
+//! Puts back the functions that ended in a tail call, in a capture's stacks and in its counted calls.
+
+use index_vec::IndexVec;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::bodies::LinkedBodyId;
+use super::exits::{CodeReader, Node};
+use super::placement::Placement;
+use super::routes::{Counts, Hop, Routes, Site};
+use crate::model::capture::{Call, Capture, Code, ModuleId, ThreadId};
+use crate::support::Address;
+use crate::support::stacks::{StackId, Stacks};
+use crate::symbols::binary::Binary;
+use crate::symbols::debuginfo::DebugInfo;
+
+/// No module has code from here on.
+const FIRST_STAND_IN: Address = 1 << 62;
+
+/// Places a capture in its modules, for which `modules` has an entry each.
+pub fn place_with_tail_calls<'p, 'a>(
+    capture: &mut Capture,
+    modules: &[(&'p Binary<'a>, &'p DebugInfo<'a>)],
+) -> Vec<Placement<'p, 'a>> {
+    let numbered = modules.iter().enumerate();
+    let mut placements: Vec<_> =
+        numbered.map(|(id, (binary, debug))| Placement::of_bodies(capture, id.into(), binary, debug)).collect();
+    let mut restorer = Restorer { reader: &CodeReader::new(&placements), stand_ins: IndexMap::default() };
+    restorer.restore_stacks(capture);
+    restorer.restore_calls(capture);
+    let stand_ins: Vec<_> = restorer.stand_ins.into_iter().collect();
+    for placement in &mut placements {
+        let own = stand_ins.iter().filter(|(_, code)| code.module == placement.module);
+        placement.add_stand_ins(&own.map(|(stand_in, code)| (code.start, stand_in.body())).collect::<Vec<_>>());
+        placement.place(capture);
+    }
+    placements
+}
+
+/// What needs an address although it has no instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum StandIn {
+    /// A body that left by one of several jumps.
+    Within(Node),
+    /// Each call has its own, so that an estimate of the stacks cannot enter by one and leave by another.
+    Gap { before: Node, returns_to: Code },
+}
+
+impl StandIn {
+    fn body(self) -> Option<LinkedBodyId> {
+        if let Self::Within((_, body)) = self { Some(body) } else { None }
+    }
+}
+
+struct Restorer<'c, 'r, 'p, 'a> {
+    reader: &'c CodeReader<'r, 'p, 'a>,
+    stand_ins: IndexMap<StandIn, Code, FxBuildHasher>,
+}
+
+impl Restorer<'_, '_, '_, '_> {
+    fn restore_stacks(&mut self, capture: &mut Capture) {
+        if capture.stacks.iter().all(|(_, stack)| stack.caller.is_none()) {
+            return;
+        }
+        let (counts, uncounted) = (self.counts_by(&capture.calls, |call| call.returns_to), Counts::default());
+        let mut ways: FxHashMap<(Code, Node), Vec<Code>> = FxHashMap::default();
+        let (mut stacks, mut moved) = (Stacks::default(), IndexVec::<StackId, StackId>::new());
+        for (_, stack) in capture.stacks.iter() {
+            let mut caller = stack.caller.map(|caller| moved[caller]);
+            if let Some((call, callee)) =
+                stack.caller.map(|it| capture.stacks[it].top).zip(self.reader.node_at(stack.top))
+            {
+                let returns_to = after(call);
+                let find = || self.way(returns_to, counts.get(&returns_to).unwrap_or(&uncounted), callee);
+                for &code in ways.entry((call, callee)).or_insert_with(find).iter() {
+                    caller = Some(stacks.push(caller, code));
+                }
+            }
+            moved.push(stacks.push(caller, stack.top));
+        }
+        capture.stacks = stacks;
+        for sample in &mut capture.samples {
+            sample.stack = moved[sample.stack];
+        }
+    }
+
+    /// The frames that are missing between a call and the function that a stack has next.
+    fn way(&mut self, returns_to: Code, counts: &Counts, callee: Node) -> Vec<Code> {
+        let site = Site::new(self.reader, returns_to);
+        if site.targets.contains(&callee) || !self.can_be_jumped_to(callee) {
+            return Vec::new();
+        }
+        let (mut module, mut codes) = (returns_to.module, Vec::new());
+        for hop in Routes::new(self.reader, &site, counts, Some(callee)).way_to(callee) {
+            let code = self.code_of(hop, module, returns_to, callee);
+            module = code.module;
+            codes.push(code);
+        }
+        codes
+    }
+
+    /// The loader's code runs between a stub and its function, and a module without code may be a mere label.
+    fn can_be_jumped_to(&self, (module, body): Node) -> bool {
+        let Placement { binary, bodies, .. } = self.reader.placement(module);
+        let is_loader = binary.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"));
+        binary.size() > 0 && !is_loader && !bodies[body].name.is("<plt>")
+    }
+
+    fn restore_calls(&mut self, capture: &mut Capture) {
+        let mut restored: FxHashMap<(ThreadId, Code), Vec<Call>> = FxHashMap::default();
+        for ((thread, returns_to), counts) in self.counts_by(&capture.calls, |call| (call.thread, call.returns_to)) {
+            let site = Site::new(self.reader, returns_to);
+            if !site.explains(self.reader, &counts) {
+                let calls = self.calls_from(&site, returns_to, &counts, capture.threads[thread].has_stacks);
+                let calls =
+                    calls.into_iter().map(|(returns_to, callee, count)| Call { thread, returns_to, callee, count });
+                restored.insert((thread, returns_to), calls.collect());
+            }
+        }
+        for call in std::mem::take(&mut capture.calls) {
+            match restored.get_mut(&(call.thread, call.returns_to)) {
+                Some(calls) if self.reader.node_at(call.callee).is_some() => capture.calls.append(calls),
+                _ => capture.calls.push(call),
+            }
+        }
+    }
+
+    /// The calls that were counted with one return address, each with its true return address, its callee and its count.
+    fn calls_from(
+        &mut self,
+        site: &Site,
+        returns_to: Code,
+        counts: &Counts,
+        has_stacks: bool,
+    ) -> Vec<(Code, Code, u64)> {
+        let (reader, mut calls) = (self.reader, Vec::new());
+        let routes = Routes::new(reader, site, counts, None);
+        // No counted call leads to a function without `-pg`, so without stacks its callees would lose their callers.
+        let is_usable = |hop: &Hop| matches!(hop, Hop::Through(node, _) if has_stacks || counts.contains_key(node));
+        for (&node, &count) in counts {
+            let callee = Code::at(node.0, reader.placement(node.0).bodies[node.1].address);
+            for (caller, count) in routes.callers_of(node, count) {
+                let mut from = |hop: Option<Hop>, module| {
+                    hop.map_or(returns_to, |hop| after(self.code_of(hop, module, returns_to, node)))
+                };
+                if caller.as_ref().is_none_or(is_usable) {
+                    calls.push((from(caller, node.0), callee, count));
+                    continue;
+                }
+                let last_certain = from(routes.way_to(node).into_iter().take_while(is_usable).last(), node.0);
+                let gap = self.code_of(Hop::Gap, last_certain.module, returns_to, node);
+                calls.extend([(last_certain, gap, count), (after(gap), callee, count)]);
+            }
+        }
+        calls
+    }
+
+    fn counts_by<K: Eq + std::hash::Hash>(
+        &self,
+        calls: &[Call],
+        key_of: impl Fn(&Call) -> K,
+    ) -> IndexMap<K, Counts, FxBuildHasher> {
+        let mut counts: IndexMap<K, Counts, _> = IndexMap::default();
+        for call in calls {
+            if let Some(callee) = self.reader.node_at(call.callee) {
+                let count = counts.entry(key_of(call)).or_default().entry(callee).or_default();
+                *count = count.saturating_add(call.count);
+            }
+        }
+        counts
+    }
+
+    /// A gap belongs to the `module` of its caller.
+    fn code_of(&mut self, hop: Hop, module: ModuleId, returns_to: Code, before: Node) -> Code {
+        let (stand_in, module) = match hop {
+            Hop::Through((module, _), Some(end)) => return Code::at(module, end - 1),
+            Hop::Through(node, None) => (StandIn::Within(node), node.0),
+            Hop::Gap => (StandIn::Gap { before, returns_to }, module),
+        };
+        let next = Code::at(module, FIRST_STAND_IN + self.stand_ins.len() as u64);
+        *self.stand_ins.entry(stand_in).or_insert(next)
+    }
+}
+
+/// The return address of a call whose last byte is `code`.
+fn after(code: Code) -> Code {
+    Code::at(code.module, code.start.wrapping_add(1))
+}
