@@ -5,6 +5,7 @@ pub mod estimate;
 pub mod fold;
 mod imports;
 mod input;
+mod live;
 pub mod notes;
 mod processes;
 mod recordings;
@@ -14,11 +15,13 @@ mod sources;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use regex_lite::Regex;
 
 pub use disassembly::{Disassembler, Disassembly, InlinedCall, NamedInstruction};
 use imports::{Imported, ImportedCapture};
 pub use imports::{is_import, is_stream};
 pub use input::{DEFAULT_EXECUTABLE, Input, ProfiledProgram, Progress};
+pub use live::LiveModules;
 pub use processes::SummedProcesses;
 pub use selection::{Selection, needs_a_recording};
 pub use sources::{CompiledFile, Source, SourceFinder, unchanged_sources};
@@ -34,7 +37,7 @@ use crate::support::error::Result;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 use crate::symbols::fit::Fit;
-use crate::symbols::symbolize::{Detail, Locations, Placement, symbolize_with_locations};
+use crate::symbols::symbolize::{Detail, Locations, Placement, place_with_tail_calls, symbolize_with_locations};
 use notes::Note;
 
 /// What a command wants of the profile.
@@ -42,6 +45,8 @@ use notes::Note;
 pub struct Request<'r> {
     pub detail: Detail,
     pub fold_system: bool,
+    /// The functions that the user asks about by name, which folding leaves.
+    pub asked_about: Option<&'r Regex>,
     /// Whether samples that have no stacks are given their likely callers.
     pub estimates: bool,
     pub selection: Selection<'r>,
@@ -65,7 +70,14 @@ pub struct Analysis {
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, fold_system: false, estimates: true, selection: Selection::default(), offers_all_metrics: false }
+        Self {
+            detail,
+            fold_system: false,
+            asked_about: None,
+            estimates: true,
+            selection: Selection::default(),
+            offers_all_metrics: false,
+        }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -80,7 +92,7 @@ impl Request<'_> {
 
     pub fn shape(self, mut profile: Profile) -> Profile {
         if self.fold_system {
-            profile = fold::fold_system(profile);
+            profile = fold::fold_system(profile, self.asked_about);
         }
         if self.estimates { estimate(profile) } else { profile }
     }
@@ -97,13 +109,11 @@ struct Symbolized<'s, 'a> {
 
 /// `modules` has an entry for each of the capture's.
 fn symbolize<'s, 'a>(
-    capture: &Capture,
+    capture: &mut Capture,
     modules: &[(&'s Binary<'a>, &'s DebugInfo<'a>)],
     detail: Detail,
 ) -> Symbolized<'s, 'a> {
-    let numbered = modules.iter().enumerate();
-    let placements: Vec<_> =
-        numbered.map(|(id, (binary, debug))| Placement::new(capture, id.into(), binary, debug)).collect();
+    let placements = place_with_tail_calls(capture, modules);
     let (profile, locations) = symbolize_with_locations(capture, &placements, detail);
     let (mut notes, mut files) = (Vec::<Note>::new(), Vec::new());
     for (id, (binary, debug)) in modules.iter().enumerate() {
@@ -134,9 +144,9 @@ impl Analysis {
     pub fn of(program: &ProfiledProgram, request: Request) -> Result<Self> {
         let ProfiledProgram { input, binary, debug, gmon, contents } = program;
         let fit = Fit::of(binary, gmon);
-        let capture = if input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
+        let mut capture = if input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
         let Symbolized { profile, placements, locations, notes, files } =
-            symbolize(&capture, &[(binary, debug)], request.detail);
+            symbolize(&mut capture, &[(binary, debug)], request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
         let notes = [subject.in_order([]), notes].concat();
         let files = contents.iter().map(|contents| contents.path.clone()).chain(files).collect();
@@ -145,10 +155,10 @@ impl Analysis {
     }
 
     fn of_recordings(input: &Input, arena: &Arena, request: Request) -> Result<Self> {
-        let recordings = input.open_recordings(arena)?;
+        let mut recordings = input.open_recordings(arena)?;
         let debugs: Vec<_> = recordings.binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = recordings.binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&recordings.capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize(&mut recordings.capture, &modules, request.detail);
         let files = input.saved.iter().flat_map(Saved::files).chain(files).collect();
         let mut analysis = Self::new(profile, notes::on_runs(input), files, input, request)?;
         if request.offers_all_metrics || analysis.profile.metrics[analysis.focus.metric].covers(&Metric::waiting()) {
@@ -169,8 +179,16 @@ impl Analysis {
             };
         let debugs: Vec<_> = binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
         Self::new(profile, [on_import, notes].concat(), [input.imports.clone(), files].concat(), input, request)
+    }
+
+    /// Of a program that still runs.
+    pub fn so_far(capture: &Capture, modules: &mut LiveModules, request: Request) -> Self {
+        let (capture, modules) = modules.open_for(capture);
+        let modules: Vec<_> = modules.iter().map(|module| (&module.0, &module.1)).collect();
+        let Symbolized { profile, notes, files, .. } = symbolize(&capture, &modules, request.detail);
+        Self { profile: request.shape(profile), focus: Focus::default(), notes, files, saved: Vec::new(), summed: None }
     }
 
     /// Every source ends here. The first of `files` is named in an error.
