@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
+use super::browse::{Presentation, browse_comparison, require_an_interactive_terminal};
 use super::options::{FocusOptions, Format, Formats, TableOptions, percentage};
 use super::page;
 use super::pairs::PairOptions;
@@ -17,6 +18,7 @@ use crate::load::{Analysis, DEFAULT_EXECUTABLE, Input, Request, Selection, is_im
 use crate::model::metric::DEFAULT_METRIC;
 use crate::model::view::View;
 use crate::query::diff::{Clocks, Comparison, Gate, Method, NEW, OLD, Pairing, Side};
+use crate::report::browser::{self, Browser, Scope};
 use crate::report::diff::DiffReport;
 use crate::report::page::Shape;
 use crate::report::write_json;
@@ -58,9 +60,12 @@ pub struct Arguments {
     /// A separate debug file. Give it twice, old first, for two builds
     #[arg(long, value_name = "FILE")]
     debug_file: Vec<PathBuf>,
-    /// For html: look for the new side's moved sources in these folders, with : between them
+    /// For html and --interactive: look for the new side's moved sources in these folders, with : between them
     #[arg(short = 'I', long, value_name = "DIRS")]
     directory_path: Vec<PathBuf>,
+    /// Browse the changes in the terminal, with each side's callers, source and instructions
+    #[arg(long, conflicts_with_all = ["calls", "format", "limit", "GateOptions"])]
+    interactive: bool,
     #[command(flatten)]
     table: TableOptions<DiffFormat>,
     #[command(flatten)]
@@ -150,6 +155,9 @@ fn metric_and_percentage(text: &str) -> std::result::Result<(String, f64), Strin
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+        if self.interactive {
+            require_an_interactive_terminal("gmonr diff")?;
+        }
         if !self.pairs.run {
             return self.report(&self.open(self.inputs()?, self.focus.selection())?, terminal);
         }
@@ -166,7 +174,8 @@ impl Arguments {
     }
 
     fn open(&self, [old, new]: [Input; 2], selection: Selection) -> Result<[Analysis; 2]> {
-        let detail = if self.table.format == DiffFormat::Html { Detail::LINES } else { Detail::FUNCTIONS };
+        let detail =
+            if self.table.format == DiffFormat::Html || self.interactive { Detail::LINES } else { Detail::FUNCTIONS };
         let request = Request { selection, ..self.table.functions.request(detail) };
         let open = |input| Analysis::open(input, request, &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
@@ -283,8 +292,15 @@ impl Arguments {
 
     fn report(&self, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {
         self.with_report(analyses, analyses.each_ref().map(Analysis::view), |report| {
-            self.write(report, analyses, terminal)
+            if self.interactive { self.browse(report, analyses) } else { self.write(report, analyses, terminal) }
         })
+    }
+
+    fn browse(&self, first: &DiffReport, analyses: &[Analysis; 2]) -> Result<()> {
+        let (functions, notes) = (&self.table.functions, &self.table.notes.gather(|| notes_on(first, analyses)));
+        let presentation = Presentation { style: first.style, functions, source_folders: &self.directory_path, notes };
+        let browser = Browser::new(browser::Page::Changes, Scope::of(self.focus.selection()));
+        browse_comparison(browser, analyses, presentation, &|views, show| self.with_report(analyses, views, show))
     }
 
     fn write(&self, report: &DiffReport, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {

@@ -1,12 +1,15 @@
 //! Arguments, the terminal and the exit status. Each command has a file.
 
 mod annotate;
+mod browse;
 mod diff;
 mod export;
 pub mod generate;
 mod gprof;
 mod inlines;
 mod last_runs;
+#[cfg(target_os = "linux")]
+mod live;
 pub mod options;
 mod page;
 #[cfg_attr(not(target_os = "linux"), path = "no_pairs.rs")]

@@ -75,7 +75,7 @@ pub struct SelectionOptions {
     #[command(flatten)]
     input: InputOptions,
     #[command(flatten)]
-    focus: FocusOptions,
+    pub focus: FocusOptions,
 }
 
 impl SelectionOptions {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
 
+use super::browse::Presentation;
+use super::live::{LiveView, require_a_live_terminal};
 use super::options::{Format, TableOptions};
 use super::recording::RecordingOptions;
 use super::terminal::{Stream, Terminal, reading_progress, tell};
@@ -41,6 +43,9 @@ pub struct Arguments {
     /// Read symbols and DWARF from this separate debug file
     #[arg(long, value_name = "FILE")]
     debug_file: Option<PathBuf>,
+    /// Browse the profile in the terminal while it is recorded. The program's output is printed when the view closes
+    #[arg(long)]
+    live: bool,
     #[command(flatten)]
     table: TableOptions,
     /// The program and its arguments. Build it with -pg to have its calls counted
@@ -55,8 +60,11 @@ impl Arguments {
         // Standard output belongs to the program, unless the user asks for a report in some format.
         let format_source = matches.subcommand().and_then(|(_, matches)| matches.value_source("format"));
         let stream = if format_source == Some(ValueSource::CommandLine) { Stream::Output } else { Stream::Error };
+        if self.live {
+            require_a_live_terminal()?;
+        }
         let mut session = Session::start(self.plan(stream)?)?;
-        let recorded = self.record(&mut session);
+        let recorded = if self.live { self.record_live(&mut session) } else { self.record(&mut session) };
         terminal.program_status = Some(session.exit_status).filter(|&status| status != 0 && !self.allow_failure);
         if session.run_count() == 0 {
             return recorded;
@@ -98,6 +106,17 @@ impl Arguments {
             }
         }
         Ok(())
+    }
+
+    fn record_live(&self, session: &mut Session) -> Result<()> {
+        let style = self.table.style_for(if io::stdout().is_terminal() { Stream::Output } else { Stream::Error });
+        let presentation = Presentation { style, functions: &self.table.functions, source_folders: &[], notes: &[] };
+        LiveView { tap: session.tap.clone(), presentation, debug_file: self.debug_file.as_deref() }.show_during(
+            |input| {
+                input.into_iter().for_each(|terminal| session.read_input_from(terminal));
+                self.record(session)
+            },
+        )?
     }
 
     fn report(

@@ -1,13 +1,17 @@
 //! `gmonr top`.
 
+use std::path::PathBuf;
+
 use clap::{ArgGroup, Args};
 use regex_lite::Regex;
 
+use super::browse::{Presentation, browse_profile, require_an_interactive_terminal};
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::load::notes::Note;
 use crate::load::{Analysis, Request};
 use crate::query::{self, Bins, By, Curve, Direction, Order, Ranking, Spread, Timeline, Times, Unit};
+use crate::report::browser::{Browser, Page, Scope};
 use crate::report::neighbours::NeighbourReport;
 use crate::report::spread::SpreadReport;
 use crate::report::timeline::TimelineReport;
@@ -48,6 +52,12 @@ pub struct Arguments {
     /// Add each function's or module's least, mean and most time over the threads or the processes
     #[arg(long, value_enum, value_name = "OVER", conflicts_with = "view")]
     spread: Option<Unit>,
+    /// Browse the functions, their callers, source and instructions, the tree and a flame graph in the terminal
+    #[arg(long, conflicts_with_all = ["by", "filter", "timeline", "callers", "callees", "spread", "format", "limit"])]
+    interactive: bool,
+    /// With --interactive: look for moved sources in these folders, with : between them
+    #[arg(short = 'I', long, value_name = "DIRS", requires = "interactive")]
+    directory_path: Vec<PathBuf>,
     #[command(flatten)]
     table: TableOptions,
     #[command(flatten)]
@@ -56,6 +66,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
+        if self.interactive {
+            return self.browse();
+        }
         if !self.by.has_callers() && self.sort != Order::Own {
             return Err(Error::usage(
                 "only functions and symbols can be sorted by anything but self time",
@@ -83,6 +96,17 @@ impl Arguments {
             _ => self.write_ranking(terminal, &analysis, &times, spread.as_ref())?,
         };
         terminal.write_notes(&notes)
+    }
+
+    fn browse(&self) -> Result<()> {
+        require_an_interactive_terminal("gmonr top")?;
+        let (functions, source_folders) = (&self.table.functions, &self.directory_path);
+        let analysis = self.input.open(Request { offers_all_metrics: true, ..functions.request(Detail::LINES) })?;
+        let page = if self.tree { Page::Tree } else { Page::Ranking };
+        let mut browser = Browser::new(page, Scope::of(self.input.focus.selection()));
+        browser.order = self.sort;
+        let notes = &self.table.notes.on(&analysis, []);
+        browse_profile(browser, &analysis, Presentation { style: self.table.style(), functions, source_folders, notes })
     }
 
     fn write_ranking(

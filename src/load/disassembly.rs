@@ -44,6 +44,8 @@ pub struct NamedInstruction {
 
 pub struct InlinedCall {
     pub name: Name,
+    /// Where the function is written.
+    pub definition: Option<SourceLine>,
     pub call_site: Option<SourceLine>,
 }
 
@@ -189,7 +191,7 @@ fn inlined_calls(profile: &Profile, frame: FrameId) -> Rc<[InlinedCall]> {
     let inlined = profile.inline_chain(frame).filter(|&frame| profile.frames[frame].parent.is_some());
     let call = |frame: FrameId| {
         let (function, call_site) = (profile.function_of(frame), profile.frames[frame].call_site.clone());
-        InlinedCall { name: function.name.clone(), call_site }
+        InlinedCall { name: function.name.clone(), definition: function.line.clone(), call_site }
     };
     inlined.map(call).collect()
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
+use indexmap::IndexMap;
 use itertools::Itertools;
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
@@ -47,6 +48,8 @@ pub struct Assembly {
     pub loops: Vec<HotLoop>,
     /// For each stack through this body, the instructions that are on it and its samples.
     visits: Vec<(Vec<usize>, Samples)>,
+    /// For each call, its samples in each function that it led to.
+    callees: FxHashMap<usize, FxHashMap<FunctionId, Samples>>,
     /// The instructions of each sampled bin that has several.
     shared_bins: Vec<Range<usize>>,
 }
@@ -77,6 +80,25 @@ pub fn bodies_to_disassemble(times: &Times, filter: Option<&Regex>) -> Vec<BodyI
 }
 
 impl Assembly {
+    /// The bodies with code of a function, its own and those that it was inlined into and ran in. First come those
+    /// with the most samples in or beneath `line`, and then in or beneath the function.
+    pub fn bodies_holding(view: &View, function: FunctionId, line: Option<&SourceLine>) -> Vec<BodyId> {
+        let profile = view.profile;
+        let own = profile.bodies.indices().filter(|&body| profile.owner(body) == function);
+        let mut samples: IndexMap<BodyId, [Samples; 2]> = own.map(|body| (body, [0.0; 2])).collect();
+        for sample in samples_by_stack(view) {
+            let locations = profile.stacks.entries(sample.stack).map(|at| &profile.locations[at]);
+            let mut frames = locations.flat_map(|at| profile.lines_from(at.frame, at.line.as_ref()));
+            if let Some((frame, at)) = frames.find(|(frame, _)| frame.function == function) {
+                let [on_the_line, in_all] = samples.entry(frame.body).or_default();
+                *on_the_line += if line.is_some() && at == line { sample.weight } else { 0.0 };
+                *in_all += sample.weight;
+            }
+        }
+        samples.sort_by(|_, a, _, b| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
+        samples.into_keys().collect()
+    }
+
     /// One for each disassembly, in their order.
     pub fn of_each(view: &View, disassemblies: Vec<Disassembly>) -> Vec<Self> {
         let profile = view.profile;
@@ -85,9 +107,10 @@ impl Assembly {
         let stacks = samples_by_stack(view);
         for sample in &stacks {
             let depth = if sample.callers == Callers::Measured { usize::MAX } else { 1 };
-            let entries = profile.stacks.entries(sample.stack).take(depth).enumerate();
-            let shown = entries.filter_map(|(depth, at)| {
-                Some((*places.get(&profile.frame_at(at).body)?, (depth == 0, &profile.locations[at])))
+            let mut inner = None;
+            let shown = profile.stacks.entries(sample.stack).take(depth).filter_map(|at| {
+                let callee = inner.replace(profile.owner_at(at));
+                Some((*places.get(&profile.frame_at(at).body)?, (callee, &profile.locations[at])))
             });
             for (place, locations) in shown.into_group_map() {
                 all[place].add(sample, &locations);
@@ -106,19 +129,37 @@ impl Assembly {
         self.code.instructions[hot.shape.latch].line.as_ref()
     }
 
-    fn without_costs(code: Disassembly) -> Self {
-        let costs = vec![InstructionCost::default(); code.instructions.len()];
-        Self { code, costs, loops: Vec::new(), visits: Vec::new(), shared_bins: Vec::new() }
+    /// The function that a call led to in most of its samples.
+    pub fn main_callee(&self, call: usize) -> Option<FunctionId> {
+        self.callees.get(&call)?.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(&function, _)| function)
     }
 
-    /// `locations` are those of the sample's stack in this body, each with whether the sample was taken there.
-    fn add(&mut self, sample: &Sample, locations: &[(bool, &Location)]) {
-        let calls = locations.iter().filter(|(is_top, _)| !is_top);
-        let calls: Vec<_> = calls.filter_map(|(_, at)| self.code.index_of(at.address)).unique().collect();
-        for &call in &calls {
-            self.costs[call].called += sample.weight;
+    fn without_costs(code: Disassembly) -> Self {
+        let costs = vec![InstructionCost::default(); code.instructions.len()];
+        Self {
+            code,
+            costs,
+            loops: Vec::new(),
+            visits: Vec::new(),
+            callees: FxHashMap::default(),
+            shared_bins: Vec::new(),
         }
-        let Some(sampled) = locations.first().filter(|(is_top, _)| *is_top).and_then(|(_, at)| self.sampled_at(at))
+    }
+
+    /// `locations` are those of the sample's stack in this body, each with the function that it called, if it did.
+    fn add(&mut self, sample: &Sample, locations: &[(Option<FunctionId>, &Location)]) {
+        let mut calls = Vec::new();
+        for (callee, at) in locations {
+            if let Some((callee, call)) = callee.zip(self.code.index_of(at.address))
+                && !calls.contains(&call)
+            {
+                self.costs[call].called += sample.weight;
+                *self.callees.entry(call).or_default().entry(callee).or_default() += sample.weight;
+                calls.push(call);
+            }
+        }
+        let Some(sampled) =
+            locations.first().filter(|(callee, _)| callee.is_none()).and_then(|(_, at)| self.sampled_at(at))
         else {
             return self.visits.push((calls, sample.weight));
         };
@@ -182,7 +223,7 @@ impl Assembly {
 
 /// Threads and slices of time make many rows of one stack.
 fn samples_by_stack(view: &View) -> Vec<Sample> {
-    let mut sums: indexmap::IndexMap<(StackId, bool), Sample> = indexmap::IndexMap::new();
+    let mut sums: IndexMap<(StackId, bool), Sample> = IndexMap::new();
     for sample in view.samples.iter() {
         let sum = sums.entry((sample.stack, sample.callers == Callers::Measured)).or_insert(sample.part(0.0));
         sum.weight += sample.weight;

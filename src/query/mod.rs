@@ -46,8 +46,7 @@ pub use inlines::{InlineBranch, InlinedRow, Inlines};
 pub use labels::{Labels, Spelling};
 pub use links::{Flow, Link, Links};
 #[cfg(test)]
-use listing::all_listings;
-pub use listing::{LineCost, Listing, listings, own_samples_by_line};
+pub use listing::{LineCost, Listing, all_listings, listings, own_samples_by_line};
 pub use loops::{Arithmetic, Vectorisation};
 pub use neighbours::{Direction, Neighbours};
 pub use ranking::{By, Order, Ranked, Ranking};

@@ -22,24 +22,43 @@ pub struct Neighbours<'p> {
     pub links: Vec<(FunctionId, Link<'p>, Flow)>,
 }
 
+impl Direction {
+    /// The function whose link it is, and its neighbour.
+    fn ends(self, link: &Link) -> (FunctionId, FunctionId) {
+        match self {
+            Self::Callers => (link.callee, link.caller),
+            Self::Callees => (link.caller, link.callee),
+        }
+    }
+}
+
 impl<'p> Neighbours<'p> {
+    /// `links` are those by call site.
+    pub fn of(links: &Links<'p>, function: FunctionId, direction: Direction) -> Self {
+        Self::new(function, links.flows.iter().filter(|(link, _)| direction.ends(link).0 == function), direction)
+    }
+
     /// Of each function whose name matches, by inclusive time.
     pub fn of_matching(times: &Times<'p>, pattern: &Regex, direction: Direction) -> Vec<Self> {
-        let ends = |link: &Link| match direction {
-            Direction::Callers => (link.callee, link.caller),
-            Direction::Callees => (link.caller, link.callee),
-        };
         let links = Links::by_call_site(times);
-        let by_function = Grouped::new(times.own.len(), links.flows.iter().map(|it| (ends(it.0).0.index(), it)));
+        let by_function =
+            Grouped::new(times.own.len(), links.flows.iter().map(|it| (direction.ends(it.0).0.index(), it)));
         let mut functions = links.functions(times);
         functions.retain(|&id| passes(Some(pattern), &times.profile.functions[id].name));
         functions.sort_by(|&a, &b| times.inclusive[b].samples.total_cmp(&times.inclusive[a].samples));
-        let neighbours = |function: FunctionId| {
-            let own_links = by_function.get(function.index()).iter();
-            let mut links: Vec<_> = own_links.map(|&(link, flow)| (ends(link).1, *link, *flow)).collect();
-            links.sort_by(|(.., a), (.., b)| b.time.samples.total_cmp(&a.time.samples).then(b.calls.cmp(&a.calls)));
-            Self { function, links }
-        };
-        functions.into_iter().map(neighbours).collect()
+        functions.into_iter().map(|id| Self::new(id, by_function.get(id.index()).iter().copied(), direction)).collect()
+    }
+
+    fn new<'l>(
+        function: FunctionId,
+        links: impl Iterator<Item = (&'l Link<'p>, &'l Flow)>,
+        direction: Direction,
+    ) -> Self
+    where
+        'p: 'l,
+    {
+        let mut links: Vec<_> = links.map(|(link, flow)| (direction.ends(link).1, *link, *flow)).collect();
+        links.sort_by(|(.., a), (.., b)| b.time.samples.total_cmp(&a.time.samples).then(b.calls.cmp(&a.calls)));
+        Self { function, links }
     }
 }

@@ -11,7 +11,6 @@ mod collector;
 mod files;
 pub mod launch;
 mod layout;
-#[allow(dead_code, unused_imports)]
 pub mod live;
 mod recorded;
 mod settings;

@@ -2,6 +2,7 @@
 
 pub mod annotate;
 pub mod assembly;
+pub mod browser;
 pub mod clock;
 pub mod csv;
 pub mod diff;

@@ -118,7 +118,8 @@ impl<'t> NeighbourReport<'t> {
             if style.markdown {
                 writeln!(out)?;
             }
-            self.table_of(links, &labels).write(out, style)?;
+            let title = if self.direction == Direction::Callers { "Caller" } else { "Callee" };
+            table_of(self.times, links, &labels, title).write(out, style)?;
         }
         style.write_closing(out, &self.closing())
     }
@@ -134,31 +135,6 @@ impl<'t> NeighbourReport<'t> {
             Direction::Callees => ". No call from it was seen.",
         };
         format!("{name}: {own} self, {inclusive} inclusive{none}")
-    }
-
-    fn table_of(&self, links: &[(FunctionId, Link, Flow)], labels: &Labels) -> Table {
-        let title = if self.direction == Direction::Callers { "Caller" } else { "Callee" };
-        let numbers = ["Incl.", "Incl. %", "Calls"].map(|title| (title, Column::Number));
-        let mut table = Table::new(&[&numbers[..], &[(title, Column::Name), ("Call site", Column::Aside)]].concat());
-        let has_counts = links.iter().any(|(_, link, flow)| flow.calls > 0 || link.is_inlined);
-        for (neighbour, link, flow) in links {
-            let is_recursion = link.caller == link.callee;
-            let times = [
-                figures::inclusive_amount(flow.time, &self.times.total, 1),
-                figures::inclusive_percent(flow.time, &self.times.total),
-            ];
-            let calls = match flow.calls {
-                0 if link.is_inlined => "inlined".into(),
-                0 if has_counts => "?".into(),
-                0 => String::new(),
-                calls => figures::count(calls),
-            };
-            let label = labels[*neighbour].clone() + if is_recursion { " (itself)" } else { "" };
-            let rest = [calls, label, link.call_site.map(SourceLine::short).unwrap_or_default()];
-            let cells = if is_recursion { Default::default() } else { times }.into_iter().chain(rest);
-            table.add(cells, if flow.time.samples > 0.0 { Tone::Plain } else { Tone::Faint });
-        }
-        table
     }
 
     fn closing(&self) -> Vec<String> {
@@ -179,4 +155,28 @@ impl<'t> NeighbourReport<'t> {
         closing.extend(figures::inclusive_legend(times, &self.times.total));
         closing
     }
+}
+
+pub(super) fn table_of(times: &Times, links: &[(FunctionId, Link, Flow)], labels: &Labels, title: &str) -> Table {
+    let numbers = ["Incl.", "Incl. %", "Calls"].map(|title| (title, Column::Number));
+    let mut table = Table::new(&[&numbers[..], &[(title, Column::Name), ("Call site", Column::Aside)]].concat());
+    let has_counts = links.iter().any(|(_, link, flow)| flow.calls > 0 || link.is_inlined);
+    for (neighbour, link, flow) in links {
+        let is_recursion = link.caller == link.callee;
+        let figures = [
+            figures::inclusive_amount(flow.time, &times.total, 1),
+            figures::inclusive_percent(flow.time, &times.total),
+        ];
+        let calls = match flow.calls {
+            0 if link.is_inlined => "inlined".into(),
+            0 if has_counts => "?".into(),
+            0 => String::new(),
+            calls => figures::count(calls),
+        };
+        let label = labels[*neighbour].clone() + if is_recursion { " (itself)" } else { "" };
+        let rest = [calls, label, link.call_site.map(SourceLine::short).unwrap_or_default()];
+        let cells = if is_recursion { Default::default() } else { figures }.into_iter().chain(rest);
+        table.add(cells, if flow.time.samples > 0.0 { Tone::Plain } else { Tone::Faint });
+    }
+    table
 }

@@ -93,7 +93,7 @@ const SPREAD_COLUMNS: &str =
 pub struct Top<'t, 'p> {
     times: &'t Times<'p>,
     by: By,
-    rows: Vec<Ranked<'p>>,
+    pub(super) rows: Vec<Ranked<'p>>,
     spread: Option<&'t Spread>,
     /// For rows of functions.
     causes: Option<Causes>,
@@ -217,7 +217,7 @@ impl<'t, 'p> Top<'t, 'p> {
         }
     }
 
-    fn table_of(&self, shown: &[Ranked], style: &TableStyle) -> Table {
+    pub(super) fn table_of(&self, shown: &[Ranked], style: &TableStyle) -> Table {
         let (_, titles) = self.words();
         let numbers = [
             ("Self", Column::Number),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::table::{Column, Table, TableStyle, Tone, branch_marks};
 use super::{FunctionKeys, InclusiveKeys, TotalKeys, WaitKeys, csv, figures};
 use crate::model::profile::FunctionId;
-use crate::query::{Branch, CallTree, Inclusive, Labels, Links, Times, passes};
+use crate::query::{Branch, CallTree, Inclusive, Labels, Links, Spelling, Times, passes};
 use crate::support::text::counted;
 
 const CSV_COLUMNS: &str = "id parent depth name inlined self_seconds inclusive_seconds inclusive_low_seconds \
@@ -96,30 +96,9 @@ impl<'t> Tree<'t> {
 
     pub fn write_table(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
         let total = &self.times.total;
-        let mut table = Table::new(&[
-            ("Incl.", Column::Spare),
-            ("Incl. %", Column::Number),
-            ("Self", Column::Number),
-            ("Kind", Column::Word),
-            ("Call tree", Column::Name),
-            ("Location", Column::Extra),
-        ]);
-        let labels = Labels::new(self.times, style.spelling, self.branches().map(|branch| branch.function));
-        for (branch, marks) in self.branches().zip(branch_marks(&self.shown.iter().map(|it| it.1).collect_vec())) {
-            let function = &self.times.profile.functions[branch.function];
-            let cells = [
-                figures::inclusive_amount(branch.inclusive, total, 1),
-                figures::inclusive_percent(branch.inclusive, total),
-                figures::amount_or_blank(branch.own, total),
-                figures::wait_kinds(&branch.waits),
-                marks + &labels[branch.function] + if branch.is_inlined { " (inlined)" } else { "" },
-                figures::location(self.times.profile, function, &labels[branch.function], function.place()),
-            ];
-            table.add(cells, Tone::Plain);
-        }
         style.write_text(out, &figures::headline(total))?;
         writeln!(out)?;
-        table.write(out, style)?;
+        table_of(self.times, &self.tree, &self.shown, style.spelling).write(out, style)?;
         let closing = self.closing();
         if closing.is_empty() {
             return Ok(());
@@ -140,4 +119,31 @@ impl<'t> Tree<'t> {
         closing.extend(figures::inclusive_legend(self.branches().map(|branch| branch.inclusive), &self.times.total));
         closing
     }
+}
+
+/// `shown` are branches in reading order, each with its depth.
+pub(super) fn table_of(times: &Times, tree: &CallTree, shown: &[(usize, usize)], spelling: Spelling) -> Table {
+    let (total, branches) = (&times.total, || shown.iter().map(|&(index, _)| &tree.branches[index]));
+    let mut table = Table::new(&[
+        ("Incl.", Column::Spare),
+        ("Incl. %", Column::Number),
+        ("Self", Column::Number),
+        ("Kind", Column::Word),
+        ("Call tree", Column::Name),
+        ("Location", Column::Extra),
+    ]);
+    let labels = Labels::new(times, spelling, branches().map(|branch| branch.function));
+    for (branch, marks) in branches().zip(branch_marks(&shown.iter().map(|it| it.1).collect_vec())) {
+        let function = &times.profile.functions[branch.function];
+        let cells = [
+            figures::inclusive_amount(branch.inclusive, total, 1),
+            figures::inclusive_percent(branch.inclusive, total),
+            figures::amount_or_blank(branch.own, total),
+            figures::wait_kinds(&branch.waits),
+            marks + &labels[branch.function] + if branch.is_inlined { " (inlined)" } else { "" },
+            figures::location(times.profile, function, &labels[branch.function], function.place()),
+        ];
+        table.add(cells, Tone::Plain);
+    }
+    table
 }

@@ -66,7 +66,6 @@ impl Session {
     }
 
     /// In place of the terminal, which a live view has taken.
-    #[allow(dead_code)]
     pub fn read_input_from(&mut self, terminal: Arc<OwnedFd>) {
         self.plan.input = StandardInput::Terminal(terminal);
     }

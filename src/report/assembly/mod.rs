@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 pub use document::AssemblyDocument;
 use document::BodyRow;
-pub use listing::{AssemblyListing, heading};
+pub use listing::{AssemblyListing, ListingRow, heading};
 pub use loops::loop_sentences;
 
 use super::annotate::Excerpt;

@@ -47,9 +47,11 @@ pub enum Tone {
     Faint,
 }
 
+pub type TableRow = (Vec<String>, Tone);
+
 pub struct Table {
     columns: Vec<(String, Column)>,
-    rows: Vec<(Vec<String>, Tone)>,
+    rows: Vec<TableRow>,
 }
 
 impl TableStyle {
@@ -91,6 +93,11 @@ impl Table {
         let cells =
             cells.into_iter().map(|lines| lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
         self.rows.push((cells.collect(), tone));
+    }
+
+    /// The columns and the rows, for another layout. The cells are free of control characters.
+    pub fn into_parts(self) -> (Vec<(String, Column)>, Vec<TableRow>) {
+        (self.columns, self.rows)
     }
 
     /// Columns that are blank throughout are left out.

@@ -1,7 +1,11 @@
 //! All that differs between operating systems, apart from recording, which only Linux has.
 
+#[cfg_attr(unix, path = "console_unix.rs")]
+#[cfg_attr(windows, path = "console_windows.rs")]
+mod console;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod this;
 
+pub use console::Console;
 pub use this::{GNU_CPP_LIBRARY, create_in, link_in, open_stream, portable_bytes};
