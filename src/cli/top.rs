@@ -82,8 +82,11 @@ impl Arguments {
         let callers = self.callers.as_ref().map(|pattern| (pattern, Direction::Callers));
         let neighbours = callers.or(self.callees.as_ref().map(|pattern| (pattern, Direction::Callees)));
         let detail = if self.by.needs_lines() || neighbours.is_some() { Detail::LINES } else { Detail::FUNCTIONS };
-        let analysis =
-            self.input.open(Request { offers_all_metrics: self.timeline, ..self.table.functions.request(detail) })?;
+        let analysis = self.input.open(Request {
+            offers_all_metrics: self.timeline,
+            asked_about: neighbours.map(|(pattern, _)| pattern),
+            ..self.table.functions.request(detail)
+        })?;
         let spread = spread.map(|unit| Spread::of(&analysis, unit)).transpose()?;
         let times = Times::of(analysis.view());
         let notes = match (neighbours, self.by.unit().and(spread.as_ref())) {

@@ -166,7 +166,7 @@ impl<'a> OpenModule<'a> {
         let detail = Detail { coverage: Coverage::Sampled, ..Detail::LINES };
         let (mut named, locations) = symbolize_with_locations(&capture, &placements, detail);
         if folds_system {
-            named = fold_system(named);
+            named = fold_system(named, None);
         }
         let chains: IndexVec<FrameId, _> = named.frames.indices().map(|frame| inlined_calls(&named, frame)).collect();
         for (instruction, (stack, _)) in instructions.iter_mut().zip(capture.stacks.iter()) {

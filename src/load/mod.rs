@@ -170,7 +170,7 @@ impl Analysis {
 
     fn of_imports(input: &Input, arena: &Arena, request: Request) -> Result<Self> {
         let program = Some(input.executable.as_path()).filter(|&path| path != input.imports[0]);
-        let ImportedCapture { capture, binaries, notes: on_import } =
+        let ImportedCapture { mut capture, binaries, notes: on_import } =
             match imports::read(arena, &input.imports, program, input.debug_file.as_deref())? {
                 Imported::Folded(profile) => {
                     return Self::new(profile, Vec::new(), input.imports.clone(), input, request);
@@ -185,9 +185,9 @@ impl Analysis {
 
     /// Of a program that still runs.
     pub fn so_far(capture: &Capture, modules: &mut LiveModules, request: Request) -> Self {
-        let (capture, modules) = modules.open_for(capture);
+        let (mut capture, modules) = modules.open_for(capture);
         let modules: Vec<_> = modules.iter().map(|module| (&module.0, &module.1)).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
         Self { profile: request.shape(profile), focus: Focus::default(), notes, files, saved: Vec::new(), summed: None }
     }
 

@@ -45,7 +45,6 @@ pub use frames::FrameTimes;
 pub use inlines::{InlineBranch, InlinedRow, Inlines};
 pub use labels::{Labels, Spelling};
 pub use links::{Flow, Link, Links};
-#[cfg(test)]
 pub use listing::{LineCost, Listing, all_listings, listings, own_samples_by_line};
 pub use loops::{Arithmetic, Vectorisation};
 pub use neighbours::{Direction, Neighbours};

@@ -244,7 +244,9 @@ impl<'a> PerfImporter<'a> {
         let file = &self.files.all[module];
         if let Some(kernel) = self.kernel.as_ref().filter(|_| module == self.files.kernel && !self.has_several_kernels)
         {
-            return Ok(Binary::with_names(self.arena, KERNEL.as_ref(), kernel.functions_at(addresses).into_iter()));
+            let mut binary = Binary::without_file(self.arena, KERNEL.as_ref());
+            binary.add_names(kernel.functions_at(addresses).into_iter().map(|(start, name)| (start..start, name)));
+            return Ok(binary);
         }
         let Some((path, _)) = &file.found else { return Ok(Binary::without_file(self.arena, &file.origin)) };
         let mut binary = Binary::open(self.arena, path, debug_file)?;

@@ -23,6 +23,7 @@ fn name(function: &Function) -> Cow<'_, [u8]> {
         Name::Symbol(symbol) => names::canonical(symbol),
         Name::Qualified(name) => name.as_bytes().into(),
         Name::Lambda { scope, .. } => scope.as_bytes().into(),
+        Name::Merged(_) => (*function.symbol).into(),
     }
 }
 

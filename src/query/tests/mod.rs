@@ -68,7 +68,7 @@ fn folding_removes_system_frames_even_between_the_users_own() {
     let lambda = profile.add_inlined(sort, 2);
     profile.add_measured(&[sort], 3.0);
     profile.add_measured(&[lambda], 4.0);
-    let profile = fold_system(profile);
+    let profile = fold_system(profile, None);
     let times = Times::of(profile.view());
     assert_eq!(times.own.raw, [3.0, 0.0, 4.0]);
     assert_eq!(times.inclusive.raw, [7.0, 0.0, 4.0].map(Inclusive::exactly));

@@ -134,7 +134,7 @@ fn folding_gives_libraries_and_headers_to_the_line_that_uses_them() {
     let builder = builder.samples("main:6+std_sort:70+std_swap:80", 2.0).samples("main:7 mpi/barrier libc/yield", 4.0);
     let profile = builder.samples("libc/exit libc/flush", 8.0).0;
     assert!(has_system_code_to_fold(&profile));
-    let folded = fold_system(profile);
+    let folded = fold_system(profile, None);
     let show = |sample: &crate::model::profile::Sample| {
         let frames = folded.frames_at(folded.stacks.entries(sample.stack));
         let names: Vec<_> = frames.map(|frame| name(&folded, frame.function)).collect();

@@ -141,7 +141,7 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     }
 
     pub fn exits_of(&self, node: Node) -> Rc<Exits> {
-        let read = || match self.placement(node.0).binary.machine.abi() {
+        let read = || match Abi::of(self.placement(node.0).binary.machine) {
             _ if self.is_stub(node) => Exits::default(),
             Some(abi) => self.decode(node, abi),
             None => self.search(node),

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::num::NonZero;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
@@ -41,7 +42,7 @@ impl Terminal {
             })
         };
         let child = command.env("TERM", "xterm-256color").spawn().unwrap();
-        Self { master, child, parser: vt100::Parser::new(24, 80, 0), transcript: Vec::new() }
+        Self { master, child, parser: vt100::Parser::new(cells(24), cells(80), 0), transcript: Vec::new() }
     }
 
     pub fn pid(&self) -> i32 {
@@ -53,13 +54,16 @@ impl Terminal {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        self.screen().rows(0, self.screen().size().1).map(|line| line.trim_end().into()).collect()
+        self.screen().rows(0, self.screen().size().1.get()).map(|line| line.trim_end().into()).collect()
     }
 
     /// The row in reverse video between the tabs and the last two lines.
     pub fn line_at_cursor(&self) -> String {
         let is_reversed = |&row: &u16| self.screen().cell(row, 0).unwrap().inverse();
-        (1..self.screen().size().0 - 2).find(is_reversed).map(|row| self.lines().remove(row.into())).unwrap_or_default()
+        (1..self.screen().size().0.get() - 2)
+            .find(is_reversed)
+            .map(|row| self.lines().remove(row.into()))
+            .unwrap_or_default()
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -68,7 +72,7 @@ impl Terminal {
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
-        self.parser.screen_mut().set_size(rows, columns);
+        self.parser.screen_mut().set_size(cells(rows), cells(columns));
         set_size(&self.master, columns, rows);
         self
     }
@@ -138,6 +142,10 @@ impl Drop for Terminal {
             _ = self.child.wait();
         }
     }
+}
+
+fn cells(count: u16) -> NonZero<u16> {
+    count.try_into().unwrap()
 }
 
 fn set_size(master: &File, ws_col: u16, ws_row: u16) {
