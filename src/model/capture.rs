@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use index_vec::{IndexVec, index_vec};
 
-pub use super::run::Looks;
+pub use super::run::Polls;
 pub use super::sample::{Activity, Callers, Level, Sample, ThreadId, WaitKind};
 
 use super::metric::{DEFAULT_METRIC, MetricId, Metrics};

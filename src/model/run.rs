@@ -90,13 +90,14 @@ pub struct SavedRecording {
     pub late_seconds: f64,
     pub unrecorded_threads: u64,
     pub damaged_records: u64,
-    pub looks: Looks,
+    #[serde(rename = "looks")]
+    pub polls: Polls,
 }
 
-/// What the looks at all the threads of a run found, besides their waits.
+/// What the polls of all the threads of a run found, besides their waits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Looks {
+pub struct Polls {
     /// Time that threads were ready to run and had no core, summed over them.
     pub run_queue_seconds: f64,
     /// Wall time in which no thread at all was seen to run, or to be ready to.

@@ -62,9 +62,9 @@ impl Clock {
         let cpu_seconds = sampled_seconds.max(user_seconds + system_seconds);
         let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
         let off_cpu_seconds = (wall_seconds - cpu_seconds).max(0.0);
-        let run_queue_seconds = recorded(|it| it.looks.run_queue_seconds);
+        let run_queue_seconds = recorded(|it| it.polls.run_queue_seconds);
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
-        let waiting_seconds = (off_cpu_seconds - run_queue_seconds).max(recorded(|it| it.looks.stalled_seconds));
+        let waiting_seconds = (off_cpu_seconds - run_queue_seconds).max(recorded(|it| it.polls.stalled_seconds));
         Self {
             runs: runs.len(),
             is_recorded: runs.iter().all(|run| run.unrecorded_profiles().next().is_none()),

@@ -16,6 +16,6 @@ mod recorded;
 mod settings;
 
 #[cfg(fuzzing)]
-pub use collector::scribble::collect_after_writes;
+pub use collector::fuzz::collect_after_writes;
 pub use recorded::{Losses, Program, Recorded};
 pub use settings::{Runtime, Settings};

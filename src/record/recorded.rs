@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::ModuleFile;
-use crate::model::capture::{Capture, Looks, ModuleId};
+use crate::model::capture::{Capture, ModuleId, Polls};
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {
@@ -15,7 +15,7 @@ pub struct Recorded {
     pub programs: FxHashMap<ModuleId, Program>,
     pub pids: FxHashSet<u32>,
     pub losses: Losses,
-    pub looks: Looks,
+    pub polls: Polls,
 }
 
 /// Sums over all the processes of one executable.

@@ -27,7 +27,7 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
         damaged_memory(sum(|recording| recording.damaged_records)),
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
-        notable(|recording| recording.looks.lockstep_seconds).map(lockstep),
+        notable(|recording| recording.polls.lockstep_seconds).map(lockstep),
         notable(|recording| recording.late_seconds).map(late_samples),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
@@ -37,9 +37,9 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
 
 /// Whose waiting is missing.
 pub fn on_waiting(input: &Input) -> Option<Note> {
-    let looks = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.looks));
-    let threads = saturating_sum(looks().map(|looks| looks.unwatched_threads));
-    let (whose, obstacle, hint) = match looks().find_map(|looks| looks.obstacle.as_deref()) {
+    let polls = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.polls));
+    let threads = saturating_sum(polls().map(|polls| polls.unwatched_threads));
+    let (whose, obstacle, hint) = match polls().find_map(|polls| polls.obstacle.as_deref()) {
         Some(obstacle) => (
             counted(threads, "thread"),
             obstacle,

@@ -49,11 +49,11 @@ impl Clocks {
 
     pub(super) fn of(run: &Run) -> Self {
         let recording = run.recording.clone().unwrap_or_default();
-        let (cpu, ready) = (run.user_seconds + run.system_seconds, recording.looks.run_queue_seconds);
+        let (cpu, ready) = (run.user_seconds + run.system_seconds, recording.polls.run_queue_seconds);
         let cpu_seconds = cpu - recording.counting_seconds;
 
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
-        let blocked = (run.wall_seconds - cpu - ready).max(recording.looks.stalled_seconds).min(run.wall_seconds);
+        let blocked = (run.wall_seconds - cpu - ready).max(recording.polls.stalled_seconds).min(run.wall_seconds);
         let busy = run.wall_seconds - blocked;
         let threads = ((cpu + ready) / busy).max(1.0);
         let cores = run.cores.map_or(threads, f64::from);
@@ -106,7 +106,7 @@ mod tests {
     fn time_without_a_core_is_left_out_as_far_as_the_cores_could_have_served() {
         let unhindered = |wall_seconds, user_seconds, ready, cores| {
             let mut recording = SavedRecording::default();
-            recording.looks.run_queue_seconds = ready;
+            recording.polls.run_queue_seconds = ready;
             let run =
                 Run { wall_seconds, user_seconds, cores: Some(cores), recording: Some(recording), ..Run::default() };
             Clocks::of(&run).wall.map(|wall| (wall.unhindered_seconds.unwrap(), wall.is_parallel)).unwrap()

@@ -1,5 +1,5 @@
 use crate::formats::saved::{Run, SavedRecording};
-use crate::model::capture::Looks;
+use crate::model::capture::Polls;
 use crate::query::Clock;
 
 /// Two alike, so that every figure is a mean.
@@ -10,12 +10,12 @@ fn clock(wall_seconds: f64, profiled_seconds: f64, recording: SavedRecording) ->
 }
 
 fn looks(run_queue_seconds: f64, stalled_seconds: f64) -> SavedRecording {
-    SavedRecording { looks: Looks { run_queue_seconds, stalled_seconds, ..Looks::default() }, ..Default::default() }
+    SavedRecording { polls: Polls { run_queue_seconds, stalled_seconds, ..Polls::default() }, ..Default::default() }
 }
 
 #[test]
 fn the_wall_time_is_divided_among_its_causes() {
-    let it = clock(20.0, 4.0, SavedRecording { counting_seconds: 1.5, other_seconds: 0.5, ..looks(5.0, 6.0) });
+    let it = clock(20.0, 4.0, SavedRecording { counting_seconds: 1.5, other_seconds: 0.5, ..polls(5.0, 6.0) });
     assert_eq!([it.wall_seconds, it.user_seconds, it.system_seconds], [20.0, 5.0, 3.0]);
     assert_eq!([it.profiled_seconds, it.counting_seconds, it.unseen_cpu_seconds], [4.0, 1.5, 2.5]);
     assert_eq!([it.off_cpu_seconds, it.run_queue_seconds, it.waiting_seconds], [12.0, 5.0, 7.0]);
@@ -24,7 +24,7 @@ fn the_wall_time_is_divided_among_its_causes() {
 
 #[test]
 fn parallel_work_makes_no_part_negative_and_hides_no_waiting() {
-    let it = clock(6.0, 9.0, SavedRecording { other_seconds: 0.5, ..looks(0.0, 2.0) });
+    let it = clock(6.0, 9.0, SavedRecording { other_seconds: 0.5, ..polls(0.0, 2.0) });
     assert_eq!([it.unseen_cpu_seconds, it.other_seconds, it.off_cpu_seconds, it.waiting_seconds], [0.0, 0.0, 0.0, 2.0]);
 }
 

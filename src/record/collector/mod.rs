@@ -1,9 +1,9 @@
 //! The collector: prepares the runtime and the shared memory for one run, and builds a capture from what appears there.
 
 mod follow;
-mod lockstep;
 #[cfg(any(test, fuzzing))]
-pub mod scribble;
+pub mod fuzz;
+mod lockstep;
 mod shared;
 mod snapshot;
 mod space;

@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::lockstep::{Lockstep, Tick};
 use super::unwind::Unwound;
 use super::waits::{self, WatchedThread};
-use crate::model::capture::{Call, Capture, Code, Identity, Looks, ModuleId, Sample, Thread, ThreadId};
+use crate::model::capture::{Call, Capture, Code, Identity, ModuleId, Polls, Sample, Thread, ThreadId};
 use crate::model::metric::Metrics;
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
@@ -127,13 +127,13 @@ impl Tally {
         capture
     }
 
-    pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, looks: Looks) -> Recorded {
-        let looks = Looks { lockstep_seconds: self.lockstep_samples / f64::from(self.capture.rate), ..looks };
+    pub fn finish(self, files: IndexVec<ModuleId, ModuleFile>, polls: Polls) -> Recorded {
+        let polls = Polls { lockstep_seconds: self.lockstep_samples / f64::from(self.capture.rate), ..polls };
         let Self { mut capture, programs, pids, losses, .. } = self;
         capture.samples = self.samples.samples().collect();
         capture.calls = (self.calls.into_iter())
             .map(|((thread, returns_to, callee), count)| Call { thread, returns_to, callee, count })
             .collect();
-        Recorded { capture, files, programs, pids, losses, looks }
+        Recorded { capture, files, programs, pids, losses, polls }
     }
 }

@@ -76,7 +76,7 @@ impl Session {
         }
         if let Some(recording) = &mut run.recording {
             // The polls miss the end of each process, and all of a brief one.
-            recording.looks.run_queue_seconds = recording.looks.run_queue_seconds.max(outcome.totals.ready_seconds);
+            recording.polls.run_queue_seconds = recording.polls.run_queue_seconds.max(outcome.totals.ready_seconds);
         }
         Ok(run)
     }
@@ -148,7 +148,7 @@ impl Session {
             late_seconds: seconds(true, |program| program.late_samples),
             unrecorded_threads: recorded.losses.unrecorded_threads,
             damaged_records: recorded.losses.damaged_records,
-            looks: recorded.looks.clone(),
+            polls: recorded.polls.clone(),
         });
         Ok(())
     }

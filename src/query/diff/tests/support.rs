@@ -37,7 +37,7 @@ fn compiled(builder: Builder, functions: &str) -> Builder {
 /// A run of one thread that computes, sleeps and waits for a core for so many seconds.
 pub fn run(cpu: f64, asleep: f64, ready: f64) -> Run {
     let mut recording = SavedRecording::default();
-    recording.looks.run_queue_seconds = ready;
+    recording.polls.run_queue_seconds = ready;
     Run { wall_seconds: cpu + asleep + ready, user_seconds: cpu, recording: Some(recording), ..Run::default() }
 }
 

@@ -10,7 +10,7 @@ use super::off_cpu::Wait;
 use super::task::Task;
 use super::thread::{PATIENCE, WatchedThread};
 use crate::arch::Registers;
-use crate::model::capture::{Looks, Sample};
+use crate::model::capture::{Polls, Sample};
 use crate::record::clocks::{monotonic_nanoseconds, own_cpu_time};
 use crate::support::stacks::StackId;
 use crate::symbols::unwind::Stack;
@@ -41,7 +41,7 @@ pub struct Watcher {
     last_change: f64,
     /// The CPU time that may still be spent.
     allowance: f64,
-    sums: Looks,
+    sums: Polls,
 }
 
 impl Watcher {
@@ -203,7 +203,7 @@ impl Watcher {
         thread.into_samples(self.rate, self.unknown_holder)
     }
 
-    pub fn finish(self) -> Looks {
+    pub fn finish(self) -> Polls {
         self.sums
     }
 }
