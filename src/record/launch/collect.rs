@@ -7,10 +7,11 @@ use std::process::{Command, Stdio};
 use rustc_hash::FxHashSet;
 
 use super::affinity;
+use super::inbox::Inbox;
 use super::measurements::Chosen;
 use super::plan::is_built_with_pg;
 use super::process_tree::Member;
-use super::profiles::{self, Inbox};
+use super::profiles;
 use super::session::Session;
 use super::watch::{OnLingering, Outcome, Watch};
 use crate::formats::gmon::DEFAULT_PROFILE;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::profiles::{self, Inbox};
+use super::inbox::Inbox;
+use super::profiles;
 use super::session::Session;
 use super::watch::Outcome;
 use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram};

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod collect;
+mod inbox;
 mod input;
 mod measurements;
 mod modules;
