@@ -1,0 +1,398 @@
+//! What the runtime needs of x86-64. It is a module of the runtime's crate, and `aarch64.rs` has the same items.
+
+use core::arch::{asm, global_asm, naked_asm};
+use core::cell::Cell;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+pub const REGISTER_COUNT: usize = 17;
+pub const FRAME_POINTER: usize = 6;
+pub const STACK_POINTER: usize = 7;
+/// A function may keep data in so many bytes below the stack pointer.
+pub const RED_ZONE_BYTES: u64 = 128;
+/// The relocations that fill a slot with a function's address: `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+pub const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
+/// How far a direct jump reaches.
+pub const JUMP_REACH: u64 = 1 << 31;
+/// `lea r11, [rip + 9]` and `jmp [r11 + 16]`: goes to the third of the words that follow, with the first's address.
+pub const STUB: [u8; 16] = *b"\x4c\x8d\x1d\x09\0\0\0\x41\xff\x63\x10\xcc\xcc\xcc\xcc\xcc";
+
+pub mod call {
+    pub const READ: u64 = 0;
+    pub const CLOSE: u64 = 3;
+    pub const MMAP: u64 = 9;
+    pub const MPROTECT: u64 = 10;
+    pub const MUNMAP: u64 = 11;
+    pub const RT_SIGACTION: u64 = 13;
+    pub const RT_SIGPROCMASK: u64 = 14;
+    pub const MREMAP: u64 = 25;
+    pub const MADVISE: u64 = 28;
+    pub const NANOSLEEP: u64 = 35;
+    pub const GETPID: u64 = 39;
+    pub const GETRLIMIT: u64 = 97;
+    pub const SIGALTSTACK: u64 = 131;
+    pub const MLOCK: u64 = 149;
+    pub const MUNLOCK: u64 = 150;
+    pub const MLOCKALL: u64 = 151;
+    pub const MUNLOCKALL: u64 = 152;
+    pub const PRCTL: u64 = 157;
+    pub const GETTID: u64 = 186;
+    pub const TIMER_CREATE: u64 = 222;
+    pub const TIMER_SETTIME: u64 = 223;
+    pub const TIMER_DELETE: u64 = 226;
+    pub const CLOCK_GETTIME: u64 = 228;
+    pub const TGKILL: u64 = 234;
+    pub const OPENAT: u64 = 257;
+    pub const NEWFSTATAT: u64 = 262;
+    pub const READLINKAT: u64 = 267;
+    pub const PROCESS_VM_READV: u64 = 310;
+    pub const MLOCK2: u64 = 325;
+}
+
+/// Without it there are only the SSE registers, which `fxsave` keeps.
+pub static HAS_XSAVE: AtomicBool = AtomicBool::new(false);
+
+pub fn prepare() {
+    const OSXSAVE: u32 = 1 << 27;
+    HAS_XSAVE.store(core::arch::x86_64::__cpuid(1).ecx & OSXSAVE != 0, Relaxed);
+}
+
+pub fn trap() -> ! {
+    // SAFETY: the instruction only raises SIGILL.
+    unsafe { asm!("ud2", options(noreturn)) }
+}
+
+/// # Safety
+/// The arguments must be what the call's manual page asks for.
+#[inline(always)]
+pub unsafe fn system_call(number: u64, argument: impl Fn(usize) -> u64) -> i64 {
+    let result: i64;
+    // SAFETY: these are the registers that the kernel reads and changes.
+    unsafe {
+        asm!("syscall", inlateout("rax") number => result, in("rdi") argument(0), in("rsi") argument(1),
+            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+#[unsafe(naked)]
+pub extern "C" fn return_from_signal() {
+    naked_asm!("mov rax, 15", "syscall")
+}
+
+global_asm!(
+    ".section .tbss, \"awT\", @nobits",
+    ".balign 8",
+    ".globl gmonr_words",
+    ".hidden gmonr_words",
+    "gmonr_words: .zero 16",
+    ".text",
+);
+
+/// Each thread has its own. The hooks find their table in the first.
+#[inline(always)]
+pub fn thread_words() -> &'static [Cell<u64>; 2] {
+    let words: *const [Cell<u64>; 2];
+    // SAFETY: they last as long as the thread, and a `Cell` cannot be passed to another.
+    unsafe {
+        asm!("mov {0}, fs:0", "add {0}, [rip + gmonr_words@GOTTPOFF]", out(reg) words, options(nostack, pure, readonly));
+        &*words
+    }
+}
+
+/// The kernel's `ucontext_t`. In a signal's frame it lies between the return address and the `siginfo_t`.
+#[repr(C)]
+pub struct Context {
+    _flags_link_and_stack: [u64; 5],
+    registers: [u64; REGISTER_COUNT],
+    _rest: [u64; 16],
+}
+
+impl Context {
+    /// By DWARF's number.
+    pub fn register(&self, number: usize) -> u64 {
+        self.registers[[13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16][number]]
+    }
+
+    /// If a handler has been given its arguments and has not run yet: the context that its signal interrupted.
+    pub fn beneath_a_waiting_handler(&self) -> Option<&Self> {
+        let earlier = self.register(STACK_POINTER).wrapping_add(8);
+        let [signal, info, context] = [5, 4, 1].map(|number| self.register(number));
+        let is_waiting =
+            (1..=64).contains(&signal) && info == earlier.wrapping_add(size_of::<Self>() as u64) && context == earlier;
+        // SAFETY: it lies on the stack just above the stack pointer, and any bytes are valid for it.
+        is_waiting.then(|| unsafe { &*(earlier as *const Self) })
+    }
+}
+
+/// Those that unwinding from here needs, by DWARF's numbers.
+#[cfg(heap)]
+#[inline(always)]
+pub fn own_registers() -> [u64; REGISTER_COUNT] {
+    let mut registers = [0; REGISTER_COUNT];
+    // SAFETY: it writes only to the array.
+    unsafe {
+        asm!("mov [rax + 24], rbx", "mov [rax + 48], rbp", "mov [rax + 56], rsp", "lea rcx, [rip]", "mov [rax + 128], rcx",
+            in("rax") registers.as_mut_ptr(), out("rcx") _);
+    }
+    registers
+}
+
+/// Sends each call or jump through a slot to the stub that `stub_for` gives for that slot, which must be within reach.
+///
+/// # Safety
+/// The code must be writable.
+pub unsafe fn redirect_calls(code: core::ops::Range<u64>, stub_for: impl Fn(u64) -> Option<u64>) {
+    const THROUGH_A_SLOT: [u16; 2] = [0x15ff, 0x25ff];
+    /// With a prefix that does nothing, so that the length stays.
+    const DIRECT: [u64; 2] = [0xe867, 0xe967];
+    for at in code.start..code.end.saturating_sub(7) {
+        // SAFETY: all eight bytes are within the code.
+        let bytes = unsafe { (at as *const u64).read_unaligned() };
+        if let Some(kind) = THROUGH_A_SLOT.iter().position(|&opcode| opcode == bytes as u16)
+            && let Some(stub) = stub_for((at + 6).wrapping_add_signed(((bytes >> 16) as i32).into()))
+        {
+            let distance = u64::from(stub.wrapping_sub(at + 6) as u32);
+            // SAFETY: the caller's promise. One store does it, in case another thread runs this code.
+            unsafe { (at as *mut u64).write_unaligned(bytes >> 48 << 48 | distance << 16 | DIRECT[kind]) };
+        }
+    }
+}
+
+/// The address of a symbol that the C library may lack, or zero.
+macro_rules! weak_address {
+    ($name:ident) => {{
+        let address: usize;
+        core::arch::asm!(
+            concat!(".weak ", stringify!($name)),
+            concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]"),
+            out(reg) address,
+        );
+        address
+    }};
+}
+
+/// The body of a function that lets `$choose` see and change its arguments, and then jumps where that says. It leaves no
+/// frame, so the function there sees the original caller.
+macro_rules! detour {
+    ($choose:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
+            "push \\register",
+            ".cfi_adjust_cfa_offset 8",
+            ".endr",
+            "mov rdi, rsp",
+            "call {choose}",
+            "mov r11, rax",
+            ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
+            "pop \\register",
+            ".cfi_adjust_cfa_offset -8",
+            ".endr",
+            "jmp r11",
+            ".cfi_endproc",
+            choose = sym $choose,
+        )
+    };
+}
+
+/// The body of a function that passes its return address on to `$function` as a fourth argument.
+#[cfg(heap)]
+macro_rules! with_return_address {
+    ($function:path) => {
+        core::arch::naked_asm!(".cfi_startproc", "mov rcx, [rsp]", "jmp {}", ".cfi_endproc", sym $function)
+    };
+}
+
+/// The body of a hook. `$load` puts the callee in `rcx` and its return address in `rdx`.
+///
+/// The callee's arguments are still in their registers, so only `r11` and the flags may change. Others wait in the red
+/// zone. A known call is counted by one instruction, which a signal handler cannot split.
+macro_rules! hook {
+    ($mode:path, $next:path, $($load:literal),+) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".p2align 6",
+            "cmp dword ptr [rip + {mode}], {recording}",
+            "jne 7f",
+            "mov r11, [rip + gmonr_words@GOTTPOFF]",
+            "mov r11, fs:[r11]",
+            "2:",
+            "mov [rsp - 8], rax",
+            "mov [rsp - 16], rcx",
+            "mov [rsp - 24], rdx",
+            $($load,)+
+            "cmp r11, {gave_up}",
+            "jbe 6f",
+            "lea rax, [rdx + 2 * rcx]",
+            "imul rax, rax, {factor}",
+            "shr rax, {shift}",
+            "3:",
+            "and rax, [r11 + {mask}]",
+            "cmp rcx, [r11 + rax + {callee}]",
+            "jne 5f",
+            "cmp rdx, [r11 + rax + {returns_to}]",
+            "jne 5f",
+            "inc qword ptr [r11 + rax + {count}]",
+            "4:",
+            "mov rax, [rsp - 8]",
+            "mov rcx, [rsp - 16]",
+            "mov rdx, [rsp - 24]",
+            "ret",
+            // Another call has this entry, or none has.
+            "5:",
+            "cmp qword ptr [r11 + rax + {callee}], 0",
+            "lea rax, [rax + {entry_bytes}]",
+            "jne 3b",
+            "6:",
+            "cmp r11, {gave_up}",
+            "je 4b",
+            "sub rsp, 24",
+            ".cfi_adjust_cfa_offset 24",
+            "call {slowly}",
+            "add rsp, 24",
+            ".cfi_adjust_cfa_offset -24",
+            "jmp 4b",
+            "7:",
+            "mov r11d, {no_table}",
+            "cmp dword ptr [rip + {mode}], {left_to_glibc}",
+            "jb 2b",
+            "ja 8f",
+            "jmp [rip + {next}]",
+            "8:",
+            "ret",
+            ".cfi_endproc",
+            mode = sym $mode,
+            recording = const RECORDING,
+            left_to_glibc = const LEFT_TO_GLIBC,
+            no_table = const NO_TABLE,
+            gave_up = const GAVE_UP,
+            factor = const HASH_FACTOR,
+            shift = const HASH_SHIFT,
+            mask = const core::mem::offset_of!(Table, mask),
+            callee = const size_of::<Table>() + core::mem::offset_of!(Call, callee),
+            returns_to = const size_of::<Table>() + core::mem::offset_of!(Call, returns_to),
+            count = const size_of::<Table>() + core::mem::offset_of!(Call, count),
+            entry_bytes = const size_of::<Call>(),
+            next = sym $next,
+            slowly = sym count_with_registers_saved,
+        )
+    };
+}
+
+/// Defines the hooks of `-pg`, and `count_a_library_call` for stubs to go to. They use the names of `count.rs`.
+macro_rules! hooks {
+    ($mode:path, $mcount:path, $fentry:path, $count_a_new_call:path) => {
+        /// It is called after the prologue.
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn mcount() {
+            $crate::arch::hook!($mode, $mcount, "mov rcx, [rsp]", "mov rdx, [rbp + 8]")
+        }
+
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn _mcount() {
+            $crate::arch::hook!($mode, $mcount, "mov rcx, [rsp]", "mov rdx, [rbp + 8]")
+        }
+
+        /// It is called before the prologue. A nested function pushes `r10` first, and pops it right afterwards.
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn __fentry__() {
+            $crate::arch::hook!(
+                $mode,
+                $fentry,
+                "mov rcx, [rsp]",
+                "mov rdx, [rsp + 8]",
+                "cmp word ptr [rcx], 0x5a41",
+                "jne 9f",
+                "mov rdx, [rsp + 16]",
+                "9:"
+            )
+        }
+
+        /// `r11` points at the slot's address and the callee's name.
+        #[unsafe(naked)]
+        pub extern "C" fn count_a_library_call() {
+            #[unsafe(naked)]
+            extern "C" fn count() {
+                $crate::arch::hook!($mode, $mcount, "mov rcx, [rsp + 8]", "mov rcx, [rcx + 8]", "mov rdx, [rsp + 16]")
+            }
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push r11",
+                ".cfi_adjust_cfa_offset 8",
+                "call {}",
+                "pop r11",
+                ".cfi_adjust_cfa_offset -8",
+                "mov r11, [r11]",
+                "jmp [r11]",
+                ".cfi_endproc",
+                sym count,
+            )
+        }
+
+        #[unsafe(naked)]
+        extern "C" fn count_with_registers_saved() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rbp",
+                ".cfi_def_cfa_offset 16",
+                ".cfi_offset rbp, -16",
+                "mov rbp, rsp",
+                ".cfi_def_cfa_register rbp",
+                ".irp register, rsi, rdi, r8, r9, r10",
+                "push \\register",
+                ".endr",
+                "mov rdi, rcx",
+                "mov rsi, rdx",
+                "movzx eax, byte ptr [rip + {has_xsave}]",
+                "push rax",
+                "sub rsp, {vector_bytes}",
+                "and rsp, -64",
+                "test eax, eax",
+                "jz 2f",
+                // `xrstor` wants zeros in the header that `xsave` leaves alone.
+                ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568",
+                "mov qword ptr [rsp + \\offset], 0",
+                ".endr",
+                "mov eax, {vector_states}",
+                "xor edx, edx",
+                "xsave [rsp]",
+                "jmp 3f",
+                "2:",
+                "fxsave [rsp]",
+                "3:",
+                "call {count}",
+                "cmp qword ptr [rbp - 48], 0",
+                "je 4f",
+                "mov eax, {vector_states}",
+                "xor edx, edx",
+                "xrstor [rsp]",
+                "jmp 5f",
+                "4:",
+                "fxrstor [rsp]",
+                "5:",
+                "lea rsp, [rbp - 40]",
+                ".irp register, r10, r9, r8, rdi, rsi, rbp",
+                "pop \\register",
+                ".endr",
+                ".cfi_def_cfa rsp, 8",
+                ".cfi_same_value rbp",
+                "ret",
+                ".cfi_endproc",
+                has_xsave = sym $crate::arch::HAS_XSAVE,
+                // The SSE, AVX and AVX-512 registers, and the most room that they take.
+                vector_states = const 0b1110_0110,
+                vector_bytes = const 2752,
+                count = sym $count_a_new_call,
+            )
+        }
+    };
+}
+
+#[cfg(heap)]
+pub(crate) use with_return_address;
+pub(crate) use {detour, hook, hooks, weak_address};
