@@ -1,0 +1,221 @@
+//! Counts blocks as they come and go, and samples them at random distances, as jemalloc and tcmalloc do.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::shadow::{self, Block, Entry};
+use crate::elf::Image;
+use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, hidden_heap};
+use crate::libc::{self, weak};
+use crate::state::{self, HeapSampler, Thread};
+use crate::system::Clock;
+use crate::{arch, memory, sandbox, snapshot};
+
+/// So many of a process's first allocations are all sampled.
+const WHOLE_ALLOCATIONS: u64 = 4096;
+/// After them, the distance is this part of all that was allocated, up to a limit.
+const SAMPLES_IN_THE_PAST: u64 = 512;
+const MAX_DISTANCE_BYTES: u64 = 512 << 10;
+/// Where blocks are large, the limit is so many of them instead.
+const MAX_DISTANCE_BLOCKS: u64 = 256;
+/// A snapshot of this size costs twice what a small one does.
+const COSTLY_WORDS: u64 = 1024;
+/// The threads would slow each other down if they shared every change at once.
+const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
+
+/// The libraries that keep blocks of their own to the end. The loader comes first.
+pub const LIBRARIES: [&str; 7] = ["ld-", "libc.", "libpthread.", "libstdc++", "libc++", "libgfortran", "libgomp"];
+static LIBRARY_SPANS: [[Word; 2]; LIBRARIES.len()] = [const { [const { Word::new(0) }; 2] }; LIBRARIES.len()];
+static HIDDEN: Word = Word::new(0);
+
+weak!(__sanitizer_get_allocated_size: extern "C" fn());
+
+/// `is_first` says whether calls to `malloc` come to the runtime at all.
+pub fn prepare(is_first: bool) {
+    if __sanitizer_get_allocated_size().is_some() {
+        HIDDEN.store(hidden_heap::SANITIZER, Relaxed);
+    } else if !is_first {
+        HIDDEN.store(hidden_heap::OWN_ALLOCATOR, Relaxed);
+    }
+    if let (Some(process), reason @ 1..) = (state::process(), HIDDEN.load(Relaxed)) {
+        process.hidden_heap.store(reason, Relaxed);
+        state::HEAP.store(core::ptr::null_mut(), Relaxed);
+    }
+    libc::for_each_object(&mut |object| {
+        let image = Image::of(object);
+        if let Some(index) = LIBRARIES.iter().position(|&name| image.is_one_of(&[name])) {
+            let Range { start, end } = image.span();
+            LIBRARY_SPANS[index][0].store(start, Relaxed);
+            LIBRARY_SPANS[index][1].store(end - start, Relaxed);
+        }
+    });
+}
+
+/// For a process that is new or has just forked.
+pub fn start(process: &Process) {
+    shadow::clear();
+    process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
+    if let Some(HeapSampler { distance, until_sample, reported, .. }) = state::thread().map(|thread| &thread.heap) {
+        distance.set(0);
+        until_sample.set(0);
+        reported.set([0; 2]);
+    }
+    if HIDDEN.load(Relaxed) == 0
+        && let Some(block) = memory::take(size_of::<Heap>())
+    {
+        process.heap.store(block.number as u64 + 1, Release);
+        state::HEAP.store(block.address as *mut Heap, Release);
+    }
+}
+
+#[inline(always)]
+fn library_at(address: u64) -> Option<usize> {
+    LIBRARY_SPANS.iter().position(|[start, size]| address.wrapping_sub(start.load(Relaxed)) < size.load(Relaxed))
+}
+
+#[inline(always)]
+pub fn is_in_a_library(address: u64) -> bool {
+    library_at(address).is_some()
+}
+
+/// What a thread needs to record its blocks.
+#[derive(Clone, Copy)]
+pub struct Recorder {
+    heap: &'static Heap,
+    thread: &'static Thread,
+    counts: &'static ThreadHeap,
+}
+
+/// Only the thread itself writes to it, so this needs no atomic addition.
+#[inline(always)]
+fn add(count: &Word, more: u64) -> u64 {
+    let sum = count.load(Relaxed).wrapping_add(more);
+    count.store(sum, Relaxed);
+    sum
+}
+
+impl Recorder {
+    #[inline(always)]
+    pub fn of_this_thread() -> Option<Self> {
+        let thread = state::thread().filter(|_| state::mode() != state::NEW)?;
+        Some(Self { heap: state::heap()?, thread, counts: &thread.shared()?.heap })
+    }
+
+    #[inline(always)]
+    pub fn allocated(self, address: usize, bytes: u64, caller: u64) {
+        let Some(entry) = Entry::of(address, true) else { return self.note_a_loss() };
+        // An allocator's own functions can free a block unseen.
+        if let Some(earlier) = entry.take() {
+            self.freed(address, earlier);
+        }
+        add(&self.counts.allocations, 1);
+        add(&self.counts.allocated, bytes);
+        let live = self.heap.live.load(Relaxed).wrapping_add(add(&self.counts.unsettled, bytes));
+        if live.cast_signed() > self.counts.peak.load(Relaxed).cast_signed() {
+            self.counts.peak.store(live, Relaxed);
+        }
+        let sampler = &self.thread.heap;
+        let left = sampler.until_sample.get().saturating_sub(heap_event::cost(bytes, sampler.distance.get()));
+        sampler.until_sample.set(left);
+        let is_sampled = left == 0 && self.sample(address, bytes, live);
+        let library = library_at(caller);
+        let block = Block { bytes, is_sampled, is_from_a_library: library.is_some() };
+        match library {
+            // The loader keeps its records of threads and plug-ins where nothing can find them.
+            Some(0) => self.freed(address, block),
+            _ => entry.set(block),
+        }
+        self.settle_if_due();
+    }
+
+    /// Call it before the address can be given out again.
+    #[inline(always)]
+    pub fn freed(self, address: usize, block: Block) {
+        add(&self.counts.unsettled, block.bytes.wrapping_neg());
+        self.settle_if_due();
+        if block.is_sampled {
+            self.log_a_free(address);
+        }
+    }
+
+    #[inline(always)]
+    fn settle_if_due(self) {
+        let unsettled = self.counts.unsettled.load(Relaxed).cast_signed().unsigned_abs();
+        if unsettled > MAX_UNSETTLED_BYTES || self.thread.heap.distance.get() == 0 {
+            self.thread.settle_heap();
+        }
+    }
+
+    #[cold]
+    fn log_a_free(self, address: usize) {
+        let fill = |record: &[Word]| record[heap_event::ADDRESS].store(address as u64, Relaxed);
+        self.heap
+            .events
+            .append(heap_event::ADDRESS + 1, !sandbox::is_active(), fill)
+            .unwrap_or_else(|| self.note_a_loss());
+    }
+
+    #[cold]
+    fn note_a_loss(self) {
+        self.heap.lost_events.fetch_add(1, Relaxed);
+    }
+
+    /// Whether the collector will hear of the block.
+    #[cold]
+    #[inline(never)]
+    fn sample(self, address: usize, bytes: u64, live: u64) -> bool {
+        let (sampler, registers) = (&self.thread.heap, arch::own_registers());
+        let words =
+            snapshot::write(&sampler.snapshot, self.thread, &sampler.window, |number| registers[number]).unwrap_or(0);
+        let time = sandbox::nanoseconds(Clock::Monotonic);
+        let start = [address as u64, bytes, sampler.distance.get(), live, self.thread.tid.get(), time];
+        let logged = self.heap.events.append(heap_event::SNAPSHOT + words, !sandbox::is_active(), |record| {
+            let snapshot = sampler.snapshot.iter().map(|word| word.load(Relaxed));
+            record.iter().zip(start.into_iter().chain(snapshot)).for_each(|(word, value)| word.store(value, Relaxed));
+        });
+        sampler.distance.set(self.next_distance(1 + words as u64 / COSTLY_WORDS));
+        sampler
+            .until_sample
+            .set(draw(sampler, self.heap.allocations.load(Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        if logged.is_none() {
+            self.note_a_loss();
+        }
+        logged.is_some()
+    }
+
+    /// It depends only on what the program has done, so equal runs get equal samples.
+    fn next_distance(self, effort: u64) -> u64 {
+        let own = [&self.counts.allocations, &self.counts.allocated].map(|count| count.load(Relaxed));
+        let reported = self.thread.heap.reported.replace(own);
+        let allocations = self.heap.allocations.fetch_add(own[0] - reported[0], Relaxed) + (own[0] - reported[0]);
+        let more_bytes = own[1].wrapping_sub(reported[1]);
+        let allocated = self.heap.allocated.fetch_add(more_bytes, Relaxed).wrapping_add(more_bytes);
+        if allocations * effort.div_ceil(4) < WHOLE_ALLOCATIONS {
+            return 0;
+        }
+        let limit = MAX_DISTANCE_BYTES.max((allocated / allocations).saturating_mul(MAX_DISTANCE_BLOCKS));
+        (allocated / SAMPLES_IN_THE_PAST).clamp(1, limit).saturating_mul(effort)
+    }
+}
+
+/// From the exponential distribution. It does without floating point, whose flags belong to the program.
+fn draw(sampler: &HeapSampler, seed: u64) -> u64 {
+    const FRACTION_BITS: u32 = 16;
+    const LN_2: u128 = 45_426;
+    if sampler.random.get() == 0 {
+        sampler.random.set(seed | 1);
+    }
+    sampler
+        .random
+        .update(|state| state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407));
+    let uniform = (sampler.random.get() >> 32) + 1;
+    let (mut logarithm, mut mantissa) = (u64::from(uniform.ilog2()), uniform << 31 >> uniform.ilog2());
+    for _ in 0..FRACTION_BITS {
+        mantissa = (mantissa * mantissa) >> 31;
+        let next_bit = mantissa >> 32;
+        logarithm = logarithm << 1 | next_bit;
+        mantissa >>= next_bit;
+    }
+    let halvings = u128::from((32 << FRACTION_BITS) - logarithm);
+    ((u128::from(sampler.distance.get()) * halvings * LN_2) >> (2 * FRACTION_BITS)) as u64
+}

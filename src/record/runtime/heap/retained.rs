@@ -1,0 +1,67 @@
+//! Takes the blocks that the C library and the languages' runtimes keep for themselves out of the leaks.
+//!
+//! Valgrind has the libraries free them, which would disturb threads that still run. Here a block counts as freed at
+//! exit if a library asked for it and one's own variables still lead to it.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::blocks::{LIBRARIES, Recorder};
+use super::shadow::Entry;
+use crate::elf::Image;
+use crate::layout::Word;
+use crate::libc::{self, weak};
+use crate::{sandbox, system};
+
+const PT_TLS: u32 = 7;
+const MAX_DEPTH: u32 = 16;
+/// A buffer has such a size, and may hold stale pointers to the program's blocks.
+const BUFFER_BYTES: u64 = 1024;
+
+weak! {
+    /// It leads to the files that the program has left open, which are its own leaks.
+    #[allow(non_snake_case)]
+    _IO_list_all: &'static Word
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = release_all;
+
+extern "C" fn release_all() {
+    let Some(recorder) = Recorder::of_this_thread().filter(|_| !sandbox::is_active()) else { return };
+    libc::for_each_object(&mut |object| {
+        let image = Image::of(object);
+        for segment in image.segments.iter().filter(|_| image.is_one_of(&LIBRARIES)) {
+            if segment.kind == PT_TLS {
+                release_within(recorder, object.thread_variables..object.thread_variables + segment.bytes, 0);
+            }
+        }
+        for data in image.loaded().filter(|segment| segment.is_writable() && image.is_one_of(&LIBRARIES)) {
+            release_within(recorder, image.range_of(data), 0);
+        }
+    });
+}
+
+/// The kernel does the reading, since another thread may free the memory meanwhile.
+fn release_within(recorder: Recorder, range: Range<u64>, depth: u32) {
+    let (chunk, open_files) = ([const { Word::new(0) }; 128], _IO_list_all().map_or(0, |first| first.load(Relaxed)));
+    for start in (range.start.next_multiple_of(8)..range.end).step_by(size_of_val(&chunk)) {
+        let words = system::read_memory(start, &chunk).min((range.end - start) as usize / 8);
+        for address in chunk.iter().take(words).map(|word| word.load(Relaxed)) {
+            if address.is_multiple_of(16)
+                && address >> 48 == 0
+                && address != open_files
+                && let Some(entry) = Entry::of(address as usize, false)
+                && entry.is_start_of_a_block()
+                && let Some(block) = entry.get().filter(|block| block.is_from_a_library)
+            {
+                entry.take();
+                recorder.freed(address as usize, block);
+                if depth < MAX_DEPTH && !block.bytes.is_multiple_of(BUFFER_BYTES) {
+                    release_within(recorder, address..address + block.bytes, depth + 1);
+                }
+            }
+        }
+    }
+}
