@@ -1,0 +1,140 @@
+//! Opens the kernel's events, and reads their counts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::FromRawFd;
+
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+
+use crate::record::events::Event;
+
+/// Every run counts these, where the processor can.
+const ALWAYS_COUNTED: [&str; 4] = ["cycles", "instructions", "cache-misses", "branch-misses"];
+/// A processor with two kinds of core has a unit for each.
+const HYBRID_UNITS: [&str; 2] = ["cpu_core", "cpu_atom"];
+
+/// What is watched, with all the threads and processes that it starts from now on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    /// The programs that the calling thread starts.
+    Children,
+    Thread(u32),
+}
+
+/// The unit that counts for some cores.
+pub struct Unit {
+    /// Zero if it is the only one.
+    number: u64,
+    pub cores: Vec<i32>,
+}
+
+/// One event for one target, on each core or each unit.
+pub struct Counter(pub Vec<File>);
+
+/// From a list such as `0-3,8`.
+fn cores_in(list: &str) -> Vec<i32> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    list.trim().split(',').filter_map(range).flatten().collect()
+}
+
+pub fn units() -> Vec<Unit> {
+    let hybrid = |name: &&str| {
+        let read = |file| fs::read_to_string(format!("/sys/bus/event_source/devices/{name}/{file}")).ok();
+        Some(Unit { number: read("type")?.trim().parse().ok()?, cores: cores_in(&read("cpus")?) })
+    };
+    HYBRID_UNITS.iter().map(hybrid).collect::<Option<_>>().unwrap_or_else(|| {
+        // SAFETY: it only gives a number.
+        let all = || (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as i32).collect();
+        let cores = fs::read_to_string("/sys/devices/system/cpu/online").map_or_else(|_| all(), |list| cores_in(&list));
+        vec![Unit { number: 0, cores }]
+    })
+}
+
+/// `None` stands for whichever core the target runs on.
+pub fn open(
+    mut attributes: perf_event_attr,
+    event: &Event,
+    unit: &Unit,
+    core: Option<i32>,
+    target: Target,
+) -> io::Result<File> {
+    let is_generic = matches!(event.kind, bindings::PERF_TYPE_HARDWARE | bindings::PERF_TYPE_HW_CACHE);
+    (attributes.type_, attributes.config) = (event.kind, event.config | if is_generic { unit.number << 32 } else { 0 });
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.read_format =
+        (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attributes.set_inherit(1);
+    attributes.set_disabled((target == Target::Children).into());
+    attributes.set_enable_on_exec((target == Target::Children).into());
+    let pid = if let Target::Thread(tid) = target { tid.cast_signed() } else { 0 };
+    // SAFETY: the attributes have the size that they state, and a new descriptor has no other owner.
+    unsafe {
+        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        match perf_event_open_sys::perf_event_open(&mut attributes, pid, core.unwrap_or(-1), -1, flags) {
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor)),
+        }
+    }
+}
+
+impl Counter {
+    pub fn total(&self) -> Option<f64> {
+        let read = |mut file: &File| {
+            let mut bytes = [0; 24];
+            file.read_exact(&mut bytes).ok()?;
+            Some(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
+        };
+        scaled_total(&self.0.iter().map(read).collect::<Option<Vec<_>>>()?)
+    }
+}
+
+/// Each reading is a count, the time that it was wanted, and the time that it had a counter of the processor's. Events
+/// take turns when there are too few of those.
+fn scaled_total(readings: &[[u64; 3]]) -> Option<f64> {
+    let sum = |field: usize| readings.iter().map(|reading| reading[field] as f64).sum::<f64>();
+    let wanted = readings.iter().map(|reading| reading[1]).max()? as f64;
+    (sum(2) > 0.0).then(|| sum(0) * (wanted / sum(2)).max(1.0))
+}
+
+/// The processor's counts for a run's account.
+pub struct ProcessorCounters(Vec<(String, Counter)>);
+
+impl ProcessorCounters {
+    pub fn open(units: &[Unit], sees_the_kernel: bool) -> Self {
+        let mut attributes = perf_event_attr::default();
+        attributes.set_exclude_kernel((!sees_the_kernel).into());
+        attributes.set_exclude_hv(1);
+        let counter = |name: &&str| {
+            let event: Event = name.parse().ok()?;
+            let files = units.iter().map(|unit| open(attributes, &event, unit, None, Target::Children).ok());
+            Some((event.name.clone(), Counter(files.collect::<Option<_>>()?)))
+        };
+        Self(ALWAYS_COUNTED.iter().map_while(counter).collect())
+    }
+
+    pub fn totals(&self) -> Option<BTreeMap<String, u64>> {
+        let totals = self.0.iter().filter_map(|(name, counter)| Some((name.clone(), counter.total()? as u64)));
+        Some(totals.collect()).filter(|totals: &BTreeMap<_, _>| totals.values().any(|&total| total > 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_is_scaled_by_the_time_that_it_had_no_counter() {
+        assert_eq!(scaled_total(&[[300, 100, 75], [100, 100, 25]]), Some(400.0));
+        assert_eq!(scaled_total(&[[300, 100, 30], [100, 100, 20]]), Some(800.0));
+        assert_eq!(scaled_total(&[[0, 100, 0]]), None);
+    }
+
+    #[test]
+    fn a_list_of_cores_has_ranges_and_single_ones() {
+        assert_eq!(cores_in("0-2,8\n"), [0, 1, 2, 8]);
+    }
+}

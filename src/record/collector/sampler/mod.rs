@@ -1,0 +1,327 @@
+//! The kernel's sampler, `perf_event_open`. It needs nothing inside the program, and never stops or signals it.
+
+mod counters;
+mod ring;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use linux_perf_data::Endianness;
+use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RawEventRecord, RecordParseInfo};
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use perf_event_open_sys::ioctls;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cpu_time::KernelClock;
+use crate::arch::Abi;
+use crate::formats::perf::record::{HEADER_BYTES, Record, header_of};
+use crate::record::events::Event;
+use crate::record::settings::{Access, Settings};
+use crate::support::error::{Error, Result};
+use counters::{Counter, ProcessorCounters, Target, Unit};
+use ring::Ring;
+
+/// Samples a second of an event. The kernel adjusts their period to that.
+const EVENT_RATE: u32 = 1000;
+/// Rings count against the user's limit on locked memory, which the program may need too.
+const BYTES_OF_ALL_RINGS: usize = 4 << 20;
+const RING_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
+/// A ring should hold the samples of this long. Each takes the room of its largest copy of the stack.
+const RING_SECONDS: f64 = 0.1;
+const MIN_STACK_BYTES: usize = 8 << 10;
+const MAX_STACK_BYTES: usize = 63 << 10;
+/// The runtime takes the deeper stacks.
+const MAX_STACK_BYTES_BESIDE_THE_RUNTIME: usize = 24 << 10;
+
+/// A record, its time, and the number of its event among those that the user asked for, unless it is the clock's.
+pub type Timed = (u64, Option<usize>, Record);
+
+pub struct Sampler {
+    pub clock: KernelClock,
+    /// The clock, and then the events.
+    sources: Vec<Source>,
+    /// By the kernel's number for each descriptor.
+    source_of: FxHashMap<u64, usize>,
+    units: Vec<Unit>,
+    /// By their core, each with the descriptor that it belongs to.
+    rings: BTreeMap<i32, (Ring, i32)>,
+    ring_bytes: usize,
+    layout: RecordParseInfo,
+    processor: Option<ProcessorCounters>,
+    /// What was taken from the rings while threads were being attached to.
+    early: Vec<Timed>,
+    /// The process that was already running, and its threads.
+    pub attached: Option<(u32, Vec<u32>)>,
+}
+
+struct Source {
+    event: Event,
+    /// One for each target.
+    counters: Vec<Counter>,
+}
+
+/// Why the kernel would not do it, and for which of the sources.
+type Refusal = (io::Error, usize);
+
+/// A loop whose period is a round number would be sampled at the same few points of each turn.
+fn largest_prime_up_to(limit: u32) -> u32 {
+    (2..=limit).rev().find(|&number| (2..=number.isqrt()).all(|divisor| number % divisor != 0)).unwrap_or(limit)
+}
+
+fn setting(name: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+impl Sampler {
+    pub fn open(settings: &Settings, tick_rate: u32, access: Access) -> Result<Self> {
+        let rate = largest_prime_up_to(settings.frequency.unwrap_or(tick_rate * 108 / 100));
+        if let Some(most) = setting("perf_event_max_sample_rate").filter(|&most| i64::from(rate) > most) {
+            let cause = format!("the kernel takes at most {most} samples a second (kernel.perf_event_max_sample_rate)");
+            return Err(Error::new(cause, "give -F a lower rate"));
+        }
+        let units = counters::units().iter().map(|unit| unit.cores.len()).sum::<usize>();
+        let mut ring_bytes =
+            (1 << (BYTES_OF_ALL_RINGS / units.max(1)).ilog2()).clamp(*RING_BYTES.start(), *RING_BYTES.end());
+        let mut sees_the_kernel = true;
+        loop {
+            let mut sampler = Self::new(settings, rate, ring_bytes, sees_the_kernel, access);
+            match sampler.start(access) {
+                Ok(()) => return sampler.check_events().map(|()| sampler),
+                Err((error, _)) if sees_the_kernel && error.raw_os_error() == Some(libc::EACCES) => {
+                    sees_the_kernel = false
+                }
+                Err((error, _)) if error.kind() == io::ErrorKind::OutOfMemory && ring_bytes > *RING_BYTES.start() => {
+                    ring_bytes /= 2
+                }
+                Err((error, source)) => return Err(explain(&error, &sampler.sources[source].event, settings, access)),
+            }
+        }
+    }
+
+    fn new(settings: &Settings, rate: u32, ring_bytes: usize, sees_the_kernel: bool, access: Access) -> Self {
+        let task_clock = Event {
+            name: String::new(),
+            kind: bindings::PERF_TYPE_SOFTWARE,
+            config: bindings::PERF_COUNT_SW_TASK_CLOCK.into(),
+        };
+        let sources =
+            [task_clock].into_iter().chain(settings.events.clone()).map(|event| Source { event, counters: Vec::new() });
+        let all_rates = f64::from(rate) + f64::from(EVENT_RATE) * settings.events.len() as f64;
+        let is_only_a_clock = access == Access::Preload && settings.events.is_empty();
+        let most = if is_only_a_clock { MAX_STACK_BYTES_BESIDE_THE_RUNTIME } else { MAX_STACK_BYTES };
+        let stack_bytes =
+            ((ring_bytes as f64 / (all_rates * RING_SECONDS)) as usize).clamp(MIN_STACK_BYTES, most) as u64 & !7;
+        let units = counters::units();
+        let clock =
+            KernelClock { rate, stack_bytes, sees_the_kernel, cores: units.iter().map(|unit| unit.cores.len()).sum() };
+        let (source_of, rings, processor, early, attached) = Default::default();
+        let layout = layout_of(attributes_of(clock, true));
+        Self {
+            clock,
+            sources: sources.collect(),
+            source_of,
+            units,
+            rings,
+            ring_bytes,
+            layout,
+            processor,
+            early,
+            attached,
+        }
+    }
+
+    fn start(&mut self, access: Access) -> std::result::Result<(), Refusal> {
+        let Access::Attach(pid) = access else {
+            self.add(Target::Children)?;
+            self.processor = Some(ProcessorCounters::open(&self.units, self.clock.sees_the_kernel));
+            return Ok(());
+        };
+        allow_all_descriptors();
+        // A thread that starts meanwhile is covered only if its creator was, and the kernel has then told of it.
+        let (mut covered, mut threads) = (FxHashSet::default(), Vec::new());
+        loop {
+            let listed = threads_of(pid).map_err(|error| (error, 0))?;
+            self.early = self.records_before(u64::MAX);
+            covered.extend(self.early.iter().filter_map(|(_, _, record)| match record {
+                Record::Started { thread, .. } => Some(thread.tid),
+                _ => None,
+            }));
+            let new: Vec<_> = listed.into_iter().filter(|&tid| covered.insert(tid)).collect();
+            if new.is_empty() {
+                self.attached = Some((pid, threads));
+                return Ok(());
+            }
+            for tid in new {
+                match self.add(Target::Thread(tid)) {
+                    Err((error, _)) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                    added => added.map(|()| threads.push(tid))?,
+                }
+            }
+        }
+    }
+
+    /// Threads that are started later can inherit an event only if it is tied to one core.
+    fn add(&mut self, target: Target) -> std::result::Result<(), Refusal> {
+        for (index, source) in self.sources.iter_mut().enumerate() {
+            source.counters.push(Counter(Vec::new()));
+            for (unit, &core) in self.units.iter().flat_map(|unit| unit.cores.iter().map(move |core| (unit, core))) {
+                let opened =
+                    counters::open(attributes_of(self.clock, index == 0), &source.event, unit, Some(core), target);
+                let file = opened.map_err(|error| (error, index))?;
+                let id = connect(&file, core, &mut self.rings, self.ring_bytes).map_err(|error| (error, index))?;
+                self.source_of.insert(id, index);
+                source.counters.last_mut().expect("it was just added").0.push(file);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_events(&self) -> Result<()> {
+        match self.sources.iter().find(|source| source.event.happens_in_the_kernel() && !self.clock.sees_the_kernel) {
+            None => Ok(()),
+            Some(source) => Err(Error::new(
+                format!(
+                    "{} happen in the kernel, which kernel.perf_event_paranoid hides from this user",
+                    source.event.name
+                ),
+                "set it to 1, or see where threads block with `gmonr top --waiting`",
+            )),
+        }
+    }
+
+    /// Leaves a ring three quarters empty.
+    pub fn pause(&self) -> Duration {
+        let rates = f64::from(self.clock.rate) + f64::from(EVENT_RATE) * (self.sources.len() - 1) as f64;
+        Duration::from_secs_f64(self.ring_bytes as f64 / self.clock.stack_bytes as f64 / rates / 4.0)
+    }
+
+    /// In the order of their times, which are of the monotonic clock.
+    pub fn records_before(&mut self, limit: u64) -> Vec<Timed> {
+        let mut records = std::mem::take(&mut self.early);
+        for (ring, _) in self.rings.values() {
+            ring.drain(|bytes| {
+                let (kind, flags, _) = header_of(*bytes.first_chunk().expect("a record has a header"));
+                let raw = RawEventRecord::new(kind, flags, bytes[HEADER_BYTES..].into(), self.layout);
+                let time = raw.timestamp().unwrap_or(0);
+                let event = raw.id().and_then(|id| self.source_of.get(&id)?.checked_sub(1));
+                if time < limit {
+                    records.extend(Record::decode(&raw, Some(Abi::HOST)).ok().flatten().map(|it| (time, event, it)));
+                }
+                time < limit
+            });
+        }
+        records.sort_by_key(|&(time, ..)| time);
+        records
+    }
+
+    /// How often each event that the user asked for has happened.
+    pub fn event_totals(&self) -> Vec<f64> {
+        self.sources[1..].iter().map(|source| source.counters.iter().filter_map(Counter::total).sum()).collect()
+    }
+
+    pub fn processor_totals(&self) -> Option<BTreeMap<String, u64>> {
+        self.processor.as_ref()?.totals()
+    }
+}
+
+fn attributes_of(clock: KernelClock, is_the_clock: bool) -> perf_event_attr {
+    use bindings::*;
+    let mut attributes = perf_event_attr::default();
+    let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
+    attributes.sample_type = (fields | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
+    attributes.sample_regs_user = Abi::HOST.perf_register_mask();
+    attributes.sample_stack_user = clock.stack_bytes as u32;
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_use_clockid(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_exclude_kernel((!clock.sees_the_kernel).into());
+    attributes.set_exclude_hv(1);
+    // Nobody waits for the ring, so waking anybody would be wasted.
+    attributes.set_watermark(1);
+    attributes.wakeup_watermark = u32::MAX;
+    if is_the_clock {
+        attributes.sample_period = 1_000_000_000 / u64::from(clock.rate);
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm(1);
+        attributes.set_comm_exec(1);
+        attributes.set_task(1);
+    } else {
+        attributes.set_freq(1);
+        attributes.sample_freq = EVENT_RATE.into();
+    }
+    attributes
+}
+
+fn layout_of(mut attributes: perf_event_attr) -> RecordParseInfo {
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    // SAFETY: it consists of numbers, with no padding.
+    let bytes =
+        unsafe { std::slice::from_raw_parts((&raw const attributes).cast::<u8>(), size_of::<perf_event_attr>()) };
+    let (parsed, _) = PerfEventAttr::parse::<_, byteorder::LittleEndian>(bytes).expect("it is what the kernel takes");
+    RecordParseInfo::new(&parsed, Endianness::LittleEndian)
+}
+
+/// Sends an event's records to its core's ring, and gives the number that they will carry.
+fn connect(event: &File, core: i32, rings: &mut BTreeMap<i32, (Ring, i32)>, ring_bytes: usize) -> io::Result<u64> {
+    let checked = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
+    let mut id = 0;
+    // SAFETY: the descriptors are open, and the number has room.
+    unsafe {
+        checked(ioctls::ID(event.as_raw_fd(), &mut id))?;
+        if let Some(&(_, owner)) = rings.get(&core) {
+            return checked(ioctls::SET_OUTPUT(event.as_raw_fd(), owner)).map(|()| id);
+        }
+    }
+    let too_large = |_| io::Error::new(io::ErrorKind::OutOfMemory, "its buffers exceed `ulimit -l`");
+    rings.insert(core, (Ring::of(event, ring_bytes).map_err(too_large)?, event.as_raw_fd()));
+    Ok(id)
+}
+
+fn threads_of(pid: u32) -> io::Result<Vec<u32>> {
+    Ok(fs::read_dir(format!("/proc/{pid}/task"))?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect())
+}
+
+/// Each thread takes one for each core.
+fn allow_all_descriptors() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both only use `limit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
+    }
+}
+
+fn explain(error: &io::Error, event: &Event, settings: &Settings, access: Access) -> Error {
+    let is_unknown =
+        matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL | libc::ENODEV));
+    if event.is_of_the_processor() && is_unknown {
+        let cause =
+            format!("this machine has no counter that can sample {} (most virtual machines have none)", event.name);
+        return Error::new(cause, "the kernel's own events, such as page-faults, work everywhere, and so does -F");
+    }
+    let level = setting("perf_event_paranoid");
+    let stated = level.map_or("this kernel has no kernel.perf_event_paranoid".into(), |it| {
+        format!("kernel.perf_event_paranoid is {it}")
+    });
+    let remedy = match (level, error.raw_os_error(), access) {
+        (Some(3..), ..) => "set it to 2",
+        (_, Some(libc::EACCES), Access::Attach(_)) => "run gmonr as the user who owns the process",
+        (_, Some(libc::EMFILE), _) => "raise `ulimit -n`",
+        (_, None, _) => "raise `ulimit -l`",
+        _ => "allow that system call in the container's seccomp profile",
+    };
+    let without = match (access, settings.option_for_the_kernel()) {
+        (Access::Attach(_), _) | (_, None) => {
+            "start the program with `gmonr run -- PROGRAM`, which works without it".into()
+        }
+        (_, Some(option)) => format!("leave out {option}, and gmonr samples CPU time at the kernel's tick"),
+    };
+    Error::new(format!("the kernel refuses perf_event_open: {error}, and {stated}"), format!("{remedy}, or {without}"))
+}
