@@ -40,6 +40,24 @@ pub struct Function {
     pub has_body: bool,
     /// Whether it was inlined into another function.
     pub is_inlined: bool,
+    /// If time in it is no work of the program's, but a cost of running in parallel.
+    pub loss: Option<Loss>,
+}
+
+/// Why a thread or a rank of a parallel program did no work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Loss {
+    /// It had finished its part of an OpenMP region, and others had not.
+    Barrier,
+    /// Another thread was in the critical section, or held the OpenMP lock.
+    Critical,
+    /// The program was between two regions.
+    Serial,
+    /// OpenMP's library handed out work.
+    Scheduling,
+    /// It was in a call of MPI's, which mostly spins until the other ranks are ready.
+    Mpi,
 }
 
 /// Symbols are demangled only when they are shown.
@@ -77,6 +95,7 @@ impl Function {
             is_system: false,
             has_body: false,
             is_inlined: false,
+            loss: None,
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use index_vec::{IndexVec, index_vec};
 
-pub use super::function::{Function, Inlining, Name, SourceLine, TAIL_CALLS, Text};
+pub use super::function::{Function, Inlining, Loss, Name, SourceLine, TAIL_CALLS, Text};
 use super::metric::Metrics;
 pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
@@ -39,6 +39,8 @@ pub struct Profile {
     pub possible_calls: Vec<(FrameId, BodyId)>,
     /// Each OpenMP region's body, once for every place that may have started it.
     pub regions: Vec<(LocationId, BodyId)>,
+    /// The places from which measured stacks lead into a region.
+    pub forks: Vec<LocationId>,
     /// For the samples whose callers were estimated, once they have been.
     pub ranges: Option<Ranges>,
 }
@@ -193,6 +195,14 @@ impl Profile {
         let Location { frame, line, .. } = &self.locations[location];
         let lines = self.lines_from(*frame, line.as_ref()).map(|(_, line)| line);
         self.inline_chain(*frame).zip(lines).find(|&(frame, _)| !self.function_of(frame).is_system)
+    }
+
+    /// A function that has no code, and only names a row.
+    pub fn add_label(&mut self, function: Function) -> LocationId {
+        let (symbol, function) = (function.symbol.clone(), self.functions.push(function));
+        let body = self.bodies.push(Body { symbol, address: 0, frame: self.frames.next_idx() });
+        let frame = self.frames.push(Frame { body, parent: None, function, call_site: None });
+        self.locations.push(Location { frame, address: 0, bytes: 1, line: None })
     }
 
     pub fn runs(&self) -> usize {

@@ -102,6 +102,12 @@ pub enum WaitKind {
     Polling,
     /// For a child process.
     Child,
+    /// For the other threads of an OpenMP team.
+    Barrier,
+    /// For an OpenMP critical section or lock.
+    Critical,
+    /// Within a call of MPI's.
+    Mpi,
     /// In another system call, in a page fault, or stopped.
     #[serde(other)]
     Other,
@@ -116,6 +122,9 @@ impl WaitKind {
             Self::Writing => "writing",
             Self::Polling => "polling",
             Self::Child => "child process",
+            Self::Barrier => "barrier",
+            Self::Critical => "critical section",
+            Self::Mpi => "MPI",
             Self::Other => "other",
         }
     }

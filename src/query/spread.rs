@@ -69,7 +69,10 @@ impl Part {
         let function = profile.sampled_frame(sample).function;
         let part = |working_in| Self { function, working_in, samples: sample.weight, variance: sample.variance };
         for location in profile.stacks.entries(sample.stack) {
-            if profile.modules[profile.module_at(location)].role == Role::Parallel && sample.wait().is_none() {
+            let is_lost = profile.functions[profile.owner_at(location)].loss.is_some();
+            if (is_lost || profile.modules[profile.module_at(location)].role == Role::Parallel)
+                && sample.wait().is_none()
+            {
                 return part(None);
             }
             if let Some((frame, _)) = profile.users_part(location) {

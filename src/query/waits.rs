@@ -97,8 +97,8 @@ fn suspects(running: &View, waiting: &View) -> IndexMap<(Standing, FunctionId, W
         let kind = kind.unwrap_or(WaitKind::Other);
         let suspicion = match (kind, is_idle[thread]) {
             (WaitKind::Child, _) => Suspicion::ForAChild,
-            (WaitKind::Lock, false) => Suspicion::ForALock,
-            (WaitKind::Lock, true) => Suspicion::IdleForALock,
+            (WaitKind::Lock | WaitKind::Barrier | WaitKind::Critical | WaitKind::Mpi, false) => Suspicion::ForALock,
+            (WaitKind::Lock | WaitKind::Barrier | WaitKind::Critical | WaitKind::Mpi, true) => Suspicion::IdleForALock,
             (_, false) => Suspicion::ForTheOutside,
             (_, true) => Suspicion::IdleForTheOutside,
         };

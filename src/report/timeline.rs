@@ -218,7 +218,10 @@ fn doing(phase: &Phase) -> String {
         WaitKind::Writing => "waiting to write",
         WaitKind::Polling => "waiting for a file or a socket",
         WaitKind::Child => "waiting for a child process",
-        _ => "waiting",
+        WaitKind::Barrier => "waiting at a barrier",
+        WaitKind::Critical => "waiting for a critical section",
+        WaitKind::Mpi => "waiting in MPI",
+        WaitKind::Other => "waiting",
     };
     let mut parts: Vec<_> = phase.waits.shares().into_iter().map(|(kind, share)| (in_words(kind), share)).collect();
     parts.extend(phase.hottest.map(|_| ("computing", 1.0 - waiting_share(phase))));

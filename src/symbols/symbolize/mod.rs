@@ -12,13 +12,13 @@ mod inline_trees;
 mod locations;
 mod merged;
 mod naming;
+mod parallel;
 mod paths;
 mod placement;
 mod regions;
 mod roles;
 mod routes;
 mod tail_calls;
-mod workers;
 
 use index_vec::IndexVec;
 
@@ -55,7 +55,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
     }
     add_samples(&mut profile, capture, &locations);
-    workers::put_beneath_their_regions(&mut profile);
+    parallel::explain(&mut profile);
     charge::charge_to_callers(&mut profile);
     add_calls(&mut profile, capture, &locations);
     (profile, locations)
