@@ -1,0 +1,95 @@
+//! Why an OpenMP or MPI program does not scale: its serial share, and the time that its threads lose to each cause.
+
+use std::collections::BTreeMap;
+
+use index_vec::{IndexVec, index_vec};
+
+use super::Total;
+use crate::model::profile::{FunctionId, Loss, Profile, Sample, ThreadId, WaitKind};
+use crate::model::sample::Activity;
+use crate::model::view::View;
+use crate::support::Samples;
+
+pub struct Scaling<'p> {
+    pub profile: &'p Profile,
+    /// Of the wall time of the threads that took part.
+    pub total: Total<'p>,
+    /// In each run.
+    pub threads: usize,
+    /// The share of the wall time that was outside all OpenMP regions, if there are any.
+    pub serial_share: Option<f64>,
+    pub ready: Samples,
+    /// The largest first.
+    pub losses: Vec<Lost>,
+}
+
+pub struct Lost {
+    pub cause: Loss,
+    pub spinning: Samples,
+    pub asleep: Samples,
+    /// The function in which most of it was lost, with that part.
+    pub leader: Option<(FunctionId, Samples)>,
+}
+
+/// The cause, and the user's function in which it arose.
+fn loss_in(profile: &Profile, sample: &Sample) -> Option<(Loss, Option<FunctionId>)> {
+    let cause = match sample.activity {
+        Activity::Ready => None,
+        Activity::Waiting(WaitKind::Barrier) => Some(Loss::Barrier),
+        Activity::Waiting(WaitKind::Critical) => Some(Loss::Critical),
+        Activity::Waiting(WaitKind::Mpi) => Some(Loss::Mpi),
+        _ => profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss,
+    }?;
+    let frames = profile.stacks.entries(sample.stack).filter_map(|location| profile.users_part(location));
+    let mut functions = frames.map(|(frame, _)| profile.frames[frame].function);
+    Some((cause, functions.find(|&function| profile.functions[function].loss.is_none())))
+}
+
+impl<'p> Scaling<'p> {
+    pub fn of(view: &View<'p>) -> Option<Self> {
+        let profile = view.profile;
+        if profile.forks.is_empty() && profile.functions.iter().all(|function| function.loss.is_none()) {
+            return None;
+        }
+        let wall = view.in_wall_time();
+        let is_in_a_region =
+            |sample: &Sample| profile.stacks.entries(sample.stack).any(|it| profile.forks.contains(&it));
+        let mut takes_part: IndexVec<ThreadId, bool> = index_vec![false; profile.threads.len()];
+        let mut by_cause: BTreeMap<Loss, ([Samples; 2], BTreeMap<FunctionId, Samples>)> = BTreeMap::new();
+        for sample in wall.samples.iter() {
+            takes_part[sample.thread] = takes_part[sample.thread] || is_in_a_region(sample);
+            if let Some((cause, function)) = loss_in(profile, sample) {
+                takes_part[sample.thread] |= cause != Loss::Scheduling;
+                let (sums, functions) = by_cause.entry(cause).or_default();
+                sums[usize::from(sample.wait().is_some())] += sample.weight;
+                function.into_iter().for_each(|function| *functions.entry(function).or_default() += sample.weight);
+            }
+        }
+        let sum = |is_meant: &dyn Fn(&Sample) -> bool| -> Samples {
+            wall.samples.iter().filter(|it| takes_part[it.thread] && is_meant(it)).map(|it| it.weight).sum()
+        };
+        let is_first =
+            |sample: &Sample| profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid);
+        let serial_share = sum(&|it| is_first(it) && !is_in_a_region(it)) / sum(&is_first);
+        let mut losses: Vec<_> = (by_cause.into_iter())
+            .map(|(cause, ([spinning, asleep], functions))| Lost {
+                cause,
+                spinning,
+                asleep,
+                leader: functions.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)),
+            })
+            .collect();
+        losses.sort_by(|a, b| b.all().total_cmp(&a.all()));
+        let total = Total { samples: sum(&|_| true), ..Total::of(&wall) };
+        let threads = takes_part.iter().filter(|&&does| does).count().div_ceil(total.runs);
+        let serial_share = Some(serial_share).filter(|share| share.is_finite() && !profile.forks.is_empty());
+        let ready = sum(&|sample| sample.activity == Activity::Ready);
+        (threads > 1).then_some(Self { profile, total, threads, serial_share, ready, losses })
+    }
+}
+
+impl Lost {
+    pub fn all(&self) -> Samples {
+        self.spinning + self.asleep
+    }
+}

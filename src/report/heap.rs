@@ -1,0 +1,53 @@
+//! The heap's totals in the report of `gmonr run --heap`.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::figures;
+use super::table::{Column, Table, TableStyle, Tone};
+use crate::query::HeapAccount;
+
+/// The means of the runs. Each is a sum over a run's processes.
+#[derive(Serialize, JsonSchema)]
+pub struct HeapDocument {
+    allocations: u64,
+    allocated_bytes: u64,
+    /// The most that was live at once.
+    peak_bytes: u64,
+    /// What was live at the end, apart from the C and C++ libraries' own blocks.
+    leaked_bytes: u64,
+}
+
+impl HeapAccount<'_> {
+    pub fn document(&self) -> HeapDocument {
+        let [allocations, allocated_bytes, peak_bytes, leaked_bytes] =
+            std::array::from_fn(|line| self.lines[line].mean_of_the_runs().round() as u64);
+        HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes }
+    }
+
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
+        let heading = if self.lines[0].total.runs > 1 { "Each run" } else { "Heap" };
+        let columns = [
+            (heading, Column::Number),
+            ("--metric", Column::Word),
+            ("Share", Column::Number),
+            ("Led by", Column::Name),
+        ];
+        let mut table = Table::new(&columns);
+        for line in &self.lines {
+            let (share, leader) = line.leader.map_or(Default::default(), |(function, part)| {
+                let function = &self.profile.functions[function];
+                (
+                    figures::percent(line.total.percent(part)),
+                    figures::with_line(&style.spelling.of(&function.name), function),
+                )
+            });
+            let amount = figures::amount(line.mean_of_the_runs(), &line.total);
+            table.add([amount, line.total.metric.name.clone(), share, leader], Tone::Plain);
+        }
+        table.write(out, style)?;
+        writeln!(out)
+    }
+}
