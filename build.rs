@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-const TARGETS: [&str; 1] = ["x86_64-unknown-linux-gnu"];
+const TARGETS: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
 
 fn main() {
     println!("cargo::rerun-if-changed=src/record/runtime");
     println!("cargo::rerun-if-changed=src/record/layout.rs");
+    println!("cargo::rerun-if-changed=src/arch/runtime");
     println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
     // Windows gives the main thread 1 MiB of stack, and the limits on recursion assume the usual 8.
     if variable("CARGO_CFG_TARGET_OS") == "windows" {
@@ -34,8 +35,10 @@ fn compile_runtime(file: &str, options: &[&str]) {
     rustc.args(options).arg("--target").arg(variable("TARGET"));
     // Without LTO, `core` would bring in its need for an unwinder.
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
-    // Before glibc 2.34, some of the functions that the runtime needs were in these two.
-    rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0");
+    // Before glibc 2.34, some of the functions that the runtime needs were in these three.
+    rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -l:librt.so.1");
+    // It takes the addresses of its own functions, and writes to its own table of symbols.
+    rustc.arg("-Clink-args=-Wl,-Bsymbolic,-z,separate-code");
     rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join(file));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

@@ -51,7 +51,6 @@ impl Abi {
     }
 
     /// The registers to ask of `perf_event_open`.
-    #[allow(dead_code)]
     pub fn perf_register_mask(&self) -> u64 {
         self.registers().map(|register| 1 << (self.perf_number)(register)).sum()
     }

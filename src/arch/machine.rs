@@ -38,6 +38,9 @@ impl Machine {
     /// Of any call that [`Self::branch`] finds, without its prefixes.
     pub const LONGEST_CALL: u64 = 7;
 
+    /// Of the programs that gmonr can record here.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
     /// From an ELF header's `e_machine`.
     pub fn of_elf(code: u16) -> Self {
         match code {

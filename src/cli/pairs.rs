@@ -92,6 +92,7 @@ impl PairOptions {
             is_repeated: true,
             divert_output: true,
             core: None,
+            attachment: None,
         };
         Ok([0, 1].map(plan))
     }

@@ -3,20 +3,21 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
 
 use super::browse::Presentation;
 use super::live::{LiveView, require_a_live_terminal};
-use super::options::{Format, TableOptions};
+use super::options::{Format, TableOptions, seconds};
 use super::recording::RecordingOptions;
 use super::terminal::{Stream, Terminal, reading_progress, tell};
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, unchanged_sources};
 use crate::model::metric::Metric;
-use crate::query::{self, Clock, Ranking, Times};
-use crate::record::launch::{self, Destination, Member, Plan, Session, StandardInput};
+use crate::query::{self, Clock, HeapAccount, Ranking, Scaling, Times};
+use crate::record::launch::{self, Attachment, Destination, Member, Plan, Session, StandardInput};
 use crate::report::clock::RunDocument;
 use crate::report::table::TableStyle;
 use crate::report::top::Top;
@@ -46,10 +47,16 @@ pub struct Arguments {
     /// Browse the profile in the terminal while it is recorded. The program's output is printed when the view closes
     #[arg(long)]
     live: bool,
+    /// Record this running process, until it ends or Ctrl-C is pressed. It is never stopped or signalled
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "runtime"])]
+    pid: Option<u32>,
+    /// Stop recording that process after this long, as in 10, 1.5s or 200ms
+    #[arg(long, value_name = "SECONDS", requires = "pid", conflicts_with = "command", value_parser = parse_duration)]
+    duration: Option<Duration>,
     #[command(flatten)]
     table: TableOptions,
     /// The program and its arguments. Build it with -pg to have its calls counted
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
     #[command(flatten)]
     recording: RecordingOptions,
@@ -81,8 +88,10 @@ impl Arguments {
     }
 
     fn plan(&self, report_stream: Stream) -> Result<Plan> {
+        let attachment = self.pid.map(|pid| Attachment { pid, duration: self.duration });
         Ok(Plan {
-            command: self.command.clone(),
+            command: attachment.map_or(Ok(self.command.clone()), |it| it.command().map(|(_, words)| words))?,
+            attachment,
             executable: self.exe.clone(),
             debug_file: self.debug_file.clone(),
             destination: self.output.clone().map_or(Destination::Cache, Destination::Folder),
@@ -96,6 +105,9 @@ impl Arguments {
 
     /// After an error, the session still has the earlier runs.
     fn record(&self, session: &mut Session) -> Result<()> {
+        if let (Some(pid), None, false) = (self.pid, self.duration, self.live) {
+            tell(&format!("recording process {pid}. Ctrl-C stops the recording, and not the process."));
+        }
         for run in 1..=self.runs {
             if self.runs > 1 && io::stderr().is_terminal() {
                 tell(&format!("run {run} of {}", self.runs));
@@ -149,6 +161,8 @@ impl Arguments {
         let top = Top::new(&times, &Ranking::default());
         let clock = Clock::new(runs, times.total.value(times.total.samples));
         let counters = query::counters_of(runs);
+        let heap = HeapAccount::of(&times.view);
+        let scaling = Scaling::of(&times.view);
         let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
         let longest_waits = waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples));
         let mut notes = self.table.notes.gather(|| notes_on(session, analysis, waiting.is_some()));
@@ -160,6 +174,8 @@ impl Arguments {
         match self.table.format {
             Format::Table | Format::Markdown => {
                 clock.write(out, style, &counters)?;
+                scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
+                heap.iter().try_for_each(|heap| heap.write(out, style))?;
                 waits::write_sentence(out, style, &times, &longest_waits)?;
                 top.write_table(out, style, limit)?;
                 if let Some(folder) = saved_to.map(notes::quoted) {
@@ -174,6 +190,8 @@ impl Arguments {
                     saved_to: saved_to.map(|folder| folder.display().to_string()),
                     clock,
                     counters,
+                    scaling: scaling.as_ref().map(Scaling::document),
+                    heap: heap.as_ref().map(HeapAccount::document),
                     longest_waits: waits::rows(&times, &longest_waits),
                     top: top.document(limit),
                 };
@@ -185,6 +203,11 @@ impl Arguments {
     }
 }
 
+fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
+    let duration = Duration::try_from_secs_f64(seconds(text)?).ok();
+    duration.filter(|duration| !duration.is_zero()).ok_or("it must be more than 0".into())
+}
+
 /// The runs are read from the staging folder, and hints name the folder that they are about to move to.
 pub(super) fn input_of(session: &Session) -> Input {
     let typed = session.future_folder().into_iter().map(Into::into).collect();
@@ -193,6 +216,10 @@ pub(super) fn input_of(session: &Session) -> Input {
 
 fn notes_on(session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
     let mut notes = [query::notes::on_analysis(analysis), session.notes()].concat();
+    notes.extend(query::notes::memory_beside_the_heap(
+        &analysis.view(),
+        &query::counters_of(&session.saved.manifest.runs),
+    ));
     if has_notable_waiting && !session.has_fallen_back() {
         notes.extend(notes::on_waiting(&input_of(session)));
     }

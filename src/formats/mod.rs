@@ -3,5 +3,6 @@
 pub mod cache;
 pub mod folded;
 pub mod gmon;
+pub mod jit_map;
 pub mod perf;
 pub mod saved;

@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::Input;
 use crate::formats::gmon::pid_in_name;
+use crate::formats::jit_map;
 use crate::formats::saved::{Run, Saved, SavedModule};
-use crate::model::capture::{Capture, Identity, Module, ModuleId};
+use crate::model::capture::{Call, Capture, Identity, Module, ModuleId, ThreadId};
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::symbols::binary::Binary;
@@ -50,6 +51,9 @@ impl Input {
                 if let Some(recording) = &run.recording {
                     all.add_recording(arena, saved, &recording.file, index)?;
                 }
+                for profile in run.recording.iter().flat_map(|recording| &recording.counts) {
+                    all.add_counts(self, saved.folder.join(profile), first_thread)?;
+                }
                 for profile in run.unrecorded_profiles() {
                     all.add_profile(self, saved.folder.join(profile), index)?;
                 }
@@ -73,13 +77,29 @@ impl<'a> Recordings<'a> {
         Ok(())
     }
 
+    fn read_profile(&self, input: &Input, path: PathBuf) -> Result<Capture> {
+        let binary = &self.binaries[0];
+        let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
+        let mut capture = Capture::of_program(binary, gmon.unit().rate);
+        capture.add_gmon(0, ModuleId::new(0), binary, &gmon, Fit::of(binary, &gmon));
+        Ok(capture)
+    }
+
+    /// Gives a profile's calls to the main thread of its process, which is among those from `first_thread` on.
+    fn add_counts(&mut self, input: &Input, path: PathBuf, first_thread: usize) -> Result<()> {
+        let (pid, threads) = (pid_in_name(&path), &self.capture.threads);
+        let is_main = |&thread: &ThreadId| threads[thread].identity.as_ref().map(|it| (it.program == 0, it.tid == pid));
+        let Some(thread) = threads.indices().skip(first_thread).max_by_key(is_main) else { return Ok(()) };
+        let calls = self.read_profile(input, path)?.calls;
+        self.capture.calls.extend(calls.into_iter().map(|call| Call { thread, ..call }));
+        Ok(())
+    }
+
     /// The file stands for a process, whose threads are not told apart.
     fn add_profile(&mut self, input: &Input, path: PathBuf, run: usize) -> Result<()> {
-        let (program, binary, pid) = (ModuleId::new(0), &self.binaries[0], pid_in_name(&path));
+        let (program, pid) = (ModuleId::new(0), pid_in_name(&path));
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-        let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
-        let mut sampled = Capture::of_program(binary, gmon.unit().rate);
-        sampled.add_gmon(0, program, binary, &gmon, Fit::of(binary, &gmon));
+        let mut sampled = self.read_profile(input, path)?;
         sampled.threads[0].identity = Some(Identity { pid, name, ..Identity::of(program) });
         self.add(&sampled, run, &[program]);
         self.capture.profiles += 1;
@@ -95,6 +115,11 @@ impl<'a> Recordings<'a> {
         }
         let debug_file = module.debug_file.as_ref().map(|file| folder.join(file));
         let binary = match &module.file {
+            Some(file) if jit_map::is_one(origin) => {
+                let mut binary = Binary::without_file(arena, origin);
+                binary.add_names(jit_map::read(&folder.join(file))?);
+                binary
+            }
             Some(file) => Binary::open(arena, &folder.join(file), debug_file.as_deref())?,
             None => Binary::without_file(arena, origin),
         };

@@ -43,6 +43,10 @@ impl Metric {
     pub const CPU: &str = "cpu";
     pub const WAITING: &str = "waiting";
     pub const WALL: &str = "wall";
+    pub const ALLOCATIONS: &str = "allocations";
+    pub const ALLOCATED: &str = "allocated";
+    pub const PEAK: &str = "peak";
+    pub const LEAKED: &str = "leaked";
 
     pub fn new(name: &str, unit: MetricUnit, meaning: &str) -> Self {
         Self { name: name.into(), unit, meaning: meaning.into(), ..Self::default() }
@@ -60,6 +64,20 @@ impl Metric {
     pub fn wall() -> Self {
         let includes = vec![Self::CPU.into(), Self::WAITING.into()];
         Self { includes, ..Self::new(Self::WALL, MetricUnit::Seconds, "of wall time") }
+    }
+
+    pub fn of_heap() -> [Self; 4] {
+        let metrics = [
+            (Self::ALLOCATIONS, MetricUnit::Count, "allocations"),
+            (Self::ALLOCATED, MetricUnit::Bytes, "allocated"),
+            (Self::PEAK, MetricUnit::Bytes, "live at the peak"),
+            (Self::LEAKED, MetricUnit::Bytes, "leaked"),
+        ];
+        metrics.map(|(name, unit, meaning)| Self {
+            is_charged_to_caller: true,
+            has_exact_total: true,
+            ..Self::new(name, unit, meaning)
+        })
     }
 
     pub fn is_time(&self) -> bool {
@@ -93,6 +111,10 @@ impl Metrics {
     /// A metric that is there already keeps its number.
     pub fn add(&mut self, metric: Metric) -> MetricId {
         self.named(&metric.name).unwrap_or_else(|| self.0.push(metric))
+    }
+
+    pub fn truncate(&mut self, first_left_out: MetricId) {
+        self.0.truncate(first_left_out.index());
     }
 
     pub fn named(&self, name: &str) -> Option<MetricId> {

@@ -81,6 +81,8 @@ pub struct SavedRecording {
     pub file: PathBuf,
     /// The one of the run's profiles that only repeats the recording, for gprof.
     pub summary: PathBuf,
+    /// Those of the run's profiles whose processes the kernel sampled, so that only their counts of calls are needed.
+    pub counts: Vec<PathBuf>,
     pub counting_seconds: f64,
     /// CPU time of launchers and other programs that the recording leaves out.
     pub other_seconds: f64,
@@ -90,6 +92,9 @@ pub struct SavedRecording {
     pub late_seconds: f64,
     pub unrecorded_threads: u64,
     pub damaged_records: u64,
+    pub lost_heap_events: u64,
+    /// Modules whose calls into libraries could not be counted.
+    pub uncounted_modules: u64,
     #[serde(rename = "looks")]
     pub polls: Polls,
 }
@@ -111,8 +116,10 @@ pub struct Polls {
 }
 
 impl Run {
-    /// The profiles that the system's runtime wrote.
+    /// The profiles of the processes that only the system's runtime saw.
     pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
-        self.profiles.iter().filter(|&profile| self.recording.as_ref().is_none_or(|it| it.summary != *profile))
+        self.profiles.iter().filter(|&profile| {
+            self.recording.as_ref().is_none_or(|it| it.summary != *profile && !it.counts.contains(profile))
+        })
     }
 }

@@ -92,9 +92,9 @@ impl Clock {
     }
 }
 
-pub fn counters_of(runs: &[Run]) -> Counters {
+pub fn counters_of<'r>(runs: impl IntoIterator<Item = &'r Run>) -> Counters {
     let mut sum = Counters::default();
-    runs.iter().flat_map(|run| &run.counters).for_each(|counters| sum.add(counters));
+    runs.into_iter().flat_map(|run| &run.counters).for_each(|counters| sum.add(counters));
     sum
 }
 

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use goblin::container::{Container, Ctx, Endian};
+use goblin::container::Ctx;
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, ProgramHeader};
 use memmap2::Mmap;
@@ -20,12 +20,15 @@ pub struct ModuleFile {
     segments: Vec<ProgramHeader>,
 }
 
-pub fn stamp_of(metadata: &Metadata) -> u64 {
-    layout::stamp(metadata.len(), metadata.mtime() as u64, metadata.mtime_nsec() as u64)
+/// Tells a file from one that later takes its path.
+fn stamp_of(metadata: &Metadata) -> u64 {
+    let modified = metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec());
+    metadata.len().rotate_left(40) ^ modified.cast_unsigned()
 }
 
 fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
-    let (header, context) = (Elf::parse_header(bytes)?, Ctx::new(Container::Big, Endian::Little));
+    let header = Elf::parse_header(bytes)?;
+    let context = Ctx::new(header.container()?, header.endianness()?);
     ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)
 }
 
@@ -35,25 +38,33 @@ impl ModuleFile {
         Self { path: name.into(), mapped: None, segments: Vec::new() }
     }
 
-    /// It has no contents unless the file is still the one with that stamp.
-    pub fn open(path: &Path, stamp: u64) -> Self {
-        let open = || {
-            let metadata = fs::metadata(path).ok().filter(|found| found.is_file() && stamp_of(found) == stamp)?;
-            // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place.
-            let map = unsafe { Mmap::map(&File::open(path).ok()?) }.ok()?;
-            Some(Self {
-                path: path.into(),
-                segments: segments_of(&map).unwrap_or_default(),
-                mapped: Some((map, metadata)),
-            })
-        };
-        open().unwrap_or_else(|| Self::absent(path))
+    /// The file that was loaded as `path`, and that `source` leads to.
+    pub fn open(path: &Path, source: &Path) -> Option<Self> {
+        Self::of_file(path, &source.is_file().then(|| File::open(source).ok())??)
+    }
+
+    pub fn of_file(path: &Path, file: &File) -> Option<Self> {
+        // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place.
+        let map = unsafe { Mmap::map(file) }.ok()?;
+        let segments = segments_of(&map).unwrap_or_default();
+        Some(Self { path: path.into(), segments, mapped: Some((map, file.metadata().ok()?)) })
     }
 
     /// The file that `path` leads to now.
     pub fn as_it_is(path: &Path) -> Self {
         let real = path.canonicalize().unwrap_or(path.into());
-        Self::open(&real, real.metadata().map_or(0, |metadata| stamp_of(&metadata)))
+        Self::open(&real, &real).unwrap_or_else(|| Self::absent(real))
+    }
+
+    /// What the runtime would find for it in memory.
+    pub fn fingerprint(&self) -> Option<u64> {
+        let bytes = self.bytes()?;
+        let byte_at = |offset| bytes.get(offset).copied().unwrap_or(0);
+        Some(layout::fingerprint(|word| u64::from_le_bytes(std::array::from_fn(|byte| byte_at(8 * word + byte)))))
+    }
+
+    pub fn metadata(&self) -> Option<&Metadata> {
+        self.mapped.as_ref().map(|(_, metadata)| metadata)
     }
 
     /// For a file of gmonr's own that will be removed soon.

@@ -1,15 +1,18 @@
 //! Records a running program: its stacks, and its calls if it was built with `-pg`.
 //!
 //! The library in `runtime/` is preloaded into the program and fills shared memory. The collector drains that memory
-//! while the program runs. Both exist only for x86-64 with glibc.
+//! while the program runs. The collector also has samples from the kernel, where that is allowed. Both exist only for
+//! x86-64 and AArch64 with glibc.
 
 #![cfg_attr(not(has_runtime), allow(dead_code))]
 
 mod clocks;
 #[cfg_attr(not(has_runtime), path = "no_collector.rs")]
 mod collector;
+mod events;
 mod files;
 pub mod launch;
+#[allow(dead_code, reason = "some of it is only for the runtime")]
 mod layout;
 pub mod live;
 mod recorded;
@@ -17,5 +20,5 @@ mod settings;
 
 #[cfg(fuzzing)]
 pub use collector::fuzz::collect_after_writes;
-pub use recorded::{Losses, Program, Recorded};
+pub use events::Event;
 pub use settings::{Runtime, Settings};

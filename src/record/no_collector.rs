@@ -1,19 +1,19 @@
 //! Takes the collector's place on targets that the runtime is not written for.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use super::recorded::Recorded;
-use super::settings::Settings;
+use super::settings::{Access, Settings};
 use crate::model::capture::Capture;
+use crate::support::error::{Error, Result};
 
 pub enum Collector {}
 
 impl Collector {
-    pub fn new(_: &Path, _: &Settings) -> io::Result<Self> {
-        Err(io::Error::other("it exists only for x86-64 with glibc"))
+    pub fn new(_: &Path, _: &Settings, _: Access) -> Result<Self> {
+        Err(Error::new("gmonr records only on x86-64 and AArch64 with glibc", "build the program with -pg, and run it"))
     }
 
     pub fn preload_into(&self, _: &mut Command) {

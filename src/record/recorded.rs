@@ -1,5 +1,7 @@
 //! What the collector hands over when a run has ended.
 
+use std::collections::BTreeMap;
+
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,16 +15,25 @@ pub struct Recorded {
     pub files: IndexVec<ModuleId, ModuleFile>,
     /// The executables that ran.
     pub programs: FxHashMap<ModuleId, Program>,
+    /// The processes that the runtime entered.
     pub pids: FxHashSet<u32>,
     pub losses: Losses,
     pub polls: Polls,
+    /// The processor's counts under perf's names.
+    pub processor: Option<BTreeMap<String, u64>>,
 }
 
-/// Sums over all the processes of one executable.
-#[derive(Clone, Copy, Default)]
+/// Sums over all the processes of one executable. Samples are at the capture's rate.
+#[derive(Clone, Default)]
 pub struct Program {
     /// Whether any code in them was built with `-pg`.
     pub counts_calls: bool,
+    /// Those that only the kernel's sampler saw.
+    pub unentered: FxHashSet<u32>,
+    pub was_entered: bool,
+    pub has_heap: bool,
+    /// Why the runtime could not see the heap of some.
+    pub hidden_heap: Option<&'static str>,
     pub samples: u64,
     /// Samples within the runtime, which the capture leaves out.
     pub counting_samples: u64,
@@ -38,4 +49,9 @@ pub struct Losses {
     pub unrecorded_threads: u64,
     /// Parts of the shared memory that made no sense, as after a wild write by the program.
     pub damaged_records: u64,
+    /// The kernel's samples that found their buffer full.
+    pub kernel_samples: u64,
+    pub heap_events: u64,
+    /// Modules whose calls into libraries were not counted.
+    pub uncounted_modules: u64,
 }

@@ -1,5 +1,7 @@
 //! What a run records, as the user chose it.
 
+use super::events::Event;
+
 /// Whose runtime counts the calls and takes the samples.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Runtime {
@@ -13,4 +15,32 @@ pub enum Runtime {
 #[derive(Clone)]
 pub struct Settings {
     pub runtime: Runtime,
+    /// Samples a second.
+    pub frequency: Option<u32>,
+    pub events: Vec<Event>,
+    pub records_heap: bool,
+    pub counts_library_calls: bool,
+}
+
+/// How the collector comes by its processes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// They are started with the runtime preloaded.
+    Preload,
+    /// They are started, and cannot take the runtime.
+    FromOutside,
+    /// This one is already running.
+    Attach(u32),
+}
+
+impl Settings {
+    /// An option that only the kernel's sampler can serve.
+    pub fn option_for_the_kernel(&self) -> Option<&'static str> {
+        self.frequency.map(|_| "-F").or((!self.events.is_empty()).then_some("--event"))
+    }
+
+    /// An option that only gmonr's runtime can serve.
+    pub fn option_for_the_runtime(&self) -> Option<&'static str> {
+        self.records_heap.then_some("--heap").or(self.counts_library_calls.then_some("--library-calls"))
+    }
 }

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures;
+use super::heap::HeapDocument;
+use super::scaling::ScalingDocument;
 use super::table::{Column, Table, TableStyle, Tone};
 use super::top::TopDocument;
 use super::waits::LongWaitRow;
@@ -22,6 +24,10 @@ pub struct RunDocument {
     pub saved_to: Option<String>,
     pub clock: Clock,
     pub counters: Counters,
+    /// Null unless the program ran OpenMP regions or called MPI.
+    pub scaling: Option<ScalingDocument>,
+    /// Null unless the heap was recorded.
+    pub heap: Option<HeapDocument>,
     /// Where the program waited most, if waiting is a notable part of the wall time.
     pub longest_waits: Vec<LongWaitRow>,
     #[serde(flatten)]

@@ -35,7 +35,6 @@ pub enum Record {
         name: String,
         is_exec: bool,
     },
-    #[allow(dead_code)]
     Ended(ThreadNumbers),
     /// So many records found the ring buffer full.
     Lost(u64),
@@ -61,7 +60,6 @@ pub struct Mapping {
     pub addresses: Range<u64>,
     pub file_offset: u64,
     pub path: PathBuf,
-    #[allow(dead_code)]
     pub inode: Option<u64>,
     pub build_id: Option<Vec<u8>>,
     pub is_kernel: bool,

@@ -11,12 +11,10 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use crate::formats::perf::record::Mapping;
-use crate::model::capture::{CUT_STACK, Code, ModuleId, UNKNOWN_CODE};
+use crate::model::capture::{CUT_STACK, Code, KERNEL, ModuleId, UNKNOWN_CODE};
 use crate::support::arena::Arena;
 use crate::support::files::folder_of;
 use crate::symbols::unwind::Space;
-
-pub const KERNEL: &str = "[kernel]";
 
 pub struct MappedFile<'a> {
     /// Where it was when it ran.

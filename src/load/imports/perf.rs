@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::gaps::Gaps;
 use super::kernel_symbols::Kernel;
-use super::mapped_files::{KERNEL, MappedFiles, Regions};
+use super::mapped_files::{MappedFiles, Regions};
 use crate::formats::perf::record::{Mapping, RawSample, Record};
 use crate::formats::perf::{Event, PerfData};
-use crate::model::capture::{Activity, Capture, Code, Identity, Module, ModuleId, Sample, Thread, ThreadId};
+use crate::model::capture::{Activity, Capture, Code, Identity, KERNEL, Module, ModuleId, Sample, Thread, ThreadId};
 use crate::model::metric::{DEFAULT_METRIC, Metric, MetricUnit};
 use crate::model::note::Note;
 use crate::model::sample_table::SampleTable;

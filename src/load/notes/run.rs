@@ -26,6 +26,8 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
     let notes = [
         damaged_memory(sum(|recording| recording.damaged_records)),
         unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
+        lost_heap_events(sum(|recording| recording.lost_heap_events)),
+        uncounted_modules(sum(|recording| recording.uncounted_modules)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
         notable(|recording| recording.polls.lockstep_seconds).map(lockstep),
         notable(|recording| recording.late_seconds).map(late_samples),
@@ -108,6 +110,22 @@ fn unrecorded_threads(threads: u64) -> Option<Note> {
         format!("Samples or calls of {} are missing, for lack of memory or of a timer.", counted(threads, "thread"));
     let hint = "Raise the limits that `ulimit -v`, `ulimit -f` and `ulimit -i` show.";
     (threads > 0).then(|| Note::new("unrecorded-threads", message, hint))
+}
+
+fn lost_heap_events(events: u64) -> Option<Note> {
+    let message =
+        format!("gmonr missed {} of the heap, so the figures by function may be wrong.", counted(events, "event"));
+    let hint = "Leave some CPU time for gmonr, and raise `ulimit -v` if it is set.";
+    (events > 0).then(|| Note::new("lost-heap-events", message, hint))
+}
+
+fn uncounted_modules(modules: u64) -> Option<Note> {
+    let message = format!(
+        "The calls that {} made into libraries are not counted, because its code could not be changed.",
+        counted(modules, "module")
+    );
+    let hint = "A security policy such as SELinux's `execmod` may forbid it. Record on a machine without that.";
+    (modules > 0).then(|| Note::new("uncounted-library-calls", message, hint))
 }
 
 fn lost_samples(seconds: f64) -> Option<Note> {

@@ -1,10 +1,13 @@
 //! Notes on what a view shows.
 
+mod causes;
 mod recorded;
 mod stacks;
 
+pub use causes::memory_beside_the_heap;
 pub use stacks::{estimated_stacks, guessed_figures};
 
+use super::counters_of;
 use crate::load::Analysis;
 use crate::model::note::Note;
 use crate::model::view::View;
@@ -14,9 +17,12 @@ pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
     let mut on_view = on_view(&analysis.view());
     // The loader knows the source, and so the better next step.
     on_view.retain(|note| analysis.notes.iter().all(|earlier| earlier.code != note.code));
+    let counters = counters_of(analysis.saved.iter().flat_map(|saved| &saved.manifest.runs));
+    on_view.extend(causes::page_faults(&analysis.view(), &counters));
     [analysis.notes.clone(), on_view].concat()
 }
 
 pub fn on_view(view: &View) -> Vec<Note> {
-    recorded::on_recording(view).into_iter().chain(recorded::uneven_ranks(view)).collect()
+    let causes = [recorded::uneven_ranks(view), causes::imbalance(view), causes::short_lived_blocks(view)];
+    recorded::on_recording(view).into_iter().chain(causes.into_iter().flatten()).collect()
 }

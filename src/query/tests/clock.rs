@@ -9,7 +9,7 @@ fn clock(wall_seconds: f64, profiled_seconds: f64, recording: SavedRecording) ->
     Clock::new(&[run.clone(), run], 2.0 * profiled_seconds)
 }
 
-fn looks(run_queue_seconds: f64, stalled_seconds: f64) -> SavedRecording {
+fn polls(run_queue_seconds: f64, stalled_seconds: f64) -> SavedRecording {
     SavedRecording { polls: Polls { run_queue_seconds, stalled_seconds, ..Polls::default() }, ..Default::default() }
 }
 
@@ -30,6 +30,6 @@ fn parallel_work_makes_no_part_negative_and_hides_no_waiting() {
 
 #[test]
 fn waiting_is_notable_from_a_tenth_of_the_time_on_unless_it_is_tiny() {
-    assert_eq!([0.49, 0.5].map(|stalled| clock(5.0, 8.0, looks(0.0, stalled)).notable_waiting()), [None, Some(1.0)]);
+    assert_eq!([0.49, 0.5].map(|stalled| clock(5.0, 8.0, polls(0.0, stalled)).notable_waiting()), [None, Some(1.0)]);
     assert_eq!([0.04, 0.05].map(|seconds| Clock::is_notable(seconds, 0.1)), [false, true]);
 }

@@ -1,155 +1,209 @@
-//! Follows the processes and threads in the shared memory: drains their samples as they run, and takes their counts and
-//! frees their blocks once they are gone.
+//! Follows a run in rounds. Each finds the processes and threads that are new, takes in their samples, closes those that
+//! have ended, and polls the rest for waits.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
+use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustc_hash::FxHashSet;
 
-use super::shared::{SharedMemory, text_of};
-use super::snapshot::Snapshot;
-use super::space::{AddressSpace, Modules};
-use super::tally::{Tally, ThreadTally};
+use super::closing::Closing;
+use super::cpu_time::Clocks;
+use super::library_calls::Linker;
+use super::modules::Modules;
+use super::processes::{Fate, Key, Process, Processes, Thread};
+use super::sampler::{Sampler, Timed};
+use super::samples::Intake;
+use super::shared::SharedMemory;
+use super::space::{AddressSpace, mappings_of};
+use super::tally::Tally;
 use super::unwind::Unwinder;
-use super::waits::{Task, Watcher};
-use crate::model::capture::{Capture, Code, Identity, Module, ModuleId};
-use crate::record::Recorded;
-use crate::record::files::ModuleFile;
+use super::waits::{self, Task, Watcher};
+use crate::formats::perf::record::{RawSample, Record, ThreadNumbers};
+use crate::model::capture::{Capture, Module, Polls};
+use crate::model::metric::{Metric, MetricId, MetricUnit};
+use crate::record::clocks::monotonic_nanoseconds;
 use crate::record::layout::{self, state};
-use crate::support::text::lossy;
+use crate::record::recorded::Recorded;
+use crate::record::settings::Settings;
 
 /// The row for waits on a lock whose holder is not known.
 const UNKNOWN_HOLDER: &str = "[unknown holder]";
 
 pub struct Follower {
-    modules: Modules,
+    clocks: Clocks,
     unwinder: Unwinder,
+    linker: Linker,
     tally: Tally,
     pub watcher: Watcher,
-    /// By their serial numbers.
-    processes: BTreeMap<u64, Process>,
+    processes: Processes,
     /// The blocks of the processes and threads that are being followed, or that proved to be damaged.
     followed: FxHashSet<usize>,
+    /// The metric of each event that the user asked for, and how many of it the samples stand for.
+    events: Vec<(MetricId, f64)>,
 }
 
-struct Process {
-    block: usize,
-    /// Unknown in another PID namespace.
-    pid: Option<u32>,
-    rank: Option<u32>,
-    space: AddressSpace,
-    /// By their blocks.
-    threads: BTreeMap<usize, ThreadTally>,
-    /// One more look at the memory finds all that it ever wrote.
-    is_gone: bool,
-}
+/// One of the kernel's samples, with its process, its time and its event's metric. It waits for the runtime's, which
+/// decide whether it is used.
+type Pending = (Key, u64, Option<MetricId>, Box<RawSample>);
 
 impl Follower {
-    pub fn new(mut modules: Modules, rate: u32) -> Self {
-        let (unwinder, processes, followed) = Default::default();
-        let (mut tally, label) = (Tally::new(rate), modules.files.push(ModuleFile::absent(UNKNOWN_HOLDER)));
-        let watcher = Watcher::new(rate, tally.stack_of(&[Code::at(label, 0)]).expect("it has a frame"));
-        Self { modules, unwinder, tally, watcher, processes, followed }
+    pub fn new(mut modules: Modules, clocks: Clocks, settings: &Settings) -> Self {
+        let mut metrics = waits::metrics();
+        let events =
+            settings.events.iter().map(|it| (metrics.add(Metric::new(&it.name, MetricUnit::Count, &it.name)), 0.0));
+        let (events, mut tally) = (events.collect(), Tally::new(clocks.rate(), metrics));
+        let watcher = Watcher::new(clocks.rate(), tally.labelled(modules.label(UNKNOWN_HOLDER)));
+        let (linker, processes, followed) = Default::default();
+        Self { clocks, unwinder: Unwinder::new(modules), linker, tally, watcher, processes, followed, events }
     }
 
-    pub fn pause(&self) -> Duration {
-        self.watcher.pause()
+    pub fn collect(&mut self, memory: &SharedMemory, sampler: Option<&mut Sampler>) {
+        self.round(memory, sampler, true);
+        self.poll_for_waits(memory);
     }
 
-    pub fn collect(&mut self, memory: &SharedMemory) {
-        self.mark_the_gone();
-        self.find_processes(memory);
+    /// All that happened before the round began has been written down by then, so later things are left for the next.
+    fn round(&mut self, memory: &SharedMemory, sampler: Option<&mut Sampler>, may_free: bool) {
+        self.processes.mark_the_gone();
+        let (began, mut records) = (monotonic_nanoseconds(), Vec::new());
+        if let Some(sampler) = sampler {
+            sampler.attached.take().into_iter().for_each(|(pid, tids)| self.add_running(pid, &tids));
+            records = sampler.records_before(began);
+        }
+        let pending = self.replay(records, began, memory);
         self.find_threads(memory);
-        for (serial, mut process) in std::mem::take(&mut self.processes) {
-            self.collect_from(&mut process, memory, true);
-            if !process.is_gone {
-                self.processes.insert(serial, process);
+        let has_ended = |block: usize| memory.head().blocks[block].state.load(Acquire) == state::ENDED_THREAD;
+        let ended: FxHashSet<usize> = self.followed.iter().copied().filter(|&block| has_ended(block)).collect();
+
+        let Self { clocks, unwinder, linker, tally, watcher, processes, followed, .. } = self;
+        let mut closing =
+            Closing { intake: Intake { memory, clocks: *clocks, unwinder, tally, watcher }, linker, may_free };
+        processes.all.values_mut().for_each(|process| closing.intake.drain(process));
+        take_pending(pending, &mut closing.intake, processes);
+        for process in processes.all.values_mut() {
+            process.read_command();
+            note_counted_code(process, &mut closing.intake);
+            let is_over = process.fate != Fate::Running;
+            for thread in
+                process.take_threads(|it| is_over || it.block.map_or(it.has_exited, |block| ended.contains(&block)))
+            {
+                thread.block.inspect(|block| _ = followed.remove(block));
+                closing.close_thread(thread, process);
+            }
+            if is_over {
+                process.block.inspect(|block| _ = followed.remove(block));
+                closing.close_process(process);
             }
         }
-        self.poll_for_waits();
+        processes.remove_the_ended();
+        memory.head().rounds.fetch_add(1, Relaxed);
     }
 
-    fn poll_for_waits(&mut self) {
-        let Self { modules, unwinder, tally, watcher, processes, .. } = self;
-        let (mut due, mut later) = (Vec::new(), FxHashSet::default());
-        // After `exec`, a number belongs to the later process.
-        for (&serial, process) in processes.iter().rev().filter(|(_, process)| later.insert(process.pid)) {
-            due.extend(process.threads.iter().filter_map(|(&block, it)| Some((it.watched.due()?, (serial, block)))));
+    /// Goes through the kernel's records and the runtime's new processes in the order of their times.
+    fn replay(&mut self, records: Vec<Timed>, until: u64, memory: &SharedMemory) -> Vec<Pending> {
+        let (mut announced, mut pending) = (self.new_processes(memory, until).into_iter().peekable(), Vec::new());
+        for (time, event, record) in records {
+            while let Some((_, block, shared)) = announced.next_if(|&(started, ..)| started <= time) {
+                self.add_announced(block, shared);
+            }
+            match record {
+                Record::Sample(sample) => {
+                    let metric = event.map(|index| self.events[index].0);
+                    event.inspect(|&index| self.events[index].1 += sample.period.unwrap_or(1) as f64);
+                    pending
+                        .extend(self.processes.by_pid.get(&sample.thread.pid).map(|&key| (key, time, metric, sample)));
+                }
+                Record::Mapped(mapping) => {
+                    let Self { clocks, unwinder, tally, watcher, processes, .. } = self;
+                    // The earlier samples are of the code that was there.
+                    if processes
+                        .with_pid(mapping.pid)
+                        .is_some_and(|it| it.block.is_none() && it.space.has_any_of(mapping.addresses.clone()))
+                    {
+                        let own = pending.extract_if(.., |(key, ..)| *key == processes.by_pid[&mapping.pid]).collect();
+                        take_pending(own, &mut Intake { memory, clocks: *clocks, unwinder, tally, watcher }, processes);
+                    }
+                    if let Some(process) = processes.with_pid(mapping.pid) {
+                        process.space.add_mapped(&mapping, &mut unwinder.modules);
+                    }
+                }
+                Record::Started { thread, parent } => self.add_started(thread, parent),
+                Record::Named { thread, name, is_exec } => self.add_named(thread, name, is_exec),
+                Record::Ended(numbers) => self.thread(numbers).into_iter().for_each(|thread| thread.has_exited = true),
+                Record::Lost(count) => self.tally.losses.kernel_samples += count,
+                Record::Throttled => self.tally.losses.kernel_samples += 1,
+            }
         }
-        watcher.round(due, |watcher, (serial, block)| {
-            let Process { space, threads, .. } = processes.get_mut(&serial).expect("it was just listed");
-            let thread = threads.get_mut(&block).expect("it was just listed");
-            watcher.poll(&mut thread.watched, &mut |registers, stack| {
-                let mut frames = unwinder.unwind(registers, stack, space, modules);
-                frames.retain(|frame| frame.module != modules.runtime);
-                tally.stack_of(&frames)
-            });
-        });
-        for process in processes.values_mut() {
-            watcher.blame_holders(process.threads.values_mut().map(|thread| &mut thread.watched));
-        }
-        watcher.note_a_stall(processes.values().flat_map(|process| process.threads.values()).map(|it| &it.watched));
+        announced.for_each(|(_, block, shared)| self.add_announced(block, shared));
+        pending
     }
 
-    pub fn so_far(&self, memory: &SharedMemory) -> Capture {
-        let running = self.processes.values().flat_map(|process| {
-            let program = process.space.program.unwrap_or(self.modules.unknown);
-            let threads = process.threads.iter();
-            threads.filter_map(move |(&block, tally)| Some((process.identity_of(memory.block(block)?, program), tally)))
-        });
-        let modules =
-            self.modules.files.iter().map(|file| Module { path: file.path.clone(), origin: file.path.clone() });
-        Capture { modules: modules.collect(), ..self.tally.so_far(running) }
+    fn thread(&mut self, numbers: ThreadNumbers) -> Option<&mut Thread> {
+        self.processes.with_pid(numbers.pid)?.thread(numbers.tid)
     }
 
-    /// Takes what the remaining processes have so far. They may run on, so their blocks stay.
-    pub fn finish(mut self, memory: &SharedMemory) -> Recorded {
-        self.collect(memory);
-        for mut process in std::mem::take(&mut self.processes).into_values() {
-            process.is_gone = true;
-            self.collect_from(&mut process, memory, false);
-        }
-        self.tally.losses.unrecorded_threads = memory.head().unrecorded_threads.load(Relaxed);
-        self.tally.finish(self.modules.files, self.watcher.finish())
-    }
-
-    /// The file of each program in which code built with `-pg` has run.
-    pub fn counting_programs(&self) -> impl Iterator<Item = &std::path::Path> {
-        let counting = self.tally.programs.iter().filter(|(_, program)| program.counts_calls);
-        counting.map(|(&module, _)| self.modules.files[module].path.as_path())
-    }
-
-    /// A process is also gone when a later one has its number, as after `exec`.
-    fn mark_the_gone(&mut self) {
-        let mut later = FxHashSet::default();
-        for process in self.processes.values_mut().rev() {
-            process.is_gone = process.pid.is_some_and(|pid| !later.insert(pid) || !exists(pid));
+    fn add_running(&mut self, pid: u32, tids: &[u32]) {
+        let (_, process) = self.processes.add(Some(pid), AddressSpace::of(Some(pid)), Fate::Gone);
+        let (mut mappings, program) =
+            (mappings_of(pid), std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
+        mappings.sort_by_key(|mapping| mapping.path != program);
+        mappings.iter().for_each(|mapping| process.space.add_mapped(mapping, &mut self.unwinder.modules));
+        process.was_running = true;
+        for task in tids.iter().map(|&tid| Task { pid, tid }) {
+            let thread = process.thread_or_new(task.tid, &mut self.watcher, |_| false);
+            (thread.watched, thread.name) = (self.watcher.watch_running(task), task.name().unwrap_or_default());
+            thread.earlier_seconds = thread.watched.running_seconds();
         }
     }
 
-    fn find_processes(&mut self, memory: &SharedMemory) {
+    fn add_started(&mut self, new: ThreadNumbers, parent: ThreadNumbers) {
+        let name = self.thread(parent).map(|parent| parent.name.clone());
+        if new.pid != parent.pid {
+            let space = self.processes.with_pid(parent.pid).map(|parent| parent.space.forked(new.pid));
+            self.processes.add(Some(new.pid), space.unwrap_or_else(|| AddressSpace::of(Some(new.pid))), Fate::Gone);
+        }
+        if let Some(process) = self.processes.with_pid(new.pid) {
+            process.thread_or_new(new.tid, &mut self.watcher, |known| known.has_exited).name = name.unwrap_or_default();
+        }
+    }
+
+    fn add_named(&mut self, numbers: ThreadNumbers, name: String, is_exec: bool) {
+        if is_exec {
+            let earlier_seconds = self.thread(numbers).map_or(0.0, |thread| thread.watched.running_seconds());
+            let (_, process) =
+                self.processes.add(Some(numbers.pid), AddressSpace::of(Some(numbers.pid)), Fate::Replaced);
+            process.thread_or_new(numbers.tid, &mut self.watcher, |_| false).earlier_seconds = earlier_seconds;
+        }
+        self.thread(numbers).into_iter().for_each(|thread| thread.name.clone_from(&name));
+    }
+
+    /// Those that the runtime entered before that time, each with its start and its block, in that order.
+    fn new_processes<'m>(&mut self, memory: &'m SharedMemory, until: u64) -> Vec<(u64, usize, &'m layout::Process)> {
+        let mut found = Vec::new();
         for (block, _) in memory.blocks().filter(|&(_, state)| state == state::PROCESS) {
-            if !self.followed.insert(block) {
-                continue;
+            let shared = memory.block::<layout::Process>(block);
+            let started = shared.map_or(0, |shared| shared.started.load(Relaxed));
+            // A sandbox has no clock, and another time namespace has a different one.
+            let started = if (1..=monotonic_nanoseconds()).contains(&started) { started } else { until };
+            if started <= until && self.followed.insert(block) {
+                self.tally.losses.damaged_records += u64::from(shared.is_none());
+                found.extend(shared.map(|shared| (started, block, shared)));
             }
-            let Some(shared) = memory.block::<layout::Process>(block) else {
-                self.tally.losses.damaged_records += 1;
-                continue;
-            };
-            let pid = i32::try_from(shared.pid.load(Relaxed)).ok().filter(|&pid| pid > 0);
-            let process = Process {
-                block,
-                pid: pid.map(i32::cast_unsigned),
-                rank: shared.rank.load(Relaxed).checked_sub(1).and_then(|rank| rank.try_into().ok()),
-                space: AddressSpace::of(pid),
-                threads: BTreeMap::new(),
-                is_gone: false,
-            };
-            self.tally.pids.extend(process.pid);
-            if self.processes.insert(shared.serial.load(Relaxed), process).is_some() {
-                self.tally.losses.damaged_records += 1;
-            }
+        }
+        found.sort_by_key(|&(started, _, shared)| (started, shared.serial.load(Relaxed)));
+        found
+    }
+
+    fn add_announced(&mut self, block: usize, shared: &layout::Process) {
+        let pid = u32::try_from(shared.pid.load(Relaxed)).ok().filter(|&pid| pid.cast_signed() > 0);
+        let known = pid
+            .and_then(|pid| self.processes.by_pid.get(&pid).copied())
+            .filter(|key| self.processes.all[key].block.is_none());
+        let key = known.unwrap_or_else(|| self.processes.add(pid, AddressSpace::of(pid), Fate::Replaced).0);
+        self.processes.all.entry(key).and_modify(|process| process.enter(block, shared));
+        self.tally.pids.extend(pid);
+        if self.processes.by_serial.insert(shared.serial.load(Relaxed), key).is_some() {
+            self.tally.losses.damaged_records += 1;
         }
     }
 
@@ -158,141 +212,98 @@ impl Follower {
         for (block, _) in memory.blocks().filter(|&(_, state)| matches!(state, state::THREAD | state::ENDED_THREAD)) {
             if !self.followed.contains(&block)
                 && let Some(shared) = memory.block::<layout::Thread>(block)
-                && let Some(process) = self.processes.get_mut(&shared.process_serial.load(Relaxed))
+                && let Some(key) = self.processes.by_serial.get(&shared.process_serial.load(Relaxed))
+                && let Some(process) = self.processes.all.get_mut(key)
             {
                 self.followed.insert(block);
-                let task = process.pid.map(|pid| Task { pid, tid: shared.tid.load(Relaxed) as u32 });
-                process.threads.insert(block, ThreadTally::new(self.watcher.watch(task)));
+                let tid = shared.tid.load(Relaxed) as u32;
+                process.thread_or_new(tid, &mut self.watcher, |known| known.block.is_some()).block = Some(block);
             }
         }
     }
 
-    fn collect_from(&mut self, process: &mut Process, memory: &SharedMemory, may_free: bool) {
-        let Some(shared) = memory.block::<layout::Process>(process.block) else {
-            self.tally.losses.damaged_records += 1;
-            process.is_gone = true;
-            return;
-        };
-        process.space.update(&shared.modules, &mut self.modules);
-        let program = process.space.program.unwrap_or(self.modules.unknown);
-        self.tally.programs.entry(program).or_default().counts_calls |= shared.counts_calls.load(Relaxed) != 0;
-        let mut ended = Vec::new();
-        process.threads.retain(|&block, tally| {
-            let Some(thread) = memory.block::<layout::Thread>(block) else {
-                self.tally.losses.damaged_records += 1;
-                return false;
-            };
-            let has_ended = process.is_gone || memory.head().blocks[block].state.load(Acquire) == state::ENDED_THREAD;
-            // Whatever the thread has written by now, the modules that it names were listed before.
-            let written = thread.written.load(Acquire);
-            process.space.update(&shared.modules, &mut self.modules);
-            if self.drain(thread, written, &mut process.space, tally).is_none() {
-                self.tally.losses.damaged_records += 1;
-            }
-            thread.read.store(written, Release);
-            if has_ended {
-                ended.push((block, thread, std::mem::take(tally)));
-            }
-            !has_ended
+    fn poll_for_waits(&mut self, memory: &SharedMemory) {
+        let Self { unwinder, tally, watcher, processes, .. } = self;
+        let mut due = Vec::new();
+        for (&key, process) in &processes.all {
+            let threads = process.threads.iter().enumerate();
+            due.extend(threads.filter_map(|(index, thread)| Some((thread.watched.due()?, (key, index)))));
+        }
+        watcher.round(due, |watcher, (key, index)| {
+            let Process { space, threads, .. } = processes.all.get_mut(&key).expect("it was just listed");
+            watcher.poll(&mut threads[index].watched, &mut |registers, stack| {
+                let unwound = unwinder.unwind(registers, stack, space);
+                (!unwound.is_in_the_runtime).then(|| tally.stack_of(&unwound.frames))?
+            });
         });
-        for (block, thread, mut tally) in ended {
-            self.take_calls(thread, memory, &mut process.space, &mut tally, may_free);
-            self.close_thread(process.identity_of(thread, program), thread, tally);
-            if may_free {
-                self.free(memory, block, thread);
+        for process in processes.all.values_mut() {
+            let mut locks =
+                watcher.blame_holders(process.threads.iter_mut().map(|thread| &mut thread.watched)).into_iter();
+            let shared = process.block.and_then(|block| memory.block::<layout::Process>(block));
+            for [futex, holder] in shared.iter().flat_map(|shared| &shared.watched_locks) {
+                let lock = locks.next().unwrap_or_default();
+                futex.store(lock.0, Relaxed);
+                holder.store(lock.1, Relaxed);
             }
         }
-        if process.is_gone && may_free {
-            self.free(memory, process.block, shared);
-        }
+        watcher.note_a_stall(processes.all.values().flat_map(|process| &process.threads).map(|it| &it.watched));
     }
 
-    fn close_thread(&mut self, mut identity: Identity, thread: &layout::Thread, mut tally: ThreadTally) {
-        tally.lost_samples = thread.lost_samples.load(Relaxed);
-        if let Some(name) = tally.watched.name_while_waiting() {
-            identity.name = name.into();
-        }
-        let waits = self.watcher.close(std::mem::take(&mut tally.watched));
-        self.tally.add_thread(identity, tally, waits);
+    pub fn so_far(&self, memory: &SharedMemory) -> Capture {
+        let modules = &self.unwinder.modules;
+        let threads =
+            self.processes.all.values().flat_map(|process| process.threads.iter().map(move |it| (process, it)));
+        let running = threads.map(|(process, thread)| {
+            let identity =
+                process.identity_of(thread, thread.block.and_then(|block| memory.block(block)), modules.unknown);
+            (
+                identity,
+                thread.tally.samples.samples().chain(thread.watched.samples_so_far(self.clocks.rate())).collect(),
+            )
+        });
+        let modules = modules.files.iter().map(|file| Module { path: file.path.clone(), origin: file.path.clone() });
+        Capture { modules: modules.collect(), ..self.tally.so_far(running) }
     }
 
-    fn free<T>(&mut self, memory: &SharedMemory, block: usize, contents: &T) {
-        self.followed.remove(&block);
-        memory.free(block, contents);
-    }
-
-    /// `None` means that the queue is damaged.
-    fn drain(
-        &mut self,
-        thread: &layout::Thread,
-        written: u64,
-        space: &mut AddressSpace,
-        tally: &mut ThreadTally,
-    ) -> Option<()> {
-        let read = thread.read.load(Relaxed);
-        if read == written {
-            return Some(());
-        }
-        let [start, end] = [read, written].map(|words| words.wrapping_sub(thread.origin.load(Relaxed)) as usize);
-        let mut queue = thread.queue.get(start..end)?;
-        if queue.len() > layout::QUEUE_WORDS / 8 {
-            self.watcher.hurry();
-        }
-        while !queue.is_empty() {
-            let snapshot = Snapshot::take(&mut queue)?;
-            let mut unwound = self.unwinder.unwind_sample(&snapshot, space, &mut self.modules);
-            if unwound.frames.first().is_some_and(|leaf| leaf.module == self.modules.runtime) {
-                tally.counting_samples += snapshot.weight;
-            } else {
-                unwound.frames.retain(|frame| frame.module != self.modules.runtime);
-                self.tally.add_sample(tally, &unwound, snapshot.weight, self.watcher.now());
+    /// Takes what the remaining processes have so far.
+    pub fn finish(mut self, memory: &SharedMemory, mut sampler: Option<Sampler>) -> Recorded {
+        self.collect(memory, sampler.as_mut());
+        self.processes.all.values_mut().for_each(|process| process.fate = Fate::Gone);
+        let totals = sampler.as_ref().map_or(Vec::new(), Sampler::event_totals);
+        self.round(memory, None, false);
+        let mut capture = self.tally.take_capture();
+        // The kernel's count is exact, and the periods of the samples are only as good as its forecast of the next.
+        for (&(metric, sampled), total) in self.events.iter().zip(totals).filter(|&(_, total)| total > 0.0) {
+            for sample in capture.samples.iter_mut().filter(|sample| sample.metric == metric) {
+                *sample = sample.scaled(total / sampled);
             }
         }
-        Some(())
+        let Tally { programs, pids, mut losses, lockstep_samples, .. } = self.tally;
+        losses.unrecorded_threads = memory.head().unrecorded_threads.load(Relaxed);
+        losses.uncounted_modules = memory.head().uncounted_modules.load(Relaxed);
+        let polls = Polls { lockstep_seconds: lockstep_samples / f64::from(capture.rate), ..self.watcher.finish() };
+        let processor = sampler.and_then(|sampler| sampler.processor_totals());
+        Recorded { capture, files: self.unwinder.modules.files, programs, pids, losses, polls, processor }
     }
 
-    fn take_calls(
-        &mut self,
-        thread: &layout::Thread,
-        memory: &SharedMemory,
-        space: &mut AddressSpace,
-        tally: &mut ThreadTally,
-        may_free: bool,
-    ) {
-        for (index, block) in thread.tables.iter().enumerate() {
-            let Some(block) = (block.load(Acquire) as usize).checked_sub(1) else { return };
-            let Some(table) = memory.table(block, index) else {
-                self.tally.losses.damaged_records += 1;
-                return;
-            };
-            for call in table[1..].iter().filter(|call| call.callee.load(Acquire) != 0) {
-                let [returns_to, callee] =
-                    [&call.returns_to, &call.callee].map(|end| space.locate(end.load(Relaxed), &mut self.modules));
-                tally.calls.push((returns_to, callee, call.count.load(Relaxed)));
-            }
-            if may_free {
-                memory.free(block, table);
-            }
+    /// The file of each program in which code built with `-pg` has run.
+    pub fn counting_programs(&self) -> impl Iterator<Item = &Path> {
+        let counting = self.tally.programs.iter().filter(|(_, program)| program.counts_calls);
+        counting.map(|(&module, _)| self.unwinder.modules.files[module].path.as_path())
+    }
+}
+
+fn take_pending(pending: Vec<Pending>, intake: &mut Intake, processes: &mut Processes) {
+    for (key, time, event, sample) in pending {
+        if let Some(process) = processes.all.get_mut(&key) {
+            intake.add_from_the_kernel(&sample, time, event, process);
         }
     }
 }
 
-impl Process {
-    fn identity_of(&self, thread: &layout::Thread, program: ModuleId) -> Identity {
-        Identity {
-            command: Vec::new(),
-            program,
-            pid: self.pid,
-            tid: self.pid.and(thread.tid.load(Relaxed).try_into().ok()),
-            name: lossy(&text_of(&thread.name)),
-            rank: self.rank,
-            folder: 0,
-        }
+fn note_counted_code(process: &Process, intake: &mut Intake) {
+    let shared = process.block.and_then(|block| intake.memory.block::<layout::Process>(block));
+    if let Some((shared, program)) = shared.zip(process.space.program) {
+        intake.tally.programs.entry(program).or_default().counts_calls |= shared.counts_calls.load(Relaxed) != 0;
     }
-}
-
-fn exists(pid: u32) -> bool {
-    // SAFETY: signal 0 is not sent.
-    let result = unsafe { libc::kill(pid.cast_signed(), 0) };
-    result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }

@@ -3,12 +3,15 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::cpu_time::Clocks;
 use super::follow::Follower;
+use super::modules::Modules;
 use super::shared::SharedMemory;
-use super::space::Modules;
-use crate::record::Recorded;
-use crate::record::files::stamp_of;
-use crate::record::layout::{self, Call, PAGE_BYTES, Word, sample, state};
+use crate::arch::Abi;
+use crate::record::files::ModuleFile;
+use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Log, Word, heap_event, sample, snapshot, state};
+use crate::record::recorded::Recorded;
+use crate::record::settings::{Runtime, Settings};
 
 /// Where the made-up process has its stack, and this very executable as its program.
 const STACK: u64 = 0x7000_0000;
@@ -17,8 +20,16 @@ const STACK_WORDS: usize = 64;
 
 /// Each ten bytes are a write: which part of the memory, which word of it, and the value.
 pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
-    let memory = SharedMemory::new(4_000_000).expect("the memory can be made");
-    let mut follower = Follower::new(Modules::new("runtime".as_ref(), "vdso".as_ref()), 250);
+    let memory = SharedMemory::new(4_000_000, 0).expect("the memory can be made");
+    let settings = Settings {
+        runtime: Runtime::Gmonr,
+        frequency: None,
+        events: Vec::new(),
+        records_heap: true,
+        counts_library_calls: true,
+    };
+    let clocks = Clocks { tick_rate: 250, kernel: None };
+    let mut follower = Follower::new(Modules::new("runtime".as_ref(), "vdso".as_ref()), clocks, &settings);
     let parts = fill(&memory).expect("the blocks fit");
     for write in bytes.as_chunks::<10>().0 {
         let [part, word, value @ ..] = *write;
@@ -27,10 +38,10 @@ pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
         let value = [value, value % 256, PROGRAM + value % (8 << 20), STACK + value % 64 * 8][part / 8 % 4];
         match parts.get(part % 8) {
             Some(words) => words[usize::from(word) % words.len()].store(value, Relaxed),
-            None => follower.collect(&memory),
+            None => follower.collect(&memory, None),
         }
     }
-    follower.finish(&memory)
+    follower.finish(&memory, None)
 }
 
 fn words_of<T: ?Sized>(part: &T) -> &[Word] {
@@ -38,7 +49,7 @@ fn words_of<T: ?Sized>(part: &T) -> &[Word] {
     unsafe { std::slice::from_raw_parts((&raw const *part).cast(), size_of_val(part) / size_of::<Word>()) }
 }
 
-/// One process with one thread, which has one sample and one call. Returns the parts that are worth damaging.
+/// One process with one thread, which has one sample, one call and one block. Returns the parts that are worth damaging.
 fn fill(memory: &SharedMemory) -> Option<[&[Word]; 7]> {
     let head = memory.head();
     let table_bytes = (1 + layout::table_entries(0)) * size_of::<Call>();
@@ -46,42 +57,45 @@ fn fill(memory: &SharedMemory) -> Option<[&[Word]; 7]> {
         (state::PROCESS, size_of::<layout::Process>()),
         (state::THREAD, size_of::<layout::Thread>()),
         (state::TAKEN, table_bytes),
+        (state::TAKEN, size_of::<layout::Heap>()),
     ];
     for (state, bytes) in blocks {
         let (block, bytes) = (
             &head.blocks[head.used_blocks.fetch_add(1, Relaxed) as usize],
-            (bytes as u64).next_multiple_of(PAGE_BYTES),
+            (bytes as u64).next_multiple_of(BLOCK_ALIGNMENT),
         );
         set(words_of(block), &[state, head.used_bytes.fetch_add(bytes, Relaxed), bytes]);
     }
     let (process, thread): (&layout::Process, &layout::Thread) = (memory.block(0)?, memory.block(1)?);
-    let (table, program) = (memory.table(2, 0)?, &process.modules.list[0]);
+    let (table, heap): (_, &layout::Heap) = (memory.table(2, 0)?, memory.block(3)?);
 
-    let path = std::env::current_exe().ok()?;
-    process.modules.count.store(1, Relaxed);
-    set(words_of(program), &[PROGRAM, STACK, PROGRAM, stamp_of(&path.metadata().ok()?)]);
-    for (word, bytes) in program.path.iter().zip(path.as_os_str().as_bytes().chunks(8)) {
-        word.store(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
-    }
-    let length = sample::PIECES + 2 + STACK_WORDS;
-    let mut start = [STACK; sample::PIECES + 2];
+    let program = ModuleFile::as_it_is(&std::env::current_exe().ok()?);
+    let path = program.path.as_os_str().as_bytes().chunks(8);
+    let path = path.map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    let module = [PROGRAM, STACK, PROGRAM, program.fingerprint()?, 0, 0].into_iter().chain(path).chain([0]);
+    put_first(&process.modules, &module.collect::<Vec<_>>());
+
+    let mut snapshot = [STACK; snapshot::PIECES + 2 + STACK_WORDS];
+    snapshot[snapshot::REGISTERS + Abi::HOST.instruction_pointer] = PROGRAM;
+    snapshot[snapshot::PIECES + 1] = STACK_WORDS as u64;
+    let (length, mut start) = (sample::SNAPSHOT + snapshot.len(), [0; sample::SNAPSHOT]);
     [start[sample::LENGTH], start[sample::WEIGHT]] = [length as u64, 1];
-    [start[sample::PIECES - 1], start[sample::PIECES + 1]] = [PROGRAM, STACK_WORDS as u64];
-    set(&thread.queue, &start);
+    set(&thread.queue, &[&start[..], &snapshot].concat());
     thread.written.store(length as u64, Relaxed);
     thread.tables[0].store(3, Relaxed);
     set(words_of(&table[1]), &[PROGRAM, PROGRAM, 1]);
+    process.heap.store(4, Relaxed);
+    put_first(&heap.events, &[&[8; heap_event::SNAPSHOT][..], &snapshot].concat());
+    set(words_of(&thread.heap), &[8; 4]);
 
     let (queue, before_queue) = (&thread.queue[..length], std::mem::offset_of!(layout::Thread, queue) / 8);
-    Some([
-        &words_of(head)[..21],
-        &words_of(process)[..140],
-        &words_of(thread)[..before_queue],
-        queue,
-        queue,
-        queue,
-        words_of(table),
-    ])
+    let (head, process, heap) = (&words_of(head)[..24], &words_of(process)[..40], &words_of(heap)[..100]);
+    Some([head, process, &words_of(thread)[..before_queue], queue, queue, heap, words_of(table)])
+}
+
+fn put_first<const WORDS: usize>(log: &Log<WORDS>, record: &[u64]) {
+    let length = Log::<WORDS>::HEADER_WORDS + record.len() as u64;
+    set(words_of(log), &[&[length, 0, Log::<WORDS>::mark(0), length], record].concat());
 }
 
 fn set(words: &[Word], values: &[u64]) {
@@ -98,7 +112,7 @@ mod tests {
     #[test]
     fn whole_memory_is_read_and_damage_is_survived_and_noticed() {
         let whole = collect_after_writes(&[]);
-        assert_eq!((whole.capture.samples.len(), whole.capture.calls.len(), whole.losses.damaged_records), (1, 1, 0));
+        assert_eq!((whole.capture.samples.len(), whole.capture.calls.len(), whole.losses.damaged_records), (5, 1, 0));
         let mut random = StdRng::seed_from_u64(1);
         let noticed = (0..2000).filter(|round| {
             let mut writes = vec![0; round % 300];

@@ -1,9 +1,19 @@
-//! The collector: prepares the runtime and the shared memory for one run, and builds a capture from what appears there.
+//! The collector: prepares the runtime, the shared memory and the kernel's sampler for one run, and builds a capture from
+//! what they deliver.
 
+mod closing;
+mod cpu_time;
 mod follow;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod heap;
+mod library_calls;
 mod lockstep;
+mod modules;
+mod preload;
+mod processes;
+mod sampler;
+mod samples;
 mod shared;
 mod snapshot;
 mod space;
@@ -11,63 +21,67 @@ mod tally;
 mod unwind;
 mod waits;
 
-use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use procfs::process::{MMapPath, Process};
-use tempfile::TempDir;
-
-use super::Recorded;
-use super::layout::MEMORY_VARIABLE;
-use super::settings::Settings;
+use super::layout::{MEMORY_VARIABLE, option};
+use super::recorded::Recorded;
+use super::settings::{Access, Settings};
 use crate::model::capture::Capture;
+use crate::support::error::{Error, Result};
+use cpu_time::Clocks;
 use follow::Follower;
+use modules::Modules;
+use preload::Preload;
+use sampler::Sampler;
 use shared::SharedMemory;
-use space::{Modules, VDSO};
 
-const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.so"));
-const RUNTIME_NAME: &str = "gmonr-runtime.so";
+/// gVisor gives this as the time at which its kernel was built.
+const GVISOR: &str = "Sun Jan 10 15:06:54 PST 2016";
+const GVISOR_TICK_NANOSECONDS: u64 = 10_000_000;
 
 pub struct Collector {
     memory: SharedMemory,
     follower: Follower,
-    /// Holds the runtime and a copy of the vdso.
-    folder: TempDir,
+    sampler: Option<Sampler>,
+    preload: Preload,
+    access: Access,
 }
 
 impl Collector {
     /// The runtime goes into `folder` if it can be loaded from there, since other hosts of a job may share that.
-    pub fn new(folder: &Path, _settings: &Settings) -> io::Result<Self> {
-        let period_nanoseconds = tick_nanoseconds();
-        let memory = SharedMemory::new(period_nanoseconds)?;
-        let folder =
-            install(folder).or_else(|_| install(&std::env::temp_dir())).or_else(|_| install("/dev/shm".as_ref()))?;
-        let modules = Modules::new(&folder.path().join(RUNTIME_NAME), &folder.path().join(VDSO));
-        let rate = (1e9 / period_nanoseconds as f64).round() as u32;
-        Ok(Self { memory, follower: Follower::new(modules, rate), folder })
+    ///
+    /// The kernel samples the processes that this very thread goes on to start.
+    pub fn new(folder: &Path, settings: &Settings, access: Access) -> Result<Self> {
+        let is_gvisor = fs::read_to_string("/proc/version").is_ok_and(|version| version.contains(GVISOR));
+        let tick = if is_gvisor { GVISOR_TICK_NANOSECONDS } else { tick_nanoseconds() };
+        let tick_rate = (1e9 / tick as f64).round() as u32;
+        let sampler = match Sampler::open(settings, tick_rate, access) {
+            Err(_) if access == Access::Preload && settings.option_for_the_kernel().is_none() => None,
+            opened => Some(opened?),
+        };
+        let options = [
+            (option::COUNTS_LIBRARY_CALLS, settings.counts_library_calls),
+            (option::KERNEL_SAMPLES, sampler.is_some()),
+            (option::SIGNALS_OUTLAST_EXEC, is_gvisor),
+        ];
+        let options = options.iter().filter(|(_, is_set)| *is_set).map(|(option, _)| option).sum();
+        let failed =
+            |error| Error::new(error, "raise that limit, or set TMPDIR to a folder that programs can run from");
+        let memory = SharedMemory::new(tick, options).map_err(failed)?;
+        let preload = Preload::install(folder, settings.records_heap).map_err(failed)?;
+        let clocks = Clocks { tick_rate, kernel: sampler.as_ref().map(|sampler| sampler.clock) };
+        let follower = Follower::new(Modules::new(&preload.runtime(), &preload.vdso()), clocks, settings);
+        Ok(Self { memory, follower, sampler, preload, access })
     }
 
     pub fn preload_into(&self, command: &mut Command) {
-        // The user's libraries stay first, as a sanitizer's must. The runtime of an outer `gmonr run` makes way.
-        let mut preloads = OsString::new();
-        for library in std::env::var_os("LD_PRELOAD").unwrap_or_default().as_bytes().split(|byte| b": ".contains(byte))
-        {
-            if !library.is_empty() && !library.ends_with(RUNTIME_NAME.as_bytes()) {
-                preloads.extend([std::ffi::OsStr::from_bytes(library), ":".as_ref()]);
-            }
+        if self.access == Access::Preload {
+            self.preload.add_to(command);
+            command.env(MEMORY_VARIABLE, self.memory.address());
         }
-        preloads.push(self.folder.path().join(RUNTIME_NAME));
-        // AddressSanitizer would refuse to start behind another library. Later options win.
-        let mut sanitizer_options = OsString::from("verify_asan_link_order=0:");
-        sanitizer_options.extend(std::env::var_os("ASAN_OPTIONS"));
-        command.env("LD_PRELOAD", preloads).env("ASAN_OPTIONS", sanitizer_options);
-        command.env(MEMORY_VARIABLE, self.memory.address());
     }
 
     /// Makes that moment of the monotonic clock time 0 of the run.
@@ -77,11 +91,11 @@ impl Collector {
 
     /// How long the next `collect` can wait.
     pub fn pause(&self) -> Duration {
-        self.follower.pause()
+        self.follower.watcher.pause().min(self.sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
     }
 
     pub fn collect(&mut self) {
-        self.follower.collect(&self.memory);
+        self.follower.collect(&self.memory, self.sampler.as_mut());
     }
 
     /// The executables in which code built with `-pg` has run so far.
@@ -95,7 +109,7 @@ impl Collector {
     }
 
     pub fn finish(self) -> Recorded {
-        self.follower.finish(&self.memory)
+        self.follower.finish(&self.memory, self.sampler)
     }
 }
 
@@ -105,32 +119,4 @@ fn tick_nanoseconds() -> u64 {
     // SAFETY: it only fills in `tick`. The coarse clock advances once a tick.
     unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick) };
     (tick.tv_nsec as u64).clamp(1_000_000, 10_000_000)
-}
-
-fn install(parent: &Path) -> io::Result<TempDir> {
-    let parent = std::path::absolute(parent)?;
-    if parent.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte)) {
-        return Err(io::Error::other("LD_PRELOAD cannot name a path with a space, a colon or a dollar sign"));
-    }
-    // A process that has changed its user must still be able to load it, or the loader would complain.
-    let folder = tempfile::Builder::new().prefix(".gmonr-").tempdir_in(parent)?;
-    let runtime = folder.path().join(RUNTIME_NAME);
-    fs::write(&runtime, RUNTIME)?;
-    for path in [folder.path(), &runtime] {
-        fs::set_permissions(path, Permissions::from_mode(0o755))?;
-    }
-    // SAFETY: the map is never read. It fails where the folder is mounted `noexec`.
-    unsafe { memmap2::MmapOptions::new().map_exec(&File::open(&runtime)?) }?;
-    let vdso = folder.path().join(VDSO);
-    fs::write(&vdso, own_vdso().unwrap_or_default())?;
-    // So each run's copy has the same stamp.
-    File::open(vdso)?.set_modified(std::time::UNIX_EPOCH)?;
-    Ok(folder)
-}
-
-fn own_vdso() -> Option<&'static [u8]> {
-    let maps = Process::myself().ok()?.maps().ok()?;
-    let (start, end) = maps.iter().find(|map| map.pathname == MMapPath::Vdso)?.address;
-    // SAFETY: the kernel keeps it mapped, readable and unchanged.
-    Some(unsafe { std::slice::from_raw_parts(start as *const u8, (end - start) as usize) })
 }

@@ -10,11 +10,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
-use crate::record::layout::{self, Call, Head, PAGE_BYTES, Table, Word, state};
+use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Head, Log, Table, Word, state};
 
 /// Only the pages that are written to take memory.
 const MAX_BYTES: u64 = 64 << 30;
-const HEAD_BYTES: u64 = size_of::<Head>() as u64;
+const HEAD_BYTES: u64 = (size_of::<Head>() as u64).next_multiple_of(BLOCK_ALIGNMENT);
 
 /// A file without a name, so it needs no disk and cannot be left behind.
 pub struct SharedMemory {
@@ -31,10 +31,14 @@ unsafe impl Shared for layout::Process {}
 // SAFETY: as above.
 unsafe impl Shared for layout::Thread {}
 // SAFETY: as above.
+unsafe impl Shared for layout::Heap {}
+// SAFETY: as above.
 unsafe impl Shared for Call {}
+// SAFETY: as above.
+unsafe impl Shared for Word {}
 
 impl SharedMemory {
-    pub fn new(period_nanoseconds: u64) -> io::Result<Self> {
+    pub fn new(period_nanoseconds: u64, options: u64) -> io::Result<Self> {
         let bytes = MAX_BYTES.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
         if bytes < HEAD_BYTES + (size_of::<layout::Process>() + 2 * size_of::<layout::Thread>()) as u64 {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
@@ -44,6 +48,7 @@ impl SharedMemory {
         let memory = Self { map: MmapOptions::new().map_raw(&file)?, file, name };
         let head = memory.head();
         head.period_nanoseconds.store(period_nanoseconds, Relaxed);
+        head.options.store(options, Relaxed);
         head.pid_namespace.store(fs::metadata("/proc/self/ns/pid")?.ino(), Relaxed);
         head.bytes.store(bytes, Relaxed);
         head.used_bytes.store(HEAD_BYTES, Relaxed);
@@ -69,19 +74,23 @@ impl SharedMemory {
     /// Where a block starts, if it has the size that is expected of it.
     fn offset_of(&self, number: usize, bytes: usize) -> Option<usize> {
         let block = self.head().blocks.get(number)?;
-        let (offset, bytes) = (block.offset.load(Relaxed), (bytes as u64).next_multiple_of(PAGE_BYTES));
+        let (offset, bytes) = (block.offset.load(Relaxed), (bytes as u64).checked_next_multiple_of(BLOCK_ALIGNMENT)?);
         let is_inside = offset >= HEAD_BYTES && offset.checked_add(bytes)? <= self.map.len() as u64;
-        (is_inside && offset % PAGE_BYTES == 0 && block.bytes.load(Relaxed) == bytes).then_some(offset as usize)
+        (is_inside && offset % BLOCK_ALIGNMENT == 0 && block.bytes.load(Relaxed) == bytes).then_some(offset as usize)
     }
 
-    fn slice<T: Shared>(&self, number: usize, count: usize) -> Option<&[T]> {
-        let offset = self.offset_of(number, count * size_of::<T>())?;
+    pub fn slice<T: Shared>(&self, number: usize, count: usize) -> Option<&[T]> {
+        let offset = self.offset_of(number, count.checked_mul(size_of::<T>())?)?;
         // SAFETY: the range is within the map, and starts at a page.
         Some(unsafe { std::slice::from_raw_parts(self.map.as_ptr().add(offset).cast(), count) })
     }
 
     pub fn block<T: Shared>(&self, number: usize) -> Option<&T> {
         self.slice(number, 1)?.first()
+    }
+
+    pub fn heap_of(&self, process: &layout::Process) -> Option<&layout::Heap> {
+        self.block((process.heap.load(Acquire) as usize).checked_sub(1)?)
     }
 
     /// A table's block as entries, the first of which is its header.
@@ -93,9 +102,29 @@ impl SharedMemory {
     /// Zeroes a block that held `contents`, and offers it for use again.
     pub fn free<T: ?Sized>(&self, number: usize, contents: &T) {
         let Some(offset) = self.offset_of(number, size_of_val(contents)) else { return };
+        let bytes = size_of_val(contents).next_multiple_of(BLOCK_ALIGNMENT as usize);
         // SAFETY: the memory is only ever seen as atomic words, which may change at any time.
-        let zeroed = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::Remove, offset, size_of_val(contents)) };
+        let zeroed = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::Remove, offset, bytes) };
         self.head().blocks[number].state.store(if zeroed.is_ok() { state::FREE } else { state::TAKEN }, Release);
+    }
+}
+
+impl<const WORDS: usize> Log<WORDS> {
+    /// Takes the records that are complete. Once its process `is_gone`, those that it left unfinished are skipped.
+    pub fn drain(&self, is_gone: bool, mut take: impl FnMut(&[Word])) {
+        let (mut position, written) = (self.read.load(Relaxed), self.written.load(Relaxed));
+        while (1..=Self::RING_WORDS).contains(&written.wrapping_sub(position)) {
+            let words = self.words_from(position);
+            let is_complete = words[0].load(Acquire) == Self::mark(position);
+            let length = words[1].load(Relaxed);
+            match words.get(Self::HEADER_WORDS as usize..length as usize) {
+                Some(record) if is_complete => take(record),
+                Some(_) if is_gone => {}
+                _ => return,
+            }
+            position = position.wrapping_add(length);
+            self.read.store(position, Release);
+        }
     }
 }
 
@@ -115,9 +144,14 @@ fn limit(resource: libc::__rlimit_resource_t) -> u64 {
 fn sealed_file(name: &str, bytes: u64) -> io::Result<File> {
     // SAFETY: the name is a C string, and the new descriptor has no other owner.
     let file = unsafe {
-        match libc::memfd_create(CString::new(name)?.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) {
+        // glibc has a function for it only from 2.27 on.
+        match libc::syscall(
+            libc::SYS_memfd_create,
+            CString::new(name)?.as_ptr(),
+            libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING,
+        ) {
             -1 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor),
+            descriptor => File::from_raw_fd(descriptor as i32),
         }
     };
     file.set_len(bytes)?;

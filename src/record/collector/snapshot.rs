@@ -1,15 +1,14 @@
-//! A thread's registers and pieces of its stack, as the runtime queued them.
+//! The runtime's samples, and its copies of a thread's registers and stack. Any part of them may be damaged.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{Abi, Registers};
-use crate::record::layout::{Word, sample};
+use crate::record::layout::{MAX_WATCHED_LOCKS, Word, sample, snapshot};
 
 /// More periods than this in one sample would be hours within one system call.
 const MAX_WEIGHT: u64 = 1 << 24;
 
 pub struct Snapshot<'q> {
-    pub weight: u64,
     pub registers: Registers,
     /// The frame pointer from which a stack that is too deep goes on.
     pub outer_frame: u64,
@@ -17,24 +16,46 @@ pub struct Snapshot<'q> {
     pieces: Vec<(u64, &'q [Word])>,
 }
 
+/// A sample that the runtime took at the kernel's tick. `layout::sample` explains the fields.
+pub struct TickSample<'q> {
+    pub weight: u64,
+    pub time: Option<u64>,
+    /// All of it, and that in user mode.
+    pub charged: [u64; 2],
+    pub held_locks: [u64; MAX_WATCHED_LOCKS],
+    pub snapshot: Snapshot<'q>,
+}
+
 impl<'q> Snapshot<'q> {
-    /// Takes the first sample off `queue`. `None` means that it is damaged.
-    pub fn take(queue: &mut &'q [Word]) -> Option<Self> {
-        let length = queue.get(sample::LENGTH)?.load(Relaxed) as usize;
-        let (start, mut rest) = queue.split_off(..length)?.split_first_chunk::<{ sample::PIECES }>()?;
+    pub fn read(words: &'q [Word]) -> Option<Self> {
+        let (start, mut rest) = words.split_first_chunk::<{ snapshot::PIECES }>()?;
         let mut pieces = Vec::new();
         while let Some([address, length]) = rest.split_off(..2) {
             pieces.push((address.load(Relaxed), rest.split_off(..length.load(Relaxed) as usize)?));
         }
-        let weight = start[sample::WEIGHT].load(Relaxed);
-        let registers = Registers::new(Abi::HOST, |number| Some(start[sample::REGISTERS + number].load(Relaxed)));
-        let outer_frame = start[sample::OUTER_FRAME].load(Relaxed);
-        (1..=MAX_WEIGHT).contains(&weight).then_some(Self { weight, registers, outer_frame, pieces })
+        let registers = Registers::new(Abi::HOST, |number| Some(start[snapshot::REGISTERS + number].load(Relaxed)));
+        Some(Self { registers, outer_frame: start[snapshot::OUTER_FRAME].load(Relaxed), pieces })
     }
 
     pub fn word_at(&self, address: u64) -> Option<u64> {
         let (start, words) = self.pieces[..self.pieces.partition_point(|&(start, _)| start <= address)].last()?;
         let offset = address.checked_sub(*start).filter(|offset| offset % 8 == 0)?;
         Some(words.get((offset / 8) as usize)?.load(Relaxed))
+    }
+}
+
+impl<'q> TickSample<'q> {
+    /// Takes the first one off `queue`.
+    pub fn take(queue: &mut &'q [Word]) -> Option<Self> {
+        let length = queue.get(sample::LENGTH)?.load(Relaxed) as usize;
+        let (start, rest) = queue.split_off(..length)?.split_first_chunk::<{ sample::SNAPSHOT }>()?;
+        let field = |index: usize| start[index].load(Relaxed);
+        Some(Self {
+            weight: Some(field(sample::WEIGHT)).filter(|weight| (1..=MAX_WEIGHT).contains(weight))?,
+            time: Some(field(sample::TIME)).filter(|&time| time != 0),
+            charged: [sample::CHARGED, sample::CHARGED_TO_USER].map(field),
+            held_locks: std::array::from_fn(|index| field(sample::HELD_LOCKS + index)),
+            snapshot: Snapshot::read(rest)?,
+        })
     }
 }

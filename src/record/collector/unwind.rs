@@ -1,9 +1,11 @@
-//! Puts the unwinder to work on the runtime's samples and on the modules that the collector knows.
+//! Puts the unwinder to work on the samples of both sources, and on the modules that the collector knows.
 
+use std::cell::Cell;
 use std::path::Path;
 
+use super::modules::Modules;
 use super::snapshot::Snapshot;
-use super::space::{AddressSpace, Modules};
+use super::space::AddressSpace;
 use crate::arch::{Abi, Registers};
 use crate::model::capture::{Code, ModuleId};
 use crate::record::layout;
@@ -11,17 +13,33 @@ use crate::symbols::unwind::{self, Space, Stack};
 
 const _: () = assert!(layout::MAX_FRAMES == unwind::MAX_FRAMES);
 
-/// The stack of a running thread.
 pub struct Unwound {
-    /// The innermost comes first.
+    /// The innermost comes first, and the runtime's are left out. Where frames are missing stands `modules.cut`.
     pub frames: Vec<Code>,
     /// The start of the running function.
     pub function: Code,
     pub is_at_a_system_call: bool,
+    pub is_in_the_runtime: bool,
+    /// Whether frames are missing that more of the stack might have shown.
+    pub needs_more: bool,
 }
 
-#[derive(Default)]
-pub struct Unwinder(Option<unwind::Unwinder>);
+impl Unwound {
+    pub fn only(frame: Code) -> Self {
+        Self {
+            frames: vec![frame],
+            function: frame,
+            is_at_a_system_call: false,
+            is_in_the_runtime: false,
+            needs_more: false,
+        }
+    }
+}
+
+pub struct Unwinder {
+    inner: unwind::Unwinder,
+    pub modules: Modules,
+}
 
 impl Space for (&mut AddressSpace, &mut Modules) {
     fn locate(&mut self, address: u64) -> Option<Code> {
@@ -39,35 +57,49 @@ impl Space for (&mut AddressSpace, &mut Modules) {
 }
 
 impl Unwinder {
-    fn of(&mut self, modules: &Modules) -> &mut unwind::Unwinder {
-        self.0.get_or_insert_with(|| unwind::Unwinder::new(modules.unknown, modules.cut))
+    pub fn new(modules: Modules) -> Self {
+        Self { inner: unwind::Unwinder::new(modules.unknown, modules.cut), modules }
+    }
+
+    pub fn unwind(&mut self, registers: Registers, stack: Stack, space: &mut AddressSpace) -> Unwound {
+        let frames = self.inner.unwind(registers, stack, &mut (space, &mut self.modules));
+        self.describe(frames)
+    }
+
+    /// Reads only so many bytes from the stack pointer on, which is what the kernel copies.
+    pub fn unwind_top(&mut self, registers: Registers, stack: Stack, bytes: u64, space: &mut AddressSpace) -> Unwound {
+        let (top, has_read_beyond) = (registers.stack_pointer().unwrap_or(0), Cell::new(false));
+        let within = |address: u64| {
+            let is_within = address.wrapping_sub(top) <= bytes - 8;
+            has_read_beyond.update(|has| has || !is_within);
+            is_within.then(|| stack(address))?
+        };
+        let unwound = self.unwind(registers, &within, space);
+        let is_cut = unwound.frames.iter().any(|frame| frame.module == self.modules.cut);
+        Unwound { needs_more: has_read_beyond.get() && is_cut, ..unwound }
     }
 
     /// A deep recursion keeps its first callers, beyond a gap.
-    pub fn unwind_sample(&mut self, sample: &Snapshot, space: &mut AddressSpace, modules: &mut Modules) -> Unwound {
-        let (stack, cut) = (|address| sample.word_at(address), modules.cut);
-        let mut frames = self.unwind(sample.registers, &stack, space, modules);
+    pub fn unwind_snapshot(&mut self, snapshot: &Snapshot, space: &mut AddressSpace) -> Unwound {
+        let (stack, cut) = (|address| snapshot.word_at(address), self.modules.cut);
+        let space = &mut (space, &mut self.modules);
+        let mut frames = self.inner.unwind(snapshot.registers, &stack, space);
         if frames.last().is_some_and(|frame| frame.module == cut) {
-            let unwinder = self.of(modules);
-            frames.extend(unwinder.unwind_from(Abi::HOST, sample.outer_frame, &stack, &mut (space, &mut *modules)));
+            frames.extend(self.inner.unwind_from(Abi::HOST, snapshot.outer_frame, &stack, space));
             frames.dedup_by(|outer, inner| outer.module == cut && inner.module == cut);
         }
-        let (unwinder, leaf) = (self.of(modules), frames[0]);
-        Unwound {
-            function: unwinder.function_of(leaf),
-            is_at_a_system_call: unwinder.is_at_a_system_call(leaf),
-            frames,
-        }
+        self.describe(frames)
     }
 
-    /// The innermost frame comes first. Where frames are missing stands the code of `modules.cut`.
-    pub fn unwind(
-        &mut self,
-        registers: Registers,
-        stack: Stack,
-        space: &mut AddressSpace,
-        modules: &mut Modules,
-    ) -> Vec<Code> {
-        self.of(modules).unwind(registers, stack, &mut (space, modules))
+    fn describe(&self, mut frames: Vec<Code>) -> Unwound {
+        let (leaf, runtime) = (frames[0], self.modules.runtime);
+        frames.retain(|frame| frame.module != runtime);
+        Unwound {
+            frames,
+            function: self.inner.function_of(leaf),
+            is_at_a_system_call: self.inner.is_at_a_system_call(leaf),
+            is_in_the_runtime: leaf.module == runtime,
+            needs_more: false,
+        }
     }
 }

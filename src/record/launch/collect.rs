@@ -17,8 +17,8 @@ use super::watch::{OnLingering, Outcome, Watch};
 use crate::formats::gmon::DEFAULT_PROFILE;
 use crate::record::collector::Collector;
 use crate::record::files::ModuleFile;
-use crate::record::recorded::Recorded;
-use crate::record::settings::Runtime;
+use crate::record::recorded::{Program, Recorded};
+use crate::record::settings::{Access, Runtime};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::text::counted;
@@ -37,14 +37,17 @@ impl Session {
         let (name, named) = (self.program.clone(), ModuleFile::as_it_is(&self.program));
         self.refuse_a_rebuild([(name.as_path(), &named)])?;
         let mut inbox = Inbox::new(folder)?;
-        let mut collector = self.collector();
-        let outcome = self.launch(collector.as_mut(), &mut inbox, on_lingering).map_err(|error| {
-            let hint = "check that it is a program for this machine";
-            Error::in_file(self.plan.name(), format!("cannot run it: {error}"), hint)
-        })?;
+        let mut collector = self.collector()?;
+        let outcome = match (self.plan.attachment, &mut collector) {
+            (Some(attachment), Some(collector)) => attachment.watch(collector, &mut self.requests, &self.tap)?,
+            _ => self.launch(collector.as_mut(), &mut inbox, on_lingering).map_err(|error| {
+                let hint = "check that it is a program for this machine";
+                Error::in_file(self.plan.name(), format!("cannot run it: {error}"), hint)
+            })?,
+        };
         self.note_the_end(&outcome);
         self.staging.restore(folder)?;
-        let recorded = collector.map(Collector::finish);
+        let recorded = collector.map(Collector::finish).map(with_unentered_counting);
         let gathered = self.gather_profiles(&mut inbox, recorded.as_ref(), &outcome);
         inbox.close();
         gathered?;
@@ -64,9 +67,34 @@ impl Session {
         if run.profiles.is_empty() {
             return Err(self.nothing_measured(run.failure.as_deref(), !inbox.files.is_empty()));
         }
+        self.note_unserved_options(chosen.as_ref());
         self.copy_modules(recorded.iter().flat_map(|recorded| &recorded.files), program);
         self.saved.manifest.runs.push(run);
         Ok(())
+    }
+
+    /// Zeros would mislead where the runtime could not count.
+    fn note_unserved_options(&mut self, chosen: Option<&Chosen>) {
+        let outside =
+            "gmonr's runtime could not enter it: it must be linked dynamically with glibc, and keep LD_PRELOAD";
+        let programs: Vec<_> = match chosen {
+            Some(Chosen { recorded, programs }) => {
+                programs.iter().map(|&it| (&recorded.files[it].path, recorded.programs[&it].clone())).collect()
+            }
+            None => vec![(&self.program, Program::default())],
+        };
+        for (path, program) in programs {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let unentered = (!program.was_entered).then_some(outside);
+            if self.plan.settings.records_heap && !program.has_heap {
+                let reason =
+                    unentered.or(program.hidden_heap).unwrap_or("`ulimit -v` or `ulimit -f` left no room to record it");
+                self.remarks.unseen_heaps.insert(name.clone().into(), reason);
+            }
+            if self.plan.settings.counts_library_calls {
+                self.remarks.uncounted_programs.extend(unentered.map(|reason| (name.into(), reason)));
+            }
+        }
     }
 
     fn refuse_a_rebuild<'f>(&mut self, files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>) -> Result<()> {
@@ -78,15 +106,26 @@ impl Session {
         Err(Error::in_file(rebuilt, cause, "record the new build by itself, once the build has finished"))
     }
 
-    fn collector(&mut self) -> Option<Collector> {
-        if self.plan.settings.runtime == Runtime::System {
-            return None;
+    /// Without one, the C library's runtime is left to do what it can, unless an option asks for more.
+    fn collector(&mut self) -> Result<Option<Collector>> {
+        let settings = &self.plan.settings;
+        let access = match (self.plan.attachment, &self.obstacle) {
+            _ if settings.runtime == Runtime::System => return Ok(None),
+            (Some(attachment), _) => Access::Attach(attachment.pid),
+            (None, Some(_)) => Access::FromOutside,
+            (None, None) => Access::Preload,
+        };
+        let is_asked_for = settings
+            .option_for_the_kernel()
+            .or(settings.option_for_the_runtime().filter(|_| access == Access::Preload));
+        match Collector::new(&self.staging.home_of_runtime(), settings, access) {
+            Err(error) if is_asked_for.is_none() && self.plan.attachment.is_none() => {
+                self.remarks.fallback =
+                    Some(self.obstacle.clone().unwrap_or(format!("it could not be set up ({})", error.cause)));
+                Ok(None)
+            }
+            collector => collector.map(Some),
         }
-        let collector = Collector::new(&self.staging.home_of_runtime(), &self.plan.settings);
-        if let Err(error) = &collector {
-            self.remarks.fallback = Some(format!("it could not be set up ({error})"));
-        }
-        collector.ok()
     }
 
     fn launch(
@@ -105,11 +144,19 @@ impl Session {
         if let Some(core) = self.plan.core {
             affinity::pin(&mut command, core);
         }
-        let is_known = self.plan.executable.is_some() || (collector.is_none() && is_built_with_pg(&self.program));
+        let is_preloaded = collector.is_some() && self.obstacle.is_none();
+        let is_known = self.plan.executable.is_some() || (!is_preloaded && is_built_with_pg(&self.program));
         let executable = is_known.then_some(self.program.as_path());
-        let outcome =
-            Watch { collector, inbox, requests: &mut self.requests, executable, on_lingering, tap: &self.tap }
-                .run(command)?;
+        let outcome = Watch {
+            collector,
+            is_preloaded,
+            inbox,
+            requests: &mut self.requests,
+            executable,
+            on_lingering,
+            tap: &self.tap,
+        }
+        .run(command)?;
         if let Some(feeder) = feeder.filter(|feeder| feeder.is_finished()) {
             feeder.join().expect("the feeder does not panic")?;
         }
@@ -127,10 +174,10 @@ impl Session {
     /// Something else may write `gmon.out` in the working folder, so it is taken only if a process of the run lacks one.
     fn gather_profiles(&mut self, inbox: &mut Inbox, recorded: Option<&Recorded>, outcome: &Outcome) -> Result<()> {
         inbox.claim();
-        if !inbox.has_stray() {
+        if !inbox.has_stray() || self.plan.attachment.is_some() {
             return Ok(());
         }
-        let has_counts = recorded.is_some_and(|it| it.programs.values().any(|program| program.counts_calls));
+        let has_counts = recorded.is_some_and(|it| it.programs.values().any(|it| it.counts_calls && it.was_entered));
         let is_recorded = |pid| recorded.is_some_and(|recorded| recorded.pids.contains(&pid));
         let unaccounted = outcome.tree.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
         let mut programs = unaccounted.filter_map(|member| member.executable.as_deref());
@@ -169,6 +216,10 @@ impl Session {
             let cause = format!("the program {failure}, and no profile appeared");
             return Error::in_file(self.plan.name(), cause, hint);
         }
+        if let Some(attachment) = self.plan.attachment {
+            let cause = format!("process {} ended, or did not run this program", attachment.pid);
+            return Error::in_file(&self.program, cause, "start it with `gmonr run -- PROGRAM`");
+        }
         let arena = Arena::default();
         let binary = Binary::open(&arena, &self.program, self.plan.debug_file.as_deref()).ok();
         let (cause, hint) = match binary {
@@ -192,11 +243,20 @@ impl Session {
     }
 }
 
-/// Processes that worked, in a program that the runtime never entered and that wrote no profile of its own.
+/// Where the runtime did not go, only the file tells whether a program counts its calls.
+fn with_unentered_counting(mut recorded: Recorded) -> Recorded {
+    for (&module, program) in recorded.programs.iter_mut().filter(|(_, program)| !program.was_entered) {
+        program.counts_calls =
+            recorded.files[module].bytes().is_some() && is_built_with_pg(&recorded.files[module].path);
+    }
+    recorded
+}
+
+/// Processes that worked, in a program that was not sampled and that wrote no profile of its own.
 fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
     let was_entered = |path: &Path| recorded.programs.keys().any(|&program| recorded.files[program].path == path);
     // A program that is started by naming the loader has the loader as its executable.
-    let is_loader = |path: &Path| path.file_name().is_some_and(|name| name == "ld-linux-x86-64.so.2");
+    let is_loader = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-linux"));
     let is_unmeasured =
         |path: &Path| path.exists() && !was_entered(path) && !is_loader(path) && !is_built_with_pg(path);
     let working = outcome.tree.seen.values().filter(|member| member.has_worked);

@@ -7,14 +7,15 @@ use super::inbox::Inbox;
 use super::profiles;
 use super::session::Session;
 use super::watch::Outcome;
-use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram};
+use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram, pid_in_name};
 use crate::formats::saved::{Run, SavedRecording, recording};
-use crate::model::capture::{Capture, ModuleId};
+use crate::model::capture::{Capture, Identity, ModuleId};
+use crate::model::metric::Metric;
 use crate::record::files::ModuleFile;
 use crate::record::recorded::{Program, Recorded};
 use crate::record::settings::Runtime;
 use crate::support::arena::Arena;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::{Address, saturating_sum};
 use crate::symbols::binary::Binary;
 
@@ -70,10 +71,23 @@ impl Session {
         let binary = Binary::open(&arena, &folder.join(&manifest.executable), debug_file.as_deref());
         // A launcher that is a script has no profiles of its own.
         if let Ok(binary) = &binary {
-            self.add_profiles(&mut run, inbox, binary, outcome)?;
+            let executable = Path::new(&self.modules.list[0].origin);
+            let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
+            run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
         }
         if let Some(chosen) = chosen {
-            self.add_recording(&mut run, chosen, inbox, &binary?)?;
+            self.add_recording(
+                &mut run,
+                chosen,
+                inbox,
+                binary.as_ref().map_err(|error| Error::new(&error.cause, &error.hint))?,
+            )?;
+        }
+        if self.plan.settings.runtime == Runtime::Gmonr && run.unrecorded_profiles().next().is_some() {
+            let guess = "a process had its environment cleared, or ran in a container, under an emulator, under another user or on another host";
+            self.remarks
+                .fallback
+                .get_or_insert(binary.ok().and_then(|it| it.obstacle_to_recording()).unwrap_or(guess).into());
         }
         if let Some(recording) = &mut run.recording {
             // The polls miss the end of each process, and all of a brief one.
@@ -105,17 +119,6 @@ impl Session {
         file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
     }
 
-    fn add_profiles(&mut self, run: &mut Run, inbox: &Inbox, binary: &Binary, outcome: &Outcome) -> Result<()> {
-        let executable = Path::new(&self.modules.list[0].origin);
-        let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
-        if self.plan.settings.runtime == Runtime::Gmonr && !kept.is_empty() {
-            let guess = "a process had its environment cleared, or ran under an emulator, under another user or on another host";
-            self.remarks.fallback.get_or_insert(binary.obstacle_to_recording().unwrap_or(guess).into());
-        }
-        run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
-        Ok(())
-    }
-
     fn add_recording(&mut self, run: &mut Run, chosen: &Chosen, inbox: &Inbox, binary: &Binary) -> Result<()> {
         let Chosen { recorded, programs: chosen } = chosen;
         let rate = recorded.capture.rate;
@@ -126,6 +129,10 @@ impl Session {
             |thread| chosen.contains(&thread.identity.as_ref()?.program).then_some(0),
             |module| *kept.entry(module).or_insert_with(|| self.modules.add(&recorded.files[module], None)),
         );
+        let main = &recorded.programs[&chosen[0]];
+        if !main.has_heap {
+            leave_out_the_heap(&mut capture);
+        }
         let file = inbox.free_name(RECORDING.as_ref());
         recording::write(&capture, &file)?;
 
@@ -133,6 +140,15 @@ impl Session {
         let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
         let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
         let first_address = ModuleFile::as_it_is(&binary.path).first_address();
+        // In another PID namespace, the name of a profile does not tell its process.
+        let is_sampled = |profile: &&PathBuf| {
+            run.profiles.len() <= main.unentered.len()
+                || pid_in_name(profile).is_some_and(|pid| main.unentered.contains(&pid))
+        };
+        let counts: Vec<_> = run.profiles.iter().filter(is_sampled).cloned().collect();
+        let is_in_a_profile =
+            |identity: &Identity| !counts.is_empty() && identity.pid.is_some_and(|pid| main.unentered.contains(&pid));
+        capture.samples.retain(|sample| !capture.threads[sample.thread].identity.as_ref().is_some_and(is_in_a_profile));
         profiles::write(&summarise(&capture, binary, first_address, summary_rate), binary, &summary)?;
         run.profiles.insert(0, self.within_folder(&summary));
 
@@ -143,15 +159,29 @@ impl Session {
         run.recording = Some(SavedRecording {
             file: self.within_folder(&file),
             summary: self.within_folder(&summary),
+            counts,
             counting_seconds: seconds(true, |program| program.counting_samples),
             other_seconds: seconds(false, |program| program.samples),
-            lost_seconds: seconds(true, |program| program.lost_samples),
+            lost_seconds: seconds(true, |program| program.lost_samples)
+                + recorded.losses.kernel_samples as f64 / f64::from(rate),
             late_seconds: seconds(true, |program| program.late_samples),
             unrecorded_threads: recorded.losses.unrecorded_threads,
             damaged_records: recorded.losses.damaged_records,
+            lost_heap_events: recorded.losses.heap_events,
+            uncounted_modules: recorded.losses.uncounted_modules,
             polls: recorded.polls.clone(),
         });
+        run.counters.iter_mut().for_each(|counters| counters.processor.clone_from(&recorded.processor));
         Ok(())
+    }
+}
+
+/// A launcher's heap would pass for the program's. Its metrics are the last.
+fn leave_out_the_heap(capture: &mut Capture) {
+    if let Some(first) = capture.metrics.named(Metric::ALLOCATIONS) {
+        capture.metrics.truncate(first);
+        capture.samples.retain(|sample| sample.metric < first);
+        capture.levels.clear();
     }
 }
 

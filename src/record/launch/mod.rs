@@ -1,6 +1,7 @@
 //! Runs a command, collects what each of its processes measured, and saves that with the program's files.
 
 mod affinity;
+mod attach;
 mod collect;
 mod inbox;
 mod input;
@@ -18,6 +19,7 @@ mod subreaper;
 mod usage;
 mod watch;
 
+pub use attach::Attachment;
 pub use input::StandardInput;
 pub use pairs::Pairs;
 pub use plan::Plan;

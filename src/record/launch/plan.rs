@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::attach::Attachment;
 use super::input::StandardInput;
 use super::staging::Destination;
 use crate::record::settings::Settings;
@@ -25,6 +26,8 @@ pub struct Plan {
     pub divert_output: bool,
     /// The only core that the command may use.
     pub core: Option<usize>,
+    /// The running process to record, which was started with `command`.
+    pub attachment: Option<Attachment>,
 }
 
 impl Plan {
@@ -35,6 +38,9 @@ impl Plan {
 
     /// The file that the command names, or `executable`.
     pub(super) fn find_program(&self) -> Result<PathBuf> {
+        if let Some(attachment) = self.attachment {
+            return Ok(self.executable.clone().unwrap_or(attachment.command()?.0));
+        }
         let name = self.name();
         let hint = "write ./NAME for one in this folder, and check that it is executable";
         let found = which::which(name).map_err(|_| Error::in_file(name, "no such program", hint))?;
@@ -52,7 +58,7 @@ impl Plan {
 
     /// What keeps gmonr's runtime out of a program that is to be profiled. A launcher may be anything.
     pub(super) fn obstacle_in(&self, program: &Path) -> Result<Option<String>> {
-        if !self.is_known_to_be_profiled(program) {
+        if self.attachment.is_some() || !self.is_known_to_be_profiled(program) {
             return Ok(None);
         }
         let arena = Arena::default();

@@ -1,5 +1,6 @@
 //! What `gmonr run` left out or did another way, which only that command knows, and the notes that say so.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -25,6 +26,9 @@ pub struct Remarks {
     pub unrecorded: Vec<Member>,
     /// The `gmon.out` in the working folder changed, and it is not known by whom.
     pub has_stray_profile: bool,
+    /// Programs by name, each with the reason why `--heap` or `--library-calls` did not work in it.
+    pub unseen_heaps: BTreeMap<String, &'static str>,
+    pub uncounted_programs: BTreeMap<String, &'static str>,
     /// Why the cache could not take the runs.
     pub not_cached: Option<String>,
 }
@@ -32,6 +36,8 @@ pub struct Remarks {
 impl Remarks {
     pub fn notes(&self, uncopied: &[(PathBuf, String)]) -> Vec<Note> {
         let notes = [
+            unserved("unseen-heap", "The heap", &self.unseen_heaps),
+            unserved("uncounted-library-calls", "The calls into libraries", &self.uncounted_programs),
             self.fallback.as_deref().map(system_runtime),
             forked_children(self.forked_children, self.doubtful_children),
             other_programs(self.other_profiles),
@@ -42,6 +48,15 @@ impl Remarks {
         ];
         notes.into_iter().flatten().collect()
     }
+}
+
+fn unserved(code: &'static str, what: &str, programs: &BTreeMap<String, &str>) -> Option<Note> {
+    let reasons = programs
+        .iter()
+        .take(NAMED_FILES)
+        .map(|(name, reason)| format!("{what} of {name} could not be recorded, because {reason}."));
+    let hint = "Record a dynamically linked build that uses the system's allocator, or one in a shared library.";
+    (!programs.is_empty()).then(|| Note::new(code, reasons.format(" ").to_string(), hint))
 }
 
 fn system_runtime(reason: &str) -> Note {

@@ -23,6 +23,8 @@ pub struct Session {
     pub(super) plan: Plan,
     /// The file that the command names, or `Plan::executable`.
     pub(super) program: PathBuf,
+    /// What keeps gmonr's runtime out of that file.
+    pub(super) obstacle: Option<String>,
     pub(super) staging: Staging,
     /// The runs so far, in the staging folder.
     pub saved: Saved,
@@ -40,12 +42,9 @@ pub struct Session {
 
 impl Session {
     /// Checks all that can be checked before the program runs.
-    pub fn start(mut plan: Plan) -> Result<Self> {
+    pub fn start(plan: Plan) -> Result<Self> {
         let program = plan.find_program()?;
-        let fallback = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
-        if fallback.is_some() {
-            plan.settings.runtime = Runtime::System;
-        }
+        let obstacle = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
         signals::survive_the_file_size_limit();
         let requests = Requests::catch();
         let staging = Staging::create(&plan.destination)?;
@@ -58,7 +57,8 @@ impl Session {
             program,
             staging,
             requests,
-            remarks: Remarks { fallback, ..Remarks::default() },
+            remarks: Remarks::default(),
+            obstacle,
             was_stopped: false,
             exit_status: 0,
             tap: Tap::default(),

@@ -44,6 +44,7 @@ pub(super) struct Outcome {
 
 pub(super) struct Watch<'w> {
     pub collector: Option<&'w mut Collector>,
+    pub is_preloaded: bool,
     pub inbox: &'w mut Inbox,
     pub requests: &'w mut Requests,
     /// The profiled executable, if it is known beforehand.
@@ -124,11 +125,7 @@ impl Watch<'_> {
             stopped_by: None,
             wall_seconds: 0.0,
             totals: Totals::default(),
-            tree: ProcessTree::new(if self.collector.is_some() {
-                RESTRAINT_WHILE_RECORDING
-            } else {
-                RESTRAINT_OTHERWISE
-            }),
+            tree: ProcessTree::new(if self.is_preloaded { RESTRAINT_WHILE_RECORDING } else { RESTRAINT_OTHERWISE }),
             left_running: Vec::new(),
         };
         let mut aftermath = None;

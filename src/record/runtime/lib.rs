@@ -1,27 +1,50 @@
 //! The library that `gmonr run` preloads into a program. It counts calls, and on a timer copies registers and stack
-//! into shared memory. `build.rs` compiles it as a crate of its own.
+//! into shared memory. `build.rs` compiles it as a crate of its own, once with `heap` and once without.
 //!
 //! It runs inside signal handlers and function prologues. So it never allocates or locks, and it makes its system calls
 //! itself, which also keeps `errno` as it was and sanitizers out of its way.
 
 #![no_std]
 
+#[cfg_attr(target_arch = "x86_64", path = "../../arch/runtime/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "../../arch/runtime/aarch64.rs")]
+mod arch;
 mod count;
+mod elf;
+#[cfg(heap)]
+mod heap;
 #[path = "../layout.rs"]
+#[allow(dead_code, reason = "some of it is only for the collector, or for the heap")]
 mod layout;
 mod libc;
+mod library_calls;
+mod locking;
 mod memory;
 mod modules;
 mod process;
 mod sample;
 mod sandbox;
 mod signal_stack;
+mod snapshot;
+mod state;
 mod system;
 mod threads;
 mod timer;
+mod wrappers;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: the instruction only raises SIGILL.
-    unsafe { core::arch::asm!("ud2", options(noreturn)) }
+    arch::trap()
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = construct;
+
+extern "C" fn construct() {
+    #[cfg(heap)]
+    heap::prepare();
+    process::start();
+    wrappers::prepare();
+    library_calls::redirect_new_modules();
 }

@@ -4,7 +4,11 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use crate::arch::weak_address;
+use crate::system;
+
 const RTLD_NEXT: isize = -1;
+const AT_PAGESZ: u64 = 6;
 
 // The runtime is also loaded beside an older glibc, as in a container, or beside musl. So it is not linked with the C
 // library, which would tie these names to versions, and those that only glibc has are weak.
@@ -12,8 +16,10 @@ unsafe extern "C" {
     static environ: *const *const u8;
     safe fn __errno_location() -> *mut c_int;
     pub safe fn getauxval(key: u64) -> u64;
-    fn dlsym(handle: isize, name: *const c_char) -> usize;
-    pub fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
+    pub fn dlsym(handle: isize, name: *const c_char) -> usize;
+    pub fn dlopen(name: *const u8, flags: c_int) -> usize;
+    pub safe fn dlerror() -> usize;
+    fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
     pub safe fn pthread_self() -> u64;
     safe fn pthread_attr_getstacksize(attributes: &ThreadAttributes, bytes: &mut u64) -> c_int;
     pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
@@ -25,19 +31,13 @@ macro_rules! weak {
     ($(#[$doc:meta])* $name:ident: $pointer:ty) => {
         $(#[$doc])*
         pub fn $name() -> Option<$pointer> {
-            let address: usize;
             // SAFETY: the loader has stored null there, or the address of a thing of that type.
-            unsafe {
-                core::arch::asm!(
-                    concat!(".weak ", stringify!($name)),
-                    concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]"),
-                    out(reg) address,
-                );
-                core::mem::transmute::<usize, Option<$pointer>>(address)
-            }
+            unsafe { core::mem::transmute::<usize, Option<$pointer>>($crate::libc::weak_address!($name)) }
         }
     };
 }
+#[cfg(heap)]
+pub(crate) use weak;
 
 weak!(__libc_stack_end: &'static u64);
 weak!(__register_atfork: unsafe extern "C" fn(prepare: usize, parent: usize, child: extern "C" fn(), library: usize));
@@ -48,12 +48,12 @@ weak! {
 
 /// `pthread_attr_t`. Zeros stand for the defaults.
 #[repr(C)]
-pub struct ThreadAttributes([u64; 7]);
+pub struct ThreadAttributes([u64; 8]);
 
 /// The size of the stack that a thread gets.
 pub fn stack_bytes(attributes: Option<&ThreadAttributes>) -> u64 {
     let mut bytes = 0;
-    pthread_attr_getstacksize(attributes.unwrap_or(&ThreadAttributes([0; 7])), &mut bytes);
+    pthread_attr_getstacksize(attributes.unwrap_or(&ThreadAttributes([0; 8])), &mut bytes);
     bytes
 }
 
@@ -65,27 +65,36 @@ pub struct FoundObject {
     pub end: u64,
     /// It starts with the bias and the name.
     pub link_map: *const [u64; 2],
-    _rest: [u64; 8],
+    _rest: [u64; 9],
 }
 
-/// The start of `struct dl_phdr_info`.
+/// `struct dl_phdr_info`.
 #[repr(C)]
 pub struct LoadedObject {
     pub bias: u64,
     pub name: *const u8,
-    pub segments: *const Segment,
+    pub segments: *const u8,
     pub segment_count: u16,
+    _loads_unloads_and_module: [u64; 3],
+    /// The calling thread's, or zero.
+    pub thread_variables: u64,
 }
 
-/// `Elf64_Phdr`.
-#[repr(C)]
-pub struct Segment {
-    pub kind: u32,
-    _flags_and_offset: [u32; 3],
-    pub address: u64,
-    _physical_address_and_file_bytes: [u64; 2],
-    pub bytes: u64,
-    _alignment: u64,
+type Visit<'v> = &'v mut dyn FnMut(&LoadedObject);
+
+/// It takes a lock, which in a forked child may be held by a thread that is no more.
+pub fn for_each_object(mut visit: Visit) {
+    extern "C" fn call(object: &LoadedObject, _: usize, visit: usize) -> c_int {
+        // SAFETY: it is the address that is passed below.
+        unsafe { (*(visit as *mut Visit))(object) };
+        0
+    }
+    // SAFETY: the callback has the signature that is asked for.
+    unsafe { dl_iterate_phdr(call, &raw mut visit as usize) };
+}
+
+pub fn page_bytes() -> u64 {
+    getauxval(AT_PAGESZ)
 }
 
 /// A function of the same name in a later library. Assembly reads the address as the first word.
@@ -109,10 +118,11 @@ impl Next {
     }
 
     /// # Safety
-    /// The arguments must be the function's own, followed by any others. It must return an `int` or nothing.
-    pub unsafe fn call(&self, [first, second, third, fourth]: [usize; 4]) -> c_int {
-        // SAFETY: glibc defines each of these functions, and integers and pointers are passed alike.
-        let function: extern "C" fn(usize, usize, usize, usize) -> c_int = unsafe { core::mem::transmute(self.find()) };
+    /// The arguments must be the function's own, followed by any others. Its result must fit in a register.
+    #[inline(always)]
+    pub unsafe fn call(&self, [first, second, third, fourth]: [usize; 4]) -> usize {
+        // SAFETY: a later library defines each of these functions, and integers and pointers are passed alike.
+        let function: extern "C" fn(usize, usize, usize, usize) -> usize = unsafe { core::mem::transmute(self.find()) };
         function(first, second, third, fourth)
     }
 }
@@ -123,7 +133,11 @@ impl Next {
 /// The arguments must be what the call's manual page asks for.
 pub unsafe fn pass_to_the_kernel(number: u64, arguments: &[u64]) -> c_int {
     // SAFETY: the caller's promise.
-    let result = unsafe { crate::system::call_for_error(number, arguments) } as c_int;
+    with_errno(unsafe { system::call_for_error(number, arguments) } as c_int)
+}
+
+/// Turns the kernel's negative error number into -1 and `errno`.
+pub fn with_errno(result: c_int) -> c_int {
     if result >= 0 {
         return result;
     }
@@ -156,6 +170,14 @@ pub unsafe fn bytes_of<'a>(text: *const u8) -> &'a [u8] {
 /// Unlike `starts_with`, this does not become a call to `memcmp`.
 pub fn begins(text: &[u8], start: &[u8]) -> bool {
     text.len() >= start.len() && text.iter().zip(start).all(|(left, right)| left == right)
+}
+
+/// Unlike `copy_from_slice`, this does not become a call to `memcpy`, which sanitizers replace.
+pub fn copy_bytes(room: &mut [u8], bytes: impl IntoIterator<Item = u8>) {
+    for (to, from) in room.iter_mut().zip(bytes) {
+        // SAFETY: it is a reference.
+        unsafe { core::ptr::write_volatile(to, from) };
+    }
 }
 
 /// Shells replace `getenv` with one that does not work before their `main`.

@@ -1,17 +1,23 @@
-//! Takes blocks of the shared memory.
+//! The runtime's memory: blocks that it shares with the collector, and mappings of its own.
 
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use crate::layout::{Head, MEMORY_VARIABLE, PAGE_BYTES, state};
+use crate::layout::{BLOCK_ALIGNMENT, Head, Log, MEMORY_VARIABLE, Word, state};
 use crate::libc;
-use crate::system::{self, syscall};
+use crate::system::{self, MREMAP_MAYMOVE, READ, WRITE, syscall};
 
-const READ_AND_WRITE_UNTIL_EXEC: u64 = 0o2_000_002;
-const MREMAP_MAYMOVE: u64 = 1;
+const MADV_NOHUGEPAGE: u64 = 15;
 const MADV_DONTDUMP: u64 = 16;
+pub const MADV_WIPEONFORK: u64 = 18;
+/// A collector that has done nothing for this long has been killed or stopped.
+const PATIENCE_MILLISECONDS: u32 = 3000;
 
 static HEAD: AtomicPtr<Head> = AtomicPtr::new(core::ptr::null_mut());
+/// The collector's round at which it was last waited for in vain.
+static ROUND_GIVEN_UP: Word = Word::new(u64::MAX);
+/// Whether the program has asked for all future mappings to be locked.
+pub static LOCKS_NEW_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
 /// A block as this process has mapped it.
 #[derive(Clone, Copy)]
@@ -26,36 +32,59 @@ pub fn head() -> Option<&'static Head> {
     unsafe { HEAD.load(Relaxed).as_ref() }
 }
 
+pub fn has_option(option: u64) -> bool {
+    head().is_some_and(|head| head.options.load(Relaxed) & option != 0)
+}
+
 /// Fails on another host, where the path is missing or some other process's, and under another user. It also
 /// fails under an emulator such as Valgrind, which cannot map blocks.
 pub fn open() -> Option<()> {
     let mut parts = libc::variable(MEMORY_VARIABLE)?.splitn(2, |&byte| byte == b':');
     let (link, expected) = (parts.next()?, parts.next()?);
     let (mut path, mut target) = ([0u8; 64], [0u8; 64]);
-    for (to, &from) in path[..63].iter_mut().zip(link) {
-        // SAFETY: it is a reference. A plain loop would become `memcpy`, which sanitizers replace.
-        unsafe { core::ptr::write_volatile(to, from) };
+    libc::copy_bytes(&mut path[..63], link.iter().copied());
+    if !libc::begins(system::read_link(path.as_ptr(), &mut target)?, expected) {
+        return None;
     }
-    // SAFETY: the path ends in a zero byte, the buffer has the size that is passed, and the descriptor is ours.
+    let file = system::open(path.as_ptr(), true)?;
+    let address = system::map(size_of::<Head>() as u64, READ | WRITE, system::MAP_SHARED, file);
+    // SAFETY: the descriptor and the mappings are the runtime's own.
     unsafe {
-        syscall!(system::READLINK, path.as_ptr(), target.as_mut_ptr(), target.len())?;
-        if !libc::begins(&target, expected) {
-            return None;
-        }
-        let file = syscall!(system::OPEN, path.as_ptr(), READ_AND_WRITE_UNTIL_EXEC)?;
-        let address = system::map(0, size_of::<Head>() as u64, system::READ_AND_WRITE, system::MAP_SHARED, file);
-        syscall!(system::CLOSE, file);
+        syscall!(CLOSE, file);
         let head = address? as *mut Head;
-        syscall!(system::MADVISE, head, size_of::<Head>(), MADV_DONTDUMP);
-        system::unmap(map(&*head, 0, PAGE_BYTES)?, PAGE_BYTES);
+        syscall!(MADVISE, head, size_of::<Head>(), MADV_DONTDUMP);
+        system::unmap(map(&*head, 0, BLOCK_ALIGNMENT)?, BLOCK_ALIGNMENT);
         HEAD.store(head, Relaxed);
     }
     Some(())
 }
 
+/// Zeros that take memory only where they are used, even in a program that locks its own. `bytes` are a multiple of
+/// [`BLOCK_ALIGNMENT`], and the last word is taken for [`is_end_of_private`].
+pub fn private(bytes: u64) -> Option<u64> {
+    let fresh = |bytes| system::map(bytes, READ | WRITE, system::MAP_FRESH, system::NO_FILE);
+    // SAFETY: the mapping is new. One that grows stays unlocked.
+    unsafe {
+        let address = if LOCKS_NEW_MAPPINGS.load(Relaxed) {
+            let first_page = fresh(1)?;
+            syscall!(MUNLOCK, first_page, 1);
+            syscall!(MREMAP, first_page, 1, bytes, MREMAP_MAYMOVE)?
+        } else {
+            fresh(bytes)?
+        };
+        syscall!(MADVISE, address, bytes, MADV_NOHUGEPAGE);
+        ((address + bytes - 8) as *mut u64).write(!(address + bytes));
+        Some(address)
+    }
+}
+
+pub fn is_end_of_private(end: u64) -> bool {
+    system::word_at(end - 8) == Some(!end)
+}
+
 /// A block of zeros.
 pub fn take(bytes: usize) -> Option<Mapped> {
-    let (head, bytes) = (head()?, (bytes as u64).next_multiple_of(PAGE_BYTES));
+    let (head, bytes) = (head()?, (bytes as u64).checked_next_multiple_of(BLOCK_ALIGNMENT)?);
     let number = reuse(head, bytes).or_else(|| add(head, bytes))?;
     let block = head.blocks.get(number)?;
     let Some(address) = map(head, block.offset.load(Relaxed), bytes) else {
@@ -88,7 +117,7 @@ fn add(head: &Head, bytes: u64) -> Option<usize> {
 fn map(head: &Head, offset: u64, bytes: u64) -> Option<u64> {
     // SAFETY: the head's own mapping stays, and only the new one is trimmed.
     unsafe {
-        let whole = syscall!(system::MREMAP, &raw const *head, 0, offset.checked_add(bytes)?, MREMAP_MAYMOVE)?;
+        let whole = syscall!(MREMAP, &raw const *head, 0, offset.checked_add(bytes)?, MREMAP_MAYMOVE)?;
         system::unmap(whole, offset);
         Some(whole + offset)
     }
@@ -121,4 +150,42 @@ pub fn note_an_unrecorded_thread() {
     if let Some(head) = head() {
         head.unrecorded_threads.fetch_add(1, Relaxed);
     }
+}
+
+impl<const WORDS: usize> Log<WORDS> {
+    /// Adds a record of so many words, which `fill` writes. If the log is full and `may_wait`, it waits for the collector.
+    pub fn append(&self, words: usize, may_wait: bool, fill: impl FnOnce(&[Word])) -> Option<()> {
+        let length = Self::HEADER_WORDS + words as u64;
+        let fits = |end: &u64| end.wrapping_sub(self.read.load(Acquire)) <= Self::RING_WORDS;
+        let position = loop {
+            match self.written.try_update(Relaxed, Relaxed, |start| Some(start + length).filter(fits)) {
+                Ok(position) => break position,
+                Err(_) if may_wait => wait_for_a_round()?,
+                Err(_) => return None,
+            }
+        };
+        let [mark, stated_length, contents @ ..] = self.words_from(position).get(..length as usize)? else {
+            return None;
+        };
+        stated_length.store(length, Relaxed);
+        fill(contents);
+        mark.store(Self::mark(position), Release);
+        Some(())
+    }
+}
+
+fn wait_for_a_round() -> Option<()> {
+    let rounds = &head()?.rounds;
+    let round = rounds.load(Relaxed);
+    if round == ROUND_GIVEN_UP.load(Relaxed) {
+        return None;
+    }
+    for _ in 0..PATIENCE_MILLISECONDS {
+        system::sleep_a_millisecond();
+        if rounds.load(Relaxed) != round {
+            return Some(());
+        }
+    }
+    ROUND_GIVEN_UP.store(round, Relaxed);
+    None
 }

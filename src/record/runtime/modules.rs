@@ -1,55 +1,70 @@
-//! Lists the executable and its libraries for the collector, which may look only after the process is gone.
+//! Tells the collector of the executable and its libraries. It may look only after the process is gone.
 //!
 //! `dlopen` is not wrapped, since it searches the `RUNPATH` of whoever calls it. A plug-in is listed once a call or a
 //! sample is seen in it, and before any `dlclose`.
 
-use core::ffi::c_int;
-use core::sync::atomic::AtomicBool;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::layout::{MAX_MODULES, Module, Modules, PAGE_BYTES};
-use crate::libc::{self, LoadedObject, Next};
-use crate::process;
-use crate::system::{self, syscall};
+use crate::elf::Image;
+use crate::layout::{self, Word, module};
+use crate::system::{self, MREMAP_MAYMOVE, syscall};
+use crate::{libc, memory, sandbox, state};
 
-const PT_LOAD: u32 = 1;
-const AT_BASE: u64 = 7;
+/// At one time.
+const MAX_MODULES: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 const AT_EXECFN: u64 = 31;
-const PATH_BYTES: usize = 480;
+const MREMAP_DONTUNMAP: u64 = 4;
 
-/// The process's own copy, which a forked child can still read when its parent's block has been freed.
+/// A module that is loaded, unless `end` is zero.
+pub struct Known {
+    /// Setting it claims the entry.
+    start: Word,
+    /// Written last.
+    end: Word,
+    bias: Word,
+    name: Word,
+    fingerprint: Word,
+    /// Tells it from a plug-in that another thread loads in its place.
+    hash_of_name: Word,
+    /// The latest listing that it was in.
+    listing: Word,
+    /// Whether its calls into libraries have been dealt with, and the range of the stubs that count them.
+    pub is_redirected: Word,
+    stubs: [Word; 2],
+}
+
 // SAFETY: it is made of atomic words.
-static KNOWN: Modules = unsafe { core::mem::zeroed() };
-static IS_RESERVED: [AtomicBool; MAX_MODULES] = [const { AtomicBool::new(false) }; MAX_MODULES];
-static DLCLOSE: Next = Next::new(c"dlclose");
+static KNOWN: [Known; MAX_MODULES] = unsafe { core::mem::zeroed() };
+static USED_ENTRIES: Word = Word::new(0);
+static LISTINGS: Word = Word::new(0);
 
-pub fn list_all() {
-    extern "C" fn visit(object: &LoadedObject, _: usize, _: usize) -> c_int {
-        // SAFETY: the loader passes that many program headers.
-        let segments = unsafe { core::slice::from_raw_parts(object.segments, object.segment_count.into()) };
-        let loaded = || segments.iter().filter(|segment| segment.kind == PT_LOAD);
-        let start = loaded().map(|segment| segment.address).min().unwrap_or(0) & !(PAGE_BYTES - 1);
-        let end = loaded().map(|segment| segment.address + segment.bytes).max().unwrap_or(0);
-        if !is_known(object.bias.wrapping_add(start)) {
-            add(object.bias.wrapping_add(start), object.bias.wrapping_add(end), object.bias, object.name);
+pub fn known() -> impl Iterator<Item = &'static Known> {
+    KNOWN.iter().take(USED_ENTRIES.load(Relaxed) as usize).filter(|known| known.end.load(Acquire) != 0)
+}
+
+fn hash_of(name: &[u8]) -> u64 {
+    name.iter().fold(0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// Gives the number of this listing.
+pub fn list_all() -> u64 {
+    let listing = LISTINGS.fetch_add(1, Relaxed) + 1;
+    libc::for_each_object(&mut |object| {
+        let image = Image::of(object);
+        let (start, hash) = (image.span().start, hash_of(image.name()));
+        match known().find(|known| known.start.load(Relaxed) == start && known.hash_of_name.load(Relaxed) == hash) {
+            Some(known) => _ = known.listing.fetch_max(listing, Relaxed),
+            None => add(image),
         }
-        0
-    }
-    // SAFETY: the callback has the signature that is asked for.
-    unsafe { libc::dl_iterate_phdr(visit, 0) };
-}
-
-fn known() -> impl Iterator<Item = &'static Module> {
-    KNOWN.list.iter().take(KNOWN.count.load(Relaxed) as usize)
-}
-
-fn is_known(address: u64) -> bool {
-    known().any(|module| address < module.end.load(Acquire) && address >= module.start.load(Relaxed))
+    });
+    listing
 }
 
 /// Lists the module that holds `address`.
 pub fn notice(address: u64) {
-    if is_known(address) {
+    if known().any(|known| known.span().contains(&address)) {
         return;
     }
     let Some(find) = libc::_dl_find_object() else { return };
@@ -59,95 +74,158 @@ pub fn notice(address: u64) {
         if find(address, found.as_mut_ptr()) == 0 {
             let found = found.assume_init_ref();
             let [bias, name] = *found.link_map;
-            system::without_signals(|| add(found.start, found.end, bias, name as *const u8));
+            Image::at(found.start, bias, name as *const u8).into_iter().for_each(add);
         }
     }
 }
 
-fn add(start: u64, end: u64, bias: u64, name: *const u8) {
-    let shared = process::current().map(|process| &process.modules);
-    let Some(module) = next_of(&KNOWN) else {
-        shared.and_then(next_of);
-        return;
+fn add(image: Image) {
+    let span = image.span();
+    let claim = |known: &Known| known.start.compare_exchange(0, span.start, Acquire, Relaxed).is_ok();
+    let Some(index) = KNOWN.iter().position(claim) else { return };
+    let known = &KNOWN[index];
+    USED_ENTRIES.fetch_max(index as u64 + 1, Relaxed);
+    // SAFETY: the first page is readable.
+    let fingerprint = layout::fingerprint(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
+    known.fingerprint.store(fingerprint, Relaxed);
+    known.bias.store(image.bias, Relaxed);
+    known.name.store(image.name as u64, Relaxed);
+    known.hash_of_name.store(hash_of(image.name()), Relaxed);
+    known.listing.store(LISTINGS.load(Relaxed), Relaxed);
+    known.end.store(span.end, Release);
+    announce(span, image.bias, fingerprint, MAX_PATH_BYTES, |record| describe_file(image, record));
+}
+
+fn announce(span: Range<u64>, bias: u64, fingerprint: u64, path_bytes: usize, describe: impl FnOnce(&[Word])) {
+    let Some(process) = state::process() else { return };
+    process.modules.append(module::PATH + 1 + path_bytes / 8, !sandbox::is_active(), |record| {
+        let start = [span.start, span.end, bias, fingerprint, 0, 0, 0];
+        record.iter().zip(start).for_each(|(word, value)| word.store(value, Relaxed));
+        describe(record);
+    });
+}
+
+/// The loader's name may be relative, or lead to another file by now. The kernel knows which file is mapped.
+fn describe_file(image: Image, record: &[Word]) {
+    let [_, _, _, _, copy, copy_words, path @ ..] = record else { return };
+    // SAFETY: the record is this thread's alone until it is marked.
+    let room = unsafe { core::slice::from_raw_parts_mut(path.as_ptr().cast::<u8>().cast_mut(), MAX_PATH_BYTES) };
+    let length = match true_path(image, room).map(|path| (path.len(), length_if_deleted(path))) {
+        Some((_, Some(length))) => {
+            if let Some((block, words)) = copy_deleted_file(image) {
+                copy.store(block as u64 + 1, Relaxed);
+                copy_words.store(words as u64, Relaxed);
+            }
+            length
+        }
+        Some((length, None)) => length,
+        None => {
+            // SAFETY: the kernel always supplies this string, which stands in for the name that the program lacks.
+            let program = || unsafe { libc::bytes_of(libc::getauxval(AT_EXECFN) as *const u8) };
+            let name = if image.name().is_empty() { program() } else { image.name() };
+            libc::copy_bytes(room, name.iter().copied());
+            name.len()
+        }
     };
-    let path = module.path.as_ptr().cast::<u8>().cast_mut();
-    // SAFETY: the loader's names end in a zero byte, and the entry is this thread's alone until `end` is set.
-    unsafe { write_path(libc::bytes_of(name), core::slice::from_raw_parts_mut(path, PATH_BYTES - 1)) };
-    module.stamp.store(system::file_status(path).map_or(0, |status| status.stamp), Relaxed);
-    module.start.store(start, Relaxed);
-    module.bias.store(bias, Relaxed);
-    module.end.store(end, Release);
-    if let Some(shared) = shared {
-        append(module, shared);
+    libc::copy_bytes(room.get_mut(length..).unwrap_or_default(), [0]);
+}
+
+fn true_path(image: Image, room: &mut [u8]) -> Option<&[u8]> {
+    let first = image.pages_of(image.loaded().next().filter(|_| !sandbox::is_active())?);
+    let digits = |number: u64| {
+        (0..=(number | 1).ilog2() / 4)
+            .rev()
+            .map(move |place| b"0123456789abcdef"[(number >> (4 * place) & 15) as usize])
+    };
+    let mut link = [0; 64];
+    let range = digits(first.start).chain([b'-']).chain(digits(first.end));
+    libc::copy_bytes(&mut link, b"/proc/self/map_files/".iter().copied().chain(range));
+    system::read_link(link.as_ptr(), room)
+}
+
+fn length_if_deleted(path: &[u8]) -> Option<usize> {
+    const MARK: &[u8] = b" (deleted)";
+    path.len().checked_sub(MARK.len()).filter(|&length| libc::begins(&path[length..], MARK))
+}
+
+/// Without privilege nobody can open such a file, but a second mapping of its first page can be grown to cover it all.
+/// Gives the block with the copy, and its length in words.
+fn copy_deleted_file(image: Image) -> Option<(usize, usize)> {
+    let (page, bytes) = (libc::page_bytes(), image.file_bytes());
+    image.loaded().next().filter(|first| !first.is_writable())?;
+    // SAFETY: the module's own page stays mapped, and was never written to. The other mappings are the runtime's.
+    unsafe {
+        let second = syscall!(MREMAP, image.span().start, page, page, MREMAP_MAYMOVE | MREMAP_DONTUNMAP)?;
+        let Some(whole) = syscall!(MREMAP, second, page, bytes, MREMAP_MAYMOVE) else {
+            system::unmap(second, page);
+            return None;
+        };
+        let words = bytes.div_ceil(8) as usize;
+        let block = memory::take(8 * words);
+        if let Some(block) = block {
+            system::read_memory(whole, core::slice::from_raw_parts(block.address as *const Word, words));
+            block.unmap();
+        }
+        system::unmap(whole, bytes);
+        Some((block?.number, words))
     }
 }
 
-/// The program has no name, the vdso has no folder, and a plug-in's path may be relative.
-fn write_path(mut name: &[u8], path: &mut [u8]) {
-    // Started as `ld.so PROGRAM`, the process has the loader as its executable.
-    if name.is_empty() && libc::getauxval(AT_BASE) == 0 {
-        // SAFETY: the kernel always supplies this string, and the loader has made it the program's path.
-        name = unsafe { libc::bytes_of(libc::getauxval(AT_EXECFN) as *const u8) };
+/// For a child that has forked.
+pub fn announce_again() {
+    for known in known() {
+        announce(known.span(), known.bias.load(Relaxed), known.fingerprint.load(Relaxed), 0, |_| ());
+        known.announce_stubs();
     }
-    let mut length = 0;
-    if name.is_empty() {
-        // SAFETY: the buffer has the size that is passed.
-        unsafe { syscall!(system::READLINK, c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len()) };
-    } else if !libc::begins(name, b"/") && !libc::begins(name, b"linux-vdso") {
-        // SAFETY: as above. The length counts the zero byte, which becomes the slash.
-        length = unsafe { syscall!(system::GETCWD, path.as_mut_ptr(), path.len()) }.unwrap_or(0) as usize;
-        if let Some(end) = path.get_mut(length.wrapping_sub(1)) {
-            *end = b'/';
+}
+
+/// Keeps the addresses of the plug-ins that are gone from being used again, so that each has one meaning for good.
+pub fn forget_the_unloaded() {
+    let listing = list_all();
+    for known in known().filter(|known| known.listing.load(Relaxed) < listing) {
+        let span = known.span();
+        if known.end.swap(0, Acquire) == 0 {
+            continue;
+        }
+        let [stubs_start, stubs_end] = known.stubs.each_ref().map(|end| end.swap(0, Relaxed));
+        if !sandbox::is_active() {
+            // SAFETY: only the module's own code used them.
+            unsafe { system::unmap(stubs_start, stubs_end - stubs_start) };
+            for range in [span, stubs_start..stubs_end].into_iter().filter(|range| !range.is_empty()) {
+                system::map_at(range.start, range.end - range.start, 0);
+            }
+        }
+        known.is_redirected.store(0, Relaxed);
+        known.start.store(0, Release);
+    }
+}
+
+impl Known {
+    pub fn span(&self) -> Range<u64> {
+        self.start.load(Relaxed)..self.end.load(Relaxed)
+    }
+
+    pub fn name(&self) -> *const u8 {
+        self.name.load(Relaxed) as _
+    }
+
+    /// # Safety
+    /// The module must stay loaded.
+    pub unsafe fn image(&self) -> Option<Image> {
+        // SAFETY: the caller's promise.
+        unsafe { Image::at(self.span().start, self.bias.load(Relaxed), self.name()) }
+    }
+
+    pub fn set_stubs(&self, stubs: Range<u64>) {
+        self.stubs[0].store(stubs.start, Relaxed);
+        self.stubs[1].store(stubs.end, Relaxed);
+        self.announce_stubs();
+    }
+
+    fn announce_stubs(&self) {
+        let stubs = self.stubs[0].load(Relaxed)..self.stubs[1].load(Relaxed);
+        if !stubs.is_empty() {
+            announce(stubs, 0, module::STUBS, 0, |_| ());
         }
     }
-    for (to, &from) in path.iter_mut().skip(length).zip(name) {
-        // SAFETY: it is a reference. A plain loop would become `memcpy`, which sanitizers replace.
-        unsafe { core::ptr::write_volatile(to, from) };
-    }
-}
-
-fn next_of(modules: &Modules) -> Option<&Module> {
-    modules.list.get(modules.count.fetch_add(1, Relaxed) as usize)
-}
-
-fn append(module: &Module, modules: &Modules) {
-    let Some(copy) = next_of(modules) else { return };
-    let fields = [(&copy.start, &module.start), (&copy.bias, &module.bias), (&copy.stamp, &module.stamp)];
-    for (to, from) in copy.path.iter().zip(&module.path).chain(fields) {
-        to.store(from.load(Relaxed), Relaxed);
-    }
-    copy.end.store(module.end.load(Relaxed), Release);
-}
-
-pub fn copy_to(modules: &Modules) {
-    known().filter(|module| module.end.load(Acquire) != 0).for_each(|module| append(module, modules));
-}
-
-/// Keeps the addresses of an unloaded plug-in from being used again, so that each has one meaning for good.
-fn reserve_if_unloaded(module: &Module, is_reserved: &AtomicBool) {
-    let (end, start) = (module.end.load(Acquire), module.start.load(Relaxed));
-    let bytes = end.saturating_sub(start);
-    // The kernel takes the hint only if the range is free.
-    match system::map(start, bytes, 0, system::MAP_FRESH, system::NO_FILE) {
-        Some(address) if address == start => is_reserved.store(true, Relaxed),
-        // SAFETY: it has just been mapped.
-        Some(elsewhere) => unsafe { system::unmap(elsewhere, bytes) },
-        None => {}
-    }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn dlclose(handle: usize) -> c_int {
-    process::start();
-    if process::current().is_some() {
-        list_all();
-    }
-    // SAFETY: this passes on its own argument.
-    let result = unsafe { DLCLOSE.call([handle, 0, 0, 0]) };
-    for (module, is_reserved) in known().zip(&IS_RESERVED) {
-        if !is_reserved.load(Relaxed) {
-            reserve_if_unloaded(module, is_reserved);
-        }
-    }
-    result
 }

@@ -1,39 +1,21 @@
 //! Starts the recording of a process, again after a fork, and stands in for glibc's control of profiling.
 
 use core::ffi::c_int;
+use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use crate::layout::{self, Process};
+use crate::layout::{self, Process, RANK_VARIABLES};
 use crate::libc::{self, Next};
-use crate::system::{self, syscall};
-use crate::{count, memory, modules, sandbox, threads, timer};
+use crate::state::{self, COUNTS_CALLS, IDLE, LEFT_TO_GLIBC, MODE, NEW, PROCESS, RECORDING};
+use crate::system::{self, Clock, syscall};
+use crate::{arch, memory, modules, sandbox, threads, timer};
 
-/// The recording has not started, or this is a child that has just forked.
-const NEW: u32 = 0;
-pub const RECORDING: u32 = 1;
-/// The shared memory is out of reach, so glibc's runtime does the work.
-pub const LEFT_TO_GLIBC: u32 = 2;
-/// Starting, paused, or out of memory.
-const IDLE: u32 = 3;
-
-const MADV_WIPEONFORK: u64 = 18;
-
-/// What Open MPI, PMIx, MPICH and its relatives, Cray's PALS and Slurm call the rank.
-const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"];
-
-/// Alone in a page that the kernel zeroes in a child, so that even a fork behind glibc's back is noticed.
-#[repr(C, align(4096))]
-pub struct Mode(AtomicU32);
-
-pub static MODE: Mode = Mode(AtomicU32::new(NEW));
-static PROCESS: AtomicPtr<Process> = AtomicPtr::new(core::ptr::null_mut());
 static ANNOUNCED_PID: AtomicU64 = AtomicU64::new(0);
 // A forked child inherits these.
 static ATTACHED_PID: AtomicU64 = AtomicU64::new(0);
 static RANK: AtomicU64 = AtomicU64::new(0);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
-static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
 static IS_IN_OTHER_NAMESPACE: AtomicBool = AtomicBool::new(false);
 
 /// What `__monstartup` was given before it was known whose runtime is in charge. The first library to be initialised
@@ -44,12 +26,8 @@ static MONSTARTUP: Next = Next::new(c"__monstartup");
 static MONCONTROL: Next = Next::new(c"moncontrol");
 static MCLEANUP: Next = Next::new(c"_mcleanup");
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
-
 /// Other libraries' constructors may run first, so every way into the runtime calls this.
-pub extern "C" fn start() {
+pub fn start() {
     let is_too_early = memory::head().is_none() && !libc::has_started();
     if !is_too_early && MODE.0.compare_exchange(NEW, IDLE, Acquire, Relaxed).is_ok() {
         system::without_signals(|| {
@@ -73,19 +51,20 @@ extern "C" fn start_in_child() {
 }
 
 fn attach() -> Option<()> {
-    count::prepare();
-    threads::find_functions();
+    arch::prepare();
+    state::MCOUNT.find();
+    #[cfg(target_arch = "x86_64")]
+    state::FENTRY.find();
     // Only glibc has it.
     let on_fork = libc::__register_atfork()?;
     memory::open()?;
     // SAFETY: the page holds only `MODE`, and the handler lives as long as the process.
     unsafe {
-        syscall!(system::MADVISE, &raw const MODE, size_of::<Mode>(), MADV_WIPEONFORK);
+        syscall!(MADVISE, &raw const MODE, size_of_val(&MODE), memory::MADV_WIPEONFORK);
         on_fork(0, 0, start_in_child, 0);
     }
     ATTACHED_PID.store(system::pid(), Relaxed);
     RANK.store(rank().map_or(0, |rank| rank + 1), Relaxed);
-    modules::list_all();
     sandbox::prepare();
     threads::prepare();
     Some(())
@@ -98,14 +77,16 @@ fn rank() -> Option<u64> {
 
 /// Tells the collector of this process and its one thread, and returns the mode to go on in.
 fn announce() -> u32 {
-    PROCESS.store(core::ptr::null_mut(), Relaxed);
-    ANNOUNCED_PID.store(system::pid(), Relaxed);
+    PROCESS.store(null_mut(), Relaxed);
+    state::HEAP.store(null_mut(), Relaxed);
+    timer::forget_reminder();
+    let has_forked = ANNOUNCED_PID.swap(system::pid(), Relaxed) != 0;
     let (Some(head), Some(block)) = (memory::head(), memory::take(size_of::<Process>())) else {
         memory::note_an_unrecorded_thread();
         return IDLE;
     };
-    if let Some(namespace) = system::file_status(c"/proc/self/ns/pid".as_ptr().cast()) {
-        IS_IN_OTHER_NAMESPACE.store(namespace.inode != head.pid_namespace.load(Relaxed), Relaxed);
+    if let Some(namespace) = system::inode_of(c"/proc/self/ns/pid".as_ptr().cast()) {
+        IS_IN_OTHER_NAMESPACE.store(namespace != head.pid_namespace.load(Relaxed), Relaxed);
     }
     // SAFETY: the block has that size, and is never unmapped.
     let process: &Process = unsafe { block.contents() };
@@ -113,32 +94,24 @@ fn announce() -> u32 {
     process.pid.store(if IS_IN_OTHER_NAMESPACE.load(Relaxed) { 0 } else { system::pid() }, Relaxed);
     process.rank.store(RANK.load(Relaxed), Relaxed);
     process.counts_calls.store(COUNTS_CALLS.load(Relaxed).into(), Relaxed);
-    modules::copy_to(&process.modules);
+    process.started.store(sandbox::nanoseconds(Clock::Monotonic), Relaxed);
+    process.first_pause.store(IS_PAUSED.load(Relaxed).into(), Relaxed);
     block.announce(layout::state::PROCESS);
     PROCESS.store(block.address as *mut Process, Release);
+    if has_forked {
+        modules::announce_again();
+    } else {
+        modules::list_all();
+    }
     threads::start_the_first();
     timer::start_reminder();
+    #[cfg(heap)]
+    crate::heap::blocks::start(process);
     running_mode()
 }
 
 fn running_mode() -> u32 {
     if IS_PAUSED.load(Relaxed) { IDLE } else { RECORDING }
-}
-
-pub fn current() -> Option<&'static Process> {
-    // SAFETY: a process's block is never unmapped.
-    unsafe { PROCESS.load(Acquire).as_ref() }
-}
-
-pub fn is_recording() -> bool {
-    MODE.0.load(Acquire) == RECORDING
-}
-
-pub fn note_counted_code() {
-    COUNTS_CALLS.store(true, Relaxed);
-    if let Some(process) = current() {
-        process.counts_calls.store(1, Relaxed);
-    }
 }
 
 /// Calls glibc's function if its runtime is in charge, and says whether it was.
@@ -160,7 +133,7 @@ extern "C" fn __monstartup(low: usize, high: usize) {
             EARLY_RANGE[0].store(low, Relaxed);
             EARLY_RANGE[1].store(high, Relaxed);
         }
-        note_counted_code();
+        state::note_counted_code();
         timer::tolerate_sigprof();
         moncontrol(1);
     }
@@ -173,14 +146,18 @@ extern "C" fn monstartup(low: usize, high: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn moncontrol(is_on: c_int) {
-    if !left_to_glibc(&MONCONTROL, is_on as usize, 0) && current().is_some() {
+    if !left_to_glibc(&MONCONTROL, is_on as usize, 0)
+        && let Some(process) = state::process()
+    {
         IS_PAUSED.store(is_on == 0, Relaxed);
+        if is_on == 0 && process.first_pause.load(Relaxed) == 0 {
+            process.first_pause.store(sandbox::nanoseconds(Clock::Monotonic).max(1), Relaxed);
+        }
         MODE.0.store(running_mode(), Release);
     }
 }
 
 /// This is where glibc writes `gmon.out`. The collector has everything already, except plug-ins under an older glibc.
-/// Listing them takes a lock, which in a forked child may be held by a thread that is no more.
 #[unsafe(no_mangle)]
 extern "C" fn _mcleanup() {
     if !left_to_glibc(&MCLEANUP, 0, 0) && !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid() {

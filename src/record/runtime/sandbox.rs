@@ -5,8 +5,8 @@ use core::ffi::c_int;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::layout::Word;
-use crate::system::{self, syscall};
+use crate::arch::call;
+use crate::system::{self, Clock, syscall};
 use crate::{libc, memory};
 
 const PR_SET_SECCOMP: c_int = 22;
@@ -20,13 +20,16 @@ pub fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed)
 }
 
+pub fn nanoseconds(clock: Clock) -> u64 {
+    if is_active() { 0 } else { system::nanoseconds(clock) }
+}
+
 /// Finds a sandbox that outlasted `exec`, or that of a container which refuses to read memory.
 pub fn prepare() {
     let run_has_one = memory::head().is_some_and(|head| head.has_sandbox.load(Relaxed) != 0);
     // SAFETY: it takes no pointer.
-    let is_inherited = run_has_one && unsafe { syscall!(system::PRCTL, PR_GET_NO_NEW_PRIVS) } == Some(1);
-    let word = [Word::new(0)];
-    if is_active() || is_inherited || system::read_memory(word.as_ptr() as u64, &word) == 0 {
+    let is_inherited = run_has_one && unsafe { syscall!(PRCTL, PR_GET_NO_NEW_PRIVS) } == Some(1);
+    if is_inherited || system::word_at(&raw const IS_ACTIVE as u64 & !7).is_none() {
         IS_ACTIVE.store(true, Relaxed);
     }
 }
@@ -40,5 +43,5 @@ extern "C" fn prctl(option: c_int, second: u64, third: u64, fourth: u64, fifth: 
         }
     }
     // SAFETY: these are its own arguments.
-    unsafe { libc::pass_to_the_kernel(system::PRCTL, &[option as u64, second, third, fourth, fifth]) }
+    unsafe { libc::pass_to_the_kernel(call::PRCTL, &[option as u64, second, third, fourth, fifth]) }
 }

@@ -1,10 +1,13 @@
 //! The stacks on which samples are taken. A thread gets one of the runtime's unless it has its own.
 
-use crate::system::{self, syscall};
-use crate::{libc, timer};
+use crate::arch::call;
+use crate::system::{self, Resource, syscall};
+use crate::{libc, sandbox, timer};
 
-/// Roomy, because a program that finds a stack for signals in place uses it for its own handlers.
-pub const BYTES: u64 = 256 << 10;
+const MIN_BYTES: u64 = 256 << 10;
+const MAX_BYTES: u64 = 256 << 20;
+/// Each takes at most one part in so many of a limited address space.
+const PARTS_OF_THE_ADDRESS_SPACE: u64 = 128;
 const SS_DISABLE: u32 = 2;
 /// The key for the size of the kernel's frame for a signal. Kernels that lack it have frames of under a page.
 const AT_MINSIGSTKSZ: u64 = 51;
@@ -24,17 +27,27 @@ const NONE: SignalStack = SignalStack { address: 0, flags: SS_DISABLE, bytes: 0 
 fn current() -> SignalStack {
     let mut stack = NONE;
     // SAFETY: it only fills in `stack`.
-    unsafe { syscall!(system::SIGALTSTACK, 0, &raw mut stack) };
+    unsafe { syscall!(SIGALTSTACK, 0, &raw mut stack) };
     stack
 }
 
+/// The program's handlers with `SA_ONSTACK` run on it too, and alone they would have had the thread's whole stack.
+pub fn bytes_for(thread_stack_bytes: u64) -> u64 {
+    let share = if sandbox::is_active() {
+        MAX_BYTES
+    } else {
+        system::limit(Resource::AddressSpace) / PARTS_OF_THE_ADDRESS_SPACE
+    };
+    thread_stack_bytes.min(share).clamp(MIN_BYTES, MAX_BYTES)
+}
+
 /// # Safety
-/// The [`BYTES`] at `address` must stay until the thread is gone.
-pub unsafe fn offer(address: u64) {
+/// The bytes must stay until the thread is gone.
+pub unsafe fn offer(address: u64, bytes: u64) {
     if current().flags & SS_DISABLE != 0 {
-        let stack = SignalStack { address, flags: 0, bytes: BYTES };
+        let stack = SignalStack { address, flags: 0, bytes };
         // SAFETY: the caller's promise.
-        unsafe { syscall!(system::SIGALTSTACK, &raw const stack) };
+        unsafe { syscall!(SIGALTSTACK, &raw const stack) };
     }
 }
 
@@ -43,7 +56,7 @@ pub fn withdraw(address: u64) {
     if current().address == address {
         let none = NONE;
         // SAFETY: signals then go to the thread's own stack.
-        unsafe { syscall!(system::SIGALTSTACK, &raw const none) };
+        unsafe { syscall!(SIGALTSTACK, &raw const none) };
     }
 }
 
@@ -56,5 +69,5 @@ extern "C" fn sigaltstack(new: Option<&SignalStack>, old: u64) -> core::ffi::c_i
     }
     let new = new.map_or(0, |new| &raw const *new as u64);
     // SAFETY: these are its own arguments.
-    unsafe { libc::pass_to_the_kernel(system::SIGALTSTACK, &[new, old]) }
+    unsafe { libc::pass_to_the_kernel(call::SIGALTSTACK, &[new, old]) }
 }

@@ -1,68 +1,40 @@
-//! Linux's system calls on x86-64.
+//! Linux's system calls.
 
-use core::arch::asm;
+use crate::arch::{self, call};
+use crate::layout::Word;
 
-pub const OPEN: u64 = 2;
-pub const CLOSE: u64 = 3;
-const STAT: u64 = 4;
-const MMAP: u64 = 9;
-const MUNMAP: u64 = 11;
-pub const RT_SIGACTION: u64 = 13;
-const RT_SIGPROCMASK: u64 = 14;
-pub const RT_SIGRETURN: u64 = 15;
-pub const MREMAP: u64 = 25;
-pub const MADVISE: u64 = 28;
-const GETPID: u64 = 39;
-pub const GETCWD: u64 = 79;
-pub const READLINK: u64 = 89;
-pub const SIGALTSTACK: u64 = 131;
-pub const PRCTL: u64 = 157;
-const GETTID: u64 = 186;
-pub const TIMER_CREATE: u64 = 222;
-pub const TIMER_SETTIME: u64 = 223;
-pub const TIMER_DELETE: u64 = 226;
-const TGKILL: u64 = 234;
-const PROCESS_VM_READV: u64 = 310;
-
-pub const READ_AND_WRITE: u64 = 3;
+pub const READ: u64 = 1;
+pub const WRITE: u64 = 2;
+pub const EXECUTE: u64 = 4;
 pub const MAP_SHARED: u64 = 1;
 /// Private, anonymous, and with no swap reserved.
 pub const MAP_FRESH: u64 = 0x4022;
+pub const MREMAP_MAYMOVE: u64 = 1;
 pub const NO_FILE: u64 = u64::MAX;
+pub const SIGSET_BYTES: u64 = 8;
 
+const MAP_FIXED_NOREPLACE: u64 = 0x10_0000;
+const AT_FDCWD: i64 = -100;
+const O_CLOEXEC: u64 = 0o2_000_000;
 const ESRCH: i64 = 3;
 const SIG_SETMASK: u64 = 2;
-pub const SIGSET_BYTES: u64 = 8;
 
 /// Makes a system call, and gives `None` if it fails. Missing arguments are zero.
 macro_rules! syscall {
-    ($number:expr $(, $argument:expr)*) => { $crate::system::call($number, &[$($argument as u64),*]) };
+    ($name:ident $(, $argument:expr)*) => {
+        u64::try_from($crate::system::call_for_error($crate::arch::call::$name, &[$($argument as u64),*])).ok()
+    };
 }
 pub(crate) use syscall;
-
-/// # Safety
-/// The arguments must be what the call's manual page asks for.
-#[inline(always)]
-pub unsafe fn call(number: u64, arguments: &[u64]) -> Option<u64> {
-    // SAFETY: the caller's promise.
-    u64::try_from(unsafe { call_for_error(number, arguments) }).ok()
-}
 
 /// A negative result is an error's number.
 ///
 /// # Safety
-/// As for [`call`].
+/// The arguments must be what the call's manual page asks for.
 #[inline(always)]
 pub unsafe fn call_for_error(number: u64, arguments: &[u64]) -> i64 {
-    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
-    let result: i64;
-    // SAFETY: these are the registers that the kernel reads and changes.
-    unsafe {
-        asm!("syscall", inlateout("rax") number => result, in("rdi") argument(0), in("rsi") argument(1),
-            in("rdx") argument(2), in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            lateout("rcx") _, lateout("r11") _, options(nostack));
-    }
-    result
+    // SAFETY: the caller's promise.
+    unsafe { arch::system_call(number, |index| arguments.get(index).copied().unwrap_or(0)) }
 }
 
 pub fn pid() -> u64 {
@@ -77,12 +49,57 @@ pub fn tid() -> u64 {
 
 pub fn thread_is_gone(tid: u64) -> bool {
     // SAFETY: signal 0 is not sent.
-    unsafe { call_for_error(TGKILL, &[pid(), tid, 0]) == -ESRCH }
+    unsafe { call_for_error(call::TGKILL, &[pid(), tid, 0]) == -ESRCH }
 }
 
-pub fn map(hint: u64, bytes: u64, protection: u64, flags: u64, file: u64) -> Option<u64> {
-    // SAFETY: no caller passes MAP_FIXED, so nothing is replaced.
-    unsafe { syscall!(MMAP, hint, bytes, protection, flags, file) }
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Monotonic = 1,
+    /// The thread's CPU time as the tick charges it, which `getrusage` divides into user and system time.
+    Charged = -4,
+    ChargedToUser = -3,
+}
+
+pub fn nanoseconds(clock: Clock) -> u64 {
+    let mut time = [0u64; 2];
+    // SAFETY: that is a `timespec`.
+    unsafe { syscall!(CLOCK_GETTIME, clock as i64, time.as_mut_ptr()) };
+    time[0] * 1_000_000_000 + time[1]
+}
+
+pub fn sleep_a_millisecond() {
+    let time = [0u64, 1_000_000];
+    // SAFETY: that is a `timespec`.
+    unsafe { syscall!(NANOSLEEP, time.as_ptr()) };
+}
+
+pub enum Resource {
+    Stack = 3,
+    AddressSpace = 9,
+}
+
+pub fn limit(resource: Resource) -> u64 {
+    let mut limits = [u64::MAX; 2];
+    // SAFETY: that is an `rlimit`.
+    unsafe { syscall!(GETRLIMIT, resource, limits.as_mut_ptr()) };
+    limits[0]
+}
+
+pub fn map(bytes: u64, protection: u64, flags: u64, file: u64) -> Option<u64> {
+    // SAFETY: the kernel chooses the place, so nothing is replaced.
+    unsafe { syscall!(MMAP, 0, bytes, protection, flags, file) }
+}
+
+/// Fails if any of the range is in use.
+pub fn map_at(address: u64, bytes: u64, protection: u64) -> Option<u64> {
+    // SAFETY: nothing is replaced. Before Linux 4.17 the address is only a hint, and another range is given back at once.
+    unsafe {
+        let found = syscall!(MMAP, address, bytes, protection, MAP_FRESH | MAP_FIXED_NOREPLACE, NO_FILE)?;
+        if found != address {
+            unmap(found, bytes);
+        }
+        (found == address).then_some(address)
+    }
 }
 
 /// # Safety
@@ -92,24 +109,37 @@ pub unsafe fn unmap(address: u64, bytes: u64) {
     unsafe { syscall!(MUNMAP, address, bytes) };
 }
 
-pub struct FileStatus {
-    pub inode: u64,
-    pub stamp: u64,
+/// The kernel checks the address of a path, here and below.
+pub fn open(path: *const u8, may_write: bool) -> Option<u64> {
+    // SAFETY: it only reads the path.
+    unsafe { syscall!(OPENAT, AT_FDCWD, path, O_CLOEXEC | (2 * u64::from(may_write))) }
 }
 
-pub fn file_status(path: *const u8) -> Option<FileStatus> {
+pub fn inode_of(path: *const u8) -> Option<u64> {
     let mut stat = [0u64; 18];
-    // SAFETY: that is the size of `struct stat`, and the kernel checks the path's address.
-    unsafe { syscall!(STAT, path, stat.as_mut_ptr()) }?;
-    Some(FileStatus { inode: stat[1], stamp: crate::layout::stamp(stat[6], stat[11], stat[12]) })
+    // SAFETY: no `struct stat` is larger.
+    unsafe { syscall!(NEWFSTATAT, AT_FDCWD, path, stat.as_mut_ptr()) }?;
+    Some(stat[1])
+}
+
+/// As much of the link's target as fits.
+pub fn read_link(path: *const u8, room: &mut [u8]) -> Option<&[u8]> {
+    // SAFETY: the buffer has the size that is passed.
+    let length = unsafe { syscall!(READLINKAT, AT_FDCWD, path, room.as_mut_ptr(), room.len()) }?;
+    room.get(..length as usize)
 }
 
 /// Copies words of this process, up to the first that cannot be read, and returns their number.
-pub fn read_memory(address: u64, into: &[crate::layout::Word]) -> usize {
+pub fn read_memory(address: u64, into: &[Word]) -> usize {
     let bytes = size_of_val(into) as u64;
     let (local, remote) = ([into.as_ptr() as u64, bytes], [address, bytes]);
     // SAFETY: it writes only to `into`, whose words are atomic. The thread's id works even if the main thread is gone.
     unsafe { syscall!(PROCESS_VM_READV, tid(), local.as_ptr(), 1, remote.as_ptr(), 1) }.unwrap_or(0) as usize / 8
+}
+
+pub fn word_at(address: u64) -> Option<u64> {
+    let word = [Word::new(0)];
+    (read_memory(address, &word) == 1).then(|| word[0].load(core::sync::atomic::Ordering::Relaxed))
 }
 
 /// Keeps signal handlers, which may be counted functions too, from entering the runtime a second time.

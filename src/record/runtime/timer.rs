@@ -1,13 +1,12 @@
 //! The timers of CPU time, and the handler of their signal.
 
-use core::arch::naked_asm;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
-use crate::sample::{self, Context};
+use crate::arch::{self, Context};
 use crate::system::{self, syscall};
-use crate::{memory, process, sandbox, threads};
+use crate::{memory, sample, sandbox, state};
 
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
@@ -15,6 +14,9 @@ const SIGNAL: u64 = 33;
 /// The other signal that glibc keeps. It installs a handler only to cancel a thread, and that too ignores a timer.
 const REMINDER: u64 = 32;
 const PERIODS_BETWEEN_REMINDERS: u64 = 4;
+const NO_TIMER: c_int = -1;
+/// Longer than any `exec` takes.
+const POSTPONEMENT_NANOSECONDS: u64 = 250_000_000;
 const SIGPROF: u64 = 27;
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -28,6 +30,7 @@ const SIGEV_THREAD_ID: u32 = 4;
 type Handler = extern "C" fn(c_int, &SignalInfo, &Context);
 
 static FLAGS: AtomicU64 = AtomicU64::new(SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_ONSTACK);
+static REMINDER_TIMER: AtomicI32 = AtomicI32::new(NO_TIMER);
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The start of a timer's `siginfo_t`.
@@ -42,18 +45,15 @@ struct SignalInfo {
 fn handler_of(signal: u64) -> usize {
     let mut action = [0; 4];
     // SAFETY: that is the size of the kernel's `sigaction`, which starts with the handler.
-    unsafe { syscall!(system::RT_SIGACTION, signal, 0, action.as_mut_ptr(), system::SIGSET_BYTES) };
+    unsafe { syscall!(RT_SIGACTION, signal, 0, action.as_mut_ptr(), system::SIGSET_BYTES) };
     action[0]
 }
 
 fn set_handler(signal: u64, handler: Handler) {
-    #[unsafe(naked)]
-    extern "C" fn restore() {
-        naked_asm!("mov rax, {}", "syscall", const system::RT_SIGRETURN)
-    }
+    let restore = arch::return_from_signal;
     let action = [handler as usize as u64, FLAGS.load(Relaxed), restore as *const () as u64, u64::MAX];
     // SAFETY: the handler runs with every signal blocked, and is safe at any point of the program.
-    unsafe { syscall!(system::RT_SIGACTION, signal, action.as_ptr(), 0, system::SIGSET_BYTES) };
+    unsafe { syscall!(RT_SIGACTION, signal, action.as_ptr(), 0, system::SIGSET_BYTES) };
 }
 
 /// Needed again after the first thread is created, when glibc installs its own.
@@ -62,6 +62,10 @@ pub fn install_handler() {
     if installed != on_signal as *const () as usize {
         GLIBC_HANDLER.store(installed, Release);
         set_handler(SIGNAL, on_signal);
+    }
+    // Once a thread is cancelled, the reminder would go to glibc's handler, and on whatever small stack is in use.
+    if has_displaced_glibc() && REMINDER_TIMER.load(Relaxed) != NO_TIMER {
+        stop(REMINDER_TIMER.swap(NO_TIMER, Relaxed));
     }
 }
 
@@ -91,7 +95,7 @@ pub fn start_reminder() {
         set_handler(REMINDER, on_reminder);
     }
     if !has_displaced_glibc() {
-        create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS);
+        REMINDER_TIMER.store(create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS).unwrap_or(NO_TIMER), Relaxed);
     }
 }
 
@@ -105,6 +109,11 @@ fn has_displaced_glibc() -> bool {
     GLIBC_HANDLER.load(Relaxed) > SIG_IGN
 }
 
+/// A forked child has none of its parent's timers, and their numbers will be given out again.
+pub fn forget_reminder() {
+    REMINDER_TIMER.store(NO_TIMER, Relaxed);
+}
+
 pub fn start(tid: u64) -> Option<c_int> {
     install_handler();
     create(SIGNAL, tid, 1)
@@ -114,19 +123,30 @@ pub fn start(tid: u64) -> Option<c_int> {
 fn create(signal: u64, tid: u64, periods: u64) -> Option<c_int> {
     let mut event = [0u32; 16];
     [event[2], event[3], event[4]] = [signal as u32, SIGEV_THREAD_ID, tid as u32];
-    let interval_and_first = [0, periods * memory::head()?.period_nanoseconds.load(Relaxed), 0, 1];
     let mut timer: c_int = 0;
-    // SAFETY: these are a `sigevent` and an `itimerspec`.
-    unsafe {
-        syscall!(system::TIMER_CREATE, CLOCK_THREAD_CPUTIME_ID, event.as_ptr(), &raw mut timer)?;
-        syscall!(system::TIMER_SETTIME, timer, 0, interval_and_first.as_ptr())?;
-    }
+    // SAFETY: that is a `sigevent`.
+    unsafe { syscall!(TIMER_CREATE, CLOCK_THREAD_CPUTIME_ID, event.as_ptr(), &raw mut timer) }?;
+    set(timer, periods, 1)?;
     Some(timer)
+}
+
+fn set(timer: c_int, periods: u64, first_nanoseconds: u64) -> Option<u64> {
+    let interval_and_first = [0, periods * memory::head()?.period_nanoseconds.load(Relaxed), 0, first_nanoseconds];
+    // SAFETY: that is an `itimerspec`.
+    unsafe { syscall!(TIMER_SETTIME, timer, 0, interval_and_first.as_ptr()) }
+}
+
+/// Keeps this thread's timers from expiring during an `exec`. If that fails, they go on by themselves.
+pub fn postpone() {
+    if let Some(timer) = state::thread().and_then(|thread| thread.timer.get()) {
+        set(timer, 1, POSTPONEMENT_NANOSECONDS);
+    }
+    set(REMINDER_TIMER.load(Relaxed), PERIODS_BETWEEN_REMINDERS, POSTPONEMENT_NANOSECONDS);
 }
 
 pub fn stop(timer: c_int) {
     // SAFETY: the timer is the runtime's own.
-    unsafe { syscall!(system::TIMER_DELETE, timer) };
+    unsafe { syscall!(TIMER_DELETE, timer) };
 }
 
 extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
@@ -135,8 +155,8 @@ extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
         // SAFETY: it was installed for this signal.
         let glibc_handler: Handler = unsafe { core::mem::transmute(glibc_handler) };
         glibc_handler(signal, info, context);
-    } else if process::is_recording()
-        && let Some(thread) = threads::current()
+    } else if state::mode() == state::RECORDING
+        && let Some(thread) = state::thread()
     {
         sample::take(thread, context, 1 + u64::from(info.overruns));
     }

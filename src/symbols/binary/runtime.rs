@@ -147,10 +147,12 @@ impl Binary<'_> {
 
     /// Why gmonr's runtime cannot be preloaded into it, if it cannot.
     pub fn obstacle_to_recording(&self) -> Option<&'static str> {
-        let is_glibc = |loader: &[u8]| memchr::memmem::find(loader, b"ld-linux-x86-64").is_some();
+        let is_glibc = |loader: &[u8]| memchr::memmem::find(loader, b"ld-linux-").is_some();
         match self.section(".interp") {
             _ if self.container == Container::Pe => Some("it is a Windows program"),
-            _ if self.machine != Machine::X86_64 => Some("the program is not for x86-64"),
+            _ if self.machine != Machine::HOST || self.layout.pointer_bytes != 8 => {
+                Some("the program is for another processor")
+            }
             None => Some("the program is linked statically"),
             Some(loader) if !is_glibc(loader.data) => Some("the program does not use 64-bit glibc"),
             Some(_) => None,

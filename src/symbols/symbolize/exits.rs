@@ -88,7 +88,7 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
         for (module, symbol) in self.exports.get_or_init(|| self.list_exports()).get(name).into_iter().flatten() {
             let placement = self.placement(*module);
             let starts: Vec<_> = match symbol.kind {
-                SymbolKind::Resolver => placement.binary.choices_of(symbol).collect(),
+                SymbolKind::Resolver => placement.binary.choices_of(symbol).chain([symbol.address]).collect(),
                 _ => vec![symbol.address],
             };
             nodes.extend(starts.into_iter().filter_map(|start| Some((*module, placement.body_starting_at(start)?))));

@@ -55,6 +55,11 @@ impl WatchedThread {
         self.off_cpu.wait.and(self.name.as_deref())
     }
 
+    /// The CPU time that it had used at its latest poll.
+    pub fn running_seconds(&self) -> f64 {
+        self.off_cpu.schedule.map_or(0.0, |schedule| schedule.running_seconds)
+    }
+
     /// When it should next be polled, if it can be.
     pub fn due(&self) -> Option<f64> {
         let OffCpuTime { last_poll, wait, .. } = self.off_cpu;

@@ -93,7 +93,6 @@ impl Watcher {
     }
 
     /// For a thread that is older than the recording.
-    #[allow(dead_code)]
     pub fn watch_running(&mut self, task: Task) -> WatchedThread {
         WatchedThread::new(Some(task), self.now(), task.schedule())
     }

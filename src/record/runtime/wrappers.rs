@@ -1,0 +1,161 @@
+//! Stands in front of the functions of glibc's that start a thread, unload a module or run another program.
+
+use core::ffi::c_int;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use crate::layout::option;
+use crate::libc::{self, Next, ThreadAttributes};
+use crate::{arch, memory, modules, process, state, system, threads, timer};
+
+const SIGEV_THREAD: u32 = 2;
+
+static PTHREAD_CREATE: Next = Next::new(c"pthread_create");
+static THRD_CREATE: Next = Next::new(c"thrd_create");
+static TIMER_CREATE: Next = Next::new(c"timer_create");
+static MQ_NOTIFY: Next = Next::new(c"mq_notify");
+pub static DLCLOSE: Next = Next::new(c"dlclose");
+
+/// The functions that the program wants called in threads that glibc starts, each behind its entry in `NOTIFIERS`.
+static NOTIFIED: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
+const NOTIFIERS: [extern "C" fn(usize); 8] =
+    [notify::<0>, notify::<1>, notify::<2>, notify::<3>, notify::<4>, notify::<5>, notify::<6>, notify::<7>];
+
+/// Looking a function up takes the loader's lock, which is best done before there are threads or forks.
+pub fn prepare() {
+    for next in EXECS.iter().copied().chain([&PTHREAD_CREATE]) {
+        next.find();
+    }
+}
+
+/// `create` is given the routine and the argument to start with, and returns zero if it succeeds.
+fn create_recorded(
+    start: [usize; 2],
+    attributes: Option<&ThreadAttributes>,
+    create: impl FnOnce([usize; 2]) -> c_int,
+) -> c_int {
+    process::start();
+    let stack_bytes = libc::stack_bytes(attributes);
+    let Some(thread) = state::process().and_then(|_| threads::create(stack_bytes)) else { return create(start) };
+    thread.start.set(start);
+    thread.stack_bytes.set(stack_bytes);
+    state::thread().inspect(|creator| creator.settle_heap());
+    let result = create([threads::enter as *const () as usize, &raw const *thread as usize]);
+    timer::install_handler();
+    if result != 0 {
+        // SAFETY: it never started.
+        unsafe { threads::release(thread) };
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pthread_create(
+    id: usize,
+    attributes: Option<&ThreadAttributes>,
+    routine: usize,
+    argument: usize,
+) -> c_int {
+    let address = attributes.map_or(0, |attributes| &raw const *attributes as usize);
+    // SAFETY: these are its arguments.
+    create_recorded([routine, argument], attributes, |[routine, argument]| unsafe {
+        PTHREAD_CREATE.call([id, address, routine, argument]) as c_int
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn thrd_create(id: usize, routine: usize, argument: usize) -> c_int {
+    // SAFETY: these are its arguments.
+    create_recorded([routine, argument], None, |[routine, argument]| unsafe {
+        THRD_CREATE.call([id, routine, argument, 0]) as c_int
+    })
+}
+
+/// `struct sigevent`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Notification {
+    _value_and_signal: [u32; 3],
+    kind: u32,
+    function: usize,
+    _rest: [u64; 5],
+}
+
+extern "C" fn notify<const INDEX: usize>(value: usize) {
+    process::start();
+    if state::process().is_some() {
+        system::without_signals(|| state::thread().or_else(threads::adopt));
+    }
+    // SAFETY: the program gave it to be called so.
+    unsafe { core::mem::transmute::<usize, extern "C" fn(usize)>(NOTIFIED[INDEX].load(Acquire))(value) }
+}
+
+/// Passes `call` the address of a notification whose thread will be recorded, or else of the one that was asked for.
+fn with_recorded(asked: Option<&Notification>, call: impl FnOnce(usize) -> usize) -> c_int {
+    let Some(mut notification) = asked.copied() else { return call(0) as c_int };
+    let function = notification.function;
+    let has_or_takes = |entry: &AtomicUsize| {
+        entry.compare_exchange(0, function, AcqRel, Acquire).err().is_none_or(|it| it == function)
+    };
+    if notification.kind == SIGEV_THREAD
+        && let Some(index) = NOTIFIED.iter().position(has_or_takes)
+    {
+        notification.function = NOTIFIERS[index] as usize;
+    }
+    call(&raw const notification as usize) as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn timer_create(clock: usize, notification: Option<&Notification>, id: usize) -> c_int {
+    // SAFETY: these are its arguments.
+    with_recorded(notification, |notification| unsafe { TIMER_CREATE.call([clock, notification, id, 0]) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mq_notify(queue: usize, notification: Option<&Notification>) -> c_int {
+    // SAFETY: these are its arguments.
+    with_recorded(notification, |notification| unsafe { MQ_NOTIFY.call([queue, notification, 0, 0]) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dlclose(handle: usize) -> c_int {
+    process::start();
+    state::process().inspect(|_| _ = modules::list_all());
+    // SAFETY: this passes on its own argument.
+    let result = unsafe { DLCLOSE.call([handle, 0, 0, 0]) } as c_int;
+    state::process().inspect(|_| modules::forget_the_unloaded());
+    result
+}
+
+/// Linux discards a timer's pending signal at `exec`. gVisor does not, and the signal would kill the new program.
+macro_rules! execs {
+    ($($name:ident $next:ident $text:literal,)+) => {
+        const EXECS: &[&Next] = &[$(&$next),+];
+        $(
+            static $next: Next = Next::new($text);
+
+            #[unsafe(no_mangle)]
+            #[unsafe(naked)]
+            extern "C" fn $name() {
+                extern "C" fn choose() -> usize {
+                    if memory::has_option(option::SIGNALS_OUTLAST_EXEC) {
+                        timer::postpone();
+                    }
+                    $next.find()
+                }
+                arch::detour!(choose)
+            }
+        )+
+    };
+}
+
+execs! {
+    execl EXECL c"execl",
+    execle EXECLE c"execle",
+    execlp EXECLP c"execlp",
+    execv EXECV c"execv",
+    execve EXECVE c"execve",
+    execvp EXECVP c"execvp",
+    execvpe EXECVPE c"execvpe",
+    fexecve FEXECVE c"fexecve",
+}
