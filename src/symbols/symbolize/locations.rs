@@ -59,7 +59,7 @@ impl Locations {
         capture: &Capture,
         placement: &Placement,
         detail: Detail,
-    ) {
+    ) -> Frames {
         let other_sites =
             if detail.coverage > Coverage::Sampled { placement.other_call_sites(capture) } else { Vec::new() };
         let frames = Frames::add_to(profile, placement, &other_sites, detail.coverage);
@@ -79,6 +79,7 @@ impl Locations {
             let others = frames.split(site.body, site.span).filter(|&(_, frame)| Some(frame) != likeliest);
             self.possible_callers.extend(others.map(|(_, frame)| (call, frame)));
         }
+        frames
     }
 
     fn add_stacks(&mut self, profile: &mut Profile, placement: &Placement, frames: &Frames, lines: &mut Lines) {

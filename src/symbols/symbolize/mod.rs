@@ -8,6 +8,7 @@ mod described;
 mod detail;
 mod exits;
 mod frames;
+mod imported;
 mod inline_trees;
 mod locations;
 mod merged;
@@ -52,7 +53,8 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         let coverage =
             if module.is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
         profile.modules.push(module);
-        locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
+        let frames = locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
+        imported::name_as_imported(&mut profile, capture, placements, placement, &frames);
     }
     add_samples(&mut profile, capture, &locations);
     parallel::explain(&mut profile);
