@@ -1,11 +1,13 @@
 //! Ties each OpenMP region to the code that starts it. The compiler makes a region a body of its own, which the OpenMP
 //! library calls, so no counted call leads there.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::bodies::LinkedBodyId;
 use super::frames::Frames;
 use super::placement::Placement;
+use crate::arch::Target;
 use crate::model::names::is_region;
 use crate::model::profile::{BodyId, FunctionId, Location, Profile};
 use crate::support::Address;
@@ -55,6 +57,7 @@ impl Regions {
                 starts.push((Location { frame, address, bytes: 1, line: None }, region));
             }
         }
+        name_after_their_holders(profile, placement, frames, &starts);
         let by_holder = self.by_holder(profile, frames);
         for (id, frame) in profile.frames.iter_enumerated() {
             let host = &profile.bodies[frame.body];
@@ -66,6 +69,40 @@ impl Regions {
         }
         for (start, region) in starts {
             profile.regions.push((profile.locations.push(start), region));
+        }
+    }
+}
+
+/// Before version 17, clang's symbols for a region do not say whose it is. Its code is in a `_debug__` twin, which is
+/// inlined or called. A nested region comes after the one that holds it.
+fn name_after_their_holders(
+    profile: &mut Profile,
+    placement: &Placement,
+    frames: &Frames,
+    starts: &[(Location, BodyId)],
+) {
+    let is_nameless =
+        |profile: &Profile, function: FunctionId| profile.functions[function].symbol.starts_with(b".omp_");
+    let by_region = starts.iter().map(|(start, region)| (*region, start.frame)).into_group_map();
+    let mut holder_of: FxHashMap<BodyId, FunctionId> = FxHashMap::default();
+    for (region, holders) in by_region.into_iter().sorted_by_key(|&(region, _)| region) {
+        let holder = holders.iter().map(|&frame| profile.frames[frame].function).all_equal_value();
+        let (Ok(holder), true) = (holder, is_nameless(profile, profile.owner(region))) else { continue };
+        let address = profile.bodies[region].address;
+        let size = placement.binary.function_before(address).map_or(0, |symbol| symbol.size);
+        let called =
+            placement.binary.branches(span_at(address, size.into())).filter_map(|branch| match branch.target {
+                Target::Direct(target) => frames.body(placement.body_starting_at(target)?),
+                _ => None,
+            });
+        let outer = holder_of.get(&profile.frames[holders[0]].body).copied().filter(|_| is_nameless(profile, holder));
+        holder_of.extend(called.chain([region]).map(|body| (body, outer.unwrap_or(holder))));
+    }
+    for id in profile.frames.indices().filter(|_| !holder_of.is_empty()) {
+        if let Some(&holder) =
+            holder_of.get(&profile.frames[id].body).filter(|_| is_nameless(profile, profile.frames[id].function))
+        {
+            profile.frames[id].function = holder;
         }
     }
 }
