@@ -114,6 +114,11 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
+    /// Whether another thread or rank of the same program will end it.
+    pub fn is_for_a_thread(self) -> bool {
+        matches!(self, Self::Lock | Self::Barrier | Self::Critical | Self::Mpi)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Sleep => "sleep",

@@ -1,6 +1,7 @@
 //! A run in the order of time: its phases, and what to call each.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
@@ -84,13 +85,21 @@ fn phases_in(times: &Times, period: Period, least_seconds: f64) -> Vec<Phase> {
     let (filled, candidates) = (fill(times, &bins), candidates(times, least_seconds));
     let least_bins = (least_seconds / bins.seconds()).round() as usize;
     let stretches = join_into_phases(stretches(times, &filled, &candidates), least_bins);
-    let mut phases = Vec::new();
+    let mut named: Vec<(Range<usize>, Option<FunctionId>, bool)> = Vec::new();
     for (at, stretch) in stretches.iter().enumerate() {
         let neighbours: Vec<_> = [at.wrapping_sub(1), at + 1].into_iter().filter_map(|at| stretches.get(at)).collect();
-        let function = name_of(times, stretch, &neighbours, &candidates);
-        phases.push(phase(times, &filled[stretch.bins.clone()], bins.period_of(stretch.bins.clone()), function));
+        let (function, waits) =
+            (name_of(times, stretch, &neighbours, &candidates), stretch.share(candidates.len()) >= 0.5);
+        match named.last_mut() {
+            // They differ only in a library's code, which a reader could not see.
+            Some(last) if (last.1, last.2) == (function, waits) => last.0.end = stretch.bins.end,
+            _ => named.push((stretch.bins.clone(), function, waits)),
+        }
     }
-    phases
+    named
+        .into_iter()
+        .map(|(range, function, _)| phase(times, &filled[range.clone()], bins.period_of(range), function))
+        .collect()
 }
 
 fn fill(times: &Times, bins: &Bins) -> Vec<Bin> {
@@ -103,7 +112,8 @@ fn fill(times: &Times, bins: &Bins) -> Vec<Bin> {
     times.view.samples.iter().for_each(|sample| has_run[sample.thread] |= sample.activity.is_on_cpu());
     for sample in times.view.samples.iter() {
         let is_idle = !has_run[sample.thread] && !is_first_thread(sample);
-        let is_bystander = is_idle || matches!(sample.wait(), Some(WaitKind::Lock | WaitKind::Child));
+        let is_bystander =
+            is_idle || sample.wait().is_some_and(|kind| kind.is_for_a_thread() || kind == WaitKind::Child);
         let factor = if is_bystander { WEIGHT_OF_A_BYSTANDER } else { 1.0 };
         for (bin, weight) in bins.divide(sample) {
             filled[bin].on_cpu += if sample.activity.is_on_cpu() { weight } else { 0.0 };

@@ -97,8 +97,8 @@ fn suspects(running: &View, waiting: &View) -> IndexMap<(Standing, FunctionId, W
         let kind = kind.unwrap_or(WaitKind::Other);
         let suspicion = match (kind, is_idle[thread]) {
             (WaitKind::Child, _) => Suspicion::ForAChild,
-            (WaitKind::Lock | WaitKind::Barrier | WaitKind::Critical | WaitKind::Mpi, false) => Suspicion::ForALock,
-            (WaitKind::Lock | WaitKind::Barrier | WaitKind::Critical | WaitKind::Mpi, true) => Suspicion::IdleForALock,
+            (_, false) if kind.is_for_a_thread() => Suspicion::ForALock,
+            (_, true) if kind.is_for_a_thread() => Suspicion::IdleForALock,
             (_, false) => Suspicion::ForTheOutside,
             (_, true) => Suspicion::IdleForTheOutside,
         };

@@ -195,7 +195,7 @@ impl TimelineReport<'_> {
                 figures::count(most.round() as u64)
             };
             let strip = values.iter().map(|value| block(value / most).unwrap_or('\u{a0}'));
-            table.add([strip.collect(), format!("{}, up to {top}", metric.name)], Tone::Plain);
+            table.add([strip.collect(), format!("in use, up to {top}")], Tone::Plain);
         }
         table
     }
