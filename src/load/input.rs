@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::imports::{files_at, is_import, is_stream};
 use crate::formats::gmon::{self, Contents, DEFAULT_PROFILE, FileFormat, Gmon};
 use crate::formats::saved::{self, Saved};
+use crate::model::note::quoted;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::symbols::binary::Binary;
@@ -109,6 +110,14 @@ impl Input {
     }
 
     pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
+        if let Some(import) = self.imports.first() {
+            let hint = format!("read it with `gmonr top {}`", quoted(import));
+            return Err(Error::in_file(
+                import,
+                "gprof's report needs a gmon.out, and this is a perf.data or folded stacks",
+                hint,
+            ));
+        }
         let binary = self.open_program(arena)?;
         let (gmon, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
         Ok(ProfiledProgram { debug: DebugInfo::new(&binary), input: self, binary, gmon, contents })
