@@ -38,7 +38,7 @@ fn compile_runtime(file: &str, options: &[&str]) {
     // Before glibc 2.34, some of the functions that the runtime needs were in these three.
     rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -l:librt.so.1");
     // It takes the addresses of its own functions, and writes to its own table of symbols.
-    rustc.arg("-Clink-args=-Wl,-Bsymbolic,-z,separate-code");
+    rustc.arg("-Clink-args=-Wl,-Bsymbolic-functions,-z,separate-code");
     rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join(file));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

@@ -162,6 +162,25 @@ impl Image {
         unsafe { core::slice::from_raw_parts(address as _, bytes as usize / size_of::<Relocation>()) }
     }
 
+    /// Unlike `dlsym`, it allocates no message for a name that is missing.
+    #[cfg(heap)]
+    pub fn exports(self, name: &[u8]) -> Option<()> {
+        const DT_GNU_HASH: u64 = 0x6fff_fef5;
+        let hash = name.iter().fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let table = self.dynamic_address(DT_GNU_HASH)? as *const u32;
+        // SAFETY: the loader searches the same table. Its chains have each symbol's hash, and mark their end in bit 0.
+        unsafe {
+            let [bucket_count, first_symbol, filter_words] = *table.cast::<[u32; 3]>();
+            let buckets = table.add(4 + 2 * filter_words as usize);
+            let index = (*buckets.add(hash.checked_rem(bucket_count)? as usize)).checked_sub(first_symbol)?;
+            let mut link = buckets.add(bucket_count as usize + index as usize);
+            while *link | 1 != hash | 1 {
+                link = (*link & 1 == 0).then(|| link.add(1))?;
+            }
+        }
+        Some(())
+    }
+
     /// Leaves out functions with a calling convention of their own, which are marked in `other`.
     pub fn imports(self) -> impl Iterator<Item = Import> {
         const DT_STRTAB: u64 = 5;

@@ -18,7 +18,6 @@ unsafe extern "C" {
     pub safe fn getauxval(key: u64) -> u64;
     pub fn dlsym(handle: isize, name: *const c_char) -> usize;
     pub fn dlopen(name: *const u8, flags: c_int) -> usize;
-    pub safe fn dlerror() -> usize;
     fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
     pub safe fn pthread_self() -> u64;
     safe fn pthread_attr_getstacksize(attributes: &ThreadAttributes, bytes: &mut u64) -> c_int;
@@ -107,6 +106,11 @@ pub struct Next {
 impl Next {
     pub const fn new(name: &'static CStr) -> Self {
         Self { address: AtomicUsize::new(0), name }
+    }
+
+    #[cfg(heap)]
+    pub fn name(&self) -> &'static [u8] {
+        self.name.to_bytes()
     }
 
     pub fn find(&self) -> usize {

@@ -40,25 +40,25 @@ struct Stub {
     routine: usize,
 }
 
-pub fn redirect_new_modules() {
+/// Another thread may still be loading a plug-in, or may unload it.
+pub fn redirect_new_modules(are_plug_ins: bool) {
     if state::process().is_none() || !memory::has_option(option::COUNTS_LIBRARY_CALLS) || sandbox::is_active() {
         return;
     }
     modules::list_all();
     for known in modules::known().filter(|known| known.is_redirected.swap(1, Relaxed) == 0) {
-        // SAFETY: opening it again waits until it is relocated, and keeps it loaded. The program has no name to open.
+        // SAFETY: opening it again waits until it is relocated, and keeps it loaded.
         unsafe {
-            let handle = libc::dlopen(known.name(), RTLD_LAZY_IF_LOADED);
-            if handle == 0 {
-                libc::dlerror();
-                continue;
-            }
-            if let Some(image) = known.image().filter(|image| !image.is_one_of(&LEFT_ALONE))
+            let handle = are_plug_ins.then(|| libc::dlopen(known.name(), RTLD_LAZY_IF_LOADED));
+            if let Some(image) = (handle != Some(0)).then(|| known.image()).flatten()
+                && !image.is_one_of(&LEFT_ALONE)
                 && redirect(known, image).is_none()
             {
                 memory::head().inspect(|head| _ = head.uncounted_modules.fetch_add(1, Relaxed));
             }
-            wrappers::DLCLOSE.call([handle, 0, 0, 0]);
+            if let Some(handle @ 1..) = handle {
+                wrappers::DLCLOSE.call([handle, 0, 0, 0]);
+            }
         }
     }
 }
@@ -67,7 +67,7 @@ pub fn redirect_new_modules() {
 #[unsafe(naked)]
 extern "C" fn before_dlsym() {
     extern "C" fn choose() -> usize {
-        redirect_new_modules();
+        redirect_new_modules(true);
         DLSYM.find()
     }
     arch::detour!(choose)

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::blocks::{self, Recorder};
 use super::shadow::{Block, Entry};
-use crate::elf::Symbol;
+use crate::elf::{Image, Symbol};
 use crate::layout::Word;
 use crate::libc::{self, Next, weak};
 use crate::system::{self, READ, WRITE, syscall};
@@ -14,6 +14,7 @@ use crate::{arch, process, state, threads};
 
 const RTLD_DEFAULT: isize = 0;
 const RTLD_DL_SYMENT: c_int = 1;
+const LOADERS_ENTRY_BYTES: usize = 16;
 
 /// How far the preparation has come. Looking the allocator up may itself allocate.
 static STAGE: AtomicU8 = AtomicU8::new(UNPREPARED);
@@ -49,18 +50,26 @@ pub fn prepare() {
         next.find();
     }
     STAGE.store(PASSING_ON, Release);
-    let has_operators = OPERATORS[0].1.find() != 0;
-    OPERATORS.iter().filter(|_| has_operators).for_each(|(_, next)| _ = next.find());
-    // The first call takes the message of a failed lookup, and the second frees it.
-    _ = (libc::dlerror(), libc::dlerror());
+    let missing = OPERATORS.iter().rev().fold(0_u32, |missing, (_, next)| missing << 1 | u32::from(!look_up(next)));
     // SAFETY: the name ends in a zero byte.
     let first_malloc = unsafe { libc::dlsym(RTLD_DEFAULT, c"malloc".as_ptr()) };
     blocks::prepare(first_malloc == malloc as *const () as usize || is_a_stub(first_malloc));
     process::start();
-    if !has_operators {
-        OPERATORS.iter().for_each(|&(operator, _)| hide(operator as usize));
+    for (_, &(operator, _)) in OPERATORS.iter().enumerate().filter(|(index, _)| missing >> index & 1 == 1) {
+        hide(operator as usize);
     }
     STAGE.store(READY, Release);
+}
+
+/// Whether a later library has the function.
+fn look_up(next: &Next) -> bool {
+    let mut is_exported = false;
+    libc::for_each_object(&mut |object| {
+        let image = Image::of(object);
+        is_exported |=
+            !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime"]) && image.exports(next.name()).is_some();
+    });
+    is_exported && next.find() != 0
 }
 
 fn symbol_at(address: usize) -> Option<*mut Symbol> {
@@ -172,7 +181,11 @@ fn allocate(next: &Next, [first, second]: [usize; 2], bytes: usize, caller: u64)
 
 export!(malloc, |bytes, _, _, caller| allocate(&MALLOC, [bytes, 0], bytes, caller));
 export!(valloc, |bytes, _, _, caller| allocate(&VALLOC, [bytes, 0], bytes, caller));
-export!(calloc, |count, bytes, _, caller| allocate(&CALLOC, [count, bytes], count.wrapping_mul(bytes), caller));
+export!(calloc, |count, bytes, _, caller| {
+    // The loader's table for each thread has one entry that is there only for the runtime's own variables.
+    let own = usize::from(bytes == LOADERS_ENTRY_BYTES && blocks::is_in_the_loader(caller));
+    allocate(&CALLOC, [count, bytes], count.wrapping_sub(own).wrapping_mul(bytes), caller)
+});
 export!(aligned_alloc, |alignment, bytes, _, caller| allocate(&ALIGNED_ALLOC, [alignment, bytes], bytes, caller));
 export!(memalign, |alignment, bytes, _, caller| allocate(&MEMALIGN, [alignment, bytes], bytes, caller));
 export!(realloc, |old, bytes, _, caller| reallocate(old, bytes, caller));

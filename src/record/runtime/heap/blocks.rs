@@ -78,6 +78,10 @@ pub fn is_in_a_library(address: u64) -> bool {
     library_at(address).is_some()
 }
 
+pub fn is_in_the_loader(address: u64) -> bool {
+    library_at(address) == Some(0)
+}
+
 /// What a thread needs to record its blocks.
 #[derive(Clone, Copy)]
 pub struct Recorder {

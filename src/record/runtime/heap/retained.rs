@@ -30,6 +30,7 @@ static DESTRUCTOR: extern "C" fn() = release_all;
 
 extern "C" fn release_all() {
     let Some(recorder) = Recorder::of_this_thread().filter(|_| !sandbox::is_active()) else { return };
+    release_buffers_of_open_files(recorder);
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
         for segment in image.segments.iter().filter(|_| image.is_one_of(&LIBRARIES)) {
@@ -41,6 +42,17 @@ extern "C" fn release_all() {
             release_within(recorder, image.range_of(data), 0);
         }
     });
+}
+
+fn release_buffers_of_open_files(recorder: Recorder) {
+    /// Of `_IO_buf_base` and `_chain` in a `FILE`.
+    const BUFFER: u64 = 56;
+    const NEXT: u64 = 104;
+    const MAX_FILES: usize = 1 << 20;
+    let first = _IO_list_all().map(|first| first.load(Relaxed));
+    for file in core::iter::successors(first, |file| system::word_at(file.wrapping_add(NEXT))).take(MAX_FILES) {
+        release_within(recorder, file.wrapping_add(BUFFER)..file.wrapping_add(BUFFER + 8), MAX_DEPTH);
+    }
 }
 
 /// The kernel does the reading, since another thread may free the memory meanwhile.
