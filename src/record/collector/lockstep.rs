@@ -117,10 +117,10 @@ impl Phases {
         }
     }
 
-    /// Takes the period by which the changes are most clearly bunched.
+    /// Of the periods by which the changes are bunched, it takes the one that leaves the fewest points.
     fn points_by_period(&self) -> Option<f64> {
         let count = self.changes.len() as f64;
-        let (mut best_score, mut best_phases) = (SIGNIFICANT, None);
+        let mut fewest_phases: Option<f64> = None;
         for period in 2..=MAX_PERIOD {
             let mut by_phase = [0.0; MAX_PERIOD as usize];
             for change in &self.changes {
@@ -129,12 +129,12 @@ impl Phases {
             let phases_in_use = count * count / by_phase.iter().map(|it| it * it).sum::<f64>();
             let (chi_squared, freedom) = (count * (period as f64 / phases_in_use - 1.0), period as f64 - 1.0);
             let score = (chi_squared - freedom) / (2.0 * freedom).sqrt();
-            if score > best_score && chi_squared > count / 2.0 {
-                (best_score, best_phases) = (score, Some(phases_in_use));
+            if score > SIGNIFICANT && chi_squared > count / 2.0 {
+                fewest_phases = Some(fewest_phases.map_or(phases_in_use, |fewest| fewest.min(phases_in_use)));
             }
         }
         let samples_per_change = (self.now.samples - self.changes[0].samples) / (count - 1.0);
-        Some(best_phases? * samples_per_change)
+        Some(fewest_phases? * samples_per_change)
     }
 
     /// A loop that turns once or several times a tick has no longer period. Though it is asleep for much of the time,
