@@ -70,9 +70,9 @@ impl Unwinder {
     pub fn unwind_top(&mut self, registers: Registers, stack: Stack, bytes: u64, space: &mut AddressSpace) -> Unwound {
         let (top, has_read_beyond) = (registers.stack_pointer().unwrap_or(0), Cell::new(false));
         let within = |address: u64| {
-            let is_within = address.wrapping_sub(top) <= bytes - 8;
-            has_read_beyond.update(|has| has || !is_within);
-            is_within.then(|| stack(address))?
+            let word = (address.wrapping_sub(top) <= bytes - 8).then(|| stack(address)).flatten();
+            has_read_beyond.update(|has| has || word.is_none());
+            word
         };
         let unwound = self.unwind(registers, &within, space);
         let is_cut = unwound.frames.iter().any(|frame| frame.module == self.modules.cut);
