@@ -66,7 +66,7 @@ impl<'p> Scaling<'p> {
             }
         }
         let sum = |is_meant: &dyn Fn(&Sample) -> bool| -> Samples {
-            wall.samples.iter().filter(|it| takes_part[it.thread] && is_meant(it)).map(|it| it.weight).sum()
+            wall.samples.iter().filter(|it| takes_part[it.thread] && is_meant(it)).fold(0.0, |sum, it| sum + it.weight)
         };
         let is_first =
             |sample: &Sample| profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid);

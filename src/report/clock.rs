@@ -45,7 +45,11 @@ impl Clock {
     pub(super) fn parts(&self) -> Vec<Part> {
         let unexplained = self.unseen_cpu_seconds - self.other_seconds;
         let mut parts = vec![
-            (self.counting_seconds, "counting calls", "A build without -pg runs that much faster, and has stacks too."),
+            (
+                self.counting_seconds,
+                "counting",
+                "Calls or blocks: without -pg, --library-calls and --heap it is that much faster.",
+            ),
             (self.other_seconds, "in other programs", "Launchers and helpers: --exe picks the program to report."),
         ];
         if self.is_recorded {

@@ -84,7 +84,9 @@ pub(super) fn rust(symbol: &[u8]) -> Option<String> {
 pub fn is_in_a_standard_library(symbol: &[u8]) -> bool {
     const NAMESPACES: [&str; 10] = ["St", "Sa", "Sb", "Ss", "Si", "So", "Sd", "9__gnu_cxx", "10__cxxabiv1", "6__pstl"];
     if let Some(name) = rust(symbol) {
-        return ["std::", "core::", "alloc::"].iter().any(|root| name.starts_with(root));
+        return ["std::", "core::", "alloc::", "__rustc::"]
+            .iter()
+            .any(|root| name.trim_start_matches('<').starts_with(root));
     }
     let Some(name) = symbol.strip_prefix(b"_Z") else { return false };
     let qualifiers = name.iter().take_while(|byte| b"ZNKVROL".contains(byte)).count();

@@ -143,6 +143,6 @@ fn folding_gives_libraries_and_headers_to_the_line_that_uses_them() {
     let expected = [("compare main", Some(9)), ("main", Some(6)), ("barrier main", None), ("flush exit", None)];
     assert_eq!(folded.samples.iter().map(show).collect::<Vec<_>>(), expected.map(|(names, at)| (names.into(), at)));
     let has_any = |stack| has_system_code_to_fold(&Builder::recorded().samples(stack, 1.0).0);
-    assert_eq!(["main+std_sort", "main libc/read"].map(has_any), [true; 2]);
-    assert_eq!(["main+scan std_sort", "main mpi/barrier"].map(has_any), [false; 2]);
+    assert_eq!(["main+std_sort", "main+scan std_sort", "main libc/read"].map(has_any), [true; 3]);
+    assert_eq!(["main+scan", "main mpi/barrier"].map(has_any), [false; 2]);
 }
