@@ -1,1 +1,47 @@
-//! Functions that end in a tail call.
+//! Functions that end in a jump are put back, and those that share one body share one row.
+
+use crate::support::scenes::{Report, with_program};
+use crate::support::{named, rows};
+
+#[test]
+fn a_chain_of_tail_calls_is_put_back_in_stacks_and_in_counts() {
+    for compile in ["gcc -pg", "gcc", "clang -pg", "gcc -s -rdynamic"] {
+        let Some(folder) = with_program(compile, "tail_calls.c") else { continue };
+        let run = folder.record("./app chain");
+        run.assert_seconds("outer", 0.15).assert_seconds("heavy", 0.15).assert_seconds("light", 0.05);
+        folder.stacks("").assert_beneath("heavy", "outer");
+        if compile.contains("-pg") {
+            let callers = folder.json("top --callers ^work$");
+            let names: Vec<_> = rows(&callers["functions"][0]["rows"])
+                .iter()
+                .map(|row| (row["name"].as_str(), row["calls"].as_u64()))
+                .collect();
+            assert_eq!(names, [(Some("heavy"), Some(1)), (Some("light"), Some(1))]);
+        }
+    }
+}
+
+#[test]
+fn counts_decide_between_two_ways_and_without_them_the_gap_is_shown() {
+    let Some(folder) = with_program("gcc -pg", "tail_calls.c") else { return };
+    assert_eq!(folder.record("./app forks").assert_seconds("right", 0.1).sum_or_zero("left", "inclusive_seconds"), 0.0);
+    let Some(folder) = with_program("gcc", "tail_calls.c") else { return };
+    let run = folder.record("./app forks");
+    run.assert_seconds("either", 0.1).assert_seconds("[tail calls]", 0.1);
+    assert_eq!(["left", "right"].map(|name| run.sum_or_zero(name, "inclusive_seconds")), [0.0; 2]);
+}
+
+#[test]
+fn a_gmon_out_gets_the_true_callers_while_gprofs_report_stays() {
+    let Some(folder) = with_program("gcc -pg", "tail_calls.c") else { return };
+    folder.shell("./app chain").bytes();
+    assert_eq!(named(&folder.json("top --callers ^heavy$ app")["functions"][0]["rows"], "outer")["calls"], 1);
+    Report(folder.json("top app")).assert_calls("work", 2);
+    folder.assert_same_as_gprof("app gmon.out");
+}
+
+#[test]
+fn functions_with_one_body_have_both_names() {
+    let Some(folder) = with_program("gcc -pg", "tail_calls.c") else { return };
+    folder.record("./app twins").assert_calls("decode | encode", 101);
+}

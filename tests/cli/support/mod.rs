@@ -48,6 +48,10 @@ pub fn have(tools: &[&str]) -> bool {
 /// A tool may be installed without its libraries, or be forbidden to do its work in a container.
 fn passes_its_trial(tool: &str) -> bool {
     let name = tool.split(' ').next().unwrap();
+    if name == "perf_event_open" {
+        let ran = Folder::with("cycles").gmonr("run -F 1000 true");
+        return !ran.stderr().contains("refuses perf_event_open");
+    }
     if which::which(name).is_err() {
         return in_project(tool).exists();
     }

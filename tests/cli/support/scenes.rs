@@ -22,19 +22,34 @@ pub fn with_scenes(compile: &str) -> Option<Folder> {
     let script = format!(
         "library() {{ gcc -O2 -g -pg -fPIC -shared -DENTRY=$1 programs/library.c -o $2; }}
          library in_library libshared.so; library in_first first.so; library in_second second.so
+         gcc programs/without_perf.c -o without_perf
          {compile} -O2 -g programs/recorded.c -pthread {library} -ldl -o app"
     );
-    let sources = ["recorded.c", "library.c", "spin.h"].map(|name| fixture(&format!("programs/{name}"))).concat();
+    let sources = ["recorded.c", "library.c", "without_perf.c", "spin.h"]
+        .map(|name| fixture(&format!("programs/{name}")))
+        .concat();
     let name = format!("scenes-{:08x}", crc32fast::hash(&[script.as_bytes(), &sources].concat()));
     let (folder, kept) = (Folder::with("cycles"), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
     let lock = File::create(kept.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     if !kept.join("done").exists() {
         fs::create_dir_all(&kept).unwrap();
-        folder.shell(&format!("{script}; cp app *.so '{0}'; touch '{0}/done'", kept.display())).bytes();
+        folder.shell(&format!("{script}; cp app without_perf *.so '{0}'; touch '{0}/done'", kept.display())).bytes();
     }
     // By another process, since a file that this one held open for writing could not be run at once.
-    folder.shell(&format!("cp '{0}'/app '{0}'/*.so .", kept.display())).bytes();
+    folder.shell(&format!("cp '{0}'/app '{0}'/without_perf '{0}'/*.so .", kept.display())).bytes();
+    Some(folder)
+}
+
+/// In a script, it stands for the loader that `app` names.
+pub const LOADER: &str = "$(grep -am1 -o '/lib[^ ]*/ld-linux[-_.a-z0-9]*' app)";
+/// Put it before a command in a script, so that only the kernel's tick takes samples.
+pub const WITHOUT_PERF: &str = "./without_perf";
+
+/// A folder with `./app`, built from one of the fixtures' programs, and with the two plug-ins.
+pub fn with_program(compile: &str, source: &str) -> Option<Folder> {
+    let folder = with_scenes("gcc").filter(|_| have(&[compile]))?;
+    folder.shell(&format!("{compile} -O2 -g programs/{source} -pthread -ldl -o app")).bytes();
     Some(folder)
 }
 
@@ -119,7 +134,7 @@ impl Folder {
         let folded = self.gmonr(&format!("export --format folded {arguments}")).text();
         let names = |line: &str| {
             let (stack, _weight) = line.rsplit_once(' ').unwrap();
-            stack.split(';').map(|name| name.trim_end_matches("_[i]").into()).collect()
+            stack.split(';').map(|name| name.trim_end_matches("_[i]").split(" (").next().unwrap().into()).collect()
         };
         Stacks(folded.lines().map(names).collect())
     }
@@ -128,6 +143,19 @@ impl Folder {
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Report {
         Report(serde_json::from_slice(&self.gmonr(&format!("run --format json {arguments}")).bytes()).unwrap())
+    }
+
+    /// The same where the kernel's sampler is refused.
+    #[track_caller]
+    pub fn record_at_the_tick(&self, arguments: &str) -> Report {
+        self.report_of(&format!("{WITHOUT_PERF} $GMONR run --format json {arguments}"))
+    }
+
+    /// The same for an ordinary user. `prefix` goes before gmonr's command.
+    #[track_caller]
+    pub fn record_as_a_user(&self, prefix: &str, arguments: &str) -> Report {
+        let user = "$([ $UID = 0 ] && echo setpriv --reuid 65534 --regid 65534 --clear-groups) env XDG_CACHE_HOME=$PWD";
+        self.report_of(&format!("[ -e gmonr ] || cp $GMONR .; chmod 777 .; rm -f gmon.out; {user} {prefix} ./gmonr run --format json {arguments}"))
     }
 
     /// A script that succeeds, and prints one report.
