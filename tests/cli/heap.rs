@@ -1,1 +1,165 @@
-//! `gmonr run --heap`.
+//! `gmonr run --heap`, on programs whose allocations are known and against Valgrind.
+
+use crate::support::scenes::{Report, with_program};
+use crate::support::{Folder, assert_close, assert_has, have, number};
+
+fn totals(run: &Report) -> [f64; 4] {
+    ["allocations", "allocated_bytes", "peak_bytes", "leaked_bytes"].map(|key| number(&run.0["heap"][key]))
+}
+
+fn in_metric(folder: &Folder, metric: &str) -> Report {
+    Report(folder.json(&format!("top --metric {metric}")))
+}
+
+/// The allocations, their bytes, and the bytes in use at the end.
+fn of_valgrind(folder: &Folder, command: &str) -> [f64; 3] {
+    let summary = folder.shell(&format!("valgrind {command} 2>&1 >/dev/null | tr -d ,")).text();
+    let before = |word: &str| summary.split(word).next().unwrap().rsplit(' ').next().unwrap().parse().expect(&summary);
+    [
+        before(" allocs"),
+        before(" bytes allocated"),
+        summary.split("in use at exit: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap(),
+    ]
+}
+
+#[test]
+fn the_totals_are_valgrinds() {
+    for (compile, source, arguments) in [
+        ("gcc", "heap.c", "large"),
+        ("gcc", "heap.c", "every_form"),
+        ("gcc", "heap.c", "shares"),
+        ("g++", "heap.cpp", ""),
+        ("gcc", "../../docs/examples/words.c", "input"),
+    ] {
+        let Some(folder) = with_program(compile, source).filter(|_| have(&["valgrind"])) else { return };
+        folder.shell("seq 3000 >input").bytes();
+        let [allocations, allocated, _, leaked] =
+            totals(&folder.report_of(&format!("$GMONR run --heap --format json ./app {arguments} 2>/dev/null")));
+        let theirs = of_valgrind(&folder, &format!("./app {arguments}"));
+        assert_eq!([allocations, allocated, leaked], theirs, "{source} {arguments}");
+    }
+}
+
+#[test]
+fn a_large_programs_figures_add_up_exactly_and_lie_within_their_errors() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    let run = folder.record("--heap ./app large");
+    assert_eq!(totals(&run), [201_200.0, 32e6, 10e6, 2e6]);
+    for (metric, function, truth) in [
+        ("allocations", "churns", 2e5),
+        ("allocated", "hoards", 1e7),
+        ("peak", "hoards", 1e7),
+        ("leaked", "forgets", 2e6),
+    ] {
+        let top = in_metric(&folder, metric);
+        assert_close(
+            top.sum(function, "self_value"),
+            truth,
+            (3.0 * top.sum(function, "error_value")).clamp(0.01 * truth, 0.3 * truth),
+        );
+    }
+    assert_eq!(in_metric(&folder, "leaked").sum_or_zero("hoards", "inclusive_value"), 0.0);
+    assert_has(&folder.gmonr("annotate --metric leaked").text(), &["2.00 MB", "the line that leaks"]);
+    assert_has(&folder.gmonr("top --timeline").text(), &["in use, up to"]);
+    let allocated = in_metric(&folder, "allocated").sum("hoards", "self_value");
+    folder.record("--heap ./app large");
+    assert_close(in_metric(&folder, "allocated").sum("hoards", "self_value"), allocated, 0.01);
+}
+
+#[test]
+fn a_small_programs_figures_are_whole_and_the_librarys_own_blocks_are_no_leaks() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    assert_eq!(totals(&folder.record("--heap ./app every_form"))[3], 7.0);
+    assert_eq!(in_metric(&folder, "leaked").sum("every_form", "self_value"), 7.0);
+    let allocations = in_metric(&folder, "allocations");
+    assert_eq!(["self_value", "error_value"].map(|key| allocations.sum("every_form", key)), [9.0, 0.0]);
+}
+
+#[test]
+fn blocks_of_cpp_belong_to_the_users_function_whichever_allocator_runs() {
+    let Some(folder) = with_program("g++", "heap.cpp") else { return };
+    let jemalloc = folder.shell("ls /usr/lib/*/libjemalloc.so.2 || true").text();
+    for preload in ["", jemalloc.trim()] {
+        folder.report_of(&format!("LD_PRELOAD={preload} $GMONR run --heap --format json ./app throws"));
+        let leaked = in_metric(&folder, "leaked");
+        assert_eq!(["forgets", "tidies"].map(|name| leaked.sum_or_zero(name, "self_value")), [280.0, 0.0], "{preload}");
+        assert_eq!(in_metric(&folder, "allocations").sum("forgets", "self_value"), 2.0);
+    }
+}
+
+#[test]
+fn fortran_and_rust_have_their_heaps() {
+    let fortran = "program p\n real(8), pointer :: a(:)\n allocate(a(1000))\n a = 1\n print *, sum(a)\nend";
+    let rust = "#[inline(never)] fn hoard() { std::hint::black_box(vec![1u8; 8000]).leak(); }\nfn main() { hoard() }";
+    for (compile, file, source, function) in
+        [("gfortran -g", "a.f90", fortran, "p"), ("rustc -g", "a.rs", rust, "a::hoard")]
+    {
+        let Some(folder) = with_program("gcc", "heap.c").filter(|_| have(&[compile])) else { return };
+        folder.write(file, source).shell(&format!("{compile} {file} -o app")).bytes();
+        folder.record("--heap ./app");
+        assert_eq!(in_metric(&folder, "leaked").sum(function, "self_value"), 8000.0);
+    }
+}
+
+#[test]
+fn threads_free_each_others_blocks_and_a_child_has_only_its_own() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    assert_eq!(totals(&folder.record("--heap ./app shares"))[2..], [1e6, 1000.0]);
+    assert_eq!(in_metric(&folder, "peak").sum("produces", "self_value"), 1e6);
+    assert_eq!(totals(&folder.record("--heap ./app forks")), [3.0, 1230.0, 1230.0, 30.0]);
+    assert_eq!(in_metric(&folder, "leaked").sum("in_the_child", "self_value"), 30.0);
+}
+
+#[test]
+fn the_allocator_behaves_as_it_does_alone() {
+    let Some(folder) = with_program("gcc", "heap.c").filter(|_| have(&["g++"])) else { return };
+    assert_eq!(
+        folder.gmonr("run --heap --library-calls ./app is_undisturbed").text(),
+        folder.shell("./app is_undisturbed").text()
+    );
+    assert_eq!(in_metric(&folder, "leaked").sum("is_undisturbed", "self_value"), 5.0);
+    folder.shell("g++ -shared -fPIC programs/heap.cpp -o plugin.so; $GMONR run --heap ./app loads_cpp").bytes();
+}
+
+#[test]
+fn a_heap_that_cannot_be_seen_is_not_shown_as_empty() {
+    let own = "#include <unistd.h>\nvoid *malloc(size_t bytes) { return sbrk((bytes + 15) & ~15); }\nvoid free(void *block) {}\nint main(void) { return 0; }";
+    for (build, reason) in [
+        ("gcc -static -pg programs/heap.c", "linked dynamically"),
+        ("gcc -fsanitize=address programs/heap.c", "sanitizer"),
+        ("gcc own.c", "malloc of its own"),
+    ] {
+        let Some(folder) = with_program("gcc", "heap.c") else { return };
+        folder.write("own.c", own).shell(&format!("{build} -o app")).bytes();
+        let run = folder.record("--heap ./app shares");
+        assert!(run.assert_note("unseen-heap").0["heap"].is_null());
+        assert_has(&run.0["notes"].to_string(), &[reason]);
+        folder.gmonr("top --metric peak").assert_fails(1, &["--heap"]);
+    }
+}
+
+#[test]
+fn notes_name_memory_beside_the_heap_and_costly_short_lived_blocks() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    folder.record("--heap ./app has_an_arena").assert_note("unseen-memory");
+    assert_has(
+        &folder.record("--heap ./app wastes_time").assert_note("short-lived-blocks").0["notes"].to_string(),
+        &["wastes_time"],
+    );
+    assert!(!folder.record("--heap ./app every_form").note_codes().contains(&"short-lived-blocks"));
+}
+
+#[test]
+fn a_gate_on_the_heap_needs_one_run_a_side() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    folder
+        .shell("sed 's/REPEAT(200)/REPEAT(220)/' programs/heap.c >more.c; gcc -O2 -g -Iprograms more.c -o more")
+        .bytes();
+    let gate = |metric: &str, new: &str| {
+        folder.gmonr(&format!("diff --run --heap -n 1 --fail-if-more {metric}=5 ./app {new} -- large"))
+    };
+    gate("leaked", "./more").assert_fails(3, &["forgets"]);
+    for (metric, new) in [("leaked", "./app"), ("allocations", "./more"), ("peak", "./more")] {
+        gate(metric, new).bytes();
+    }
+}

@@ -1,1 +1,68 @@
 //! `gmonr run --library-calls`.
+
+use crate::support::scenes::{with_program, with_scenes};
+use crate::support::{assert_has, have, named};
+
+/// Only x86-64 tells a call through the offset table from one through a pointer.
+const WAYS_TO_CALL: &[&str] = if cfg!(target_arch = "x86_64") {
+    &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -fno-plt", "gcc -fcf-protection -Wl,-z,ibtplt"]
+} else {
+    &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -mbranch-protection=standard"]
+};
+
+#[test]
+fn calls_are_counted_by_their_site_however_the_program_was_linked() {
+    for compile in WAYS_TO_CALL {
+        let Some(folder) = with_program(&format!("{compile} -fno-builtin"), "library_calls.c") else { return };
+        folder.record("--library-calls ./app counts").assert_calls("strlen", 200_007).assert_calls("free", 1);
+        let callers = folder.json("top --callers ^strlen$");
+        assert_eq!(
+            ["often", "seldom"].map(|name| named(&callers["functions"][0]["rows"], name)["calls"].as_u64()),
+            [Some(200_000), Some(7)]
+        );
+        folder.record("--library-calls ./app is_undisturbed").assert_calls("vfork", 1);
+    }
+}
+
+#[test]
+fn nothing_is_counted_without_the_option() {
+    let Some(folder) = with_program("gcc -pg -fno-builtin", "library_calls.c") else { return };
+    assert_eq!(folder.record("./app counts").assert_calls("often", 2).sum_or_zero("strlen", "calls"), 0.0);
+}
+
+#[test]
+fn a_plug_ins_calls_are_counted_and_an_exception_passes() {
+    let Some(folder) = with_program("gcc", "library_calls.c").filter(|_| have(&["g++"])) else { return };
+    folder.record("--library-calls ./app loads").assert_calls("in_first", 3).assert_calls("clock_gettime", 6);
+    folder.shell("g++ -O2 programs/heap.cpp -o app").bytes();
+    folder.record("--library-calls ./app throws").assert_calls("__cxa_begin_catch", 1);
+}
+
+#[test]
+fn a_library_that_counts_its_own_calls_is_not_counted_twice() {
+    let Some(folder) = with_scenes("gcc -pg") else { return };
+    folder.record("--library-calls ./app libraries").assert_calls("in_library", 1);
+}
+
+#[test]
+fn the_gates_on_calls_and_on_growth_need_no_pg() {
+    let Some(folder) = with_program("gcc", "library_calls.c") else { return };
+    let source = "#include <stdlib.h>\n#include <string.h>
+        int main(int count, char **words) {
+            long size = atol(words[1]), same = 0;
+            for (long pair = 0; pair < size * size; pair++) same += !strcmp(words[0], words[pair % count]);
+            return !same;
+        }";
+    let script =
+        "gcc -O1 -g a.c -o app; for size in 100 1000; do $GMONR run --library-calls -o $size ./app $size; done";
+    folder.write("a.c", source).shell(script).bytes();
+    folder.gmonr("diff --scale 10 --fail-if-growth-above 1.5 100 1000").assert_fails(3, &["strcmp"]);
+    folder.gmonr("diff --fail-if-more-calls 10 100 1000").assert_fails(3, &["strcmp"]);
+}
+
+#[test]
+fn a_static_program_is_said_to_have_no_counts() {
+    let Some(folder) = with_program("gcc -pg -static", "library_calls.c") else { return };
+    let run = folder.record("--library-calls ./app counts");
+    assert_has(&run.assert_note("uncounted-library-calls").0["notes"].to_string(), &["linked dynamically"]);
+}
