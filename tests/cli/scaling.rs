@@ -1,1 +1,66 @@
-//! Why a parallel program does not scale.
+//! Why an OpenMP program does not scale, with each library and each way of waiting.
+
+use serde_json::Value;
+
+use crate::support::scenes::{Report, with_program};
+use crate::support::{Folder, assert_has, have, number, rows};
+
+const LIBRARIES: [&str; 3] = ["gcc -fopenmp", "gcc -fopenmp -static", "clang -fopenmp"];
+
+fn each_run(scene: &str, check: impl Fn(&Folder, &Report, &Value)) {
+    for compile in LIBRARIES {
+        let Some(folder) = with_program(compile, "scaling.c") else { continue };
+        if compile.contains("-static") && !have(&["perf_event_open"]) {
+            continue;
+        }
+        // LLVM's library yields as it spins, so on a busy machine its threads hardly get a core for that.
+        let policies = [("passive", "asleep_seconds"), ("active", "spinning_seconds")];
+        for (policy, key) in policies.into_iter().take(if compile.contains("clang") { 1 } else { 2 }) {
+            let run = folder.report_of(&format!("OMP_WAIT_POLICY={policy} $GMONR run --format json ./app {scene}"));
+            println!("{compile}, {policy}: {:#}", run.0["scaling"]);
+            let largest = &run.0["scaling"]["losses"][0];
+            assert!(scene == "contends" || (policy == "active" && cores() < 2) || number(&largest[key]) > 0.1);
+            check(&folder, &run, largest);
+        }
+    }
+}
+
+/// With fewer cores than threads, the libraries do not spin for long.
+fn cores() -> usize {
+    std::thread::available_parallelism().unwrap().get()
+}
+
+#[test]
+fn an_uneven_region_is_named_and_its_workers_wait_beneath_it() {
+    each_run("uneven", |folder, run, largest| {
+        assert_eq!((&largest["cause"], &largest["function"]["name"]), (&"barrier".into(), &"relax".into()));
+        assert_has(&run.assert_note("imbalance").0["notes"].to_string(), &["in relax"]);
+        assert!(number(&run.0["scaling"]["serial_percent"]) < 15.0);
+        let wall = Report(folder.json("top --metric wall"));
+        assert!(wall.sum("relax", "inclusive_seconds") > 0.75, "{:#}", wall.0);
+        let tree = folder.json("top --tree --metric wall");
+        let names: Vec<_> = rows(&tree["rows"]).iter().map(|row| row["name"].as_str().unwrap()).collect();
+        assert!(
+            !names.iter().any(|name| ["GOMP_", "gomp", "kmp", "libomp"].iter().any(|part| name.contains(part))),
+            "{names:?}"
+        );
+        assert_eq!(names.iter().filter(|&&name| name == "relax").count(), 1, "{names:?}");
+    });
+}
+
+#[test]
+fn a_serial_part_is_not_taken_for_imbalance() {
+    each_run("serial", |_, run, largest| {
+        assert_eq!(largest["cause"], "serial");
+        assert!(number(&run.0["scaling"]["serial_percent"]) > 50.0);
+        assert!(!run.note_codes().contains(&"imbalance"));
+    });
+}
+
+#[test]
+fn a_critical_section_is_told_from_a_barrier() {
+    each_run("contends", |_, run, _| {
+        let critical = rows(&run.0["scaling"]["losses"]).iter().find(|loss| loss["cause"] == "critical").unwrap();
+        assert_eq!(critical["function"]["name"], "contends");
+    });
+}
