@@ -64,6 +64,6 @@ fn a_condition_has_no_holder_and_none_is_guessed() {
 fn a_brief_holder_is_charged_only_for_what_it_does_with_the_lock() {
     let Some(folder) = built() else { return };
     let report = blocking_in(&folder, "brief");
-    let [inside, outside] = ["inside", "outside"].map(|name| report.sum(name, "self_value"));
+    let [inside, outside] = ["inside", "outside"].map(|name| report.sum_or_zero(name, "self_value"));
     assert!(inside > 0.5 * number(&report.0["total_seconds"]) && outside < 0.1 * inside, "{:#}", report.0);
 }

@@ -116,7 +116,7 @@ fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
         int main(void) { load(); save(); return 0; }"#;
     folder.write("app.c", source).shell("gcc -g -pg -DMS=20 app.c -o old; gcc -g -pg -DMS=200 app.c -o new").bytes();
     let ran = folder.gmonr("diff --run --together -n 6 -o saved --fail-if-slower 50 old new");
-    ran.assert_fails(3, &["total went from", "save with its callees went from"]);
+    ran.assert_fails(3, &["CPU time went from", "save with its callees went from"]);
     assert!(!ran.stderr().contains("threads-on-one-core"));
 
     let document = folder.json("diff saved");

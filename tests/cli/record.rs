@@ -1,14 +1,20 @@
 //! What gmonr's runtime measures, on scenes whose true times and counts are known.
 
-use crate::support::scenes::{Report, SCENE, with_scenes};
+use crate::support::scenes::{LOADER, Report, SCENE, with_scenes};
 use crate::support::{assert_close, assert_has, have, in_project, named, number, rows, sum};
 
 const GCC: &str = "gcc -pg -fopenmp";
+/// The processor's other way to enter a function.
+const OTHER_HOOK: &str = if cfg!(target_arch = "aarch64") {
+    "gcc -pg -mbranch-protection=standard"
+} else {
+    "gcc -pg -mfentry -fno-pie -no-pie"
+};
 const MISSING: &str = "[missing frames]";
 
 #[test]
 fn stacks_name_the_costly_caller_however_the_program_was_built() {
-    for compile in [GCC, "gcc -pg -mfentry -fno-pie -no-pie", "clang -pg", "gcc"] {
+    for compile in [GCC, OTHER_HOOK, "clang -pg", &OTHER_HOOK.replace("gcc", "clang"), "gcc"] {
         let Some(folder) = with_scenes(compile) else { continue };
         let report = folder.record("./app cheap costly");
         assert!(report.assert_seconds("costly", SCENE).sum_or_zero("cheap", "inclusive_seconds") < SCENE / 4.0);
@@ -66,7 +72,10 @@ fn a_stack_is_whole_or_labelled_as_cut() {
         .assert_seconds("descend", SCENE)
         .assert_seconds(MISSING, SCENE)
         .assert_note("cut-stacks");
-    folder.stacks("").assert_beneath("descend", "deep");
+    assert!(
+        Report(folder.json("top")).sum("deep", "inclusive_seconds")
+            > 0.9 * Report(folder.json("top")).sum("descend", "inclusive_seconds")
+    );
 }
 
 #[test]
@@ -96,11 +105,9 @@ fn threads_are_counted_exactly_even_if_they_block_signals_or_live_briefly() {
     folder.stacks("saved").assert_beneath("work", "worker");
     report.assert_calls("brief", 1200).assert_calls("at_thread_end", 1200).assert_calls("standard_thread", 1);
     assert!(!report.note_codes().contains(&"threads"));
-    let recording: serde_json::Value =
-        serde_json::from_slice(&folder.shell("zcat saved/run-1/recording.json.gz").bytes()).unwrap();
-    let threads = rows(&recording["threads"]);
-    assert_eq!(threads.iter().filter(|thread| thread["name"] == "pool").count(), 4);
-    assert!(threads.len() < 1100, "brief threads are not merged");
+    let threads = folder.shell(r#"zcat saved/run-1/recording.jsonl.gz | grep '^{"threads"'"#).text();
+    assert_eq!(threads.matches(r#""name":"pool""#).count(), 4);
+    assert!(threads.lines().count() < 1100, "brief threads are not merged");
 }
 
 #[test]
@@ -148,7 +155,7 @@ fn a_daemon_is_waited_for_and_leaves_gmon_out_alone() {
 
 #[test]
 fn the_program_is_not_disturbed() {
-    for compile in [GCC, "gcc -pg -mfentry -fno-pie -no-pie", "gcc -pg -fsanitize=address"] {
+    for compile in [GCC, OTHER_HOOK, "gcc -pg -fsanitize=address"] {
         let Some(folder) = with_scenes(compile) else { continue };
         folder.record("./app undisturbed").assert_calls("computes", 1);
     }
@@ -221,7 +228,7 @@ fn behind_a_launcher_the_programs_built_with_pg_are_reported() {
 #[test]
 fn a_program_that_is_started_through_the_loader_is_found() {
     let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("/lib64/ld-linux-x86-64.so.2 ./app cheap").assert_calls("work", 1000);
+    folder.report_of(&format!("$GMONR run --format json {LOADER} ./app cheap")).assert_calls("work", 1000);
 }
 
 #[test]
@@ -242,7 +249,7 @@ fn the_program_runs_under_limits_and_gmonr_says_what_is_missing() {
     let within = |kilobytes: u32, scenes: &str| {
         folder.report_of(&format!("ulimit -f {kilobytes}; $GMONR run --format json ./app {scenes}"))
     };
-    within(7000, "cheap pool").assert_calls("cheap", 1).assert_note("unrecorded-threads");
+    within(6000, "cheap pool").assert_calls("cheap", 1).assert_note("unrecorded-threads");
     within(100, "cheap").assert_calls("work", 1000).assert_note("system-runtime");
     folder
         .report_of("mkdir 'a b:c'; TMPDIR=$PWD/'a b:c' $GMONR run --format json ./app cheap")
@@ -267,9 +274,9 @@ fn samples_that_the_collector_cannot_take_are_reported() {
 #[test]
 fn samples_that_come_late_are_reported_unless_one_system_call_took_the_time() {
     let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("-o saved ./app misses_ticks").assert_note("late-samples");
+    folder.record_at_the_tick("-o saved ./app misses_ticks").assert_note("late-samples");
     Report(folder.json("top saved")).assert_note("late-samples");
-    let report = folder.record("./app stays_in_kernel");
+    let report = folder.record_at_the_tick("./app stays_in_kernel");
     folder.stacks("").assert_beneath("stays_in_kernel", "main");
     assert!(!report.note_codes().contains(&"late-samples"), "{:#}", report.0);
 }

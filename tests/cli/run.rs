@@ -1,6 +1,6 @@
 //! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
-use crate::support::scenes::{Report, SCENE, with_scenes};
+use crate::support::scenes::{LOADER, Report, SCENE, with_scenes};
 use crate::support::{Folder, Ran, assert_close, assert_has, have, number};
 
 const GCC: &str = "gcc -pg -fopenmp";
@@ -79,8 +79,8 @@ fn a_rebuild_between_runs_stops_them_and_keeps_those_of_the_first_build() {
     let Some(folder) = with_scenes(GCC) else { return };
     folder.shell("cp app first; cp libshared.so first.lib; echo >>first.lib; cp app second; echo >>second").bytes();
     for (name, command, rebuilt) in [
-        ("program", "sh -c './app cheap; mv second app'", "app"),
-        ("library", "sh -c './app cheap; cp first.lib libshared.so'", "libshared.so"),
+        ("program", "sh -c './app cheap; sleep 0.5; mv second app'", "app"),
+        ("library", "sh -c './app cheap; sleep 0.5; cp first.lib libshared.so'", "libshared.so"),
         ("system", "--runtime system --exe app sh -c './app cheap; cp first app'", "app"),
     ] {
         let ran = folder.gmonr(&format!("run -n 3 -o {name} {command}"));
@@ -210,7 +210,7 @@ fn a_helper_that_the_command_leaves_running_is_not_waited_for() {
 fn a_static_program_runs_under_its_own_runtime_even_behind_a_launcher() {
     let Some(folder) = with_scenes("gcc -pg -static") else { return };
     for command in ["./app cheap", "timeout 60 ./app cheap", "--exe app sh -c './app cheap'"] {
-        let report = folder.record(command);
+        let report = folder.record_at_the_tick(command);
         assert_eq!(report.assert_calls("work", 1000).assert_note("system-runtime").0["stacks"], "estimated");
     }
 }
@@ -220,11 +220,11 @@ fn a_process_with_a_cleared_environment_is_collected_and_overwrites_nothing() {
     let Some(folder) = with_scenes(GCC) else { return };
     folder
         .write("gmon.out", "precious")
-        .record("env -i ./app cheap")
+        .record_at_the_tick("env -i ./app cheap")
         .assert_calls("work", 1000)
         .assert_note("system-runtime");
     assert_eq!(folder.read("gmon.out"), b"precious");
-    let mixed = folder.record("sh -c './app cheap costly; GMONR_MEMORY= ./app cheap costly'");
+    let mixed = folder.record_at_the_tick("sh -c './app cheap costly; GMONR_MEMORY= ./app cheap costly'");
     assert_eq!(mixed.assert_calls("work", 2002).assert_note("system-runtime").0["stacks"], "mixed");
 }
 
@@ -240,9 +240,14 @@ fn a_gmon_out_that_the_command_only_copied_stays_in_place() {
 fn a_program_that_neither_runtime_measures_is_named() {
     let Some(folder) = with_scenes("gcc") else { return };
     let scenes = "costly lingers costly lingers lingers";
-    folder.record(&format!("env -i ./app {scenes}")).assert_note("unrecorded-programs");
-    for launcher in ["env", "/lib64/ld-linux-x86-64.so.2"] {
-        assert!(!folder.record(&format!("{launcher} ./app {scenes}")).note_codes().contains(&"unrecorded-programs"));
+    folder.record_at_the_tick(&format!("env -i ./app {scenes}")).assert_note("unrecorded-programs");
+    for launcher in ["env", LOADER] {
+        assert!(
+            !folder
+                .record_at_the_tick(&format!("{launcher} ./app {scenes}"))
+                .note_codes()
+                .contains(&"unrecorded-programs")
+        );
     }
 }
 

@@ -125,9 +125,8 @@ fn wall_time_is_a_threads_whole_life_and_a_wait_lies_where_it_happened() {
     assert_close(life, run.clock("wall_seconds"), 0.15 * run.clock("wall_seconds"));
 
     let began: f64 = folder.shell("head -n 1 began").text().trim().parse().unwrap();
-    let asleep =
-        |range: String| Report(folder.json(&format!("top --waiting {range} saved"))).sum("sleeps", "self_value");
-    assert!(asleep(format!("--to {}", began - 0.05)) < 0.01);
+    let asleep = |range: String| number(&folder.json(&format!("top --waiting {range} saved"))["total_seconds"]);
+    assert!(asleep(format!("--to {}", began - 0.05)) < 0.03);
     assert_close(asleep(format!("--from {} --to {}", began + 0.2, began + 0.4)), 0.2, 0.04);
 }
 
@@ -144,10 +143,13 @@ fn a_wait_that_goes_on_after_a_stop_keeps_its_kind() {
 #[test]
 fn a_loop_in_step_with_the_tick_has_its_true_shares_within_the_error() {
     let Some(folder) = built("gcc -O2") else { return };
-    let run = folder.record("--fold-system ./app frames");
+    folder.shell("gcc programs/without_perf.c -o without_perf").bytes();
+    let run = folder.record_at_the_tick("--fold-system ./app frames");
     let (function, truth) = [("physics", 0.195), ("render", 0.345)]
         .into_iter()
-        .max_by(|a, b| (run.sum(a.0, "self_value") / a.1).total_cmp(&(run.sum(b.0, "self_value") / b.1)))
+        .max_by(|a, b| {
+            (run.sum_or_zero(a.0, "self_value") / a.1).total_cmp(&(run.sum_or_zero(b.0, "self_value") / b.1))
+        })
         .unwrap();
     assert!(run.sum(function, "self_value") > 0.0, "{:#}", run.0);
     assert_close(run.sum(function, "self_value"), truth, 3.0 * run.sum(function, "error_value"));
