@@ -1,10 +1,13 @@
 //! Prints the tables of `docs/performance.md`. `cargo bench -- NAME` prints only some.
 
+mod heap;
+mod kernel;
 mod measure;
 mod page;
 mod previous;
 mod recording;
 mod scale;
+mod usage;
 
 use std::path::Path;
 use std::process::Command;
@@ -30,7 +33,15 @@ fn main() {
     }
     if is_wanted("waiting") {
         build(&["sleepers"]);
-        recording::print_cost_of_looks(&inputs);
+        recording::print_cost_of_polling(&inputs);
+    }
+    if is_wanted("heap") {
+        build(&["lua_plain", "containers_plain"]);
+        heap::print_tables(&inputs);
+    }
+    if is_wanted("kernel") {
+        build(&["lua_plain", "sqlite_plain"]);
+        kernel::print_table(&inputs);
     }
     if let Some(previous) = std::env::var_os("GMONR_PREVIOUS").filter(|_| is_wanted("previous")) {
         build(&["glslang"]);

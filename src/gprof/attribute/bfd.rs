@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
+use super::stabs::{StabsLine, stabs_lines};
 use crate::support::ranges::{RangeMap, RangeSet, Span, length};
 use crate::support::{Address, parallel};
 use crate::symbols::binary::{Binary, Binding, Container, Symbol, SymbolKind};
@@ -16,9 +17,20 @@ const MAX_MARKS_IN_A_ROW: usize = 256;
 /// The line of each wanted byte.
 pub fn lines<'a>(binary: &Binary<'a>, debug: &DebugInfo<'a>, wanted: &RangeSet) -> RangeMap<SourceLine<'a>> {
     match binary.container {
-        Container::Elf => debug.lines_by(Reading::Bfd, &readable(debug, wanted)),
+        Container::Elf => with_stabs(debug.lines_by(Reading::Bfd, &readable(debug, wanted)), &stabs_lines(binary)),
         Container::Pe => Lookup::new(binary, debug, wanted).lines,
     }
+}
+
+/// STABS hide what DWARF says.
+fn with_stabs<'a>(lines: RangeMap<SourceLine<'a>>, stabs: &RangeMap<StabsLine<'a>>) -> RangeMap<SourceLine<'a>> {
+    if stabs.entries().is_empty() {
+        return lines;
+    }
+    let from_stabs = stabs.entries().iter().map(|(span, it)| (span.clone(), (it.line, true)));
+    let from_dwarf = lines.entries().iter().map(|(span, line)| (span.clone(), (*line, false)));
+    let all = RangeMap::layered(from_stabs.chain(from_dwarf).collect(), |_, (_, is_stabs)| is_stabs);
+    all.filter_map(|(line, _)| Some(line))
 }
 
 /// BFD reads no further than a unit whose range list holds address indices, as GCC's do under `-gsplit-dwarf`.
@@ -49,6 +61,7 @@ pub(super) struct Lookup<'l, 'a> {
 pub(super) struct Owners<'l, 'a> {
     binary: &'l Binary<'a>,
     list: IndexVec<ScopeId, Owner<'a>>,
+    stabs: RangeMap<StabsLine<'a>>,
 }
 
 impl<'l, 'a> Lookup<'l, 'a> {
@@ -61,10 +74,11 @@ impl<'l, 'a> Lookup<'l, 'a> {
             || debug.lines_by(Reading::Bfd, &needed),
             || functions(debug, &needed),
         );
-        let mut lookup = Self { lines, scopes, owners: Owners { binary, list } };
+        let mut lookup = Self { lines, scopes, owners: Owners { binary, list, stabs: stabs_lines(binary) } };
         if binary.container == Container::Pe {
             lookup.apply_pe_rules(wanted, shift);
         }
+        lookup.lines = with_stabs(lookup.lines, &lookup.owners.stabs);
         lookup
     }
 
@@ -89,6 +103,9 @@ impl<'a> Owners<'_, 'a> {
     /// Asked for the first time about a function without a linkage name, BFD answers with the symbol around it.
     /// It keeps that name only if the two start together.
     pub fn ask(&mut self, scope: Option<ScopeId>, address: Address) -> Option<&'a [u8]> {
+        if let Some(stab) = self.stabs.get(address) {
+            return Some(stab.function);
+        }
         let symbol = || symbol_before(self.binary, address);
         let Some(owner) = scope.map(|scope| &mut self.list[scope]) else {
             return symbol().map(|symbol| symbol.name.bytes());

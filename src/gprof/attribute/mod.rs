@@ -5,6 +5,7 @@ mod bfd;
 mod lines;
 mod ranges;
 mod samples;
+mod stabs;
 mod symbols;
 mod table;
 
