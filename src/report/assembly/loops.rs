@@ -27,7 +27,7 @@ fn sentence(assembly: &Assembly, hot: &HotLoop, number: usize, total: &Total) ->
     format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic))
 }
 
-fn arithmetic_in_words(arithmetic: &Arithmetic) -> String {
+pub fn arithmetic_in_words(arithmetic: &Arithmetic) -> String {
     let Arithmetic { kind, width, element, scalar_element, move_width, .. } = *arithmetic;
     let vector = width.map(|width| vector_in_words(width, element)).unwrap_or_default();
     let scalar = scalar_element.map_or("integer".into(), name_of);

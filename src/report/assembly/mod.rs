@@ -5,6 +5,8 @@ mod document;
 mod listing;
 mod loops;
 
+pub use loops::arithmetic_in_words;
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 

@@ -4,7 +4,9 @@
 mod catalogue;
 mod comparison;
 mod document;
+mod machine_code;
 mod profile;
 mod tables;
 
 pub use document::{Page, Shape};
+pub use machine_code::MachineCode;

@@ -5,10 +5,11 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::catalogue::or_none;
-use super::document::{Page, Shape};
+use super::document::{Page, Shape, packed};
+use super::machine_code::MachineCode;
 use super::tables::{Numbering, Tables};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
-use crate::model::profile::{FunctionId, Profile, ThreadId};
+use crate::model::profile::{FunctionId, Location, Profile, ThreadId};
 use crate::query::digest::{Digest, Overview};
 use crate::query::{Focus, Labels, Spelling, Unit};
 use crate::report::figures::moment;
@@ -18,7 +19,7 @@ use crate::support::text::printable;
 const NAMED_THREADS: usize = 3;
 
 impl Page {
-    pub fn of_profile(shapes: &[Shape<Digest>], focus: &Focus, spelling: Spelling) -> Self {
+    pub fn of_profile(shapes: &[Shape<Digest>], code: &MachineCode, focus: &Focus, spelling: Spelling) -> Self {
         let profile = shapes[0].of.times.profile;
         let covered = |metric: &Metric| profile.metrics.iter().positions(|other| metric.covers(other)).collect();
         let metrics = profile.metrics.iter().map(|metric| (metric, covered(metric)));
@@ -37,9 +38,13 @@ impl Page {
             for id in unnamed {
                 page.catalogue.add_function(key(id), &labels[id], digest, id);
             }
-            let numbering = Numbering { key: &key, thread: &|thread| places[thread], instructions: &|_| 0..0 };
+            let instructions = |at: &Location| code.instructions_at(digest.times.profile.frames[at.frame].body, at);
+            let numbering = Numbering { key: &key, thread: &|thread| places[thread], instructions: &instructions };
             let tables = Tables::new(digest, &numbering, &mut page.catalogue);
             page.add_shape(*folds_system, "new", &tables);
+        }
+        if let Some(bodies) = code.bodies(key, &mut page.catalogue) {
+            page.set("bodies", packed(&bodies).into());
         }
         page
     }

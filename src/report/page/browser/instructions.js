@@ -72,7 +72,7 @@ function instructionWindow(key) {
   const rows = [remarkRow("A sample often lands just after the slow instruction.")];
   for (const [place, { body, index, offset, text, inlined, loop, line }] of shown.entries()) {
     const [previous, cost] = [shown[place - 1], costs.get(index)];
-    if (body !== previous?.body && (previous || body.owner !== key)) rows.push(remarkRow(`In ${nameOf(body.owner)}:`));
+    if (body !== previous?.body && (previous || body.owner !== key)) rows.push(remarkRow(`In ${body.owner in data.functions ? nameOf(body.owner) : "system code"}:`));
     else if (previous?.index + 1 < index) rows.push(remarkRow("⋮"));
     const cell = costCell("own", cost?.samples ?? 0, hottest);
     if (cost?.isEstimate) cell.prepend("~");
