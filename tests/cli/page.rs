@@ -1,5 +1,7 @@
 //! The HTML page in real browsers. Each test here writes pages, and a script in `tests/page/` drives them.
 
+use serde_json::json;
+
 use crate::export::hostile;
 use crate::support::gmon::Gmon;
 use crate::support::{Folder, Ran, elf, have, in_project};
@@ -22,6 +24,13 @@ fn add_page(folder: &Folder, name: &str, case: &Folder) {
     folder.write(&format!("{name}.html"), case.gmonr("export exe --format html").bytes());
 }
 
+/// The comparison of two programs that have little in common.
+fn add_unrelated_page(folder: &Folder) {
+    let [old, new] = ["work_tree_pg_g", "cycles"].map(|case| in_project("fixtures").join(case).display().to_string());
+    let unrelated = format!("diff '{old}/exe' '{old}/gmon.out' '{new}/exe' '{new}/gmon.out' --format html");
+    folder.write("unrelated.html", folder.gmonr(&unrelated).bytes());
+}
+
 fn with_pages(cases: &[&str]) -> Folder {
     let folder = Folder::with(cases[0]);
     for case in cases {
@@ -35,7 +44,7 @@ fn with_program(source: &str) -> Option<Folder> {
     (cfg!(has_runtime) && have(&["gcc"])).then(|| {
         let folder = Folder::with("cycles");
         folder.write(source, std::fs::read(in_project("tests/page").join(source)).unwrap());
-        folder.shell(&format!("gcc -g -pg -pthread {source} -o exe")).bytes();
+        folder.shell(&format!("gcc -g -pg -pthread -Iprograms {source} -o exe")).bytes();
         folder
     })
 }
@@ -145,10 +154,7 @@ fn a_comparison_is_coloured_by_its_verdicts() {
     folder.write("slower.html", gated.0.stdout);
     folder.write("slower.md", folder.gmonr("diff old new --format markdown --limit 0").bytes());
     folder.write("faster.html", folder.gmonr("diff new old --format html").bytes());
-    let builds = ["work_tree_pg_g", "cycles"].map(|case| in_project("fixtures").join(case).display().to_string());
-    let unrelated =
-        format!("diff '{0}/exe' '{0}/gmon.out' '{1}/exe' '{1}/gmon.out' --format html", builds[0], builds[1]);
-    folder.write("unrelated.html", folder.gmonr(&unrelated).bytes());
+    add_unrelated_page(&folder);
     drive(&folder, "comparison");
 }
 
@@ -157,7 +163,35 @@ fn everyone_can_use_it() {
     drive(&with_pages(&["cycles", "cpp"]), "access");
 }
 
+fn with_the_shop() -> Option<Folder> {
+    let folder = with_program("shop.c")?;
+    let script = "$GMONR run --heap -o old -- ./exe; cp exe newer; $GMONR run -o new -- ./newer more; $GMONR export old -o shop.html
+        $GMONR export old --thread picker -o picker.html; $GMONR diff old new --format html >changed.html";
+    folder.shell(script).bytes();
+    let view = |(metric, thread, from, to): (&str, &str, f64, f64)| {
+        let only = if thread.is_empty() { String::new() } else { format!("--thread {thread}") };
+        let top = folder.json(&format!("top old --limit 0 --metric {metric} --from {from} --to {to} {only}"));
+        json!({ "state": format!("metric={metric}&from={from}&to={to}"), "thread": thread, "top": top })
+    };
+    let views = [
+        ("cpu", "", 0.0, 99.0),
+        ("cpu", "", 0.1235, 0.5),
+        ("wall", "picker", 0.2, 0.45),
+        ("waiting", "", 0.3, 99.0),
+        ("leaked", "", 0.0, 99.0),
+    ];
+    folder.write("views.json", json!(views.map(view)).to_string());
+    add_page(&folder, "estimated", &Folder::with("cycles"));
+    add_unrelated_page(&folder);
+    Some(folder)
+}
+
 #[test]
-fn it_works_in_firefox() {
-    drive_in("firefox-esr", &with_pages(&["work_tree_inline_g"]), "firefox");
+fn metrics_periods_and_every_way_around_work_in_chromium() {
+    with_the_shop().inspect(|folder| drive(folder, "shop"));
+}
+
+#[test]
+fn metrics_periods_and_every_way_around_work_in_firefox() {
+    with_the_shop().inspect(|folder| drive_in("firefox-esr", folder, "shop"));
 }

@@ -1,7 +1,7 @@
 // Starts the Chromium that `BROWSER` names. It only ever opens local files.
 import { chromium } from "playwright-core";
 
-const FLAGS = [
+export const FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-domain-reliability",

@@ -10,12 +10,9 @@ function coloursOf(page, name) {
 
 check("the table has the figures and the verdicts of diff", "slower", async (reader) => {
   const [names, cells] = [await reader.names(), await reader.cells()];
-  // The page keeps a row for each frame of its graph, where diff's table leaves out the code above main.
-  // One of libc's functions there has no symbol.
-  const isUnnamedStart = (row) => row[4].startsWith("libc.so.6+") && parseFloat(row[3].split("→")[1]) > 1;
-  const isAboveMain = (row) => /^(_start|__libc_start_\w+)$/.test(row[4]) || isUnnamedStart(row);
-  const rows = cells.map((row, index) => [...row.slice(0, 4), names[index]]).filter((row) => !isAboveMain(row));
-  assert.deepEqual(rows, markdownRows("slower.md", ["Old", "New", "Change", "Inclusive", "Function"]).slice(0, -1));
+  const rows = cells.map((row, index) => [...row.slice(0, 4), names[index]]);
+  const ofDiff = markdownRows("slower.md", ["Old", "New", "Change", "Inclusive", "Function"]);
+  assert.deepEqual(rows, ofDiff.filter((row) => !/^(total|wall) /.test(row[4])));
   const verdictOn = (name) => cells[names.indexOf(name)][4];
   assert.deepEqual(["spin", "growing", "steady"].map(verdictOn), ["slower", "slower with callees", "unclear"]);
   assert.match(await reader.text("#summary"), /^Slower overall[^]*Failed --fail-if-slower[^]*95% confidence/);

@@ -6,7 +6,7 @@ const rowsOfTop = (file) => markdownRows(file, ["Function", "Self", "Share", "In
 
 async function rowsOfPage(reader) {
   const [names, rows] = [await reader.names(), await reader.cells()];
-  return rows.map(([own, inclusive, calls], row) => [names[row], ...own.split(" "), ...inclusive.split(" "), calls]);
+  return rows.map(([own, inclusive, calls], row) => [names[row], ...own.split(" "), ...inclusive.split(" "), calls.split(" ↺")[0]]);
 }
 
 for (const name of ["cycles", "cpp", "namesakes", "ties"]) {
@@ -39,7 +39,7 @@ check("cycles are marked, and notes set code as code", "cycles", async (reader, 
   const names = (await reader.cells()).map((row) => row.at(-1));
   const members = names.filter((name) => name.includes("↻1")).map((name) => name.split(" ")[0]);
   assert.deepEqual(members.sort(), ["read_list", "read_pair", "read_value"]);
-  assert.match(await reader.text("#legend"), /A range stands[^]*↻ marks a cycle/);
+  assert.match(await reader.text("#legend"), /A range is shown[^]*↻ marks a cycle/);
   assert.match(await page.locator("#notes code").first().innerText(), /^gmonr run/);
   assert.doesNotMatch(await reader.text("#notes"), /`/);
 });

@@ -16,16 +16,16 @@ check("every caller and callee can be reached", "long", async (reader) => {
 
 check("a long function opens at its hottest line", "long", async (reader, page) => {
   assert.equal(await reader.chosen(), "main");
-  assert.match(await reader.text(".hottest"), /for \(long/);
-  assert.ok(await reader.isInView(page.locator(".hottest"), ".source"));
+  assert.match(await reader.text(".source .current"), /for \(long/);
+  assert.ok(await reader.isInView(page.locator(".source .current"), ".source"));
   assert.ok(!(await reader.isInView(page.locator(".source").getByText("int main"), ".source")));
 });
 
 check("lines from an included file are shown, and all lines add up", "long", async (reader) => {
   const lines = await reader.cells(".source tbody");
   assert.ok(lines.some((line) => line.at(-1).endsWith("part.inc")));
-  assert.ok(Number(lines.find((line) => line.at(-1).includes("long included"))[0]) > 0);
-  const onLines = lines.reduce((sum, [own]) => sum + Number(own), 0);
+  assert.ok(Number(lines.find((line) => line.at(-1).includes("long included"))[1]) > 0);
+  const onLines = lines.reduce((sum, [, own]) => sum + Number(own), 0);
   const own = parseFloat((await reader.cells())[0][0]);
   assert.ok(Math.abs(onLines - own) < 0.021, `the lines have ${onLines} of ${own} seconds`);
 });

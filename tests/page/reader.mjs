@@ -71,11 +71,8 @@ class Reader {
 
   /** The labels of the graph's frames, row by row. */
   graph() {
-    return this.page.locator(".frame").evaluateAll((frames) => {
-      const rows = [];
-      for (const frame of frames) (rows[frame.style.getPropertyValue("--row")] ??= []).push(frame.ariaLabel);
-      return rows;
-    });
+    const rows = this.page.locator("#graph .row:has(.frame)");
+    return rows.evaluateAll((rows) => rows.map((row) => [...row.querySelectorAll(".frame")].map((frame) => frame.ariaLabel)));
   }
 
   async widthOf(name) {

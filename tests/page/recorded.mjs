@@ -28,9 +28,9 @@ check("a thread's figures are those of top --thread", "crew", async (reader, pag
 check("a line has the time of what it called", "crew", async (reader, page) => {
   await reader.click(reader.name("in_child"));
   const [, inclusive] = (await reader.cells()).find((row) => row.at(-1).startsWith("in_child"));
-  const hottest = await page.locator(".hottest td").allTextContents();
+  const hottest = await page.locator(".source .current td").allTextContents();
   assert.match(hottest.at(-1), /spin\(milliseconds\)/);
-  assert.ok(Math.abs(parseFloat(inclusive) - Number(hottest[2])) < 0.03);
+  assert.ok(Math.abs(parseFloat(inclusive) - Number(hottest[0])) < 0.03);
 });
 
 check("no note asks for the sources of libraries", "crew", async (_, page) => {
@@ -60,21 +60,22 @@ check("a module keeps its functions in the table, and bright in the graph", "cre
 check("a switch shows waiting in place of running", "crew", async (reader) => {
   await reader.use("Waiting");
   await assertSameAsTop(reader, "waiting.md");
-  assert.match(await reader.text("#headline"), /seconds of waiting/);
+  assert.match(await reader.text("#headline"), /s of waiting/);
   await pick(reader, "Thread", /^sleeper/);
   assert.equal(await reader.chosen(), "doze");
-  assert.equal((await reader.cells())[0][2], "sleep");
-  await reader.use("Running");
+  assert.equal((await reader.cells())[0].at(-1), "sleep");
+  await reader.use("CPU");
   assert.doesNotMatch(await reader.text("#headline"), /waiting/);
 });
 
 check("a page that was narrowed when it was written offers no more", "sleeper", async (reader, page) => {
   assert.equal(await reader.chosen(), "doze");
-  assert.equal(await page.locator("#time-choice:visible, #process:visible, #thread:visible").count(), 0);
+  assert.equal(await page.locator("#process:visible, #thread:visible").count(), 0);
+  assert.match(await reader.text("#part"), /holds only 1 of \d threads: sleeper/);
 });
 
-check("it says how many processes it had no room for", "crowd", async (_, page) => {
-  assert.match((await optionsOf(page, "Process")).at(-1), /^\d+ more: export with --process$/);
+check("every process can be chosen, and no two read alike", "crowd", async (_, page) => {
+  assert.equal(new Set(await optionsOf(page, "Process")).size, 72);
 });
 
 for (const look of LOOKS) {

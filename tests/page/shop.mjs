@@ -1,0 +1,148 @@
+// The pages of `shop.c`, in either browser: its metrics, its timeline, and the ways in which a reader could get lost.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { check } from "./portable.mjs";
+
+const frame = (name) => `.frame[aria-label^="${name}:"]`;
+const row = (name) => `#rows ::-p-text(${name})`;
+
+/** The page's own sums, before they are rounded. */
+const SUMS = `[...view.functions.values()].map((it) =>
+  [data.functions[it.key].name, inUnits(it.own, view), inUnits(it.inclusive.samples, view)])`;
+
+check("the sums are those of top for any metric, thread and period", "shop", async (visit, page) => {
+  for (const { state, thread, top } of JSON.parse(readFileSync("views.json", "utf8"))) {
+    await visit.open("shop", state);
+    if (thread) await visit.pick("#thread", thread);
+    const sums = await page.evaluate(SUMS);
+    const expected = top.rows.filter((it) => it.module === "exe" && it.inclusive_value > 0);
+    assert.ok(expected.length > 0, state);
+    for (const { name, self_value: own, inclusive_value: inclusive } of expected) {
+      const found = sums.find(([other]) => other === name);
+      const isClose = (a, b) => Math.abs(a - b) <= 1e-6 * top.total_value;
+      assert.ok(found && isClose(found[1], own) && isClose(found[2], inclusive), `${state}: ${found} against ${own}, ${inclusive}`);
+    }
+  }
+});
+
+check("dragging over the tracks, or the keyboard, chooses a period", "shop", async (visit, page) => {
+  assert.match(await visit.text("#track-list"), /Heap, up to 1\.0\d MB[^]*picker/);
+  const { x, y, width, height } = await (await page.$("#axis")).boundingBox();
+  await page.mouse.move(x + 0.9 * width, y + height + 5);
+  await page.mouse.down();
+  await page.mouse.move(x + 0.4 * width, y + height + 5, { steps: 3 });
+  await visit.after(page.mouse.up());
+  assert.match(await visit.text("#headline"), /from [\d.]+ to [\d.]+ s/);
+  assert.ok(!(await visit.texts("#rows .name")).includes("load"));
+  await visit.click("#whole-run");
+  await visit.press("ArrowRight");
+  assert.deepEqual([await visit.state("from"), Number(await visit.state("to")) > 0], [null, true]);
+  await visit.assertAccessible();
+});
+
+check("the account tells of waiting, and notes follow the thread", "shop", async (visit) => {
+  assert.match(await visit.text("#accounts"), /Wall time [^]*waiting \(\d+%\)/);
+  await visit.open("shop", "to=0.05");
+  assert.match(await visit.text("#notes"), /rest on \d+ samples?/);
+  await visit.open("picker");
+  assert.match(await visit.text("#part"), /only 1 of 2 threads: picker/);
+});
+
+check("instructions stand beside the source", "shop", async (visit) => {
+  await visit.search("copy");
+  await visit.click("#instructions");
+  assert.equal(await visit.state("instructions"), "shown");
+  assert.match(await visit.text(".instructions"), /clock_gettime[^]*Scalar/);
+  assert.ok((await visit.texts(".instructions td.own")).some((cost) => parseFloat(cost) > 0));
+  await visit.assertAccessible();
+});
+
+check("a recursive function shows all its calls", "shop", async (visit) => {
+  await visit.search("fib");
+  assert.match(await visit.text("#details .facts"), /Calls1, and 242[,.\d]+k? from itself/);
+});
+
+check("search finds the very name and a file's, and Back undoes one search", "shop", async (visit) => {
+  await visit.search("load");
+  assert.equal(await visit.chosen(), "load");
+  await visit.search("shop.c");
+  assert.deepEqual([await visit.state("search"), await visit.chosen()], ["shop.c", "copy"]);
+  await visit.back();
+  assert.deepEqual([await visit.state("search"), await visit.chosen()], ["load", "load"]);
+});
+
+check("a double click zooms once, and Escape or another metric ends a zoom", "shop", async (visit) => {
+  await visit.click(frame("upload"), { count: 2 });
+  assert.equal(await visit.chosen(), "upload");
+  await visit.click(row("download"));
+  await visit.press("Escape");
+  assert.equal(await visit.state("zoom"), null);
+  await visit.click(frame("upload"));
+  await visit.pick("#metric", "Waiting");
+  assert.equal(await visit.state("zoom"), null);
+});
+
+check("All undoes the choice of a thread", "shop", async (visit) => {
+  const whole = await visit.text("#headline");
+  await visit.pick("#thread", "picker");
+  assert.notEqual(await visit.text("#headline"), whole);
+  await visit.pick("#thread", "All");
+  assert.equal(await visit.text("#headline"), whole);
+});
+
+check("a function opens on its hottest own line, and one without time shows a way on", "shop", async (visit) => {
+  await visit.search("handle");
+  assert.match(await visit.text(".source .current"), /the hottest line of handle/);
+  assert.ok(await visit.isInView(".source .current .text"));
+  await visit.pick("#metric", "Leaked");
+  assert.match(await visit.text("#details .ways"), /no samples here.*Show CPU/);
+});
+
+check("a narrow window keeps the code and the details in view", "shop", async (visit, page) => {
+  await visit.click(row("handle"));
+  assert.ok(await visit.isInView("#details h2"));
+  assert.ok(await page.$eval(".source .current .text", (code) => innerWidth - code.getBoundingClientRect().left > 220));
+  const scrolled = await page.evaluate(() => Math.round(scrollY));
+  await visit.after(page.setViewport({ width: 402, height: 800 }));
+  await visit.after(page.reload());
+  assert.ok(scrolled > 100 && Math.abs((await page.evaluate(() => scrollY)) - scrolled) < 30);
+  await visit.assertAccessible();
+}, [400, 800]);
+
+check("the kinds of wait leave room for the name", "shop", async (visit) => {
+  await visit.pick("#metric", "Waiting");
+  assert.ok(await visit.isInView("#rows .name"));
+}, [1024, 800]);
+
+check("a rise in self time is red where it happened", "changed", async (visit, page) => {
+  const colours = await page.$$eval(".frame", (frames) => {
+    const leftOf = (name) => frames.find((it) => it.ariaLabel.startsWith(`${name}:`)).style.left;
+    const handleUnder = (caller) => frames.find((it) => it.ariaLabel.startsWith("handle:") && it.style.left === leftOf(caller));
+    return ["upload", "download"].map((caller) => handleUnder(caller).classList.contains("slower"));
+  });
+  assert.deepEqual(colours, [true, false]);
+  assert.match(await visit.text("#summary"), /CPU time [\d.]+ s → [\d.]+ s/);
+  assert.match(await visit.text("#accounts"), /Old wall time[^]*New wall time/);
+  await visit.assertAccessible();
+});
+
+check("a comparison finds verdicts, modules of either side, and folds system code", "changed", async (visit, page) => {
+  await visit.press("/", ..."faster");
+  assert.ok((await visit.texts("#rows .name")).includes("copy"));
+  await visit.open("changed", "side=old");
+  const [first] = (await visit.texts("#module option")).slice(1);
+  await visit.pick("#module", first);
+  assert.ok((await visit.texts("#rows .name")).includes("handle"));
+  assert.equal(await page.$eval("#system-choice", (choice) => choice.hidden), false);
+  await visit.open("unrelated", "verdict=one-sided");
+  const verdicts = new Set(await visit.texts("#rows .badge"));
+  assert.ok([...verdicts].some((it) => it.includes("new")) && [...verdicts].some((it) => it.includes("gone")), [...verdicts].join());
+});
+
+check("a function's only frame has the range of its row", "estimated", async (visit, page) => {
+  const ranges = await page.evaluate(`drawn.boxes.map(({ frame }) => frame)
+    .filter((frame, _, all) => frame.key !== ROOT && all.filter((it) => it.key === frame.key).length === 1)
+    .map((frame) => [frame.time, view.functions.get(frame.key).inclusive].map(({ low, high }) => high - low))`);
+  assert.ok(ranges.some(([, ofRow]) => ofRow > 0) && (await visit.texts(".frame")).length > 3);
+  for (const [ofFrame, ofRow] of ranges) assert.ok(ofFrame <= ofRow + 1e-6, `${ofFrame} against ${ofRow}`);
+});
