@@ -10,7 +10,9 @@ const RECORD: &str = "perf record -q -e cpu-clock -F 1000 --call-graph dwarf -o 
 const REPORT: &str = "perf report --stdio -i perf.data";
 
 pub fn print_table(inputs: &Path) {
-    println!("| At 1 kHz | `-F 1000` ÷ plain run | gmonr | perf | gmonr's recording | `perf.data` | `gmonr top perf.data` | `perf report` |");
+    println!(
+        "| At 1 kHz | `-F 1000` ÷ plain run | gmonr | perf | gmonr's recording | `perf.data` | `gmonr top perf.data` | `perf report` |"
+    );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let seconds = |command: &str| median((0..3).map(|_| usage_of(inputs, command).seconds));
     for (name, program) in [("Lua", "lua_plain/exe 1 20"), ("SQLite", "sqlite_plain/exe")] {

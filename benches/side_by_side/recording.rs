@@ -12,9 +12,11 @@ pub fn print_tables(inputs: &Path) {
     println!("| Program | No `-pg` | No `-pg`, gmonr | No `-pg`, perf | `-pg`, glibc | `-pg`, gmonr | gmonr ÷ glibc |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     // Threads need several cores to get in each other's way.
-    for (name, program, arguments, pinning) in
-        [("Lua", "lua", "1 20", ONE_CORE), ("SQLite", "sqlite", "", ONE_CORE), ("Lua in four threads", "lua", "4 5", "")]
-    {
+    for (name, program, arguments, pinning) in [
+        ("Lua", "lua", "1 20", ONE_CORE),
+        ("SQLite", "sqlite", "", ONE_CORE),
+        ("Lua in four threads", "lua", "4 5", ""),
+    ] {
         let (plain, counted) = (format!("{program}_plain/exe {arguments}"), format!("{program}/exe {arguments}"));
         let (recorded_plain, recorded) = (format!("{GMONR} run {plain}"), format!("{GMONR} run {counted}"));
         let others = [&recorded_plain, &format!("{PERF} {plain}"), &counted, &recorded];
