@@ -1,6 +1,6 @@
 //! `gmonr run --heap`, on programs whose allocations are known and against Valgrind.
 
-use crate::support::scenes::{Report, with_program};
+use crate::support::scenes::{Report, with_program, with_scenes};
 use crate::support::{Folder, assert_close, assert_has, have, number};
 
 fn totals(run: &Report) -> [f64; 4] {
@@ -87,18 +87,23 @@ fn blocks_of_cpp_belong_to_the_users_function_whichever_allocator_runs() {
     }
 }
 
+fn assert_leaks_8000_bytes(compile: &str, file: &str, source: &str, function: &str) {
+    let Some(folder) = with_scenes("gcc").filter(|_| have(&[compile])) else { return };
+    folder.write(file, source).shell(&format!("{compile} {file} -o app")).bytes();
+    folder.record("--heap ./app");
+    assert_eq!(in_metric(&folder, "leaked").sum(function, "self_value"), 8000.0);
+}
+
 #[test]
-fn fortran_and_rust_have_their_heaps() {
-    let fortran = "program p\n real(8), pointer :: a(:)\n allocate(a(1000))\n a = 1\n print *, sum(a)\nend";
-    let rust = "#[inline(never)] fn hoard() { std::hint::black_box(vec![1u8; 8000]).leak(); }\nfn main() { hoard() }";
-    for (compile, file, source, function) in
-        [("gfortran -g", "a.f90", fortran, "p"), ("rustc -g", "a.rs", rust, "a::hoard")]
-    {
-        let Some(folder) = with_program("gcc", "heap.c").filter(|_| have(&[compile])) else { return };
-        folder.write(file, source).shell(&format!("{compile} {file} -o app")).bytes();
-        folder.record("--heap ./app");
-        assert_eq!(in_metric(&folder, "leaked").sum(function, "self_value"), 8000.0);
-    }
+fn a_fortran_program_has_its_heap() {
+    let source = "program p\n real(8), pointer :: a(:)\n allocate(a(1000))\n a = 1\n print *, sum(a)\nend";
+    assert_leaks_8000_bytes("gfortran -g", "a.f90", source, "p");
+}
+
+#[test]
+fn a_rust_program_has_its_heap() {
+    let source = "#[inline(never)] fn hoard() { std::hint::black_box(vec![1u8; 8000]).leak(); }\nfn main() { hoard() }";
+    assert_leaks_8000_bytes("rustc -g", "a.rs", source, "a::hoard");
 }
 
 #[test]

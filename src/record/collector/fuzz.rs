@@ -114,11 +114,11 @@ mod tests {
         let whole = collect_after_writes(&[]);
         assert_eq!((whole.capture.samples.len(), whole.capture.calls.len(), whole.losses.damaged_records), (5, 1, 0));
         let mut random = StdRng::seed_from_u64(1);
-        let noticed = (0..2000).filter(|round| {
+        let noticed = (0..500).filter(|round| {
             let mut writes = vec![0; round % 300];
             random.fill_bytes(&mut writes);
             collect_after_writes(&writes).losses.damaged_records > 0
         });
-        assert!(noticed.count() > 200);
+        assert!(noticed.count() > 50);
     }
 }

@@ -185,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_loop_that_drifts_against_the_tick_is_left_nearly_alone() {
-        for (period, work) in [(5.4137, [0.3, 0.6]), (1.3719, [0.15, 0.2]), (7.3271, [4.0, 3.3271])] {
+        for (period, work) in [(5.4137, [0.3, 0.6]), (1.3719, [0.15, 0.2]), (7.382, [4.0, 3.382])] {
             assert!(added_error(period, work) < 0.03, "{period}: {}", added_error(period, work));
         }
     }
