@@ -136,6 +136,12 @@ impl Image {
         start..self.loaded().last().map_or(0, |last| self.pages_of(last).end)
     }
 
+    /// From its first page to the last one with code.
+    pub fn span_of_code(self) -> Range<u64> {
+        let (all, last) = (self.span(), self.loaded().filter(|segment| segment.is_code()).last());
+        all.start..last.map_or(all.end, |last| self.pages_of(last).end)
+    }
+
     /// Linkers put the section headers at the end of the file.
     pub fn file_bytes(self) -> u64 {
         // SAFETY: the first page is readable.

@@ -80,7 +80,8 @@ pub fn notice(address: u64) {
 }
 
 fn add(image: Image) {
-    let span = image.span();
+    // The kernel may leave a hole between the code and the data, and generated code may come to lie there.
+    let span = image.span_of_code();
     let claim = |known: &Known| known.start.compare_exchange(0, span.start, Acquire, Relaxed).is_ok();
     let Some(index) = KNOWN.iter().position(claim) else { return };
     let known = &KNOWN[index];
