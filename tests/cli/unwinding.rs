@@ -82,7 +82,10 @@ fn a_wait_beneath_an_array_of_variable_length_gets_no_stale_callers() {
     let sleeper = "sleeps_beneath_an_array";
     for flags in ["-g -pg", "-g"] {
         let Some(folder) = recorded(flags, "calls_twice") else { return };
-        let expected = ["far_down", "near_the_top"].map(|caller| format!("main;calls_twice;{caller};{sleeper}"));
+        // On AArch64, nothing overwrites the first call's frames, so the second cannot be told from it.
+        let second = if cfg!(target_arch = "x86_64") { "calls_twice;near_the_top" } else { GAP };
+        let mut expected = ["calls_twice;far_down", second].map(|callers| format!("main;{callers};{sleeper}"));
+        expected.sort();
         assert_eq!(ways_to(&folder, sleeper, "waiting"), expected);
 
         let Some(folder) = recorded(flags, "dispatches") else { return };

@@ -3,7 +3,10 @@
 //! Both lead to a frame record on the stack. Local arrays hold stale records from earlier calls, so the first record
 //! will not do. Each is tested against the code, and where several could be the true one, a gap is shown.
 
+use std::sync::Arc;
+
 use super::rules::Rule;
+use super::shape::Shape;
 use super::walk::{Arrival, MAX_FRAMES, Walker};
 use crate::arch::{Registers, Target};
 use crate::model::capture::Code;
@@ -23,6 +26,17 @@ pub fn callers(walker: &mut Walker, code: Code, registers: Registers) -> Vec<Cod
         _ => search.callers_by_frame_pointer(code, rule),
     });
     found.unwrap_or(vec![search.walker.knowledge.cut])
+}
+
+/// The frames that two stacks start and end with, and a gap between them.
+fn what_both_have(one: &[Code], other: &[Code], cut: Code) -> Vec<Code> {
+    if one == other {
+        return one.to_vec();
+    }
+    let inner = one.iter().zip(other).take_while(|(a, b)| a == b && **a != cut).count();
+    let from_the_root = one[inner..].iter().rev().zip(other[inner..].iter().rev());
+    let outer = from_the_root.take_while(|(a, b)| a == b).count();
+    [&one[..inner], &[cut], &one[one.len() - outer..]].concat()
 }
 
 struct Search<'s, 'w> {
@@ -85,35 +99,48 @@ impl Search<'_, '_> {
         None
     }
 
-    /// A leaf's return address is nowhere on the stack. Its caller has the next record, whose call can name that caller.
+    /// A leaf's return address is nowhere on the stack. Its caller has the next live record, whose call can name that
+    /// caller. The size of that one's frame confirms it, unless it has an array of variable length.
     fn callers_of_a_leaf(&mut self, code: Code, rule: &Rule) -> Option<Vec<Code>> {
+        let (leaf, cut) = (Code::at(code.module, rule.function.start), self.walker.knowledge.cut);
         let lowest = rule.frame_address(&self.registers, self.walker.stack)?;
-        let mut tried = 0;
+        let (mut first, mut beneath_arrays, mut tried) = (None, Vec::new(), 0);
         for address in (lowest..lowest.saturating_add(SEARCHED_BYTES)).step_by(8) {
-            let Some(record) = self.record_at(address)? else { continue };
-            let caller = Registers::from_record(self.registers.abi, record.address, self.walker.stack)?;
-            let frames = self.walker.walk(caller, Arrival::ByRule);
-            if self.is_possible(&frames) && self.is_whole(&frames) {
-                let leaf = Code::at(code.module, rule.function.start);
-                let between = self.call_of(leaf, record, address - lowest);
-                return Some([vec![between.unwrap_or(self.walker.knowledge.cut)], frames].concat());
-            }
+            let Some(record) = self.record_at(address) else { break };
+            let Some(record) = record else { continue };
             tried += 1;
-            if tried == MAX_CANDIDATES {
+            if tried > MAX_CANDIDATES {
                 break;
             }
+            let found = self.call_of(leaf, record);
+            if found.is_none() && first.is_some() {
+                continue;
+            }
+            let caller = Registers::from_record(self.registers.abi, record.address, self.walker.stack)?;
+            let frames = self.walker.walk(caller, Arrival::ByRule);
+            if !self.is_possible(&frames) || !self.is_whole(&frames) {
+                continue;
+            }
+            let after = |call: Code| [&[call], &frames[..]].concat();
+            match found {
+                Some((call, shape)) if shape.is_variable => beneath_arrays.push(after(call)),
+                Some((call, shape)) if shape.bytes_below_record == address - lowest => return Some(after(call)),
+                _ if address == lowest => return Some(after(cut)),
+                _ => _ = first.get_or_insert(after(cut)),
+            }
         }
-        None
+        beneath_arrays.into_iter().reduce(|one, other| what_both_have(&one, &other, cut)).or(first)
     }
 
     /// Where the function that made `record` calls `leaf`. If it does so in several places, its start stands for them.
-    fn call_of(&mut self, leaf: Code, record: Record, bytes_below_record: u64) -> Option<Code> {
+    fn call_of(&mut self, leaf: Code, record: Record) -> Option<(Code, Arc<Shape>)> {
         let (function, bias) = self.resolve(record.call, record.target, record.bias)?;
-        let shape = self.walker.shape_of(function).filter(|it| it.bytes_below_record == bytes_below_record)?;
+        let shape = self.walker.shape_of(function)?;
         let mut calls =
             shape.calls.iter().filter(|it| self.resolve(function, it.1, bias).is_some_and(|it| it.0 == leaf));
         let (end, _) = calls.next()?;
-        Some(if calls.next().is_some() { function } else { Code::at(function.module, end - 1) })
+        let call = if calls.next().is_some() { function } else { Code::at(function.module, end - 1) };
+        Some((call, shape.clone()))
     }
 
     /// The function that a call at `code` leads to, with its module's bias, as `bias` is that of `code`.
