@@ -5,10 +5,15 @@ use serde_json::Value;
 use crate::support::scenes::{Report, with_program};
 use crate::support::{Folder, assert_has, have, number, rows};
 
-const LIBRARIES: [&str; 3] = ["gcc -fopenmp", "gcc -fopenmp -static", "clang -fopenmp"];
+/// The cross-compiler for AArch64 has no libomp.
+const LIBRARIES: &[&str] = if cfg!(target_arch = "aarch64") {
+    &["gcc -fopenmp", "gcc -fopenmp -static"]
+} else {
+    &["gcc -fopenmp", "gcc -fopenmp -static", "clang -fopenmp"]
+};
 
 fn each_run(scene: &str, check: impl Fn(&Folder, &Report, &Value)) {
-    for compile in LIBRARIES {
+    for &compile in LIBRARIES {
         let Some(folder) = with_program(compile, "scaling.c") else { continue };
         if compile.contains("-static") && !have(&["perf_event_open"]) {
             continue;
@@ -16,7 +21,9 @@ fn each_run(scene: &str, check: impl Fn(&Folder, &Report, &Value)) {
         // LLVM's library yields as it spins, so on a busy machine its threads hardly get a core for that.
         let policies = [("passive", "asleep_seconds"), ("active", "spinning_seconds")];
         for (policy, key) in policies.into_iter().take(if compile.contains("clang") { 1 } else { 2 }) {
-            let run = folder.report_of(&format!("OMP_WAIT_POLICY={policy} $GMONR run --format json ./app {scene}"));
+            let run = folder.report_of(&format!(
+                "KMP_LOCK_KIND=futex OMP_WAIT_POLICY={policy} $GMONR run --format json ./app {scene}"
+            ));
             println!("{compile}, {policy}: {:#}", run.0["scaling"]);
             let largest = &run.0["scaling"]["losses"][0];
             assert!(scene == "contends" || (policy == "active" && cores() < 2) || number(&largest[key]) > 0.1);

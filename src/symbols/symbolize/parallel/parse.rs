@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use index_vec::IndexVec;
 
+use crate::model::capture::CUT_STACK;
 use crate::model::names::is_region;
 use crate::model::profile::{BodyId, Function, FunctionId, Loss, ModuleId, Profile, Role, StackId};
 
@@ -41,6 +42,8 @@ enum Kind {
     Mpi,
     /// Any other library's, which is work unless MPI has called it.
     Library,
+    /// Frames that could not be followed.
+    Gap,
 }
 
 fn starts_with_any(text: &[u8], prefixes: &[&str]) -> bool {
@@ -68,6 +71,7 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
     let is_in_libc = starts_with_any(module_name, &SYSTEM_LIBRARIES) || (function.is_system && function.line.is_none());
     let is_system = is_in_libc && !has(&["mem", "str"]);
     match role {
+        _ if module_name == CUT_STACK.as_bytes() => Kind::Gap,
         _ if starts_with_any(symbol, &MPI_PREFIXES)
             && (role == Role::Parallel || (is_foreign && symbol[0].is_ascii_uppercase())) =>
         {
@@ -99,7 +103,7 @@ pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
         let (function, module) = (profile.owner_at(stack.top), profile.module_at(stack.top));
         match (kinds[function].expect("it is on a stack"), parsed.lost) {
             (Kind::Mpi | Kind::Library | Kind::System, Some((Loss::Mpi, _)))
-            | (Kind::OpenMp(..) | Kind::System, Some(_)) => {}
+            | (Kind::OpenMp(..) | Kind::System | Kind::Gap, Some(_)) => {}
             (Kind::OpenMp(..), None) if !parsed.has_work => {
                 parsed = Parsed { lost: Some((Loss::Serial, module)), is_a_workers: true, ..Parsed::default() };
             }
