@@ -180,3 +180,14 @@ fn shares_add_up_though_a_wait_is_no_whole_number_of_samples() {
     assert_close(sum(&top["rows"], "percent"), 100.0, 1e-9);
     assert_close(sum(&top["rows"], "self_seconds"), number(&top["total_seconds"]), 1e-9);
 }
+
+#[test]
+fn a_thread_that_has_ended_hides_no_waiting() {
+    let Some(folder) = built("gcc -O2") else { return };
+    let source = "#include <pthread.h>\n#include <unistd.h>\n#include \"programs/spin.h\"
+        void *works(void *unused) { SPIN(300); return unused; }
+        int main(void) { pthread_t id; pthread_create(&id, 0, works, 0); works(0); pthread_join(id, 0); usleep(500000); }";
+    folder.write("a.c", source).shell("gcc -O2 a.c -pthread -o app").bytes();
+    let run = folder.record("./app");
+    assert_waits(&run.0["clock"]["waiting_seconds"], &run);
+}

@@ -23,6 +23,8 @@ pub struct WatchedThread {
     pub(super) off_cpu: OffCpuTime,
     /// When it was last found to have run, or to be ready to.
     pub(super) last_moved: f64,
+    /// The runtime tells of that only when another thread starts or ends.
+    pub(super) has_ended: bool,
     last_blocked: Option<f64>,
     pub(super) name: Option<String>,
     /// The stack and the time of its latest sample.

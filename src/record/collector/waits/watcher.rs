@@ -131,6 +131,7 @@ impl Watcher {
             thread.task = None;
         }
         let wait = wait.unwrap_or(None);
+        thread.has_ended = wait.is_none() && (schedule.is_none() || has_not_run) && !task.is_alive();
         if wait.is_none() || !has_not_run {
             thread.last_moved = now;
         }
@@ -186,7 +187,7 @@ impl Watcher {
 
     /// Call it after a round, with all threads.
     pub fn note_a_stall<'t>(&mut self, threads: impl Iterator<Item = &'t WatchedThread>) {
-        let mut threads = threads.peekable();
+        let mut threads = threads.filter(|thread| !thread.has_ended).peekable();
         if threads.peek().is_some() && threads.all(|it| it.task.is_some() && it.last_moved < it.off_cpu.last_poll) {
             self.sums.stalled_seconds += self.gap;
         }
