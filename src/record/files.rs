@@ -18,6 +18,7 @@ pub struct ModuleFile {
     pub path: PathBuf,
     mapped: Option<(Mmap, Metadata)>,
     segments: Vec<ProgramHeader>,
+    fingerprint: Option<u64>,
 }
 
 /// Tells a file from one that later takes its path.
@@ -32,10 +33,15 @@ fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
     ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)
 }
 
+fn fingerprint_of(bytes: &[u8]) -> u64 {
+    let byte_at = |offset| bytes.get(offset).copied().unwrap_or(0);
+    layout::fingerprint(|word| u64::from_le_bytes(std::array::from_fn(|byte| byte_at(8 * word + byte))))
+}
+
 impl ModuleFile {
     /// Stands for code that no file holds.
     pub fn absent(name: impl Into<PathBuf>) -> Self {
-        Self { path: name.into(), mapped: None, segments: Vec::new() }
+        Self { path: name.into(), mapped: None, segments: Vec::new(), fingerprint: None }
     }
 
     /// The file that was loaded as `path`, and that `source` leads to.
@@ -47,7 +53,8 @@ impl ModuleFile {
         // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place.
         let map = unsafe { Mmap::map(file) }.ok()?;
         let segments = segments_of(&map).unwrap_or_default();
-        Some(Self { path: path.into(), segments, mapped: Some((map, file.metadata().ok()?)) })
+        let fingerprint = Some(fingerprint_of(&map));
+        Some(Self { path: path.into(), segments, fingerprint, mapped: Some((map, file.metadata().ok()?)) })
     }
 
     /// The file that `path` leads to now.
@@ -58,9 +65,7 @@ impl ModuleFile {
 
     /// What the runtime would find for it in memory.
     pub fn fingerprint(&self) -> Option<u64> {
-        let bytes = self.bytes()?;
-        let byte_at = |offset| bytes.get(offset).copied().unwrap_or(0);
-        Some(layout::fingerprint(|word| u64::from_le_bytes(std::array::from_fn(|byte| byte_at(8 * word + byte)))))
+        self.fingerprint
     }
 
     pub fn metadata(&self) -> Option<&Metadata> {

@@ -102,11 +102,26 @@ impl KeptModules {
     }
 }
 
-/// The checksums that each path had in the first run that used it. A file that is only touched or copied is no new build.
+#[derive(Clone, Copy)]
+struct Build {
+    bytes: u64,
+    fingerprint: u64,
+    /// Unknown for a file that was overwritten before the run ended.
+    checksum: Option<u32>,
+}
+
+/// The builds that each path had in the first run that used it. A file that is only touched or copied is no new build.
 #[derive(Default)]
 pub(super) struct Builds {
-    checksums: FxHashMap<PathBuf, Vec<u32>>,
-    by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), Option<u32>>,
+    by_name: FxHashMap<PathBuf, Vec<Build>>,
+    checksums_by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), Option<u32>>,
+}
+
+impl Build {
+    fn may_be(self, other: Self) -> bool {
+        (self.bytes, self.fingerprint) == (other.bytes, other.fingerprint)
+            && self.checksum.zip(other.checksum).is_none_or(|(one, other)| one == other)
+    }
 }
 
 impl Builds {
@@ -115,18 +130,20 @@ impl Builds {
         &mut self,
         files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>,
     ) -> Option<&'f Path> {
-        let mut first_seen: FxHashMap<PathBuf, Vec<u32>> = FxHashMap::default();
+        let mut first_seen: FxHashMap<PathBuf, Vec<Build>> = FxHashMap::default();
         // Code that a run generates and removes again may differ each time.
         for (name, file) in files.into_iter().filter(|(name, _)| name.exists()) {
-            let known = self.by_path_and_stamp.entry((file.path.clone(), file.stamp()));
-            let Some(checksum) = *known.or_insert_with(|| file.bytes().map(crc32fast::hash)) else { continue };
-            match self.checksums.get(name) {
-                Some(earlier) if !earlier.contains(&checksum) => return Some(name),
+            let Some((metadata, fingerprint)) = file.metadata().zip(file.fingerprint()) else { continue };
+            let known = self.checksums_by_path_and_stamp.entry((file.path.clone(), file.stamp()));
+            let checksum = *known.or_insert_with(|| file.bytes().map(crc32fast::hash));
+            let build = Build { bytes: metadata.len(), fingerprint, checksum };
+            match self.by_name.get(name) {
+                Some(earlier) if !earlier.iter().any(|earlier| earlier.may_be(build)) => return Some(name),
                 Some(_) => {}
-                None => first_seen.entry(name.into()).or_default().push(checksum),
+                None => first_seen.entry(name.into()).or_default().push(build),
             }
         }
-        self.checksums.extend(first_seen);
+        self.by_name.extend(first_seen);
         None
     }
 }
