@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use itertools::Itertools;
 
 use super::browse::{Presentation, browse_comparison, require_an_interactive_terminal};
@@ -32,8 +32,27 @@ const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executab
        gmonr diff [OPTIONS] OLD_EXE OLD NEW_EXE NEW   the profiles of two builds
        gmonr diff [OPTIONS] EXE OLD NEW               two profiles of one build";
 
+fn only_the_commonest_in_short_help(option: Arg) -> Arg {
+    const COMMONEST: [&str; 12] = [
+        "run",
+        "runs",
+        "format",
+        "metric",
+        "scale",
+        "drift",
+        "heap",
+        "interactive",
+        "fail_if_slower",
+        "fail_if_more",
+        "fail_if_more_calls",
+        "fail_if_growth_above",
+    ];
+    let is_common = COMMONEST.contains(&option.get_id().as_str());
+    option.hide_short_help(!is_common)
+}
+
 #[derive(Args)]
-#[command(override_usage = FORMS)]
+#[command(override_usage = FORMS, mut_args = only_the_commonest_in_short_help)]
 pub struct Arguments {
     /// Executables, profiles or saved runs, as above. Two profiles alone are read against a.out
     /// [default: the last two runs recorded from this folder]

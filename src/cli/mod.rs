@@ -35,7 +35,7 @@ const EXIT_BAD_USAGE: u8 = 2;
 const EXIT_GATE_TRIPPED: u8 = 3;
 
 const EXAMPLES: &str = "\
-Reads the gmon.out that a program built with -pg writes.
+Says where a program's time went, from the gmon.out of a -pg build or from a recording of its own.
 
 Examples:
   gmonr ./app gmon.out                     the report that `gprof -b` prints
@@ -45,6 +45,8 @@ Examples:
   gmonr diff --run ./old ./new             the same, running both builds in turn
   gmonr export -o app.html ./app gmon.out  a flame graph and annotated source";
 
+const MORE_HELP: &str = "All of gprof's options work too. `gmonr --help` lists them.";
+
 const SYMSPECS: &str = "\
 A SYMSPEC is NAME, FILE.c, LINE, FILE:NAME or FILE:LINE, and must be attached: -pmain, not -p main. \
 NAME may be mangled or not. @FILE reads more arguments from FILE.
@@ -52,7 +54,7 @@ NAME may be mangled or not. @FILE reads more arguments from FILE.
 Exit status: 0 success, 1 bad input, 2 bad usage, 3 a diff gate tripped. `gmonr run` passes on the program's.";
 
 #[derive(Parser)]
-#[command(name = "gmonr", version, about = EXAMPLES, after_help = SYMSPECS, max_term_width = 110)]
+#[command(name = "gmonr", version, about = EXAMPLES, after_help = MORE_HELP, after_long_help = SYMSPECS, max_term_width = 110)]
 #[command(
     args_conflicts_with_subcommands = true,
     args_override_self = true,

@@ -25,7 +25,7 @@ pub struct InputOptions {
     #[arg(value_name = "EXE [GMON]")]
     paths: Vec<PathBuf>,
     /// Read symbols and DWARF from this separate debug file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     debug_file: Option<PathBuf>,
 }
 
@@ -49,16 +49,20 @@ pub struct FocusOptions {
     /// Show the time spent blocked. Short for --metric waiting
     #[arg(long, conflicts_with = "metric")]
     waiting: bool,
-    /// Leave out what happened before this time since the start of the run, such as 1.5, 1.5s or 200ms
+    /// Leave out what happened before this time, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     from: Option<f64>,
     /// Leave out what happened after this time
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     to: Option<f64>,
-    /// Keep only this thread: its number, or a regex for its name. May be repeated
+    /// Keep only this thread, by its number or a regex for its name
+    ///
+    /// It may be repeated.
     #[arg(long, value_name = "THREAD")]
     thread: Vec<Regex>,
-    /// Keep only this process: its MPI rank or PID, or a regex for its name. May be repeated
+    /// Keep only this process, by its MPI rank, PID or a regex for its name
+    ///
+    /// It may be repeated.
     #[arg(long, value_name = "PROCESS")]
     process: Vec<Regex>,
 }
@@ -93,7 +97,7 @@ impl SelectionOptions {
 #[derive(Args)]
 pub struct NoteOptions {
     /// Leave out the notes on how to read the report
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     no_notes: bool,
 }
 
@@ -114,9 +118,9 @@ impl NoteOptions {
 #[derive(Args)]
 pub struct FunctionOptions {
     /// Keep parameters and template arguments in the names
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     full_names: bool,
-    /// Count system code as the function that uses it: inlined headers such as the STL, and libraries such as libc
+    /// Count system code, such as the STL or libc, as its caller
     #[arg(long)]
     pub fold_system: bool,
 }
@@ -155,7 +159,9 @@ pub struct TableOptions<F: Formats = Format> {
     /// How to write the result
     #[arg(long, value_enum, default_value = "table")]
     pub format: F,
-    /// Show this many, or all for 0 [default: a screenful in a table, all in JSON and CSV]
+    /// Show this many rows, or all for 0
+    ///
+    /// By default, a table has a screenful, and JSON and CSV have all.
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     #[command(flatten)]

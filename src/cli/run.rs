@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     exe: Option<PathBuf>,
     /// Read symbols and DWARF from this separate debug file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     debug_file: Option<PathBuf>,
     /// Browse the profile in the terminal while it is recorded. The program's output is printed when the view closes
     #[arg(long)]

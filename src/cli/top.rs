@@ -56,7 +56,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["by", "filter", "timeline", "callers", "callees", "spread", "format", "limit"])]
     interactive: bool,
     /// With --interactive: look for moved sources in these folders, with : between them
-    #[arg(short = 'I', long, value_name = "DIRS", requires = "interactive")]
+    #[arg(short = 'I', long, value_name = "DIRS", requires = "interactive", hide_short_help = true)]
     directory_path: Vec<PathBuf>,
     #[command(flatten)]
     table: TableOptions,

@@ -57,3 +57,12 @@ fn the_man_page_and_completions_know_the_commands_and_options() {
     assert_has(&folder.gmonr("--help").text(), &["Examples:", "Analysis:"]);
     assert_eq!(folder.gmonr("-v").text(), format!("gmonr {}\n", env!("CARGO_PKG_VERSION")));
 }
+
+#[test]
+fn short_help_fits_a_screen() {
+    let folder = Folder::with("cycles");
+    for command in ["", "top", "inlines", "annotate", "diff", "run", "export"] {
+        let help = folder.shell(&format!("COLUMNS=100 $GMONR {command} -h")).text();
+        assert!((10..=45).contains(&help.lines().count()), "{help}");
+    }
+}

@@ -36,8 +36,19 @@ fn optional_symspec(option: clap::Arg) -> clap::Arg {
     option.num_args(0..=1).require_equals(true).default_missing_value("").value_name("SYMSPEC")
 }
 
+/// gprof's own options are those with a heading, and they are too many for `-h`.
+fn by_its_heading(option: clap::Arg) -> clap::Arg {
+    match option.get_help_heading() {
+        None => option,
+        Some(LISTINGS) if matches!(option.get_action(), ArgAction::Append) => {
+            optional_symspec(option).hide_short_help(true)
+        }
+        Some(_) => option.hide_short_help(true),
+    }
+}
+
 #[derive(Args)]
-#[command(mut_args = |option| if option.get_help_heading() == Some(LISTINGS) && matches!(option.get_action(), ArgAction::Append) { optional_symspec(option) } else { option })]
+#[command(mut_args = by_its_heading)]
 pub struct Arguments {
     #[command(flatten)]
     pub input: InputOptions,
@@ -53,7 +64,7 @@ pub struct Arguments {
     #[command(flatten)]
     pub notes: NoteOptions,
     /// Print the man page, shell completions or a JSON Schema
-    #[arg(long, value_enum, value_name = "WHAT")]
+    #[arg(long, value_enum, value_name = "WHAT", hide_short_help = true)]
     pub generate: Option<Artifact>,
     /// Print the version
     #[arg(short = 'v', short_alias = 'V', long, action = ArgAction::Version)]
