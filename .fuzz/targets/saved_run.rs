@@ -6,13 +6,16 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/stored/run-v2");
-const RECORDING: &str = "run-1/recording.json.gz";
-const COMMANDS: [&str; 10] = [
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/stored/run-v3");
+const RECORDING: &str = "run-1/recording.jsonl.gz";
+const COMMANDS: [&str; 13] = [
     "DIR",
     "top DIR DIR",
     "top DIR --by line",
     "top DIR --tree",
+    "top DIR --timeline",
+    "top DIR --metric peak --from 0.1",
+    "export DIR --format firefox",
     "inlines DIR",
     "annotate DIR",
     "diff DIR DIR",

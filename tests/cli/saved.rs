@@ -168,3 +168,20 @@ fn stored_files_of_every_format_version_open() {
         .assert_fails(1, &["version 99", "upgrade"]);
     folder.write("later/manifest.json", "{").gmonr("top later").assert_fails(1, &["manifest.json", "damaged"]);
 }
+
+/// The system's libraries were taken out of it.
+#[test]
+fn the_stored_run_of_format_3_opens() {
+    let folder = Folder::with("cycles");
+    std::os::unix::fs::symlink(in_project("fixtures/stored/run-v3"), folder.path("saved")).unwrap();
+    let report = Report(folder.json("top saved"));
+    report.assert_calls("copy", 3).assert_seconds("copy", 0.8).assert_note("missing-module");
+    folder.stacks("saved").assert_beneath("handle", "main");
+    Report(folder.json("top --waiting --thread picker saved")).assert_seconds("picks", 0.4);
+    assert_eq!(Report(folder.json("top --metric leaked saved")).sum("load", "self_value"), 1e6);
+    assert_eq!(folder.json("top --metric page-faults saved")["metric"]["unit"], "count");
+    assert_eq!(folder.json("top --timeline saved")["phases"][0]["name"], "load");
+    for command in ["", "annotate", "diff saved", "export --format firefox", "export --format html"] {
+        assert_ne!(folder.gmonr(&format!("{command} saved")).text(), "", "{command}");
+    }
+}
