@@ -82,7 +82,9 @@ impl LiveView<'_> {
                 (update, pause) =
                     pace.time(|| Some(Analysis::so_far(&self.tap.ask(PATIENCE)?, &mut modules, self.request())));
                 // This waits for as long as the view is paused.
-                _ = update.map(|analysis| updates.send(analysis));
+                if let Some(analysis) = update {
+                    _ = updates.send(analysis);
+                }
             }
         }
     }

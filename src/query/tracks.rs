@@ -121,8 +121,8 @@ fn most_in_each_bin(mut levels: Vec<(Slice, f64)>, bins: &Bins) -> Vec<f64> {
     for (at, &(slice, value)) in levels.iter().enumerate() {
         let own = bins.around(slice);
         let end = levels.get(at + 1).map_or(0, |next| bins.around(next.0).start.min(bins.count)).max(own.end);
-        for bin in own.start..end {
-            most[bin] = most[bin].max(value);
+        for most in most.iter_mut().take(end).skip(own.start) {
+            *most = most.max(value);
         }
     }
     most

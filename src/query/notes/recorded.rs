@@ -38,7 +38,8 @@ pub fn on_recording(view: &View) -> Vec<Note> {
 /// A sum over ranks hides the one that holds up the rest.
 pub fn uneven_ranks(view: &View) -> Option<Note> {
     let profile = view.profile;
-    if !has_ranks(profile) || !(view.metric.counts_samples && view.metric.is_time()) {
+    let is_cpu_time = view.metric.counts_samples && view.metric.is_time();
+    if !has_ranks(profile) || !is_cpu_time {
         return None;
     }
     let (spread, total) = (Spread::within(view, Unit::Process).ok()?, Total::of(view));

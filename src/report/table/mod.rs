@@ -119,6 +119,26 @@ impl Table {
         writeln!(out, "{}", self.lay_out(style).trim_fmt())
     }
 
+    fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
+        write_row(self.columns.iter().map(|(title, _)| title.clone()).collect())?;
+        write_row(
+            self.columns
+                .iter()
+                .map(|(_, kind)| if matches!(kind, Column::Number | Column::Spare) { "--:" } else { "---" }.into())
+                .collect(),
+        )?;
+        self.rows.iter().try_for_each(|(cells, _)| {
+            let cells = cells.iter().zip(&self.columns).map(|(cell, (_, kind))| {
+                let quote =
+                    if matches!(kind, Column::Name | Column::Source) { markdown::code_span } else { markdown::escape };
+                // Inside a table, even a code span needs its `|` escaped.
+                cell.lines().map(|line| quote(line).replace('|', r"\|")).collect::<Vec<_>>().join("<br>")
+            });
+            write_row(cells.collect())
+        })
+    }
+
     fn remove(&mut self, column: usize) -> Vec<String> {
         self.columns.remove(column);
         self.rows.iter_mut().map(|(cells, _)| cells.remove(column)).collect()

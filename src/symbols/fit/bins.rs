@@ -1,6 +1,6 @@
 //! Which bytes each histogram bin counted.
 
-use super::fit::Fit;
+use super::matching::Fit;
 use super::writer::Writer;
 use super::writer::has_bins_of_profil;
 use crate::formats::gmon::Histogram;

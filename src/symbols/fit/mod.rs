@@ -1,10 +1,10 @@
 //! Reads `gmon.out` records as a capture: one module, a thread for each run, and stacks of one bin.
 
 mod bins;
-mod fit;
+mod matching;
 mod writer;
 
-pub use fit::{Fit, Mismatch};
+pub use matching::{Fit, Mismatch};
 pub use writer::Writer;
 
 use crate::formats::gmon::{ArcCount, Gmon};

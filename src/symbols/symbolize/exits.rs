@@ -30,12 +30,14 @@ pub(super) struct Exits {
     pub pointer_calls: Option<Vec<Address>>,
 }
 
+type ExportsByName<'a> = FxHashMap<&'a [u8], Vec<(ModuleId, Symbol<'a>)>>;
+
 /// Reads the code of all modules, each part when it is first asked about.
 pub(super) struct CodeReader<'r, 'p, 'a> {
     placements: &'r [Placement<'p, 'a>],
     spans: Vec<OnceCell<Grouped<(Address, Address)>>>,
     slots: Vec<OnceCell<FxHashMap<Address, &'a [u8]>>>,
-    exports: OnceCell<FxHashMap<&'a [u8], Vec<(ModuleId, Symbol<'a>)>>>,
+    exports: OnceCell<ExportsByName<'a>>,
     has_jumps: RefCell<FxHashMap<Node, bool>>,
     exits: RefCell<FxHashMap<Node, Rc<Exits>>>,
 }
