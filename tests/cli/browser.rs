@@ -158,7 +158,7 @@ fn a_comparison_opens_with_its_changes_and_shows_either_side() {
         folder.write(&format!("new/{file}"), crate::support::fixture(&format!("work_tree_heavier/{file}")));
     }
     let table = folder.gmonr("diff exe gmon.out new/exe new/gmon.out").text();
-    let first_row = table.lines().skip_while(|line| !line.contains("Verdict")).nth(1).unwrap();
+    let first_row = table.lines().skip_while(|line| !line.contains("Inclusive")).nth(1).unwrap();
     let words = |line: &str| line.split_whitespace().take(6).join(" ");
     let mut terminal = open(&folder, "diff --interactive exe gmon.out new/exe new/gmon.out");
     terminal.wait_until(|it| words(&it.line_at_cursor()) == words(first_row));

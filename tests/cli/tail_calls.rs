@@ -1,7 +1,7 @@
 //! Functions that end in a jump are put back, and those that share one body share one row.
 
 use crate::support::scenes::{Report, with_program};
-use crate::support::{named, rows};
+use crate::support::{have, named, rows};
 
 #[test]
 fn a_chain_of_tail_calls_is_put_back_in_stacks_and_in_counts() {
@@ -37,7 +37,9 @@ fn a_gmon_out_gets_the_true_callers_while_gprofs_report_stays() {
     folder.shell("./app chain").bytes();
     assert_eq!(named(&folder.json("top --callers ^heavy$ app")["functions"][0]["rows"], "outer")["calls"], 1);
     Report(folder.json("top app")).assert_calls("work", 2);
-    folder.assert_same_as_gprof("app gmon.out");
+    if have(&["gprof"]) {
+        folder.assert_same_as_gprof("app gmon.out");
+    }
 }
 
 #[test]

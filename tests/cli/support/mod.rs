@@ -96,6 +96,9 @@ pub struct Folder(TempDir, TempDir);
 impl Folder {
     /// With a fixture's `exe` and `gmon.out`, and the fixtures' sources.
     pub fn with(case: &str) -> Self {
+        // A shell starts a background job with Ctrl-C ignored, and the commands would inherit that.
+        // SAFETY: it installs no handler.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let folder = Self(TempDir::new().unwrap(), TempDir::new().unwrap());
         for entry in fs::read_dir(in_project("fixtures").join(case))
             .unwrap()
