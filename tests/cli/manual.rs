@@ -1,8 +1,10 @@
 //! Keeps the manual true: runs the commands of its `console` blocks, and looks for each line that they show.
 
 use std::fs;
+use std::path::Path;
 
 use itertools::Itertools;
+use regex_lite::Regex;
 
 use crate::support::{Folder, have, in_project};
 
@@ -31,7 +33,9 @@ fn transcripts(page: &str) -> Vec<(String, Vec<String>)> {
 /// The words with one blank between them. A measured figure may be any, or be left blank.
 fn words_of(text: &str, figures: Figures) -> String {
     let is_a_figure = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && !word.contains(char::is_alphabetic);
-    text.split_whitespace().filter(|word| figures == Figures::Fixed || !is_a_figure(word)).join(" ")
+    // That column is there only if a sample fell in the kernel.
+    let may_differ = |word: &str| is_a_figure(word) || word == "Kernel";
+    text.split_whitespace().filter(|word| figures == Figures::Fixed || !may_differ(word)).join(" ")
 }
 
 fn follow(page: &str, folder: &Folder, figures: Figures) {
@@ -40,7 +44,8 @@ fn follow(page: &str, folder: &Folder, figures: Figures) {
     let environment = r#"export PATH="$(dirname "$GMONR"):$PATH" OMPI_MCA_btl=self,vader
                          export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"#;
     for (command, shown) in transcripts {
-        let printed = folder.shell(&format!("{environment}; exec 2>&1; {command}")).text();
+        let status = if shown.iter().any(|line| line.starts_with("gmonr: failed")) { 3 } else { 0 };
+        let printed = folder.shell(&format!("{environment}; exec 2>&1; {command} || [ $? = {status} ]")).text();
         let words = words_of(&printed, figures);
         for line in shown.iter().filter(|line| line.trim() != "...") {
             assert!(words.contains(&words_of(line, figures)), "{page}: `{command}` lacks\n{line}\nin\n{printed}");
@@ -72,8 +77,43 @@ fn the_guide() {
 }
 
 #[test]
-fn the_page_on_mpi() {
+fn the_page_on_openmp_and_mpi() {
     if cfg!(has_runtime) && have(&["mpicc", "mpirun.openmpi"]) {
         follow("docs/parallel.md", &with_examples(), Figures::Measured);
     }
+}
+
+#[test]
+fn the_page_on_memory() {
+    if cfg!(has_runtime) && have(&["gcc"]) {
+        follow("docs/memory.md", &with_examples(), Figures::Measured);
+    }
+}
+
+#[test]
+fn the_page_on_the_timeline() {
+    if cfg!(has_runtime) && have(&["gcc"]) {
+        follow("docs/timeline.md", &with_examples(), Figures::Measured);
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
+    let pages = fs::read_dir(in_project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    for page in pages.chain(["README.md", "CHANGELOG.md"].map(in_project)) {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
+            let is_there = target.exists() && (found[2].is_empty() || anchors_in(&target).contains(&found[2].into()));
+            assert!(is_there, "{} has the dead link {}", page.display(), &found[0]);
+        }
+    }
+}
+
+fn anchors_in(page: &Path) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap().to_lowercase();
+    let headings =
+        text.lines().filter_map(|line| line.strip_prefix('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    headings.map(|heading| heading.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")).collect()
 }
