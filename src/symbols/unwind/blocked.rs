@@ -125,7 +125,11 @@ impl Search<'_, '_> {
             match found {
                 Some((call, shape)) if shape.is_variable => beneath_arrays.push(after(call)),
                 Some((call, shape)) if shape.bytes_below_record == address - lowest => return Some(after(call)),
-                _ if address == lowest => return Some(after(cut)),
+                _ if address == lowest => {
+                    // That function has jumped on, or its calls cannot be read.
+                    let called = self.resolve(record.call, record.target, record.bias).map(|(function, _)| function);
+                    return Some([cut].into_iter().chain(called).chain(frames).collect());
+                }
                 _ => _ = first.get_or_insert(after(cut)),
             }
         }

@@ -14,7 +14,8 @@ const OPENMP_PREFIXES: [&str; 7] =
 const MPI_PREFIXES: [&str; 4] = ["MPI_", "PMPI_", "mpi_", "pmpi_"];
 /// What lies beneath a thread's routine, and what the libraries wait in.
 const SYSTEM_LIBRARIES: [&str; 5] = ["libc.", "libpthread", "ld-", "linux-vdso", "[kernel]"];
-const THREAD_ROOTS: [&str; 4] = ["start_thread", "clone", "clone3", "thread_start"];
+/// The same in a static program.
+const SYSTEM_FUNCTIONS: [&str; 5] = ["start_thread", "clone", "clone3", "thread_start", "syscall"];
 
 /// What is known of a stack, read from its root inwards.
 #[derive(Clone, Copy, Default)]
@@ -77,7 +78,10 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
         {
             Kind::Mpi
         }
-        _ if is_system || THREAD_ROOTS.iter().any(|root| symbol == root.as_bytes()) || symbol.ends_with(b"@plt") => {
+        _ if is_system
+            || SYSTEM_FUNCTIONS.iter().any(|name| symbol == name.as_bytes())
+            || symbol.ends_with(b"@plt") =>
+        {
             Kind::System
         }
         _ if is_foreign => Kind::Library,
