@@ -13,6 +13,7 @@ const STEPS = [
   ["Show the inverted graph", "[value=inverted]"],
   ["Show callers and callees", "[value=around]"],
   ["Fold system code", "#system"],
+  ["Choose a range of time", "#tracks", "ArrowRight"],
   ["Type a letter of a search", "#search", "t"],
 ];
 

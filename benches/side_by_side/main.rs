@@ -1,5 +1,6 @@
 //! Prints the tables of `docs/performance.md`. `cargo bench -- NAME` prints only some.
 
+mod browser;
 mod heap;
 mod kernel;
 mod measure;
@@ -54,6 +55,10 @@ fn main() {
     if is_wanted("page") {
         build(&["glslang"]);
         page::print_table(&inputs.join("glslang"));
+    }
+    if is_wanted("browser") {
+        build(&["glslang", "lua_plain"]);
+        browser::print_table(&inputs);
     }
     if is_wanted("scale") {
         scale::print_table(&inputs.join("scale"));
