@@ -142,7 +142,10 @@ impl Folder {
     /// A `gmonr run` that succeeds.
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Report {
-        Report(serde_json::from_slice(&self.gmonr(&format!("run --format json {arguments}")).bytes()).unwrap())
+        // The soak adds options this way.
+        let options = std::env::var("GMONR_RUN_OPTIONS").unwrap_or_default();
+        let ran = self.gmonr(&format!("run --format json {options} {arguments}"));
+        Report(serde_json::from_slice(&ran.bytes()).unwrap())
     }
 
     /// The same where the kernel's sampler is refused.
