@@ -128,7 +128,7 @@ impl Input {
             return Err(Error::in_file(
                 &self.executable,
                 "no such file",
-                "name the program that wrote the profile: gmonr EXE gmon.out",
+                "name the program that wrote the profile: gmonr EXE gmon.out. `gmonr top` reads the last recorded run",
             ));
         }
         let mut binary = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;

@@ -28,14 +28,14 @@ pub struct AssemblyListing<'l> {
     pub row_of: Vec<Option<usize>>,
 }
 
-/// `name (file.c:12): 5.0% in its instructions`.
+/// `name (file.c:12): 5.0% with the code inlined into it`.
 pub fn heading(times: &Times, assembly: &Assembly, spelling: Spelling) -> String {
     let (profile, body) = (times.profile, assembly.code.body);
     let (function, label) =
         (&profile.functions[profile.owner(body)], spelling.of(&Name::Symbol(profile.bodies[body].symbol.clone())));
     let location = figures::location(profile, function, &label, function.line.as_ref());
     let name = if location.is_empty() { label } else { format!("{label} ({location})") };
-    format!("{name}: {} in its instructions", figures::percent(times.total.percent(assembly.own())))
+    format!("{name}: {} with the code inlined into it", figures::percent(times.total.percent(assembly.own())))
 }
 
 impl<'l> AssemblyListing<'l> {

@@ -21,7 +21,7 @@ fn sentence(assembly: &Assembly, hot: &HotLoop, number: usize, total: &Total) ->
     let mut shares = format!("{mark}{} in {size}", figures::percent(own));
     if inclusive > own + VISIBLE_PERCENT {
         let has_inner_loops = hot.shape.members.len() > hot.shape.own_members.len();
-        let rest = if has_inner_loops { "all that is inside it" } else { "its calls" };
+        let rest = if has_inner_loops { "its inner loops and calls" } else { "its calls" };
         shares += &format!(", and {mark}{} with {rest}", figures::percent(inclusive));
     }
     format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic))

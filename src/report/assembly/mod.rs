@@ -31,7 +31,7 @@ const SHORT: usize = 48;
 const CSV_COLUMNS: &str = "function address bytes text target target_name file line source inlined_function loop \
                            self_value self_seconds percent is_estimate called_value";
 
-pub const LATE_SAMPLES: &str = "A sample often lands just after the slow instruction, so look above a costly one too.";
+pub const LATE_SAMPLES: &str = "A sample often lands just after the slow instruction, so look one line up too.";
 
 pub struct AssemblyReport<'r> {
     times: &'r Times<'r>,

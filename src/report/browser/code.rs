@@ -112,6 +112,9 @@ pub fn instructions(side: &mut Side, id: FunctionId, line: Option<&SourceLine>, 
         heading[0] += &format!(". Copy {} of {}: ] shows the next.", copy + 1, bodies.len());
     }
     heading.extend(loops.iter().take(LOOPS_IN_A_HEADING).cloned());
+    if loops.len() > LOOPS_IN_A_HEADING {
+        heading.push(format!("All {} hot loops are marked below.", loops.len()));
+    }
     let inlined = Some(&times.profile.functions[id]).filter(|_| times.profile.owner(assembly.code.body) != id);
     let first = first_instruction(&assembly, inlined, line);
     Ok(Sheet {

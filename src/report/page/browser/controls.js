@@ -15,6 +15,7 @@ function drawMetrics() {
     const radio = Object.assign(element("input", ""), { type: "radio", name: "metric", value: name });
     return element("label", "", radio, titleOfMetric(name));
   });
+  choice.title = "Waiting is where threads were blocked. Blocking is the code that held the locks they waited for.";
   choice.append(labelled(element("div", "switch", ...labels), "radiogroup", "Metric"));
 }
 
