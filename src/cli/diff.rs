@@ -13,6 +13,7 @@ use super::page;
 use super::pairs::PairOptions;
 use super::terminal::{Terminal, reading_progress};
 use crate::formats::saved;
+use crate::load::fold::has_system_code_to_fold;
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, DEFAULT_EXECUTABLE, Input, Request, Selection, is_import, is_stream};
 use crate::model::metric::DEFAULT_METRIC;
@@ -20,7 +21,7 @@ use crate::model::view::View;
 use crate::query::diff::{Clocks, Comparison, Gate, Method, NEW, OLD, Pairing, Side};
 use crate::report::browser::{self, Browser, Scope};
 use crate::report::diff::DiffReport;
-use crate::report::page::Shape;
+use crate::report::page::{Page, Shape};
 use crate::report::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbols::symbolize::Detail;
@@ -323,15 +324,12 @@ impl Arguments {
     }
 
     fn write(&self, report: &DiffReport, analyses: &[Analysis; 2], terminal: &mut Terminal) -> Result<()> {
-        let new = &analyses[NEW];
         terminal.gate_tripped = report.findings.iter().any(|finding| !finding.culprits.is_empty());
         let mut notes = self.table.notes.gather(|| notes_on(report, analyses));
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         match self.table.format {
             DiffFormat::Html => {
-                let finder = new.sources(&self.directory_path);
-                let shapes = [Shape { folds_system: false, of: report }];
-                let (mut page, on_sources) = page::of_comparison(&shapes, analyses, &finder);
+                let (mut page, on_sources) = self.page(report, analyses)?;
                 notes.extend(self.table.notes.gather(|| on_sources));
                 page.add_notes(&notes, None);
                 page.write(out)?;
@@ -347,6 +345,21 @@ impl Arguments {
         terminal.write_notes(&notes)?;
         report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));
         Ok(())
+    }
+
+    /// Unless system code is folded already, the page can fold it too.
+    fn page(&self, report: &DiffReport, analyses: &[Analysis; 2]) -> Result<(Page, Vec<Note>)> {
+        let (finder, folds_system) = (analyses[NEW].sources(&self.directory_path), self.table.functions.fold_system);
+        let first = Shape { folds_system, of: report };
+        if folds_system || !analyses.iter().any(|side| has_system_code_to_fold(&side.profile)) {
+            return Ok(page::of_comparison(&[first], analyses, &finder));
+        }
+        let request = Request { fold_system: true, estimates: false, ..Request::new(Detail::LINES) };
+        let folded = analyses.each_ref().map(|side| request.shape(side.profile.clone()));
+        let views = [OLD, NEW].map(|side| View::new(&folded[side], &analyses[side].focus));
+        self.with_report(analyses, views, |folded| {
+            Ok(page::of_comparison(&[first, Shape { folds_system: true, of: folded }], analyses, &finder))
+        })
     }
 
     fn inputs(&self) -> Result<[Input; 2]> {

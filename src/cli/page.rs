@@ -27,7 +27,7 @@ pub fn of_profile(
 ) -> (Page, Vec<Note>) {
     let Analysis { profile, focus, .. } = analysis;
     let shaped = |fold_system| (fold_system, Request { fold_system, ..request }.shape(profile.clone()));
-    let profiles = foldings(request.fold_system, &[profile]).into_iter().map(shaped).collect_vec();
+    let profiles = foldings(request.fold_system, profile).into_iter().map(shaped).collect_vec();
     let digests =
         profiles.iter().map(|(folds, it)| Shape { folds_system: *folds, of: Digest::of_all_metrics(it, focus) });
     let digests = digests.collect_vec();
@@ -86,9 +86,9 @@ fn hottest_assemblies(profile: &Profile) -> Vec<Assembly> {
     Assembly::of_each(&times.view, Disassembler::new(&arena, profile, false).read(&bodies).unwrap_or_default())
 }
 
-/// Whether to fold system code: as asked, and then the other way if that makes a difference to any of the profiles.
-pub fn foldings(asked: bool, unshaped: &[&Profile]) -> Vec<bool> {
-    if unshaped.iter().any(|profile| has_system_code_to_fold(profile)) { vec![asked, !asked] } else { vec![asked] }
+/// Whether to fold system code: as asked, and then the other way if that makes a difference.
+fn foldings(asked: bool, unshaped: &Profile) -> Vec<bool> {
+    if has_system_code_to_fold(unshaped) { vec![asked, !asked] } else { vec![asked] }
 }
 
 /// Returns the notes on files that are missing or have changed.
