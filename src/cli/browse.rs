@@ -98,6 +98,8 @@ pub fn browse_comparison(
 
 impl<'c> Screen<'c> {
     pub fn new(console: &'c Console) -> Result<Self> {
+        // crossterm listens for a change of size only from its first poll on.
+        event::poll(Duration::ZERO).map_err(terminal_error)?;
         Ok(Self { console, terminal: blank_terminal(console).map_err(terminal_error)? })
     }
 
