@@ -197,7 +197,9 @@ fn sampling_goes_on_after_glibc_has_started_a_thread_of_its_own() {
 fn a_sandboxed_program_survives_and_has_stacks() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app enters_a_sandbox wide pool switches spawns");
-    report.assert_calls("tiny", 800_020).assert_seconds("wide", SCENE).assert_seconds("worker", 2.0 * SCENE);
+    report.assert_calls("tiny", 800_020).assert_seconds("wide", SCENE);
+    // Each of the four threads can be out by a tick at either end.
+    assert_close(report.sum("worker", "inclusive_seconds"), 2.0 * SCENE, 8.0 * 0.004);
 }
 
 #[test]
