@@ -7,7 +7,7 @@ const ROUNDS = 5;
 /** Each clicks on an element, or types a key into it. */
 const STEPS = [
   ["Choose a function in the table", "#rows tr:nth-child(8) .name"],
-  ["Zoom into a frame", ".frame:nth-child(6)"],
+  ["Zoom into a frame", ".frame >> nth=5"],
   ["Move by an arrow key", ".frame:focus", "ArrowDown"],
   ["Sort the table", "#headings th:nth-child(2) button"],
   ["Show the inverted graph", "[value=inverted]"],

@@ -1,4 +1,4 @@
-//! What `--heap` and `--library-calls` add to a plain `gmonr run`, beside heaptrack and ltrace.
+//! What `--heap` and `--library-calls` add to a plain `gmonr run`, beside heaptrack.
 
 use std::path::Path;
 
@@ -18,8 +18,5 @@ pub fn print_tables(inputs: &Path) {
         let heaptrack = usage_of(inputs, &format!("heaptrack -o heaptrack {program}")).seconds;
         println!("| {name} | {heap:.2}× | {calls:.2}× | {:.1}× |", heaptrack / usage_of(inputs, &plain).seconds);
     }
-
-    // ltrace stops the program at each call, so it gets a single round.
-    let seconds = |tool| usage_of(inputs, &format!("{tool} lua_plain/exe 1 1")).seconds;
-    println!("\nltrace takes {:.0} times the CPU time of Lua alone.\n", seconds("ltrace -c") / seconds(""));
+    println!();
 }
