@@ -158,6 +158,9 @@ fn the_program_is_not_disturbed() {
     for compile in [GCC, OTHER_HOOK, "gcc -pg -fsanitize=address"] {
         let Some(folder) = with_scenes(compile) else { continue };
         folder.record("./app undisturbed").assert_calls("computes", 1);
+        if compile.contains("-fsanitize") {
+            folder.report_of("$GMONR run --format json --heap ./app undisturbed").assert_note("unseen-heap");
+        }
     }
 }
 
@@ -261,7 +264,8 @@ fn the_program_runs_under_limits_and_gmonr_says_what_is_missing() {
 #[test]
 fn a_wild_write_into_the_shared_memory_is_reported() {
     let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("./app scribbles leaves").assert_note("damaged-recording");
+    // Without the soak's options, since the scene would take the heap's block for its thread's.
+    folder.report_of("$GMONR run --format json ./app scribbles leaves").assert_note("damaged-recording");
 }
 
 #[test]

@@ -40,6 +40,8 @@ static VALLOC: Next = Next::new(c"valloc");
 
 weak!(dladdr1: unsafe extern "C" fn(address: usize, info: &mut [usize; 4], symbol: &mut *mut Symbol, kind: c_int) -> c_int);
 
+weak!(__lsan_ignore_object: extern "C" fn(address: usize));
+
 /// The first allocation comes before there are threads.
 #[cold]
 pub fn prepare() {
@@ -138,12 +140,21 @@ fn start_recorder() -> Option<Recorder> {
 
 #[inline(always)]
 fn counted(address: usize, bytes: usize, caller: u64) -> usize {
-    if address != 0
-        && let Some(recorder) = recorder()
-    {
-        recorder.allocated(address, bytes as u64, caller);
+    if address != 0 {
+        match recorder() {
+            Some(recorder) => recorder.allocated(address, bytes as u64, caller),
+            None => excuse_if_the_loaders(address, caller),
+        }
     }
     address
+}
+
+/// LeakSanitizer passes over the loader's blocks, but tells them by their caller, which is now the runtime.
+#[cold]
+fn excuse_if_the_loaders(address: usize, caller: u64) {
+    if let Some(ignore) = __lsan_ignore_object().filter(|_| blocks::is_in_the_loader(caller)) {
+        ignore(address);
+    }
 }
 
 #[inline(always)]
