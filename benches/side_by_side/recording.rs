@@ -13,9 +13,9 @@ pub fn print_tables(inputs: &Path) {
     println!("|---|--:|--:|--:|--:|--:|--:|");
     // Threads need several cores to get in each other's way.
     for (name, program, arguments, pinning) in [
-        ("Lua", "lua", "1 20", ONE_CORE),
+        ("Lua", "lua", "1 60", ONE_CORE),
         ("SQLite", "sqlite", "", ONE_CORE),
-        ("Lua in four threads", "lua", "4 5", ""),
+        ("Lua in four threads", "lua", "4 15", ""),
     ] {
         let (plain, counted) = (format!("{program}_plain/exe {arguments}"), format!("{program}/exe {arguments}"));
         let (recorded_plain, recorded) = (format!("{GMONR} run {plain}"), format!("{GMONR} run {counted}"));
