@@ -162,11 +162,9 @@ impl<'c> Screen<'c> {
     }
 
     fn next_event(&self) -> io::Result<Option<Event>> {
-        // crossterm may hold keys that it has read already.
+        // This only checks that the terminal is still there, since crossterm may hold keys that it has read already.
         self.console.wait_for_a_key(Duration::ZERO)?;
-        let has_event =
-            event::poll(Duration::ZERO)? || (self.console.wait_for_a_key(PATIENCE)? && event::poll(PATIENCE)?);
-        has_event.then(event::read).transpose()
+        event::poll(PATIENCE)?.then(event::read).transpose()
     }
 
     fn start_afresh(&mut self) -> Result<()> {

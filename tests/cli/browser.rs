@@ -185,6 +185,20 @@ fn every_page_survives_any_size() {
 }
 
 #[test]
+fn a_key_that_comes_with_a_change_of_size_is_not_lost() {
+    let folder = Folder::with("cycles");
+    let mut terminal = open(&folder, "top --interactive exe");
+    // SAFETY: it touches no memory.
+    let send = |signal, pid| unsafe { libc::kill(pid, signal) };
+    for (columns, key, shown) in [(90, "2", "Call tree"), (100, "1", "Function ")].repeat(10) {
+        send(libc::SIGSTOP, terminal.pid());
+        terminal.resize(columns, 24).press(key);
+        send(libc::SIGCONT, terminal.pid());
+        terminal.wait_for(&[shown]).wait_until(|it| it.lines()[0].len() == usize::from(columns));
+    }
+}
+
+#[test]
 fn no_color_leaves_every_cell_without_a_colour() {
     let folder = Folder::with("work_tree_pg_g");
     let has_colour = |terminal: &Terminal| {
