@@ -5,10 +5,13 @@ use std::ops::AddAssign;
 use bstr::ByteSlice;
 use index_vec::{IndexVec, index_vec};
 
-use crate::model::profile::{Callers, FrameId, FunctionId, Profile, SourceLine, StackId};
+use crate::model::profile::{Callers, FrameId, Function, FunctionId, ModuleId, Profile, SourceLine, StackId};
 use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::tree::DepthFirst;
+
+const THREAD_STARTERS: [&str; 6] = ["clone", "clone3", "__clone", "__clone3", "thread_start", "start_thread"];
+const C_LIBRARIES: [&str; 4] = ["libc.", "libc-2", "libpthread", "ld-musl"];
 
 /// Samples, and how many of them have callers that can be relied on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,17 +107,24 @@ impl<'p> Steps<'p> {
         Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list, tops }
     }
 
-    /// Which functions are the frames above `main`. In a stripped C library, one of them has only an offset for a name.
+    /// Which functions are the C library's frames above `main`, or above a thread's own function. If that library is
+    /// stripped, some have only an offset for a name.
     pub fn start_up_code(&self, profile: &Profile) -> IndexVec<FunctionId, bool> {
+        let is_libc: IndexVec<ModuleId, _> = profile
+            .modules
+            .indices()
+            .map(|id| C_LIBRARIES.iter().any(|it| profile.module_name(id).starts_with(it)))
+            .collect();
         let mut is_start_up = index_vec![false; profile.functions.len()];
         for step in &self.list {
             let caller = step.caller.map(|caller| profile.frames[self.list[caller].frame].function);
             if caller.is_none_or(|caller| is_start_up[caller]) {
-                let function = profile.function_of(step.frame);
-                let is_beside_its_caller = caller.is_some_and(|it| profile.functions[it].module == function.module);
-                is_start_up[profile.frames[step.frame].function] |= *function.symbol == *b"_start"
-                    || function.symbol.starts_with(b"__libc_start_")
-                    || (is_beside_its_caller && function.module != 0 && function.symbol.contains_str("+0x"));
+                let Function { symbol, module, .. } = profile.function_of(step.frame);
+                let may_start_a_thread =
+                    THREAD_STARTERS.iter().any(|name| **symbol == *name.as_bytes()) || symbol.contains_str("+0x");
+                is_start_up[profile.frames[step.frame].function] |= **symbol == *b"_start"
+                    || symbol.starts_with(b"__libc_start_")
+                    || (is_libc[*module] && may_start_a_thread);
             }
         }
         is_start_up

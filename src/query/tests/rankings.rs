@@ -31,6 +31,15 @@ fn each_kind_of_row_gathers_its_samples() {
 }
 
 #[test]
+fn the_frames_above_a_threads_function_are_left_out() {
+    let named = Builder::recorded().samples("libc.so.6/clone3 libc.so.6/start_thread thread_start work", 2.0);
+    let mut profile = named.samples("libc.so.6/nameless helper", 1.0).0;
+    let nameless = id(&profile, "nameless");
+    profile.functions[nameless].symbol = b"libc.so.6+0x10"[..].into();
+    assert_eq!(ranked(&profile, &Ranking::default()), ["work 2", "helper 1", "thread_start 0"]);
+}
+
+#[test]
 fn a_row_carries_the_details_of_its_kind() {
     let mut profile = program();
     profile.functions.iter_mut().for_each(|function| function.line = Some(line(99)));
