@@ -1,8 +1,10 @@
 //! Which function each byte of code belongs to, and through which inlined calls.
 
+use std::ops::Range;
+
 use index_vec::{IndexVec, index_vec};
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::entries::{Attributes, Entry, Walk};
 use super::reader::DebugInfo;
@@ -32,12 +34,15 @@ pub struct Scopes<'a> {
     pub spans: Vec<(Span, ScopeId)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Keep {
+#[derive(Clone, Copy)]
+pub enum Keep<'k> {
     /// Only scopes with some of the wanted code.
     Overlapping,
     /// Also those that were inlined there and optimised down to no code.
     Everything,
+    /// Every body, and the inlined copies with some of this code. The other copies are most of a large program's
+    /// scopes. They get no code, and only enough of them stay to tell what was inlined into what.
+    CopiesIn(&'k RangeSet),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,12 +105,12 @@ impl<'a> DebugInfo<'a> {
     pub fn scopes(&self, wanted: &RangeSet, keep: Keep) -> Scopes<'a> {
         let found = self.in_units(wanted, |unit, wanted| {
             let search = |search| {
-                let mut finder =
-                    Finder { debug: self, unit, wanted, keep, search, found: Scopes::default(), spans_read: 0 };
+                let (found, spans_read, open, inlinings) = Default::default();
+                let mut finder = Finder { debug: self, unit, wanted, keep, search, found, spans_read, open, inlinings };
                 self.tolerate(".debug_info", finder.run());
                 finder.found
             };
-            if keep == Keep::Overlapping {
+            if matches!(keep, Keep::Overlapping) {
                 let quick = search(Search::Quick);
                 if quick.cover(wanted) {
                     return quick;
@@ -125,36 +130,52 @@ struct Finder<'f, 'a> {
     debug: &'f DebugInfo<'a>,
     unit: &'f Unit<'a>,
     wanted: &'f RangeSet,
-    keep: Keep,
+    keep: Keep<'f>,
     search: Search,
     found: Scopes<'a>,
     spans_read: usize,
+    /// The functions around the current entry.
+    open: Vec<Open>,
+    /// Each function that has a copy without code, with the one that it was inlined into.
+    inlinings: FxHashSet<(EntryId, EntryId)>,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    depth: isize,
+    /// If it is wanted.
+    scope: Option<ScopeId>,
+    /// Whether the code of the copies within it is of interest.
+    has_wanted_copies: bool,
+}
+
+impl Open {
+    fn unwanted(entry: &Entry) -> Self {
+        Self { depth: entry.depth, scope: None, has_wanted_copies: false }
+    }
 }
 
 impl<'a> Finder<'_, 'a> {
     fn run(&mut self) -> gimli::Result<()> {
         let mut walk = Walk::new(self.debug.entries_of(self.unit).reference(), None)?;
-        // The functions around the current entry, with their depth and, if they are wanted, their scope.
-        let mut open: Vec<(isize, Option<ScopeId>)> = Vec::new();
         while let Some(entry) = walk.next()? {
-            while open.pop_if(|(depth, _)| *depth >= entry.depth).is_some() {}
+            while let Some(closed) = self.open.pop_if(|open| open.depth >= entry.depth) {
+                self.drop_if_it_tells_nothing(closed);
+            }
             match entry.abbreviation.tag() {
                 gimli::DW_TAG_subprogram if !entry.has_code() => {
-                    open.push((entry.depth, None));
+                    self.open.push(Open::unwanted(&entry));
                     let sibling = walk.read_sibling(&entry)?;
                     walk.skip_children(&entry, sibling.filter(|_| self.search == Search::Quick))?;
                 }
                 gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
                     let attributes = walk.read(&entry)?;
-                    let mut around = open.last().and_then(|&(_, scope)| scope);
-                    if open.len() >= MAX_DEPTH {
-                        let fault = format_args!("inlining is more than {MAX_DEPTH} levels deep");
-                        self.debug.note_damage(".debug_info", fault);
-                        around = None;
-                    }
-                    let scope = self.add(&entry, &attributes, around)?;
-                    open.push((entry.depth, scope));
-                    if scope.is_none() && self.search == Search::Quick {
+                    let open = match entry.abbreviation.tag() {
+                        gimli::DW_TAG_subprogram => self.add_body(&entry, &attributes)?,
+                        _ => self.add_copy(&entry, &attributes)?,
+                    };
+                    self.open.push(open);
+                    if open.scope.is_none() && self.search == Search::Quick {
                         walk.skip_children(&entry, attributes.sibling)?;
                     }
                 }
@@ -162,7 +183,7 @@ impl<'a> Finder<'_, 'a> {
                 | gimli::DW_TAG_class_type
                 | gimli::DW_TAG_union_type
                 | gimli::DW_TAG_enumeration_type
-                    if open.is_empty() =>
+                    if self.open.is_empty() =>
                 {
                     let sibling = walk.read_sibling(&entry)?;
                     walk.skip_children(&entry, sibling)?;
@@ -173,46 +194,84 @@ impl<'a> Finder<'_, 'a> {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        entry: &Entry,
-        attributes: &Attributes<'a>,
-        around: Option<ScopeId>,
-    ) -> gimli::Result<Option<ScopeId>> {
-        let is_inlined = entry.abbreviation.tag() == gimli::DW_TAG_inlined_subroutine;
-        if is_inlined && around.is_none() {
-            return Ok(None);
+    fn add_body(&mut self, entry: &Entry, attributes: &Attributes<'a>) -> gimli::Result<Open> {
+        let (debug, wanted) = (self.debug, self.wanted);
+        let spans = self.add_spans(attributes, |span| wanted.overlaps(span.clone()) && debug.was_kept(span))?;
+        if spans.is_empty() {
+            return Ok(Open::unwanted(entry));
         }
-        let part = self.debug.entries_of(self.unit);
-        let (id, spans_before) = (self.found.list.next_idx(), self.found.spans.len());
-        attributes
-            .each_span(part.reference(), |span| {
-                self.spans_read += 1;
-                // Entries that all point at one long list must not multiply it.
-                if self.spans_read > 16 * part.unit.length_including_self() {
-                    return Err(gimli::Error::TooManyIterations);
-                }
-                if self.wanted.overlaps(span.clone()) && (is_inlined || self.debug.was_kept(&span)) {
-                    self.found.spans.push((span, id));
-                }
-                Ok(())
-            })
-            .inspect_err(|_| self.found.spans.truncate(spans_before))?;
-        if self.found.spans.len() == spans_before && !(is_inlined && self.keep == Keep::Everything) {
-            return Ok(None);
-        }
-        let itself = EntryId { unit: self.unit.index, offset: entry.offset as u32 };
-        let scope = match around.filter(|_| is_inlined) {
-            Some(parent) => Scope {
-                parent: Some(parent),
-                function: attributes.origin.and_then(|origin| self.debug.resolve(itself, origin)).unwrap_or(itself),
-                call_site: attributes
-                    .file
-                    .and_then(|file| Some(SourceLine { file: self.unit.path(file)?, line: attributes.line? })),
-                call_column: attributes.column,
-            },
-            None => Scope { parent: None, function: itself, call_site: None, call_column: 0 },
+        let has_wanted_copies = match self.keep {
+            Keep::CopiesIn(code) => self.found.spans[spans].iter().any(|(span, _)| code.overlaps(span.clone())),
+            _ => true,
         };
-        Ok(Some(self.found.list.push(scope)))
+        let body = Scope { parent: None, function: self.id_of(entry), call_site: None, call_column: 0 };
+        Ok(Open { depth: entry.depth, scope: Some(self.found.list.push(body)), has_wanted_copies })
+    }
+
+    fn add_copy(&mut self, entry: &Entry, attributes: &Attributes<'a>) -> gimli::Result<Open> {
+        if self.open.len() >= MAX_DEPTH {
+            self.debug.note_damage(".debug_info", format_args!("inlining is more than {MAX_DEPTH} levels deep"));
+            return Ok(Open::unwanted(entry));
+        }
+        let Some(&Open { scope: parent @ Some(_), has_wanted_copies, .. }) = self.open.last() else {
+            return Ok(Open::unwanted(entry));
+        };
+        if has_wanted_copies {
+            let wanted = if let Keep::CopiesIn(code) = self.keep { code } else { self.wanted };
+            let spans = self.add_spans(attributes, |span| wanted.overlaps(span.clone()))?;
+            if spans.is_empty() && matches!(self.keep, Keep::Overlapping) {
+                return Ok(Open::unwanted(entry));
+            }
+        }
+        let itself = self.id_of(entry);
+        let copy = Scope {
+            parent,
+            function: attributes.origin.and_then(|origin| self.debug.resolve(itself, origin)).unwrap_or(itself),
+            call_site: attributes
+                .file
+                .and_then(|file| Some(SourceLine { file: self.unit.path(file)?, line: attributes.line? })),
+            call_column: attributes.column,
+        };
+        Ok(Open { depth: entry.depth, scope: Some(self.found.list.push(copy)), has_wanted_copies })
+    }
+
+    /// Gives the next scope its wanted code, and returns the places of that among the spans.
+    fn add_spans(
+        &mut self,
+        attributes: &Attributes<'a>,
+        is_wanted: impl Fn(&Span) -> bool,
+    ) -> gimli::Result<Range<usize>> {
+        let part = self.debug.entries_of(self.unit);
+        let (id, start) = (self.found.list.next_idx(), self.found.spans.len());
+        let read = attributes.each_span(part.reference(), |span| {
+            self.spans_read += 1;
+            // Entries that all point at one long list must not multiply it.
+            if self.spans_read > 16 * part.unit.length_including_self() {
+                return Err(gimli::Error::TooManyIterations);
+            }
+            if is_wanted(&span) {
+                self.found.spans.push((span, id));
+            }
+            Ok(())
+        });
+        read.inspect_err(|_| self.found.spans.truncate(start))?;
+        Ok(start..self.found.spans.len())
+    }
+
+    /// That is a copy with no code and no scope within it, of an inlining that is known already.
+    fn drop_if_it_tells_nothing(&mut self, closed: Open) {
+        let Scopes { list, spans } = &mut self.found;
+        let (Keep::CopiesIn(_), Some(id)) = (self.keep, closed.scope) else { return };
+        let is_empty = id == list.last_idx() && spans.last().is_none_or(|&(_, scope)| scope != id);
+        if is_empty
+            && let Some(parent) = list[id].parent
+            && !self.inlinings.insert((list[id].function, list[parent].function))
+        {
+            list.pop();
+        }
+    }
+
+    fn id_of(&self, entry: &Entry) -> EntryId {
+        EntryId { unit: self.unit.index, offset: entry.offset as u32 }
     }
 }

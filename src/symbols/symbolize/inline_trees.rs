@@ -33,6 +33,9 @@ impl Frames {
             code_in_use(placement, other_sites, coverage).into_iter().chain(regions.starting_code()).collect();
         let scopes = match coverage {
             Coverage::Sampled | Coverage::Used => placement.debug.scopes(&in_use, Keep::Overlapping),
+            Coverage::Whole if regions.are_all_referenced() => {
+                placement.debug.scopes(&placement.binary.code_spans(), Keep::CopiesIn(&in_use))
+            }
             Coverage::Whole | Coverage::EveryCopy => {
                 placement.debug.scopes(&placement.binary.code_spans(), Keep::Everything)
             }

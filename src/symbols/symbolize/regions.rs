@@ -36,6 +36,10 @@ impl Regions {
         Self { starts, unreferenced: unreferenced.map(|(body, _)| body).collect() }
     }
 
+    pub fn are_all_referenced(&self) -> bool {
+        self.unreferenced.is_empty()
+    }
+
     pub fn starting_code(&self) -> impl Iterator<Item = Span> {
         self.starts.iter().map(|&(at, _)| span_at(at, 1))
     }
