@@ -14,6 +14,7 @@ use super::paths::Paths;
 use super::placement::Placement;
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, ModuleId, Name, SourceLine, Text};
+use crate::support::parallel;
 use crate::support::ranges::span_at;
 use crate::symbols::binary::{Binary, Binding};
 use crate::symbols::debuginfo::{DebugInfo, Definition, Enclosure, EntryId};
@@ -43,6 +44,8 @@ pub(super) struct Catalogue<'c, 'a> {
     paths: Paths,
     /// Every unit repeats the inline functions that it uses, but the linker keeps one copy of each name.
     by_symbol_text: FxHashMap<*const u8, FunctionId>,
+    /// Worked out ahead, on all cores, by the address of the symbol's text.
+    canonical_names: FxHashMap<*const u8, Cow<'a, [u8]>>,
     has_static_libc: bool,
     global_names: OnceCell<FxHashSet<&'a [u8]>>,
 }
@@ -58,6 +61,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             identities: IndexSet::default(),
             paths: Paths::default(),
             by_symbol_text: FxHashMap::default(),
+            canonical_names: FxHashMap::default(),
             has_static_libc: !placement.binary.has_imports() && placement.binary.is_a_linux_program(),
             global_names: OnceCell::new(),
         }
@@ -68,6 +72,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         let mut definitions = self.debug.definitions(entries);
         self.give_regions_to_their_holders(&mut definitions);
         let enclosures = enclosures_of(self.debug, &definitions, needs_enclosures);
+        self.canonical_names = canonical_names(&definitions);
         definitions
             .iter()
             .map(|it| self.add_definition(it, enclosures.get(&it.declaration).map_or(&[], Vec::as_slice)))
@@ -110,7 +115,8 @@ impl<'c, 'a> Catalogue<'c, 'a> {
             Some(line) if !is_unique => Home::Written(line.clone(), column),
             _ => Home::Module,
         };
-        let id = self.intern(symbol, home, |module, symbol| {
+        let name = self.canonical_names.remove(&symbol.as_ptr()).unwrap_or_else(|| names::canonical(symbol));
+        let id = self.intern(symbol, Identity { name, home }, |module, symbol| {
             let name = name_of(definition, &symbol, enclosures);
             Function { line, column, is_system, ..Function::new(module, name, symbol) }
         });
@@ -130,7 +136,7 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         let home = if object_file == 0 { Home::Module } else { Home::ObjectFile(object_file) };
         let file = self.binary.object_file(object_file).map(|name| name.bytes()).filter(|name| !name.is_empty());
         let is_system = names::is_in_a_standard_library(symbol) || body.is_gap() || self.is_in_a_static_libc(body);
-        self.intern(symbol, home, |module, symbol| Function {
+        self.intern(symbol, Identity { name: names::canonical(symbol), home }, |module, symbol| Function {
             is_system,
             object_file: file.map(|file| SourceLine { file: file.into(), line: 0 }),
             ..Function::new(module, Name::Symbol(symbol.clone()), symbol)
@@ -148,8 +154,13 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         self.has_static_libc && aliases().any(|symbol| is_reserved(symbol.name.bytes()))
     }
 
-    fn intern(&mut self, symbol: &'a [u8], home: Home, new: impl FnOnce(ModuleId, Text) -> Function) -> FunctionId {
-        let (index, is_new) = self.identities.insert_full(Identity { name: names::canonical(symbol), home });
+    fn intern(
+        &mut self,
+        symbol: &'a [u8],
+        identity: Identity<'a>,
+        new: impl FnOnce(ModuleId, Text) -> Function,
+    ) -> FunctionId {
+        let (index, is_new) = self.identities.insert_full(identity);
         if is_new { self.functions.push(new(self.module, symbol.into())) } else { self.first + index }
     }
 
@@ -157,6 +168,14 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         let globals = self.binary.symbols.iter().filter(|symbol| symbol.binding != Binding::Local);
         self.global_names.get_or_init(|| globals.map(|symbol| self.binary.undecorated(symbol.name).bytes()).collect())
     }
+}
+
+fn canonical_names<'a>(definitions: &[Definition<'a>]) -> FxHashMap<*const u8, Cow<'a, [u8]>> {
+    let mut seen = FxHashSet::default();
+    let symbols = definitions.iter().filter_map(|definition| definition.linkage_name);
+    let symbols: Vec<_> = symbols.filter(|symbol| seen.insert(symbol.as_ptr())).collect();
+    let names = parallel::map(&symbols, symbols.len() * names::BYTES_PER_NAME, |symbol| names::canonical(symbol));
+    symbols.iter().map(|symbol| symbol.as_ptr()).zip(names).collect()
 }
 
 fn enclosures_of<'a>(
