@@ -1,13 +1,12 @@
 //! The order of the call graph's entries, which gives each its number.
 
+use std::ops::Range;
+
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
 
 use crate::gprof::graph::{CycleId, Graph};
 use crate::gprof::rows::{Attribution, RowId};
-use crate::support::parallel;
-
-/// A search among the names takes about as long as decoding this many bytes.
-const BYTES_PER_SEARCH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
@@ -29,28 +28,32 @@ impl Numbering {
             Entry::Cycle(id) => graph.cycles[id].node.shown.total(),
             Entry::Row(id) => graph.nodes[id].shown.total(),
         };
-        let among_equal_times = |a: Entry, b: Entry| {
+        let by_name_and_calls = |a: Entry, b: Entry| {
             let (Entry::Row(left), Entry::Row(right)) = (a, b) else { return a.cmp(&b) };
             let [left_name, right_name] = [left, right].map(|id| attribution.functions[id].name);
             (left_name.starts_with("_").cmp(&right_name.starts_with("_")))
                 .then_with(|| graph.nodes[right].calls.cmp(&graph.nodes[left].calls))
                 .then_with(|| left_name.compare(right_name))
-                .then(a.cmp(&b))
         };
         let entries = graph.cycles.indices().map(Entry::Cycle).chain(listed.iter().copied().map(Entry::Row));
         let mut entries: Vec<_> = entries.map(|entry| (time(entry), entry)).collect();
-        entries.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| among_equal_times(a.1, b.1)));
+        entries
+            .sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| by_name_and_calls(a.1, b.1)).then(a.1.cmp(&b.1)));
 
         let first_idle = entries.partition_point(|&(time, _)| time > 0.0);
-        let place_of = |&id: &RowId| {
-            first_idle
-                + entries[first_idle..].partition_point(|&(_, entry)| among_equal_times(entry, Entry::Row(id)).is_lt())
-        };
-        let mut listed = listed.iter().peekable();
-        let unlisted: Vec<_> = attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()).collect();
+        let idle = &entries[first_idle..];
         let mut unlisted_before = vec![0; entries.len() + 1];
-        for place in parallel::map(&unlisted, unlisted.len() * BYTES_PER_SEARCH, place_of) {
-            unlisted_before[place] += 1;
+        // Under `-l` most rows share their name with many others, which saves searching for it again.
+        let mut equals_by_name = FxHashMap::default();
+        let mut listed = listed.iter().peekable();
+        for id in attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()) {
+            let (row, key) = (Entry::Row(id), (attribution.functions[id].name.identity(), graph.nodes[id].calls));
+            let equals: &Range<usize> = equals_by_name.entry(key).or_insert_with(|| {
+                let start = idle.partition_point(|&(_, entry)| by_name_and_calls(entry, row).is_lt());
+                start..start + idle[start..].partition_point(|&(_, entry)| by_name_and_calls(entry, row).is_eq())
+            });
+            unlisted_before
+                [first_idle + equals.start + idle[equals.clone()].partition_point(|&(_, entry)| entry < row)] += 1;
         }
         let mut numbering = Self {
             entries: Vec::new(),

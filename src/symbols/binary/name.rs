@@ -36,6 +36,11 @@ impl<'a> Name<'a> {
         self.0.get(common).unwrap_or(&0).cmp(other.0.get(common).unwrap_or(&0))
     }
 
+    /// Quicker to hash than its bytes. Equal names in different places of a table differ in it.
+    pub fn identity(self) -> (*const u8, usize) {
+        (self.0.as_ptr(), self.0.len())
+    }
+
     pub fn starts_with(self, prefix: &str) -> bool {
         self.0.starts_with(prefix.as_bytes())
     }
