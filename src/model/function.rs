@@ -61,7 +61,7 @@ pub enum Loss {
 }
 
 /// Symbols are demangled only when they are shown.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
     Symbol(Text),
     /// Put together from the scopes around it, as it has no mangled name.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -29,8 +30,8 @@ pub fn or_none(number: Option<usize>) -> isize {
 pub struct Catalogue {
     pub functions: BTreeMap<Key, Described>,
     /// Each with the number of its file.
-    lines: IndexSet<(usize, u32)>,
-    files: IndexMap<Text, BTreeMap<u32, String>>,
+    lines: IndexSet<(usize, u32), FxBuildHasher>,
+    files: IndexMap<Text, BTreeMap<u32, String>, FxBuildHasher>,
 }
 
 #[derive(Default, Serialize)]
@@ -52,7 +53,7 @@ impl Catalogue {
     pub fn new() -> Self {
         let (name, module) = (String::from(LEFT_OUT), String::from(LEFT_OUT));
         let gap = Described { full_name: name.clone(), name, module, line: NONE, ..Described::default() };
-        Self { functions: [(LEFT_OUT_KEY, gap)].into(), lines: IndexSet::new(), files: IndexMap::new() }
+        Self { functions: [(LEFT_OUT_KEY, gap)].into(), lines: IndexSet::default(), files: IndexMap::default() }
     }
 
     pub fn add_function(&mut self, key: Key, name: &str, digest: &Digest, id: FunctionId) -> &mut Described {

@@ -1,15 +1,18 @@
 //! The instructions of the hottest bodies, as the page shows them beside the source.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-use serde_json::{Map, Value, json};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
 
 use super::catalogue::{Catalogue, Key};
 use crate::load::NamedInstruction;
-use crate::model::profile::{BodyId, FunctionId, Location, Profile};
+use crate::model::names::BYTES_PER_NAME;
+use crate::model::profile::{BodyId, FunctionId, Location, Name, Profile};
 use crate::query::{Assembly, Spelling};
 use crate::report::assembly::arithmetic_in_words;
+use crate::support::parallel;
 use crate::support::text::printable;
 
 pub struct MachineCode<'m> {
@@ -17,7 +20,20 @@ pub struct MachineCode<'m> {
     assemblies: &'m [Assembly],
     /// Each body's assembly, and the number of its first instruction among those of all bodies.
     by_body: FxHashMap<BodyId, (&'m Assembly, usize)>,
+    /// Most instructions share their callee or their inlined function with others.
+    spelled: FxHashMap<&'m Name, String>,
 }
+
+#[derive(Serialize)]
+pub(super) struct PageBody<'m> {
+    owner: Key,
+    instructions: Vec<PageInstruction<'m>>,
+    /// What each computes, by the number of its last instruction.
+    loops: BTreeMap<usize, String>,
+}
+
+/// Its offset, its text, its innermost inlined function, and for each frame the function's first line and its own.
+type PageInstruction<'m> = (String, String, &'m str, Vec<[isize; 2]>);
 
 impl<'m> MachineCode<'m> {
     pub fn new(profile: &'m Profile, assemblies: &'m [Assembly]) -> Self {
@@ -26,7 +42,12 @@ impl<'m> MachineCode<'m> {
             by_body.insert(assembly.code.body, (assembly, first));
             first += assembly.code.instructions.len();
         }
-        Self { profile, assemblies, by_body }
+        let instructions = assemblies.iter().flat_map(|assembly| &assembly.code.instructions);
+        let names =
+            instructions.flat_map(|it| [it.callee.as_ref().map(|it| &it.0), it.inlined.first().map(|it| &it.name)]);
+        let names: Vec<_> = names.flatten().collect::<FxHashSet<_>>().into_iter().collect();
+        let spelled = parallel::map(&names, names.len() * BYTES_PER_NAME, |&name| (name, Spelling::Short.of(name)));
+        Self { profile, assemblies, by_body, spelled: spelled.into_iter().collect() }
     }
 
     /// The numbers of those that can have taken a sample there.
@@ -42,21 +63,26 @@ impl<'m> MachineCode<'m> {
         }
     }
 
-    pub(super) fn bodies(&self, key: impl Fn(FunctionId) -> Key, catalogue: &mut Catalogue) -> Option<Value> {
-        let body = |assembly: &Assembly| {
-            let instructions = assembly.code.instructions.iter().map(|it| self.instruction(assembly, it, catalogue));
-            let instructions: Value = instructions.collect();
-            let loops = assembly
-                .loops
+    pub(super) fn bodies(&self, key: impl Fn(FunctionId) -> Key, catalogue: &mut Catalogue) -> Vec<PageBody<'_>> {
+        let body = |assembly: &Assembly| PageBody {
+            owner: key(self.profile.owner(assembly.code.body)),
+            instructions: assembly
+                .code
+                .instructions
                 .iter()
-                .map(|it| (it.shape.latch.to_string(), json!(arithmetic_in_words(&it.arithmetic))));
-            let owner = key(self.profile.owner(assembly.code.body));
-            json!({ "owner": owner, "instructions": instructions, "loops": loops.collect::<Map<_, _>>() })
+                .map(|it| self.instruction(assembly, it, catalogue))
+                .collect(),
+            loops: assembly.loops.iter().map(|it| (it.shape.latch, arithmetic_in_words(&it.arithmetic))).collect(),
         };
-        (!self.assemblies.is_empty()).then(|| self.assemblies.iter().map(body).collect())
+        self.assemblies.iter().map(body).collect()
     }
 
-    fn instruction(&self, assembly: &Assembly, instruction: &NamedInstruction, catalogue: &mut Catalogue) -> Value {
+    fn instruction(
+        &self,
+        assembly: &Assembly,
+        instruction: &NamedInstruction,
+        catalogue: &mut Catalogue,
+    ) -> PageInstruction<'_> {
         let NamedInstruction { decoded, line, inlined, callee } = instruction;
         let body = assembly.code.body;
         let offset = |address: u64| match address.wrapping_sub(self.profile.bodies[body].address).cast_signed() {
@@ -64,7 +90,7 @@ impl<'m> MachineCode<'m> {
             behind => format!("-{:#x}", behind.unsigned_abs()),
         };
         let target = match (callee, decoded.target.filter(|&target| assembly.code.index_of(target).is_some())) {
-            (Some((name, _)), _) => format!(" <{}>", Spelling::Short.of(name)),
+            (Some((name, _)), _) => format!(" <{}>", self.spelled[name]),
             (None, Some(target)) => format!(" <{}>", offset(target)),
             (None, None) => String::new(),
         };
@@ -73,7 +99,7 @@ impl<'m> MachineCode<'m> {
         let lines = [line].into_iter().chain(inlined.iter().map(|call| &call.call_site));
         let lines: Vec<_> =
             starts.zip(lines).map(|(start, line)| [start, line].map(|it| catalogue.line(it.as_ref()))).collect();
-        let innermost = inlined.first().map_or(String::new(), |call| Spelling::Short.of(&call.name));
-        json!([offset(decoded.span.start), printable(&format!("{}{target}", decoded.text)), innermost, lines])
+        let innermost = inlined.first().map_or("", |call| &self.spelled[&call.name]);
+        (offset(decoded.span.start), printable(&format!("{}{target}", decoded.text)).into(), innermost, lines)
     }
 }

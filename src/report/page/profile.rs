@@ -43,7 +43,8 @@ impl Page {
             let tables = Tables::new(digest, &numbering, &mut page.catalogue);
             page.add_shape(*folds_system, "new", &tables);
         }
-        if let Some(bodies) = code.bodies(key, &mut page.catalogue) {
+        let bodies = code.bodies(key, &mut page.catalogue);
+        if !bodies.is_empty() {
             page.set("bodies", packed(&bodies).into());
         }
         page
