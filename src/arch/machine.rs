@@ -70,6 +70,7 @@ impl Machine {
     }
 
     /// The call or jump that `code` starts with, which is at `at`. Only 32-bit x86 asks where the offset table is.
+    #[inline(always)]
     pub fn branch(self, code: &[u8], at: Address, offset_table: impl Fn() -> Option<Address>) -> Option<Branch> {
         match self {
             Self::X86 | Self::X86_64 => x86::branch(code, at, self == Self::X86_64, offset_table),

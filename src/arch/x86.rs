@@ -39,6 +39,7 @@ pub const NOP: u8 = 0x90;
 const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 
 /// It is asked about every byte of a program, so it does without a full decoder.
+#[inline(always)]
 pub fn branch(code: &[u8], at: Address, is_64_bit: bool, table: impl Fn() -> Option<Address>) -> Option<Branch> {
     const FIXED: u8 = 0x05;
     const FROM_EBX: u8 = 0x83;
