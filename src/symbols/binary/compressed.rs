@@ -18,7 +18,7 @@ const ALWAYS_ALLOWED_BYTES: u64 = 16 << 20;
 impl<'a> Binary<'a> {
     /// The contents of a `.debug_*` section. A missing one is empty.
     pub fn debug_section(&self, name: &str) -> io::Result<&'a [u8]> {
-        let (method, size, packed) = match (self.section(name), self.section(&name.replacen('.', ".z", 1))) {
+        let (method, size, packed) = match (self.section(name), self.section(&gnu_compressed(name))) {
             (Some(section), _) if !section.is_compressed => return Ok(section.data),
             (Some(section), _) => {
                 let context = elf::context(self.layout);
@@ -51,8 +51,16 @@ impl<'a> Binary<'a> {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| self.section(name).is_some_and(|it| !it.span.is_empty()))
+        self.has_debug_section(".debug_info")
     }
+
+    pub fn has_debug_section(&self, name: &str) -> bool {
+        [name, &gnu_compressed(name)].iter().any(|name| self.section(name).is_some_and(|it| !it.span.is_empty()))
+    }
+}
+
+fn gnu_compressed(name: &str) -> String {
+    name.replacen('.', ".z", 1)
 }
 
 fn is_a_bomb(packed: &[u8], size: u64) -> bool {
@@ -80,6 +88,7 @@ fn unpacked_size_of_xz(packed: &[u8]) -> Option<u64> {
 
 fn decompress(method: u32, mut packed: &[u8], size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize)?;
     match method {
         ELFCOMPRESS_ZLIB => drop(ZlibDecoder::new(packed).take(size).read_to_end(&mut bytes)?),
         // lld compresses in parallel and so writes many frames.

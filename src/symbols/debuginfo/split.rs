@@ -84,7 +84,9 @@ impl<'a> DebugInfo<'a> {
     /// The `.dwo` files, their package and the supplementary file, each with the place where a copy of the program at
     /// `copy` looks for it.
     pub fn split_files(&self, copy: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let units = self.units().shares_of(&self.code);
+        // Split units keep their addresses in this section. Without it, a library's DWARF need not be decompressed.
+        let may_be_split = self.binary.has_debug_section(".debug_addr");
+        let units = if may_be_split { self.units().shares_of(&self.code) } else { Vec::new() };
         let dwo_file = |unit: &Unit<'a>| {
             let target = saved_dwo_path(copy, unit.linked.unit.dwo_id?.0);
             Some((self.dwo_paths(&unit.linked)?.into_iter().find(|path| path.is_file())?, target))
