@@ -52,26 +52,28 @@ pub fn prepare() {
         next.find();
     }
     STAGE.store(PASSING_ON, Release);
-    let missing = OPERATORS.iter().rev().fold(0_u32, |missing, (_, next)| missing << 1 | u32::from(!look_up(next)));
+    let idle = OPERATORS.iter().rev().fold(0_u32, |idle, (_, next)| idle << 1 | u32::from(!is_needed(next)));
     // SAFETY: the name ends in a zero byte.
     let first_malloc = unsafe { libc::dlsym(RTLD_DEFAULT, c"malloc".as_ptr()) };
     blocks::prepare(first_malloc == malloc as *const () as usize || is_a_stub(first_malloc));
     process::start();
-    for (_, &(operator, _)) in OPERATORS.iter().enumerate().filter(|(index, _)| missing >> index & 1 == 1) {
+    for (_, &(operator, _)) in OPERATORS.iter().enumerate().filter(|(index, _)| idle >> index & 1 == 1) {
         hide(operator as usize);
     }
     STAGE.store(READY, Release);
 }
 
-/// Whether a later library has the function.
-fn look_up(next: &Next) -> bool {
-    let mut is_exported = false;
+/// Whether a later library has the operator. The standard library's `delete` only calls `free`, which counts the block.
+fn is_needed(next: &Next) -> bool {
+    let (mut is_exported, mut is_replaced) = (false, false);
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
-        is_exported |=
-            !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime"]) && image.exports(next.name()).is_some();
+        if !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime"]) && image.exports(next.name()).is_some() {
+            is_exported = true;
+            is_replaced |= !image.is_one_of(&["libstdc++", "libc++"]);
+        }
     });
-    is_exported && next.find() != 0
+    is_exported && next.find() != 0 && (is_replaced || !libc::begins(next.name(), b"_Zd"))
 }
 
 fn symbol_at(address: usize) -> Option<*mut Symbol> {
