@@ -22,9 +22,9 @@ pub struct NmLine<'a> {
 pub fn nm_lines(text: &[u8]) -> impl Iterator<Item = NmLine<'_>> {
     text.split(|byte| b"\r\n".contains(byte)).filter_map(|line| {
         // A file name may hold blanks and colons, so try each colon.
-        let starts = std::iter::once(0).chain(line.find_iter(":").map(|colon| colon + 1).take(16));
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b':', line).map(|colon| colon + 1).take(16));
         starts.into_iter().find_map(|start| {
-            let mut fields = line[start..].fields_with(|c| c.is_ascii_whitespace());
+            let mut fields = line[start..].split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
             let address = Address::from_str_radix(fields.next()?.to_str().ok()?.trim_start_matches("0x"), 16).ok()?;
             let &[letter] = fields.next()? else { return None };
             Some(NmLine { file: &line[..start.saturating_sub(1)], address, letter, name: fields.next()? })
