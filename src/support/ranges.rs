@@ -111,11 +111,11 @@ impl FromIterator<Span> for RangeSet {
 
 /// Looks up each address, and returns the answers in the same order. The lookups run in address order, since jumping
 /// about in a large table misses the cache at every step.
-pub fn look_up_all<T: Clone>(
-    addresses: impl Iterator<Item = Address>,
-    look_up: impl Fn(Address) -> Option<T>,
+pub fn look_up_all<A: Copy + Ord, T: Clone>(
+    addresses: impl Iterator<Item = A>,
+    look_up: impl Fn(A) -> Option<T>,
 ) -> Vec<Option<T>> {
-    let mut sorted: Vec<(Address, u32)> = addresses.zip(0..).collect();
+    let mut sorted: Vec<(A, u32)> = addresses.zip(0..).collect();
     sorted.sort_unstable_by_key(|&(address, _)| address);
     let mut answers = vec![None; sorted.len()];
     for askers in sorted.chunk_by(|a, b| a.0 == b.0) {

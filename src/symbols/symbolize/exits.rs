@@ -1,18 +1,18 @@
 //! Where calls and tail calls lead: within a module, and through its stubs into the others.
 
-use std::cell::{OnceCell, RefCell};
-use std::rc::Rc;
+use std::cell::OnceCell;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::bodies::LinkedBodyId;
 use super::placement::Placement;
 use crate::arch::{Abi, Effect, Flow, Target};
-use crate::model::capture::{Code, ModuleId};
+use crate::model::capture::{Call, Code, ModuleId};
 use crate::model::names::without_version;
 use crate::support::Address;
 use crate::support::grouped::Grouped;
-use crate::support::ranges::{Span, length};
+use crate::support::ranges::{Span, length, look_up_all};
 use crate::symbols::binary::{Binding, Symbol, SymbolKind};
 
 /// A body of any module.
@@ -38,15 +38,20 @@ pub(super) struct CodeReader<'r, 'p, 'a> {
     spans: Vec<OnceCell<Grouped<(Address, Address)>>>,
     slots: Vec<OnceCell<FxHashMap<Address, &'a [u8]>>>,
     exports: OnceCell<ExportsByName<'a>>,
-    has_jumps: RefCell<FxHashMap<Node, bool>>,
-    exits: RefCell<FxHashMap<Node, Rc<Exits>>>,
+    bodies: Vec<IndexVec<LinkedBodyId, ReadBody>>,
+}
+
+#[derive(Default)]
+struct ReadBody {
+    has_jumps: OnceCell<bool>,
+    exits: OnceCell<Box<Exits>>,
 }
 
 impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     pub fn new(placements: &'r [Placement<'p, 'a>]) -> Self {
-        let (exports, has_jumps, exits) = Default::default();
         let spans = placements.iter().map(|_| OnceCell::new()).collect();
-        Self { placements, spans, slots: vec![OnceCell::new(); placements.len()], exports, has_jumps, exits }
+        let bodies = placements.iter().map(|it| it.bodies.iter().map(|_| ReadBody::default()).collect()).collect();
+        Self { placements, spans, slots: vec![OnceCell::new(); placements.len()], exports: OnceCell::new(), bodies }
     }
 
     pub fn placement(&self, module: ModuleId) -> &'r Placement<'p, 'a> {
@@ -55,6 +60,11 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
 
     pub fn node_at(&self, code: Code) -> Option<Node> {
         Some((code.module, self.placement(code.module).owners.get(code.start)?))
+    }
+
+    pub fn callees_of(&self, calls: &[Call]) -> Vec<Option<Node>> {
+        let starts = calls.iter().map(|call| (call.callee.module, call.callee.start));
+        look_up_all(starts, |(module, start)| self.node_at(Code::at(module, start)))
     }
 
     pub fn counts_its_calls(&self, (module, body): Node) -> bool {
@@ -123,7 +133,7 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     }
 
     /// Most bodies have none, which a search for the bytes of a jump shows far sooner than decoding does.
-    pub fn jumps_of(&self, node: Node) -> Vec<(Address, Node)> {
+    pub fn jumps_of(&self, node: Node) -> &[(Address, Node)] {
         let placement = self.placement(node.0);
         let leads_away = |target| match target {
             Target::Direct(address) => placement.body_starting_at(address).is_some_and(|body| body != node.1),
@@ -138,17 +148,17 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
                 })
             })
         };
-        let has_jumps = *self.has_jumps.borrow_mut().entry(node).or_insert_with(search);
-        if has_jumps { self.exits_of(node).jumps.clone() } else { Vec::new() }
+        let has_jumps = *self.bodies[node.0.index()][node.1].has_jumps.get_or_init(search);
+        if has_jumps { &self.exits_of(node).jumps } else { &[] }
     }
 
-    pub fn exits_of(&self, node: Node) -> Rc<Exits> {
+    pub fn exits_of(&self, node: Node) -> &Exits {
         let read = || match Abi::of(self.placement(node.0).binary.machine) {
             _ if self.is_stub(node) => Exits::default(),
             Some(abi) => self.decode(node, abi),
             None => self.search(node),
         };
-        self.exits.borrow_mut().entry(node).or_insert_with(|| read().into()).clone()
+        self.bodies[node.0.index()][node.1].exits.get_or_init(|| read().into())
     }
 
     /// A jump through a pointer leaves the function only once its frame is gone. Otherwise it belongs to a `switch`.

@@ -118,8 +118,8 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
             }
             self.edges.push(edge);
             if self.nodes.insert(edge.to) {
-                let jumps = self.reader.jumps_of(edge.to).into_iter();
-                pending.extend(jumps.map(|(end, to)| Edge {
+                let jumps = self.reader.jumps_of(edge.to).iter();
+                pending.extend(jumps.map(|&(end, to)| Edge {
                     from: Some(edge.to),
                     to,
                     jump: Some(end),
@@ -136,7 +136,7 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
             return;
         }
         let jumped_to: Nodes =
-            unreached.iter().flat_map(|&node| self.reader.jumps_of(node)).map(|(_, to)| to).collect();
+            unreached.iter().flat_map(|&node| self.reader.jumps_of(node)).map(|&(_, to)| to).collect();
         let open = self.open_exits(self.nodes.iter().chain(&unreached));
         for to in unreached.into_iter().filter(|node| !jumped_to.contains(node)) {
             for &(from, jump) in open.iter().filter(|&&(from, _)| from != to) {

@@ -25,16 +25,21 @@ pub fn place_with_tail_calls<'p, 'a>(
     let numbered = modules.iter().enumerate();
     let mut placements: Vec<_> =
         numbered.map(|(id, (binary, debug))| Placement::of_bodies(capture, id.into(), binary, debug)).collect();
-    let mut restorer = Restorer { reader: &CodeReader::new(&placements), stand_ins: IndexMap::default() };
-    restorer.restore_stacks(capture);
-    restorer.restore_calls(capture);
-    let stand_ins: Vec<_> = restorer.stand_ins.into_iter().collect();
+    let stand_ins = restore(capture, &CodeReader::new(&placements));
     for placement in &mut placements {
         let own = stand_ins.iter().filter(|(_, code)| code.module == placement.module);
         placement.add_stand_ins(&own.map(|(stand_in, code)| (code.start, stand_in.body())).collect::<Vec<_>>());
         placement.place(capture);
     }
     placements
+}
+
+/// Returns the addresses that it made up.
+fn restore(capture: &mut Capture, reader: &CodeReader) -> Vec<(StandIn, Code)> {
+    let mut restorer = Restorer { reader, callees: reader.callees_of(&capture.calls), stand_ins: IndexMap::default() };
+    restorer.restore_stacks(capture);
+    restorer.restore_calls(capture);
+    restorer.stand_ins.into_iter().collect()
 }
 
 /// What needs an address although it has no instruction.
@@ -54,6 +59,8 @@ impl StandIn {
 
 struct Restorer<'c, 'r, 'p, 'a> {
     reader: &'c CodeReader<'r, 'p, 'a>,
+    /// Of each of the capture's calls.
+    callees: Vec<Option<Node>>,
     stand_ins: IndexMap<StandIn, Code, FxBuildHasher>,
 }
 
@@ -117,9 +124,9 @@ impl Restorer<'_, '_, '_, '_> {
                 restored.insert((thread, returns_to), calls.collect());
             }
         }
-        for call in std::mem::take(&mut capture.calls) {
+        for (call, callee) in std::mem::take(&mut capture.calls).into_iter().zip(&self.callees) {
             match restored.get_mut(&(call.thread, call.returns_to)) {
-                Some(calls) if self.reader.node_at(call.callee).is_some() => capture.calls.append(calls),
+                Some(calls) if callee.is_some() => capture.calls.append(calls),
                 _ => capture.calls.push(call),
             }
         }
@@ -161,8 +168,8 @@ impl Restorer<'_, '_, '_, '_> {
         key_of: impl Fn(&Call) -> K,
     ) -> IndexMap<K, Counts, FxBuildHasher> {
         let mut counts: IndexMap<K, Counts, _> = IndexMap::default();
-        for call in calls {
-            if let Some(callee) = self.reader.node_at(call.callee) {
+        for (call, &callee) in calls.iter().zip(&self.callees) {
+            if let Some(callee) = callee {
                 let count = counts.entry(key_of(call)).or_default().entry(callee).or_default();
                 *count = count.saturating_add(call.count);
             }
