@@ -155,18 +155,14 @@ impl Arguments {
             (Some((old, arguments)), Some((new, same)))
                 if old != new && arguments == same && old.is_file() && new.is_file() =>
             {
-                let dashes = (!arguments.is_empty()).then(|| "--".into());
-                let words = [notes::quoted(old), notes::quoted(new)].into_iter().chain(dashes);
-                format!(
-                    "gmonr diff --run {}",
-                    words
-                        .chain(
-                            arguments
-                                .iter()
-                                .map(|it| shlex::try_quote(&it.to_string_lossy()).unwrap_or_default().into())
-                        )
-                        .join(" ")
-                )
+                let mut words = vec![notes::quoted(old), notes::quoted(new)];
+                if !arguments.is_empty() {
+                    words.push("--".into());
+                }
+                for argument in arguments {
+                    words.push(shlex::try_quote(&argument.to_string_lossy()).unwrap_or_default().into());
+                }
+                format!("gmonr diff --run {}", words.join(" "))
             }
             _ => "gmonr diff --run OLD NEW".into(),
         }
