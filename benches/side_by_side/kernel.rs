@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::GMONR;
+use crate::measure::measure;
 use crate::usage::{ONE_CORE, bytes_in, median, ratio, usage_of};
 
 const RECORD: &str = "perf record -q -e cpu-clock -F 1000 --call-graph dwarf -o perf.data";
@@ -19,14 +20,15 @@ pub fn print_table(inputs: &Path) {
         let (plain, fast) = (format!("{GMONR} run {program}"), format!("{GMONR} run -F 1000 {program}"));
         let cost = ratio(inputs, ONE_CORE, &fast, &plain);
         let (ours, recording) = (seconds(&fast), seconds(&format!("{RECORD} {program}")));
-        let (import, report) = (seconds(&format!("{GMONR} top perf.data")), seconds(REPORT));
+        let theirs = recording + seconds(REPORT);
+        let [import, report] = [&[GMONR, "top", "perf.data"][..], &REPORT.split(' ').collect::<Vec<_>>()]
+            .map(|command| measure(inputs, command).milliseconds);
 
         _ = fs::remove_dir_all(inputs.join("saved"));
         usage_of(inputs, &format!("{GMONR} run -F 1000 -o saved {program}"));
         let [our_size, their_size] = ["saved/run-1", "perf.data"].map(|path| bytes_in(&inputs.join(path)) / 1e6);
         println!(
-            "| {name} | {cost:.2}× | {ours:.2} s | {:.2} s | {our_size:.2} MB | {their_size:.0} MB | {import:.2} s | {report:.2} s |",
-            recording + report
+            "| {name} | {cost:.2}× | {ours:.2} s | {theirs:.2} s | {our_size:.2} MB | {their_size:.0} MB | {import:.0} ms | {report:.0} ms |"
         );
     }
     println!();
