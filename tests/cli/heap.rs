@@ -132,6 +132,7 @@ fn a_heap_that_cannot_be_seen_is_not_shown_as_empty() {
     for (build, reason) in [
         ("gcc -static -pg programs/heap.c", "linked dynamically"),
         ("gcc -fsanitize=address programs/heap.c", "sanitizer"),
+        ("gcc -fsanitize=thread programs/heap.c", "sanitizer"),
         ("gcc own.c", "malloc of its own"),
     ] {
         let Some(folder) = with_program("gcc", "heap.c") else { return };

@@ -42,16 +42,38 @@ weak!(dladdr1: unsafe extern "C" fn(address: usize, info: &mut [usize; 4], symbo
 
 weak!(__lsan_ignore_object: extern "C" fn(address: usize));
 
-/// The first allocation comes before there are threads.
-#[cold]
+weak!(__tsan_init: extern "C" fn());
+
+/// For the runtime's constructor, unless an allocation has come first.
 pub fn prepare() {
+    find_the_allocator();
+    if STAGE.load(Acquire) == PASSING_ON {
+        start_counting();
+    }
+}
+
+/// The first allocation comes before there are threads. ThreadSanitizer makes one as it starts, when its wrappers of
+/// the loader's functions do not work yet.
+#[cold]
+fn prepare_early() {
+    if find_the_allocator() && __tsan_init().is_none() {
+        start_counting();
+    }
+}
+
+/// Says whether this was the call that did it.
+fn find_the_allocator() -> bool {
     if STAGE.compare_exchange(UNPREPARED, LOOKING_UP, Acquire, Relaxed).is_err() {
-        return;
+        return false;
     }
     for next in [&MALLOC, &CALLOC, &REALLOC, &FREE, &POSIX_MEMALIGN, &ALIGNED_ALLOC, &MEMALIGN, &VALLOC] {
         next.find();
     }
     STAGE.store(PASSING_ON, Release);
+    true
+}
+
+fn start_counting() {
     let idle = OPERATORS.iter().rev().fold(0_u32, |idle, (_, next)| idle << 1 | u32::from(!is_needed(next)));
     // SAFETY: the name ends in a zero byte.
     let first_malloc = unsafe { libc::dlsym(RTLD_DEFAULT, c"malloc".as_ptr()) };
@@ -108,7 +130,7 @@ fn hide(function: usize) {
 #[inline(always)]
 fn is_prepared() -> bool {
     STAGE.load(Acquire) >= PASSING_ON || {
-        prepare();
+        prepare_early();
         STAGE.load(Acquire) >= PASSING_ON
     }
 }
