@@ -169,3 +169,19 @@ fn a_gate_on_the_heap_needs_one_run_a_side() {
         gate(metric, new).bytes();
     }
 }
+
+#[test]
+fn a_small_leak_beside_a_busy_allocator_is_named() {
+    let Some(folder) = with_scenes("gcc").filter(|_| have(&["g++"])) else { return };
+    let source = "#include <cstdlib>
+        #define APART __attribute__((noinline))
+        char *volatile kept;
+        APART void churns() { for (int turn = 0; turn < 300000; turn++) free(kept = (char *)malloc(500)); }
+        APART void forgets() { for (int turn = 0; turn < LEAKS; turn++) kept = new char[40]; }
+        int main() { churns(), forgets(), churns(); }";
+    folder
+        .write("a.cpp", source)
+        .shell("g++ -O1 -g -DLEAKS=0 a.cpp -o old; g++ -O1 -g -DLEAKS=500 a.cpp -o new")
+        .bytes();
+    folder.gmonr("diff --run --heap -n 1 --fail-if-more leaked=5 ./old ./new").assert_fails(3, &["leaked in forgets"]);
+}

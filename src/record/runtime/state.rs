@@ -60,14 +60,28 @@ pub struct Thread {
 
 #[cfg(heap)]
 pub struct HeapSampler {
-    /// The mean distance between samples, and what is left of the one that was drawn.
-    pub distance: Cell<u64>,
-    pub until_sample: Cell<u64>,
+    pub sites: [Countdown; SITES],
+    /// Whether the process has made so many allocations that they are no longer all sampled.
+    pub is_sampling: Cell<bool>,
+    /// Who called the `operator new` that is running, and the block that was counted since then.
+    pub caller_of_new: Cell<u64>,
+    pub counted_for_new: Cell<usize>,
     pub random: Cell<u64>,
     /// The thread's allocations and their bytes, as far as the process knows of them.
     pub reported: Cell<[u64; 2]>,
     pub window: [Word; 512],
     pub snapshot: [Word; 66 << 10],
+}
+
+/// The places that allocate are told apart by the last byte of their address, which is the same in every run.
+#[cfg(heap)]
+pub const SITES: usize = 256;
+
+#[cfg(heap)]
+pub struct Countdown {
+    /// The mean distance between samples, and what is left of the one that was drawn.
+    pub distance: Cell<u64>,
+    pub until_sample: Cell<u64>,
 }
 
 pub fn process() -> Option<&'static Process> {

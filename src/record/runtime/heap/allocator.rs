@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::blocks::{self, Recorder};
-use super::shadow::{Block, Entry};
+use super::shadow::Entry;
 use crate::elf::{Image, Symbol};
 use crate::layout::Word;
 use crate::libc::{self, Next, weak};
@@ -266,11 +266,18 @@ extern "C" fn free(address: usize) {
 #[inline(always)]
 fn new(next: &Next, [bytes, second, third]: [usize; 3], caller: u64) -> usize {
     is_prepared();
+    let sampler = recorder().map(Recorder::sampler);
+    // One operator may call another.
+    let caller = sampler.map(|it| it.caller_of_new.get()).filter(|&outer| outer != 0).unwrap_or(caller);
+    if let Some(sampler) = sampler {
+        sampler.caller_of_new.set(caller);
+        sampler.counted_for_new.set(0);
+    }
     // SAFETY: these are its own arguments. An exception passes through this frame, which has nothing to clean up.
     let address = unsafe { next.call([bytes, second, third, 0]) };
-    match Entry::of(address, false).and_then(|entry| Some((entry, entry.get()?))) {
-        Some((entry, block)) => entry.set(Block { is_from_a_library: blocks::is_in_a_library(caller), ..block }),
-        None => _ = counted(address, bytes, caller),
+    sampler.inspect(|it| it.caller_of_new.set(0));
+    if sampler.is_none_or(|it| it.counted_for_new.get() != address) {
+        counted(address, bytes, caller);
     }
     address
 }

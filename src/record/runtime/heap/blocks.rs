@@ -7,7 +7,7 @@ use super::shadow::{self, Block, Entry};
 use crate::elf::Image;
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, hidden_heap};
 use crate::libc::{self, weak};
-use crate::state::{self, HeapSampler, Thread};
+use crate::state::{self, Countdown, HeapSampler, SITES, Thread};
 use crate::system::Clock;
 use crate::{arch, memory, sandbox, snapshot};
 
@@ -18,6 +18,9 @@ const SAMPLES_IN_THE_PAST: u64 = 512;
 const MAX_DISTANCE_BYTES: u64 = 512 << 10;
 /// Where blocks are large, the limit is so many of them instead.
 const MAX_DISTANCE_BLOCKS: u64 = 256;
+/// A site starts at this distance, which doubles after every few samples. So a rare one is found beside busy ones.
+const FIRST_DISTANCE_BYTES: u64 = 16;
+const SAMPLES_PER_DOUBLING: u64 = 3;
 /// A snapshot of this size costs twice what a small one does.
 const COSTLY_WORDS: u64 = 1024;
 /// The threads would slow each other down if they shared every change at once.
@@ -26,6 +29,7 @@ const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 /// The libraries that keep blocks of their own to the end. The loader comes first.
 pub const LIBRARIES: [&str; 7] = ["ld-", "libc.", "libpthread.", "libstdc++", "libc++", "libgfortran", "libgomp"];
 static LIBRARY_SPANS: [[Word; 2]; LIBRARIES.len()] = [const { [const { Word::new(0) }; 2] }; LIBRARIES.len()];
+static SAMPLES_BY_SITE: [Word; SITES] = [const { Word::new(0) }; SITES];
 static HIDDEN: Word = Word::new(0);
 
 weak!(__sanitizer_get_allocated_size: extern "C" fn());
@@ -55,10 +59,14 @@ pub fn prepare(is_first: bool) {
 pub fn start(process: &Process) {
     shadow::clear();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
-    if let Some(HeapSampler { distance, until_sample, reported, .. }) = state::thread().map(|thread| &thread.heap) {
-        distance.set(0);
-        until_sample.set(0);
-        reported.set([0; 2]);
+    SAMPLES_BY_SITE.iter().for_each(|samples| samples.store(0, Relaxed));
+    if let Some(sampler) = state::thread().map(|thread| &thread.heap) {
+        for site in &sampler.sites {
+            site.distance.set(0);
+            site.until_sample.set(0);
+        }
+        sampler.is_sampling.set(false);
+        sampler.reported.set([0; 2]);
     }
     if HIDDEN.load(Relaxed) == 0
         && let Some(block) = memory::take(size_of::<Heap>())
@@ -71,11 +79,6 @@ pub fn start(process: &Process) {
 #[inline(always)]
 fn library_at(address: u64) -> Option<usize> {
     LIBRARY_SPANS.iter().position(|[start, size]| address.wrapping_sub(start.load(Relaxed)) < size.load(Relaxed))
-}
-
-#[inline(always)]
-pub fn is_in_a_library(address: u64) -> bool {
-    library_at(address).is_some()
 }
 
 pub fn is_in_the_loader(address: u64) -> bool {
@@ -106,7 +109,15 @@ impl Recorder {
     }
 
     #[inline(always)]
+    pub fn sampler(self) -> &'static HeapSampler {
+        &self.thread.heap
+    }
+
+    #[inline(always)]
     pub fn allocated(self, address: usize, bytes: u64, caller: u64) {
+        let sampler = &self.thread.heap;
+        let caller = Some(sampler.caller_of_new.take()).filter(|&caller| caller != 0).unwrap_or(caller);
+        sampler.counted_for_new.set(address);
         let Some(entry) = Entry::of(address, true) else { return self.note_a_loss() };
         // An allocator's own functions can free a block unseen.
         if let Some(earlier) = entry.take() {
@@ -118,10 +129,10 @@ impl Recorder {
         if live.cast_signed() > self.counts.peak.load(Relaxed).cast_signed() {
             self.counts.peak.store(live, Relaxed);
         }
-        let sampler = &self.thread.heap;
-        let left = sampler.until_sample.get().saturating_sub(heap_event::cost(bytes, sampler.distance.get()));
-        sampler.until_sample.set(left);
-        let is_sampled = left == 0 && self.sample(address, bytes, live);
+        let site = caller as usize % SITES;
+        let Countdown { distance, until_sample } = &sampler.sites[site];
+        until_sample.set(until_sample.get().saturating_sub(heap_event::cost(bytes, distance.get())));
+        let is_sampled = until_sample.get() == 0 && self.sample(site, address, bytes, live);
         let library = library_at(caller);
         let block = Block { bytes, is_sampled, is_from_a_library: library.is_some() };
         match library {
@@ -145,7 +156,7 @@ impl Recorder {
     #[inline(always)]
     fn settle_if_due(self) {
         let unsettled = self.counts.unsettled.load(Relaxed).cast_signed().unsigned_abs();
-        if unsettled > MAX_UNSETTLED_BYTES || self.thread.heap.distance.get() == 0 {
+        if unsettled > MAX_UNSETTLED_BYTES || !self.thread.heap.is_sampling.get() {
             self.thread.settle_heap();
         }
     }
@@ -167,20 +178,23 @@ impl Recorder {
     /// Whether the collector will hear of the block.
     #[cold]
     #[inline(never)]
-    fn sample(self, address: usize, bytes: u64, live: u64) -> bool {
+    fn sample(self, site: usize, address: usize, bytes: u64, live: u64) -> bool {
         let (sampler, registers) = (&self.thread.heap, arch::own_registers());
         let words =
             snapshot::write(&sampler.snapshot, self.thread, &sampler.window, |number| registers[number]).unwrap_or(0);
         let time = sandbox::nanoseconds(Clock::Monotonic);
-        let start = [address as u64, bytes, sampler.distance.get(), live, self.thread.tid.get(), time];
+        let Countdown { distance, until_sample } = &sampler.sites[site];
+        let start = [address as u64, bytes, distance.get(), live, self.thread.tid.get(), time];
         let logged = self.heap.events.append(heap_event::SNAPSHOT + words, !sandbox::is_active(), |record| {
             let snapshot = sampler.snapshot.iter().map(|word| word.load(Relaxed));
             record.iter().zip(start.into_iter().chain(snapshot)).for_each(|(word, value)| word.store(value, Relaxed));
         });
-        sampler.distance.set(self.next_distance(1 + words as u64 / COSTLY_WORDS));
-        sampler
-            .until_sample
-            .set(draw(sampler, self.heap.allocations.load(Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        let usual = self.next_distance(1 + words as u64 / COSTLY_WORDS);
+        sampler.is_sampling.set(usual > 0);
+        let doublings = SAMPLES_BY_SITE[site].fetch_add(1, Relaxed) / SAMPLES_PER_DOUBLING;
+        distance.set(usual.min(FIRST_DISTANCE_BYTES << doublings.min(48)));
+        let seed = self.heap.allocations.load(Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        until_sample.set(draw(sampler, distance.get(), seed));
         if logged.is_none() {
             self.note_a_loss();
         }
@@ -203,7 +217,7 @@ impl Recorder {
 }
 
 /// From the exponential distribution. It does without floating point, whose flags belong to the program.
-fn draw(sampler: &HeapSampler, seed: u64) -> u64 {
+fn draw(sampler: &HeapSampler, distance: u64, seed: u64) -> u64 {
     const FRACTION_BITS: u32 = 16;
     const LN_2: u128 = 45_426;
     if sampler.random.get() == 0 {
@@ -221,5 +235,5 @@ fn draw(sampler: &HeapSampler, seed: u64) -> u64 {
         mantissa >>= next_bit;
     }
     let halvings = u128::from((32 << FRACTION_BITS) - logarithm);
-    ((u128::from(sampler.distance.get()) * halvings * LN_2) >> (2 * FRACTION_BITS)) as u64
+    ((u128::from(distance) * halvings * LN_2) >> (2 * FRACTION_BITS)) as u64
 }
