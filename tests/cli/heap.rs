@@ -101,6 +101,15 @@ fn a_fortran_program_has_its_heap() {
 }
 
 #[test]
+fn an_operator_new_within_the_program_is_not_charged() {
+    let hoard = "char *volatile kept; __attribute__((noinline)) void hoard() { kept = new char[8000]; }
+        int main() { hoard(); }";
+    assert_leaks_8000_bytes("g++ -g -static-libstdc++", "a.cpp", hoard, "hoard()");
+    let own = "#include <cstdlib>\nvoid *operator new[](size_t bytes) { return malloc(bytes); }\n";
+    assert_leaks_8000_bytes("g++ -g", "a.cpp", &format!("{own}{hoard}"), "hoard()");
+}
+
+#[test]
 fn a_rust_program_has_its_heap() {
     let source = "#[inline(never)] fn hoard() { std::hint::black_box(vec![1u8; 8000]).leak(); }\nfn main() { hoard() }";
     assert_leaks_8000_bytes("rustc -g", "a.rs", source, "a::hoard");
