@@ -39,6 +39,21 @@ fn a_plug_ins_calls_are_counted_and_an_exception_passes() {
 }
 
 #[test]
+fn a_plug_in_that_registers_itself_has_its_calls_counted() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let host = r#"#include <dlfcn.h>
+        void (*hook)(void);
+        int main(void) { dlopen("./plugin.so", RTLD_NOW); hook(); }"#;
+    let plugin = "#include <unistd.h>
+        extern void (*hook)(void);
+        static void run(void) { for (int turn = 0; turn < 77; turn++) getppid(); }
+        __attribute__((constructor)) static void announce(void) { hook = run; }";
+    let script = "gcc -rdynamic host.c -o app; gcc -shared -fPIC plugin.c -o plugin.so";
+    folder.write("host.c", host).write("plugin.c", plugin).shell(script).bytes();
+    folder.record("--library-calls ./app").assert_calls("getppid", 77);
+}
+
+#[test]
 fn a_library_that_counts_its_own_calls_is_not_counted_twice() {
     let Some(folder) = with_scenes("gcc -pg") else { return };
     folder.record("--library-calls ./app libraries").assert_calls("in_library", 1);

@@ -46,5 +46,5 @@ extern "C" fn construct() {
     heap::prepare();
     process::start();
     wrappers::prepare();
-    library_calls::redirect_new_modules(false);
+    library_calls::start();
 }

@@ -5,6 +5,7 @@
 //! leaves no frame, so `setjmp`, `vfork` and exceptions are safe.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::elf::{Image, Import};
@@ -30,6 +31,7 @@ const NOT_COUNTED: [&str; 9] = [
 ];
 const RTLD_LAZY_IF_LOADED: i32 = 5;
 
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static DLSYM: Next = Next::new(c"dlsym");
 
 #[repr(C)]
@@ -41,7 +43,7 @@ struct Stub {
 }
 
 /// Another thread may still be loading a plug-in, or may unload it.
-pub fn redirect_new_modules(are_plug_ins: bool) {
+fn redirect_new_modules(are_plug_ins: bool) {
     if state::process().is_none() || !memory::has_option(option::COUNTS_LIBRARY_CALLS) || sandbox::is_active() {
         return;
     }
@@ -63,7 +65,21 @@ pub fn redirect_new_modules(are_plug_ins: bool) {
     }
 }
 
-/// A plug-in is entered through a function that `dlsym` has found, so this is the time to deal with it.
+/// Each module's start-up code calls this, once it is relocated and while the loader holds its lock. A program that is
+/// linked with `-pg` has its own.
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    if HAS_STARTED.load(Relaxed) {
+        redirect_new_modules(false);
+    }
+}
+
+pub fn start() {
+    redirect_new_modules(false);
+    HAS_STARTED.store(true, Relaxed);
+}
+
+/// Failing that, a plug-in is mostly entered through a function that `dlsym` has found.
 #[unsafe(naked)]
 extern "C" fn before_dlsym() {
     extern "C" fn choose() -> usize {
