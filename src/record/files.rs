@@ -44,13 +44,19 @@ impl ModuleFile {
         Self { path: name.into(), mapped: None, segments: Vec::new(), fingerprint: None }
     }
 
+    /// For a file that was overwritten or removed before it could be opened.
+    pub fn missed(path: &Path, fingerprint: u64) -> Self {
+        Self { fingerprint: Some(fingerprint), ..Self::absent(path) }
+    }
+
     /// The file that was loaded as `path`, and that `source` leads to.
     pub fn open(path: &Path, source: &Path) -> Option<Self> {
         Self::of_file(path, &source.is_file().then(|| File::open(source).ok())??)
     }
 
     pub fn of_file(path: &Path, file: &File) -> Option<Self> {
-        // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place.
+        // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place. Until then, a
+        // part that was cut off reads as zeros.
         let map = unsafe { Mmap::map(file) }.ok()?;
         let segments = segments_of(&map).unwrap_or_default();
         let fingerprint = Some(fingerprint_of(&map));
@@ -95,7 +101,9 @@ impl ModuleFile {
     pub fn bytes(&self) -> Option<&[u8]> {
         let (map, then) = self.mapped.as_ref()?;
         let is_rewritten = |now: Metadata| now.ino() == then.ino() && stamp_of(&now) != stamp_of(then);
-        (!fs::metadata(&self.path).is_ok_and(is_rewritten)).then_some(map)
+        let is_intact =
+            !fs::metadata(&self.path).is_ok_and(is_rewritten) && Some(fingerprint_of(map)) == self.fingerprint;
+        is_intact.then_some(map)
     }
 
     /// The copy keeps the time of the build.
@@ -104,6 +112,8 @@ impl ModuleFile {
             return Err(io::ErrorKind::NotFound.into());
         };
         fs::write(target, bytes)?;
+        // It may have been rewritten meanwhile.
+        self.bytes().ok_or(io::ErrorKind::NotFound)?;
         File::open(target)?.set_modified(metadata.modified()?)?;
         fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(metadata.mode() & 0o777))
     }

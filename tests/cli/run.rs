@@ -91,6 +91,18 @@ fn a_rebuild_between_runs_stops_them_and_keeps_those_of_the_first_build() {
 }
 
 #[test]
+fn a_library_that_is_overwritten_the_moment_the_program_ends_is_a_rebuild_too() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let script = r#"for value in 1 2; do echo "int value(void) { return $value; }" | gcc -shared -fPIC -xc - -o $value.so; done
+        cp 1.so libvalue.so; echo 'int value(void); int main(void) { return !value(); }' | gcc -xc - -L. -lvalue -Wl,-rpath,$PWD"#;
+    folder.shell(script).bytes();
+    for _ in 0..5 {
+        let ran = folder.shell("cp 1.so libvalue.so; $GMONR run -n 3 sh -c './a.out; cat 2.so >libvalue.so'");
+        ran.assert_fails(1, &["libvalue.so: it was rebuilt after 1 run"]);
+    }
+}
+
+#[test]
 fn the_staging_folder_is_private_and_the_destination_has_its_own_mode() {
     let Some(folder) = with_scenes(GCC) else { return };
     let script = "umask 022; mkdir -m 710 given; before=$(stat -c %i given)

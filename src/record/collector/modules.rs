@@ -20,7 +20,7 @@ const DELETED: &str = " (deleted)";
 /// The modules of all processes.
 pub struct Modules {
     pub files: IndexVec<ModuleId, ModuleFile>,
-    /// The fingerprint is missing for a file that could not be had.
+    /// The fingerprint is missing for a file that only the kernel told of, and that could not be had.
     by_path_and_fingerprint: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
     by_start_and_fingerprint: FxHashMap<(u64, u64), ModuleId>,
     pub unknown: ModuleId,
@@ -91,12 +91,23 @@ impl Modules {
             return self.by_start_and_fingerprint.get(&key).copied().unwrap_or(self.unknown);
         }
         let known = self.by_path_and_fingerprint.get(&(module.path.clone(), Some(module.fingerprint))).copied();
-        let id = self
-            .own(&module.path)
-            .or(known)
-            .unwrap_or_else(|| self.add(file_of(&module, pid).unwrap_or_else(|| ModuleFile::absent(&module.path))));
+        let id = self.own(&module.path).or(known).unwrap_or_else(|| match file_of(&module, pid) {
+            Some(file) => self.add(file),
+            None => self.add_missed(&module),
+        });
         self.by_start_and_fingerprint.insert(key, id);
         id
+    }
+
+    /// A file that was overwritten in place keeps its inode, so the kernel's record of it has led to the new contents.
+    fn add_missed(&mut self, module: &Announced) -> ModuleId {
+        let is_mistaken = |(path, _): &(PathBuf, _), id: &mut ModuleId| {
+            *path == module.path && !self.by_start_and_fingerprint.values().any(|announced| announced == id)
+        };
+        for (_, id) in self.by_path_and_fingerprint.extract_if(is_mistaken) {
+            self.files[id] = ModuleFile::absent(&module.path);
+        }
+        self.add(ModuleFile::missed(&module.path, module.fingerprint))
     }
 
     /// `None` for memory that is no file's.

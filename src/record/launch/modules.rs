@@ -104,9 +104,9 @@ impl KeptModules {
 
 #[derive(Clone, Copy)]
 struct Build {
-    bytes: u64,
     fingerprint: u64,
-    /// Unknown for a file that was overwritten before the run ended.
+    /// These two are unknown for a file that was overwritten before the run ended.
+    bytes: Option<u64>,
     checksum: Option<u32>,
 }
 
@@ -119,7 +119,8 @@ pub(super) struct Builds {
 
 impl Build {
     fn may_be(self, other: Self) -> bool {
-        (self.bytes, self.fingerprint) == (other.bytes, other.fingerprint)
+        self.fingerprint == other.fingerprint
+            && self.bytes.zip(other.bytes).is_none_or(|(one, other)| one == other)
             && self.checksum.zip(other.checksum).is_none_or(|(one, other)| one == other)
     }
 }
@@ -133,10 +134,10 @@ impl Builds {
         let mut first_seen: FxHashMap<PathBuf, Vec<Build>> = FxHashMap::default();
         // Code that a run generates and removes again may differ each time.
         for (name, file) in files.into_iter().filter(|(name, _)| name.exists()) {
-            let Some((metadata, fingerprint)) = file.metadata().zip(file.fingerprint()) else { continue };
+            let Some(fingerprint) = file.fingerprint() else { continue };
             let known = self.checksums_by_path_and_stamp.entry((file.path.clone(), file.stamp()));
             let checksum = *known.or_insert_with(|| file.bytes().map(crc32fast::hash));
-            let build = Build { bytes: metadata.len(), fingerprint, checksum };
+            let build = Build { bytes: file.metadata().map(fs::Metadata::len), fingerprint, checksum };
             match self.by_name.get(name) {
                 Some(earlier) if !earlier.iter().any(|earlier| earlier.may_be(build)) => return Some(name),
                 Some(_) => {}

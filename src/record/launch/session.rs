@@ -46,6 +46,7 @@ impl Session {
         let program = plan.find_program()?;
         let obstacle = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
         signals::survive_the_file_size_limit();
+        signals::survive_truncated_files();
         let requests = Requests::catch();
         let staging = Staging::create(&plan.destination)?;
         let command = plan.command.iter().map(|word| word.to_string_lossy().into()).collect();

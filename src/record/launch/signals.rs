@@ -32,13 +32,7 @@ impl Requests {
         *catchers += 1;
         // A signal that is ignored, as under nohup, stays so for the command too.
         for signal in STOPPING.into_iter().filter(|&signal| handler_of(signal) == libc::SIG_DFL) {
-            // SAFETY: the handler only stores to atomics.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                (action.sa_sigaction, action.sa_flags) =
-                    (on_signal as *const () as _, libc::SA_SIGINFO | libc::SA_RESTART);
-                libc::sigaction(signal, &action, std::ptr::null_mut());
-            }
+            set_handler(signal, on_signal);
         }
         Self { seen: 0 }
     }
@@ -68,6 +62,32 @@ pub fn survive_the_file_size_limit() {
     if handler_of(libc::SIGXFSZ) == libc::SIG_DFL {
         // SAFETY: the handler does nothing.
         unsafe { libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) };
+    }
+}
+
+/// The program's files are mapped, and a script may overwrite one at any moment. What it cuts off then reads as zeros,
+/// instead of ending gmonr with the recording unsaved.
+pub fn survive_truncated_files() {
+    extern "C" fn fill_with_zeros(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        // SAFETY: the page is one that could not be read. Any other fault comes again, with its default effect.
+        unsafe {
+            let page = info.si_addr().map_addr(|address| address & !(libc::getauxval(libc::AT_PAGESZ) as usize - 1));
+            if info.si_code != libc::BUS_ADRERR || libc::mmap(page, 1, libc::PROT_READ, flags, -1, 0) != page {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+        }
+    }
+    set_handler(libc::SIGBUS, fill_with_zeros);
+}
+
+fn set_handler(signal: c_int, handler: extern "C" fn(c_int, &libc::siginfo_t, *mut c_void)) {
+    // SAFETY: each handler here is safe at any moment.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler as *const () as _, libc::SA_SIGINFO | libc::SA_RESTART);
+        libc::sigaction(signal, &action, std::ptr::null_mut());
     }
 }
 
@@ -106,5 +126,21 @@ pub fn name_of(signal: c_int) -> &'static str {
         libc::SIGHUP => "SIGHUP",
         libc::SIGQUIT => "SIGQUIT",
         _ => "SIGTERM",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_cut_off_a_mapped_file_reads_as_zeros() {
+        survive_truncated_files();
+        let mut file = tempfile::tempfile().unwrap();
+        std::io::Write::write_all(&mut file, &[7; 1 << 17]).unwrap();
+        // SAFETY: that the file shrinks is the point.
+        let map = unsafe { memmap2::Mmap::map(&file) }.unwrap();
+        file.set_len(1).unwrap();
+        assert_eq!(std::hint::black_box([map[0], map[1 << 16]]), [7, 0]);
     }
 }
