@@ -185,6 +185,30 @@ fn a_signal_reaches_the_program_and_the_run_is_saved_with_a_mark() {
 }
 
 #[test]
+fn a_batch_systems_warning_reaches_the_program_once_and_the_recording_goes_on() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let source = r#"#include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static volatile int warnings;
+        static void count(int signal) { warnings++; }
+        int main(void) {
+            signal(SIGUSR1, count);
+            fclose(fopen("ready", "w"));
+            for (int after = 0; after < 30; after += warnings > 0) usleep(10000);
+            printf("%d", warnings);
+        }"#;
+    folder.write("a.c", source).shell("gcc a.c").bytes();
+    for target in ["$!", "-$!"] {
+        let script = format!(
+            "rm -rf ready saved; set -m; $GMONR run -o saved ./a.out & until [ -e ready ]; do sleep 0.05; done
+            kill -USR1 {target}; wait $!; test -e saved/manifest.json"
+        );
+        assert_eq!(folder.shell(&script).text(), "1");
+    }
+}
+
+#[test]
 fn earlier_runs_are_kept_when_a_later_one_leaves_no_profile() {
     let Some(folder) = with_scenes(GCC) else { return };
     let ran =

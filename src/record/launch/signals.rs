@@ -8,7 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 pub const STOPPING: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+/// These are the program's business, as when a batch system warns it of the end of its time.
+pub const RELAYED: [c_int; 3] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
+static RELAYED_COUNTS: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static LAST: AtomicI32 = AtomicI32::new(0);
 static IS_FROM_TERMINAL: AtomicBool = AtomicBool::new(false);
@@ -24,6 +27,7 @@ pub struct Request {
 /// The signals are caught for as long as one of these exists.
 pub struct Requests {
     seen: usize,
+    relayed: [usize; RELAYED.len()],
 }
 
 impl Requests {
@@ -31,10 +35,17 @@ impl Requests {
         let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
         *catchers += 1;
         // A signal that is ignored, as under nohup, stays so for the command too.
-        for signal in STOPPING.into_iter().filter(|&signal| handler_of(signal) == libc::SIG_DFL) {
+        for signal in STOPPING.into_iter().chain(RELAYED).filter(|&signal| handler_of(signal) == libc::SIG_DFL) {
             set_handler(signal, on_signal);
         }
-        Self { seen: 0 }
+        Self { seen: 0, relayed: [0; RELAYED.len()] }
+    }
+
+    /// Those that have come since the last call.
+    pub fn take_relayed(&mut self) -> impl Iterator<Item = c_int> {
+        let counts = RELAYED_COUNTS.each_ref().map(|count| count.load(Relaxed));
+        let before = std::mem::replace(&mut self.relayed, counts);
+        (0..RELAYED.len()).filter(move |&index| counts[index] != before[index]).map(|index| RELAYED[index])
     }
 
     /// The latest request, if there was one since the last call.
@@ -92,12 +103,16 @@ fn set_handler(signal: c_int, handler: extern "C" fn(c_int, &libc::siginfo_t, *m
 }
 
 extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    if let Some(index) = RELAYED.iter().position(|&relayed| relayed == signal) {
+        RELAYED_COUNTS[index].fetch_add(1, Relaxed);
+        return;
+    }
     LAST.store(signal, Relaxed);
     IS_FROM_TERMINAL.store(info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP, Relaxed);
     COUNT.fetch_add(1, Release);
 }
 
-fn handler_of(signal: c_int) -> libc::sighandler_t {
+pub fn handler_of(signal: c_int) -> libc::sighandler_t {
     // SAFETY: it only fills in plain numbers.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -107,7 +122,10 @@ fn handler_of(signal: c_int) -> libc::sighandler_t {
 }
 
 pub fn caught() -> impl Iterator<Item = c_int> {
-    STOPPING.into_iter().filter(|&signal| handler_of(signal) == on_signal as *const () as libc::sighandler_t)
+    STOPPING
+        .into_iter()
+        .chain(RELAYED)
+        .filter(|&signal| handler_of(signal) == on_signal as *const () as libc::sighandler_t)
 }
 
 pub fn send(pid: u32, signal: c_int) {

@@ -14,6 +14,9 @@ use super::signals;
 use super::usage::{Scheduling, Traffic, Usage};
 use crate::record::clocks::monotonic_nanoseconds;
 
+/// gmonr passes a signal on within this long.
+const SAME_SIGNAL_NANOSECONDS: u64 = 1_000_000_000;
+
 /// What is known of a process at its start or at its end.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -50,6 +53,13 @@ impl Subreaper {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Passes a signal on to the command, unless that has had it too.
+    pub fn relay(&mut self, signal: i32) {
+        if let Ok(None) = self.child.try_wait() {
+            signals::send(self.pid(), signal);
+        }
     }
 
     pub fn next_event(&mut self, patience: Duration) -> Event {
@@ -120,7 +130,9 @@ fn split(pipe: RawFd) -> io::Result<()> {
 unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, mut before_sleep: Scheduling) -> ! {
     // SAFETY: the caller's promise. The calls only read and fill in plain numbers.
     unsafe {
-        let gmonr = libc::getppid();
+        let (gmonr, mut is_running) = (libc::getppid(), true);
+        // When each relayed signal last came to all of gmonr's process group, as a batch system sends it.
+        let mut sent_to_all = [None; signals::RELAYED.len()];
         libc::dup2(pipe, 0);
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
             (1..1024).for_each(|descriptor| _ = libc::close(descriptor));
@@ -136,12 +148,23 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
                 // On a busy machine, this process had to wait for a core before it could see the end.
                 let delay = scheduling.ready_nanoseconds.saturating_sub(before_sleep.ready_nanoseconds);
                 send(0, &reap(info.si_pid(), now - delay));
+                is_running &= info.si_pid() != command;
                 continue;
             }
             before_sleep = scheduling;
             let signal = libc::sigwaitinfo(blocked, &mut info);
             if signals::STOPPING.contains(&signal) && info.si_pid() == command {
                 libc::kill(gmonr, signal);
+            }
+            if let Some(index) = signals::RELAYED.iter().position(|&relayed| relayed == signal) {
+                let now = monotonic_nanoseconds();
+                if info.si_pid() != gmonr {
+                    sent_to_all[index] = signals::shares_our_process_group(command.cast_unsigned()).then_some(now);
+                } else if is_running
+                    && sent_to_all[index].take().is_none_or(|then| now - then > SAME_SIGNAL_NANOSECONDS)
+                {
+                    libc::kill(command, signal);
+                }
             }
         }
     }

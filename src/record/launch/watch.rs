@@ -140,6 +140,7 @@ impl Watch<'_> {
             if let Some(request) = self.requests.take_new() {
                 pass_on(request, &subreaper, &mut outcome);
             }
+            self.requests.take_relayed().for_each(|signal| subreaper.relay(signal));
             if let Event::AllEnded = event {
                 return Ok(outcome);
             }
