@@ -55,6 +55,17 @@ fn standard_output_is_the_programs_alone_unless_a_format_is_asked_for() {
 }
 
 #[test]
+fn the_program_inherits_ignored_signals_and_closed_streams() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    let [alone, recorded] = ["", "$GMONR run --"].map(|prefix| {
+        let ignored = format!("(trap '' PIPE; {prefix} sh -c 'kill -PIPE $$; echo alive')");
+        folder.shell(&format!("{ignored}; {prefix} sh -c 'echo lost' >&- || echo $?")).text()
+    });
+    assert!(alone.starts_with("alive\n") && alone.lines().count() == 2, "{alone}");
+    assert_eq!(recorded, alone);
+}
+
+#[test]
 fn a_failed_run_passes_its_status_on_and_is_saved_with_a_mark() {
     let Some(folder) = with_scenes(GCC) else { return };
     let before = folder.listing();

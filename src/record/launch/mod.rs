@@ -4,6 +4,7 @@ mod affinity;
 mod attach;
 mod collect;
 mod inbox;
+mod inherited;
 mod input;
 mod measurements;
 mod modules;

@@ -10,8 +10,8 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use super::input::becomes_ready;
-use super::signals;
 use super::usage::{Scheduling, Traffic, Usage};
+use super::{inherited, signals};
 use crate::record::clocks::monotonic_nanoseconds;
 
 /// gmonr passes a signal on within this long.
@@ -115,6 +115,7 @@ fn split(pipe: RawFd) -> io::Result<()> {
                 }
                 let (pid, usage) = (std::process::id(), Usage::own(size_of::<Message>()));
                 send(pipe, &Message { pid, status: 0, at_nanoseconds: monotonic_nanoseconds(), usage });
+                inherited::restore();
                 libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
                 Ok(())
             }
