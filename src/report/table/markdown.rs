@@ -1,6 +1,17 @@
 //! Keeps text from being read as GitHub's Markdown.
 
+/// A command of gmonr's in backticks stays code.
 pub(super) fn escape(text: &str) -> String {
+    let command = text.find("`gmonr ").and_then(|start| Some((start, text[start + 1..].split_once('`')?)));
+    match command {
+        Some((start, (command, rest))) => {
+            [escape_words(&text[..start]), code_span(command), escape_words(rest)].concat()
+        }
+        None => escape_words(text),
+    }
+}
+
+fn escape_words(text: &str) -> String {
     let escape_word = |word: &str| match may_become_a_link(word) {
         true => code_span(word),
         false => word.chars().flat_map(|c| r"\`*_<>[]&~$".contains(c).then_some('\\').into_iter().chain([c])).collect(),
@@ -31,6 +42,7 @@ mod tests {
             assert_eq!(escape(&format!("in {word} now")), format!("in `{word}` now"));
         }
         assert_eq!(escape("a`@b"), "`` a`@b ``");
+        assert_eq!(escape("Use `gmonr diff './@a b_c'` _now"), r"Use `gmonr diff './@a b_c'` \_now");
         assert_eq!(escape("Note: <b>x_y</b>"), r"Note: \<b\>x\_y\</b\>");
     }
 }
