@@ -68,6 +68,8 @@ pub enum BlindSpot<'c> {
     InlinedBefore(Vec<&'c Row>),
     /// Their measured growth is above the limit, but their intervals reach below it.
     UnsureGrowth(Vec<&'c Row>),
+    /// They have many calls, but only with the larger input.
+    OneSizeOnly(Vec<&'c Row>),
 }
 
 type Found<'c> = (Vec<Culprit<'c>>, Option<BlindSpot<'c>>);
@@ -255,10 +257,11 @@ fn holds_time(comparison: &Comparison, row: &Row, min_share: f64) -> bool {
 }
 
 fn check_growth<'c>(comparison: &'c Comparison, limit: f64, min_share: f64) -> Found<'c> {
-    let all_calls = saturating_sum(comparison.rows.iter().filter_map(|row| row.calls()[NEW]));
+    let all_calls = [OLD, NEW].map(|side| saturating_sum(comparison.rows.iter().filter_map(|row| row.calls()[side])));
+    let are_many =
+        |calls: u64| calls >= NOTABLE_CALLS && calls as f64 >= NOTABLE_SHARE_OF_CALLS * all_calls[NEW] as f64;
     let matters = |row: &&Row| {
         let calls = row.calls()[NEW].filter(|_| row.growth.is_some_and(|it| it.source == GrowthSource::Calls));
-        let are_many = |calls: u64| calls >= NOTABLE_CALLS && calls as f64 >= NOTABLE_SHARE_OF_CALLS * all_calls as f64;
         let has_its_share = row.figures[NEW].is_some_and(|new| new.percent >= min_share) && row.test.is_some();
         has_its_share || calls.is_some_and(|calls| are_many(calls) || holds_time(comparison, row, min_share))
     };
@@ -269,9 +272,25 @@ fn check_growth<'c>(comparison: &'c Comparison, limit: f64, min_share: f64) -> F
     let (sure, unsure): (Vec<_>, Vec<_>) = above.partition(|row| row.growth.is_some_and(|it| is_above(it.interval[0])));
 
     let caller = |row: &Row| Some([None, Some(comparison.sides[NEW].chief_caller(row.ids[NEW]?)?)]);
-    let blind_spot = match rows.iter().any(|row| row.growth.is_some()) {
-        true => (!unsure.is_empty()).then_some(BlindSpot::UnsureGrowth(unsure)),
-        false => Some(BlindSpot::TooFewSamples),
+    let mut culprits: Vec<_> = sure.into_iter().map(|row| Culprit::Growth(row, caller(row))).collect();
+
+    // A function that only the larger input calls has no exponent, but can lift that of all calls above the limit.
+    let is_one_sized = |row: &&Row| row.is_only_called_now() && row.calls()[NEW].is_some_and(are_many);
+    let one_sized: Vec<_> = comparison.rows.iter().filter(is_one_sized).collect();
+    let scale = comparison.method.scale.unwrap_or(f64::INFINITY);
+    let of_the_rest = all_calls[NEW] - saturating_sum(one_sized.iter().filter_map(|row| row.calls()[NEW]));
+    let is_too_many = |calls: u64| is_above((calls as f64 / all_calls[OLD] as f64).log(scale));
+    if is_too_many(all_calls[NEW]) && !is_too_many(of_the_rest) {
+        for row in &one_sized {
+            culprits.push(Culprit::MoreCalls(row, row.calls().map(Option::unwrap_or_default)));
+        }
+    }
+    let blind_spot = if rows.iter().all(|row| row.growth.is_none()) {
+        Some(BlindSpot::TooFewSamples)
+    } else if !unsure.is_empty() {
+        Some(BlindSpot::UnsureGrowth(unsure))
+    } else {
+        (!one_sized.is_empty()).then_some(BlindSpot::OneSizeOnly(one_sized))
     };
-    (sure.into_iter().map(|row| Culprit::Growth(row, caller(row))).collect(), blind_spot)
+    (culprits, blind_spot)
 }

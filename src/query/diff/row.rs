@@ -136,6 +136,10 @@ impl Row {
         self.figures.map(|side| side.and_then(|it| Some(it.calls.count()?.saturating_add(it.recursive_calls))))
     }
 
+    pub fn is_only_called_now(&self) -> bool {
+        matches!(self.calls(), [Some(0), Some(1..)])
+    }
+
     pub fn calls_changed(&self) -> bool {
         let calls = self.calls().map(|calls| calls.unwrap_or(0));
         calls[OLD] != calls[NEW]

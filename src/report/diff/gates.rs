@@ -120,6 +120,10 @@ impl<'d> DiffReport<'d> {
                 ),
                 "Build both with -g -fno-inline to have every call counted.".into(),
             ),
+            BlindSpot::OneSizeOnly(rows) => (
+                format!("{option} left out {}, which the smaller input never calls.", names(rows)),
+                "Choose a smaller input that runs the same code.".into(),
+            ),
             BlindSpot::UnsureGrowth(rows) => (
                 format!(
                     "{} may grow faster than {option} {limit} allows, but the runs are too short to tell.",

@@ -8,8 +8,12 @@ use crate::support::text::counted;
 impl DiffReport<'_> {
     /// Also gives a sentence on the rows that it leaves out.
     pub(super) fn growth_table(&self, rows: &[&Row], limit: usize, picks_rows: bool) -> (Table, Option<String>) {
-        let shown: Vec<_> =
-            rows.iter().copied().filter(|row| row.growth.is_some() || !picks_rows).take(limit).collect();
+        let shown: Vec<_> = rows
+            .iter()
+            .copied()
+            .filter(|row| row.growth.is_some() || row.is_only_called_now() || !picks_rows)
+            .take(limit)
+            .collect();
         let mut table = Table::new(&[
             ("Growth", Column::Number),
             ("Interval", Column::Number),
@@ -61,6 +65,14 @@ impl DiffReport<'_> {
         let Some((row, percent)) = self.comparison.dominant_at_scale() else {
             return "The runs are too short to show which function will dominate. Give the program more work.".into();
         };
+        let uncalled = self.comparison.rows.iter().filter(|other| other.is_only_called_now());
+        if let Some(other) = uncalled
+            .max_by_key(|other| other.calls()[NEW])
+            .filter(|it| row.calls()[NEW].is_some() && it.calls()[NEW] > row.calls()[NEW])
+        {
+            let name = self.name(other.ids);
+            return format!("{name} may dominate, but the smaller input never calls it, so its growth is unknown.");
+        }
         let growth = row.growth.map_or(String::new(), |growth| format!(" It grows {}.", self.growth_in_words(growth)));
         let standing = if percent > 50.0 { "dominate" } else { "be the largest" };
         format!("At {PROJECTED_SCALE} times the new size, {} will {standing}.{growth}", self.name(row.ids))

@@ -46,7 +46,12 @@ fn the_gate_passes_over_functions_too_small_to_matter() {
     assert_eq!(findings("step", [Some(10_000), Some(160_000)], [0.0; 2]), ["step from main"]);
     assert_eq!(findings("step", [Some(100), Some(1600)], [0.0; 2]), NONE);
     assert_eq!(findings("step", [Some(100), Some(1600)], [4.0, 60.0]), ["step from main"]);
-    assert_eq!(findings("step", [Some(0), Some(160_000)], [0.0; 2]), NONE);
+}
+
+#[test]
+fn a_function_that_only_the_larger_input_calls_is_judged_by_all_calls() {
+    assert_eq!(findings("step", [Some(0), Some(160_000)], [0.0; 2]), ["step has one size"]);
+    assert_eq!(findings("step", [Some(0), Some(160_000_000)], [0.0; 2]), ["step 0 to 160000000"]);
 }
 
 #[test]

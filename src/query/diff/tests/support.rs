@@ -94,6 +94,7 @@ pub fn findings_of(comparison: &Comparison, (gate, limit): (Gate, f64)) -> Vec<S
         BlindSpot::UnjudgedWallTime(_) => "wall time left out".into(),
         BlindSpot::NoCounts => "no counts".into(),
         BlindSpot::InlinedBefore(rows) => format!("{} was inlined", name(rows[0])),
+        BlindSpot::OneSizeOnly(rows) => format!("{} has one size", name(rows[0])),
         BlindSpot::UnsureGrowth(rows) => format!("{} may grow", name(rows[0])),
     });
     culprits.chain(blind_spot).collect()
