@@ -76,6 +76,13 @@ fn the_gates_on_calls_and_on_growth_need_no_pg() {
 }
 
 #[test]
+fn the_gate_on_calls_refuses_sides_of_which_only_one_counts_them() {
+    let Some(folder) = with_program("gcc -pg -fno-builtin", "library_calls.c") else { return };
+    folder.shell("$GMONR run -o old ./app counts; $GMONR run --library-calls -o new ./app counts").bytes();
+    folder.gmonr("diff --fail-if-more-calls 5 old new").assert_fails(1, &["only the new side", "--library-calls"]);
+}
+
+#[test]
 fn a_static_program_is_said_to_have_no_counts() {
     let Some(folder) = with_program("gcc -pg -static", "library_calls.c") else { return };
     let run = folder.record("--library-calls ./app counts");

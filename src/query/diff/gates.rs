@@ -8,6 +8,7 @@ use super::row::{Remark, Row, Verdict};
 use super::side::{Ids, NEW, OLD, Side};
 use super::waits::LongerWait;
 use crate::formats::saved::Manifest;
+use crate::support::error::{Error, Result};
 use crate::support::saturating_sum;
 
 /// A function's calls matter from this share of all calls on, however little time they take.
@@ -78,6 +79,19 @@ type Found<'c> = (Vec<Culprit<'c>>, Option<BlindSpot<'c>>);
 type Counted<'c> = (&'c Row, [u64; 2]);
 
 impl Gate {
+    /// Calls that only one side counts would pass for a rise or hide one.
+    pub fn require_alike(self, comparison: &Comparison) -> Result<()> {
+        let side = match comparison.sides.map(Side::has_library_calls) {
+            [true, false] if self == Self::MoreCalls => "old",
+            [false, true] if self == Self::MoreCalls => "new",
+            _ => return Ok(()),
+        };
+        let cause = format!(
+            "only the {side} side counts the calls into libraries, so its calls cannot be held against the other's"
+        );
+        Err(Error::new(cause, "record both with --library-calls, or neither"))
+    }
+
     /// `min_share` is the percentage of the new total that makes a function matter.
     pub fn check<'c>(self, comparison: &'c Comparison, limit: f64, min_share: f64) -> Finding<'c> {
         let (culprits, blind_spot) = match self {
