@@ -32,6 +32,14 @@ fn counts_decide_between_two_ways_and_without_them_the_gap_is_shown() {
 }
 
 #[test]
+fn a_function_that_no_pointer_leads_to_was_not_called_through_one() {
+    for compile in ["gcc", "gcc -fno-pie -no-pie"] {
+        let Some(folder) = with_program(compile, "tail_calls.c") else { return };
+        folder.record("./app points").assert_seconds("[tail calls]", 0.1);
+    }
+}
+
+#[test]
 fn a_gmon_out_gets_the_true_callers_while_gprofs_report_stays() {
     let Some(folder) = with_program("gcc -pg", "tail_calls.c") else { return };
     folder.shell("./app chain").bytes();

@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 
 use index_vec::IndexVec;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::bodies::LinkedBodyId;
 use super::placement::Placement;
-use crate::arch::{Abi, Effect, Flow, Target};
+use crate::arch::{Abi, Branch, Effect, Flow, Target};
 use crate::model::capture::{Call, Code, ModuleId};
 use crate::model::names::without_version;
 use crate::support::Address;
@@ -38,6 +39,8 @@ pub(super) struct CodeReader<'r, 'p, 'a> {
     spans: Vec<OnceCell<Grouped<(Address, Address)>>>,
     slots: Vec<OnceCell<FxHashMap<Address, &'a [u8]>>>,
     exports: OnceCell<ExportsByName<'a>>,
+    /// The starts of the program's bodies that a jump leads to, and no pointer can.
+    only_jumped_to: OnceCell<Vec<Address>>,
     bodies: Vec<IndexVec<LinkedBodyId, ReadBody>>,
 }
 
@@ -51,7 +54,8 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     pub fn new(placements: &'r [Placement<'p, 'a>]) -> Self {
         let spans = placements.iter().map(|_| OnceCell::new()).collect();
         let bodies = placements.iter().map(|it| it.bodies.iter().map(|_| ReadBody::default()).collect()).collect();
-        Self { placements, spans, slots: vec![OnceCell::new(); placements.len()], exports: OnceCell::new(), bodies }
+        let (exports, only_jumped_to) = Default::default();
+        Self { placements, spans, slots: vec![OnceCell::new(); placements.len()], exports, only_jumped_to, bodies }
     }
 
     pub fn placement(&self, module: ModuleId) -> &'r Placement<'p, 'a> {
@@ -73,6 +77,27 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
 
     pub fn is_stub(&self, (module, body): Node) -> bool {
         self.placement(module).bodies[body].stub_for().is_some()
+    }
+
+    /// Whether a call through a pointer must have reached it by a tail call. It reads all of the code, so only the
+    /// program's own is looked at.
+    pub fn has_no_pointer(&self, (module, body): Node) -> bool {
+        let placement = self.placement(module);
+        let list = || {
+            let code = placement.binary.code_spans();
+            let jumps = code.spans().flat_map(|span| placement.binary.branches(span)).filter(|branch| !branch.is_call);
+            let to_another_body = |jump: Branch| match jump.target {
+                Target::Direct(to) if code.get(to).is_some() => {
+                    (placement.body_starting_at(to)? != placement.owners.get(jump.span.start)?).then_some(to)
+                }
+                _ => None,
+            };
+            let mut targets: Vec<_> = jumps.filter_map(to_another_body).sorted_unstable().dedup().collect();
+            let pointed_to = placement.binary.pointed_to(&targets);
+            targets.retain(|target| !pointed_to.contains(target));
+            targets
+        };
+        module == 0 && self.only_jumped_to.get_or_init(list).binary_search(&placement.bodies[body].address).is_ok()
     }
 
     /// The bodies that a branch may arrive at. For a stub, those are itself and the functions of its name.

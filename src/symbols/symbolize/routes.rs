@@ -93,7 +93,13 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
         let uncounted_goal = goal.filter(|goal| !counts.contains_key(goal));
         let mut first = site.targets.clone();
         if site.calls_through_a_pointer(reader) {
-            first.extend(counts.keys().chain(&uncounted_goal));
+            first.extend(counts.keys());
+            match uncounted_goal {
+                Some(to) if counts.is_empty() && reader.has_no_pointer(to) => {
+                    routes.edges.push(Edge { from: None, to, jump: None, is_vague: true });
+                }
+                goal => first.extend(goal),
+            }
         }
         for to in first.into_iter().unique() {
             routes.follow(Edge { from: None, to, jump: None, is_vague: false }, goal);
