@@ -109,6 +109,8 @@ pub struct Polls {
     pub stalled_seconds: f64,
     /// CPU time of loops that ran in step with the kernel's tick, and so were sampled at only a few points.
     pub lockstep_seconds: f64,
+    /// About how much CPU time went to threads that ended within a few periods of the kernel's sampler.
+    pub brief_seconds: f64,
     /// Threads whose waiting is missing in whole or in part.
     pub unwatched_threads: u64,
     /// Why the first of those is.

@@ -27,6 +27,8 @@ pub struct Settings {
 pub enum Access {
     /// They are started with the runtime preloaded.
     Preload,
+    /// The runtime cannot enter the program itself, but may enter those that it starts.
+    PreloadIntoChildren,
     /// They are started, and cannot take the runtime.
     FromOutside,
     /// This one is already running.
@@ -42,5 +44,11 @@ impl Settings {
     /// An option that only gmonr's runtime can serve.
     pub fn option_for_the_runtime(&self) -> Option<&'static str> {
         self.records_heap.then_some("--heap").or(self.counts_library_calls.then_some("--library-calls"))
+    }
+}
+
+impl Access {
+    pub fn preloads(self) -> bool {
+        matches!(self, Self::Preload | Self::PreloadIntoChildren)
     }
 }

@@ -56,7 +56,7 @@ impl Clock {
             parts.push((
                 unexplained,
                 "on the CPU, not sampled",
-                "Starting and ending processes, or paused by moncontrol.",
+                "Starting and ending processes and threads, or paused by moncontrol.",
             ));
         } else {
             let in_kernel = self.system_seconds.min(unexplained);

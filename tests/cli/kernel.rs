@@ -51,6 +51,15 @@ fn a_program_that_the_runtime_cannot_enter_has_measured_stacks_and_its_own_count
 }
 
 #[test]
+fn a_thread_for_each_request_is_seen_without_the_runtime_or_else_noted() {
+    let Some(folder) = built("gcc -static") else { return };
+    let run = folder.record("./app requests");
+    assert_close(run.sum("parses", "inclusive_percent"), 33.0, 17.0);
+    assert!(!run.note_codes().contains(&"brief-threads"));
+    folder.record("./app brief_requests").assert_note("brief-threads");
+}
+
+#[test]
 fn programs_of_musl_and_of_go_have_measured_stacks() {
     let Some(folder) = built("gcc").filter(|_| have(&["musl-gcc", "go"])) else { return };
     let go = "package main\nimport \"time\"\n//go:noinline\nfunc spin() (sum int) { for i := 0; i < 1e6; i++ { sum += i }; return }

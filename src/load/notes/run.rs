@@ -30,6 +30,7 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
         uncounted_modules(sum(|recording| recording.uncounted_modules)),
         lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
         notable(|recording| recording.polls.lockstep_seconds).map(lockstep),
+        notable(|recording| recording.polls.brief_seconds).map(brief_threads),
         notable(|recording| recording.late_seconds).map(late_samples),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
@@ -141,6 +142,14 @@ fn lockstep(seconds: f64) -> Note {
     let hint =
         "Use the kernel's sampler (`gmonr run -F 1000`) where it is allowed, or change the loop's period a little.";
     Note::new("lockstep", message, hint)
+}
+
+fn brief_threads(seconds: f64) -> Note {
+    let message = format!(
+        "About {seconds:.2} s of CPU time went to threads that ended after a few samples or none. All were sampled at \
+         the same points of their lives, so work between those points is missing or stands under another function."
+    );
+    Note::new("brief-threads", message, "Sample faster, as with `gmonr run -F 10000`.")
 }
 
 fn late_samples(seconds: f64) -> Note {

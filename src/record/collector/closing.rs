@@ -44,6 +44,7 @@ impl Closing<'_> {
             return;
         }
         tally.lockstep_samples += thread.lockstep.notable_weight * clocks.weight_of_ticks(1);
+        tally.brief_samples += thread.cpu_time.brief_life(shared.is_some(), *clocks).unwrap_or(0.0);
         let id = tally.add_thread(identity, thread.tally, off_cpu);
         if process.heap.is_some() {
             process.closed.insert(thread.tid, id);

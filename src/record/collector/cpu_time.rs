@@ -8,6 +8,8 @@ use super::snapshot::TickSample;
 
 /// The kernel takes its first sample only after a whole period, so it would miss brief threads altogether.
 const YOUNG_TICKS: u64 = 4;
+/// In a thread with fewer samples than this, what falls between them is a large part.
+const BRIEF_SAMPLES: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Clocks {
@@ -99,6 +101,12 @@ impl CpuTime {
     pub fn use_kernel_sample(&mut self) {
         self.used += 1;
         self.from_the_kernel += 1;
+    }
+
+    /// The weight of a thread that ended after a few of the kernel's samples, all at fixed points of its life.
+    pub fn brief_life(&self, has_timer: bool, clocks: Clocks) -> Option<f64> {
+        let is_left_to_the_kernel = clocks.kernel.is_some() && (!has_timer || clocks.young_ticks() == 0);
+        (is_left_to_the_kernel && self.used < BRIEF_SAMPLES).then_some(self.used as f64 + 0.5)
     }
 
     /// The weight that no sample stands for because the kernel withheld it. `running_seconds` are the scheduler's.

@@ -278,10 +278,12 @@ impl Follower {
                 *sample = sample.scaled(total / sampled);
             }
         }
-        let Tally { programs, pids, mut losses, lockstep_samples, .. } = self.tally;
+        let Tally { programs, pids, mut losses, lockstep_samples, brief_samples, .. } = self.tally;
         losses.unrecorded_threads = memory.head().unrecorded_threads.load(Relaxed);
         losses.uncounted_modules = memory.head().uncounted_modules.load(Relaxed);
-        let polls = Polls { lockstep_seconds: lockstep_samples / f64::from(capture.rate), ..self.watcher.finish() };
+        let [lockstep_seconds, brief_seconds] =
+            [lockstep_samples, brief_samples].map(|it| it / f64::from(capture.rate));
+        let polls = Polls { lockstep_seconds, brief_seconds, ..self.watcher.finish() };
         let processor = sampler.and_then(|sampler| sampler.processor_totals());
         Recorded { capture, files: self.unwinder.modules.files, programs, pids, losses, polls, processor }
     }

@@ -59,7 +59,7 @@ impl Collector {
         let tick = if is_gvisor { GVISOR_TICK_NANOSECONDS } else { tick_nanoseconds() };
         let tick_rate = (1e9 / tick as f64).round() as u32;
         let sampler = match Sampler::open(settings, tick_rate, access) {
-            Err(_) if access == Access::Preload && settings.option_for_the_kernel().is_none() => None,
+            Err(_) if access.preloads() && settings.option_for_the_kernel().is_none() => None,
             opened => Some(opened?),
         };
         let options = [
@@ -78,7 +78,7 @@ impl Collector {
     }
 
     pub fn preload_into(&self, command: &mut Command) {
-        if self.access == Access::Preload {
+        if self.access.preloads() {
             self.preload.add_to(command);
             command.env(MEMORY_VARIABLE, self.memory.address());
         }

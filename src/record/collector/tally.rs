@@ -27,6 +27,8 @@ pub struct Tally {
     pub pids: FxHashSet<u32>,
     pub losses: Losses,
     pub lockstep_samples: f64,
+    /// Those of threads that were too brief for the kernel's sampler.
+    pub brief_samples: f64,
 }
 
 /// Of a thread that still runs.

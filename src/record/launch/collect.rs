@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::affinity;
 use super::inbox::Inbox;
 use super::measurements::Chosen;
-use super::plan::is_built_with_pg;
+use super::plan::{has_an_obstacle, is_built_with_pg};
 use super::process_tree::Member;
 use super::profiles;
 use super::session::Session;
@@ -113,11 +113,11 @@ impl Session {
             _ if settings.runtime == Runtime::System => return Ok(None),
             (Some(attachment), _) => Access::Attach(attachment.pid),
             (None, Some(_)) => Access::FromOutside,
+            (None, None) if has_an_obstacle(&self.program) => Access::PreloadIntoChildren,
             (None, None) => Access::Preload,
         };
-        let is_asked_for = settings
-            .option_for_the_kernel()
-            .or(settings.option_for_the_runtime().filter(|_| access == Access::Preload));
+        let is_asked_for =
+            settings.option_for_the_kernel().or(settings.option_for_the_runtime().filter(|_| access.preloads()));
         match Collector::new(&self.staging.home_of_runtime(), settings, access) {
             Err(error) if is_asked_for.is_none() && self.plan.attachment.is_none() => {
                 self.remarks.fallback =

@@ -74,3 +74,7 @@ impl Plan {
 pub(super) fn is_built_with_pg(path: &Path) -> bool {
     Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
 }
+
+pub(super) fn has_an_obstacle(path: &Path) -> bool {
+    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.obstacle_to_recording().is_some())
+}

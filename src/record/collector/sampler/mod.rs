@@ -26,11 +26,13 @@ use ring::Ring;
 
 /// Samples a second of an event. The kernel adjusts their period to that.
 const EVENT_RATE: u32 = 1000;
+/// A thread's first sample comes after a whole period. Without the runtime, nothing else sees a brief thread.
+const RATE_WITHOUT_THE_RUNTIME: u32 = 1000;
 /// Rings count against the user's limit on locked memory, which the program may need too.
 const BYTES_OF_ALL_RINGS: usize = 4 << 20;
 const RING_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
 /// A ring should hold the samples of this long. Each takes the room of its largest copy of the stack.
-const RING_SECONDS: f64 = 0.1;
+const RING_SECONDS: f64 = 0.06;
 const MIN_STACK_BYTES: usize = 8 << 10;
 const MAX_STACK_BYTES: usize = 63 << 10;
 /// The runtime takes the deeper stacks.
@@ -77,8 +79,13 @@ fn setting(name: &str) -> Option<i64> {
 
 impl Sampler {
     pub fn open(settings: &Settings, tick_rate: u32, access: Access) -> Result<Self> {
-        let rate = largest_prime_up_to(settings.frequency.unwrap_or(tick_rate * 108 / 100));
-        if let Some(most) = setting("perf_event_max_sample_rate").filter(|&most| i64::from(rate) > most) {
+        let most = setting("perf_event_max_sample_rate");
+        let usual = match access {
+            Access::Preload => tick_rate * 108 / 100,
+            _ => most.map_or(RATE_WITHOUT_THE_RUNTIME, |most| most.min(RATE_WITHOUT_THE_RUNTIME.into()) as u32),
+        };
+        let rate = largest_prime_up_to(settings.frequency.unwrap_or(usual));
+        if let Some(most) = most.filter(|&most| i64::from(rate) > most) {
             let cause = format!("the kernel takes at most {most} samples a second (kernel.perf_event_max_sample_rate)");
             return Err(Error::new(cause, "give -F a lower rate"));
         }
