@@ -60,6 +60,13 @@ fn a_thread_for_each_request_is_seen_without_the_runtime_or_else_noted() {
 }
 
 #[test]
+fn frame_pointers_lead_beyond_the_kernels_copy_of_the_stack() {
+    let Some(folder) = built("gcc -static -fno-omit-frame-pointer") else { return };
+    folder.record("./app buffers").assert_seconds("buffers", 0.2);
+    folder.stacks("").assert_beneath("has_a_buffer", "main");
+}
+
+#[test]
 fn programs_of_musl_and_of_go_have_measured_stacks() {
     let Some(folder) = built("gcc").filter(|_| have(&["musl-gcc", "go"])) else { return };
     let go = "package main\nimport \"time\"\n//go:noinline\nfunc spin() (sum int) { for i := 0; i < 1e6; i++ { sum += i }; return }

@@ -12,6 +12,9 @@ use linux_perf_data::linux_perf_event_reader::{
 use crate::arch::{Abi, Registers};
 use crate::support::text::{as_path, lossy};
 
+/// A callchain has marks between its parts. They are the highest numbers, and the second comes before the user's frames.
+pub const FIRST_MARK: u64 = -4095_i64 as u64;
+const USER_MARK: u64 = -512_i64 as u64;
 pub const HEADER_BYTES: usize = 8;
 const PROT_EXEC: u32 = 4;
 
@@ -69,6 +72,17 @@ pub struct Mapping {
 pub fn header_of(bytes: [u8; HEADER_BYTES]) -> (RecordType, u16, usize) {
     let [a, b, c, d, e, f, g, h] = bytes;
     (RecordType(u32::from_le_bytes([a, b, c, d])), u16::from_le_bytes([e, f]), u16::from_le_bytes([g, h]).into())
+}
+
+impl RawSample {
+    /// The addresses that frame pointers led to in the kernel and in the program, each with the innermost first.
+    pub fn chains(&self) -> (&[u64], &[u64]) {
+        match self.callchain.iter().position(|&entry| entry == USER_MARK) {
+            Some(mark) => (&self.callchain[..mark], &self.callchain[mark + 1..]),
+            None if self.is_in_kernel => (&self.callchain, &[]),
+            None => (&[], self.address.as_slice()),
+        }
+    }
 }
 
 impl Record {

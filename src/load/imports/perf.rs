@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::gaps::Gaps;
 use super::kernel_symbols::Kernel;
 use super::mapped_files::{MappedFiles, Regions};
-use crate::formats::perf::record::{Mapping, RawSample, Record};
+use crate::formats::perf::record::{FIRST_MARK, Mapping, RawSample, Record};
 use crate::formats::perf::{Event, PerfData};
 use crate::model::capture::{Activity, Capture, Code, Identity, KERNEL, Module, ModuleId, Sample, Thread, ThreadId};
 use crate::model::metric::{DEFAULT_METRIC, Metric, MetricUnit};
@@ -23,9 +23,6 @@ use crate::symbols::unwind::{Unwinder, word_in};
 
 /// perf's name for the kernel's mapping is this, and then a symbol whose address stands in place of a file offset.
 const KERNEL_MAPPING: &str = "[kernel.kallsyms]";
-/// A callchain has marks between its parts. They are the highest numbers, and this one comes before the user's frames.
-const FIRST_MARK: u64 = -4095_i64 as u64;
-const USER_MARK: u64 = -512_i64 as u64;
 
 pub struct ImportedCapture<'a> {
     pub capture: Capture,
@@ -182,11 +179,7 @@ impl<'a> PerfImporter<'a> {
     /// The innermost comes first, and there is at least one.
     fn frames_of(&mut self, raw: &RawSample, regions: &Regions) -> Vec<Code> {
         let cut = Code::at(self.files.cut, 0);
-        let (of_kernel, of_user) = match raw.callchain.iter().position(|&entry| entry == USER_MARK) {
-            Some(mark) => (&raw.callchain[..mark], &raw.callchain[mark + 1..]),
-            None if raw.is_in_kernel => (&raw.callchain[..], &[][..]),
-            None => (&[][..], raw.address.as_slice()),
-        };
+        let (of_kernel, of_user) = raw.chains();
         let mut in_kernel = of_kernel.iter().copied().filter(|&entry| entry < FIRST_MARK).collect_vec();
         if in_kernel.is_empty() && raw.is_in_kernel {
             in_kernel.extend(raw.address);

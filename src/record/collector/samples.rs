@@ -199,12 +199,12 @@ impl Intake<'_> {
         {
             Some((registers, kernel)) => {
                 let top = registers.stack_pointer().unwrap_or(0);
-                self.unwinder.unwind_top(
-                    registers,
-                    &|address| word_in(&sample.stack, top, address),
-                    kernel.stack_bytes,
-                    space,
-                )
+                let stack = |address| word_in(&sample.stack, top, address);
+                let mut unwound = self.unwinder.unwind_top(registers, &stack, kernel.stack_bytes, space);
+                if unwound.needs_more {
+                    self.unwinder.extend_by_callchain(&mut unwound, sample.chains().1, space);
+                }
+                unwound
             }
             None => Unwound::only(Code::at(self.unwinder.modules.kernel, 0)),
         }

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::modules::Modules;
 use super::snapshot::Snapshot;
 use super::space::AddressSpace;
@@ -10,6 +12,9 @@ use crate::arch::{Abi, Registers};
 use crate::model::capture::{Code, ModuleId};
 use crate::record::layout;
 use crate::symbols::unwind::{self, Space, Stack};
+
+/// The default of `kernel.perf_event_max_stack`.
+const LONGEST_CALLCHAIN: usize = 127;
 
 const _: () = assert!(layout::MAX_FRAMES == unwind::MAX_FRAMES);
 
@@ -77,6 +82,24 @@ impl Unwinder {
         let unwound = self.unwind(registers, &within, space);
         let is_cut = unwound.frames.iter().any(|frame| frame.module == self.modules.cut);
         Unwound { needs_more: has_read_beyond.get() && is_cut, ..unwound }
+    }
+
+    /// Replaces the gap at the end of the frames with the callers that frame pointers led to, if they meet the frames.
+    pub fn extend_by_callchain(&mut self, unwound: &mut Unwound, callchain: &[u64], space: &mut AddressSpace) {
+        let (cut, runtime) = (self.modules.cut, self.modules.runtime);
+        let mut chain = self.inner.check_callchain(callchain, &mut (space, &mut self.modules));
+        chain.retain(|frame| frame.module != runtime);
+        let known = unwound.frames.iter().take_while(|frame| frame.module != cut).count();
+        let Some(last) = unwound.frames[..known].last() else { return };
+        // A recursion passes through the same frame many times.
+        let repeats = unwound.frames[..known - 1].iter().filter(|&frame| frame == last).count();
+        let Some(place) = chain.iter().positions(|frame| frame == last).nth(repeats) else { return };
+        if place + 1 < chain.len() {
+            unwound.frames.splice(known.., chain.drain(place + 1..));
+            if callchain.len() >= LONGEST_CALLCHAIN && unwound.frames.last().is_some_and(|frame| frame.module != cut) {
+                unwound.frames.push(Code::at(cut, 0));
+            }
+        }
     }
 
     /// A deep recursion keeps its first callers, beyond a gap.

@@ -238,7 +238,8 @@ fn attributes_of(clock: KernelClock, is_the_clock: bool) -> perf_event_attr {
     use bindings::*;
     let mut attributes = perf_event_attr::default();
     let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
-    attributes.sample_type = (fields | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
+    attributes.sample_type = (fields | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
+    attributes.set_exclude_callchain_kernel(1);
     attributes.sample_regs_user = Abi::HOST.perf_register_mask();
     attributes.sample_stack_user = clock.stack_bytes as u32;
     attributes.clockid = libc::CLOCK_MONOTONIC;
