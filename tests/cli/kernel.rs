@@ -74,7 +74,7 @@ fn programs_of_musl_and_of_go_have_measured_stacks() {
     folder.write("a.go", go).shell("go build -o go a.go; musl-gcc -O2 -g programs/kernel.c -o musl").bytes();
     folder.record("./go");
     folder.stacks("").assert_beneath("main.spin", "main.main");
-    folder.record("./musl mixed").assert_seconds("computes", 0.3);
+    assert!(!folder.record("./musl mixed").assert_seconds("computes", 0.3).note_codes().contains(&"cut-stacks"));
     folder.stacks("").assert_beneath("computes", "main");
 }
 

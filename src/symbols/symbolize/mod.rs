@@ -29,8 +29,8 @@ pub use locations::Locations;
 pub use placement::Placement;
 pub use tail_calls::place_with_tail_calls;
 
-use crate::model::capture::Capture;
-use crate::model::profile::{Call, Module, Profile, Sample, StackId};
+use crate::model::capture::{CUT_STACK, Capture};
+use crate::model::profile::{Call, LocationId, Module, Profile, Sample, StackId};
 
 /// `placements` has one entry for each of the capture's modules.
 pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {
@@ -90,15 +90,26 @@ fn add_calls(profile: &mut Profile, capture: &Capture, locations: &Locations) {
 
 /// A bin that covers several locations becomes a sample for each, and they stay together in the list.
 fn add_samples(profile: &mut Profile, capture: &Capture, locations: &Locations) {
-    let mut stacks: IndexVec<StackId, Option<StackId>> = IndexVec::with_capacity(capture.stacks.len());
-    for (id, stack) in capture.stacks.iter() {
-        let caller = stack.caller.and_then(|caller| stacks[caller]);
-        stacks.push(locations.of_stack(id).first().map(|&(location, _)| profile.stacks.push(caller, location)));
+    let callers = |profile: &Profile, stacks: &IndexVec<StackId, Option<StackId>>, stack: StackId, top: LocationId| {
+        let caller = capture.stacks[stack].caller.and_then(|caller| stacks[caller]);
+        caller.filter(|&caller| !is_a_gap_above_main(profile, caller, top))
+    };
+    let mut stacks = IndexVec::with_capacity(capture.stacks.len());
+    for (id, _) in capture.stacks.iter() {
+        let top = locations.of_stack(id).first().map(|&(location, _)| location);
+        stacks.push(top.map(|top| profile.stacks.push(callers(profile, &stacks, id, top), top)));
     }
     for sample in &capture.samples {
-        let caller = capture.stacks[sample.stack].caller.and_then(|caller| stacks[caller]);
         for &(location, share) in locations.of_stack(sample.stack) {
+            let caller = callers(profile, &stacks, sample.stack, location);
             profile.samples.push(Sample { stack: profile.stacks.push(caller, location), ..sample.part(share) });
         }
     }
+}
+
+/// musl's start-up code has no unwind tables. Nothing of the program's is missing there.
+fn is_a_gap_above_main(profile: &Profile, callers: StackId, top: LocationId) -> bool {
+    let is_cut = |location| profile.modules[profile.module_at(location)].path.as_os_str() == CUT_STACK;
+    let is_main = |location| *profile.functions[profile.owner_at(location)].symbol == *b"main";
+    is_main(top) && profile.stacks.entries(callers).take(3).any(is_cut) && !profile.stacks.entries(callers).any(is_main)
 }
