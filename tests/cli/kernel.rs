@@ -101,6 +101,17 @@ fn a_note_names_page_faults_as_the_cause() {
 }
 
 #[test]
+fn notes_tell_of_the_faults_that_an_ordinary_user_cannot_see() {
+    let Some(folder) = built("gcc -static") else { return };
+    folder.record_as_a_user("", "./app keeps_faulting").assert_note("page-faults");
+    assert!(!folder.record_as_a_user("", "./app mixed").note_codes().contains(&"page-faults"));
+    folder.record_as_a_user("", "--event page-faults -o saved ./app faults_in_read");
+    let top = Report(folder.json("top --metric page-faults saved"));
+    let is_whole = number(&top.0["total_value"]) > 9000.0;
+    assert_ne!(top.note_codes().contains(&"unseen-faults"), is_whole, "{:#}", top.0);
+}
+
+#[test]
 fn a_running_process_is_recorded_with_all_its_threads_and_left_alone() {
     let Some(folder) = built("gcc") else { return };
     let mut server = folder.command("./app", "server").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

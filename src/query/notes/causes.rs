@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 
+use crate::model::capture::KERNEL;
 use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::note::{Note, percent};
 use crate::model::profile::{FunctionId, LocationId, Loss, Profile, Sample};
 use crate::model::run::Counters;
 use crate::model::sample::Activity;
-use crate::model::view::View;
+use crate::model::view::{Focus, View};
 use crate::query::{Scaling, Total};
 use crate::support::Samples;
 
@@ -23,6 +24,11 @@ const TURNOVER: f64 = 10.0;
 const UNEVEN: f64 = 1.15;
 /// Not even a huge page takes longer to fault in.
 const LONGEST_FAULT_SECONDS: f64 = 1e-3;
+const USUAL_FAULT_SECONDS: f64 = 1e-6;
+/// Starting a program takes fewer.
+const NOTABLE_FAULTS: f64 = 500.0;
+const FAULTS_HINT: &str =
+    "Reuse large blocks instead of freeing them. `gmonr run --event page-faults` counts the faults by function.";
 const NOTABLE_BYTES: f64 = 64e6;
 
 fn users_function(profile: &Profile, sample: &Sample) -> Option<FunctionId> {
@@ -69,9 +75,43 @@ pub fn page_faults(view: &View, counters: &Counters) -> Option<Note> {
         counters.page_faults,
         profile.functions[function].name.short(),
     );
-    let hint =
-        "Reuse large blocks instead of freeing them. `gmonr run --event page-faults` counts the faults by function.";
-    Some(Note::new("page-faults", message, hint))
+    Some(Note::new("page-faults", message, FAULTS_HINT))
+}
+
+/// Without the runtime, an ordinary user sees the kernel's time only as one row.
+pub fn page_faults_in_the_kernels_row(view: &View, counters: &Counters) -> Option<Note> {
+    let (profile, total) = (view.profile, Total::of(view));
+    let is_in_the_row =
+        |it: &Sample| *profile.functions[profile.owner_at(profile.stacks[it.stack].top)].symbol == *KERNEL.as_bytes();
+    let in_kernel = sum(view, is_in_the_row);
+    let is_likely =
+        counters.page_faults as f64 * USUAL_FAULT_SECONDS > NOTABLE_SHARE_IN_FAULTS * total.seconds(in_kernel)?;
+    let message = format!(
+        "{} of the time is the kernel's. Much of that probably went to {} page faults, as memory is first touched.",
+        percent(in_kernel / total.samples),
+        counters.page_faults,
+    );
+    let is_large = in_kernel >= ENOUGH_SAMPLES.max(NOTABLE_SHARE_IN_FAULTS * total.samples);
+    (view.focus.metric == DEFAULT_METRIC && is_large && is_likely)
+        .then(|| Note::new("page-faults", message, FAULTS_HINT))
+}
+
+/// The kernel's count of a run's faults has those within system calls too.
+pub fn unseen_faults(view: &View, counters: &Counters) -> Option<Note> {
+    let Focus { threads: None, period: None, .. } = &view.focus else { return None };
+    let all = match view.metric.name.as_str() {
+        "page-faults" | "faults" => counters.page_faults,
+        "minor-faults" => counters.page_faults.saturating_sub(counters.major_page_faults),
+        _ => return None,
+    };
+    let sampled = Total::of(view).samples;
+    let message = format!(
+        "These are {sampled:.0} of the run's {all} faults. The rest were in other programs, or within system calls such \
+         as read, which the kernel hides from an ordinary user."
+    );
+    let hint = "Set kernel.perf_event_paranoid to 1 to see those. The Kernel column of `gmonr top` shows their time.";
+    (all as f64 - sampled > NOTABLE_FAULTS.max(NOTABLE_SHARE * all as f64))
+        .then(|| Note::new("unseen-faults", message, hint))
 }
 
 fn is_of_the_allocator(profile: &Profile, location: LocationId) -> bool {

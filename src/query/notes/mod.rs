@@ -18,7 +18,11 @@ pub fn on_analysis(analysis: &Analysis) -> Vec<Note> {
     // The loader knows the source, and so the better next step.
     on_view.retain(|note| analysis.notes.iter().all(|earlier| earlier.code != note.code));
     let counters = counters_of(analysis.saved.iter().flat_map(|saved| &saved.manifest.runs));
-    on_view.extend(causes::page_faults(&analysis.view(), &counters));
+    let view = &analysis.view();
+    on_view.extend(
+        causes::page_faults(view, &counters).or_else(|| causes::page_faults_in_the_kernels_row(view, &counters)),
+    );
+    on_view.extend(causes::unseen_faults(view, &counters));
     [analysis.notes.clone(), on_view].concat()
 }
 
