@@ -135,6 +135,14 @@ fn a_running_process_is_recorded_with_all_its_threads_and_left_alone() {
 }
 
 #[test]
+fn a_process_whose_first_thread_has_ended_is_recorded() {
+    let Some(folder) = built("gcc") else { return };
+    let script = "./app outlives_main & until grep -q zombie /proc/$!/status; do sleep 0.05; done
+        $GMONR run --format json --pid $! --duration 500ms; kill $!";
+    assert!(folder.report_of(script).sum("serves", "inclusive_percent") > 90.0);
+}
+
+#[test]
 fn a_refusal_stops_an_option_before_the_program_starts_and_leaves_the_default_as_it_was() {
     let Some(folder) = with_program("gcc -pg -static", "kernel.c") else { return };
     for option in ["-F 1000", "--event page-faults"] {

@@ -144,8 +144,10 @@ impl Follower {
 
     fn add_running(&mut self, pid: u32, tids: &[u32]) {
         let (_, process) = self.processes.add(Some(pid), AddressSpace::of(Some(pid)), Fate::Gone);
+        // The first thread may have ended, and its files in /proc are then empty.
+        let living = tids.first().copied().unwrap_or(pid);
         let (mut mappings, program) =
-            (mappings_of(pid), std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
+            (mappings_of(living), std::fs::read_link(format!("/proc/{living}/exe")).unwrap_or_default());
         mappings.sort_by_key(|mapping| mapping.path != program);
         mappings.iter().for_each(|mapping| process.space.add_mapped(mapping, &mut self.unwinder.modules));
         process.was_running = true;

@@ -42,7 +42,7 @@ impl Attachment {
 
     /// Its executable, and the words that it was started with.
     pub fn command(self) -> Result<(PathBuf, Vec<OsString>)> {
-        let (process, pid) = (self.open()?, self.pid);
+        let (process, pid) = (living_thread_of(self.open()?), self.pid);
         let program = process.exe().map_err(|error| match error {
             ProcError::PermissionDenied(_) => {
                 Error::new(format!("process {pid} may not be read by this user"), "run gmonr as the user who owns it")
@@ -81,6 +81,12 @@ impl Attachment {
             left_running: Vec::new(),
         })
     }
+}
+
+/// Once the first thread has ended, `/proc` tells of the process only under the others' numbers.
+fn living_thread_of(process: Process) -> Process {
+    let mut threads = process.tasks().into_iter().flatten().filter_map(|task| Process::new(task.ok()?.tid).ok());
+    threads.find(|thread| thread.exe().is_ok()).unwrap_or(process)
 }
 
 /// The first thread may end before the others.
