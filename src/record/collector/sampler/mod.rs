@@ -315,9 +315,11 @@ fn explain(error: &io::Error, event: &Event, settings: &Settings, access: Access
         return Error::new(cause, "the kernel's own events, such as page-faults, work everywhere, and so does -F");
     }
     let level = setting("perf_event_paranoid");
-    let stated = level.map_or("this kernel has no kernel.perf_event_paranoid".into(), |it| {
-        format!("kernel.perf_event_paranoid is {it}")
-    });
+    let stated = match (level, error.raw_os_error()) {
+        (_, Some(libc::EMFILE)) => "each thread takes one for each core".into(),
+        (Some(level), _) => format!("kernel.perf_event_paranoid is {level}"),
+        (None, _) => "this kernel has no kernel.perf_event_paranoid".into(),
+    };
     let remedy = match (level, error.raw_os_error(), access) {
         (Some(3..), ..) => "set it to 2",
         (_, Some(libc::EACCES), Access::Attach(_)) => "run gmonr as the user who owns the process",
