@@ -120,6 +120,19 @@ fn each_event_of_a_perf_data_is_a_metric() {
     assert_close(percent(&faults, "many_faults", "inclusive_percent"), 75.0, 10.0);
 }
 
+#[test]
+fn two_clocks_count_each_moment_once() {
+    let Some(folder) = with_perf("") else { return };
+    for second in ["cpu-clock:k", "task-clock"] {
+        let script = format!(
+            "{PERF} -e cpu-clock:u -e {second} ./app many_faults 2>/dev/null; perf script -F event,ip 2>/dev/null |
+            awk '/cpu-clock:u/ || $2 ~ /^ffff/' | wc -l"
+        );
+        let samples: f64 = folder.shell(&script).text().trim().parse().unwrap();
+        assert_close(number(&folder.json("top perf.data")["total_samples"]), samples, 2.0);
+    }
+}
+
 /// Software events under the processor's names stand in for counters that virtual machines lack.
 #[test]
 fn instructions_per_cycle_are_shown_for_each_function() {

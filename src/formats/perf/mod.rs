@@ -55,6 +55,7 @@ pub struct Event {
     /// How many events a sample stands for, unless it says so itself.
     pub period: u64,
     pub leaves_out_the_kernel: bool,
+    pub leaves_out_the_user: bool,
     /// Otherwise a sample has at most the callers that frame pointers lead to.
     pub copies_stacks: bool,
     pub has_times: bool,
@@ -138,6 +139,7 @@ impl Event {
             is_clock,
             period,
             leaves_out_the_kernel: attributes.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+            leaves_out_the_user: attributes.flags.contains(AttrFlags::EXCLUDE_USER),
             copies_stacks: attributes.sample_format.contains(SampleFormat::STACK_USER),
             has_times: attributes.sample_format.contains(SampleFormat::TIME),
             layout: RecordParseInfo::new(attributes, Endianness::LittleEndian),

@@ -92,20 +92,21 @@ impl<'a> PerfImporter<'a> {
             if event.is_clock && self.capture.rate == 0 {
                 self.capture.rate = (1e9 / event.period as f64).round().max(1.0) as u32;
             }
-            self.gaps.lacks_kernel_time |= event.is_clock && event.leaves_out_the_kernel;
             self.gaps.copies_stacks |= event.copies_stacks;
         }
-        // Two clocks measure the same time, which must not count twice.
-        let clock = data.events.iter().position(|event| event.is_clock);
-        let metrics = data.events.iter().enumerate().map(|(index, event)| {
-            self.capture.metrics.named(&metric_of(event).name).filter(|_| !event.is_clock || Some(index) == clock)
-        });
-        let metrics = metrics.collect_vec();
+        // Two clocks may measure the same time, which must not count twice.
+        let clock_for = |is_blind: fn(&Event) -> bool| data.events.iter().position(|it| it.is_clock && !is_blind(it));
+        let clocks = [clock_for(|it| it.leaves_out_the_user), clock_for(|it| it.leaves_out_the_kernel)];
+        self.gaps.lacks_kernel_time |= matches!(clocks, [Some(_), None]);
+        // A sample can slip across the border of its mode.
+        let clocks = [clocks[0].or(clocks[1]), clocks[1].or(clocks[0])];
+        let metrics = data.events.iter().map(|event| self.capture.metrics.named(&metric_of(event).name)).collect_vec();
         for record in data.records() {
             let (time, event, record) = record?;
             match record {
                 Record::Sample(raw) => {
-                    let Some(metric) = metrics[event] else { continue };
+                    let is_used = !data.events[event].is_clock || clocks[usize::from(raw.is_in_kernel)] == Some(event);
+                    let Some(metric) = metrics[event].filter(|_| is_used) else { continue };
                     let sample = self.sample_of(&raw, &data.events[event], time, &mut processes);
                     self.samples.add(Sample { metric, ..sample });
                 }
