@@ -10,9 +10,11 @@ use crate::support::ranges::span_at;
 const INSTRUCTION_BYTES: u64 = 4;
 /// Of an address within its page, which `adrp` drops.
 const PAGE_OFFSET: u64 = 0xfff;
-/// Instructions that move, rearrange or convert the contents of vector registers.
+/// Instructions that move or rearrange the contents of vector registers.
 const NO_ARITHMETIC_STEMS: &str = "mov mvni fmov umov smov dup ins ext zip uzp trn tbl tbx rev bsl bit bif fcsel \
-                                   fcvt scvtf ucvtf xtn sxtl uxtl";
+                                   xtn sxtl uxtl";
+/// These count only in their vector forms.
+const CONVERSION_STEMS: &str = "fcvt scvtf ucvtf";
 
 pub fn decode(address: Address, code: &[u8]) -> Vec<Instruction> {
     let addresses = (address..Address::MAX).step_by(INSTRUCTION_BYTES as usize);
@@ -80,10 +82,13 @@ fn work_of(decoded: &a64::Instruction, name: &str) -> Work {
     if name == "nop" {
         return Work::Padding;
     }
-    if has_stem(name, NO_ARITHMETIC_STEMS) {
+    let is_conversion = has_stem(name, CONVERSION_STEMS);
+    if has_stem(name, NO_ARITHMETIC_STEMS)
+        || (is_conversion && !matches!(decoded.operands[0], Operand::SIMDRegisterElements(..)))
+    {
         return Work::Other;
     }
-    let is_float = name.starts_with('f');
+    let is_float = name.starts_with('f') || is_conversion;
     if has_stem(name, "ld st") {
         return match decoded.operands[0] {
             Operand::SIMDRegister(SIMDSizeCode::Q, _) => Work::VectorMove(Width::Bits(128)),

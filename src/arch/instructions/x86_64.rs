@@ -6,7 +6,7 @@ use super::instruction::{Control, Element, Instruction, Width, Work, has_stem};
 use crate::support::Address;
 use crate::support::ranges::span_at;
 
-/// Logic, shuffles and conversions are not among them, since scalar code uses their packed forms too.
+/// Logic and shuffles are not among them, since scalar code uses their packed forms too.
 const FLOAT_STEMS: &str = "add sub mul div sqrt rsqrt rcp min max fmadd fmsub fnmadd fnmsub hadd hsub dp round \
                            rndscale scalef cmp comi ucomi";
 const X87_STEMS: &str = "fadd fsub fmul fdiv fsqrt fiadd fisub fimul fidiv fprem";
@@ -74,6 +74,16 @@ fn work_of(decoded: &iced_x86::Instruction) -> Work {
     if has_stem(name, FLOAT_STEMS) {
         return float_work(name, width);
     }
+    if let Some((_, to)) = name.strip_prefix("cvt").and_then(|forms| forms.split_once('2'))
+        && !to.starts_with('s')
+        && !to.ends_with("si")
+    {
+        return if to.starts_with('p') {
+            float_work(to.trim_end_matches('x'), width)
+        } else {
+            Work::Vector(width, None)
+        };
+    }
     if has_stem(name, MOVE_STEMS) && decoded.op_kinds().any(|kind| kind == OpKind::Memory) {
         return Work::VectorMove(width);
     }
@@ -119,6 +129,8 @@ mod tests {
     fn packed_arithmetic_has_its_width_and_its_elements() {
         let (vaddpd_ymm, paddd) = ([0xc5, 0xfd, 0x58, 0xc1], [0x66, 0x0f, 0xfe, 0xc1]);
         assert_eq!(work(&vaddpd_ymm), Work::Vector(Width::Bits(256), Some(Element::Float(64))));
+        let (vcvtdq2pd_ymm, cvtsi2sd) = ([0xc5, 0xfe, 0xe6, 0xc1], [0xf2, 0x0f, 0x2a, 0xc0]);
+        assert_eq!([work(&vcvtdq2pd_ymm), work(&cvtsi2sd)], [work(&vaddpd_ymm), Work::Other]);
         assert_eq!(work(&paddd), Work::Vector(Width::Bits(128), Some(Element::Integer(32))));
     }
 
