@@ -71,3 +71,12 @@ fn a_critical_section_is_told_from_a_barrier() {
         assert_eq!(critical["function"]["name"], "contends");
     });
 }
+
+#[test]
+fn a_task_belongs_to_the_function_that_it_is_written_in() {
+    for &compile in LIBRARIES.iter().filter(|compile| !compile.contains("-static")) {
+        let Some(folder) = with_program(compile, "scaling.c") else { continue };
+        let run = folder.report_of("OMP_WAIT_POLICY=passive $GMONR run --format json ./app has_tasks");
+        assert!(run.sum("has_tasks", "self_seconds") > 0.1, "{compile}: {:#}", run.0);
+    }
+}

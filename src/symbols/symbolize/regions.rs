@@ -9,9 +9,12 @@ use super::frames::Frames;
 use super::placement::Placement;
 use crate::arch::Target;
 use crate::model::names::is_region;
-use crate::model::profile::{BodyId, FunctionId, Location, Profile};
+use crate::model::profile::{BodyId, FrameId, FunctionId, Location, Profile};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
+
+/// Regions that start each other in a circle have no holder.
+const MAX_NESTING: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Regions {
@@ -78,7 +81,7 @@ impl Regions {
 }
 
 /// Before version 17, clang's symbols for a region do not say whose it is. Its code is in a `_debug__` twin, which is
-/// inlined or called. A nested region comes after the one that holds it.
+/// inlined or called.
 fn name_after_their_holders(
     profile: &mut Profile,
     placement: &Placement,
@@ -88,10 +91,12 @@ fn name_after_their_holders(
     let is_nameless =
         |profile: &Profile, function: FunctionId| profile.functions[function].symbol.starts_with(b".omp_");
     let by_region = starts.iter().map(|(start, region)| (*region, start.frame)).into_group_map();
-    let mut holder_of: FxHashMap<BodyId, FunctionId> = FxHashMap::default();
+    let mut holder_of: FxHashMap<BodyId, FrameId> = FxHashMap::default();
     for (region, holders) in by_region.into_iter().sorted_by_key(|&(region, _)| region) {
         let holder = holders.iter().map(|&frame| profile.frames[frame].function).all_equal_value();
-        let (Ok(holder), true) = (holder, is_nameless(profile, profile.owner(region))) else { continue };
+        if holder.is_err() || !is_nameless(profile, profile.owner(region)) {
+            continue;
+        }
         let address = profile.bodies[region].address;
         let size = placement.binary.function_before(address).map_or(0, |symbol| symbol.size);
         let called =
@@ -99,13 +104,13 @@ fn name_after_their_holders(
                 Target::Direct(target) => frames.body(placement.body_starting_at(target)?),
                 _ => None,
             });
-        let outer = holder_of.get(&profile.frames[holders[0]].body).copied().filter(|_| is_nameless(profile, holder));
-        holder_of.extend(called.chain([region]).map(|body| (body, outer.unwrap_or(holder))));
+        holder_of.extend(called.chain([region]).map(|body| (body, holders[0])));
     }
     for id in profile.frames.indices().filter(|_| !holder_of.is_empty()) {
-        if let Some(&holder) =
-            holder_of.get(&profile.frames[id].body).filter(|_| is_nameless(profile, profile.frames[id].function))
-        {
+        // A region or a task may be started from within another.
+        let outwards = std::iter::successors(Some(id), |&frame| holder_of.get(&profile.frames[frame].body).copied());
+        let mut functions = outwards.take(MAX_NESTING).map(|frame| profile.frames[frame].function);
+        if let Some(holder) = functions.find(|&function| !is_nameless(profile, function)) {
             profile.frames[id].function = holder;
         }
     }
