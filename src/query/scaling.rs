@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Total;
 use crate::model::profile::{FunctionId, Loss, Profile, Sample, ThreadId, WaitKind};
@@ -40,9 +41,33 @@ fn loss_in(profile: &Profile, sample: &Sample) -> Option<(Loss, Option<FunctionI
         Activity::Waiting(WaitKind::Mpi) => Some(Loss::Mpi),
         _ => profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss,
     }?;
+    Some((cause, users_function(profile, sample)))
+}
+
+fn users_function(profile: &Profile, sample: &Sample) -> Option<FunctionId> {
     let frames = profile.stacks.entries(sample.stack).filter_map(|location| profile.users_part(location));
-    let mut functions = frames.map(|(frame, _)| profile.frames[frame].function);
-    Some((cause, functions.find(|&function| profile.functions[function].loss.is_none())))
+    frames.map(|(frame, _)| profile.frames[frame].function).find(|&function| profile.functions[function].loss.is_none())
+}
+
+/// OpenMP starts its threads at the first region. They would have been idle during the serial code before that.
+fn before_the_team(wall: &View, serial: &[&Sample], takes_part: &IndexVec<ThreadId, bool>) -> Samples {
+    let threads = &wall.profile.threads;
+    let process_of = |thread: ThreadId| (threads[thread].run, threads[thread].identity.as_ref().and_then(|it| it.pid));
+    let mut teams: FxHashMap<_, (f64, FxHashSet<ThreadId>)> = FxHashMap::default();
+    for sample in wall.samples.iter().filter(|it| takes_part[it.thread] && !is_first(wall.profile, it)) {
+        let (start, workers) = teams.entry(process_of(sample.thread)).or_insert((f64::INFINITY, FxHashSet::default()));
+        *start = start.min(sample.slice.map_or(0.0, |slice| slice.period().start));
+        workers.insert(sample.thread);
+    }
+    let idle = |sample: &&Sample| {
+        let (start, workers) = teams.get(&process_of(sample.thread))?;
+        Some(sample.weight * sample.slice?.share_in(&(0.0..*start)) * workers.len() as f64)
+    };
+    if wall.profile.forks.is_empty() { 0.0 } else { serial.iter().filter_map(idle).sum() }
+}
+
+fn is_first(profile: &Profile, sample: &Sample) -> bool {
+    profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid)
 }
 
 impl<'p> Scaling<'p> {
@@ -68,9 +93,22 @@ impl<'p> Scaling<'p> {
         let sum = |is_meant: &dyn Fn(&Sample) -> bool| -> Samples {
             wall.samples.iter().filter(|it| takes_part[it.thread] && is_meant(it)).fold(0.0, |sum, it| sum + it.weight)
         };
-        let is_first =
-            |sample: &Sample| profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid);
+        let is_first = |sample: &Sample| is_first(profile, sample);
         let serial_share = sum(&|it| is_first(it) && !is_in_a_region(it)) / sum(&is_first);
+        let threads = takes_part.iter().filter(|&&does| does).count();
+        let serial: Vec<_> =
+            wall.samples.iter().filter(|it| takes_part[it.thread] && is_first(it) && !is_in_a_region(it)).collect();
+        let unborn = before_the_team(&wall, &serial, &takes_part);
+        if unborn > 0.0 {
+            by_cause.entry(Loss::Serial).or_default().0[1] += unborn;
+        }
+        // The threads that wait between regions are in no function, so the serial code stands for them.
+        if let Some((_, functions)) = by_cause.get_mut(&Loss::Serial) {
+            functions.clear();
+            for (sample, function) in serial.iter().filter_map(|it| Some((it, users_function(profile, it)?))) {
+                *functions.entry(function).or_default() += sample.weight;
+            }
+        }
         let mut losses: Vec<_> = (by_cause.into_iter())
             .map(|(cause, ([spinning, asleep], functions))| Lost {
                 cause,
@@ -80,8 +118,8 @@ impl<'p> Scaling<'p> {
             })
             .collect();
         losses.sort_by(|a, b| b.all().total_cmp(&a.all()));
-        let total = Total { samples: sum(&|_| true), ..Total::of(&wall) };
-        let threads = takes_part.iter().filter(|&&does| does).count().div_ceil(total.runs);
+        let total = Total { samples: sum(&|_| true) + unborn, ..Total::of(&wall) };
+        let threads = threads.div_ceil(total.runs);
         let serial_share = Some(serial_share).filter(|share| share.is_finite() && !profile.forks.is_empty());
         let ready = sum(&|sample| sample.activity == Activity::Ready);
         (threads > 1).then_some(Self { profile, total, threads, serial_share, ready, losses })

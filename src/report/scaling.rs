@@ -19,7 +19,7 @@ const NOTABLE_PERCENT: f64 = 0.5;
 pub struct ScalingDocument {
     /// Those that worked in a region or called MPI.
     threads: usize,
-    /// Their whole lives.
+    /// Their whole lives, and the serial time before they were started.
     thread_seconds: f64,
     /// The share of the wall time outside all OpenMP regions. Null without OpenMP.
     serial_percent: Option<f64>,

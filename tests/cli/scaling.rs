@@ -58,7 +58,7 @@ fn an_uneven_region_is_named_and_its_workers_wait_beneath_it() {
 #[test]
 fn a_serial_part_is_not_taken_for_imbalance() {
     each_run("serial", |_, run, largest| {
-        assert_eq!(largest["cause"], "serial");
+        assert_eq!((&largest["cause"], &largest["function"]["name"]), (&"serial".into(), &"saves".into()));
         assert!(number(&run.0["scaling"]["serial_percent"]) > 50.0);
         assert!(!run.note_codes().contains(&"imbalance"));
     });
@@ -79,4 +79,13 @@ fn a_task_belongs_to_the_function_that_it_is_written_in() {
         let run = folder.report_of("OMP_WAIT_POLICY=passive $GMONR run --format json ./app has_tasks");
         assert!(run.sum("has_tasks", "self_seconds") > 0.1, "{compile}: {:#}", run.0);
     }
+}
+
+#[test]
+fn serial_code_before_the_first_region_is_lost_time_too() {
+    let Some(folder) = with_program("gcc -fopenmp", "scaling.c") else { return };
+    let run = folder.record("./app starts_serial");
+    let largest = &run.0["scaling"]["losses"][0];
+    assert_eq!((&largest["cause"], &largest["function"]["name"]), (&"serial".into(), &"saves".into()));
+    assert!(number(&largest["asleep_seconds"]) > 0.35, "{largest:#}");
 }
