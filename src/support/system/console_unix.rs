@@ -143,7 +143,17 @@ fn catch(signal: c_int) {
 
 extern "C" fn on_signal(signal: c_int) {
     let Some(terminal) = TERMINAL.get() else { return };
-    terminal.give_back();
+    // A wrapper may have stopped first, and the shell has the terminal already. To stop for that would be one stop too
+    // many.
+    // SAFETY: the sets are plain numbers.
+    unsafe {
+        let (mut output, mut before) = std::mem::zeroed();
+        libc::sigemptyset(&mut output);
+        libc::sigaddset(&mut output, libc::SIGTTOU);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &output, &mut before);
+        terminal.give_back();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
     // SAFETY: it touches no memory. The signal now has its default effect, so this returns only after a stop.
     unsafe { libc::raise(signal) };
     catch(signal);
