@@ -167,7 +167,7 @@ impl<'c> Screen<'c> {
         event::poll(PATIENCE)?.then(event::read).transpose()
     }
 
-    fn start_afresh(&mut self) -> Result<()> {
+    pub fn start_afresh(&mut self) -> Result<()> {
         *self = Self::new(self.console)?;
         Ok(())
     }

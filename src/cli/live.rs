@@ -109,6 +109,10 @@ impl LiveView<'_> {
                 if browser.show_output(terminal.latest_output()) { News::Redraw } else { News::Nothing }
             })?;
             let Some(next) = next.filter(|_| reaction != Reaction::Leave) else { return Ok(()) };
+            // A program at the other end of a pipe, such as tee, may have written over the view.
+            if !io::stdout().is_terminal() {
+                screen.start_afresh()?;
+            }
             browser.follow(&analysis, &next);
             analysis = next;
         }
