@@ -5,8 +5,6 @@ mod arguments;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-
 pub use arguments::Arguments;
 
 use super::browse::{Presentation, browse_comparison, require_an_interactive_terminal};
