@@ -68,13 +68,14 @@ impl CpuTime {
         user < all / 2
     }
 
-    /// Counts a sample of the runtime's, and says whether the thread is still too young for the kernel's.
-    pub fn add_ticks(&mut self, ticks: u64, time: f64, clocks: Clocks) -> bool {
-        let is_young = self.ticks < clocks.young_ticks();
+    /// Counts a sample of the runtime's, and says whether the thread is still too young for the kernel's. It stays so
+    /// in a sandbox, whose samples have no time to draw the line by.
+    pub fn add_ticks(&mut self, ticks: u64, time: Option<f64>, clocks: Clocks) -> bool {
+        let is_young = clocks.young_ticks() > 0 && self.grown_up.is_none();
         self.ticks += ticks;
         if is_young && self.ticks >= clocks.young_ticks() {
             // A sample stands for the half tick after it too.
-            self.grown_up = Some(time + 0.5 / f64::from(clocks.tick_rate));
+            self.grown_up = time.map(|time| time + 0.5 / f64::from(clocks.tick_rate));
         }
         is_young
     }
@@ -135,7 +136,7 @@ mod tests {
         let mut time = CpuTime::default();
         for tick in 0..1000 {
             (0..kernel_samples).for_each(|_| time.use_kernel_sample());
-            time.add_ticks(1, 0.0, CLOCKS);
+            time.add_ticks(1, Some(0.0), CLOCKS);
             if tick % 4 < used_ticks {
                 time.use_ticks(1, CLOCKS);
             }
@@ -146,6 +147,15 @@ mod tests {
     #[test]
     fn the_two_parts_add_up_to_the_threads_time() {
         assert_eq!((after(3, 1).used, after(3, 1).withheld(0.0, CLOCKS)), (4000, None));
+    }
+
+    #[test]
+    fn a_thread_whose_ticks_have_no_time_keeps_to_them() {
+        let clocks = Clocks { tick_rate: 1000, ..CLOCKS };
+        for (seconds, young_ticks) in [(Some(0.0), YOUNG_TICKS as usize), (None, 100)] {
+            let mut time = CpuTime::default();
+            assert_eq!((0..100).filter(|_| time.add_ticks(1, seconds, clocks)).count(), young_ticks);
+        }
     }
 
     #[test]

@@ -94,7 +94,7 @@ impl Intake<'_> {
     /// The kernel knows nothing of `moncontrol`, so the runtime's samples serve from its first use on.
     fn add_tick(&mut self, sample: &TickSample, has_paused: bool, thread: &mut Thread, space: &mut AddressSpace) {
         let (clocks, seconds, snapshot) = (self.clocks, self.seconds_at(sample.time), &sample.snapshot);
-        let is_young = thread.cpu_time.add_ticks(sample.weight, seconds, clocks);
+        let is_young = thread.cpu_time.add_ticks(sample.weight, sample.time.map(|_| seconds), clocks);
         let top = (clocks.kernel.filter(|_| !is_young && !has_paused))
             .map(|kernel| {
                 self.unwinder.unwind_top(snapshot.registers, &|it| snapshot.word_at(it), kernel.stack_bytes, space)
