@@ -110,6 +110,21 @@ fn an_operator_new_within_the_program_is_not_charged() {
 }
 
 #[test]
+fn operators_that_put_a_header_before_each_block_count_it_once() {
+    let Some(folder) = with_scenes("gcc").filter(|_| have(&["g++"])) else { return };
+    let source = "#include <cstdlib>
+        void *operator new(size_t bytes) { return (char *)malloc(bytes + 16) + 16; }
+        void operator delete(void *block) noexcept { free((char *)block - 16); }
+        char *volatile kept;
+        int main() { for (int turn = 0; turn < 100; turn++) delete[] (kept = new char[1000]); }";
+    for binding in ["lazy", "now"] {
+        folder.write("a.cpp", source).shell(&format!("g++ -g -Wl,-z,{binding} a.cpp -o app")).bytes();
+        assert_eq!(totals(&folder.record("--heap ./app"))[3], 0.0);
+        assert_eq!(in_metric(&folder, "allocations").sum("main", "self_value"), 100.0);
+    }
+}
+
+#[test]
 fn a_rust_program_has_its_heap() {
     let source = "#[inline(never)] fn hoard() { std::hint::black_box(vec![1u8; 8000]).leak(); }\nfn main() { hoard() }";
     assert_leaks_8000_bytes("rustc -g", "a.rs", source, "a::hoard");

@@ -61,11 +61,8 @@ pub struct Thread {
 #[cfg(heap)]
 pub struct HeapSampler {
     pub sites: [Countdown; SITES],
-    /// Whether the process has made so many allocations that they are no longer all sampled.
-    pub is_sampling: Cell<bool>,
-    /// Who called the `operator new` that is running, and the block that was counted since then.
-    pub caller_of_new: Cell<u64>,
-    pub counted_for_new: Cell<usize>,
+    /// Who called the `operator new` that is running, until its block is counted.
+    pub caller_of_new: Cell<Option<core::num::NonZeroU64>>,
     pub random: Cell<u64>,
     /// The thread's allocations and their bytes, as far as the process knows of them.
     pub reported: Cell<[u64; 2]>,

@@ -1,8 +1,10 @@
 //! Stands in front of `malloc`, `operator new` and their kin. The allocator that would have run still does the work.
 
+use core::cell::Cell;
 use core::ffi::c_int;
+use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::blocks::{self, Recorder};
 use super::shadow::Entry;
@@ -22,6 +24,9 @@ const UNPREPARED: u8 = 0;
 const LOOKING_UP: u8 = 1;
 const PASSING_ON: u8 = 2;
 const READY: u8 = 3;
+
+/// The standard library's operators call `malloc` and `free`, which count the block. Those of jemalloc do not.
+static HAS_OTHER_OPERATORS: AtomicBool = AtomicBool::new(false);
 
 /// Serves what is allocated while the allocator is looked up. It is never freed.
 #[repr(align(16))]
@@ -74,6 +79,12 @@ fn find_the_allocator() -> bool {
 }
 
 fn start_counting() {
+    let has_other_operators = OPERATORS.iter().any(|(_, next)| is_in_a_library(next, &["libstdc++", "libc++"]));
+    HAS_OTHER_OPERATORS.store(has_other_operators, Relaxed);
+    let is_needed = |next: &Next| {
+        let is_delete = libc::begins(next.name(), b"_Zd");
+        is_in_a_library(next, &[]) && next.find() != 0 && (has_other_operators || !is_delete)
+    };
     let idle = OPERATORS.iter().rev().fold(0_u32, |idle, (_, next)| idle << 1 | u32::from(!is_needed(next)));
     // SAFETY: the name ends in a zero byte.
     let first_malloc = unsafe { libc::dlsym(RTLD_DEFAULT, c"malloc".as_ptr()) };
@@ -85,17 +96,15 @@ fn start_counting() {
     STAGE.store(READY, Release);
 }
 
-/// Whether a later library has the operator. The standard library's `delete` only calls `free`, which counts the block.
-fn is_needed(next: &Next) -> bool {
-    let (mut is_exported, mut is_replaced) = (false, false);
+/// Whether a library has the function, apart from those with these names.
+fn is_in_a_library(next: &Next, apart_from: &[&str]) -> bool {
+    let mut is_exported = false;
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
-        if !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime"]) && image.exports(next.name()).is_some() {
-            is_exported = true;
-            is_replaced |= !image.is_one_of(&["libstdc++", "libc++"]);
-        }
+        let is_left_out = image.name().is_empty() || image.is_one_of(&["gmonr-runtime"]) || image.is_one_of(apart_from);
+        is_exported |= !is_left_out && image.exports(next.name()).is_some();
     });
-    is_exported && next.find() != 0 && (is_replaced || !libc::begins(next.name(), b"_Zd"))
+    is_exported
 }
 
 fn symbol_at(address: usize) -> Option<*mut Symbol> {
@@ -262,29 +271,28 @@ extern "C" fn free(address: usize) {
     }
 }
 
-/// The standard library's operators call `malloc`, which has then counted the block. Those of jemalloc do not.
+/// If the operator calls `malloc`, that takes the caller from here.
 #[inline(always)]
 fn new(next: &Next, [bytes, second, third]: [usize; 3], caller: u64) -> usize {
     is_prepared();
-    let sampler = recorder().map(Recorder::sampler);
+    let caller_of_new = recorder().map(Recorder::caller_of_new);
     // One operator may call another.
-    let caller = sampler.map(|it| it.caller_of_new.get()).filter(|&outer| outer != 0).unwrap_or(caller);
-    if let Some(sampler) = sampler {
-        sampler.caller_of_new.set(caller);
-        sampler.counted_for_new.set(0);
-    }
+    caller_of_new.inspect(|known| known.set(known.get().or(NonZeroU64::new(caller))));
     // SAFETY: these are its own arguments. An exception passes through this frame, which has nothing to clean up.
     let address = unsafe { next.call([bytes, second, third, 0]) };
-    sampler.inspect(|it| it.caller_of_new.set(0));
-    if sampler.is_none_or(|it| it.counted_for_new.get() != address) {
-        counted(address, bytes, caller);
+    if let Some(caller) = caller_of_new.and_then(Cell::take)
+        && HAS_OTHER_OPERATORS.load(Relaxed)
+    {
+        counted(address, bytes, caller.get());
     }
     address
 }
 
 #[inline(always)]
 fn delete(next: &Next, [address, second, third]: [usize; 3], _caller: u64) -> usize {
-    forget(address);
+    if HAS_OTHER_OPERATORS.load(Relaxed) {
+        forget(address);
+    }
     // SAFETY: these are its own arguments.
     unsafe { next.call([address, second, third, 0]) }
 }

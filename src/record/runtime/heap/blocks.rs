@@ -1,5 +1,7 @@
 //! Counts blocks as they come and go, and samples them at random distances, as jemalloc and tcmalloc do.
 
+use core::cell::Cell;
+use core::num::NonZeroU64;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -30,6 +32,9 @@ const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 pub const LIBRARIES: [&str; 7] = ["ld-", "libc.", "libpthread.", "libstdc++", "libc++", "libgfortran", "libgomp"];
 static LIBRARY_SPANS: [[Word; 2]; LIBRARIES.len()] = [const { [const { Word::new(0) }; 2] }; LIBRARIES.len()];
 static SAMPLES_BY_SITE: [Word; SITES] = [const { Word::new(0) }; SITES];
+/// That of the busy sites. It is zero while all blocks are sampled.
+static USUAL_DISTANCE: Word = Word::new(0);
+static SEEDS: Word = Word::new(0);
 static HIDDEN: Word = Word::new(0);
 
 weak!(__sanitizer_get_allocated_size: extern "C" fn());
@@ -59,13 +64,12 @@ pub fn prepare(is_first: bool) {
 pub fn start(process: &Process) {
     shadow::clear();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
-    SAMPLES_BY_SITE.iter().for_each(|samples| samples.store(0, Relaxed));
+    SAMPLES_BY_SITE.iter().chain([&USUAL_DISTANCE, &SEEDS]).for_each(|word| word.store(0, Relaxed));
     if let Some(sampler) = state::thread().map(|thread| &thread.heap) {
         for site in &sampler.sites {
             site.distance.set(0);
             site.until_sample.set(0);
         }
-        sampler.is_sampling.set(false);
         sampler.reported.set([0; 2]);
     }
     if HIDDEN.load(Relaxed) == 0
@@ -109,15 +113,14 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn sampler(self) -> &'static HeapSampler {
-        &self.thread.heap
+    pub fn caller_of_new(self) -> &'static Cell<Option<NonZeroU64>> {
+        &self.thread.heap.caller_of_new
     }
 
     #[inline(always)]
     pub fn allocated(self, address: usize, bytes: u64, caller: u64) {
         let sampler = &self.thread.heap;
-        let caller = Some(sampler.caller_of_new.take()).filter(|&caller| caller != 0).unwrap_or(caller);
-        sampler.counted_for_new.set(address);
+        let caller = sampler.caller_of_new.take().map_or(caller, NonZeroU64::get);
         let Some(entry) = Entry::of(address, true) else { return self.note_a_loss() };
         // An allocator's own functions can free a block unseen.
         if let Some(earlier) = entry.take() {
@@ -130,9 +133,7 @@ impl Recorder {
             self.counts.peak.store(live, Relaxed);
         }
         let site = caller as usize % SITES;
-        let Countdown { distance, until_sample } = &sampler.sites[site];
-        until_sample.set(until_sample.get().saturating_sub(heap_event::cost(bytes, distance.get())));
-        let is_sampled = until_sample.get() == 0 && self.sample(site, address, bytes, live);
+        let is_sampled = sampler.sites[site].runs_out(bytes) && self.sample(site, address, bytes, live);
         let library = library_at(caller);
         let block = Block { bytes, is_sampled, is_from_a_library: library.is_some() };
         match library {
@@ -156,7 +157,7 @@ impl Recorder {
     #[inline(always)]
     fn settle_if_due(self) {
         let unsettled = self.counts.unsettled.load(Relaxed).cast_signed().unsigned_abs();
-        if unsettled > MAX_UNSETTLED_BYTES || !self.thread.heap.is_sampling.get() {
+        if unsettled > MAX_UNSETTLED_BYTES || USUAL_DISTANCE.load(Relaxed) == 0 {
             self.thread.settle_heap();
         }
     }
@@ -180,21 +181,24 @@ impl Recorder {
     #[inline(never)]
     fn sample(self, site: usize, address: usize, bytes: u64, live: u64) -> bool {
         let (sampler, registers) = (&self.thread.heap, arch::own_registers());
+        // A thread's first block from a site must stand the same chance as any other.
+        if sampler.sites[site].distance.get() == 0 {
+            start_countdown(sampler, site);
+            if !sampler.sites[site].runs_out(bytes) {
+                return false;
+            }
+        }
         let words =
             snapshot::write(&sampler.snapshot, self.thread, &sampler.window, |number| registers[number]).unwrap_or(0);
         let time = sandbox::nanoseconds(Clock::Monotonic);
-        let Countdown { distance, until_sample } = &sampler.sites[site];
-        let start = [address as u64, bytes, distance.get(), live, self.thread.tid.get(), time];
+        let start = [address as u64, bytes, sampler.sites[site].distance.get(), live, self.thread.tid.get(), time];
         let logged = self.heap.events.append(heap_event::SNAPSHOT + words, !sandbox::is_active(), |record| {
             let snapshot = sampler.snapshot.iter().map(|word| word.load(Relaxed));
             record.iter().zip(start.into_iter().chain(snapshot)).for_each(|(word, value)| word.store(value, Relaxed));
         });
-        let usual = self.next_distance(1 + words as u64 / COSTLY_WORDS);
-        sampler.is_sampling.set(usual > 0);
-        let doublings = SAMPLES_BY_SITE[site].fetch_add(1, Relaxed) / SAMPLES_PER_DOUBLING;
-        distance.set(usual.min(FIRST_DISTANCE_BYTES << doublings.min(48)));
-        let seed = self.heap.allocations.load(Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        until_sample.set(draw(sampler, distance.get(), seed));
+        USUAL_DISTANCE.store(self.next_distance(1 + words as u64 / COSTLY_WORDS), Relaxed);
+        SAMPLES_BY_SITE[site].fetch_add(1, Relaxed);
+        start_countdown(sampler, site);
         if logged.is_none() {
             self.note_a_loss();
         }
@@ -216,12 +220,27 @@ impl Recorder {
     }
 }
 
+impl Countdown {
+    #[inline(always)]
+    fn runs_out(&self, bytes: u64) -> bool {
+        self.until_sample.update(|left| left.saturating_sub(heap_event::cost(bytes, self.distance.get())));
+        self.until_sample.get() == 0
+    }
+}
+
+fn start_countdown(sampler: &HeapSampler, site: usize) {
+    let doublings = SAMPLES_BY_SITE[site].load(Relaxed) / SAMPLES_PER_DOUBLING;
+    let distance = USUAL_DISTANCE.load(Relaxed).min(FIRST_DISTANCE_BYTES << doublings.min(48));
+    sampler.sites[site].distance.set(distance);
+    sampler.sites[site].until_sample.set(draw(sampler, distance));
+}
+
 /// From the exponential distribution. It does without floating point, whose flags belong to the program.
-fn draw(sampler: &HeapSampler, distance: u64, seed: u64) -> u64 {
+fn draw(sampler: &HeapSampler, distance: u64) -> u64 {
     const FRACTION_BITS: u32 = 16;
     const LN_2: u128 = 45_426;
     if sampler.random.get() == 0 {
-        sampler.random.set(seed | 1);
+        sampler.random.set((SEEDS.fetch_add(1, Relaxed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     }
     sampler
         .random
