@@ -42,16 +42,17 @@ struct Stub {
     routine: usize,
 }
 
-/// Another thread may still be loading a plug-in, or may unload it.
-fn redirect_new_modules(are_plug_ins: bool) {
+/// Without the loader's lock, another thread may still be loading a plug-in, or may unload it.
+fn redirect_new_modules(has_loaders_lock: bool) {
     if state::process().is_none() || !memory::has_option(option::COUNTS_LIBRARY_CALLS) || sandbox::is_active() {
         return;
     }
-    modules::list_all();
-    for known in modules::known().filter(|known| known.is_redirected.swap(1, Relaxed) == 0) {
+    // A plug-in that failed to load may still be known.
+    let listing = modules::list_all();
+    for known in modules::known().filter(|known| known.was_in(listing) && known.is_redirected.swap(1, Relaxed) == 0) {
         // SAFETY: opening it again waits until it is relocated, and keeps it loaded.
         unsafe {
-            let handle = are_plug_ins.then(|| libc::dlopen(known.name(), RTLD_LAZY_IF_LOADED));
+            let handle = (!has_loaders_lock).then(|| libc::dlopen(known.name(), RTLD_LAZY_IF_LOADED));
             if let Some(image) = (handle != Some(0)).then(|| known.image()).flatten()
                 && !image.is_one_of(&LEFT_ALONE)
                 && redirect(known, image).is_none()
@@ -66,16 +67,16 @@ fn redirect_new_modules(are_plug_ins: bool) {
 }
 
 /// Each module's start-up code calls this, once it is relocated and while the loader holds its lock. A program that is
-/// linked with `-pg` has its own.
+/// linked with `-pg` may export its own.
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
     if HAS_STARTED.load(Relaxed) {
-        redirect_new_modules(false);
+        redirect_new_modules(true);
     }
 }
 
 pub fn start() {
-    redirect_new_modules(false);
+    redirect_new_modules(true);
     HAS_STARTED.store(true, Relaxed);
 }
 
@@ -83,7 +84,7 @@ pub fn start() {
 #[unsafe(naked)]
 extern "C" fn before_dlsym() {
     extern "C" fn choose() -> usize {
-        redirect_new_modules(true);
+        redirect_new_modules(false);
         DLSYM.find()
     }
     arch::detour!(choose)

@@ -183,7 +183,7 @@ pub fn announce_again() {
 /// Keeps the addresses of the plug-ins that are gone from being used again, so that each has one meaning for good.
 pub fn forget_the_unloaded() {
     let listing = list_all();
-    for known in known().filter(|known| known.listing.load(Relaxed) < listing) {
+    for known in known().filter(|known| !known.was_in(listing)) {
         let span = known.span();
         if known.end.swap(0, Acquire) == 0 {
             continue;
@@ -202,6 +202,10 @@ pub fn forget_the_unloaded() {
 }
 
 impl Known {
+    pub fn was_in(&self, listing: u64) -> bool {
+        self.listing.load(Relaxed) >= listing
+    }
+
     pub fn span(&self) -> Range<u64> {
         self.start.load(Relaxed)..self.end.load(Relaxed)
     }
