@@ -134,6 +134,8 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
         let (gmonr, mut is_running) = (libc::getppid(), true);
         // When each relayed signal last came to all of gmonr's process group, as a batch system sends it.
         let mut sent_to_all = [None; signals::RELAYED.len()];
+        // So `pkill gmonr` does not look like a signal to the whole group.
+        libc::prctl(libc::PR_SET_NAME, c"subreaper".as_ptr());
         libc::dup2(pipe, 0);
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
             (1..1024).for_each(|descriptor| _ = libc::close(descriptor));
@@ -157,7 +159,8 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
             if signals::STOPPING.contains(&signal) && info.si_pid() == command {
                 libc::kill(gmonr, signal);
             }
-            if let Some(index) = signals::RELAYED.iter().position(|&relayed| relayed == signal) {
+            let relayed = signals::RELAYED.iter().position(|&relayed| relayed == signal);
+            if let Some(index) = relayed.filter(|_| info.si_pid() != command) {
                 let now = monotonic_nanoseconds();
                 if info.si_pid() != gmonr {
                     sent_to_all[index] = signals::shares_our_process_group(command.cast_unsigned()).then_some(now);

@@ -115,6 +115,8 @@ impl Aftermath {
 
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
+        // One that came between two runs is meant for neither.
+        self.requests.take_relayed().for_each(drop);
         let mut subreaper = Subreaper::start(command)?;
         if let Some(collector) = &mut self.collector {
             collector.start_clock_at(subreaper.command.at_nanoseconds);
