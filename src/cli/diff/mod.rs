@@ -88,9 +88,8 @@ impl Arguments {
         }
         let mut findings = Vec::new();
         for (Limit { gate, limit, .. }, other) in limits.iter().zip(&others) {
-            let comparison = other.as_ref().unwrap_or(&comparison);
-            gate.require_alike(comparison)?;
-            findings.push(gate.check(comparison, *limit, self.gates.min_share));
+            gate.require_alike(manifests)?;
+            findings.push(gate.check(other.as_ref().unwrap_or(&comparison), *limit, self.gates.min_share));
         }
         if let Some(first) = findings.first_mut() {
             first.trip_if_cut_short(manifests);

@@ -32,6 +32,8 @@ pub struct Manifest {
     /// The CRC-32 of each source file that was still as it had been compiled.
     #[serde(default)]
     pub sources: BTreeMap<String, u32>,
+    #[serde(default)]
+    pub counts_library_calls: bool,
     /// If it is one side of a `gmonr diff --run`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<SavedPairs>,

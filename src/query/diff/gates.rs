@@ -80,8 +80,8 @@ type Counted<'c> = (&'c Row, [u64; 2]);
 
 impl Gate {
     /// Calls that only one side counts would pass for a rise or hide one.
-    pub fn require_alike(self, comparison: &Comparison) -> Result<()> {
-        let side = match comparison.sides.map(Side::has_library_calls) {
+    pub fn require_alike(self, manifests: [Option<&Manifest>; 2]) -> Result<()> {
+        let side = match manifests.map(|manifest| manifest.is_some_and(|it| it.counts_library_calls)) {
             [true, false] if self == Self::MoreCalls => "old",
             [false, true] if self == Self::MoreCalls => "new",
             _ => return Ok(()),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::clocks::{Clocks, Wall};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
-use crate::model::profile::{Call, FunctionId, Profile, TAIL_CALLS};
+use crate::model::profile::{Call, FunctionId, Profile};
 use crate::model::sample::{Activity, Sample};
 use crate::model::view::View;
 use crate::query::calls::Calls;
@@ -146,13 +146,6 @@ impl<'p> Side<'p> {
     /// Whether its calls were counted, even if there were none.
     pub fn has_counts(&self) -> bool {
         !self.calls.is_empty() || (self.profile.modules[0].counts_calls && self.times.view.focus.period.is_none())
-    }
-
-    /// Whether it was recorded with `--library-calls`. Otherwise only modules that were built with `-pg` have counts.
-    pub(super) fn has_library_calls(&self) -> bool {
-        let profile = self.profile;
-        let mut callees = profile.calls.iter().map(|call| &profile.functions[profile.owner(call.to)]);
-        callees.any(|callee| profile.modules[callee.module].is_foreign && *callee.symbol != *TAIL_CALLS.as_bytes())
     }
 
     /// Each run's, if all are known.

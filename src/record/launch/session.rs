@@ -52,7 +52,14 @@ impl Session {
         let command = plan.command.iter().map(|word| word.to_string_lossy().into()).collect();
         Ok(Self {
             modules: KeptModules::new(&staging.runs, staging.room_for_copies()),
-            saved: Saved { folder: staging.runs.clone(), manifest: Manifest { command, ..Manifest::default() } },
+            saved: Saved {
+                folder: staging.runs.clone(),
+                manifest: Manifest {
+                    command,
+                    counts_library_calls: plan.settings.counts_library_calls,
+                    ..Manifest::default()
+                },
+            },
             builds: Builds::default(),
             plan,
             program,
