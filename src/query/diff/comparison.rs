@@ -259,9 +259,11 @@ impl<'c> Comparison<'c> {
         self.rows = rows;
     }
 
-    /// Calls stand for CPU time, and say nothing of how waiting or memory grows.
+    /// Calls stand for CPU time, and say nothing of how waiting or memory grows. Of a recursion that was inlined into
+    /// itself only some levels are counted, and their share changes with its depth.
     fn calls_that_cost(&self, row: &Row) -> [Option<u64>; 2] {
-        if self.sides[NEW].is_of_cpu_time() && self.covers(row) { row.calls() } else { [None; 2] }
+        let is_unrolled = row.figures.iter().flatten().any(|it| it.calls.is_partial() && it.recursive_calls > 0);
+        if self.sides[NEW].is_of_cpu_time() && self.covers(row) && !is_unrolled { row.calls() } else { [None; 2] }
     }
 
     fn projected_cost(&self, row: &Row) -> f64 {

@@ -55,6 +55,13 @@ fn a_function_that_only_the_larger_input_calls_is_judged_by_all_calls() {
 }
 
 #[test]
+fn the_calls_of_a_recursion_that_is_inlined_into_itself_give_no_exponent() {
+    let [old, new] = sizes("erase", [Some(1); 2], [0.0; 2]);
+    let [old, new] = [(old, 10_000), (new, 160_000)].map(|(side, calls)| side.calls("erase+erase", "erase", calls));
+    assert_eq!(compare(old, new, FOURFOLD, |it| findings_of(it, (Gate::Growth, 1.5))), NONE);
+}
+
+#[test]
 fn time_trips_the_gate_only_if_its_whole_interval_is_above_the_limit() {
     assert_eq!(findings("libc/strlen", [None; 2], [100.0, 1600.0]), ["strlen from main"]);
     assert_eq!(findings("libc/strlen", [None; 2], [3.0, 48.0]), ["strlen may grow"]);
