@@ -25,6 +25,10 @@ const MOST_OF_A_RISE: f64 = 0.75;
 const CLOCK_RATE: f64 = 100.0;
 /// In seconds. It stands for the time of a function that has calls and too few samples.
 const COST_OF_A_CALL: f64 = 1e-9;
+/// A function with this share of another's cost, and an exponent that is higher by this much, catches up with it at the
+/// projected size.
+const RIVAL_SHARE: f64 = 0.1;
+const RIVAL_EXPONENT: f64 = 0.5;
 
 pub struct Comparison<'c> {
     pub sides: [&'c Side<'c>; 2],
@@ -132,6 +136,17 @@ impl<'c> Comparison<'c> {
         let first = self.rows.first().filter(|row| row.growth.is_some() && self.projected_cost(row) > 0.0)?;
         let all: f64 = self.rows.iter().map(|row| self.projected_cost(row)).sum();
         Some((first, 100.0 * self.projected_cost(first) / all))
+    }
+
+    /// A function that may overtake the dominant one, if only its growth were known.
+    pub fn rival_at_scale(&self) -> Option<&Row> {
+        let (first, _) = self.dominant_at_scale()?;
+        let may_outgrow = |row: &&Row| match row.growth {
+            Some(growth) => growth.exponent > first.growth.map_or(0.0, |it| it.exponent) + RIVAL_EXPONENT,
+            None => row.values(self.method)[OLD] == 0.0,
+        };
+        let rival = self.rows[1..].iter().filter(may_outgrow).max_by(|a, b| self.cost(a).total_cmp(&self.cost(b)))?;
+        (self.cost(rival) >= RIVAL_SHARE * self.cost(first)).then_some(rival)
     }
 
     /// Whether both sides could have seen the function.
@@ -267,8 +282,12 @@ impl<'c> Comparison<'c> {
     }
 
     fn projected_cost(&self, row: &Row) -> f64 {
+        self.cost(row) * row.growth.map_or(1.0, |growth| growth.projection())
+    }
+
+    fn cost(&self, row: &Row) -> f64 {
         let of_calls = COST_OF_A_CALL * self.calls_that_cost(row)[NEW].unwrap_or(0) as f64;
-        row.values(self.method)[NEW].max(of_calls) * row.growth.map_or(1.0, |growth| growth.projection())
+        row.values(self.method)[NEW].max(of_calls)
     }
 }
 

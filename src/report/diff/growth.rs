@@ -65,13 +65,12 @@ impl DiffReport<'_> {
         let Some((row, percent)) = self.comparison.dominant_at_scale() else {
             return "The runs are too short to show which function will dominate. Give the program more work.".into();
         };
-        let uncalled = self.comparison.rows.iter().filter(|other| other.is_only_called_now());
-        if let Some(other) = uncalled
-            .max_by_key(|other| other.calls()[NEW])
-            .filter(|it| row.calls()[NEW].is_some() && it.calls()[NEW] > row.calls()[NEW])
-        {
-            let name = self.name(other.ids);
-            return format!("{name} may dominate, but the smaller input never calls it, so its growth is unknown.");
+        if let Some(rival) = self.comparison.rival_at_scale() {
+            let (first, rival) = (self.name(row.ids), self.name(rival.ids));
+            return format!(
+                "At {PROJECTED_SCALE} times the new size, {first} or {rival} will be the largest. The smaller input has too \
+                 little of {rival} to tell."
+            );
         }
         let growth = row.growth.map_or(String::new(), |growth| format!(" It grows {}.", self.growth_in_words(growth)));
         let standing = if percent > 50.0 { "dominate" } else { "be the largest" };
@@ -86,6 +85,7 @@ fn is_exact([low, high]: [f64; 2]) -> bool {
 fn interval(growth: Growth) -> String {
     match growth.interval {
         [low, high] if is_exact([low, high]) => "exact".into(),
+        [f64::NEG_INFINITY, f64::INFINITY] => "unknown".into(),
         [low, f64::INFINITY] => format!("at least {low:.1}"),
         [f64::NEG_INFINITY, high] => format!("at most {high:.1}"),
         [low, high] => format!("{low:.2} to {high:.2}"),

@@ -68,6 +68,15 @@ fn time_trips_the_gate_only_if_its_whole_interval_is_above_the_limit() {
 }
 
 #[test]
+fn a_function_with_no_samples_at_the_smaller_size_is_a_rival() {
+    let has_rival = |samples: [f64; 2]| {
+        let [old, new] = sizes("step", [None; 2], samples);
+        compare(old, new, FOURFOLD, |it| it.rival_at_scale().is_some() || it.rows[0].ids == it.named("step").ids)
+    };
+    assert_eq!([[0.0, 90.0], [25.0, 100.0]].map(has_rival), [true, false]);
+}
+
+#[test]
 fn a_small_quadratic_function_dominates_at_a_hundred_times_the_size() {
     let dominant = |calls: [u64; 2]| {
         let [old, new] = sizes("step", calls.map(Some), [5.0, 20.0]);
