@@ -36,6 +36,11 @@ check("what got faster has another colour", "faster", async (_, page) => {
   assert.deepEqual((await coloursOf(page, "spin")).sort(), ["faster", "unclear"]);
 });
 
+check("with two sizes of input, each function has its exponent", "growth", async (reader) => {
+  const [names, cells] = [await reader.names(), await reader.cells()];
+  assert.match(cells[names.indexOf("spin")][4], /^\d\.\d\d, /);
+});
+
 check("a function that one side lacks can be opened on both", "unrelated", async (reader) => {
   await reader.click(reader.name("leaf_accumulate"));
   assert.match(await reader.text("#details"), /gone[^]*It did not run on the new side/);

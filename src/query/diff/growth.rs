@@ -9,12 +9,13 @@ use super::risk::Test;
 /// Growth is projected to an input that is this many times the new side's.
 pub const PROJECTED_SCALE: f64 = 100.0;
 
+const N_LOG_N: f64 = 1.3;
 /// The exponents that each order can show between two sizes, where lower terms and logarithms still count.
 const ORDERS: [(f64, Order); 9] = [
     (0.05, Order::Constant),
     (0.9, Order::BelowLinear),
     (1.04, Order::Linear),
-    (1.3, Order::NLogN),
+    (N_LOG_N, Order::NLogN),
     (1.8, Order::AboveLinear),
     (2.2, Order::Quadratic),
     (2.8, Order::AboveQuadratic),
@@ -81,6 +82,11 @@ impl Growth {
             return order_of(low);
         }
         (low.ceil() == high.floor()).then(|| order_of(high.floor())).flatten()
+    }
+
+    /// Whether it is certainly above n log n.
+    pub fn is_steep(&self) -> bool {
+        self.interval[0] > N_LOG_N
     }
 
     /// What a cost is multiplied by at the projected size. Noise would be multiplied too, so of the possible exponents

@@ -38,6 +38,12 @@ impl DiffReport<'_> {
         [exponent, interval(growth), growth.order().map_or("unclear", order_name).into(), self.source(growth)]
     }
 
+    /// Such as "2.00, quadratic".
+    pub fn growth_in_short(&self, growth: Growth) -> String {
+        let [exponent, _, order, _] = self.growth_cells(growth);
+        format!("{exponent}, {order}")
+    }
+
     fn source(&self, growth: Growth) -> String {
         if growth.source == GrowthSource::Calls { "calls".into() } else { self.quantity() }
     }

@@ -110,6 +110,14 @@ fn change(report: &DiffReport, row: &Row, key: Key) -> Value {
         _ => (word, "unclear"),
     };
     let method = report.comparison.method;
+    // With a larger input everything is slower, so only growth beyond n log n is marked.
+    let (verdict, colour, inclusive_colour) = match (method.scale, row.growth) {
+        (None, _) => (verdict, colour, inclusive_colour),
+        (Some(_), None) => ("unclear".into(), "unclear", "unclear"),
+        (Some(_), Some(it)) => {
+            (report.growth_in_short(it), if it.is_steep() { "slower" } else { "unclear" }, "unclear")
+        }
+    };
     json!({
         "key": key, "old": old, "new": new, "change": change, "margin": margin, "percent": percent,
         "verdict": verdict, "inclusive": inclusive, "calls": calls, "remark": remark,
