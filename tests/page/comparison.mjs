@@ -43,7 +43,7 @@ check("with two sizes of input, each function has its exponent", "growth", async
 
 check("a function that one side lacks can be opened on both", "unrelated", async (reader) => {
   await reader.click(reader.name("leaf_accumulate"));
-  assert.match(await reader.text("#details"), /gone[^]*It did not run on the new side/);
+  assert.match(await reader.text("#details"), /gone[^]*It has no samples or calls on the new side/);
   await reader.use("Callers and callees");
   await reader.use("Old side");
   assert.deepEqual(await reader.names("[aria-label=Callers]"), ["worker_heavy", "worker_light"]);

@@ -63,7 +63,7 @@ function waysOut(key) {
   if (ways.length === 0 && state.system === "folded" && findShape({ ...state, system: "shown" })) {
     ways.push(["Show system code", { system: "shown" }]);
   }
-  const reason = otherSide && !view.functions.has(key) ? `It did not run on the ${state.side} side.` : "It has no samples here.";
+  const reason = otherSide && !view.functions.has(key) ? `It has no samples or calls on the ${state.side} side.` : "It has no samples here.";
   return [element("p", "bar ways", reason, ...ways.map(([words, changes]) => actionButton("control", words, () => go(changes))))];
 }
 

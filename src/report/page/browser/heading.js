@@ -27,6 +27,7 @@ function accountRow({ title, wallSeconds, parts }, longest) {
     const text = hasMetric ? actionButton("link", words, () => go({ metric: activity })) : words;
     key.appendChild(element("li", "", element("i", activity), text)).title = hasMetric ? "Show where it waited" : remedy;
   }
+  if (whole > 1.1 * wallSeconds) key.append(element("li", "aside", `of ${inWords(whole)}, summed over the threads`));
   return element("div", "account", element("span", "", `${title} ${inWords(wallSeconds)}`), bar, key);
 }
 
