@@ -64,7 +64,7 @@ function drawMatches() {
 
 async function chooseBestMatch() {
   const key = bestMatch(listed.keys);
-  if (key === undefined) return;
+  if (key === undefined) return inputById("search").blur();
   const drawing = choose(key, zoomThatShows(key), "search");
   gesture = "";
   await drawing;
