@@ -26,7 +26,7 @@ impl<'a> Name<'a> {
 
     /// Compares without any `@VERSION`.
     pub fn is(self, name: &str) -> bool {
-        self.0.strip_prefix(name.as_bytes()).is_some_and(|rest| matches!(rest, [] | [0 | b'@', ..]))
+        self.starts_with(name) && matches!(self.0[name.len()..], [] | [0 | b'@', ..])
     }
 
     /// Orders by bytes, without first finding either end.
@@ -41,8 +41,9 @@ impl<'a> Name<'a> {
         (self.0.as_ptr(), self.0.len())
     }
 
+    /// Whole tables are searched with it, and nearly every name differs too early for `memcmp` to pay.
     pub fn starts_with(self, prefix: &str) -> bool {
-        self.0.starts_with(prefix.as_bytes())
+        self.0.len() >= prefix.len() && self.0.iter().zip(prefix.as_bytes()).all(|(ours, theirs)| ours == theirs)
     }
 
     /// Counted up to two.

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use index_vec::IndexVec;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::profile::TAIL_CALLS;
 use crate::support::Address;
@@ -180,9 +180,13 @@ fn parents_of_moved_parts(parts: &[Part]) -> FxHashMap<usize, usize> {
     }
     let wholes =
         parts.iter().enumerate().filter(|(index, _)| moved.binary_search_by_key(index, |part| part.0).is_err());
+    let wanted: FxHashSet<_> = moved.iter().map(|&(_, name, _)| name).collect();
     let mut by_name: FxHashMap<_, _> = FxHashMap::default();
     for (index, part) in wholes {
         let name = part.body.name.bytes();
+        if !wanted.contains(name) {
+            continue;
+        }
         by_name.insert((name, Some(part.body.object_file)), index);
         // The linker makes hidden functions local, and moves them away from their object file's other symbols.
         by_name.entry((name, None)).or_insert(index);
