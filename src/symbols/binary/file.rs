@@ -1,6 +1,7 @@
 //! An executable's sections and symbols, and the lookups among them.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::name::Name;
 use crate::arch::Machine;
@@ -79,6 +80,7 @@ pub struct Binary<'a> {
     /// Source names of the object files, by `Symbol::object_file` less one.
     pub(super) object_files: Vec<Name<'a>>,
     pub(super) imports: Vec<Name<'a>>,
+    pub(super) slots: OnceLock<Vec<(Address, Name<'a>)>>,
     pub(super) is_object_file: bool,
     pub(super) debug_file: Option<Box<Binary<'a>>>,
 }
@@ -96,6 +98,7 @@ impl<'a> Binary<'a> {
             has_external_symbols: false,
             object_files: Vec::new(),
             imports: Vec::new(),
+            slots: OnceLock::new(),
             is_object_file: false,
             debug_file: None,
         }
@@ -169,7 +172,7 @@ impl<'a> Binary<'a> {
     }
 
     /// The name as the compiler's DWARF has it, without the target's decoration.
-    pub fn undecorated(&self, name: Name<'a>) -> Name<'a> {
+    pub fn undecorated<'n>(&self, name: Name<'n>) -> Name<'n> {
         match self.machine {
             Machine::PowerPc64 => name.without_prefix(b'.'),
             _ if self.has_underscore_prefix() => name.without_prefix(b'_'),

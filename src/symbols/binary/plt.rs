@@ -81,7 +81,10 @@ impl<'a> Binary<'a> {
     /// The entries of the offset table, each with the name of the function whose address the loader puts there.
     pub fn slots(&self) -> impl Iterator<Item = (Address, Name<'a>)> {
         let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
-        tables.into_iter().flat_map(|table| self.relocated_slots(table))
+        self.slots
+            .get_or_init(|| tables.into_iter().flat_map(|table| self.relocated_slots(table)).collect())
+            .iter()
+            .copied()
     }
 
     /// The addresses that a relocation section fills with the address of a named function.
