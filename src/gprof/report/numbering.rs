@@ -1,12 +1,10 @@
 //! The order of the call graph's entries, which gives each its number.
 
-use std::ops::Range;
-
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use crate::gprof::graph::{CycleId, Graph};
-use crate::gprof::rows::{Attribution, RowId};
+use crate::gprof::rows::{Attribution, Role, RowId};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
@@ -47,13 +45,25 @@ impl Numbering {
         let mut equals_by_name = FxHashMap::default();
         let mut listed = listed.iter().peekable();
         for id in attribution.functions.indices().filter(|id| listed.next_if_eq(&id).is_none()) {
-            let (row, key) = (Entry::Row(id), (attribution.functions[id].name.identity(), graph.nodes[id].calls));
-            let equals: &Range<usize> = equals_by_name.entry(key).or_insert_with(|| {
+            let (row, function) = (Entry::Row(id), &attribution.functions[id]);
+            let search = || {
                 let start = idle.partition_point(|&(_, entry)| by_name_and_calls(entry, row).is_lt());
-                start..start + idle[start..].partition_point(|&(_, entry)| by_name_and_calls(entry, row).is_eq())
-            });
-            unlisted_before
-                [first_idle + equals.start + idle[equals.clone()].partition_point(|&(_, entry)| entry < row)] += 1;
+                let is_equal = |&(_, entry): &(_, Entry)| by_name_and_calls(entry, row).is_eq();
+                start
+                    ..start
+                        + idle
+                            .get(start)
+                            .filter(|it| is_equal(it))
+                            .map_or(0, |_| idle[start..].partition_point(is_equal))
+            };
+            let equals = match function.role {
+                Role::Line => equals_by_name
+                    .entry((function.name.identity(), graph.nodes[id].calls))
+                    .or_insert_with(search)
+                    .clone(),
+                _ => search(),
+            };
+            unlisted_before[first_idle + equals.start + idle[equals].partition_point(|&(_, entry)| entry < row)] += 1;
         }
         let mut numbering = Self {
             entries: Vec::new(),
