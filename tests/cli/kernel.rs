@@ -62,8 +62,8 @@ fn a_thread_for_each_request_is_seen_without_the_runtime_or_else_noted() {
 #[test]
 fn frame_pointers_lead_beyond_the_kernels_copy_of_the_stack() {
     let Some(folder) = built("gcc -static -fno-omit-frame-pointer") else { return };
-    folder.record("./app buffers").assert_seconds("buffers", 0.2);
-    folder.stacks("").assert_beneath("has_a_buffer", "main");
+    // The odd sample in the C library, which has no frame pointers, keeps its gap.
+    folder.record("./app buffers").assert_seconds("buffers", 0.2).assert_seconds("main", 0.2);
 }
 
 #[test]
