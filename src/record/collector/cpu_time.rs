@@ -35,6 +35,8 @@ pub struct CpuTime {
     ticks: u64,
     charged: Option<[u64; 2]>,
     grown_up: Option<f64>,
+    /// The kernel's samples from before then.
+    passed_over: u64,
     /// The weight of the samples that were used, and the part of it that the kernel took.
     used: u64,
     from_the_kernel: u64,
@@ -80,8 +82,17 @@ impl CpuTime {
         is_young
     }
 
-    pub fn is_grown_up_at(&self, time: f64, clocks: Clocks) -> bool {
-        clocks.young_ticks() == 0 || self.grown_up.is_some_and(|since| time > since)
+    /// Counts a sample of the kernel's, and says whether the thread is still too young for it. A loop in step with the
+    /// tick may never meet one, so the kernel's samples also take over once they are well ahead.
+    pub fn is_too_young_at(&mut self, time: f64, clocks: Clocks) -> bool {
+        if clocks.young_ticks() == 0 || self.grown_up.is_some_and(|since| time > since) {
+            return false;
+        }
+        self.passed_over += 1;
+        if self.passed_over as f64 > clocks.weight_of_ticks(self.ticks + YOUNG_TICKS) {
+            self.grown_up.get_or_insert(time);
+        }
+        true
     }
 
     /// Gives the whole weight of a sample of the runtime's. A loop in step with the tick can put every such sample in
@@ -89,10 +100,8 @@ impl CpuTime {
     pub fn use_ticks(&mut self, ticks: u64, clocks: Clocks) -> u64 {
         let all = clocks.weight_of_ticks(self.ticks);
         let error = 0.05 * all + 2.0 * (all * clocks.weight_of_ticks(1)).sqrt();
-        if self.from_the_kernel > 0 && self.used as f64 > all + error {
-            return 0;
-        }
-        self.carried += clocks.weight_of_ticks(ticks);
+        let room = if self.from_the_kernel > 0 { (all + error - self.used as f64).max(0.0) } else { f64::INFINITY };
+        self.carried += clocks.weight_of_ticks(ticks).min(room);
         let weight = self.carried.round().max(0.0);
         self.carried -= weight;
         self.used += weight as u64;
@@ -156,6 +165,13 @@ mod tests {
             let mut time = CpuTime::default();
             assert_eq!((0..100).filter(|_| time.add_ticks(1, seconds, clocks)).count(), young_ticks);
         }
+    }
+
+    #[test]
+    fn a_thread_that_no_tick_finds_goes_over_to_the_kernels_samples() {
+        let (clocks, mut time) = (Clocks { tick_rate: 1000, ..CLOCKS }, CpuTime::default());
+        assert_eq!((0..100).filter(|&sample| time.is_too_young_at(sample.into(), clocks)).count(), 5);
+        assert!(!time.add_ticks(100, Some(100.0), clocks));
     }
 
     #[test]

@@ -165,7 +165,7 @@ impl Intake<'_> {
             .is_some_and(|it| it.has_timer.load(Relaxed) != 0);
         let is_ticking = has_timer && shared.is_some_and(|it| time > it.started.load(Relaxed));
         if event.is_none() {
-            if has_paused || (is_ticking && (unwound.needs_more || !thread.cpu_time.is_grown_up_at(seconds, clocks))) {
+            if has_paused || (is_ticking && (unwound.needs_more || thread.cpu_time.is_too_young_at(seconds, clocks))) {
                 return;
             }
             thread.cpu_time.use_kernel_sample();
