@@ -142,8 +142,9 @@ impl Folder {
     /// A `gmonr run` that succeeds.
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Report {
-        // The soak adds options this way.
-        let options = std::env::var("GMONR_RUN_OPTIONS").unwrap_or_default();
+        // The soak adds options this way, which only gmonr's runtime can serve.
+        let options = std::env::var("GMONR_RUN_OPTIONS").ok().filter(|_| !arguments.contains("--runtime system"));
+        let options = options.unwrap_or_default();
         let ran = self.gmonr(&format!("run --format json {options} {arguments}"));
         Report(serde_json::from_slice(&ran.bytes()).unwrap())
     }
