@@ -98,7 +98,7 @@ fn a_rebuild_between_runs_stops_them_and_keeps_those_of_the_first_build() {
         ran.assert_fails(1, &[&format!("{rebuilt}: it was rebuilt after 1 run")]);
         Report(folder.json(&format!("top {name}"))).assert_calls("work", 1000);
     }
-    folder.record("-n 3 sh -c './app cheap; cp first app'").assert_calls("work", 3000);
+    folder.record("-n 3 sh -c './app cheap; cp first copy; mv copy app'").assert_calls("work", 3000);
 }
 
 #[test]
