@@ -49,19 +49,15 @@ impl Numbering {
             let search = || {
                 let start = idle.partition_point(|&(_, entry)| by_name_and_calls(entry, row).is_lt());
                 let is_equal = |&(_, entry): &(_, Entry)| by_name_and_calls(entry, row).is_eq();
-                start
-                    ..start
-                        + idle
-                            .get(start)
-                            .filter(|it| is_equal(it))
-                            .map_or(0, |_| idle[start..].partition_point(is_equal))
+                let has_equals = idle.get(start).is_some_and(is_equal);
+                let count = if has_equals { idle[start..].partition_point(is_equal) } else { 0 };
+                start..start + count
             };
-            let equals = match function.role {
-                Role::Line => equals_by_name
-                    .entry((function.name.identity(), graph.nodes[id].calls))
-                    .or_insert_with(search)
-                    .clone(),
-                _ => search(),
+            let equals = if function.role == Role::Line {
+                let key = (function.name.identity(), graph.nodes[id].calls);
+                equals_by_name.entry(key).or_insert_with(search).clone()
+            } else {
+                search()
             };
             unlisted_before[first_idle + equals.start + idle[equals].partition_point(|&(_, entry)| entry < row)] += 1;
         }
