@@ -11,8 +11,7 @@ use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, ProgramHeader};
 use memmap2::Mmap;
 
-use super::layout;
-use crate::support::Address;
+use crate::support::{Address, fingerprint};
 
 pub struct ModuleFile {
     pub path: PathBuf,
@@ -35,7 +34,7 @@ fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
 
 fn fingerprint_of(bytes: &[u8]) -> u64 {
     let byte_at = |offset| bytes.get(offset).copied().unwrap_or(0);
-    layout::fingerprint(|word| u64::from_le_bytes(std::array::from_fn(|byte| byte_at(8 * word + byte))))
+    fingerprint::of_words(|word| u64::from_le_bytes(std::array::from_fn(|byte| byte_at(8 * word + byte))))
 }
 
 impl ModuleFile {

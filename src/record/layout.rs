@@ -130,7 +130,7 @@ pub mod module {
     pub const END: usize = 1;
     /// What the loader added to the linker's addresses.
     pub const BIAS: usize = 2;
-    /// Of [`super::fingerprint`], or [`STUBS`].
+    /// Of `support/fingerprint.rs`, or [`STUBS`].
     pub const FINGERPRINT: usize = 3;
     /// If its file has been deleted: the number of a block with a copy of it plus one, and that copy's length in words.
     pub const COPY: usize = 4;
@@ -140,14 +140,6 @@ pub mod module {
 
     /// Marks code that the runtime has generated.
     pub const STUBS: u64 = 0;
-}
-
-pub const FINGERPRINT_WORDS: usize = 256;
-
-/// Tells builds apart by the start of the file, which has the headers and the build id, and is the same in memory.
-pub fn fingerprint(word_at: impl Fn(usize) -> u64) -> u64 {
-    let mix = |hash: u64, index| (hash.rotate_left(23) ^ word_at(index)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (0..FINGERPRINT_WORDS).fold(0, mix) | 1
 }
 
 #[repr(C)]

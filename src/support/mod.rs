@@ -3,6 +3,7 @@
 pub mod arena;
 pub mod error;
 pub mod files;
+pub mod fingerprint;
 pub mod graph;
 pub mod grouped;
 pub mod parallel;

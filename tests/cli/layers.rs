@@ -76,8 +76,8 @@ impl Source {
             let import = self.0.get(&module)?.imports.get(name).filter(|(path, _)| path != name);
             module = match (name, import) {
                 ("crate", _) => if from.starts_with(RUNTIME) { RUNTIME } else { "" }.into(),
-                // These two lie outside its folder, and use nothing within it.
-                ("arch" | "layout", _) if module == RUNTIME => return None,
+                // These lie outside its folder, and use nothing within it.
+                ("arch" | "fingerprint" | "layout", _) if module == RUNTIME => return None,
                 ("super", _) => module.rsplit_once("::").map_or("", |(parent, _)| parent).into(),
                 _ if self.0.contains_key(&joined(&module, name)) => joined(&module, name),
                 (_, Some((path, _))) if !path.starts_with(&format!("{name}::")) => match self.resolve(&module, path)? {

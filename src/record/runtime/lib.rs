@@ -11,6 +11,8 @@
 mod arch;
 mod count;
 mod elf;
+#[path = "../../support/fingerprint.rs"]
+mod fingerprint;
 #[cfg(heap)]
 mod heap;
 #[path = "../layout.rs"]

@@ -87,7 +87,7 @@ fn add(image: Image) {
     let known = &KNOWN[index];
     USED_ENTRIES.fetch_max(index as u64 + 1, Relaxed);
     // SAFETY: the first page is readable.
-    let fingerprint = layout::fingerprint(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
+    let fingerprint = crate::fingerprint::of_words(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
     known.fingerprint.store(fingerprint, Relaxed);
     known.bias.store(image.bias, Relaxed);
     known.name.store(image.name as u64, Relaxed);
