@@ -6,17 +6,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use goblin::container::Ctx;
-use goblin::elf::program_header::PT_LOAD;
-use goblin::elf::{Elf, ProgramHeader};
 use memmap2::Mmap;
 
-use crate::support::{Address, fingerprint};
+use crate::support::fingerprint;
+use crate::symbols::binary::Segments;
 
 pub struct ModuleFile {
     pub path: PathBuf,
     mapped: Option<(Mmap, Metadata)>,
-    segments: Vec<ProgramHeader>,
+    pub segments: Segments,
     fingerprint: Option<u64>,
 }
 
@@ -24,12 +22,6 @@ pub struct ModuleFile {
 fn stamp_of(metadata: &Metadata) -> u64 {
     let modified = metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec());
     metadata.len().rotate_left(40) ^ modified.cast_unsigned()
-}
-
-fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
-    let header = Elf::parse_header(bytes)?;
-    let context = Ctx::new(header.container()?, header.endianness()?);
-    ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)
 }
 
 fn fingerprint_of(bytes: &[u8]) -> u64 {
@@ -40,7 +32,7 @@ fn fingerprint_of(bytes: &[u8]) -> u64 {
 impl ModuleFile {
     /// Stands for code that no file holds.
     pub fn absent(name: impl Into<PathBuf>) -> Self {
-        Self { path: name.into(), mapped: None, segments: Vec::new(), fingerprint: None }
+        Self { path: name.into(), mapped: None, segments: Segments::default(), fingerprint: None }
     }
 
     /// For a file that was overwritten or removed before it could be opened.
@@ -57,7 +49,7 @@ impl ModuleFile {
         // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place. Until then, a
         // part that was cut off reads as zeros.
         let map = unsafe { Mmap::map(file) }.ok()?;
-        let segments = segments_of(&map).unwrap_or_default();
+        let segments = Segments::of(&map).unwrap_or_default();
         let fingerprint = Some(fingerprint_of(&map));
         Some(Self { path: path.into(), segments, fingerprint, mapped: Some((map, file.metadata().ok()?)) })
     }
@@ -115,20 +107,5 @@ impl ModuleFile {
         self.bytes().ok_or(io::ErrorKind::NotFound)?;
         File::open(target)?.set_modified(metadata.modified()?)?;
         fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(metadata.mode() & 0o777))
-    }
-
-    fn loaded_segments(&self) -> impl Iterator<Item = &ProgramHeader> {
-        self.segments.iter().filter(|segment| segment.p_type == PT_LOAD)
-    }
-
-    pub fn first_address(&self) -> Address {
-        self.loaded_segments().next().map_or(0, |segment| segment.p_vaddr)
-    }
-
-    /// The linker's address for the page of code at `offset` in the file.
-    pub fn address_of_code(&self, offset: u64) -> Option<Address> {
-        let mut code = self.loaded_segments().filter(|segment| segment.is_executable());
-        let segment = code.find(|segment| offset < segment.p_offset.saturating_add(segment.p_filesz))?;
-        Some(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset))
     }
 }

@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use goblin::container::Ctx;
-use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
-use goblin::elf::{Elf, ProgramHeader};
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
@@ -14,6 +11,7 @@ use crate::formats::perf::record::Mapping;
 use crate::model::capture::{CUT_STACK, Code, KERNEL, ModuleId, UNKNOWN_CODE};
 use crate::support::arena::Arena;
 use crate::support::files::folder_of;
+use crate::symbols::binary::Segments;
 use crate::symbols::unwind::Space;
 
 pub struct MappedFile<'a> {
@@ -21,7 +19,7 @@ pub struct MappedFile<'a> {
     pub origin: PathBuf,
     /// Where it is now, with its contents, unless it is gone or was rebuilt.
     pub found: Option<(PathBuf, &'a [u8])>,
-    segments: Vec<ProgramHeader>,
+    segments: Segments,
 }
 
 pub struct MappedFiles<'a> {
@@ -45,17 +43,6 @@ pub fn folder_in_perfs_cache(build_id: &[u8]) -> Option<PathBuf> {
     Some(cache.join(".build-id").join(first).join(rest))
 }
 
-fn segments_of(bytes: &[u8]) -> goblin::error::Result<Vec<ProgramHeader>> {
-    let header = Elf::parse_header(bytes)?;
-    let context = Ctx::new(header.container()?, header.endianness()?);
-    ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)
-}
-
-fn has_build_id(bytes: &[u8], segments: &[ProgramHeader], id: &[u8]) -> bool {
-    let mut notes = segments.iter().filter(|it| it.p_type == PT_NOTE).filter_map(|it| bytes.get(it.file_range()));
-    notes.any(|notes| memchr::memmem::find(notes, id).is_some())
-}
-
 fn last_change(path: &Path) -> Option<SystemTime> {
     path.metadata().ok().filter(|it| it.is_file())?.modified().ok()
 }
@@ -64,7 +51,7 @@ impl<'a> MappedFiles<'a> {
     pub fn new(arena: &'a Arena, program: Option<&Path>) -> Self {
         let mut all = IndexVec::new();
         let [unknown, cut, kernel] = [UNKNOWN_CODE, CUT_STACK, KERNEL]
-            .map(|name| all.push(MappedFile { origin: name.into(), found: None, segments: Vec::new() }));
+            .map(|name| all.push(MappedFile { origin: name.into(), found: None, segments: Segments::default() }));
         Self {
             arena,
             all,
@@ -86,7 +73,7 @@ impl<'a> MappedFiles<'a> {
         if let Some(&known) = self.by_origin_and_id.get(&key) {
             return known;
         }
-        let absent = MappedFile { origin: origin.into(), found: None, segments: Vec::new() };
+        let absent = MappedFile { origin: origin.into(), found: None, segments: Segments::default() };
         let module = self.all.push(self.find(origin, build_id, recording).unwrap_or(absent));
         self.by_origin_and_id.insert(key, module);
         module
@@ -106,8 +93,8 @@ impl<'a> MappedFiles<'a> {
         }
         paths.into_iter().find_map(|path| {
             let bytes = self.arena.map(&path).ok()?;
-            let segments = segments_of(bytes).ok()?;
-            let is_right = build_id.is_none_or(|id| has_build_id(bytes, &segments, id));
+            let segments = Segments::of(bytes)?;
+            let is_right = build_id.is_none_or(|id| segments.has_build_id(bytes, id));
             is_right.then(|| MappedFile { origin: origin.into(), found: Some((path, bytes)), segments })
         })
     }
@@ -136,9 +123,7 @@ impl Regions {
         if let Some((_, before)) = self.0.range_mut(..start).next_back() {
             before.end = before.end.min(start);
         }
-        let mut code = files.all[module].segments.iter().filter(|it| it.p_type == PT_LOAD && it.is_executable());
-        let segment = code.find(|segment| offset < segment.p_offset.saturating_add(segment.p_filesz));
-        let linked_at = offset.wrapping_add(segment.map_or(0, |it| it.p_vaddr.wrapping_sub(it.p_offset)));
+        let linked_at = files.all[module].segments.address_of_code(offset).unwrap_or(offset);
         self.0.insert(start, Region { end, bias: start.wrapping_sub(linked_at), module });
     }
 }

@@ -93,7 +93,7 @@ impl AddressSpace {
             return;
         }
         let placed = modules.mapped(mapping).and_then(|module| match modules.files[module].bytes() {
-            Some(_) => Some((module, modules.files[module].address_of_code(mapping.file_offset)?)),
+            Some(_) => Some((module, modules.files[module].segments.address_of_code(mapping.file_offset)?)),
             None => Some((module, mapping.file_offset)),
         });
         match placed {

@@ -139,7 +139,7 @@ impl Session {
         let pid = capture.threads.iter().filter_map(|thread| thread.identity.as_ref()?.pid).min().unwrap_or(0);
         let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
         let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
-        let first_address = ModuleFile::as_it_is(&binary.path).first_address();
+        let first_address = ModuleFile::as_it_is(&binary.path).segments.first_address();
         // In another PID namespace, the name of a profile does not tell its process.
         let is_sampled = |profile: &&PathBuf| {
             run.profiles.len() <= main.unentered.len()

@@ -12,6 +12,7 @@ mod pe;
 mod plt;
 mod references;
 mod runtime;
+mod segments;
 mod separate;
 mod stripped;
 
@@ -20,5 +21,6 @@ pub use file::{Binary, Binding, Container, Symbol, SymbolKind};
 pub use name::Name;
 pub use nm::{NmLine, nm_lines};
 pub use runtime::{is_counting_code, is_root_of_the_users_code, is_start_up_code};
+pub use segments::Segments;
 
 pub use crate::arch::{Branch, Machine, Target};

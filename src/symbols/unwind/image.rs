@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PT_GNU_EH_FRAME, PT_LOAD};
 use goblin::elf::{Elf, ProgramHeader};
 
@@ -13,13 +12,13 @@ use crate::arch::{Abi, Machine, Target};
 use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::ranges::Span;
-use crate::symbols::binary::Binary;
+use crate::symbols::binary::{Binary, Segments};
 
 /// What is kept of a file between uses.
 pub struct Headers {
     machine: Machine,
     abi: &'static Abi,
-    segments: Vec<ProgramHeader>,
+    segments: Segments,
     /// Read only once an address is not in the index of `.eh_frame`.
     unindexed: OnceCell<Unindexed>,
 }
@@ -46,9 +45,7 @@ pub struct Image<'f> {
 
 impl Headers {
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        let (header, context) = (Elf::parse_header(bytes).ok()?, Ctx::new(Container::Big, Endian::Little));
-        let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()?;
-        let machine = Machine::of_elf(header.e_machine);
+        let (machine, segments) = (Machine::of_elf(Elf::parse_header(bytes).ok()?.e_machine), Segments::of(bytes)?);
         Some(Self { machine, abi: Abi::of(machine)?, segments, unindexed: OnceCell::new() })
     }
 }
@@ -59,7 +56,7 @@ impl<'f> Image<'f> {
     }
 
     fn segment_at(self, address: Address) -> Option<&'f ProgramHeader> {
-        self.headers.segments.iter().find(|it| it.p_type == PT_LOAD && address.wrapping_sub(it.p_vaddr) < it.p_filesz)
+        self.headers.segments.of_type(PT_LOAD).find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz)
     }
 
     /// From `address` to the end of its segment.
@@ -106,7 +103,7 @@ impl<'f> Image<'f> {
     }
 
     fn index_address(self) -> Option<Address> {
-        Some(self.headers.segments.iter().find(|segment| segment.p_type == PT_GNU_EH_FRAME)?.p_vaddr)
+        Some(self.headers.segments.of_type(PT_GNU_EH_FRAME).next()?.p_vaddr)
     }
 
     fn indexed_rule_at(self, address: Address) -> Option<Rule> {
