@@ -4,6 +4,7 @@
 pub mod builder;
 pub mod capture;
 mod function;
+pub mod losses;
 pub mod metric;
 pub mod names;
 pub mod note;

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::losses::Losses;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     pub profiles: Vec<PathBuf>,
@@ -86,15 +88,10 @@ pub struct SavedRecording {
     pub counting_seconds: f64,
     /// CPU time of launchers and other programs that the recording leaves out.
     pub other_seconds: f64,
-    /// CPU time whose samples came faster than the collector took them.
-    pub lost_seconds: f64,
     /// CPU time whose samples were taken many at once, because a thread had missed its ticks.
     pub late_seconds: f64,
-    pub unrecorded_threads: u64,
-    pub damaged_records: u64,
-    pub lost_heap_events: u64,
-    /// Modules whose calls into libraries could not be counted.
-    pub uncounted_modules: u64,
+    #[serde(flatten)]
+    pub losses: Losses,
     #[serde(rename = "looks")]
     pub polls: Polls,
 }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::ModuleFile;
 use crate::model::capture::{Capture, ModuleId, Polls};
+use crate::model::losses::Losses;
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {
@@ -41,17 +42,4 @@ pub struct Program {
     pub lost_samples: u64,
     /// Those of `samples` that were taken many at once, because the thread had missed its ticks.
     pub late_samples: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Losses {
-    /// Threads that got no memory or no timer, and so lack samples or calls.
-    pub unrecorded_threads: u64,
-    /// Parts of the shared memory that made no sense, as after a wild write by the program.
-    pub damaged_records: u64,
-    /// The kernel's samples that found their buffer full.
-    pub kernel_samples: u64,
-    pub heap_events: u64,
-    /// Modules whose calls into libraries were not counted.
-    pub uncounted_modules: u64,
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Note;
 use crate::formats::saved::SavedRecording;
 use crate::load::Input;
+use crate::model::losses::Losses;
 use crate::model::profile::Profile;
 use crate::support::saturating_sum;
 use crate::support::text::counted;
@@ -16,26 +17,21 @@ const NOTABLE_SHARE: f64 = 0.1;
 /// What the manifests of saved runs say, gravest first.
 pub fn on_runs(input: &Input) -> Vec<Note> {
     let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
-    let sum = |of: fn(&SavedRecording) -> u64| saturating_sum(recordings().map(of));
     let failures: Vec<_> = input.saved_runs().filter_map(|run| run.failure.as_deref()).collect();
     let cpu_seconds: f64 = input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum();
     let notable = |of: fn(&SavedRecording) -> f64| {
         Some(recordings().map(of).sum())
             .filter(|&seconds: &f64| seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * cpu_seconds))
     };
-    let notes = [
-        damaged_memory(sum(|recording| recording.damaged_records)),
-        unrecorded_threads(sum(|recording| recording.unrecorded_threads)),
-        lost_heap_events(sum(|recording| recording.lost_heap_events)),
-        uncounted_modules(sum(|recording| recording.uncounted_modules)),
-        lost_samples(recordings().map(|recording| recording.lost_seconds).sum()),
+    let others = [
         notable(|recording| recording.polls.lockstep_seconds).map(lockstep),
         notable(|recording| recording.polls.brief_seconds).map(brief_threads),
         notable(|recording| recording.late_seconds).map(late_samples),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
     ];
-    notes.into_iter().flatten().collect()
+    let losses: Vec<_> = recordings().map(|recording| &recording.losses).collect();
+    Losses::notes(&losses).chain(others.into_iter().flatten()).collect()
 }
 
 /// Whose waiting is missing.
@@ -95,43 +91,6 @@ fn missing_modules(input: &Input) -> Option<Note> {
     );
     let hint = "Keep the whole saved folder, and do not replace a library while the program runs.";
     (!names.is_empty()).then(|| Note::new("missing-module", message, hint))
-}
-
-fn damaged_memory(records: u64) -> Option<Note> {
-    let message = format!(
-        "The program wrote over the recording's memory, and {} had to be skipped. Other counts may be wrong too.",
-        counted(records, "record")
-    );
-    let hint = "Look for a wild pointer, as with a build with -fsanitize=address.";
-    (records > 0).then(|| Note::new("damaged-recording", message, hint))
-}
-
-fn unrecorded_threads(threads: u64) -> Option<Note> {
-    let message =
-        format!("Samples or calls of {} are missing, for lack of memory or of a timer.", counted(threads, "thread"));
-    let hint = "Raise the limits that `ulimit -v`, `ulimit -f` and `ulimit -i` show.";
-    (threads > 0).then(|| Note::new("unrecorded-threads", message, hint))
-}
-
-fn lost_heap_events(events: u64) -> Option<Note> {
-    let message =
-        format!("gmonr missed {} of the heap, so the figures by function may be wrong.", counted(events, "event"));
-    let hint = "Leave some CPU time for gmonr, and raise `ulimit -v` if it is set.";
-    (events > 0).then(|| Note::new("lost-heap-events", message, hint))
-}
-
-fn uncounted_modules(modules: u64) -> Option<Note> {
-    let message = format!(
-        "The calls that {} made into libraries are not counted, because its code could not be changed.",
-        counted(modules, "module")
-    );
-    let hint = "A security policy such as SELinux's `execmod` may forbid it. Record on a machine without that.";
-    (modules > 0).then(|| Note::new("uncounted-library-calls", message, hint))
-}
-
-fn lost_samples(seconds: f64) -> Option<Note> {
-    let message = format!("The samples of {seconds:.2} s were lost, because gmonr could not keep up with them.");
-    (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
 }
 
 fn lockstep(seconds: f64) -> Note {

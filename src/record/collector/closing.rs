@@ -121,7 +121,7 @@ impl Closing<'_> {
     fn add_heap(&mut self, shared: &layout::Heap, process: &mut Process) {
         let Intake { tally, unwinder, watcher, .. } = &mut self.intake;
         let Some((heap, &first)) = process.heap.take().zip(process.closed.values().min()) else { return };
-        tally.losses.heap_events = tally.losses.heap_events.saturating_add(shared.lost_events.load(Relaxed));
+        tally.losses.lost_heap_events = tally.losses.lost_heap_events.saturating_add(shared.lost_events.load(Relaxed));
         let levels = heap.levels(first, &mut tally.capture.metrics);
         tally.capture.levels.extend(levels);
         let settled = (process.fate != Fate::Replaced).then(|| shared.live.load(Relaxed));

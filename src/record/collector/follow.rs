@@ -130,8 +130,8 @@ impl Follower {
                 Record::Started { thread, parent } => self.add_started(thread, parent),
                 Record::Named { thread, name, is_exec } => self.add_named(thread, name, is_exec),
                 Record::Ended(numbers) => self.thread(numbers).into_iter().for_each(|thread| thread.has_exited = true),
-                Record::Lost(count) => self.tally.losses.kernel_samples += count,
-                Record::Throttled => self.tally.losses.kernel_samples += 1,
+                Record::Lost(count) => self.tally.losses.lost_seconds += count as f64 / f64::from(self.clocks.rate()),
+                Record::Throttled => self.tally.losses.lost_seconds += 1.0 / f64::from(self.clocks.rate()),
             }
         }
         announced.for_each(|(_, block, shared)| self.add_announced(block, shared));

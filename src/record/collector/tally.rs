@@ -4,10 +4,11 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::model::capture::{Call, Capture, Code, Identity, ModuleId, Sample, Thread, ThreadId};
+use crate::model::losses::Losses;
 use crate::model::metric::Metrics;
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
-use crate::record::recorded::{Losses, Program};
+use crate::record::recorded::Program;
 use crate::support::stacks::StackId;
 
 /// From this many threads on, those that ran for less than a second are told apart only by program, name and rank.

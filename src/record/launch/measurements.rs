@@ -156,19 +156,16 @@ impl Session {
             let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
             saturating_sum(programs.map(|(_, program)| samples(program))) as f64 / f64::from(rate)
         };
+        let mut losses = recorded.losses.clone();
+        losses.lost_seconds += seconds(true, |program| program.lost_samples);
         run.recording = Some(SavedRecording {
             file: self.within_folder(&file),
             summary: self.within_folder(&summary),
             counts,
             counting_seconds: seconds(true, |program| program.counting_samples),
             other_seconds: seconds(false, |program| program.samples),
-            lost_seconds: seconds(true, |program| program.lost_samples)
-                + recorded.losses.kernel_samples as f64 / f64::from(rate),
             late_seconds: seconds(true, |program| program.late_samples),
-            unrecorded_threads: recorded.losses.unrecorded_threads,
-            damaged_records: recorded.losses.damaged_records,
-            lost_heap_events: recorded.losses.heap_events,
-            uncounted_modules: recorded.losses.uncounted_modules,
+            losses,
             polls: recorded.polls.clone(),
         });
         run.counters.iter_mut().for_each(|counters| counters.processor.clone_from(&recorded.processor));
