@@ -54,7 +54,7 @@ impl Artifact {
                 schema::<report::assembly::AssemblyDocument>("gmonr annotate --asm --format json", out)
             }
             Self::SchemaDiff => schema::<report::diff::DiffDocument>("gmonr diff --format json", out),
-            Self::SchemaRun => schema::<report::clock::RunDocument>("gmonr run --format json", out),
+            Self::SchemaRun => schema::<report::run::RunDocument>("gmonr run --format json", out),
         }
     }
 }

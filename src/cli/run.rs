@@ -15,13 +15,11 @@ use super::recording::RecordingOptions;
 use super::terminal::{Stream, Terminal, reading_progress, tell};
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, unchanged_sources};
-use crate::model::metric::Metric;
-use crate::query::{self, Clock, HeapAccount, Ranking, Scaling, Times};
+use crate::query::{self, Times};
 use crate::record::launch::{self, Attachment, Destination, Member, Plan, Session, StandardInput};
-use crate::report::clock::RunDocument;
+use crate::report::run::RunReport;
 use crate::report::table::TableStyle;
-use crate::report::top::Top;
-use crate::report::{waits, write_json};
+use crate::report::write_json;
 use crate::support::error::Result;
 use crate::symbols::symbolize::Detail;
 
@@ -157,47 +155,19 @@ impl Arguments {
         analysis: &Analysis,
         saved_to: Option<&Path>,
     ) -> Result<Vec<Note>> {
-        let (times, runs) = (Times::of(analysis.view()), &session.saved.manifest.runs);
-        let top = Top::new(&times, &Ranking::default());
-        let clock = Clock::new(runs, times.total.value(times.total.samples));
-        let counters = query::counters_of(runs);
-        let heap = HeapAccount::of(&times.view);
-        let scaling = Scaling::of(&times.view);
-        let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(analysis.profile.rate));
-        let longest_waits = waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples));
-        let mut notes = self.table.notes.gather(|| notes_on(session, analysis, waiting.is_some()));
-        if !longest_waits.is_empty() {
+        let times = Times::of(analysis.view());
+        let report = RunReport::new(&times, &session.saved.manifest, saved_to);
+        let mut notes =
+            self.table.notes.gather(|| notes_on(session, analysis, report.clock.notable_waiting().is_some()));
+        if !report.longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
         }
 
         let limit = self.table.limit(ROWS);
         match self.table.format {
-            Format::Table | Format::Markdown => {
-                clock.write(out, style, &counters)?;
-                scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
-                heap.iter().try_for_each(|heap| heap.write(out, style))?;
-                waits::write_sentence(out, style, &times, &longest_waits)?;
-                top.write_table(out, style, limit)?;
-                if let Some(folder) = saved_to.map(notes::quoted) {
-                    // A command that is wrapped could not be pasted.
-                    let sentence = format!("Saved. `gmonr top {folder}` reads it, as does every other command.");
-                    TableStyle { width: None, ..*style }.write_text(out, &sentence)?;
-                }
-            }
-            Format::Json => {
-                let document = RunDocument {
-                    command: session.saved.manifest.command.clone(),
-                    saved_to: saved_to.map(|folder| folder.display().to_string()),
-                    clock,
-                    counters,
-                    scaling: scaling.as_ref().map(Scaling::document),
-                    heap: heap.as_ref().map(HeapAccount::document),
-                    longest_waits: waits::rows(&times, &longest_waits),
-                    top: top.document(limit),
-                };
-                write_json(out, document, &notes)?;
-            }
-            Format::Csv => top.write_csv(out, limit)?,
+            Format::Table | Format::Markdown => report.write_tables(out, style, limit)?,
+            Format::Json => write_json(out, report.document(limit), &notes)?,
+            Format::Csv => report.write_csv(out, limit)?,
         }
         Ok(notes)
     }
@@ -228,11 +198,6 @@ fn notes_on(session: &Session, analysis: &Analysis, has_notable_waiting: bool) -
         note.hint = "Give it more work, or repeat it with -n.".into();
     }
     notes
-}
-
-fn longest_waits(running: &query::View, stalled: f64) -> Vec<query::LongWait> {
-    let waiting = running.profile.metrics.named(Metric::WAITING).map(|metric| running.in_metric(metric));
-    waiting.map_or(Vec::new(), |waiting| query::longest_waits(running, &waiting, stalled))
 }
 
 pub(super) fn tell_of_lingering(members: &[Member]) {

@@ -3,36 +3,12 @@
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use super::figures;
-use super::heap::HeapDocument;
-use super::scaling::ScalingDocument;
 use super::table::{Column, Table, TableStyle, Tone};
-use super::top::TopDocument;
-use super::waits::LongWaitRow;
 use crate::model::run::Counters;
 use crate::query::{self, Clock};
 use crate::support::text::counted;
-
-/// The clocks of `gmonr run`, and the keys of `gmonr top`.
-#[derive(Serialize, JsonSchema)]
-pub struct RunDocument {
-    pub command: Vec<String>,
-    /// The folder given with `-o`, or else the one in the cache. Null if the run could not be kept.
-    pub saved_to: Option<String>,
-    pub clock: Clock,
-    pub counters: Counters,
-    /// Null unless the program ran OpenMP regions or called MPI.
-    pub scaling: Option<ScalingDocument>,
-    /// Null unless the heap was recorded.
-    pub heap: Option<HeapDocument>,
-    /// Where the program waited most, if waiting is a notable part of the wall time.
-    pub longest_waits: Vec<LongWaitRow>,
-    #[serde(flatten)]
-    pub top: TopDocument,
-}
 
 /// A shorter run is shown in milliseconds.
 const BRIEF_SECONDS: f64 = 0.5;

@@ -3,7 +3,7 @@
 pub mod annotate;
 pub mod assembly;
 pub mod browser;
-pub mod clock;
+mod clock;
 pub mod csv;
 pub mod diff;
 pub mod export;
@@ -13,6 +13,7 @@ pub mod inlines;
 mod keys;
 pub mod neighbours;
 pub mod page;
+pub mod run;
 mod scaling;
 pub mod sources;
 pub mod spread;
@@ -20,7 +21,7 @@ pub mod table;
 pub mod timeline;
 pub mod top;
 pub mod tree;
-pub mod waits;
+mod waits;
 
 use std::io::{self, Write};
 

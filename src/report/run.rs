@@ -1,0 +1,102 @@
+//! The report of `gmonr run`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::heap::HeapDocument;
+use super::scaling::ScalingDocument;
+use super::table::TableStyle;
+use super::top::{Top, TopDocument};
+use super::waits::{self, LongWaitRow};
+use crate::formats::saved::Manifest;
+use crate::model::metric::Metric;
+use crate::model::note::quoted;
+use crate::model::run::Counters;
+use crate::query::{self, Clock, HeapAccount, LongWait, Ranking, Scaling, Times, View};
+
+/// The clocks of `gmonr run`, and the keys of `gmonr top`.
+#[derive(Serialize, JsonSchema)]
+pub struct RunDocument {
+    command: Vec<String>,
+    /// The folder given with `-o`, or else the one in the cache. Null if the run could not be kept.
+    saved_to: Option<String>,
+    clock: Clock,
+    counters: Counters,
+    /// Null unless the program ran OpenMP regions or called MPI.
+    scaling: Option<ScalingDocument>,
+    /// Null unless the heap was recorded.
+    heap: Option<HeapDocument>,
+    /// Where the program waited most, if waiting is a notable part of the wall time.
+    longest_waits: Vec<LongWaitRow>,
+    #[serde(flatten)]
+    top: TopDocument,
+}
+
+pub struct RunReport<'r> {
+    times: &'r Times<'r>,
+    command: &'r [String],
+    saved_to: Option<&'r Path>,
+    pub clock: Clock,
+    counters: Counters,
+    heap: Option<HeapAccount<'r>>,
+    scaling: Option<Scaling<'r>>,
+    pub longest_waits: Vec<LongWait>,
+    top: Top<'r, 'r>,
+}
+
+impl<'r> RunReport<'r> {
+    pub fn new(times: &'r Times<'r>, manifest: &'r Manifest, saved_to: Option<&'r Path>) -> Self {
+        let clock = Clock::new(&manifest.runs, times.total.value(times.total.samples));
+        let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(times.profile.rate));
+        Self {
+            times,
+            command: &manifest.command,
+            saved_to,
+            clock,
+            counters: query::counters_of(&manifest.runs),
+            heap: HeapAccount::of(&times.view),
+            scaling: Scaling::of(&times.view),
+            longest_waits: waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples)),
+            top: Top::new(times, &Ranking::default()),
+        }
+    }
+
+    pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
+        self.clock.write(out, style, &self.counters)?;
+        self.scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
+        self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
+        waits::write_sentence(out, style, self.times, &self.longest_waits)?;
+        self.top.write_table(out, style, limit)?;
+        if let Some(folder) = self.saved_to.map(quoted) {
+            // A command that is wrapped could not be pasted.
+            let sentence = format!("Saved. `gmonr top {folder}` reads it, as does every other command.");
+            TableStyle { width: None, ..*style }.write_text(out, &sentence)?;
+        }
+        Ok(())
+    }
+
+    pub fn document(&self, limit: usize) -> RunDocument {
+        RunDocument {
+            command: self.command.into(),
+            saved_to: self.saved_to.map(|folder| folder.display().to_string()),
+            clock: self.clock,
+            counters: self.counters.clone(),
+            scaling: self.scaling.as_ref().map(Scaling::document),
+            heap: self.heap.as_ref().map(HeapAccount::document),
+            longest_waits: waits::rows(self.times, &self.longest_waits),
+            top: self.top.document(limit),
+        }
+    }
+
+    pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
+        self.top.write_csv(out, limit)
+    }
+}
+
+fn longest_waits(running: &View, stalled: f64) -> Vec<LongWait> {
+    let waiting = running.profile.metrics.named(Metric::WAITING).map(|metric| running.in_metric(metric));
+    waiting.map_or(Vec::new(), |waiting| query::longest_waits(running, &waiting, stalled))
+}
