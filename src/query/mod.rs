@@ -2,8 +2,8 @@
 
 mod assembly;
 mod beneath;
+mod breakdown;
 mod calls;
-mod causes;
 mod clock;
 mod cycles;
 pub mod diff;
@@ -39,8 +39,8 @@ use regex_lite::Regex;
 pub use crate::model::participants::{Participant, Unit, has_ranks};
 pub use crate::model::view::{Focus, View};
 pub use assembly::{Assembly, HotLoop, InstructionCost, bodies_to_disassemble};
+pub use breakdown::Breakdown;
 pub use calls::Calls;
-pub use causes::Causes;
 pub use clock::{Clock, counters_of, instructions_per_cycle};
 pub use cycles::cycles;
 pub use frames::FrameTimes;

@@ -10,7 +10,7 @@ use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{By, Causes, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
+use crate::query::{Breakdown, By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -96,13 +96,13 @@ pub struct Top<'t, 'p> {
     pub(super) rows: Vec<Ranked<'p>>,
     spread: Option<&'t Spread>,
     /// For rows of functions.
-    causes: Option<Causes>,
+    breakdown: Option<Breakdown>,
 }
 
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
-        let causes = (ranking.by == By::Function).then(|| Causes::of(&times.view));
-        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, causes }
+        let breakdown = (ranking.by == By::Function).then(|| Breakdown::of(&times.view));
+        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, breakdown }
     }
 
     /// For rows of functions or modules.
@@ -125,11 +125,11 @@ impl<'t, 'p> Top<'t, 'p> {
     }
 
     fn in_kernel(&self, row: &Ranked) -> Option<f64> {
-        self.causes.as_ref()?.in_kernel(row.function)
+        self.breakdown.as_ref()?.in_kernel(row.function)
     }
 
     fn instructions_per_cycle(&self, row: &Ranked) -> Option<f64> {
-        self.causes.as_ref()?.instructions_per_cycle(row.function)
+        self.breakdown.as_ref()?.instructions_per_cycle(row.function)
     }
 
     fn has_notable_kernel_time(&self, shown: &[Ranked]) -> bool {

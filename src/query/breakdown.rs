@@ -1,4 +1,4 @@
-//! Why a function's own code took its time: the part that was in the kernel, and its instructions per cycle.
+//! A function's own time in more detail: the part that was in the kernel, and its instructions per cycle.
 
 use index_vec::{IndexVec, index_vec};
 
@@ -10,7 +10,7 @@ use crate::support::Samples;
 /// A count that rests on fewer samples is too rough to divide by.
 const ENOUGH_SAMPLES: f64 = 30.0;
 
-pub struct Causes {
+pub struct Breakdown {
     /// `None` if the view is not of time, or does not tell.
     in_kernel: Option<IndexVec<FunctionId, Sum>>,
     instructions_and_cycles: Option<[IndexVec<FunctionId, Sum>; 2]>,
@@ -32,7 +32,7 @@ fn own_sums(view: &View, is_meant: impl Fn(&Sample) -> bool) -> IndexVec<Functio
     sums
 }
 
-impl Causes {
+impl Breakdown {
     pub fn of(view: &View) -> Self {
         let is_in_kernel = |sample: &Sample| sample.activity == Activity::InKernel;
         let tells_of_the_kernel = view.metric.is_time() && view.samples.iter().any(is_in_kernel);
@@ -68,8 +68,8 @@ mod tests {
         for (stack, done, spent) in [("main", 300.0, 100.0), ("main chase", 50.0, 200.0), ("main rare", 9.0, 9.0)] {
             builder = builder.measures(instructions.clone(), stack, done).measures(cycles.clone(), stack, spent);
         }
-        let causes = Causes::of(&builder.0.view());
-        let found = ["main", "chase", "rare"].map(|name| causes.instructions_per_cycle(id(&builder.0, name)));
+        let breakdown = Breakdown::of(&builder.0.view());
+        let found = ["main", "chase", "rare"].map(|name| breakdown.instructions_per_cycle(id(&builder.0, name)));
         assert_eq!(found, [Some(3.0), Some(0.25), None]);
     }
 }
