@@ -189,13 +189,19 @@ fn common_dominator(dominators: &[Option<usize>], mut a: usize, mut b: usize) ->
 impl Arithmetic {
     pub fn of(code: &Disassembly, members: &[usize]) -> Self {
         let (mut vectors, mut scalars, mut move_width) = (Vec::new(), Vec::new(), None);
+        let mut undecided = Vec::new();
         for &index in members {
             match code.instructions[index].decoded.work {
                 Work::Vector(width, element) => vectors.push((width, element)),
+                Work::VectorOrScalar(width, element) => undecided.push((width, element)),
                 Work::ScalarFloat(element) => scalars.push(element),
                 Work::VectorMove(width) => move_width = move_width.max(Some(width)),
                 Work::Padding | Work::Other => {}
             }
+        }
+        // Whole vectors must come from somewhere for these to work on.
+        if scalars.is_empty() && (move_width.is_some() || !vectors.is_empty()) {
+            vectors.extend(undecided);
         }
         let kind = if vectors.is_empty() {
             Vectorisation::Scalar
@@ -224,7 +230,7 @@ fn commonest(elements: impl Iterator<Item = Element>) -> Option<Element> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::arch::instructions::decode_x86_64;
+    use crate::arch::instructions::{Instruction, decode_aarch64, decode_x86_64};
     use crate::load::NamedInstruction;
 
     /// Each step is two bytes long: `.` goes on, `r` returns, `*` is a computed jump, and `j3` and `b3` jump and
@@ -241,9 +247,35 @@ mod tests {
             }
         };
         let bytes: Vec<u8> = steps.split(' ').enumerate().flat_map(encode).collect();
+        loops_in(&body_of(decode_x86_64(0, &bytes))).into_iter().map(|it| it.own_members).collect()
+    }
+
+    fn body_of(decoded: Vec<Instruction>) -> Disassembly {
         let unnamed = |decoded| NamedInstruction { decoded, line: None, inlined: Default::default(), callee: None };
-        let instructions = decode_x86_64(0, &bytes).into_iter().map(unnamed).collect();
-        loops_in(&Disassembly { body: 0.into(), instructions, entry: 0 }).into_iter().map(|it| it.own_members).collect()
+        Disassembly { body: 0.into(), instructions: decoded.into_iter().map(unnamed).collect(), entry: 0 }
+    }
+
+    fn kind_of(decoded: Vec<Instruction>) -> Vectorisation {
+        let members: Vec<_> = (0..decoded.len()).collect();
+        Arithmetic::of(&body_of(decoded), &members).kind
+    }
+
+    #[test]
+    fn packed_logic_is_vector_work_only_on_whole_vectors() {
+        let (movups, movss, xorps) = (&b"\x0f\x10\x07"[..], b"\xf3\x0f\x10\x07", b"\x0f\x57\xc1");
+        let kind = |load: &[u8]| kind_of(decode_x86_64(0, &[load, xorps].concat()));
+        assert_eq!([kind(movups), kind(movss)], [Vectorisation::Vector, Vectorisation::Scalar]);
+    }
+
+    #[test]
+    fn aarch64_has_scalar_work_in_vector_registers_and_vector_work_with_immediates() {
+        let kind = |words: [u32; 3]| kind_of(decode_aarch64(0, words.map(u32::to_le_bytes).as_flattened()));
+        let (ldr_d, ldr_q, cnt_8b, cnt_16b, addv) = (0xfd40_0000, 0x3dc0_0000, 0x0e20_5800, 0x4e20_5800, 0x0e31_b800);
+        assert_eq!(kind([ldr_d, cnt_8b, addv]), Vectorisation::Scalar);
+        assert_eq!(kind([ldr_q, cnt_16b, addv]), Vectorisation::Vector);
+        let (ld1w, whilelo, add, and, mov) = (0xa540_a000, 0x25a1_0c00, 0x25a0_c020, 0x0580_00e0, 0x25b8_c020);
+        assert_eq!([add, and].map(|work| kind([ld1w, work, whilelo])), [Vectorisation::Vector; 2]);
+        assert_eq!(kind([ld1w, mov, whilelo]), Vectorisation::Scalar);
     }
 
     #[test]

@@ -102,6 +102,10 @@ fn work_of(decoded: &a64::Instruction, name: &str) -> Work {
     });
     match (vectors.max(), decoded.operands[0]) {
         (Some((size, element)), _) if is_float => Work::Vector(Width::Bits(size), Some(Element::Float(element))),
+        // These also count the bits of one number.
+        (Some((size, element)), _) if has_stem(name, "cnt addv uaddlv") => {
+            Work::VectorOrScalar(Width::Bits(size), Some(Element::Integer(element)))
+        }
         // Logic is always written as if on bytes.
         (Some((size, _)), _) if has_stem(name, "and orr orn eor bic not mvn") => Work::Vector(Width::Bits(size), None),
         (Some((size, element)), _) => Work::Vector(Width::Bits(size), Some(Element::Integer(element))),
@@ -125,12 +129,20 @@ fn sve_work(word: u32) -> Option<Work> {
     if word >> 25 & 0xf != 0b0010 {
         return None;
     }
-    // `inc`, `cnt` and their relatives only count the elements of a register.
-    let counts_elements = word & 0xff20_c000 == 0x0420_c000;
+    // `inc`, `cnt`, `addvl` and their relatives only work with the length of a register.
+    let uses_only_length = word & 0xff20_c000 == 0x0420_c000 || word & 0xff20_f000 == 0x0420_5000;
+    // The rest of their groups fill registers with a constant, rearrange them, or work on predicates.
+    let is_arithmetic_with_immediate = word & 0xff20_c000 == 0x2520_c000 && word >> 19 & 3 != 3;
+    let is_logic_with_immediate = word & 0xff3c_0000 == 0x0500_0000 && word >> 22 & 3 != 3;
+    let is_comparison = word >> 24 == 0x24 || word & 0xff20_4000 == 0x2500_0000;
     let element_bits = 8 << (word >> 22 & 3);
     Some(match word >> 24 {
         0x65 => Work::Vector(Width::Scalable, Some(Element::Float(element_bits))),
-        0x04 | 0x44 | 0x45 | 0x64 if !counts_elements => Work::Vector(Width::Scalable, None),
+        0x04 | 0x44 | 0x45 | 0x64 if !uses_only_length => Work::Vector(Width::Scalable, None),
+        _ if is_logic_with_immediate => Work::Vector(Width::Scalable, None),
+        _ if is_arithmetic_with_immediate || is_comparison => {
+            Work::Vector(Width::Scalable, Some(Element::Integer(element_bits)))
+        }
         0x84.. => Work::VectorMove(Width::Scalable),
         _ => Work::Other,
     })

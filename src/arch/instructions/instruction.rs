@@ -33,6 +33,8 @@ pub enum Control {
 pub enum Work {
     /// Arithmetic on several elements at once.
     Vector(Width, Option<Element>),
+    /// A packed instruction that scalar code uses too, as to flip a sign or count bits. The loop around it decides.
+    VectorOrScalar(Width, Option<Element>),
     /// Arithmetic on one floating-point number.
     ScalarFloat(Element),
     /// A load or a store of a whole vector register.

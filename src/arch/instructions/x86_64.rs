@@ -6,9 +6,9 @@ use super::instruction::{Control, Element, Instruction, Width, Work, has_stem};
 use crate::support::Address;
 use crate::support::ranges::span_at;
 
-/// Logic and shuffles are not among them, since scalar code uses their packed forms too.
 const FLOAT_STEMS: &str = "add sub mul div sqrt rsqrt rcp min max fmadd fmsub fnmadd fnmsub hadd hsub dp round \
                            rndscale scalef cmp comi ucomi";
+const FLOAT_LOGIC_STEMS: &str = "andp andnp orp xorp";
 const X87_STEMS: &str = "fadd fsub fmul fdiv fsqrt fiadd fisub fimul fidiv fprem";
 /// The last letter of these is the size of their elements.
 const SIZED_INTEGER_STEMS: &str = "padd psub pmull pmulh pmin pmax pavg pabs psll psrl psra pcmpeq pcmpgt phadd phsub \
@@ -85,13 +85,15 @@ fn work_of(decoded: &iced_x86::Instruction) -> Work {
         };
     }
     if has_stem(name, MOVE_STEMS) && decoded.op_kinds().any(|kind| kind == OpKind::Memory) {
-        return Work::VectorMove(width);
+        return if is_spill_or_constant(decoded) { Work::Other } else { Work::VectorMove(width) };
     }
     let has_one_source = matches!(registers[..], [.., first, second] if first == second);
-    let makes_a_constant = has_one_source && has_stem(name, "pxor pcmpeq psub");
+    let makes_a_constant = has_one_source && has_stem(name, "xorp pxor pcmpeq psub");
     let shifts_whole_register = matches!(name, "pslldq" | "psrldq");
     if makes_a_constant || shifts_whole_register {
         Work::Other
+    } else if has_stem(name, FLOAT_LOGIC_STEMS) {
+        Work::VectorOrScalar(width, Some(Element::Float(if name.ends_with('d') { 64 } else { 32 })))
     } else if has_stem(name, SIZED_INTEGER_STEMS) {
         Work::Vector(width, integer_element(name))
     } else if has_stem(name, OTHER_INTEGER_STEMS) {
@@ -99,6 +101,11 @@ fn work_of(decoded: &iced_x86::Instruction) -> Work {
     } else {
         Work::Other
     }
+}
+
+/// Scalar code moves whole registers to and from such fixed places too.
+fn is_spill_or_constant(decoded: &iced_x86::Instruction) -> bool {
+    matches!(decoded.memory_base(), Register::RSP | Register::RIP) && decoded.memory_index() == Register::None
 }
 
 /// A name ends in `s` for scalar or `p` for packed, and then in its precision.
@@ -136,9 +143,9 @@ mod tests {
 
     #[test]
     fn the_packed_instructions_of_scalar_code_are_no_vector_arithmetic() {
-        let (zeroing_pxor, andpd, movapd) =
-            ([0x66, 0x0f, 0xef, 0xc0], [0x66, 0x0f, 0x54, 0xc1], [0x66, 0x0f, 0x28, 0xc1]);
-        assert_eq!([zeroing_pxor, andpd, movapd].map(|code| work(&code)), [Work::Other; 3]);
+        let (zeroing_pxor, zeroing_xorps) = ([0x66, 0x0f, 0xef, 0xc0], [0x0f, 0x57, 0xc0, 0x90]);
+        let (movapd, spill) = ([0x66, 0x0f, 0x28, 0xc1], [0x0f, 0x29, 0x04, 0x24]);
+        assert_eq!([zeroing_pxor, zeroing_xorps, movapd, spill].map(|code| work(&code)), [Work::Other; 4]);
         let addsd = [0xf2, 0x0f, 0x58, 0xc1];
         assert_eq!(work(&addsd), Work::ScalarFloat(Element::Float(64)));
     }
