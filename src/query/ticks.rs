@@ -7,11 +7,13 @@ use crate::model::view::View;
 
 /// A longer run gets fewer ticks, each of more weight.
 const MAX_TICKS: f64 = 1e6;
+/// Where a tick is no moment of the run, more than these would only make the file larger.
+const MAX_TICKS_OF_SUMS: f64 = 1e4;
 
 pub struct Tick {
     /// Since the start of the run. Without a clock, the samples of a thread simply follow each other.
     pub seconds: f64,
-    pub weight: i32,
+    pub weight: f64,
     /// What it is a part of.
     pub sample: Sample,
 }
@@ -19,8 +21,9 @@ pub struct Tick {
 /// The order within a slice is unknown, so its samples are spread evenly over it.
 pub fn ticks(view: &View) -> BTreeMap<ThreadId, Vec<Tick>> {
     let total: f64 = view.samples.iter().map(|sample| sample.weight).sum();
-    let weight = (total / MAX_TICKS).ceil().clamp(1.0, i32::MAX.into());
-    let period = weight / f64::from(view.profile.rate.max(1));
+    let are_moments = view.metric.is_time() && view.profile.has_clock();
+    let unit = (total / if are_moments { MAX_TICKS } else { MAX_TICKS_OF_SUMS }).ceil().max(1.0);
+    let period = 1.0 / f64::from(view.profile.rate.max(1));
     let mut by_slice: BTreeMap<_, Vec<Sample>> = BTreeMap::new();
     for sample in view.samples.iter() {
         by_slice.entry((sample.thread, sample.slice.map(<(u32, u8)>::from))).or_default().push(*sample);
@@ -30,15 +33,22 @@ pub fn ticks(view: &View) -> BTreeMap<ThreadId, Vec<Tick>> {
     let mut ticks: BTreeMap<ThreadId, Vec<Tick>> = BTreeMap::new();
     for ((thread, _), samples) in by_slice {
         let mut in_slice = Vec::new();
-        for sample in &samples {
-            let carried = carried.entry((thread, sample.stack, sample.activity)).or_insert(0.5);
-            *carried += sample.weight / weight;
-            in_slice.extend(std::iter::repeat_n(*sample, (*carried as usize).min(2 * MAX_TICKS as usize)));
-            *carried = carried.fract();
+        for &sample in &samples {
+            if are_moments {
+                let carried = carried.entry((thread, sample.stack, sample.activity)).or_insert(0.5);
+                *carried += sample.weight / unit;
+                in_slice.extend(std::iter::repeat_n((sample, unit), *carried as usize));
+                *carried = carried.fract();
+            } else {
+                // The last tick takes what is left, so the sum is exact.
+                let whole = ((sample.weight / unit).round() as usize).saturating_sub(1);
+                in_slice.extend(std::iter::repeat_n((sample, unit), whole));
+                in_slice.push((sample, sample.weight - whole as f64 * unit));
+            }
         }
         let count = in_slice.len() as f64;
         let (start, step) = samples[0].slice.map_or((0.0, period), |it| (it.period().start, it.seconds() / count));
-        let tick = |(at, sample)| Tick { seconds: start + at as f64 * step, weight: weight as i32, sample };
+        let tick = |(at, (sample, weight))| Tick { seconds: start + at as f64 * step, weight, sample };
         ticks.entry(thread).or_default().extend(in_slice.into_iter().enumerate().map(tick));
     }
     for ticks in ticks.values_mut() {

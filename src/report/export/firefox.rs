@@ -1,7 +1,8 @@
 //! The Firefox Profiler's processed format, which Perfetto reads too.
 //!
 //! The crate that writes it has no way to state a frame's line or its depth of inlining. So each frame gets the number
-//! of its place for an address, and those columns are filled in afterwards.
+//! of its place for an address, and those columns are filled in afterwards. So are the weights, which it limits to
+//! 32-bit integers.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -53,7 +54,7 @@ fn places_at(profile: &Profile, location: LocationId) -> Vec<Place<'_>> {
 impl<'e> Export<'e> {
     pub(super) fn write_firefox(&self, out: &mut dyn Write) -> io::Result<()> {
         let (view, total) = (&self.times.view, &self.times.total);
-        let mut writer = Writer::new(self);
+        let (mut writer, mut weights) = (Writer::new(self), Vec::new());
         for (id, ticks) in query::ticks(view) {
             let thread = writer.add_thread(id, ticks.first().map_or(0.0, |tick| tick.seconds));
             if total.metric.unit == MetricUnit::Bytes {
@@ -62,14 +63,18 @@ impl<'e> Export<'e> {
             let mut stacks = FxHashMap::default();
             for tick in ticks {
                 let stack = writer.stack_of(thread, &tick.sample, &mut stacks);
-                let on_cpu = total.seconds(tick.weight.into()).filter(|_| tick.sample.activity.is_on_cpu());
+                let on_cpu = total.seconds(tick.weight).filter(|_| tick.sample.activity.is_on_cpu());
                 let cpu_delta = CpuDelta::from_millis(1000.0 * on_cpu.unwrap_or(0.0));
-                writer.output.add_sample(thread, timestamp(tick.seconds), stack, cpu_delta, tick.weight);
+                writer.output.add_sample(thread, timestamp(tick.seconds), stack, cpu_delta, weights.len() as i32);
+                weights.push(tick.weight);
             }
         }
         let mut document = serde_json::to_value(&writer.output)?;
         for thread in document["threads"].as_array_mut().into_iter().flatten() {
             writer.fill_in_places(thread);
+            for weight in thread["samples"]["weight"].as_array_mut().into_iter().flatten() {
+                *weight = weights[weight.as_u64().unwrap_or(0) as usize].into();
+            }
         }
         Ok(serde_json::to_writer(out, &document)?)
     }
