@@ -48,7 +48,10 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         let format = self.format()?;
         let Some(writer) = format.writer() else { return self.export_page(terminal) };
-        let analysis = self.input.open(self.functions.request(Detail::LINES))?;
+        let mut analysis = self.input.open(self.functions.request(Detail::LINES))?;
+        if format.needs_whole_samples(&analysis.view()) {
+            query::drop_decimals(&mut analysis.profile);
+        }
         self.refuse_pointless_output(format, &analysis)?;
         let metrics: Vec<_> =
             views_for(format, &analysis, self.input.names_a_metric()).into_iter().map(Times::of).collect();

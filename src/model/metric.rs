@@ -37,6 +37,9 @@ pub struct Metric {
     pub has_exact_total: bool,
     /// The metrics whose samples count as its own too.
     pub includes: Vec<String>,
+    /// How many decimals a count has. Only folded stacks have any.
+    #[serde(skip)]
+    pub decimals: u8,
 }
 
 impl Metric {

@@ -51,6 +51,8 @@ pub struct Module {
     /// Where its symbols and its DWARF are, if they were split off.
     pub debug_file: Option<PathBuf>,
     pub has_debug_info: bool,
+    /// Whether it stands for a program of which only the names of functions are known, as from folded stacks.
+    pub has_only_names: bool,
     pub can_start_threads: bool,
     /// Whether it was built with `-pg`.
     pub counts_calls: bool,

@@ -52,7 +52,7 @@ pub use listing::{LineCost, Listing, all_listings, listings, own_samples_by_line
 pub use loops::{Arithmetic, Vectorisation};
 pub use neighbours::{Direction, Neighbours};
 pub use ranking::{By, Order, Ranked, Ranking};
-pub use rounding::in_whole_samples;
+pub use rounding::{drop_decimals, in_whole_samples};
 pub use scaling::{Lost, Scaling};
 pub use spread::{Extremes, Outlier, Share, Spread};
 pub use stacks::{CUT_LABEL, stacks};

@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 
+use crate::model::metric::{Metric, Metrics};
 use crate::model::profile::{Profile, Sample};
 use crate::model::view::View;
 
@@ -43,6 +44,17 @@ pub fn in_whole_samples(mut view: View) -> View {
         *weight = weight.floor() + f64::from(is_rounded_up);
     }
     view
+}
+
+/// Counts that have decimals are given in units of their last one, since rounding might leave nothing of them.
+pub fn drop_decimals(profile: &mut Profile) {
+    let [metric @ Metric { decimals: 1.., .. }] = &profile.metrics.raw[..] else { return };
+    let scale = 10_f64.powi(metric.decimals.into());
+    for sample in &mut profile.samples {
+        *sample = sample.scaled(scale);
+    }
+    let name = format!("units of {}", 1.0 / scale);
+    profile.metrics = Metrics::only(Metric::new(&name, metric.unit, &name));
 }
 
 fn figures_of(profile: &Profile, sample: &Sample) -> Vec<usize> {

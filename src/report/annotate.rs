@@ -185,13 +185,16 @@ impl<'t> Annotation<'t> {
 
     fn closing(&self, style: &TableStyle) -> String {
         if self.listings.is_empty() {
-            return match self.times.profile.modules[0].has_debug_info {
-                true => "No function with source lines to show. `gmonr top` lists those that ran.".into(),
-                false => {
-                    "The executable has no debug information, so its code has no source lines. Rebuild it with -g."
-                        .into()
+            let text = match &self.times.profile.modules[0] {
+                program if program.has_only_names => {
+                    "Folded stacks have no source lines. `gmonr top` lists their functions."
                 }
+                program if program.has_debug_info => {
+                    "No function with source lines to show. `gmonr top` lists those that ran."
+                }
+                _ => "The executable has no debug information, so its code has no source lines. Rebuild it with -g.",
             };
+            return text.into();
         }
         let legend = match self.times.total.stacks {
             StackSource::Estimated => {

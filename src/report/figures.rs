@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::metric::MetricUnit;
+use crate::model::metric::{Metric, MetricUnit};
 use crate::model::profile::{Function, Profile, SourceLine};
 use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
 use crate::support::Samples;
@@ -25,7 +25,7 @@ pub fn amount(samples: Samples, total: &Total) -> String {
     match total.metric.unit {
         MetricUnit::Seconds if is_brief(total) => format!("{:.1}", 1000.0 * value),
         MetricUnit::Seconds => seconds(value),
-        MetricUnit::Count => count(value.round() as u64),
+        MetricUnit::Count => count_of(total.metric, value),
         MetricUnit::Bytes => bytes(value),
     }
 }
@@ -107,6 +107,13 @@ pub fn count(count: u64) -> String {
     let scales = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G')];
     let (scale, suffix) = scales.into_iter().find(|&(scale, _)| count as f64 >= 0.9995 * scale).unwrap_or((1e6, 'M'));
     format!("{}{suffix}", three_digits(count as f64 / scale))
+}
+
+pub fn count_of(metric: &Metric, value: f64) -> String {
+    match metric.decimals {
+        0 => count(value.round() as u64),
+        decimals => format!("{value:.*}", decimals.into()),
+    }
 }
 
 pub fn calls(calls: Calls) -> String {

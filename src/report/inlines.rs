@@ -120,9 +120,10 @@ impl<'t> InlineTables<'t> {
     pub fn write(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
         let Self { inlines, times, style, everything } = self;
         if inlines.rows.is_empty() {
-            let text = match times.profile.modules[0].has_debug_info {
-                true => "No inlined function to list.",
-                false => {
+            let text = match &times.profile.modules[0] {
+                program if program.has_only_names => "Folded stacks do not say what was inlined.",
+                program if program.has_debug_info => "No inlined function to list.",
+                _ => {
                     "The executable has no debug information, so it does not say what was inlined. Rebuild it with -g."
                 }
             };

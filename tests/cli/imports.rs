@@ -28,11 +28,15 @@ fn folded_stacks_give_the_same_table_however_they_were_saved() {
     assert_eq!(rows(&clean["rows"]).len(), 4);
 
     let utf16 = format!("\u{feff}{}", FOLDED.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let variants: [Vec<u8>; 5] = [
+    let variants: [Vec<u8>; 9] = [
         FOLDED.replace('\n', "\r\n\r\n").into(),
         format!("\u{feff}# from a tool\n\n{}", FOLDED.trim_end()).into(),
         FOLDED.replace("read line 30", "read line_[k]\t30.0  ").into(),
         format!("{FOLDED}main 0\n").into(),
+        format!("#comment 2024\nTotal samples: 100\n{FOLDED}").into(),
+        FOLDED.replace("main", "\u{feff}main").into(),
+        FOLDED.replace("parse", "parse_[0]").replace("solve 20", "solve_[1] 20").into(),
+        FOLDED.replace('\n', "\r").into(),
         utf16,
     ];
     for (index, variant) in variants.iter().enumerate() {
@@ -61,6 +65,61 @@ fn every_command_takes_folded_stacks() {
     }
     assert_eq!(named(&folder.json("diff old new")["rows"], "read line")["verdict"], "slower");
     assert_eq!(number(&folder.json("top old new")["total_samples"]), 470.0);
+}
+
+#[test]
+fn a_semicolon_within_brackets_is_part_of_a_name() {
+    let names = ["#1", "read([B)V", "<[u8; 2]>::len", "add(Ljava/util/List;)V", "operator<", "operator>", "[unknown]"];
+    let report = Folder::with("cycles").write("stacks", names.join(";") + " 40\n").json("top stacks");
+    assert_eq!(rows(&report["rows"]).len(), names.len());
+    assert_eq!(names.map(|name| percent(&report, name, "inclusive_percent")), [100.0; 7]);
+}
+
+#[test]
+fn counts_keep_their_fractions_in_every_view() {
+    const SECONDS: &str = "main;parse 0.12\nmain;solve 0.31\n";
+    let folder = Folder::with("cycles");
+    assert_has(&folder.write("seconds", SECONDS).gmonr("top seconds").text(), &["0.12", "0.31", "0.43"]);
+    assert_eq!(folder.gmonr("export --format folded seconds").text(), SECONDS);
+    assert_has(&folder.gmonr("export --format svg seconds").text(), &["solve (31 units of 0.01"]);
+    assert_has(&folder.gmonr("export --format callgrind seconds").text(), &["summary: 43\n"]);
+}
+
+#[test]
+fn the_firefox_export_keeps_any_count_in_a_small_file() {
+    for count in [0.25, 1e7, 1e16] {
+        let folder = Folder::with("cycles");
+        let text =
+            folder.write("two", format!("a;b {count}\na;c {count}\n")).gmonr("export --format firefox two").text();
+        let weights = &serde_json::from_str::<Value>(&text).unwrap()["threads"][0]["samples"]["weight"];
+        assert_eq!(rows(weights).iter().map(number).sum::<f64>(), 2.0 * count);
+        assert!(text.len() < 1 << 20);
+    }
+}
+
+#[test]
+fn folded_stacks_get_no_advice_on_building() {
+    let folder = Folder::with("cycles");
+    folder.write("old", "main 90\nmain;parse 10\n").write("new", "main 100\n");
+    for command in ["top old", "annotate old", "inlines old", "diff old new"] {
+        let ran = folder.gmonr(command);
+        assert!(!(ran.text() + &ran.stderr()).contains(" -g"), "{command}");
+    }
+}
+
+#[test]
+fn what_only_looks_like_folded_stacks_is_refused_with_the_cause() {
+    let folder = Folder::with("cycles");
+    folder
+        .write("both", "main;parse 10 30\nmain 1 2\n")
+        .gmonr("top both")
+        .assert_fails(1, &["two counts", "gmonr diff"]);
+    folder.write("none", "# nothing ran\n").gmonr("top none").assert_fails(1, &["no stacks"]);
+    folder.write("empty", "").gmonr("top empty").assert_fails(1, &["is empty", "write it again"]);
+    folder
+        .write("calls", "version: 1\nevents: Ir\nfn=main\n16 20\n")
+        .gmonr("top calls")
+        .assert_fails(1, &["Callgrind"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub(super) fn judge_presence(sides: [&Side; 2], ids: Ids) -> (Verdict, Option<Re
     if modules.iter().flatten().any(|module| module.is_foreign) {
         return (Verdict::Unclear, None);
     }
-    let has_dwarf = modules.map(|module| module.is_none_or(|module| module.has_debug_info));
+    let has_dwarf = modules.map(|module| module.is_none_or(|module| module.has_debug_info || module.has_only_names));
     match [OLD, NEW].map(|side| ids[side].map(|id| sides[side].profile.functions[id].inlining())) {
         [Some(_), None] => (Verdict::Gone, (!has_dwarf[NEW]).then_some(Remark::InlinedOrRemoved)),
         [None, _] => (Verdict::New, (!has_dwarf[OLD]).then_some(Remark::InlinedOrAdded)),

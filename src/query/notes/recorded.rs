@@ -27,10 +27,16 @@ pub fn on_recording(view: &View) -> Vec<Note> {
         |sample: &Sample| matches!(&*function_at(profile.stacks[sample.stack].top).symbol, b"main" | b"MAIN__");
     let mostly_waits = profile.samples.iter().filter(|it| it.wait().is_some()).map(|it| it.weight).sum::<f64>()
         > total.samples.max(FEW_SAMPLES as f64);
+    let program = &profile.modules[0];
+    let hint = match mostly_waits {
+        true => "It spends its time waiting, and `gmonr top --waiting` shows where.",
+        false if program.has_only_names => "Give it more work, or pass the files of several runs.",
+        false => "Give it more work, or repeat it with `gmonr run -n`.",
+    };
     let notes = [
         cut.and_then(|_| cut_stacks(share(&is_cut))),
-        if profile.modules[0].has_debug_info { None } else { no_debug_info(share(&is_in_main)) },
-        if view.metric.counts_samples { few_samples(total.samples.round() as u64, mostly_waits) } else { None },
+        if program.has_debug_info || program.has_only_names { None } else { no_debug_info(share(&is_in_main)) },
+        if view.metric.counts_samples { few_samples(total.samples.round() as u64, hint) } else { None },
     ];
     notes.into_iter().flatten().collect()
 }
@@ -75,11 +81,7 @@ fn no_debug_info(share_of_main: f64) -> Option<Note> {
     (share_of_main > 0.5).then(|| Note::new("no-debug-info", message, hint))
 }
 
-fn few_samples(samples: u64, mostly_waits: bool) -> Option<Note> {
-    let hint = match mostly_waits {
-        true => "It spends its time waiting, and `gmonr top --waiting` shows where.",
-        false => "Give it more work, or repeat it with `gmonr run -n`.",
-    };
+fn few_samples(samples: u64, hint: &str) -> Option<Note> {
     match samples {
         0 => Some(Note::new(
             "no-samples",

@@ -68,7 +68,12 @@ impl Format {
     /// Whether it has no fractions. pprof has nanoseconds, unless there is no `rate` to give them.
     pub fn needs_whole_samples(self, view: &View) -> bool {
         let has_nanoseconds = view.metric.is_time() && view.profile.rate != 0;
-        matches!(self, Self::Svg | Self::Folded | Self::Callgrind) || (self == Self::Pprof && !has_nanoseconds)
+        match self {
+            Self::Svg | Self::Callgrind => true,
+            Self::Folded => view.metric.decimals == 0,
+            Self::Pprof => !has_nanoseconds,
+            Self::Html | Self::Dot | Self::Firefox => false,
+        }
     }
 
     pub fn holds_every_metric(self) -> bool {

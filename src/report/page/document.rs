@@ -66,8 +66,11 @@ impl Page {
         opening: &Metric,
     ) -> Self {
         let metrics = metrics.map(|(metric, covers)| {
-            let Metric { name, unit, meaning, counts_samples, .. } = metric;
-            json!({ "name": name, "unit": unit, "meaning": meaning, "countsSamples": counts_samples, "covers": covers })
+            let Metric { name, unit, meaning, counts_samples, decimals, .. } = metric;
+            json!({
+                "name": name, "unit": unit, "meaning": meaning, "countsSamples": counts_samples, "decimals": decimals,
+                "covers": covers,
+            })
         });
         let data =
             [("title", json!(printable(title))), ("metrics", metrics.collect()), ("metric", json!(opening.name))];

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::file::Binary;
 use super::{elf, pe, separate};
 use crate::arch::Machine;
-use crate::formats::gmon;
+use crate::formats::{folded, gmon};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 
@@ -67,7 +67,10 @@ fn not_an_executable(path: &Path, data: &[u8]) -> Error {
     let start = &data[..data.len().min(1024)];
     let name = path.file_name().unwrap_or_default().display();
     let (cause, hint) = match start {
-        [] => ("the file is empty", "link the program again".into()),
+        [] => ("the file is empty", "write it again, or check that it is the file you meant".into()),
+        _ if folded::is_callgrind(start) => {
+            ("this is a Callgrind file, which gmonr writes but does not read", "open it with KCachegrind".into())
+        }
         _ if start.starts_with(gmon::MAGIC) || name.to_string().starts_with("gmon.") => {
             ("this is a profile, not an executable", format!("pass the executable first: gmonr EXE {}", path.display()))
         }

@@ -69,6 +69,7 @@ fn module_of(capture: &Capture, placement: &Placement) -> Module {
         path: capture.modules[module].path.clone(),
         debug_file: binary.debug_file_path().map(Into::into),
         has_debug_info: debug.is_present(),
+        has_only_names: false,
         can_start_threads: binary.can_start_threads(),
         counts_calls: binary.counts_calls(),
         role: roles::role_of(capture, placement),

@@ -53,6 +53,8 @@ interface Metric {
   /** The words that follow an amount. */
   meaning: string;
   countsSamples: boolean;
+  /** Of a count. */
+  decimals: number;
   /** The metrics whose samples count as its own, itself included. */
   covers: number[];
 }

@@ -49,6 +49,7 @@ function inUnits(samples, { metric, profile }) {
  */
 function spelled(value, digits = 2) {
   if (view.metric.unit === "bytes") return bytesInWords(value);
+  if (view.metric.decimals > 0) return fixed(value, view.metric.decimals);
   if (view.metric.unit === "count") return countInWords(Math.round(value));
   return unit() === "ms" ? fixed(1000 * value, 1) : fixed(value, digits);
 }
