@@ -35,6 +35,9 @@ pub struct Metric {
     pub is_charged_to_caller: bool,
     /// Whether the total was counted, though its division among stacks may be sampled.
     pub has_exact_total: bool,
+    /// Whether it was counted at each instruction. A sample's variance then applies only to its callers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_exact_self: bool,
     /// The metrics whose samples count as its own too.
     pub includes: Vec<String>,
     /// How many decimals a count has. Only folded stacks have any.
@@ -81,6 +84,13 @@ impl Metric {
             has_exact_total: true,
             ..Self::new(name, unit, meaning)
         })
+    }
+
+    /// Each sample is of one instruction, and its weight is how often that ran.
+    #[cfg(test)]
+    pub fn instructions() -> Self {
+        let metric = Self::new("instructions", MetricUnit::Count, "instructions");
+        Self { has_exact_total: true, has_exact_self: true, ..metric }
     }
 
     pub fn is_time(&self) -> bool {

@@ -25,6 +25,9 @@ pub struct Run {
     pub cores: Option<u32>,
     #[serde(default)]
     pub counters: Option<Counters>,
+    /// Whether its instructions were counted, which distorts its clocks and counters.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_counted: bool,
 }
 
 /// What the kernel and the processor counted, summed over all processes and runs.

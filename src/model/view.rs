@@ -30,6 +30,8 @@ pub struct View<'p> {
     pub calls: Cow<'p, [Call]>,
     /// The runs that its threads belong to, in order.
     pub runs: Vec<usize>,
+    /// A counted run has only instructions, and a timed run has all else.
+    has_thread: IndexVec<ThreadId, bool>,
     /// Of the samples whose callers were estimated: how many it has, and how many it leaves out.
     estimated: (Samples, Samples),
 }
@@ -60,20 +62,33 @@ impl Profile {
     pub fn view(&self) -> View<'_> {
         View::new(self, &Focus::default())
     }
+
+    /// Which threads had their instructions counted.
+    pub fn counted_threads(&self) -> IndexVec<ThreadId, bool> {
+        let mut is_counted = index_vec![false; self.threads.len()];
+        for sample in self.samples.iter().filter(|sample| self.metrics[sample.metric].has_exact_self) {
+            is_counted[sample.thread] = true;
+        }
+        is_counted
+    }
 }
 
 impl<'p> View<'p> {
     pub fn new(profile: &'p Profile, focus: &Focus) -> Self {
         let metric = &profile.metrics[focus.metric];
-        let threads = profile.threads.iter_enumerated().filter(|&(id, _)| focus.has_thread(id));
+        let is_counted = profile.counted_threads();
+        let is_in_view = |thread| focus.has_thread(thread) && is_counted[thread] == metric.has_exact_self;
+        let has_thread: IndexVec<ThreadId, bool> = profile.threads.indices().map(is_in_view).collect();
+        let threads = profile.threads.iter_enumerated().filter(|&(id, _)| has_thread[id]);
         let runs = threads.map(|(_, thread)| thread.run).sorted().dedup().collect();
         let samples = samples_in(profile, focus);
         let estimated = |samples: &[Sample]| -> Samples {
             samples.iter().filter(|sample| sample.callers != Callers::Measured).map(|sample| sample.weight).sum()
         };
         let estimated = (estimated(&samples), estimated(&profile.samples) - estimated(&samples));
-        let view = Self { profile, metric, focus: focus.clone(), samples, calls: Cow::default(), runs, estimated };
-        Self { calls: view.calls_in_focus(), ..view }
+        let (focus, calls) = (focus.clone(), Cow::default());
+        let view = Self { profile, metric, focus, samples, calls, runs, has_thread, estimated };
+        Self { calls: view.calls_in_focus(&is_counted), ..view }
     }
 
     /// The same threads and period in another metric.
@@ -88,7 +103,7 @@ impl<'p> View<'p> {
     }
 
     pub fn threads(&self) -> impl Iterator<Item = ThreadId> {
-        self.profile.threads.indices().filter(|&thread| self.focus.has_thread(thread))
+        self.profile.threads.indices().filter(|&thread| self.has_thread[thread])
     }
 
     /// The place in `runs` of the run that a thread belongs to.
@@ -117,16 +132,22 @@ impl<'p> View<'p> {
         }
     }
 
-    fn calls_in_focus(&self) -> Cow<'p, [Call]> {
+    fn calls_in_focus(&self, is_counted: &IndexVec<ThreadId, bool>) -> Cow<'p, [Call]> {
         let Self { profile, focus, .. } = self;
         if focus.period.is_some() {
             return Cow::default();
         }
         let mut calls = Cow::from(&profile.calls);
-        if focus.threads.is_some() {
-            calls = calls.iter().copied().filter(|call| focus.has_thread(call.thread)).collect();
+        if self.has_thread.contains(&false) {
+            calls = calls.iter().copied().filter(|call| self.has_thread[call.thread]).collect();
         }
-        if focus.metric != DEFAULT_METRIC {
+        if !self.metric.has_exact_self
+            && focus.threads.is_none()
+            && let Some(counted) = is_counted.position(|&is_counted| is_counted)
+        {
+            calls = self.calls_repeated_from(profile.threads[counted].run, is_counted).into();
+        }
+        if focus.metric != DEFAULT_METRIC && !self.metric.has_exact_self {
             let mut has_samples = index_vec![false; profile.functions.len()];
             for (stack, _) in self.stacks_in_use().into_iter_enumerated().filter(|&(_, is_used)| is_used) {
                 has_samples[profile.owner_at(profile.stacks[stack].top)] = true;
@@ -134,6 +155,17 @@ impl<'p> View<'p> {
             calls = calls.iter().copied().filter(|call| has_samples[profile.owner(call.to)]).collect();
         }
         calls
+    }
+
+    /// Each timed run is taken to have made the calls of a counted run. They go to its first thread.
+    fn calls_repeated_from(&self, run: usize, is_counted: &IndexVec<ThreadId, bool>) -> Vec<Call> {
+        let Profile { threads, calls, .. } = self.profile;
+        let mut repeated = Vec::new();
+        for thread in self.threads().unique_by(|&thread| threads[thread].run) {
+            let counted = calls.iter().filter(|call| is_counted[call.thread] && threads[call.thread].run == run);
+            repeated.extend(counted.map(|&call| Call { thread, ..call }));
+        }
+        repeated
     }
 }
 

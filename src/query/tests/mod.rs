@@ -1,6 +1,7 @@
 //! Queries on profiles that are made up.
 
 mod clock;
+mod counts;
 mod lines;
 mod links;
 mod participants;
