@@ -207,7 +207,6 @@ macro_rules! detour {
     };
 }
 
-#[cfg(heap)]
 macro_rules! with_return_address {
     ($function:path) => {
         core::arch::naked_asm!(".cfi_startproc", "hint 34", "mov x3, x30", "b {}", ".cfi_endproc", sym $function)
@@ -357,6 +356,4 @@ macro_rules! hooks {
     };
 }
 
-#[cfg(heap)]
-pub(crate) use with_return_address;
-pub(crate) use {detour, hook, hooks, weak_address};
+pub(crate) use {detour, hook, hooks, weak_address, with_return_address};

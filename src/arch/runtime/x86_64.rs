@@ -198,7 +198,6 @@ macro_rules! detour {
 }
 
 /// The body of a function that passes its return address on to `$function` as a fourth argument.
-#[cfg(heap)]
 macro_rules! with_return_address {
     ($function:path) => {
         core::arch::naked_asm!(".cfi_startproc", "mov rcx, [rsp]", "jmp {}", ".cfi_endproc", sym $function)
@@ -393,6 +392,4 @@ macro_rules! hooks {
     };
 }
 
-#[cfg(heap)]
-pub(crate) use with_return_address;
-pub(crate) use {detour, hook, hooks, weak_address};
+pub(crate) use {detour, hook, hooks, weak_address, with_return_address};

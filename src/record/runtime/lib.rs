@@ -10,6 +10,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "../../arch/runtime/aarch64.rs")]
 mod arch;
 mod count;
+mod dynamic;
 mod elf;
 #[path = "../../support/fingerprint.rs"]
 mod fingerprint;
@@ -23,6 +24,7 @@ mod library_calls;
 mod locking;
 mod memory;
 mod modules;
+mod next;
 mod process;
 mod sample;
 mod sandbox;

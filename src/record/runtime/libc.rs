@@ -1,13 +1,10 @@
-//! The little that the runtime needs of glibc, and the functions that its own stand in front of.
+//! The little that the runtime needs of glibc.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::ffi::{c_char, c_int, c_uint, c_void};
 
 pub(crate) use crate::arch::weak_address;
 use crate::system;
 
-const RTLD_NEXT: isize = -1;
 const AT_PAGESZ: u64 = 6;
 
 // The runtime is also loaded beside an older glibc, as in a container, or beside musl. So it is not linked with the C
@@ -17,6 +14,7 @@ unsafe extern "C" {
     safe fn __errno_location() -> *mut c_int;
     pub safe fn getauxval(key: u64) -> u64;
     pub fn dlsym(handle: isize, name: *const c_char) -> usize;
+    pub safe fn dlerror() -> usize;
     pub fn dlopen(name: *const u8, flags: c_int) -> usize;
     fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
     pub safe fn pthread_self() -> u64;
@@ -39,6 +37,7 @@ macro_rules! weak {
 pub(crate) use weak;
 
 weak!(__libc_stack_end: &'static u64);
+weak!(_r_debug: &'static LoaderState);
 weak!(__register_atfork: unsafe extern "C" fn(prepare: usize, parent: usize, child: extern "C" fn(), library: usize));
 weak! {
     /// It takes no lock, and came with glibc 2.35.
@@ -56,14 +55,29 @@ pub fn stack_bytes(attributes: Option<&ThreadAttributes>) -> u64 {
     bytes
 }
 
+/// The start of `struct r_debug`.
+#[repr(C)]
+pub struct LoaderState {
+    _version: c_int,
+    pub first: Option<&'static LinkMap>,
+}
+
+/// The start of `struct link_map`.
+#[repr(C)]
+pub struct LinkMap {
+    pub bias: u64,
+    pub name: *const u8,
+    pub dynamic: u64,
+    pub next: Option<&'static LinkMap>,
+}
+
 /// `struct dl_find_object`.
 #[repr(C)]
 pub struct FoundObject {
     _flags: u64,
     pub start: u64,
     pub end: u64,
-    /// It starts with the bias and the name.
-    pub link_map: *const [u64; 2],
+    pub link_map: &'static LinkMap,
     _rest: [u64; 9],
 }
 
@@ -94,41 +108,6 @@ pub fn for_each_object(mut visit: Visit) {
 
 pub fn page_bytes() -> u64 {
     getauxval(AT_PAGESZ)
-}
-
-/// A function of the same name in a later library. Assembly reads the address as the first word.
-#[repr(C)]
-pub struct Next {
-    address: AtomicUsize,
-    name: &'static CStr,
-}
-
-impl Next {
-    pub const fn new(name: &'static CStr) -> Self {
-        Self { address: AtomicUsize::new(0), name }
-    }
-
-    #[cfg(heap)]
-    pub fn name(&self) -> &'static [u8] {
-        self.name.to_bytes()
-    }
-
-    pub fn find(&self) -> usize {
-        if self.address.load(Relaxed) == 0 {
-            // SAFETY: the name ends in a zero byte.
-            self.address.store(unsafe { dlsym(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
-        }
-        self.address.load(Relaxed)
-    }
-
-    /// # Safety
-    /// The arguments must be the function's own, followed by any others. Its result must fit in a register.
-    #[inline(always)]
-    pub unsafe fn call(&self, [first, second, third, fourth]: [usize; 4]) -> usize {
-        // SAFETY: a later library defines each of these functions, and integers and pointers are passed alike.
-        let function: extern "C" fn(usize, usize, usize, usize) -> usize = unsafe { core::mem::transmute(self.find()) };
-        function(first, second, third, fourth)
-    }
 }
 
 /// Does the work of a function of glibc's that only makes a system call. Looking that up could allocate.
@@ -169,6 +148,13 @@ pub unsafe fn bytes_of<'a>(text: *const u8) -> &'a [u8] {
         }
         core::slice::from_raw_parts(text, length)
     }
+}
+
+/// # Safety
+/// `text` must end in a zero byte, and `other` must have none.
+pub unsafe fn is_equal(text: *const u8, other: &[u8]) -> bool {
+    // SAFETY: the comparison stops at the first difference, and so at the end of `text`.
+    other.iter().chain(&[0]).enumerate().all(|(index, &byte)| unsafe { text.add(index).read_volatile() } == byte)
 }
 
 /// Unlike `starts_with`, this does not become a call to `memcmp`.

@@ -8,12 +8,13 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::elf::{Image, Import};
+use crate::dynamic::{Dynamic, Import};
+use crate::elf::Image;
 use crate::layout::{BY_NAME, option};
-use crate::libc::{self, Next};
 use crate::modules::{self, Known};
+use crate::next::Next;
 use crate::system::{self, EXECUTE, READ, WRITE, syscall};
-use crate::{arch, count, memory, sandbox, state, wrappers};
+use crate::{arch, count, libc, memory, sandbox, state, wrappers};
 
 /// The calls that these make are their own affair.
 const LEFT_ALONE: [&str; 6] = ["libc.", "libpthread.", "libdl.", "ld-", "linux-vdso", "gmonr-runtime"];
@@ -90,15 +91,13 @@ extern "C" fn before_dlsym() {
     arch::detour!(choose)
 }
 
-fn has_name(import: &Import, name: &str) -> bool {
-    // SAFETY: a symbol's name ends in a zero byte.
-    let own = unsafe { libc::bytes_of(import.name) };
-    own.len() == name.len() && libc::begins(own, name.as_bytes())
-}
-
 fn counted_imports(image: Image) -> impl Iterator<Item = Import> {
-    let through_slots = image.imports().filter(|import| arch::SLOT_RELOCATIONS.contains(&import.relocation));
-    through_slots.filter(|import| !NOT_COUNTED.iter().any(|name| has_name(import, name)))
+    let through_slots = image
+        .dynamic()
+        .into_iter()
+        .flat_map(Dynamic::imports)
+        .filter(|import| arch::SLOT_RELOCATIONS.contains(&import.relocation));
+    through_slots.filter(|import| !NOT_COUNTED.iter().any(|name| import.is_named(name.as_bytes())))
 }
 
 /// There is room for a stub for each slot from the first to the last, so a slot's address leads straight to its stub.
@@ -111,7 +110,7 @@ fn redirect(known: &Known, image: Image) -> Option<()> {
     let stubs = unsafe { core::slice::from_raw_parts_mut(room.start as *mut Stub, count) };
     for import in counted_imports(image) {
         let routine: extern "C" fn() =
-            if has_name(&import, "dlsym") { before_dlsym } else { count::count_a_library_call };
+            if import.is_named(b"dlsym") { before_dlsym } else { count::count_a_library_call };
         let name = import.name as u64 | BY_NAME;
         *stubs.get_mut((import.slot - first) as usize / 8)? =
             Stub { code: arch::STUB, slot: import.slot, name, routine: routine as usize };

@@ -73,8 +73,9 @@ pub fn notice(address: u64) {
     unsafe {
         if find(address, found.as_mut_ptr()) == 0 {
             let found = found.assume_init_ref();
-            let [bias, name] = *found.link_map;
-            Image::at(found.start, bias, name as *const u8).into_iter().for_each(add);
+            if let Some(image) = Image::at(found.start, found.link_map.bias, found.link_map.name) {
+                add(image);
+            }
         }
     }
 }

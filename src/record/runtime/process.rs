@@ -6,10 +6,10 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::layout::{self, Process, RANK_VARIABLES};
-use crate::libc::{self, Next};
+use crate::next::Next;
 use crate::state::{self, COUNTS_CALLS, IDLE, LEFT_TO_GLIBC, MODE, NEW, PROCESS, RECORDING};
 use crate::system::{self, Clock, syscall};
-use crate::{arch, memory, modules, sandbox, threads, timer};
+use crate::{arch, libc, memory, modules, sandbox, threads, timer};
 
 static ANNOUNCED_PID: AtomicU64 = AtomicU64::new(0);
 // A forked child inherits these.

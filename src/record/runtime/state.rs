@@ -8,8 +8,8 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use crate::arch;
 use crate::layout::{self, Heap, MAX_TABLES, Process, Word};
-use crate::libc::Next;
 use crate::memory::Mapped;
+use crate::next::Next;
 
 /// The recording has not started, or this is a child that has just forked.
 pub const NEW: u32 = 0;

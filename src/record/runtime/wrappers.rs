@@ -5,7 +5,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use crate::layout::option;
-use crate::libc::{self, Next, ThreadAttributes};
+use crate::libc::{self, ThreadAttributes};
+use crate::next::Next;
 use crate::{arch, memory, modules, process, state, system, threads, timer};
 
 const SIGEV_THREAD: u32 = 2;
@@ -21,10 +22,14 @@ static NOTIFIED: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
 const NOTIFIERS: [extern "C" fn(usize); 8] =
     [notify::<0>, notify::<1>, notify::<2>, notify::<3>, notify::<4>, notify::<5>, notify::<6>, notify::<7>];
 
-/// Looking a function up takes the loader's lock, which is best done before there are threads or forks.
+/// Beside musl, looking a function up takes the loader's lock, which is best done before there are threads or forks.
 pub fn prepare() {
     for next in EXECS.iter().copied().chain([&PTHREAD_CREATE]) {
         next.find();
+    }
+    // It came with glibc 2.28.
+    if THRD_CREATE.find() == 0 {
+        THRD_CREATE.hide();
     }
 }
 
@@ -66,9 +71,13 @@ extern "C" fn pthread_create(
 #[unsafe(no_mangle)]
 extern "C" fn thrd_create(id: usize, routine: usize, argument: usize) -> c_int {
     // SAFETY: these are its arguments.
-    create_recorded([routine, argument], None, |[routine, argument]| unsafe {
-        THRD_CREATE.call([id, routine, argument, 0]) as c_int
-    })
+    let create = |[routine, argument]: [usize; 2]| unsafe { THRD_CREATE.call([id, routine, argument, 0]) as c_int };
+    // A substitute calls `pthread_create`, and may have another number for success.
+    if THRD_CREATE.is_glibcs() {
+        create_recorded([routine, argument], None, create)
+    } else {
+        create([routine, argument])
+    }
 }
 
 /// `struct sigevent`.
@@ -105,10 +114,17 @@ fn with_recorded(asked: Option<&Notification>, call: impl FnOnce(usize) -> usize
     call(&raw const notification as usize) as c_int
 }
 
+/// Its oldest version gives another kind of id, which the caller's own version of `timer_settime` expects.
 #[unsafe(no_mangle)]
-extern "C" fn timer_create(clock: usize, notification: Option<&Notification>, id: usize) -> c_int {
-    // SAFETY: these are its arguments.
-    with_recorded(notification, |notification| unsafe { TIMER_CREATE.call([clock, notification, id, 0]) })
+#[unsafe(naked)]
+extern "C" fn timer_create() {
+    extern "C" fn body(clock: usize, notification: Option<&Notification>, id: usize, caller: u64) -> c_int {
+        // SAFETY: every version takes these arguments.
+        let create: extern "C" fn(usize, usize, usize) -> usize =
+            unsafe { core::mem::transmute(TIMER_CREATE.find_for(caller)) };
+        with_recorded(notification, |notification| create(clock, notification, id))
+    }
+    arch::with_return_address!(body)
 }
 
 #[unsafe(no_mangle)]

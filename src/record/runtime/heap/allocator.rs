@@ -8,9 +8,11 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::blocks::{self, Recorder};
 use super::shadow::Entry;
-use crate::elf::{Image, Symbol};
+use crate::dynamic::Symbol;
+use crate::elf::Image;
 use crate::layout::Word;
-use crate::libc::{self, Next, weak};
+use crate::libc::{self, weak};
+use crate::next::Next;
 use crate::system::{self, READ, WRITE, syscall};
 use crate::{arch, process, state, threads};
 
