@@ -40,6 +40,11 @@ fn symbols_of(map: &LinkMap) -> Option<Dynamic> {
     (map.dynamic != 0).then(|| unsafe { Dynamic::at(map.dynamic, map.bias) })
 }
 
+/// A program without one may have a thread pointer, signals and threads that are all its own.
+pub fn program_uses_the_c_library() -> bool {
+    link_maps().next().and_then(symbols_of).is_some_and(|program| program.needs("libc."))
+}
+
 impl Next {
     pub const fn new(name: &'static CStr) -> Self {
         Self { address: AtomicUsize::new(0), name }

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::layout::{self, Process, RANK_VARIABLES};
-use crate::next::Next;
+use crate::next::{self, Next};
 use crate::state::{self, COUNTS_CALLS, IDLE, LEFT_TO_GLIBC, MODE, NEW, PROCESS, RECORDING};
 use crate::system::{self, Clock, syscall};
 use crate::{arch, libc, memory, modules, sandbox, threads, timer};
@@ -56,7 +56,7 @@ fn attach() -> Option<()> {
     #[cfg(target_arch = "x86_64")]
     state::FENTRY.find();
     // Only glibc has it.
-    let on_fork = libc::__register_atfork()?;
+    let on_fork = libc::__register_atfork().filter(|_| next::program_uses_the_c_library())?;
     memory::open()?;
     // SAFETY: the page holds only `MODE`, and the handler lives as long as the process.
     unsafe {
