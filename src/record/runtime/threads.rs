@@ -85,7 +85,7 @@ fn begin(thread: &'static Thread) {
         let bottom = thread.home.get().0;
         // SAFETY: it is unmapped only by `release`.
         unsafe { signal_stack::offer(bottom, &raw const *thread as u64 - bottom) };
-        thread.timer.set(timer::start(thread.tid.get()).or_else(|| {
+        thread.timer.set(timer::start(thread).or_else(|| {
             memory::note_an_unrecorded_thread();
             None
         }));

@@ -5,8 +5,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use crate::arch::{self, Context};
+use crate::state::{self, Thread};
 use crate::system::{self, syscall};
-use crate::{memory, sample, sandbox, state};
+use crate::{memory, sample, sandbox};
 
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
@@ -40,6 +41,7 @@ struct SignalInfo {
     code: c_int,
     _padding_and_timer: [c_int; 2],
     overruns: u32,
+    value: u64,
 }
 
 fn handler_of(signal: u64) -> usize {
@@ -95,7 +97,8 @@ pub fn start_reminder() {
         set_handler(REMINDER, on_reminder);
     }
     if !has_displaced_glibc() {
-        REMINDER_TIMER.store(create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS).unwrap_or(NO_TIMER), Relaxed);
+        REMINDER_TIMER
+            .store(create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS, 0).unwrap_or(NO_TIMER), Relaxed);
     }
 }
 
@@ -114,14 +117,16 @@ pub fn forget_reminder() {
     REMINDER_TIMER.store(NO_TIMER, Relaxed);
 }
 
-pub fn start(tid: u64) -> Option<c_int> {
+/// The signal carries the thread, since a program may have changed its thread pointer when that arrives.
+pub fn start(thread: &'static Thread) -> Option<c_int> {
     install_handler();
-    create(SIGNAL, tid, 1)
+    create(SIGNAL, thread.tid.get(), 1, &raw const *thread as u64)
 }
 
 /// The first expiry comes at the next tick that finds the thread running, or short threads would never be seen.
-fn create(signal: u64, tid: u64, periods: u64) -> Option<c_int> {
+fn create(signal: u64, tid: u64, periods: u64, value: u64) -> Option<c_int> {
     let mut event = [0u32; 16];
+    [event[0], event[1]] = [value as u32, (value >> 32) as u32];
     [event[2], event[3], event[4]] = [signal as u32, SIGEV_THREAD_ID, tid as u32];
     let mut timer: c_int = 0;
     // SAFETY: that is a `sigevent`.
@@ -155,9 +160,9 @@ extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
         // SAFETY: it was installed for this signal.
         let glibc_handler: Handler = unsafe { core::mem::transmute(glibc_handler) };
         glibc_handler(signal, info, context);
-    } else if state::mode() == state::RECORDING
-        && let Some(thread) = state::thread()
-    {
+    } else if info.code == SI_TIMER && state::mode() == state::RECORDING {
+        // SAFETY: `start` gave the timer its thread, whose record outlives it.
+        let thread = unsafe { &*(info.value as *const Thread) };
         sample::take(thread, context, 1 + u64::from(info.overruns));
     }
 }
