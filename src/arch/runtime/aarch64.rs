@@ -41,7 +41,6 @@ pub mod call {
     pub const MPROTECT: u64 = 226;
     pub const MLOCK: u64 = 228;
     pub const MUNLOCK: u64 = 229;
-    pub const MLOCKALL: u64 = 230;
     pub const MUNLOCKALL: u64 = 231;
     pub const MADVISE: u64 = 233;
     pub const PROCESS_VM_READV: u64 = 270;

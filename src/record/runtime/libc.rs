@@ -3,7 +3,6 @@
 use core::ffi::{c_char, c_int, c_uint, c_void};
 
 pub(crate) use crate::arch::weak_address;
-use crate::system;
 
 const AT_PAGESZ: u64 = 6;
 
@@ -108,15 +107,6 @@ pub fn for_each_object(mut visit: Visit) {
 
 pub fn page_bytes() -> u64 {
     getauxval(AT_PAGESZ)
-}
-
-/// Does the work of a function of glibc's that only makes a system call. Looking that up could allocate.
-///
-/// # Safety
-/// The arguments must be what the call's manual page asks for.
-pub unsafe fn pass_to_the_kernel(number: u64, arguments: &[u64]) -> c_int {
-    // SAFETY: the caller's promise.
-    with_errno(unsafe { system::call_for_error(number, arguments) } as c_int)
 }
 
 /// Turns the kernel's negative error number into -1 and `errno`.

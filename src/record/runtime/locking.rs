@@ -5,6 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::call;
+use crate::next::Next;
 use crate::system::{self, syscall};
 use crate::{libc, memory, sandbox};
 
@@ -15,18 +16,21 @@ const MLOCK_ONFAULT: u64 = 1;
 const ENOMEM: i64 = 12;
 const ENOSYS: i64 = 38;
 
+static MLOCKALL: Next = Next::new(c"mlockall");
+
 #[unsafe(no_mangle)]
 extern "C" fn mlockall(flags: c_int) -> c_int {
     memory::LOCKS_NEW_MAPPINGS.store(flags & MCL_FUTURE != 0, Relaxed);
     let is_for_all = flags & MCL_CURRENT != 0 && flags & !(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
-    let can_choose = is_for_all && memory::head().is_some() && !sandbox::is_active();
+    // A sanitizer's does nothing, since it could never lock its terabytes of shadow memory.
+    let can_choose = is_for_all && memory::head().is_some() && !sandbox::is_active() && MLOCKALL.is_glibcs();
     let rest = match can_choose.then(|| lock_the_programs(flags & MCL_ONFAULT != 0)).flatten() {
         None => flags,
         Some(0) if flags & MCL_FUTURE != 0 => flags & !MCL_CURRENT,
         Some(result) => return libc::with_errno(result as c_int),
     };
     // SAFETY: it takes no pointer.
-    unsafe { libc::pass_to_the_kernel(call::MLOCKALL, &[rest as u64]) }
+    unsafe { MLOCKALL.call([rest as usize, 0, 0, 0]) as c_int }
 }
 
 /// Gives what the kernel would, or `None` if the mappings cannot be locked one by one.

@@ -5,9 +5,9 @@ use core::ffi::c_int;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::call;
+use crate::memory;
+use crate::next::Next;
 use crate::system::{self, Clock, syscall};
-use crate::{libc, memory};
 
 const PR_SET_SECCOMP: c_int = 22;
 /// Without privilege this must come before any filter, and libseccomp always sets it.
@@ -15,6 +15,7 @@ const PR_SET_NO_NEW_PRIVS: c_int = 38;
 const PR_GET_NO_NEW_PRIVS: c_int = 39;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+static PRCTL: Next = Next::new(c"prctl");
 
 pub fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed)
@@ -42,6 +43,8 @@ extern "C" fn prctl(option: c_int, second: u64, third: u64, fourth: u64, fifth: 
             head.has_sandbox.store(1, Relaxed);
         }
     }
+    // SAFETY: a later library defines it so.
+    let next: unsafe extern "C" fn(c_int, ...) -> c_int = unsafe { core::mem::transmute(PRCTL.find()) };
     // SAFETY: these are its own arguments.
-    unsafe { libc::pass_to_the_kernel(call::PRCTL, &[option as u64, second, third, fourth, fifth]) }
+    unsafe { next(option, second, third, fourth, fifth) }
 }

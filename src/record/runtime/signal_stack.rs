@@ -1,6 +1,6 @@
 //! The stacks on which samples are taken. A thread gets one of the runtime's unless it has its own.
 
-use crate::arch::call;
+use crate::next::Next;
 use crate::system::{self, Resource, syscall};
 use crate::{libc, sandbox, timer};
 
@@ -13,6 +13,8 @@ const SS_DISABLE: u32 = 2;
 const AT_MINSIGSTKSZ: u64 = 51;
 const USUAL_FRAME_BYTES: u64 = 4096;
 const HANDLER_BYTES: u64 = 2048;
+
+static SIGALTSTACK: Next = Next::new(c"sigaltstack");
 
 /// `stack_t`.
 #[repr(C)]
@@ -62,12 +64,12 @@ pub fn withdraw(address: u64) {
 
 /// The kernel accepts stacks that are too small for any signal. Alone, the program may never get one.
 #[unsafe(no_mangle)]
-extern "C" fn sigaltstack(new: Option<&SignalStack>, old: u64) -> core::ffi::c_int {
+extern "C" fn sigaltstack(new: Option<&SignalStack>, old: usize) -> core::ffi::c_int {
     let needed = libc::getauxval(AT_MINSIGSTKSZ).max(USUAL_FRAME_BYTES) + HANDLER_BYTES;
     if new.is_some_and(|new| new.flags & SS_DISABLE == 0 && new.bytes < needed) {
         timer::avoid_signal_stacks();
     }
-    let new = new.map_or(0, |new| &raw const *new as u64);
+    let new = new.map_or(0, |new| &raw const *new as usize);
     // SAFETY: these are its own arguments.
-    unsafe { libc::pass_to_the_kernel(call::SIGALTSTACK, &[new, old]) }
+    unsafe { SIGALTSTACK.call([new, old, 0, 0]) as core::ffi::c_int }
 }
