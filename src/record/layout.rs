@@ -117,7 +117,7 @@ pub struct Process {
     /// Written by the collector: the futex of each contended lock, and where that lock names its holder.
     pub watched_locks: [[Word; 2]; MAX_WATCHED_LOCKS],
     /// Of [`module`] records. The program comes first.
-    pub modules: Log<{ 1 << 15 }>,
+    pub modules: Log<{ 1 << 17 }>,
 }
 
 pub mod hidden_heap {

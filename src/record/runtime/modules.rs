@@ -14,6 +14,8 @@ use crate::{libc, memory, sandbox, state};
 /// At one time.
 const MAX_MODULES: usize = 4096;
 const MAX_PATH_BYTES: usize = 4096;
+/// Most paths are shorter, and get a record of their own size. So a loop of `dlopen` does not fill the log.
+const SHORT_PATH_BYTES: usize = 256;
 const AT_EXECFN: u64 = 31;
 const MREMAP_DONTUNMAP: u64 = 4;
 
@@ -51,10 +53,13 @@ fn hash_of(name: &[u8]) -> u64 {
 /// Gives the number of this listing.
 pub fn list_all() -> u64 {
     let listing = LISTINGS.fetch_add(1, Relaxed) + 1;
+    // The entries are mostly in the loader's order.
+    let mut in_order = known();
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
         let (start, hash) = (image.span().start, hash_of(image.name()));
-        match known().find(|known| known.start.load(Relaxed) == start && known.hash_of_name.load(Relaxed) == hash) {
+        let is_it = |known: &&Known| known.start.load(Relaxed) == start && known.hash_of_name.load(Relaxed) == hash;
+        match in_order.next().into_iter().chain(known()).find(is_it) {
             Some(known) => _ = known.listing.fetch_max(listing, Relaxed),
             None => add(image),
         }
@@ -95,7 +100,14 @@ fn add(image: Image) {
     known.hash_of_name.store(hash_of(image.name()), Relaxed);
     known.listing.store(LISTINGS.load(Relaxed), Relaxed);
     known.end.store(span.end, Release);
-    announce(span, image.bias, fingerprint, MAX_PATH_BYTES, |record| describe_file(image, record));
+    let mut short = [0; SHORT_PATH_BYTES];
+    match true_path(image, &mut short).filter(|path| path.len() < SHORT_PATH_BYTES && length_if_deleted(path).is_none())
+    {
+        Some(path) => announce(span, image.bias, fingerprint, path.len(), |record| {
+            libc::copy_bytes(room_for_path(record), path.iter().copied().chain([0]));
+        }),
+        None => announce(span, image.bias, fingerprint, MAX_PATH_BYTES, |record| describe_file(image, record)),
+    }
 }
 
 fn announce(span: Range<u64>, bias: u64, fingerprint: u64, path_bytes: usize, describe: impl FnOnce(&[Word])) {
@@ -107,11 +119,17 @@ fn announce(span: Range<u64>, bias: u64, fingerprint: u64, path_bytes: usize, de
     });
 }
 
+#[allow(clippy::mut_from_ref, reason = "the words are atomic")]
+fn room_for_path(record: &[Word]) -> &mut [u8] {
+    let words = record.get(module::PATH..).unwrap_or_default();
+    // SAFETY: the record is this thread's alone until it is marked.
+    unsafe { core::slice::from_raw_parts_mut(words.as_ptr().cast::<u8>().cast_mut(), size_of_val(words)) }
+}
+
 /// The loader's name may be relative, or lead to another file by now. The kernel knows which file is mapped.
 fn describe_file(image: Image, record: &[Word]) {
-    let [_, _, _, _, copy, copy_words, path @ ..] = record else { return };
-    // SAFETY: the record is this thread's alone until it is marked.
-    let room = unsafe { core::slice::from_raw_parts_mut(path.as_ptr().cast::<u8>().cast_mut(), MAX_PATH_BYTES) };
+    let [_, _, _, _, copy, copy_words, ..] = record else { return };
+    let room = room_for_path(record);
     let length = match true_path(image, room).map(|path| (path.len(), length_if_deleted(path))) {
         Some((_, Some(length))) => {
             if let Some((block, words)) = copy_deleted_file(image) {
