@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::elf::Image;
 use crate::layout::{self, Word, module};
-use crate::system::{self, MREMAP_MAYMOVE, syscall};
+use crate::system::{self, MREMAP_MAYMOVE, Resource, syscall};
 use crate::{libc, memory, sandbox, state};
 
 /// At one time.
@@ -16,6 +16,8 @@ const MAX_MODULES: usize = 4096;
 const MAX_PATH_BYTES: usize = 4096;
 /// Most paths are shorter, and get a record of their own size. So a loop of `dlopen` does not fill the log.
 const SHORT_PATH_BYTES: usize = 256;
+/// Unloaded modules keep at most one part in so many of it.
+const PARTS_OF_THE_ADDRESS_SPACE: u64 = 64;
 const AT_EXECFN: u64 = 31;
 const MREMAP_DONTUNMAP: u64 = 4;
 
@@ -25,6 +27,8 @@ pub struct Known {
     start: Word,
     /// Written last.
     end: Word,
+    /// Its data lie between `end` and this.
+    end_of_data: Word,
     bias: Word,
     name: Word,
     fingerprint: Word,
@@ -95,6 +99,7 @@ fn add(image: Image) {
     // SAFETY: the first page is readable.
     let fingerprint = crate::fingerprint::of_words(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
     known.fingerprint.store(fingerprint, Relaxed);
+    known.end_of_data.store(image.span().end, Relaxed);
     known.bias.store(image.bias, Relaxed);
     known.name.store(image.name as u64, Relaxed);
     known.hash_of_name.store(hash_of(image.name()), Relaxed);
@@ -203,7 +208,8 @@ pub fn announce_again() {
 pub fn forget_the_unloaded() {
     let listing = list_all();
     for known in known().filter(|known| !known.was_in(listing)) {
-        let span = known.span();
+        // With their data, so that the reserved ranges join. The kernel limits a process's number of mappings.
+        let span = known.span().start..known.end_of_data.load(Relaxed);
         if known.end.swap(0, Acquire) == 0 {
             continue;
         }
@@ -211,12 +217,20 @@ pub fn forget_the_unloaded() {
         if !sandbox::is_active() {
             // SAFETY: only the module's own code used them.
             unsafe { system::unmap(stubs_start, stubs_end - stubs_start) };
-            for range in [span, stubs_start..stubs_end].into_iter().filter(|range| !range.is_empty()) {
-                system::map_at(range.start, range.end - range.start, 0);
-            }
+            reserve(span);
+            reserve(stubs_start..stubs_end);
         }
         known.is_redirected.store(0, Relaxed);
         known.start.store(0, Release);
+    }
+}
+
+fn reserve(range: Range<u64>) {
+    static RESERVED_BYTES: Word = Word::new(0);
+    let bytes = range.end - range.start;
+    let allowed = system::limit(Resource::AddressSpace).min(1 << 47) / PARTS_OF_THE_ADDRESS_SPACE;
+    if bytes > 0 && RESERVED_BYTES.fetch_add(bytes, Relaxed) + bytes <= allowed {
+        system::map_at(range.start, bytes, 0);
     }
 }
 
