@@ -1,7 +1,7 @@
 //! A recorded program behaves as it would alone, and its code gets its true names.
 
 use crate::support::named;
-use crate::support::scenes::{Report, WITHOUT_PERF, with_program};
+use crate::support::scenes::{Report, WITHOUT_PERF, with_program, with_scenes};
 
 const SECONDS: f64 = 0.1;
 
@@ -21,7 +21,7 @@ fn a_handler_on_the_signal_stack_has_as_much_room_as_on_its_threads_own() {
 
 #[test]
 fn no_signal_lands_on_a_small_stack_after_a_thread_was_cancelled() {
-    each_report("gcc", "cancels", |report| assert!(report.sum("counts", "self_seconds") > SECONDS / 4.0));
+    each_report("gcc", "cancels", |report| _ = report.assert_seconds("counts", SECONDS));
 }
 
 #[test]
@@ -65,6 +65,76 @@ fn generated_code_has_the_name_that_its_compiler_wrote_down() {
 #[test]
 fn a_thread_that_glibc_starts_is_sampled() {
     each_report("gcc", "is_notified", |report| _ = report.assert_seconds("on_timer", SECONDS));
+}
+
+#[test]
+fn a_timer_fires_whichever_version_of_its_functions_was_linked() {
+    each_report("gcc", "sets_timers", |_| ());
+    each_report("gcc -DOLDEST_TIMERS", "sets_timers", |_| ());
+}
+
+#[test]
+fn the_runtime_neither_leaves_nor_clears_an_error_of_the_loader() {
+    each_report("gcc", "keeps_its_dlerror", |_| ());
+}
+
+#[test]
+fn a_program_may_change_its_thread_pointer() {
+    let scene = "has_another_thread_pointer";
+    each_report("gcc", scene, |report| _ = report.assert_seconds(scene, SECONDS));
+}
+
+#[test]
+fn a_loop_over_a_plug_in_neither_sleeps_nor_piles_up_mappings() {
+    each_report("gcc", "reloads_without_a_trace", |_| ());
+}
+
+#[test]
+fn unloaded_plug_ins_leave_room_in_a_limited_address_space() {
+    let Some(folder) = with_program("gcc", "harm.c") else { return };
+    let script = "echo 'char large[100 << 20]; void in_first(void) {}' | gcc -shared -fPIC -xc - -o first.so
+        $GMONR run bash -c 'ulimit -v 1000000; exec ./app reloads_without_a_trace'";
+    folder.shell(script).bytes();
+}
+
+#[test]
+fn later_libraries_that_replace_wrapped_functions_still_get_their_calls() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let library = "#include <pthread.h>
+        int prctl(void) { return 41; }
+        int sigaltstack(void) { return 42; }
+        int mlockall(void) { return 43; }
+        int thrd_create(pthread_t *id, void *run(void *), void *value) { return !pthread_create(id, 0, run, value); }";
+    let program = "int prctl(), sigaltstack(), mlockall(), thrd_create(), pthread_join();
+        static void *run(void *value) { return value; }
+        int main(void) {
+            long id, value = 0;
+            if (thrd_create(&id, run, 7L) != 1 || pthread_join(id, &value) || value != 7) return 1;
+            return prctl(0) != 41 || sigaltstack(0L, 0L) != 42 || mlockall(1) != 43;
+        }";
+    // The older kind of hash table is searched too.
+    let script = "gcc -shared -fPIC -Wl,--hash-style=sysv own.c -o own.so; gcc -std=gnu17 a.c ./own.so -o app; ./app";
+    folder.write("own.c", library).write("a.c", program).shell(script).bytes();
+    folder.record("./app");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_program_without_a_c_library_is_left_to_the_kernels_sampler() {
+    let Some(folder) = with_scenes("gcc").filter(|_| crate::support::have(&["perf_event_open"])) else { return };
+    let source = r#"static void call(long number, long first, long second) {
+            register long fourth __asm__("r10") = 8;
+            __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(0), "r"(fourth) : "rcx", "r11", "memory");
+        }
+        __attribute__((noinline)) void work(void) { for (volatile long turn = 0; turn < 200000000; turn++); }
+        void _start(void) {
+            static long zeros[8];
+            call(158, 0x1002, (long)zeros); /* Its own thread pointer. */
+            for (int signal = 1; signal < 64; signal++) call(13, signal, (long)zeros); /* Default actions. */
+            work(), call(231, 0, 0);
+        }"#;
+    folder.write("a.c", source).shell("gcc -O2 -nostdlib -fno-stack-protector -pie -fPIE a.c -o app; ./app").bytes();
+    assert!(folder.record("./app").sum("work", "percent") > 80.0);
 }
 
 #[test]
