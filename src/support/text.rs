@@ -18,13 +18,19 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| is_separator(byte.into())).next().unwrap_or(path)
 }
 
-/// Spells out control characters, so that a name cannot move the cursor or start a new line.
+/// Spells out control characters, so that a name cannot move the cursor, start a new line or reorder its line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    if !text.contains(is_control) {
         return text.into();
     }
-    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let spell = |c: char| if is_control(c) { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(spell).collect()
+}
+
+/// With Unicode's separators of lines and its controls of the direction of text.
+fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `1 call`, `2 calls`.

@@ -76,6 +76,16 @@ fn a_semicolon_within_brackets_is_part_of_a_name() {
 }
 
 #[test]
+fn a_name_cannot_reverse_the_direction_of_its_line() {
+    let folder = Folder::with("cycles");
+    folder.write("stacks", "main;a\u{202e}b\u{2067}c 40\n");
+    for command in ["top", "top --tree", "top --format markdown", "top --format csv", "export --format svg"] {
+        let text = folder.gmonr(&format!("{command} stacks")).text();
+        assert!(text.contains("202e") && !text.contains(['\u{202e}', '\u{2067}']), "{text}");
+    }
+}
+
+#[test]
 fn counts_keep_their_fractions_in_every_view() {
     const SECONDS: &str = "main;parse 0.12\nmain;solve 0.31\n";
     let folder = Folder::with("cycles");
