@@ -22,7 +22,23 @@ use crate::support::system::Console;
 pub const PATIENCE: Duration = Duration::from_millis(100);
 const SCREENFUL_BYTES: usize = 64 << 10;
 
-type Canvas = ratatui::Terminal<CrosstermBackend<BufWriter<Box<dyn Write>>>>;
+type Canvas = ratatui::Terminal<CrosstermBackend<BufWriter<IgnoringErrors>>>;
+
+/// ratatui reports a failure to write with `eprintln!`, which panics once the terminal has closed. The wait for keys
+/// notices that anyway.
+struct IgnoringErrors(Box<dyn Write>);
+
+impl Write for IgnoringErrors {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        _ = self.0.write_all(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        _ = self.0.flush();
+        Ok(())
+    }
+}
 
 /// Works out a comparison of two views, and lends it to the browser.
 pub type Comparer<'c> = &'c dyn Fn([View; 2], &mut dyn FnMut(&DiffReport) -> Result<Reaction>) -> Result<Reaction>;
@@ -175,7 +191,8 @@ impl<'c> Screen<'c> {
 
 /// ratatui's own way to clear the screen asks the terminal where the cursor is, and waits for the answer.
 fn blank_terminal(console: &Console) -> io::Result<Canvas> {
-    let mut backend = CrosstermBackend::new(BufWriter::with_capacity(SCREENFUL_BYTES, Box::new(console.screen()) as _));
+    let screen = IgnoringErrors(Box::new(console.screen()));
+    let mut backend = CrosstermBackend::new(BufWriter::with_capacity(SCREENFUL_BYTES, screen));
     ratatui::backend::Backend::clear(&mut backend)?;
     ratatui::Terminal::new(backend)
 }

@@ -246,6 +246,14 @@ fn a_signal_ends_it_with_the_terminal_restored() {
 }
 
 #[test]
+fn a_terminal_that_closes_while_sighup_is_ignored_is_an_ordinary_error() {
+    let folder = Folder::with("cycles");
+    let mut command = folder.command("bash", "-c");
+    command.arg(format!("trap '' HUP; exec {GMONR} top --interactive exe"));
+    assert_eq!(Terminal::start(command).wait_for(&["? keys"]).hang_up().code(), Some(1));
+}
+
+#[test]
 fn ctrl_z_gives_the_terminal_back_until_fg() {
     let folder = Folder::with("cycles");
     let mut command = folder.command("bash", "-mc");

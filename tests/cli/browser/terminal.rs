@@ -119,6 +119,17 @@ impl Terminal {
         self.child.wait().unwrap()
     }
 
+    /// Closes the terminal, as when a connection drops, and waits for the command to end.
+    pub fn hang_up(&mut self) -> ExitStatus {
+        self.master = File::open("/dev/null").unwrap();
+        let start = Instant::now();
+        while self.child.try_wait().unwrap().is_none() {
+            assert!(start.elapsed() < PATIENCE, "it does not end");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.child.wait().unwrap()
+    }
+
     /// Says whether the command still has the terminal open.
     fn read(&mut self) -> bool {
         let mut request = libc::pollfd { fd: self.master.as_raw_fd(), events: libc::POLLIN, revents: 0 };
