@@ -39,7 +39,8 @@ fn real_programs_get_the_note_that_names_their_trouble() {
 #[test]
 fn faults_of_the_recording_are_noted_by_every_command() {
     type Change = fn(&mut Gmon);
-    let faults: [(&str, Change); 5] = [
+    let faults: [(&str, Change); 6] = [
+        ("no-arcs", |profile| profile.arcs.clear()),
         ("no-samples", |profile| profile.bins.fill(0)),
         ("few-samples", |profile| profile.bins.iter_mut().for_each(|count| *count = (*count).min(1))),
         ("zero-rate", |profile| profile.rate = 0),
@@ -165,7 +166,7 @@ fn a_comparator_that_only_the_c_library_calls_is_not_called_uncounted() {
             "#include <stdlib.h>\nint slow(const void *a, const void *b) {{ {SPIN} return 0; }}
              int main(void) {{ int pair[2]; qsort(pair, 2, sizeof(int), slow); }}"
         );
-        assert_eq!(serious_codes(&Folder::built("gcc -g -pg", &source), "top exe"), [""; 0]);
+        assert_eq!(serious_codes(&Folder::built("gcc -g -pg", &source), "top exe"), ["no-arcs"]);
     }
 }
 

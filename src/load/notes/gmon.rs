@@ -144,14 +144,32 @@ impl Subject<'_, '_> {
 
     pub(super) fn no_arcs(&self) -> Option<Note> {
         let ProfiledProgram { binary, gmon, .. } = self.program;
-        if self.fit.writer != Writer::Runtime || !gmon.arcs.is_empty() || binary.counts_calls() {
+        let (program, is_of_runtime) = (binary.path.display(), self.fit.writer == Writer::Runtime);
+        if !gmon.arcs.is_empty() {
             return None;
         }
-        let message = format!(
-            "There are no call counts, because {} was not compiled with -pg. Linking with it gives only the times.",
-            binary.path.display()
-        );
-        Some(Note::new("no-arcs", message, "Add -pg to the commands that compile, too."))
+        // A static program holds the hook even if nothing calls it.
+        let is_compiled_with_pg = binary.counts_calls()
+            && (!binary.can_find_calls() || self.samples.indices().any(|body| self.placement.counts_its_calls(body)));
+        if !is_compiled_with_pg {
+            let message = format!(
+                "There are no call counts, because {program} was not compiled with -pg. Linking with it gives only the times."
+            );
+            return is_of_runtime.then(|| Note::new("no-arcs", message, "Add -pg to the commands that compile, too."));
+        }
+        let (cause, hint) = match is_of_runtime {
+            true => (
+                "every call was inlined, came from a library, or was not counted",
+                "For the counts, compile all of it with -pg -fno-inline.",
+            ),
+            false => (
+                "whatever wrote this profile took only samples",
+                "Self times are whole. For the counts, use the profile that the program itself writes.",
+            ),
+        };
+        let message =
+            format!("There are no call counts, although {program} has code that was compiled with -pg: {cause}.");
+        (self.capture.total_samples() > 0).then(|| Note::new("no-arcs", message, hint))
     }
 
     pub(super) fn threads(&self) -> Option<Note> {
