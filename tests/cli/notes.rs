@@ -58,6 +58,24 @@ fn faults_of_the_recording_are_noted_by_every_command() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn calls_that_gprof_lists_under_the_callers_neighbour_are_noted() {
+    // `idle` is so short that the next function's call returns within the same sixteen bytes.
+    let source = "volatile int turns;
+        __attribute__((noipa)) void work(void) { turns++; }
+        __attribute__((noipa, aligned(16), naked, no_instrument_function)) void idle(void) { __asm__(\"ret\"); }
+        __attribute__((noipa)) void caller(void) { work(); turns++; }
+        int main(void) { for (int turn = 0; turn < 1000; turn++) caller(); return 0; }";
+    if !have(&["gcc", "gprof"]) {
+        return;
+    }
+    let folder = Folder::built("gcc -Os -pg -mfentry -fcf-protection=none -fno-toplevel-reorder", source);
+    assert_has(&folder.gmonr("exe").stderr(), &["[wrong-caller]", "1000 calls to work under idle", "--exact"]);
+    assert!(!folder.gmonr("--exact exe").stderr().contains("wrong-caller"));
+    folder.assert_same_as_gprof("exe");
+}
+
+#[test]
 fn run_time_addresses_are_noted_and_corrected() {
     let shift = 0x5555_5555_4000;
     let folder = doctored(|profile| {

@@ -9,6 +9,7 @@ use crate::load::notes::{Note, Subject, percent};
 use crate::model::names;
 use crate::model::profile::{BodyId, Frame};
 use crate::query::FrameTimes;
+use crate::support::text::counted;
 use crate::support::{Samples, saturating_sum};
 use crate::symbols::symbolize::LinkedBodyId;
 
@@ -36,6 +37,32 @@ pub(super) fn dropped_symbol<'a>(subject: &Subject<'_, 'a>, blamed: &Attribution
     let blame = Blame { subject, blamed, table: Table::new(&blamed.functions, subject.program.binary.text_span().end) };
     let message = blame.misplaced_samples().or_else(|| blame.misplaced_calls())?;
     Some(Note::new("dropped-symbol", message, format!("{} keeps every symbol.", subject.command("--exact"))))
+}
+
+/// The runtime rounds a call's address down, which in tightly packed code can reach the function before the caller.
+pub(super) fn wrong_caller<'a>(subject: &Subject<'_, 'a>, blamed: &Attribution<'a>) -> Option<Note> {
+    let Subject { placement, capture, program, .. } = subject;
+    let table = Table::new(&blamed.functions, program.binary.text_span().end);
+    let mut misplaced = Vec::new();
+    for ((call, site), callee) in capture.calls.iter().zip(&placement.call_sites).zip(&placement.callees) {
+        if let (Some(site), Some(callee), Some(row)) = (site, callee, table.at(call.returns_to.start))
+            && let Some(neighbour) = placement.owners.get(blamed.functions[row].address)
+            && neighbour != site.body
+            && table.at(site.span.start) != Some(row)
+        {
+            misplaced.push(((site.body, neighbour, *callee), call.count as f64));
+        }
+    }
+    let ((caller, neighbour, callee), count) = heaviest(misplaced.into_iter())?;
+    let all: f64 = capture.calls.iter().map(|call| call.count as f64).sum();
+    let matters = count >= DROPPED_SHARE * all || subject.is_notable(subject.samples[callee], DROPPED_SHARE);
+    let [caller, neighbour, callee] = [caller, neighbour, callee].map(|body| subject.body_name(body));
+    let message = format!(
+        "gprof lists {} to {callee} under {neighbour}, which lies just before the true caller, {caller}.",
+        counted(count, "call")
+    );
+    let hint = format!("{} finds the instruction that made each call.", subject.command("--exact"));
+    (matters && subject.fit.shift == 0).then(|| Note::new("wrong-caller", message, hint))
 }
 
 impl Blame<'_, '_> {

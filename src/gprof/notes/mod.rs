@@ -44,7 +44,7 @@ impl<'p, 'a> Diagnosis<'p, 'a> {
                 misread::relocated(subject),
                 misread::garbage_counts(subject),
             ]);
-            of_layout.push(blame::dropped_symbol(subject, blamed));
+            of_layout.extend([blame::dropped_symbol(subject, blamed), blame::wrong_caller(subject, blamed)]);
         }
         of_layout.push(blame::inlined_time(subject));
         subject.in_order(of_layout.into_iter().flatten())
