@@ -59,9 +59,12 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
         || (starts_with_any(symbol, &OPENMP_PREFIXES) && !is_region(symbol))
     {
         let starts_a_region = has(&["GOMP_parallel", "fork_call"]);
+        // In a large team, libomp gathers a reduction as at a barrier, even with `nowait`.
+        let waits_for_the_team =
+            has(&["kmpc_reduce"]) || (has(&["barrier", "_end", "wait", "reduce"]) && !has(&["nowait"]));
         let loss = if has(&["critical", "atomic", "_lock", "ordered_start", "kmpc_ordered"]) {
             Loss::Critical
-        } else if starts_a_region || (has(&["barrier", "_end", "wait", "reduce"]) && !has(&["nowait"])) {
+        } else if starts_a_region || waits_for_the_team {
             Loss::Barrier
         } else {
             Loss::Scheduling
@@ -128,4 +131,24 @@ pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
         all.push(parsed);
     }
     Some(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::profile::{Name, Text};
+
+    #[test]
+    fn of_the_functions_with_nowait_only_a_reduction_waits_for_the_team() {
+        for (symbol, loss) in [
+            ("__kmpc_reduce_nowait", Loss::Barrier),
+            ("__kmpc_end_reduce_nowait", Loss::Scheduling),
+            ("GOMP_loop_end_nowait", Loss::Scheduling),
+            ("GOMP_loop_end", Loss::Barrier),
+        ] {
+            let text = Text::from(symbol.as_bytes());
+            let function = Function::new(ModuleId::new(1), Name::Symbol(text.clone()), text);
+            assert!(kind_of(&function, "libomp.so", Role::Parallel) == Kind::OpenMp(loss, false), "{symbol}");
+        }
+    }
 }
