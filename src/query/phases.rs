@@ -7,6 +7,8 @@ use std::ops::Range;
 
 /// Neighbours differ if some function's share of the one is this much larger than its share of the other.
 const DISTINCT: f64 = 0.5;
+/// The difference must also be so many times its standard error, or chance would make phases of a few samples.
+const SIGNIFICANT: f64 = 3.5;
 /// A phase that comes back this often is a step of a loop.
 const REPEATS: usize = 3;
 const MAX_PHASES: usize = 12;
@@ -16,6 +18,9 @@ const MAX_PHASES: usize = 12;
 pub(super) struct Stretch {
     pub bins: Range<usize>,
     pub weight: f64,
+    /// The part of the weight that is no wait, and the samples that were taken of it. Time with no core has none.
+    pub runnable: f64,
+    pub samples: f64,
     /// For each candidate for a phase's name, the weight that has it on the stack.
     pub with_function: Vec<f64>,
 }
@@ -25,9 +30,16 @@ impl Stretch {
         if self.weight > 0.0 { self.with_function[function] / self.weight } else { 0.0 }
     }
 
+    /// The most that sampling can leave in any of its shares.
+    fn variance(&self) -> f64 {
+        (self.runnable / self.weight).powi(2) / (4.0 * self.samples.max(1.0))
+    }
+
     fn absorb(&mut self, next: Self) {
         self.bins.end = next.bins.end;
         self.weight += next.weight;
+        self.runnable += next.runnable;
+        self.samples += next.samples;
         for (sum, weight) in self.with_function.iter_mut().zip(next.with_function) {
             *sum += weight;
         }
@@ -53,7 +65,8 @@ impl Edge {
             squares += difference * difference;
             largest = largest.max(difference);
         }
-        Self { cost: squares * a.weight * b.weight / (a.weight + b.weight), is_distinct: largest >= DISTINCT }
+        let is_distinct = largest >= DISTINCT.max(SIGNIFICANT * (a.variance() + b.variance()).sqrt());
+        Self { cost: squares * a.weight * b.weight / (a.weight + b.weight), is_distinct }
     }
 }
 

@@ -154,7 +154,9 @@ fn stretches(times: &Times, bins: &[Bin], candidates: &[FunctionId]) -> Vec<Stre
     let mut stretches = Vec::new();
     for (at, bin) in bins.iter().enumerate() {
         // One function that first computes and then waits has two phases, so waiting counts as one more candidate.
-        let mut stretch = Stretch { bins: at..at + 1, weight: 0.0, with_function: vec![0.0; candidates.len() + 1] };
+        let with_function = vec![0.0; candidates.len() + 1];
+        let runnable = bin.samples.iter().filter(|sample| sample.wait().is_none()).map(|sample| sample.weight).sum();
+        let mut stretch = Stretch { bins: at..at + 1, weight: 0.0, runnable, samples: bin.on_cpu, with_function };
         for sample in &bin.samples {
             let on_stack = on_stacks.entry(sample.stack).or_insert_with(|| {
                 let functions = functions_on_stack(times.profile, sample);

@@ -7,6 +7,7 @@ use super::times::Times;
 use crate::model::metric::{Metric, MetricId};
 use crate::model::participants::{Participant, Unit, has_ranks};
 use crate::model::profile::Sample;
+use crate::model::sample::Activity;
 use crate::model::time::{Period, Slice};
 use crate::model::view::View;
 use crate::support::Samples;
@@ -22,6 +23,8 @@ pub struct Track {
     pub participant: Participant,
     pub running: Vec<f64>,
     pub off_cpu: Vec<f64>,
+    /// The part of `off_cpu` in which it was ready and had no core.
+    pub ready: Vec<f64>,
 }
 
 /// A metric's value in each bin, as a mean over the runs.
@@ -67,7 +70,8 @@ pub fn tracks(times: &Times, bins: &Bins) -> Vec<Track> {
     let (mut tracks, mut track_of) = (Vec::new(), index_vec::index_vec![0; profile.threads.len()]);
     for participant in Participant::all_in(profile, unit) {
         participant.threads.iter().for_each(|&thread| track_of[thread] = tracks.len());
-        tracks.push(Track { participant, running: vec![0.0; bins.count], off_cpu: vec![0.0; bins.count] });
+        let zeros = vec![0.0; bins.count];
+        tracks.push(Track { participant, running: zeros.clone(), off_cpu: zeros.clone(), ready: zeros });
     }
     for sample in times.view.samples.iter() {
         let track = &mut tracks[track_of[sample.thread]];
@@ -75,7 +79,11 @@ pub fn tracks(times: &Times, bins: &Bins) -> Vec<Track> {
         let runs = if unit == Unit::Process && track.participant.rank.is_some() { times.total.runs } else { 1 };
         let shares = if sample.activity.is_on_cpu() { &mut track.running } else { &mut track.off_cpu };
         for (bin, weight) in bins.divide(sample) {
-            shares[bin] += times.total.value(weight) / bins.seconds() / runs as f64;
+            let share = times.total.value(weight) / bins.seconds() / runs as f64;
+            shares[bin] += share;
+            if sample.activity == Activity::Ready {
+                track.ready[bin] += share;
+            }
         }
     }
     let sum = |shares: &[f64]| shares.iter().sum::<f64>();

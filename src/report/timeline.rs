@@ -17,6 +17,7 @@ use crate::support::text::counted;
 const CSV_COLUMNS: &str = "name from_seconds to_seconds cores waiting_percent wait_kind hottest_function";
 const START_UP: &str = "[start-up]";
 const NO_SAMPLES: &str = "[no samples]";
+const NO_CORE: char = '░';
 const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// A run in the order of time.
@@ -120,6 +121,9 @@ impl TimelineReport<'_> {
         writeln!(out)?;
         self.table_of_strips(limit).write(out, style)?;
         let mut closing = vec!["█ is running, a lower block is running for part of the time, and · is waiting.".into()];
+        if self.tracks.iter().take(limit).any(|it| (0..it.running.len()).any(|bin| mark(it, bin) == NO_CORE)) {
+            closing.push(format!("{NO_CORE} is ready to run, with no core."));
+        }
         if self.tracks.len() > limit {
             closing.push(format!("{} left out: --limit 0 shows all.", counted(self.tracks.len() - limit, "strip")));
         }
@@ -178,14 +182,8 @@ impl TimelineReport<'_> {
         let width = self.tracks.first().map_or(0, |track| track.running.len()).saturating_sub(start.len());
         let mut table = Table::new(&[(&format!("{start}{end:>width$}"), Column::Word), ("", Column::Name)]);
         for track in self.tracks.iter().take(limit) {
-            let mark = |(&running, &off_cpu): (&f64, &f64)| match block(running) {
-                None if running + off_cpu > 0.0 => '·',
-                block => block.unwrap_or('\u{a0}'),
-            };
-            table.add(
-                [track.running.iter().zip(&track.off_cpu).map(mark).collect(), track.participant.label.clone()],
-                Tone::Plain,
-            );
+            let strip = (0..track.running.len()).map(|bin| mark(track, bin));
+            table.add([strip.collect(), track.participant.label.clone()], Tone::Plain);
         }
         for Curve { metric, values } in &self.curves {
             let most = values.iter().copied().fold(0.0, f64::max);
@@ -229,6 +227,16 @@ fn doing(phase: &Phase) -> String {
     match parts[..] {
         [(words, share), ..] if share >= 0.8 => words.into(),
         _ => parts.iter().take(2).map(|(words, share)| format!("{words} {:.0}%", 100.0 * share)).join(", "),
+    }
+}
+
+fn mark(track: &Track, bin: usize) -> char {
+    let (running, off_cpu) = (track.running[bin], track.off_cpu[bin]);
+    match block(running) {
+        Some(block) => block,
+        None if track.ready[bin] > off_cpu / 2.0 => NO_CORE,
+        None if running + off_cpu > 0.0 => '·',
+        None => '\u{a0}',
     }
 }
 

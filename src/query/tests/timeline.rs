@@ -1,6 +1,7 @@
 use crate::model::builder::{Builder, name};
 use crate::model::metric::Metrics;
 use crate::model::profile::{Level, WaitKind};
+use crate::model::sample::Activity;
 use crate::model::time::Slice;
 use crate::query::*;
 
@@ -42,6 +43,21 @@ fn a_steady_mix_is_one_phase() {
         let steps: Vec<_> = (0..1000).map(|_| (stacks[random.random_range(0..3)], 1)).collect();
         assert_eq!(phases(&steps), ["solve 10.0"], "seed {seed}");
     }
+}
+
+#[test]
+fn a_few_samples_on_a_busy_machine_make_no_phases() {
+    let mut builder = Builder::recorded();
+    for tick in 0..480 {
+        builder = builder.samples(&format!("main solve step{}", tick / 40), 1.0).at(0.01 * f64::from(tick) + 0.005);
+        if tick % 10 != 0 {
+            builder.0.samples.last_mut().unwrap().activity = Activity::Ready;
+        }
+    }
+    assert_eq!(phases_of(&builder), ["solve 4.8"]);
+    let times = Times::of(builder.0.view().in_wall_time());
+    let track = &tracks(&times, &Bins::new(0.0..4.8, 1))[0];
+    assert!((track.ready[0] - 0.9).abs() < 0.01 && track.ready == track.off_cpu);
 }
 
 #[test]
