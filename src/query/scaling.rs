@@ -124,6 +124,11 @@ impl<'p> Scaling<'p> {
         let ready = sum(&|sample| sample.activity == Activity::Ready);
         (threads > 1).then_some(Self { profile, total, threads, serial_share, ready, losses })
     }
+
+    /// The time that the threads had. A thread that is ready and has no core can neither use its time nor lose it.
+    pub fn available(&self) -> Samples {
+        self.total.samples - self.ready
+    }
 }
 
 impl Lost {

@@ -10,9 +10,11 @@ use super::keys::FunctionKeys;
 use super::table::{Column, Table, TableStyle, Tone};
 use crate::model::profile::Loss;
 use crate::query::{Lost, Scaling};
+use crate::support::Samples;
 
 /// A smaller loss gets no row.
 const NOTABLE_PERCENT: f64 = 0.5;
+const NOTABLE_READY_PERCENT: f64 = 10.0;
 
 /// Seconds are summed over the threads and the runs.
 #[derive(Serialize, JsonSchema)]
@@ -21,6 +23,8 @@ pub struct ScalingDocument {
     threads: usize,
     /// Their whole lives, and the serial time before they were started.
     thread_seconds: f64,
+    /// The part of that in which they were ready and had no core. The table's shares are of the rest.
+    ready_seconds: f64,
     /// The share of the wall time outside all OpenMP regions. Null without OpenMP.
     serial_percent: Option<f64>,
     /// The largest first.
@@ -47,6 +51,7 @@ impl Scaling<'_> {
         ScalingDocument {
             threads: self.threads,
             thread_seconds: self.total.value(self.total.samples),
+            ready_seconds: self.total.value(self.ready),
             serial_percent: self.serial_share.map(|share| 100.0 * share),
             losses: self.losses.iter().map(row).collect(),
         }
@@ -56,10 +61,15 @@ impl Scaling<'_> {
         let (total, lost) = (&self.total, self.losses.iter().map(Lost::all).fold(0.0, |sum, it| sum + it));
         let serial =
             self.serial_share.map(|share| format!(" {} of the wall time is serial.", figures::percent(100.0 * share)));
-        let (all, lost) = (figures::amount_in_words(total.samples, total), figures::percent(total.percent(lost)));
+        let percent = |samples: Samples| 100.0 * samples / self.available();
+        let ready = (total.percent(self.ready) >= NOTABLE_READY_PERCENT)
+            .then(|| format!(" For another {} they had no core.", figures::amount_in_words(self.ready, total)));
         let sentence = format!(
-            "{} parallel threads had {all} together, and lost {lost} of it.{}",
+            "{} parallel threads had {} together, and lost {} of it.{}{}",
             self.threads,
+            figures::amount_in_words(self.available(), total),
+            figures::percent(percent(lost)),
+            ready.unwrap_or_default(),
             serial.unwrap_or_default()
         );
         style.write_text(out, &sentence)?;
@@ -71,12 +81,12 @@ impl Scaling<'_> {
             ("Lost", Column::Word),
             ("Mostly in", Column::Name),
         ]);
-        let notable: Vec<_> = self.losses.iter().filter(|lost| total.percent(lost.all()) >= NOTABLE_PERCENT).collect();
+        let notable: Vec<_> = self.losses.iter().filter(|lost| percent(lost.all()) >= NOTABLE_PERCENT).collect();
         for lost in &notable {
             let leader = lost.leader.map(|(function, _)| &self.profile.functions[function]);
             let leader = leader.map(|function| figures::with_line(&style.spelling.of(&function.name), function));
             let [spinning, asleep] = [lost.spinning, lost.asleep].map(|samples| figures::amount(samples, total));
-            let share = figures::percent(total.percent(lost.all()));
+            let share = figures::percent(percent(lost.all()));
             table.add([share, spinning, asleep, words_for(lost.cause).into(), leader.unwrap_or_default()], Tone::Plain);
         }
         if notable.is_empty() {

@@ -174,7 +174,7 @@ pub fn imbalance(view: &View) -> Option<Note> {
     let is_uneven = ratio > UNEVEN + 2.0 / mean.sqrt();
     let message = format!(
         "The threads spend {} of their time waiting for each other in {}{}.",
-        percent(lost / scaling.total.samples),
+        percent(lost / scaling.available()),
         profile.functions[function].name.short(),
         if is_uneven {
             format!(", where the busiest works {ratio:.1} times as long as the average")
@@ -183,6 +183,6 @@ pub fn imbalance(view: &View) -> Option<Note> {
         },
     );
     let hint = "Share the work out evenly, as with schedule(dynamic). `gmonr top --by thread` compares the threads.";
-    let is_large = lost >= ENOUGH_SAMPLES.max(NOTABLE_SHARE * (scaling.total.samples - scaling.ready));
+    let is_large = lost >= ENOUGH_SAMPLES.max(NOTABLE_SHARE * scaling.available());
     (is_large && (is_uneven || scaling.ready < lost / 4.0)).then(|| Note::new("imbalance", message, hint))
 }
