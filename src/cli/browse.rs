@@ -1,5 +1,6 @@
 //! Shows the browser on the terminal, for `top --interactive`, `diff --interactive` and `run --live`.
 
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 
 use super::options::FunctionOptions;
+use crate::formats::cache;
 use crate::load::Analysis;
 use crate::model::note::Note;
 use crate::query::{Times, View};
@@ -84,6 +86,7 @@ pub fn terminal_error(error: io::Error) -> Error {
 }
 
 pub fn browse_profile(mut browser: Browser, analysis: &Analysis, presentation: Presentation) -> Result<()> {
+    let _holds = hold_in_cache([analysis]);
     let console = Console::take_over().map_err(terminal_error)?;
     Screen::new(&console)?.show_profile(&mut browser, analysis, presentation, &mut |_| News::Nothing).map(drop)
 }
@@ -94,6 +97,7 @@ pub fn browse_comparison(
     presentation: Presentation,
     compare: Comparer,
 ) -> Result<()> {
+    let _holds = hold_in_cache(analyses);
     let console = Console::take_over().map_err(terminal_error)?;
     let (mut screen, arena) = (Screen::new(&console)?, Arena::default());
     let finders = analyses.each_ref().map(|analysis| analysis.sources(presentation.source_folders));
@@ -110,6 +114,11 @@ pub fn browse_comparison(
             return Ok(());
         }
     }
+}
+
+/// The browser reads machine code only when it is asked for, and new runs may fill the cache meanwhile.
+fn hold_in_cache<'a>(analyses: impl IntoIterator<Item = &'a Analysis>) -> Vec<File> {
+    analyses.into_iter().flat_map(|it| &it.saved).filter_map(|saved| cache::hold(&saved.folder)).collect()
 }
 
 impl<'c> Screen<'c> {

@@ -3,13 +3,17 @@
 //! An entry is named `TIME-FOLDER`: when its run ended, and a hash of the working folder. So entries sort by age, and
 //! many processes can add theirs at once with no lock.
 
+use std::fs::{File, Metadata, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::saved::is_saved_run;
+use crate::support::arena::Arena;
+use crate::support::system::inode_of;
 
 const MOST_RUNS_OF_A_FOLDER: usize = 20;
 const MOST_RUNS: usize = 100;
@@ -53,18 +57,36 @@ impl Cache {
         folders.filter(|folder| is_saved_run(folder)).unique()
     }
 
-    /// Removes the oldest entries that are beyond a bound. Of a link, only the link goes.
+    /// Removes the oldest entries that are beyond a bound, unless they are being read. Of a link, only the link goes.
     pub fn prune(&self) {
-        let (mut kept, mut bytes) = (Vec::new(), 0);
+        let (mut kept, mut kept_files, mut bytes) = (Vec::new(), FxHashSet::default(), 0);
         for entry in self.newest_first() {
-            let size = size_of_tree(&entry.path);
+            let mut files = files_within(&entry.path);
+            files.retain(|(_, file)| inode_of(file).is_none_or(|inode| !kept_files.contains(&inode)));
+            let size: u64 = files.iter().map(|(_, file)| file.len()).sum();
             let of_same_folder = kept.iter().filter(|&&folder| folder == entry.working_folder).count();
             let fits = kept.len() < MOST_RUNS && of_same_folder < MOST_RUNS_OF_A_FOLDER && bytes + size <= MOST_BYTES;
-            if fits || kept.len() < RUNS_ALWAYS_KEPT {
+            if fits || kept.len() < RUNS_ALWAYS_KEPT || is_held(&entry.path) {
                 kept.push(entry.working_folder);
+                kept_files.extend(files.iter().filter_map(|(_, file)| inode_of(file)));
                 bytes += size;
             } else {
                 _ = fs::remove_dir_all(&entry.path);
+            }
+        }
+    }
+
+    /// Turns each file of a run that is about to enter into a hard link, if an entry has the same, as it has libc.
+    pub fn share_files_of(&self, run: &Path) {
+        let key = |path: &Path, file: &Metadata| (path.file_name().map(ToOwned::to_owned), file.len());
+        let older = self.newest_first().into_iter().flat_map(|entry| files_within(&entry.path));
+        let alike = older.map(|(path, file)| (key(&path, &file), path)).into_group_map();
+        for (path, file) in files_within(run) {
+            let arena = Arena::default();
+            let is_same = |other: &&PathBuf| arena.map(other).is_ok_and(|it| arena.map(&path).ok() == Some(it));
+            if let Some(same) = alike.get(&key(&path, &file)).into_iter().flatten().find(is_same) {
+                let link = run.with_extension("link");
+                _ = fs::hard_link(same, &link).and_then(|()| fs::rename(&link, &path));
             }
         }
     }
@@ -90,9 +112,21 @@ pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn size_of_tree(path: &Path) -> u64 {
+/// It follows no link.
+fn files_within(path: &Path) -> Vec<(PathBuf, Metadata)> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => paths_in(path).map(|path| size_of_tree(&path)).sum(),
-        found => found.map_or(0, |file| file.len()),
+        Ok(found) if found.is_dir() => paths_in(path).flat_map(|path| files_within(&path)).collect(),
+        Ok(found) if found.is_file() => vec![(path.into(), found)],
+        _ => Vec::new(),
     }
+}
+
+/// Keeps a run in the cache for as long as the result lives. `None` for a folder that is no entry.
+pub fn hold(folder: &Path) -> Option<File> {
+    Entry::named(folder.into())?;
+    File::open(folder).ok().filter(|folder| folder.try_lock_shared().is_ok())
+}
+
+fn is_held(entry: &Path) -> bool {
+    entry.is_dir() && File::open(entry).is_ok_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock)))
 }

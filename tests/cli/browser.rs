@@ -254,6 +254,17 @@ fn a_terminal_that_closes_while_sighup_is_ignored_is_an_ordinary_error() {
 }
 
 #[test]
+fn the_cache_keeps_a_run_while_it_is_browsed() {
+    let folder = Folder::with("cycles");
+    folder.shell("$GMONR run true; ls -d $XDG_CACHE_HOME/gmonr/* >first").bytes();
+    let mut terminal = open(&folder, "top --interactive");
+    let crowd_out = "mkdir -p $(seq -f $XDG_CACHE_HOME/gmonr/7100000000000000-%08g 150); $GMONR run true";
+    folder.shell(&format!("{crowd_out}; test -d $(cat first)")).bytes();
+    assert!(terminal.press("q").finish().success());
+    folder.shell(&format!("{crowd_out}; test ! -d $(cat first)")).bytes();
+}
+
+#[test]
 fn ctrl_z_gives_the_terminal_back_until_fg() {
     let folder = Folder::with("cycles");
     let mut command = folder.command("bash", "-mc");

@@ -85,6 +85,16 @@ fn old_runs_go_by_number_and_by_size_and_nothing_else_does() {
 }
 
 #[test]
+fn runs_share_their_copies_and_each_outlives_the_other() {
+    let Some(folder) = with_scenes(GCC) else { return };
+    folder.record("./app libraries");
+    folder.record("./app libraries");
+    assert_eq!(folder.shell("stat -c %h $XDG_CACHE_HOME/gmonr/*/program/app").text(), "2\n2\n");
+    folder.shell(&format!("rm -r app *.so $XDG_CACHE_HOME/gmonr/{}", entries(&folder)[0])).bytes();
+    assert_has(&folder.gmonr("top").text(), &["in_library"]);
+}
+
+#[test]
 fn a_cache_that_cannot_be_written_is_no_failure() {
     let Some(folder) = with_scenes(GCC) else { return };
     for cache in ["$PWD/app", "/proc/none"] {

@@ -138,6 +138,7 @@ impl Staging {
         let moved = match &self.target {
             Target::None(reason) => return Err(Error::new(reason, "")),
             Target::Cache(cache, _) => {
+                cache.share_files_of(&self.runs);
                 let mode = Permissions::from_mode(PRIVATE);
                 let moved = fs::set_permissions(&self.runs, mode).and_then(|()| fs::rename(&self.runs, &target));
                 cache.prune();

@@ -15,6 +15,11 @@ use crate::support::files::folder_of;
 pub const GNU_CPP_LIBRARY: &str =
     if cfg!(target_os = "macos") { "/opt/homebrew/lib/gcc/current/libstdc++.6.dylib" } else { "libstdc++.so.6" };
 
+/// What the hard links of one file have in common.
+pub fn inode_of(file: &Metadata) -> Option<u64> {
+    Some(file.ino())
+}
+
 /// A path as a profile holds it, with `/` between its parts.
 pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
     path.into_os_string().into_vec()

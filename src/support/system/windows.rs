@@ -33,3 +33,8 @@ pub fn create_in(folder: &Path, builder: &mut Builder, _old: Option<&Metadata>) 
 pub fn link_in(_: &Path, _: &Builder, _: &File, _: Option<&Metadata>) -> io::Result<TempPath> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// Only recording makes hard links.
+pub fn inode_of(_: &Metadata) -> Option<u64> {
+    None
+}
