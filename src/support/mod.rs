@@ -8,6 +8,7 @@ pub mod graph;
 pub mod grouped;
 pub mod parallel;
 pub mod ranges;
+pub mod scratch;
 pub mod stacks;
 pub mod system;
 pub mod text;

@@ -71,7 +71,7 @@ fn old_runs_go_by_number_and_by_size_and_nothing_else_does() {
     let add = |script: String| folder.shell(&format!("cd $XDG_CACHE_HOME/gmonr; {script}")).bytes();
     let count = |ending: &str| entries(&folder).iter().filter(|entry| entry.ends_with(ending)).count();
     add(format!(
-        "mkdir mine .gmonr-new .gmonr-old; touch -d @0 .gmonr-old; mkdir $(seq -f 70000000000000%02g-{here} 30)"
+        "mkdir mine .gmonr-new .gmonr-old; touch .gmonr-{{new,old}}/lock; touch -d @0 .gmonr-old; mkdir $(seq -f 70000000000000%02g-{here} 30)"
     ));
     folder.record("./app tiny");
     assert_eq!([count(here), count(&link), count("mine"), count(".gmonr-new"), count(".gmonr-old")], [20, 0, 1, 1, 0]);
@@ -92,6 +92,17 @@ fn runs_share_their_copies_and_each_outlives_the_other() {
     assert_eq!(folder.shell("stat -c %h $XDG_CACHE_HOME/gmonr/*/program/app").text(), "2\n2\n");
     folder.shell(&format!("rm -r app *.so $XDG_CACHE_HOME/gmonr/{}", entries(&folder)[0])).bytes();
     assert_has(&folder.gmonr("top").text(), &["in_library"]);
+}
+
+#[test]
+fn the_next_run_removes_what_a_killed_gmonr_left() {
+    let folder = Folder::with("cycles");
+    let script = "mkdir tmp; export TMPDIR=$PWD/tmp; left() { find tmp $XDG_CACHE_HOME -name '.gmonr-*' | wc -l; }
+        setsid $GMONR run sh -c 'touch started; sleep 60' & until test -e started; do sleep 0.05; done
+        $GMONR run true; left
+        kill -KILL -- -$!; for lock in tmp/.gmonr-*/lock; do flock $lock true; done
+        $GMONR run true; left";
+    assert_eq!(folder.shell(script).text(), "2\n0\n");
 }
 
 #[test]

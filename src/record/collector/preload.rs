@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use procfs::process::{MMapPath, Process};
-use tempfile::TempDir;
 
 use super::modules::VDSO;
+use crate::support::scratch::ScratchFolder;
 
 const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.so"));
 const RUNTIME_WITH_HEAP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime-heap.so"));
@@ -19,7 +19,7 @@ const RUNTIME_NAME: &str = "gmonr-runtime.so";
 
 pub struct Preload {
     /// Holds the runtime and a copy of the vdso.
-    folder: TempDir,
+    folder: ScratchFolder,
     records_heap: bool,
 }
 
@@ -53,13 +53,13 @@ impl Preload {
     }
 }
 
-fn write_files(parent: &Path, runtime_bytes: &[u8]) -> io::Result<TempDir> {
+fn write_files(parent: &Path, runtime_bytes: &[u8]) -> io::Result<ScratchFolder> {
     let parent = std::path::absolute(parent)?;
     if parent.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte)) {
         return Err(io::Error::other("LD_PRELOAD cannot name a path with a space, a colon or a dollar sign"));
     }
     // A process that has changed its user must still be able to load it, or the loader would complain.
-    let folder = tempfile::Builder::new().prefix(".gmonr-").tempdir_in(parent)?;
+    let folder = ScratchFolder::create_in(&parent)?;
     let runtime = folder.path().join(RUNTIME_NAME);
     fs::write(&runtime, runtime_bytes)?;
     for path in [folder.path(), &runtime] {

@@ -1,28 +1,23 @@
 //! The private folder that holds the runs until they are complete, and their move from there to the destination.
 
 use std::cell::OnceCell;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use itertools::Itertools;
-use tempfile::TempDir;
 
 use crate::formats::cache::{self, Cache, paths_in};
 use crate::formats::saved::{MANIFEST, is_saved_run};
 use crate::model::note::quoted;
 use crate::support::error::{Error, Result};
-use crate::support::files::{HIDDEN_PREFIX, folder_of};
+use crate::support::files::folder_of;
+use crate::support::scratch::{ScratchFolder, is_hidden};
 
 const PRIVATE: u32 = 0o700;
 /// A typical recording fits in this.
 const ROOM_TO_START: usize = 256 << 10;
-/// Locked for as long as the folder is in use.
-const LOCK: &str = "lock";
-/// A folder is made before it is locked, and on some network file systems other hosts do not see the lock.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub enum Destination {
@@ -35,9 +30,8 @@ pub enum Destination {
 pub(super) struct Staging {
     /// Becomes the saved run. It has the mode of any new folder, and `private` shields it until then.
     pub runs: PathBuf,
-    private: TempDir,
+    private: ScratchFolder,
     target: Target,
-    _lock: Option<File>,
 }
 
 enum Target {
@@ -60,12 +54,10 @@ impl Staging {
     }
 
     fn within(parent: &Path, target: Target) -> io::Result<Self> {
-        let mode = Permissions::from_mode(PRIVATE);
-        let private = tempfile::Builder::new().prefix(HIDDEN_PREFIX).permissions(mode).tempdir_in(parent)?;
-        let lock = File::create(private.path().join(LOCK)).ok().filter(|lock| lock.try_lock().is_ok());
+        let private = ScratchFolder::create_in(parent)?;
         let runs = std::path::absolute(private.path())?.join("runs");
         fs::create_dir(&runs)?;
-        Ok(Self { runs, private, target, _lock: lock })
+        Ok(Self { runs, private, target })
     }
 
     fn for_folder(folder: &Path) -> Result<Self> {
@@ -90,7 +82,6 @@ impl Staging {
     fn in_cache() -> Result<Self> {
         let cache = open_cache()?;
         let folder = cache.folder.clone();
-        remove_abandoned(&folder);
         let staging = check_room(&folder).and_then(|()| Self::within(&folder, Target::Cache(cache, OnceCell::new())));
         staging.map_err(|error| Error::writing(&folder, error))
     }
@@ -148,7 +139,7 @@ impl Staging {
             Target::New(_) | Target::Empty(_) => move_contents(&self.runs, &target),
         };
         if let Err(error) = moved {
-            self.private.disable_cleanup(true);
+            self.private.keep();
             let hint = format!("the runs are kept in {}, so rename that", quoted(&self.runs));
             return Err(Error::in_file(&target, format!("cannot save the runs there: {error}"), hint));
         }
@@ -183,21 +174,6 @@ fn open_cache() -> Result<Cache> {
         return Err(Error::in_file(&cache.folder, "it belongs to another user", ""));
     }
     Ok(cache)
-}
-
-/// A gmonr that is killed leaves its staging folder behind.
-fn remove_abandoned(parent: &Path) {
-    let age = |folder: &Path| folder.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let is_in_use = |folder: &Path| File::create(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_err());
-    for folder in paths_in(parent).filter(|path| is_hidden(path)) {
-        if age(&folder) > Some(ABANDONED_AFTER) && !is_in_use(&folder) {
-            _ = fs::remove_dir_all(folder);
-        }
-    }
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(HIDDEN_PREFIX.as_bytes()))
 }
 
 fn create_private(folder: &Path) -> io::Result<()> {

@@ -8,4 +8,4 @@ mod console;
 mod this;
 
 pub use console::Console;
-pub use this::{GNU_CPP_LIBRARY, create_in, inode_of, link_in, open_stream, portable_bytes};
+pub use this::{GNU_CPP_LIBRARY, create_in, inode_of, is_own, link_in, open_stream, portable_bytes};

@@ -15,6 +15,11 @@ use crate::support::files::folder_of;
 pub const GNU_CPP_LIBRARY: &str =
     if cfg!(target_os = "macos") { "/opt/homebrew/lib/gcc/current/libstdc++.6.dylib" } else { "libstdc++.so.6" };
 
+pub fn is_own(file: &Metadata) -> bool {
+    // SAFETY: it touches no memory.
+    file.uid() == unsafe { libc::geteuid() }
+}
+
 /// What the hard links of one file have in common.
 pub fn inode_of(file: &Metadata) -> Option<u64> {
     Some(file.ino())

@@ -38,3 +38,8 @@ pub fn link_in(_: &Path, _: &Builder, _: &File, _: Option<&Metadata>) -> io::Res
 pub fn inode_of(_: &Metadata) -> Option<u64> {
     None
 }
+
+/// Each user has a temporary folder of their own.
+pub fn is_own(_: &Metadata) -> bool {
+    true
+}
