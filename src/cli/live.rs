@@ -20,7 +20,7 @@ use crate::model::metric::Metrics;
 use crate::record::live::{Pace, ProgramTerminal, Tap};
 use crate::report::browser::{Browser, Reaction};
 use crate::support::arena::Arena;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::system::Console;
 use crate::symbols::symbolize::{Coverage, Detail};
 
@@ -42,8 +42,13 @@ impl LiveView<'_> {
     /// Shows the view while `record` runs, or until the user closes it. `record` gets what the program should read in
     /// place of the terminal.
     pub fn show_during<T>(&self, record: impl FnOnce(Option<Arc<OwnedFd>>) -> T) -> Result<T> {
+        let for_output = tempfile::tempfile().map_err(|error| {
+            let cause = format!("--live cannot hold the program's output there: {error}");
+            Error::in_file(&std::env::temp_dir(), cause, "set TMPDIR to a folder that you can write to")
+        })?;
         let console = Console::take_over().map_err(terminal_error)?;
-        let terminal = &ProgramTerminal::open(console.screen(), console.settings()).map_err(terminal_error)?;
+        let terminal =
+            &ProgramTerminal::open(console.screen(), console.settings(), for_output).map_err(terminal_error)?;
         let (has_ended, (updates, latest), (is_open, closing)) =
             (&AtomicBool::new(false), mpsc::sync_channel(0), mpsc::channel::<()>());
         Ok(std::thread::scope(|scope| {

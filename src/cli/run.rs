@@ -174,8 +174,9 @@ impl Arguments {
 }
 
 fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
-    let duration = Duration::try_from_secs_f64(seconds(text)?).ok();
-    duration.filter(|duration| !duration.is_zero()).ok_or("it must be more than 0".into())
+    let duration =
+        Duration::try_from_secs_f64(seconds(text)?).map_err(|_| "it is too long; leave it out for no limit")?;
+    if duration.is_zero() { Err("it must be more than 0".into()) } else { Ok(duration) }
 }
 
 /// The runs are read from the staging folder, and hints name the folder that they are about to move to.

@@ -38,7 +38,10 @@ impl Error {
     }
 
     pub(crate) fn writing(path: &Path, error: io::Error) -> Self {
-        let hint = "check that its folder exists, is writable and has free space";
+        let hint = match error.kind() {
+            io::ErrorKind::FileTooLarge => "raise the limit that `ulimit -f` shows",
+            _ => "check that its folder exists, is writable and has free space",
+        };
         Self::in_file(path, format_args!("cannot write it: {error}"), hint)
     }
 }

@@ -36,8 +36,9 @@ struct HeldOutput {
 
 impl ProgramTerminal {
     /// gmonr's own output and error go to it too, where they went to a terminal, and every child inherits them.
-    pub fn open(real: &'static File, mut settings: libc::termios) -> io::Result<Self> {
-        let held = HeldOutput { file: tempfile::tempfile()?, bytes_in_file: 0, overflow: Vec::new(), tail: [].into() };
+    /// `file` will hold the output.
+    pub fn open(real: &'static File, mut settings: libc::termios, file: File) -> io::Result<Self> {
+        let held = HeldOutput { file, bytes_in_file: 0, overflow: Vec::new(), tail: [].into() };
         // The real terminal adds the carriage returns.
         settings.c_oflag &= !libc::OPOST;
         let (master, slave) = open_pair(&settings)?;
