@@ -1,14 +1,19 @@
 //! Traces a change to the caller that caused it.
 
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::row::{Method, Remark, Row, Verdict};
 use super::side::{NEW, OLD, Side};
-use crate::model::profile::FunctionId;
+use crate::model::profile::{FunctionId, Profile, Sample, TAIL_CALLS};
 use crate::query::beneath::{SamplesBeneath, samples_beneath};
 
 /// A caller answers for a change if this much of it lies beneath the caller.
 const MOST_OF_A_CHANGE: f64 = 0.75;
+/// A caller's change gets no verdict if a tail call may explain this much of it.
+const MOSTLY_MOVED: f64 = 0.5;
+
+type RowsById<'r> = [FxHashMap<FunctionId, &'r Row>; 2];
 
 /// The caller that a change traces to: the narrowest one that has most of the largest confirmed change beneath it.
 pub(super) fn responsible_caller(rows: &[Row], method: Method, verdict: Verdict) -> Option<&Row> {
@@ -33,10 +38,10 @@ pub(super) fn excuse_moved_time(sides: [&Side; 2], rows: &mut [Row], method: Met
     let changed = || rows.iter().enumerate().filter(|(_, row)| row.inclusive_changed());
     let beneath =
         [OLD, NEW].map(|side| samples_beneath(&sides[side].times.view, changed().filter_map(|(_, row)| row.ids[side])));
-    let row_of: [FxHashMap<FunctionId, &Row>; 2] =
-        [OLD, NEW].map(|side| rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
+    let row_of = [OLD, NEW].map(|side| rows.iter().filter_map(|row| Some((row.ids[side]?, row))).collect());
     let moved: Vec<_> = changed()
-        .filter(|(_, row)| moved_share(row, method, &beneath, &row_of) > 1.0 - MOST_OF_A_CHANGE)
+        .filter(|(_, row)| moved_share(row, method, &beneath, &row_of) > MOSTLY_MOVED)
+        .filter(|(_, row)| bypassing_share(row, sides, method, &row_of) > MOSTLY_MOVED)
         .map(|(index, _)| index)
         .collect();
     for index in moved {
@@ -48,12 +53,7 @@ pub(super) fn excuse_moved_time(sides: [&Side; 2], rows: &mut [Row], method: Met
 
 /// The share of a caller's change that is in functions which are beneath it on one side only, and which did not
 /// themselves change by that much.
-fn moved_share(
-    caller: &Row,
-    method: Method,
-    beneath: &[SamplesBeneath; 2],
-    row_of: &[FxHashMap<FunctionId, &Row>; 2],
-) -> f64 {
+fn moved_share(caller: &Row, method: Method, beneath: &[SamplesBeneath; 2], row_of: &RowsById) -> f64 {
     let [Some(old), Some(new)] = caller.ids else { return 0.0 };
     let (callees, inclusive) = ([&beneath[OLD][&old], &beneath[NEW][&new]], caller.inclusive_values(method));
     let (more, less) = if inclusive[NEW] > inclusive[OLD] { (NEW, OLD) } else { (OLD, NEW) };
@@ -68,4 +68,34 @@ fn moved_share(
         }
     }
     moved / (inclusive[more] - inclusive[less])
+}
+
+/// The share of a function's change that the other side spends in stacks which lead from its callers straight to its
+/// callees. A tail call leaves such stacks, and an unrelated caller that uses the same callees less does not.
+fn bypassing_share(function: &Row, sides: [&Side; 2], method: Method, row_of: &RowsById) -> f64 {
+    let inclusive = function.inclusive_values(method);
+    let (more, less) = if inclusive[NEW] > inclusive[OLD] { (NEW, OLD) } else { (OLD, NEW) };
+    let (mut callees, mut callers) = (FxHashSet::default(), FxHashSet::default());
+    for sample in sides[more].times.view.samples.iter().unique_by(|sample| sample.stack) {
+        let stack = functions_outwards(sides[more].profile, sample);
+        if let Some(place) = stack.iter().position(|&id| Some(id) == function.ids[more]) {
+            let on_the_other_side = |id: &FunctionId| row_of[more].get(id)?.ids[less];
+            callees.extend(stack[..place].iter().filter_map(on_the_other_side));
+            callers.extend(stack[place + 1..].iter().filter_map(on_the_other_side));
+        }
+    }
+    let mut bypassing = 0.0;
+    for sample in sides[less].times.view.samples.iter() {
+        let stack = functions_outwards(sides[less].profile, sample);
+        if stack.array_windows().any(|[callee, caller]| callees.contains(callee) && callers.contains(caller)) {
+            bypassing += sample.weight;
+        }
+    }
+    let value = if method.normalize { sides[less].times.total.percent(bypassing) } else { sides[less].mean(bypassing) };
+    value / (inclusive[more] - inclusive[less])
+}
+
+fn functions_outwards(profile: &Profile, sample: &Sample) -> Vec<FunctionId> {
+    let functions = profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function);
+    functions.filter(|&id| *profile.functions[id].symbol != *TAIL_CALLS.as_bytes()).collect()
 }

@@ -137,12 +137,26 @@ fn a_tail_call_is_no_change_but_a_new_call_is() {
     let of_wrapper = |it: &Comparison| (it.named("wrapper").inclusive_verdict.unwrap(), it.named("wrapper").remark);
     let moved = (Verdict::Unclear, Some(Remark::TimeMoved));
     assert_eq!(compare(jumping(2000.0), calling(), METHOD, of_wrapper), moved);
-    assert_eq!(compare(calling(), jumping(600.0), METHOD, of_wrapper), moved);
+    assert_eq!(compare(calling(), jumping(1200.0), METHOD, of_wrapper), moved);
     assert_eq!(compare(calling(), jumping(4000.0), METHOD, of_wrapper), moved);
     assert_eq!(compare(jumping(400.0), calling(), METHOD, of_wrapper), (Verdict::Slower, None));
-    assert_eq!(compare(calling(), jumping(400.0), METHOD, of_wrapper), (Verdict::Faster, None));
+    assert_eq!(compare(calling(), jumping(600.0), METHOD, of_wrapper), (Verdict::Faster, None));
     let busy = |build: Builder| build.samples("main wrapper", 5000.0);
     assert_eq!(compare(busy(jumping(2000.0)), busy(calling()), METHOD, of_wrapper), moved);
+}
+
+#[test]
+fn time_that_an_unrelated_caller_lost_excuses_no_other() {
+    let build = || recorded("main serve backup cleanup compress").samples("main serve compress", 2000.0);
+    for lost in [800.0, 2500.0] {
+        let (old, new) =
+            (build().samples("main cleanup compress", lost), build().samples("main backup compress", 3000.0));
+        compare(old, new, METHOD, |comparison| {
+            let verdicts = ["backup", "cleanup"].map(|name| comparison.named(name).inclusive_verdict.unwrap());
+            assert_eq!(verdicts, [Verdict::Slower, Verdict::Faster]);
+            assert!(findings_of(comparison, (Gate::Slower, 5.0)).contains(&"beneath backup".into()));
+        });
+    }
 }
 
 #[test]
