@@ -211,6 +211,15 @@ fn rates_compare_in_seconds_and_normalize_compares_shares() {
 }
 
 #[test]
+fn a_change_of_a_few_milliseconds_is_shown_in_milliseconds() {
+    let (folder, old) = (Folder::with("cycles"), Gmon { rate: 10_000, ..Gmon::of("cycles").scaled(100) });
+    let mut new = old.clone();
+    new.bins[old.bin_of(elf::address_of(&folder.read("exe"), "main") + 8)] += 40;
+    folder.write("old", old.bytes()).write("new", new.bytes());
+    assert_has(&folder.gmonr("diff exe old new").text(), &["in milliseconds", "+4.0", "main is slower"]);
+}
+
+#[test]
 fn a_changed_share_is_not_called_a_changed_speed() {
     let (folder, old) = (Folder::with("cycles"), Gmon::of("cycles").scaled(20));
     let mut new = old.clone();

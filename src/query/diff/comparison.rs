@@ -44,6 +44,8 @@ pub struct Comparison<'c> {
     /// Largest first.
     pub arcs: Vec<ArcChange>,
     pub tests: usize,
+    /// The smallest margin among the totals and the confirmed changes, which a report must not round away.
+    pub finest_margin: Option<f64>,
 }
 
 /// The wall time as it is shown and tested.
@@ -69,12 +71,14 @@ impl<'c> Comparison<'c> {
             rows: pairs.iter().filter(is_active).map(|&ids| function_row(sides, ids)).collect(),
             arcs: changed_arcs(sides, &pairs),
             tests: 0,
+            finest_margin: None,
         };
         comparison.judge();
         inlining::excuse_unseen_inlining(sides, &mut comparison.rows, method);
         callers::excuse_moved_time(sides, &mut comparison.rows, method);
         comparison.explain_wall_time(&pairs);
         comparison.sort_rows();
+        comparison.finest_margin = comparison.margins_in_evidence().reduce(f64::min);
         if let Some(scale) = method.scale {
             comparison.add_growth(scale);
         }
@@ -253,6 +257,11 @@ impl<'c> Comparison<'c> {
         if self.total.change(self.method) < MOST_OF_A_RISE * wall.change(self.method) {
             self.longer_waits = longer_waits(self.sides, pairs, wall.values(self.method));
         }
+    }
+
+    fn margins_in_evidence(&self) -> impl Iterator<Item = f64> {
+        let rows = self.rows.iter().filter(|row| row.is_significant).chain([&self.total]).chain(&self.wall);
+        rows.filter_map(|row| Some(row.test.as_ref()?.margin())).filter(|&margin| margin > 0.0)
     }
 
     fn sort_rows(&mut self) {

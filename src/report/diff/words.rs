@@ -11,6 +11,8 @@ use crate::support::text::counted;
 const USUAL_CHANGE_OF_INTEREST: f64 = 5.0;
 /// Below this total, hundredths of a second are too coarse.
 const BRIEF_SECONDS: f64 = 0.1;
+/// So they are for a margin below this.
+const FINE_SECONDS: f64 = 0.015;
 
 #[derive(Clone, Copy)]
 pub struct DiffReport<'d> {
@@ -58,10 +60,21 @@ impl DiffReport<'_> {
     }
 
     pub(super) fn is_in_milliseconds(&self) -> bool {
-        let Comparison { total, wall, sides, .. } = self.comparison;
+        let Comparison { total, wall, sides, method, finest_margin, .. } = self.comparison;
         let totals = [total].into_iter().chain(wall).flat_map(|row| row.figures.iter().flatten());
         let largest = totals.map(|it| it.value).fold(0.0, f64::max);
-        largest > 0.0 && largest < BRIEF_SECONDS && sides[NEW].times.total.rate.is_some()
+        let has_fine_margin = !method.normalize && finest_margin.is_some_and(|margin| margin < FINE_SECONDS);
+        (has_fine_margin || (largest > 0.0 && largest < BRIEF_SECONDS)) && sides[NEW].times.total.rate.is_some()
+    }
+
+    /// What follows an amount in a sentence. Counts have none, and sizes have their own.
+    pub fn unit(&self) -> &'static str {
+        match self.comparison.metric().unit {
+            MetricUnit::Seconds if self.is_in_milliseconds() => " ms",
+            MetricUnit::Seconds if self.comparison.sides[NEW].times.total.rate.is_none() => " samples",
+            MetricUnit::Seconds => " s",
+            MetricUnit::Count | MetricUnit::Bytes => "",
+        }
     }
 
     /// An amount of the metric, as a table's cell.
@@ -75,13 +88,7 @@ impl DiffReport<'_> {
     }
 
     pub(super) fn amount_in_words(&self, value: f64) -> String {
-        let unit = match self.comparison.metric().unit {
-            MetricUnit::Seconds if self.is_in_milliseconds() => " ms",
-            MetricUnit::Seconds if self.comparison.sides[NEW].times.total.rate.is_none() => " samples",
-            MetricUnit::Seconds => " s",
-            MetricUnit::Count | MetricUnit::Bytes => "",
-        };
-        self.amount(value) + unit
+        self.amount(value) + self.unit()
     }
 
     /// An amount, or a share if those are compared.

@@ -90,8 +90,7 @@ fn with_unjudged(rows: &[Row], digests: &[Digest; 2]) -> Vec<Pair> {
 fn headline(report: &DiffReport) -> String {
     let [old, new, change, _, percent, ..] = report.cells(&report.comparison.total, String::new());
     let total = &report.comparison.sides[NEW].times.total;
-    let unit =
-        if total.metric.is_time() && total.rate.is_some() && !report.comparison.method.normalize { " s" } else { "" };
+    let unit = if report.comparison.method.normalize { "" } else { report.unit() };
     let percent = if percent.is_empty() { percent } else { format!(", {percent}") };
     format!("{old} → {new}{unit} {} ({change}{unit}{percent}).", printable(&total.metric.meaning))
 }
