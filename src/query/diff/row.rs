@@ -131,6 +131,21 @@ impl Row {
         (old > 0.0).then(|| 100.0 * (new - old) / old)
     }
 
+    /// The least and the most that the change can be. It includes no change at all unless one was confirmed.
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        Some(self.fit_to_verdict(self.test.as_ref()?.interval()))
+    }
+
+    /// The same in percent of the old value.
+    pub fn relative_interval(&self) -> Option<[f64; 2]> {
+        Some(self.fit_to_verdict(self.test.as_ref()?.relative_interval()?))
+    }
+
+    /// A verdict may have been taken back, and intervals are only approximate.
+    fn fit_to_verdict(&self, [low, high]: [f64; 2]) -> [f64; 2] {
+        if self.is_significant { [low, high] } else { [low.min(0.0), high.max(0.0)] }
+    }
+
     /// The counted calls in one run, those to itself included.
     pub fn calls(&self) -> [Option<u64>; 2] {
         self.figures.map(|side| side.and_then(|it| Some(it.calls.count()?.saturating_add(it.recursive_calls))))

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::words::DiffReport;
 use crate::query::diff::{
-    Basis, Culprit, Figures, Finding, Gate, GrowthSource, Ids, NEW, OLD, Pairing, Remark, Row, Test, Verdict,
+    Basis, Culprit, Figures, Finding, Gate, GrowthSource, Ids, NEW, OLD, Pairing, Remark, Row, Verdict,
 };
 use crate::report::csv;
 use crate::report::keys::{MetricKeys, columns_in_unit};
@@ -207,7 +207,7 @@ impl<'d> DiffReport<'d> {
     fn document_row(&self, row: &Row) -> DiffRow {
         let ([old, new], location) =
             (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.line.as_ref()));
-        let interval = row.test.as_ref().map(Test::interval);
+        let interval = row.interval();
         DiffRow {
             name: self.full_name(row.ids),
             verdict: row.verdict,

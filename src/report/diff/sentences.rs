@@ -118,8 +118,9 @@ impl DiffReport<'_> {
     /// A total on both sides, with its change if that is confirmed and otherwise with its interval.
     fn old_to_new(&self, row: &Row) -> String {
         let [old, new] = row.figures.map(|side| self.amount_in_words(side.map_or(0.0, |it| it.value)));
-        let change = match row.test.as_ref().and_then(Test::relative_interval) {
+        let change = match row.relative_interval() {
             _ if row.is_significant => self.change_in_brackets(row),
+            _ if row.remark == Some(Remark::WaitedForACore) => " (threads waited for a core)".into(),
             Some([low, high]) if low < high => {
                 format!(" (between {} and {})", signed_percent(low), signed_percent(high))
             }

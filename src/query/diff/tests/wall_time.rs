@@ -58,6 +58,8 @@ fn time_without_a_core_neither_makes_a_verdict_nor_hides_one() {
     let of_wall = |it: &Comparison| it.wall.as_ref().map(|wall| (wall.verdict, wall.remark)).unwrap();
     let on_a_busy_machine = compare(parallel(40.0, 10.0, 0.0), parallel(40.0, 30.0, 80.0), METHOD, of_wall);
     assert_eq!(on_a_busy_machine, (Verdict::Unclear, Some(Remark::WaitedForACore)));
+    let least = |it: &Comparison| it.wall.as_ref().unwrap().relative_interval().unwrap()[0];
+    assert_eq!(compare(parallel(40.0, 10.0, 0.0), parallel(40.0, 30.0, 80.0), METHOD, least), 0.0);
 }
 
 #[test]
