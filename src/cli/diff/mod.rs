@@ -94,8 +94,13 @@ impl Arguments {
         if let Some(first) = findings.first_mut() {
             first.trip_if_cut_short(manifests);
         }
-        let paired_command = &self.paired_command(analyses);
-        read(&DiffReport { comparison: &comparison, findings: &findings, style: self.table.style(), paired_command })
+        read(&DiffReport {
+            comparison: &comparison,
+            findings: &findings,
+            style: self.table.style(),
+            paired_command: &self.paired_command(analyses),
+            has_chosen_processes: !self.focus.selection().processes.is_empty(),
+        })
     }
 
     fn sides<'p>(&self, analyses: &[Analysis; 2], [old, new]: [View<'p>; 2]) -> [Side<'p>; 2] {

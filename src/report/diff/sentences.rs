@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::words::{DiffReport, signed_percent};
-use crate::query::diff::{Basis, Comparison, MAX_RUNS, Pairing, Remark, Row, Test, Verdict};
+use crate::query::diff::{Basis, Comparison, MAX_RUNS, NEW, Pairing, Remark, Row, Test, Verdict};
+use crate::report::figures;
 use crate::support::text::counted;
 
 impl DiffReport<'_> {
@@ -21,8 +22,9 @@ impl DiffReport<'_> {
         if comparison.allows_for_drift() {
             allowed_for.push(format!("a machine whose speed drifts by up to {}%", as_typed(comparison.method.drift)));
         }
+        let part = self.selected_part().map(|part| format!(" The comparison covers only {part}.")).unwrap_or_default();
         format!(
-            "{subject} {judged} have {}% confidence, corrected for {}, and allow for {}.{}",
+            "{subject}{part} {judged} have {}% confidence, corrected for {}, and allow for {}.{}",
             as_typed(comparison.method.confidence),
             counted(comparison.tests, "test"),
             allowed_for.join(" and "),
@@ -54,6 +56,24 @@ impl DiffReport<'_> {
             _ => "",
         };
         format!("{quantity}{runs}.{total}")
+    }
+
+    /// Such as "the chosen threads (worker) and the time from 1 s to 2 s".
+    fn selected_part(&self) -> Option<String> {
+        let view = &self.comparison.sides[NEW].times.view;
+        let mut parts = Vec::new();
+        if self.has_chosen_processes {
+            parts.push("the chosen processes".to_string());
+        } else if view.focus.threads.is_some() {
+            let identities = view.threads().filter_map(|thread| view.profile.threads[thread].identity.as_ref());
+            let name = identities.map(|identity| &identity.name).all_equal_value();
+            parts.push(name.map_or("the chosen threads".into(), |name| format!("the chosen threads ({name})")));
+        }
+        if let Some(period) = &view.focus.period {
+            let end = if period.end.is_finite() { figures::moment(period.end) } else { "the end".into() };
+            parts.push(format!("the time from {} to {end}", figures::moment(period.start)));
+        }
+        (!parts.is_empty()).then(|| parts.join(" and "))
     }
 
     /// It names only what was confirmed.
@@ -104,7 +124,11 @@ impl DiffReport<'_> {
             verdict => self.word_for(verdict),
         };
         let mut text = if totals.iter().all(|(row, _)| row.verdict == total.verdict) {
-            let extent = if *basis == Basis::Executable { "in the executable" } else { "overall" };
+            let extent = match self.selected_part() {
+                Some(part) => format!("in {part}"),
+                None if *basis == Basis::Executable => "in the executable".into(),
+                None => "overall".into(),
+            };
             let figures = totals.iter().map(|(row, of)| format!("{of} {}", self.old_to_new(row))).join(", ");
             format!("{} {extent}: {figures}", judgement(total))
         } else {

@@ -22,6 +22,8 @@ pub struct DiffReport<'d> {
     pub style: TableStyle,
     /// The command that would compare the two builds in pairs.
     pub paired_command: &'d str,
+    /// Whether `--process` was given. A view of `gmon.out` files does not show that, as the others were never read.
+    pub has_chosen_processes: bool,
 }
 
 impl DiffReport<'_> {
