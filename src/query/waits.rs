@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use index_vec::IndexVec;
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use crate::model::profile::{FunctionId, Sample, ThreadId, WaitKind};
 use crate::model::view::View;
@@ -58,6 +59,16 @@ impl WaitKinds {
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }
+}
+
+/// Of the functions that have waits among their own samples.
+pub fn waits_by_function(view: &View) -> FxHashMap<FunctionId, WaitKinds> {
+    let mut functions = FxHashMap::<_, WaitKinds>::default();
+    for sample in view.samples.iter() {
+        functions.entry(view.profile.sampled_frame(sample).function).or_default().add(sample);
+    }
+    functions.retain(|_, waits| !waits.kinds.is_empty());
+    functions
 }
 
 /// The few waits that best explain `stalled`, the time in which the whole program waited. The user's code comes before

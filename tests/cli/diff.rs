@@ -333,7 +333,7 @@ fn a_longer_sleep_shows_in_the_wall_time_and_in_every_selection() {
     folder.record("-o old ./app 1");
     folder.record("-o new ./app 900");
     let ran = folder.gmonr("diff old new --fail-if-slower 10");
-    ran.assert_fails(3, &["wall time went from", "waiting in retry went from"]);
+    ran.assert_fails(3, &["wall time went from", "waiting in retry went from", "(sleep)"]);
     assert!(!ran.stderr().contains("in main") && !ran.stderr().contains("CPU time in"), "{}", ran.stderr());
     folder.gmonr("diff old new --fail-if-more cpu=10").bytes();
     folder.gmonr("diff new old --fail-if-slower 10").bytes();
@@ -347,6 +347,8 @@ fn a_longer_sleep_shows_in_the_wall_time_and_in_every_selection() {
     let waiting = folder.json("diff old new --waiting --thread worker");
     assert_eq!(waiting["metric"], json!({ "name": "waiting", "unit": "seconds" }));
     assert_eq!(named(&waiting["rows"], "retry")["verdict"], "slower");
+    assert_eq!(named(&waiting["rows"], "retry")["new"]["wait_kind"], "sleep");
+    assert_has(&folder.gmonr("diff old new --waiting").text(), &["  sleep", "  lock"]);
     assert_close(number(&waiting["total"]["change"]), 0.9, 0.15);
     let early = folder.json("diff old new --waiting --thread worker --to 0.05");
     assert!(early["wall"].is_null() && number(&early["total"]["new"]["self_value"]) <= 0.05);

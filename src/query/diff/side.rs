@@ -15,6 +15,7 @@ use crate::model::sample::{Activity, Sample};
 use crate::model::view::View;
 use crate::query::calls::Calls;
 use crate::query::times::{Inclusive, Times};
+use crate::query::waits::{WaitKinds, waits_by_function};
 use crate::support::{Samples, saturating_sum};
 
 /// The places of the two sides in every pair.
@@ -66,6 +67,8 @@ pub struct Side<'p> {
     calls: Cow<'p, [Call]>,
     calls_to: IndexVec<FunctionId, Calls>,
     recursive_calls: IndexVec<FunctionId, u64>,
+    /// Of the functions that have waits among their own samples.
+    pub waits: FxHashMap<FunctionId, WaitKinds>,
 }
 
 impl Basis {
@@ -119,6 +122,7 @@ impl<'p> Side<'p> {
         let totals = totals_of(&view, &sums);
         Self {
             profile,
+            waits: waits_by_function(&view),
             times: Times::of(view),
             sums,
             totals,

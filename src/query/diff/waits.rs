@@ -1,9 +1,8 @@
 //! Traces a rise in wall time to the waits that grew.
 
-use rustc_hash::FxHashMap;
-
 use super::side::{Ids, NEW, OLD, Side};
-use crate::model::profile::{FunctionId, WaitKind};
+use crate::model::profile::WaitKind;
+use crate::query::waits::{WaitKinds, waits_by_function};
 
 const NAMED: usize = 3;
 /// A wait is named if it grew by this share of the rise in wall time.
@@ -15,28 +14,29 @@ pub struct LongerWait {
     pub ids: Ids,
     /// Old and new, in one run.
     pub seconds: [f64; 2],
+    /// On the new side.
+    pub kinds: WaitKinds,
     is_for_another_thread: bool,
-}
-
-/// A function's waiting in one run.
-#[derive(Clone, Copy, Default)]
-struct Waiting {
-    seconds: f64,
-    /// The part that is for a lock or a child process.
-    for_others: f64,
 }
 
 /// The likeliest causes, largest first. A thread that waits for another one is named only if no other wait grew.
 pub(super) fn longer_waits(sides: [&Side; 2], pairs: &[Ids], wall_seconds: [f64; 2]) -> Vec<LongerWait> {
-    let waiting = sides.map(waiting_by_function);
+    let waiting = sides.map(|side| side.waiting().map(|view| waits_by_function(&view)).unwrap_or_default());
     let mut waits = Vec::new();
     for &ids in pairs {
-        let [old, new] =
-            [OLD, NEW].map(|side| ids[side].and_then(|id| waiting[side].get(&id)).copied().unwrap_or_default());
-        let rise = new.seconds - old.seconds;
-        if rise >= NOTABLE_SHARE * (wall_seconds[NEW] - wall_seconds[OLD]) {
-            let is_for_another_thread = new.for_others - old.for_others > rise / 2.0;
-            waits.push(LongerWait { ids, seconds: [old.seconds, new.seconds], is_for_another_thread });
+        let kinds = [OLD, NEW].map(|side| ids[side].and_then(|id| waiting[side].get(&id)));
+        let seconds_where = |is_meant: fn(WaitKind) -> bool| {
+            [OLD, NEW].map(|side| {
+                let of_kinds = kinds[side].iter().flat_map(|it| &it.kinds).filter(|(kind, _)| is_meant(**kind));
+                sides[side].mean(of_kinds.fold(0.0, |sum, (_, samples)| sum + samples))
+            })
+        };
+        let (seconds, for_others) =
+            (seconds_where(|_| true), seconds_where(|kind| matches!(kind, WaitKind::Lock | WaitKind::Child)));
+        let rise = seconds[NEW] - seconds[OLD];
+        if let Some(kinds) = kinds[NEW].filter(|_| rise >= NOTABLE_SHARE * (wall_seconds[NEW] - wall_seconds[OLD])) {
+            let is_for_another_thread = for_others[NEW] - for_others[OLD] > rise / 2.0;
+            waits.push(LongerWait { ids, seconds, kinds: kinds.clone(), is_for_another_thread });
         }
     }
     let innocence = |wait: &LongerWait| {
@@ -49,16 +49,4 @@ pub(super) fn longer_waits(sides: [&Side; 2], pairs: &[Ids], wall_seconds: [f64;
     waits.sort_by(|a, b| rise(b).total_cmp(&rise(a)));
     waits.truncate(NAMED);
     waits
-}
-
-fn waiting_by_function(side: &Side) -> FxHashMap<FunctionId, Waiting> {
-    let mut functions = FxHashMap::<_, Waiting>::default();
-    for sample in side.waiting().iter().flat_map(|view| view.samples.iter()) {
-        let waiting = functions.entry(side.profile.sampled_frame(sample).function).or_default();
-        waiting.seconds += side.mean(sample.weight);
-        if matches!(sample.wait(), Some(WaitKind::Lock | WaitKind::Child)) {
-            waiting.for_others += side.mean(sample.weight);
-        }
-    }
-    functions
 }

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::words::DiffReport;
-use crate::query::diff::{
-    Basis, Culprit, Figures, Finding, Gate, GrowthSource, Ids, NEW, OLD, Pairing, Remark, Row, Verdict,
-};
+use crate::model::profile::WaitKind;
+use crate::query::diff::{Basis, Culprit, Finding, Gate, GrowthSource, Ids, NEW, OLD, Pairing, Remark, Row, Verdict};
 use crate::report::csv;
 use crate::report::keys::{MetricKeys, columns_in_unit};
 use crate::support::text::lossy;
@@ -124,6 +123,9 @@ struct SideRow {
     calls_are_partial: bool,
     /// Calls to itself, which `calls` leaves out.
     recursive_calls: u64,
+    /// Where it waited: the kind that has most of its own time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wait_kind: Option<WaitKind>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -149,8 +151,9 @@ impl<'d> DiffReport<'d> {
         self.comparison.sides[side].times.total.metric.is_time().then_some(value)
     }
 
-    fn side_row(&self, side: usize, figures: Figures) -> SideRow {
-        SideRow {
+    fn side_row(&self, side: usize, row: &Row) -> Option<SideRow> {
+        let figures = row.figures[side]?;
+        Some(SideRow {
             self_seconds: self.seconds(side, figures.value),
             self_value: figures.value,
             percent: figures.percent,
@@ -162,7 +165,8 @@ impl<'d> DiffReport<'d> {
             calls: figures.calls.count(),
             calls_are_partial: figures.calls.is_partial(),
             recursive_calls: figures.recursive_calls,
-        }
+            wait_kind: self.waits_on(side, row).and_then(|waits| Some(waits.shares().first()?.0)),
+        })
     }
 
     fn growth_keys(row: &Row) -> GrowthKeys {
@@ -212,8 +216,8 @@ impl<'d> DiffReport<'d> {
             name: self.full_name(row.ids),
             verdict: row.verdict,
             inclusive_verdict: row.inclusive_verdict,
-            old: row.figures[OLD].map(|figures| self.side_row(OLD, figures)),
-            new: row.figures[NEW].map(|figures| self.side_row(NEW, figures)),
+            old: self.side_row(OLD, row),
+            new: self.side_row(NEW, row),
             change: new - old,
             change_percent: row.relative_change(self.comparison.method),
             change_low: interval.map(|[low, _]| low),
@@ -273,7 +277,10 @@ impl<'d> DiffReport<'d> {
     pub fn write_csv(&self, out: &mut impl Write, limit: usize, of_arcs: bool) -> io::Result<()> {
         let document = self.document(limit);
         let growth = if self.comparison.method.scale.is_some() { GROWTH_COLUMNS } else { "" };
-        let columns = columns_in_unit(&format!("{ROW_COLUMNS} {growth}"), &self.comparison.sides[NEW].times.total);
+        let has_waits = self.comparison.sides.iter().any(|side| !side.waits.is_empty());
+        let waits = if has_waits { "old/wait_kind new/wait_kind" } else { "" };
+        let columns =
+            columns_in_unit(&format!("{ROW_COLUMNS} {growth} {waits}"), &self.comparison.sides[NEW].times.total);
         match of_arcs {
             true => csv::write(out, "caller callee old_calls new_calls", document.arcs),
             false => csv::write(out, &columns, document.rows.into_iter().chain([document.total])),

@@ -49,7 +49,10 @@ impl<'d> DiffReport<'d> {
                 format!("{} with its callees {}.", self_of(row), went(row.inclusive_values(method)))
             }
             Culprit::Wall(row) => format!("wall time {}.", changed(row)),
-            Culprit::Wait(wait) => format!("waiting in {} {}.", self.name(wait.ids), went(wait.seconds)),
+            Culprit::Wait(wait) => {
+                let (name, kinds) = (self.name(wait.ids), figures::wait_kinds(&wait.kinds));
+                format!("waiting in {name} {} ({kinds}).", went(wait.seconds))
+            }
             Culprit::MoreCalls(row, [old, new]) => {
                 let recurs = row.figures.iter().flatten().any(|it| it.recursive_calls > 0);
                 let recursion = if recurs { ", those to itself included" } else { "" };

@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
+
 use super::words::{DiffReport, signed_percent};
 use crate::query::diff::{NEW, OLD, Remark, Row, Verdict};
 use crate::report::figures;
@@ -182,7 +184,9 @@ impl DiffReport<'_> {
 
     /// What the columns do not say about a row.
     fn remarks(&self, row: &Row) -> String {
-        let mut remarks = Vec::new();
+        let waits = [OLD, NEW].into_iter().filter_map(|side| self.waits_on(side, row));
+        let mut remarks = vec![waits.map(figures::wait_kinds).dedup().join(" → ")];
+        remarks.retain(|kinds| !kinds.is_empty());
         match row.inclusive_verdict {
             Some(verdict) if row.inclusive_changed() && verdict != row.verdict => {
                 remarks.push(format!("{} with its callees", self.word_for(verdict)));

@@ -2,7 +2,7 @@
 
 use crate::model::metric::MetricUnit;
 use crate::query::diff::{Comparison, Finding, Gate, Ids, NEW, OLD, Row, Verdict};
-use crate::query::{Calls, Labels};
+use crate::query::{Calls, Labels, WaitKinds};
 use crate::report::figures;
 use crate::report::table::TableStyle;
 use crate::support::text::counted;
@@ -109,6 +109,10 @@ impl DiffReport<'_> {
     pub(super) fn value_cells(&self, row: &Row) -> [String; 2] {
         let values = row.values(self.comparison.method);
         [OLD, NEW].map(|side| row.figures[side].map_or("-".into(), |_| self.value(values[side])))
+    }
+
+    pub(super) fn waits_on(&self, side: usize, row: &Row) -> Option<&WaitKinds> {
+        self.comparison.sides[side].waits.get(&row.ids[side]?)
     }
 
     fn calls_on(&self, side: usize, row: &Row) -> String {
