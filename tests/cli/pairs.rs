@@ -21,12 +21,13 @@ fn log(folder: &Folder) -> Vec<String> {
 
 #[test]
 fn the_builds_take_turns_after_a_warm_up_with_the_same_arguments_and_input() {
-    let script = "echo $side \"$1\" $2 $(cat) >> log; echo chatter";
+    let script = "echo $side \"$1\" $2 $(cat) >> log; echo chatter; echo warning >&2";
     let Some(folder) = with_scripts(script, script) else { return };
     let ran = folder.shell("echo input | $GMONR diff --run -n 3 old new -- 'a  b' -n");
     let order = ["old", "new", "old", "new", "new", "old", "old", "new"];
     assert_eq!(log(&folder), order.map(|side| format!("{side} a  b -n input")));
-    assert_has(&ran.stderr(), &["warming up", "pair 3 of 3", "chatter"]);
+    assert_has(&ran.stderr(), &["warming up", "pair 3 of 3"]);
+    assert_eq!(["chatter", "warning"].map(|word| ran.stderr().matches(word).count()), [2, 2]);
     assert_has(&ran.text(), &["3 pairs run in turn", "wall time"]);
     assert!(!ran.text().contains("chatter"));
 }
@@ -75,9 +76,12 @@ fn a_failing_build_is_named_and_half_a_pair_is_not_saved() {
 }
 
 #[test]
-fn the_pairs_before_a_failure_are_kept() {
-    let Some(folder) = with_scripts("", "echo >>log; [ $(wc -l <log) -lt 4 ] || exec ./app fails") else { return };
-    folder.gmonr("diff --run old new").assert_fails(1, &["saved 2 pairs", "in pair 3"]);
+fn the_pairs_before_a_failure_are_kept_and_its_output_is_shown() {
+    let script = "echo >>log; echo start $(wc -l <log); [ $(wc -l <log) -lt 4 ] || exec ./app fails";
+    let Some(folder) = with_scripts("", script) else { return };
+    let ran = folder.gmonr("diff --run old new");
+    ran.assert_fails(1, &["saved 2 pairs", "in pair 3", "start 1", "start 4"]);
+    assert!(!ran.stderr().contains("start 3"));
     let again = folder.json("diff");
     assert_eq!(json!([again["pairing"], again["old_runs"], again["new_runs"]]), json!(["in_turn", 2, 2]));
 }

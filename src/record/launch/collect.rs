@@ -138,6 +138,9 @@ impl Session {
         let output = if self.plan.divert_output { io::stderr().into() } else { Stdio::inherit() };
         let mut command = Command::new(&self.plan.command[0]);
         command.args(&self.plan.command[1..]).env("GMON_OUT_PREFIX", inbox.prefix()).stdin(input).stdout(output);
+        if let Some(file) = &self.held_output {
+            command.stdout(file.try_clone()?).stderr(file.try_clone()?);
+        }
         if let Some(collector) = &collector {
             collector.preload_into(&mut command);
         }

@@ -1,5 +1,7 @@
 //! Runs two builds in pairs, so that both meet the same machine.
 
+use std::io::{self, IsTerminal, Seek};
+use std::os::unix::fs::FileTypeExt;
 use std::time::SystemTime;
 
 use super::affinity;
@@ -31,7 +33,7 @@ impl Pairs {
         Ok(Self { sessions, together, on_lingering })
     }
 
-    /// Runs each build once by itself and keeps nothing, since a first run also fills the caches.
+    /// Runs each build once by itself and keeps nothing, since a first run also fills the caches. Its output is shown.
     pub fn warm_up(&self) -> Result<()> {
         for (side, session) in SIDES.iter().zip(&self.sessions) {
             let mut unkept = Session::start(Plan { destination: Destination::Nowhere, ..session.plan.clone() })?;
@@ -59,7 +61,7 @@ impl Pairs {
             false => "it succeeded in the warm-up, so check that it can run repeatedly",
         };
         let run = |(side, session): (&&str, &mut Session)| {
-            session.run_once(on_lingering)?;
+            session.run_quietly(on_lingering)?;
             session.check_success(side, &format!("in pair {number}"), hint)
         };
         if !self.together {
@@ -73,10 +75,27 @@ impl Pairs {
 }
 
 impl Session {
+    /// Shows the output only if the run fails. A file holds it, since a pipe would make the program wait.
+    fn run_quietly(&mut self, on_lingering: OnLingering) -> Result<()> {
+        self.held_output = if is_output_discarded() { None } else { tempfile::tempfile().ok() };
+        let ran = self.run_once(on_lingering);
+        let has_failed = (ran.is_err() || self.failure().is_some()) && !self.was_stopped;
+        if let Some(mut output) = self.held_output.take().filter(|_| has_failed) {
+            _ = output.rewind().and_then(|()| io::copy(&mut output, &mut io::stderr()));
+        }
+        ran
+    }
+
     fn check_success(&self, side: &str, when: &str, hint: &str) -> Result<()> {
         let Some(failure) = self.failure() else { return Ok(()) };
         let cause = format!("the {side} build {failure} {when}, so nothing was compared");
         let hint = if self.was_stopped { "run it again, with a smaller -n if it takes too long" } else { hint };
         Err(Error::in_file(self.plan.name(), cause, hint))
     }
+}
+
+/// Whether standard error is a device such as `/dev/null`.
+fn is_output_discarded() -> bool {
+    let is_a_device = std::fs::metadata("/dev/stderr").is_ok_and(|it| it.file_type().is_char_device());
+    is_a_device && !io::stderr().is_terminal()
 }

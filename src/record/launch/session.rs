@@ -32,6 +32,8 @@ pub struct Session {
     pub(super) builds: Builds,
     pub(super) requests: Requests,
     pub(super) remarks: Remarks,
+    /// Takes the next run's standard output and error, if they are to be shown only on a failure.
+    pub(super) held_output: Option<fs::File>,
     /// Whether the user has asked gmonr to stop.
     pub was_stopped: bool,
     /// That of the last run that failed, as a shell reports it.
@@ -67,6 +69,7 @@ impl Session {
             requests,
             remarks: Remarks::default(),
             obstacle,
+            held_output: None,
             was_stopped: false,
             exit_status: 0,
             tap: Tap::default(),
