@@ -9,9 +9,13 @@ use super::statistics::Contrast;
 
 /// With fewer samples on both sides together, a function says too little about the machine.
 const SAMPLES_OF_A_WITNESS: f64 = 30.0;
+/// Most functions of a large program are like that, so they are pooled into at most so many witnesses.
+const POOLS: f64 = 4.0;
 const MAX_WITNESSES: usize = 100;
 /// A witness with less than this share of the second largest weight would add only noise.
 const LEAST_WEIGHT: f64 = 1.0 / 3.0;
+/// About how far the drift of one function may differ from that of another.
+const PLAUSIBLE_SCATTER: f64 = 0.08;
 /// The distance between the quartiles of a normal distribution, in deviations.
 const INTERQUARTILE_RANGE: f64 = 1.349;
 
@@ -22,10 +26,10 @@ pub struct Drift {
     pub high: f64,
 }
 
-/// A function that does the same work on both sides, as far as is known.
+/// A function that does the same work on both sides, as far as is known, or a pool of small ones.
 #[derive(Clone, Copy)]
 pub(super) struct Witness {
-    pub function: usize,
+    pub function: Option<usize>,
     log_ratio: f64,
     error: f64,
     weight: f64,
@@ -34,17 +38,27 @@ pub(super) struct Witness {
 impl Witness {
     /// Those that say most, in that order.
     pub fn choose<'c>(functions: impl Iterator<Item = (usize, &'c Contrast)>) -> Vec<Self> {
-        let mut witnesses = Vec::new();
-        for (function, contrast) in functions {
-            let log_ratio = contrast.ratio().ln();
-            if contrast.samples() >= SAMPLES_OF_A_WITNESS && log_ratio.is_finite() {
-                let weight = 1.0 / contrast.sampling_error_of_ratio();
-                witnesses.push(Self { function, log_ratio, error: contrast.error_of_ratio(), weight });
+        let (large, small): (Vec<_>, Vec<_>) = functions.partition(|(_, it)| it.samples() >= SAMPLES_OF_A_WITNESS);
+        let mut witnesses: Vec<_> = large.into_iter().filter_map(|(index, it)| Self::new(Some(index), it)).collect();
+        let small_samples: f64 = small.iter().map(|(_, contrast)| contrast.samples()).sum();
+        let samples_of_a_pool = SAMPLES_OF_A_WITNESS.max(small_samples / POOLS);
+        let mut pool: Option<Contrast> = None;
+        for (_, contrast) in small {
+            pool = Some(pool.map_or_else(|| contrast.clone(), |pool| pool.plus(contrast)));
+            if let Some(full) = pool.take_if(|pool| pool.samples() >= samples_of_a_pool) {
+                witnesses.extend(Self::new(None, &full));
             }
         }
+        witnesses
+            .extend(pool.filter(|rest| rest.samples() >= SAMPLES_OF_A_WITNESS).and_then(|rest| Self::new(None, &rest)));
         witnesses.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         witnesses.truncate(MAX_WITNESSES);
         witnesses
+    }
+
+    fn new(function: Option<usize>, contrast: &Contrast) -> Option<Self> {
+        let (log_ratio, weight) = (contrast.ratio().ln(), 1.0 / contrast.sampling_error_of_ratio());
+        log_ratio.is_finite().then(|| Self { function, log_ratio, error: contrast.error_of_ratio(), weight })
     }
 }
 
@@ -82,10 +96,10 @@ impl Drift {
 
         let sum = |of: fn(&Witness) -> f64| others.iter().map(of).sum::<f64>();
         let variance_of_others = sum(|it| (it.weight * it.error).powi(2)) / weight.powi(2);
-        // Functions that differ by more than their errors show that the machine does not treat all code alike.
-        let scatter = ((high - low) / INTERQUARTILE_RANGE).powi(2) - sum(|it| it.weight * it.error.powi(2)) / weight;
+        let noise = sum(|it| it.weight * it.error.powi(2)) / weight;
+        let scatter = scatter(((high - low) / INTERQUARTILE_RANGE).powi(2), noise, others.len());
         let own_error = figure.error_of_ratio();
-        let further_error = (own_error.powi(2) + variance_of_others + scatter.max(0.0)).sqrt() - own_error;
+        let further_error = (own_error.powi(2) + variance_of_others + scatter).sqrt() - own_error;
         let slack = -Normal::standard().inverse_cdf(risk / 2.0) * further_error;
         let middle = (low + high) / 2.0;
         self.narrowed_to((middle - slack).exp(), (middle + slack).exp())
@@ -107,4 +121,11 @@ impl Drift {
         }
         limit
     }
+}
+
+/// Witnesses that vary by more than their noise show that the machine does not treat all code alike. A few small ones
+/// often do so by chance, so the excess counts only as far as they could measure a plausible one. All are variances.
+fn scatter(observed: f64, noise: f64, witnesses: usize) -> f64 {
+    let (signal, doubt) = (PLAUSIBLE_SCATTER.powi(4), 2.0 * noise.powi(2) / witnesses as f64);
+    (observed - noise).max(0.0) * signal / (signal + doubt)
 }

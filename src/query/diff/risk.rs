@@ -118,6 +118,9 @@ impl Tests {
     /// A function's part of the risk follows its size over both sides, which says nothing of whether it changed. So
     /// hundreds of tiny functions do not drown the few that matter.
     pub fn of(mut totals: [Option<Contrast>; 2], mut functions: Vec<Evidence>, risk: f64, allowance: Drift) -> Self {
+        let candidates = functions.iter().enumerate().filter(|(_, it)| it.is_a_witness() && allowance != Drift::NONE);
+        let mut witnesses = Witness::choose(candidates.filter_map(|(index, it)| Some((index, it.own.as_ref()?))));
+
         let of_functions = functions.iter_mut().flat_map(|it| [&mut it.own, &mut it.inclusive]);
         for contrast in totals.iter_mut().chain(of_functions) {
             contrast.take_if(|contrast| !contrast.is_testable());
@@ -137,11 +140,9 @@ impl Tests {
             Some(Test::new(total, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance).corroborated(calls_ratio, allowance))
         });
 
-        let candidates = functions.iter().enumerate().filter(|(_, it)| it.is_a_witness() && allowance != Drift::NONE);
-        let mut witnesses = Witness::choose(candidates.filter_map(|(index, it)| Some((index, it.own.as_ref()?))));
         let against_the_rest = |function: usize, contrast: &Contrast, risk_per_size: f64, witnesses: &[Witness]| {
             let risk = risk_per_size * contrast.size();
-            let others = witnesses.iter().filter(|it| it.function != function).copied().collect();
+            let others = witnesses.iter().filter(|it| it.function != Some(function)).copied().collect();
             let drift = allowance.shown_by(others, contrast, risk);
             Test::new(contrast.clone(), risk, drift).corroborated(functions[function].calls_ratio, allowance)
         };
@@ -150,7 +151,7 @@ impl Tests {
             functions.iter().enumerate().map(test).collect::<Vec<_>>()
         };
         let own = test_each(|it| &it.own, WEIGHT_OF_SELF * risk_per_weight / own_size, &witnesses);
-        witnesses.retain(|it| !own[it.function].as_ref().is_some_and(Test::is_significant));
+        witnesses.retain(|it| !it.function.and_then(|index| own[index].as_ref()).is_some_and(Test::is_significant));
         let inclusive =
             test_each(|it| &it.inclusive, WEIGHT_OF_INCLUSIVE * risk_per_weight / inclusive_size, &witnesses);
         Self { total, wall, own, inclusive }

@@ -153,6 +153,24 @@ fn drift_in_programs_of_other_shapes() {
     Scene { functions: &[1000.0, 3000.0], ..DRIFTING }.assert_holds("drift, only 2", ONE_RUN, [0.8, 0.95]);
 }
 
+/// A large interpreter: 1,550 samples in 440 functions, of which the first has 30%. The others follow Zipf's law.
+fn long_tail() -> &'static [f64] {
+    let shares = (1..440).map(|rank| 1.0 / f64::from(rank + 1));
+    let sum: f64 = shares.clone().sum();
+    [465.0].into_iter().chain(shares.map(|share| 1085.0 * share / sum)).collect::<Vec<_>>().leak()
+}
+
+#[test]
+fn a_long_tail_of_small_functions_shows_the_drift() {
+    let functions = long_tail();
+    Scene { functions, ..STEADY }.assert_holds("steady, long tail", ONE_RUN, [0.98, 0.99]);
+    Scene { functions, ..DRIFTING }.assert_holds("drift, long tail", ONE_RUN, [0.9, 0.95]);
+    Scene { functions, scatter: 0.05, ..DRIFTING }.assert_holds("drift and scatter, long tail", ONE_RUN, [0.9, 0.95]);
+    let power = Scene { functions, growth: 0.42, ..STEADY }.rate([1, 1], |tests| is_confirmed(&tests.own[0]));
+    println!("steady, long tail: power {power} for 42%");
+    assert!(power >= 0.85);
+}
+
 #[test]
 fn a_machine_whose_speed_varies_from_run_to_run() {
     let unsteady = Scene { jitter: 0.2, ..STEADY };

@@ -107,6 +107,18 @@ impl Contrast {
         new / old
     }
 
+    /// Of two figures together.
+    pub fn plus(mut self, other: &Self) -> Self {
+        let (ours, theirs) = (self.samples(), other.samples());
+        if theirs > 0.0 {
+            self.dispersion = (self.dispersion * ours + other.dispersion * theirs) / (ours + theirs);
+        }
+        for (side, other) in self.sides.iter_mut().zip(&other.sides) {
+            side.samples.iter_mut().zip(&other.samples).for_each(|(sum, samples)| *sum += samples);
+        }
+        self
+    }
+
     /// The same, had the old side taken this many times as long.
     pub fn with_old_scaled(&self, factor: f64) -> Self {
         let mut scaled = self.clone();
