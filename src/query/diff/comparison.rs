@@ -6,7 +6,7 @@ use super::drift::Drift;
 use super::growth::Growth;
 use super::inlining;
 use super::matching::{ArcChange, changed_arcs, pair_up};
-use super::risk::{Evidence, Test, Tests};
+use super::risk::{Evidence, SAME_CALLS, Test, Tests};
 use super::row::{Method, Remark, Row, Verdict};
 use super::side::{Basis, Figures, Ids, NEW, OLD, Side};
 use super::statistics::{Contrast, Series};
@@ -235,20 +235,31 @@ impl<'c> Comparison<'c> {
         })
     }
 
+    /// New calls over old calls, if both are exact.
+    pub(super) fn calls_ratio(&self, row: &Row) -> Option<f64> {
+        match row.calls() {
+            [Some(old @ 1..), Some(new @ 1..)] if row.is_alike() && !self.calls_are_lossy() => {
+                Some(new as f64 / old as f64)
+            }
+            _ => None,
+        }
+    }
+
+    /// The functions whose calls rose for certain, while their samples are too few to show what that costs.
+    pub fn only_called_more(&self) -> impl Iterator<Item = &Row> {
+        let is_in_doubt = |row: &&Row| !row.is_significant && row.test.is_some() && row.change(self.method) > 0.0;
+        self.rows.iter().filter(is_in_doubt).filter(|row| self.calls_ratio(row).is_some_and(|it| it > 1.0 + SAME_CALLS))
+    }
+
     fn evidence(&self, row: &Row) -> Evidence {
         // Where a function's callees have no samples, the test of its self value serves for both.
         let has_callees = row.figures.iter().flatten().any(|it| it.inclusive_value > it.value);
         let has_inclusive = self.has_measured_stacks() && row.is_on_both_sides() && has_callees;
-        let is_alike = row.is_on_both_sides() && row.remark.is_none();
-        let calls_ratio = match row.calls() {
-            [Some(old @ 1..), Some(new @ 1..)] if is_alike && !self.calls_are_lossy() => Some(new as f64 / old as f64),
-            _ => None,
-        };
         Evidence {
             own: self.covers(row).then(|| self.contrast(|side| self.sides[side].own_sums(row.ids[side]))),
             inclusive: has_inclusive.then(|| self.contrast(|side| self.sides[side].inclusive_sums(row.ids[side]))),
-            calls_ratio,
-            is_alike,
+            calls_ratio: self.calls_ratio(row),
+            is_alike: row.is_alike(),
         }
     }
 

@@ -9,8 +9,10 @@ use super::statistics::Contrast;
 const WEIGHT_OF_A_TOTAL: f64 = 1.0;
 const WEIGHT_OF_SELF: f64 = 2.0;
 const WEIGHT_OF_INCLUSIVE: f64 = 1.0;
+/// The functions whose calls changed share this too. They spend it in one direction only, so it counts twice.
+const WEIGHT_OF_CHANGED_CALLS: f64 = 1.0;
 /// A function whose calls changed by more than this share does other work than before.
-const SAME_CALLS: f64 = 0.05;
+pub(super) const SAME_CALLS: f64 = 0.05;
 
 /// One figure, judged at its part of the risk.
 pub struct Test {
@@ -105,6 +107,16 @@ impl Evidence {
         self.is_alike && self.calls_ratio.is_none_or(|ratio| (ratio - 1.0).abs() <= SAME_CALLS)
     }
 
+    /// The part of its size that the change in its calls stands for.
+    fn size_of_changed_calls(&self) -> f64 {
+        let ratio = self.calls_ratio.filter(|ratio| (ratio - 1.0).abs() > SAME_CALLS).unwrap_or(1.0);
+        self.own.as_ref().map_or(0.0, Contrast::size) * (1.0 - ratio.min(1.0 / ratio))
+    }
+
+    fn changed_as_its_calls_did(&self) -> bool {
+        self.own.as_ref().zip(self.calls_ratio).is_some_and(|(own, calls)| (own.ratio() > 1.0) == (calls > 1.0))
+    }
+
     /// What its further calls would cost at the old price.
     fn cost_of_further_calls(&self) -> Option<f64> {
         let [old, _] = self.own.as_ref()?.means();
@@ -116,7 +128,8 @@ impl Tests {
     /// `totals` are the metric's total and the wall time.
     ///
     /// A function's part of the risk follows its size over both sides, which says nothing of whether it changed. So
-    /// hundreds of tiny functions do not drown the few that matter.
+    /// hundreds of tiny functions do not drown the few that matter. Exact counts say where to expect a change, and those
+    /// functions get more.
     pub fn of(mut totals: [Option<Contrast>; 2], mut functions: Vec<Evidence>, risk: f64, allowance: Drift) -> Self {
         let candidates = functions.iter().enumerate().filter(|(_, it)| it.is_a_witness() && allowance != Drift::NONE);
         let mut witnesses = Witness::choose(candidates.filter_map(|(index, it)| Some((index, it.own.as_ref()?))));
@@ -127,8 +140,10 @@ impl Tests {
         }
         let own_size: f64 = functions.iter().flat_map(|it| &it.own).map(Contrast::size).sum();
         let inclusive_size: f64 = functions.iter().flat_map(|it| &it.inclusive).map(Contrast::size).sum();
+        let changed_size: f64 = functions.iter().map(Evidence::size_of_changed_calls).sum();
         let weight_in_use = WEIGHT_OF_A_TOTAL * totals.iter().flatten().count() as f64
             + if own_size > 0.0 { WEIGHT_OF_SELF } else { 0.0 }
+            + if changed_size > 0.0 { WEIGHT_OF_CHANGED_CALLS } else { 0.0 }
             + if inclusive_size > 0.0 { WEIGHT_OF_INCLUSIVE } else { 0.0 };
         let risk_per_weight = risk / weight_in_use;
 
@@ -140,20 +155,32 @@ impl Tests {
             Some(Test::new(total, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance).corroborated(calls_ratio, allowance))
         });
 
-        let against_the_rest = |function: usize, contrast: &Contrast, risk_per_size: f64, witnesses: &[Witness]| {
-            let risk = risk_per_size * contrast.size();
+        let against_the_rest = |function: usize, contrast: &Contrast, weight: f64, witnesses: &[Witness]| {
+            let risk = weight * risk_per_weight;
             let others = witnesses.iter().filter(|it| it.function != Some(function)).copied().collect();
             let drift = allowance.shown_by(others, contrast, risk);
             Test::new(contrast.clone(), risk, drift).corroborated(functions[function].calls_ratio, allowance)
         };
-        let test_each = |figure: fn(&Evidence) -> &Option<Contrast>, risk_per_size, witnesses: &[Witness]| {
-            let test = |(index, it)| Some(against_the_rest(index, figure(it).as_ref()?, risk_per_size, witnesses));
-            functions.iter().enumerate().map(test).collect::<Vec<_>>()
+        let test_own = |(index, function): (usize, &Evidence)| {
+            let own = function.own.as_ref()?;
+            let mut weight = WEIGHT_OF_SELF * own.size() / own_size;
+            if changed_size > 0.0 && function.changed_as_its_calls_did() {
+                weight += 2.0 * WEIGHT_OF_CHANGED_CALLS * function.size_of_changed_calls() / changed_size;
+            }
+            Some(against_the_rest(index, own, weight, &witnesses))
         };
-        let own = test_each(|it| &it.own, WEIGHT_OF_SELF * risk_per_weight / own_size, &witnesses);
+        let own: Vec<_> = functions.iter().enumerate().map(test_own).collect();
         witnesses.retain(|it| !it.function.and_then(|index| own[index].as_ref()).is_some_and(Test::is_significant));
-        let inclusive =
-            test_each(|it| &it.inclusive, WEIGHT_OF_INCLUSIVE * risk_per_weight / inclusive_size, &witnesses);
+        let test_inclusive = |(index, function): (usize, &Evidence)| {
+            let inclusive = function.inclusive.as_ref()?;
+            Some(against_the_rest(
+                index,
+                inclusive,
+                WEIGHT_OF_INCLUSIVE * inclusive.size() / inclusive_size,
+                &witnesses,
+            ))
+        };
+        let inclusive = functions.iter().enumerate().map(test_inclusive).collect();
         Self { total, wall, own, inclusive }
     }
 

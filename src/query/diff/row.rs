@@ -186,6 +186,11 @@ impl Row {
         self.ids.iter().all(Option::is_some)
     }
 
+    /// Whether it may be the same code on both sides.
+    pub(super) fn is_alike(&self) -> bool {
+        self.is_on_both_sides() && self.remark.is_none()
+    }
+
     pub fn inlining_changed(&self) -> bool {
         matches!(self.remark, Some(Remark::NowInlined | Remark::NoLongerInlined))
     }

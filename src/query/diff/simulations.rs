@@ -36,6 +36,8 @@ struct Scene {
     /// As `--drift` gives it.
     allowance: f64,
     is_paired: bool,
+    /// The first function's new calls over its old calls, if they are counted.
+    calls_ratio: Option<f64>,
 }
 
 const STEADY: Scene = Scene {
@@ -48,6 +50,7 @@ const STEADY: Scene = Scene {
     walk: 0.0,
     allowance: 0.15,
     is_paired: false,
+    calls_ratio: None,
 };
 const DRIFTING: Scene = Scene { drift: 0.15, jitter: 0.02, ..STEADY };
 const WALKING: Scene = Scene { walk: 0.08, jitter: 0.03, scatter: 0.05, ..STEADY };
@@ -91,7 +94,7 @@ impl Scene {
         let evidence = |function: usize| Evidence {
             own: contrast(1.0, &|run| run.samples[function]),
             inclusive: contrast(1.0, &|run| run.samples[..2].iter().sum()).filter(|_| function == 0),
-            calls_ratio: None,
+            calls_ratio: self.calls_ratio.filter(|_| function == 0),
             is_alike: true,
         };
         let allowance = if self.is_paired { Drift::NONE } else { Drift::up_to(self.allowance) };
@@ -169,6 +172,18 @@ fn a_long_tail_of_small_functions_shows_the_drift() {
     let power = Scene { functions, growth: 0.42, ..STEADY }.rate([1, 1], |tests| is_confirmed(&tests.own[0]));
     println!("steady, long tail: power {power} for 42%");
     assert!(power >= 0.85);
+}
+
+#[test]
+fn doubled_calls_point_to_a_small_function() {
+    let mut functions = long_tail().to_vec();
+    functions.swap(0, 7);
+    let doubled = Scene { functions: functions.leak(), calls_ratio: Some(2.0), ..DRIFTING };
+    let power = |scene: Scene| Scene { growth: 1.0, ..scene }.rate([1, 1], |tests| is_confirmed(&tests.own[0]));
+    let (counted, uncounted) = (power(doubled), power(Scene { calls_ratio: None, ..doubled }));
+    let risk = doubled.rate([1, 1], has_any_verdict);
+    println!("twice the calls and 1.5% of the time: false verdicts {risk}, power {counted}, uncounted {uncounted}");
+    assert!(risk <= RISK && counted >= 0.55 && counted >= 2.0 * uncounted);
 }
 
 #[test]

@@ -92,6 +92,10 @@ impl DiffReport<'_> {
             let verb = if waits.len() == 1 { "waits" } else { "wait" };
             findings.push(format!("{} {verb} longer", self.first_and_others(waits.iter().map(|wait| wait.ids))));
         }
+        let called_more: Vec<_> = self.comparison.only_called_more().map(|row| row.ids).collect();
+        if !called_more.is_empty() {
+            findings.push(format!("the calls to {} rose", self.first_and_others(called_more.into_iter())));
+        }
         if findings.is_empty() {
             findings.push("no single function changed clearly".into());
         }
