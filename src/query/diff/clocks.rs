@@ -27,6 +27,9 @@ pub struct Wall {
     /// thread that waits for a core need not delay the others.
     pub unhindered_seconds: Option<f64>,
     pub is_parallel: bool,
+    /// In which the whole program was blocked: as the clocks show it, and as much as the polls saw of that.
+    pub blocked_seconds: f64,
+    pub stalled_seconds: f64,
 }
 
 /// How each old run belongs with the new run of the same number.
@@ -61,6 +64,8 @@ impl Clocks {
             measured_seconds: run.wall_seconds,
             seconds: run.wall_seconds - recording.counting_seconds / threads.min(cores),
             unhindered_seconds: run.recording.as_ref().map(|_| blocked + cpu_seconds / threads.min(cores)),
+            blocked_seconds: blocked,
+            stalled_seconds: recording.polls.stalled_seconds,
             is_parallel: cpu + ready - busy > NOTABLE_OVERLAP * run.wall_seconds,
         };
         Self { cpu_seconds, wall: Some(wall) }

@@ -1,17 +1,18 @@
 //! Sets two sides beside each other, and judges every figure.
 
 use super::callers;
-use super::clocks::{Pairing, Wall};
+use super::clocks::Pairing;
 use super::drift::Drift;
 use super::growth::Growth;
 use super::inlining;
 use super::matching::{ArcChange, changed_arcs, pair_up};
-use super::risk::{Evidence, SAME_CALLS, Test, Tests};
-use super::row::{Method, Remark, Row, Verdict};
-use super::side::{Basis, Figures, Ids, NEW, OLD, Side};
-use super::statistics::{Contrast, Series};
+use super::risk::{Evidence, SAME_CALLS, Tests};
+use super::row::{Method, Row, Verdict};
+use super::side::{Basis, Ids, NEW, OLD, Side};
+use super::statistics::Contrast;
 use super::sums::Sums;
 use super::waits::{LongerWait, longer_waits};
+use super::wall::WallTime;
 use crate::model::metric::Metric;
 use crate::model::profile::Function;
 use crate::query::total::StackSource;
@@ -21,8 +22,6 @@ use crate::support::error::{Error, Result};
 const NEARLY_ALL: f64 = 0.9;
 /// More CPU time explains a rise in wall time if it is this share of it.
 const MOST_OF_A_RISE: f64 = 0.75;
-/// A clock is judged as if it ticked this often, so that the sampling rate does not decide how far it is trusted.
-const CLOCK_RATE: f64 = 100.0;
 /// In seconds. It stands for the time of a function that has calls and too few samples.
 const COST_OF_A_CALL: f64 = 1e-9;
 /// A function with this share of another's cost, and an exponent that is higher by this much, catches up with it at the
@@ -37,7 +36,9 @@ pub struct Comparison<'c> {
     pub total: Row,
     /// If the total is CPU time and both sides know their wall time.
     pub wall: Option<Row>,
-    /// Those that explain a rise in wall time.
+    /// The part of the wall time in which the whole program was blocked, if runs were repeated.
+    pub waiting: Option<Row>,
+    /// Those that explain a rise in either.
     pub longer_waits: Vec<LongerWait>,
     /// Significant changes first, and then by size. With a scale, by their cost at the projected size.
     pub rows: Vec<Row>,
@@ -46,13 +47,6 @@ pub struct Comparison<'c> {
     pub tests: usize,
     /// The smallest margin among the totals and the confirmed changes, which a report must not round away.
     pub finest_margin: Option<f64>,
-}
-
-/// The wall time as it is shown and tested.
-struct WallTime {
-    contrast: Contrast,
-    /// For parallel runs: the estimate for an idle machine, which must bear a verdict out.
-    unhindered: Option<Contrast>,
 }
 
 impl<'c> Comparison<'c> {
@@ -67,6 +61,7 @@ impl<'c> Comparison<'c> {
             basis,
             total: Row::unjudged([None; 2], sides.map(|side| Some(side.total(basis)))),
             wall: None,
+            waiting: None,
             longer_waits: Vec::new(),
             rows: pairs.iter().filter(is_active).map(|&ids| function_row(sides, ids)).collect(),
             arcs: changed_arcs(sides, &pairs),
@@ -160,36 +155,30 @@ impl<'c> Comparison<'c> {
     }
 
     pub(super) fn contrast(&self, sums_of_side: impl Fn(usize) -> Sums) -> Contrast {
-        let sums = [OLD, NEW].map(sums_of_side);
-        let (variance, samples) = (sums[OLD].variance + sums[NEW].variance, sums[OLD].total() + sums[NEW].total());
-        let series = |side: usize| Series {
-            samples: sums[side].by_run.clone(),
-            exposures: self.sides[side].exposures(self.method.normalize),
-        };
-        Contrast {
-            sides: [OLD, NEW].map(series),
-            is_paired: self.method.pairing != Pairing::None && self.sides[OLD].runs() == self.sides[NEW].runs(),
-            dispersion: if samples > 0.0 { variance / samples } else { 1.0 },
-            is_time: self.metric().is_time(),
-        }
+        Side::contrast(self.sides, [OLD, NEW].map(sums_of_side), self.method.normalize, self.is_paired())
     }
 
-    fn contrast_of_clocks(&self, seconds_of_side: impl Fn(usize) -> Vec<f64>) -> Contrast {
-        let in_ticks = |side| Sums::unsampled(seconds_of_side(side).iter().map(|it| it * CLOCK_RATE).collect());
-        let mut contrast = self.contrast(in_ticks);
-        contrast.sides.iter_mut().for_each(|side| side.exposures.fill(CLOCK_RATE));
-        contrast
+    fn is_paired(&self) -> bool {
+        self.method.pairing != Pairing::None && self.sides[OLD].runs() == self.sides[NEW].runs()
     }
 
     fn judge(&mut self) {
-        let wall = self.wall_time();
-        let totals = [self.total_contrast(), wall.as_ref().map(|wall| wall.contrast.clone())];
+        let has_wall_time = !self.method.normalize && self.basis != Basis::Executable;
+        let wall = WallTime::of(self.sides, self.is_paired(), self.allows_for_drift()).filter(|_| has_wall_time);
+        let totals = [
+            self.total_contrast(),
+            wall.as_ref().map(|wall| wall.contrast.clone()),
+            wall.as_ref().and_then(|wall| wall.waiting.clone()),
+        ];
         let functions = self.rows.iter().map(|row| self.evidence(row)).collect();
-        let tests = Tests::of(totals, functions, 1.0 - self.method.confidence, self.allowance());
+        let tests = Tests::of(totals, functions, self.method.risk(), self.allowance());
         self.tests = tests.iter().count();
 
         self.total.accept(tests.total);
-        self.wall = wall.map(|wall| wall.into_row(tests.wall));
+        if let Some(wall) = wall {
+            let (wall, waiting) = wall.into_rows(tests.wall, tests.waiting);
+            (self.wall, self.waiting) = (Some(wall), waiting);
+        }
         let has_measured_stacks = self.has_measured_stacks();
         for ((row, own), inclusive) in self.rows.iter_mut().zip(tests.own).zip(tests.inclusive) {
             row.accept(own);
@@ -208,31 +197,12 @@ impl<'c> Comparison<'c> {
         let seconds = |side: usize| totals(side).by_run.iter().map(|it| it / self.sides[side].rate()).collect();
         match self.basis {
             _ if self.method.normalize => None,
-            Basis::Clocks => Some(self.contrast_of_clocks(seconds)),
+            Basis::Clocks => {
+                let [old, new] = self.total.values(self.method);
+                Some(Contrast::of_clocks([OLD, NEW].map(seconds), old.max(new), self.is_paired()))
+            }
             Basis::Samples | Basis::Executable => Some(self.contrast(totals)),
         }
-    }
-
-    fn wall_time(&self) -> Option<WallTime> {
-        if self.method.normalize || self.basis == Basis::Executable {
-            return None;
-        }
-        if let [Some(old), Some(new)] = self.sides.map(Side::longest_lives) {
-            return Some(WallTime { contrast: self.contrast(|side| [&old, &new][side].clone()), unhindered: None });
-        }
-        let walls = [self.sides[OLD].walls()?, self.sides[NEW].walls()?];
-        let all = || walls.iter().flatten();
-        let contrast = |of: fn(&Wall) -> f64| self.contrast_of_clocks(|side| walls[side].iter().map(of).collect());
-        let as_run = contrast(|wall| wall.seconds);
-        if all().any(|wall| wall.unhindered_seconds.is_none()) {
-            // Nothing tells a sleep from a busy machine then, unless both sides met the same one.
-            return (!self.allows_for_drift()).then_some(WallTime { contrast: as_run, unhindered: None });
-        }
-        let unhindered = contrast(|wall| wall.unhindered_seconds.unwrap_or(wall.seconds));
-        Some(match all().any(|wall| wall.is_parallel) {
-            true => WallTime { contrast: as_run, unhindered: Some(unhindered) },
-            false => WallTime { contrast: unhindered, unhindered: None },
-        })
     }
 
     /// New calls over old calls, if both are exact.
@@ -264,14 +234,21 @@ impl<'c> Comparison<'c> {
     }
 
     fn explain_wall_time(&mut self, pairs: &[Ids]) {
-        let Some(wall) = self.wall.as_ref().filter(|wall| wall.verdict == Verdict::Slower) else { return };
-        if self.total.change(self.method) < MOST_OF_A_RISE * wall.change(self.method) {
-            self.longer_waits = longer_waits(self.sides, pairs, wall.values(self.method));
-        }
+        let Some(wall) = &self.wall else { return };
+        let rise = wall.change(self.method);
+        let is_beyond_cpu_time =
+            wall.verdict == Verdict::Slower && self.total.change(self.method) < MOST_OF_A_RISE * rise;
+        let rise = match self.waiting.as_ref().filter(|waiting| waiting.verdict == Verdict::Slower) {
+            _ if is_beyond_cpu_time => rise,
+            Some(waiting) => waiting.change(self.method),
+            None => return,
+        };
+        self.longer_waits = longer_waits(self.sides, pairs, wall.values(self.method), rise);
     }
 
     fn margins_in_evidence(&self) -> impl Iterator<Item = f64> {
-        let rows = self.rows.iter().filter(|row| row.is_significant).chain([&self.total]).chain(&self.wall);
+        let confirmed = self.rows.iter().chain(&self.waiting).filter(|row| row.is_significant);
+        let rows = confirmed.chain([&self.total]).chain(&self.wall);
         rows.filter_map(|row| Some(row.test.as_ref()?.margin())).filter(|&margin| margin > 0.0)
     }
 
@@ -308,18 +285,6 @@ impl<'c> Comparison<'c> {
     fn cost(&self, row: &Row) -> f64 {
         let of_calls = COST_OF_A_CALL * self.calls_that_cost(row)[NEW].unwrap_or(0) as f64;
         row.values(self.method)[NEW].max(of_calls)
-    }
-}
-
-impl WallTime {
-    fn into_row(self, test: Option<Test>) -> Row {
-        let mut row = Row::unjudged([None; 2], self.contrast.means().map(|seconds| Some(Figures::whole(seconds))));
-        let unhindered = self.unhindered.zip(test.as_ref()).map(|(it, test)| Test::new(it, test.risk, test.drift));
-        row.accept(test);
-        if row.is_significant && unhindered.is_some_and(|test| Verdict::of(&test) != row.verdict) {
-            row.excuse(Remark::WaitedForACore);
-        }
-        row
     }
 }
 

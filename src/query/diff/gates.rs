@@ -45,6 +45,7 @@ pub enum Culprit<'c> {
     /// A function or the total.
     Rise(&'c Row),
     Wall(&'c Row),
+    Waiting(&'c Row),
     MoreCalls(&'c Row, [u64; 2]),
     /// With its chief caller.
     Growth(&'c Row, Option<Ids>),
@@ -143,11 +144,22 @@ fn check_rise<'c>(comparison: &'c Comparison, wall: Option<&'c Row>, limit: f64,
     if !culprits.is_empty() {
         culprits.extend(comparison.responsible_caller(Verdict::Slower).map(Culprit::Caller));
     }
-    if let Some(wall) = wall.filter(|wall| rose(wall)) {
-        culprits.push(Culprit::Wall(wall));
+    let of_wall = wall.filter(|wall| rose(wall)).map(Culprit::Wall);
+    if let Some(culprit) = of_wall.or_else(|| added_waiting(comparison, wall?, limit).map(Culprit::Waiting)) {
+        culprits.push(culprit);
         culprits.extend(comparison.longer_waits.iter().map(Culprit::Wait));
     }
     (culprits, weakness(comparison, wall, limit))
+}
+
+/// The waiting, if it alone adds the limit to the wall time. CPU time that was saved makes up for it.
+fn added_waiting<'c>(comparison: &'c Comparison, wall: &Row, limit: f64) -> Option<&'c Row> {
+    let Comparison { total, method, .. } = comparison;
+    let waiting = comparison.waiting.as_ref().filter(|waiting| waiting.verdict == Verdict::Slower)?;
+    let saved = if total.verdict == Verdict::Faster { -total.change(*method) } else { 0.0 };
+    let [old, _] = wall.values(*method);
+    (wall.verdict != Verdict::Faster && rises_by(limit, [old, old + waiting.change(*method) - saved]))
+        .then_some(waiting)
 }
 
 /// Whether the new functions take longer than those that are gone. Renaming one, or carving it out of its caller,
@@ -167,7 +179,7 @@ fn new_code_costs_more(comparison: &Comparison, limit: f64) -> bool {
     let drift = tests.map(|test| test.drift).min_by(|a, b| a.high.total_cmp(&b.high)).unwrap_or(Drift::NONE);
     // It only ever spares a function that has a verdict already, so it adds no risk of its own.
     let contrast = comparison.contrast(|side| comparison.sides[side].own_sums(ids_of(side)));
-    let test = Test::new(contrast, 1.0 - comparison.method.confidence, drift);
+    let test = Test::new(contrast, comparison.method.risk(), drift);
     !was_carved_out && test.is_significant() && rises_by(limit, test.contrast.means())
 }
 

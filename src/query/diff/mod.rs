@@ -18,6 +18,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 mod waits;
+mod wall;
 
 pub use clocks::{Clocks, Pairing};
 pub use comparison::Comparison;

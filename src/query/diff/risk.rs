@@ -37,6 +37,7 @@ pub(super) struct Evidence {
 pub(super) struct Tests {
     pub total: Option<Test>,
     pub wall: Option<Test>,
+    pub waiting: Option<Test>,
     pub own: Vec<Option<Test>>,
     pub inclusive: Vec<Option<Test>>,
 }
@@ -125,12 +126,12 @@ impl Evidence {
 }
 
 impl Tests {
-    /// `totals` are the metric's total and the wall time.
+    /// `totals` are the metric's total, the wall time and the waiting.
     ///
     /// A function's part of the risk follows its size over both sides, which says nothing of whether it changed. So
     /// hundreds of tiny functions do not drown the few that matter. Exact counts say where to expect a change, and those
     /// functions get more.
-    pub fn of(mut totals: [Option<Contrast>; 2], mut functions: Vec<Evidence>, risk: f64, allowance: Drift) -> Self {
+    pub fn of(mut totals: [Option<Contrast>; 3], mut functions: Vec<Evidence>, risk: f64, allowance: Drift) -> Self {
         let candidates = functions.iter().enumerate().filter(|(_, it)| it.is_a_witness() && allowance != Drift::NONE);
         let mut witnesses = Witness::choose(candidates.filter_map(|(index, it)| Some((index, it.own.as_ref()?))));
 
@@ -148,7 +149,9 @@ impl Tests {
         let risk_per_weight = risk / weight_in_use;
 
         let further_cost: f64 = functions.iter().filter_map(Evidence::cost_of_further_calls).sum();
-        let [total, wall] = totals.map(|total| {
+        let [total, wall, waiting] = totals;
+        let waiting = waiting.map(|it| Test::new(it, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance));
+        let [total, wall] = [total, wall].map(|total| {
             let total = total?;
             let [old, _] = total.means();
             let calls_ratio = (old + further_cost > 0.0 && old > 0.0).then(|| 1.0 + further_cost / old);
@@ -181,10 +184,10 @@ impl Tests {
             ))
         };
         let inclusive = functions.iter().enumerate().map(test_inclusive).collect();
-        Self { total, wall, own, inclusive }
+        Self { total, wall, waiting, own, inclusive }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Test> {
-        [&self.total, &self.wall].into_iter().chain(&self.own).chain(&self.inclusive).flatten()
+        [&self.total, &self.wall, &self.waiting].into_iter().chain(&self.own).chain(&self.inclusive).flatten()
     }
 }

@@ -67,6 +67,12 @@ pub struct Row {
     pub growth: Option<Growth>,
 }
 
+impl Method {
+    pub(super) fn risk(self) -> f64 {
+        1.0 - self.confidence
+    }
+}
+
 impl Verdict {
     pub(super) fn of(test: &Test) -> Self {
         match test.is_significant() {

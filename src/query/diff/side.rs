@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::{Clocks, Wall};
+use super::statistics::{Contrast, Series};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::profile::{Call, FunctionId, Profile};
@@ -262,8 +263,21 @@ impl<'p> Side<'p> {
         self.profile.functions[id].module == 0
     }
 
+    /// One figure on both sides, in the metric's unit or else in percent.
+    pub(super) fn contrast(sides: [&Side; 2], sums: [Sums; 2], normalize: bool, is_paired: bool) -> Contrast {
+        let (variance, samples) = (sums[OLD].variance + sums[NEW].variance, sums[OLD].total() + sums[NEW].total());
+        let series =
+            |side: usize| Series { samples: sums[side].by_run.clone(), exposures: sides[side].exposures(normalize) };
+        Contrast {
+            sides: [OLD, NEW].map(series),
+            is_paired,
+            dispersion: if samples > 0.0 { variance / samples } else { 1.0 },
+            is_time: sides[NEW].times.total.metric.is_time(),
+        }
+    }
+
     /// What each run's samples are divided by, to give the metric's unit or percent.
-    pub(super) fn exposures(&self, normalize: bool) -> Vec<f64> {
+    fn exposures(&self, normalize: bool) -> Vec<f64> {
         self.totals.by_run.iter().map(|total| if normalize { total.max(1.0) / 100.0 } else { self.rate() }).collect()
     }
 

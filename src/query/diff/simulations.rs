@@ -99,7 +99,7 @@ impl Scene {
         };
         let allowance = if self.is_paired { Drift::NONE } else { Drift::up_to(self.allowance) };
         let clock = contrast(0.0, &|run| run.clock);
-        Tests::of([clock.clone(), clock], (0..self.functions.len()).map(evidence).collect(), RISK, allowance)
+        Tests::of([clock.clone(), clock, None], (0..self.functions.len()).map(evidence).collect(), RISK, allowance)
     }
 
     fn rate(&self, runs: [usize; 2], happens: impl Fn(&Tests) -> bool) -> f64 {

@@ -14,6 +14,11 @@ const POWER: f64 = 0.84;
 pub const MAX_RUNS: usize = 1000;
 /// With one run a side nothing tells how steady a clock is, so it is given half the error of samples.
 const DISPERSION_OF_ONE_READING: f64 = 0.25;
+/// A clock is judged as if it ticked this often, so that the sampling rate does not decide how far it is trusted.
+const CLOCK_RATE: f64 = 100.0;
+/// Repeats show how steady it is, so in brief runs it may tick faster, up to this rate and so often in a run.
+const FASTEST_CLOCK_RATE: f64 = 1000.0;
+const TICKS_IN_A_BRIEF_RUN: f64 = 50.0;
 /// With fewer samples on both sides together, no split could be significant.
 const TESTABLE_SAMPLES: f64 = 8.0;
 /// Sums that differ by less than this share differ only in how they were rounded.
@@ -81,6 +86,17 @@ impl Series {
 }
 
 impl Contrast {
+    /// Of what a clock read in each run. A whole run takes about `run_seconds`.
+    pub fn of_clocks(seconds: [Vec<f64>; 2], run_seconds: f64, is_paired: bool) -> Self {
+        let fastest = if seconds.iter().any(|runs| runs.len() > 1) { FASTEST_CLOCK_RATE } else { CLOCK_RATE };
+        let rate = (TICKS_IN_A_BRIEF_RUN / run_seconds).max(CLOCK_RATE).min(fastest);
+        let series = |runs: Vec<f64>| Series {
+            exposures: vec![rate; runs.len()],
+            samples: runs.into_iter().map(|seconds| seconds * rate).collect(),
+        };
+        Self { sides: seconds.map(series), is_paired, dispersion: 0.0, is_time: true }
+    }
+
     /// Old and new.
     pub fn means(&self) -> [f64; 2] {
         self.sides.each_ref().map(Series::mean)

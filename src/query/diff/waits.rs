@@ -5,7 +5,7 @@ use crate::model::profile::WaitKind;
 use crate::query::waits::{WaitKinds, waits_by_function};
 
 const NAMED: usize = 3;
-/// A wait is named if it grew by this share of the rise in wall time.
+/// A wait is named if it grew by this share of the rise that is to be explained.
 const NOTABLE_SHARE: f64 = 0.2;
 /// A wait that fills this share of both runs is an idle thread's, and grows with the run whatever the cause.
 const IDLE_SHARE: f64 = 0.85;
@@ -20,7 +20,12 @@ pub struct LongerWait {
 }
 
 /// The likeliest causes, largest first. A thread that waits for another one is named only if no other wait grew.
-pub(super) fn longer_waits(sides: [&Side; 2], pairs: &[Ids], wall_seconds: [f64; 2]) -> Vec<LongerWait> {
+pub(super) fn longer_waits(
+    sides: [&Side; 2],
+    pairs: &[Ids],
+    wall_seconds: [f64; 2],
+    whole_rise: f64,
+) -> Vec<LongerWait> {
     let waiting = sides.map(|side| side.waiting().map(|view| waits_by_function(&view)).unwrap_or_default());
     let mut waits = Vec::new();
     for &ids in pairs {
@@ -34,7 +39,7 @@ pub(super) fn longer_waits(sides: [&Side; 2], pairs: &[Ids], wall_seconds: [f64;
         let (seconds, for_others) =
             (seconds_where(|_| true), seconds_where(|kind| matches!(kind, WaitKind::Lock | WaitKind::Child)));
         let rise = seconds[NEW] - seconds[OLD];
-        if let Some(kinds) = kinds[NEW].filter(|_| rise >= NOTABLE_SHARE * (wall_seconds[NEW] - wall_seconds[OLD])) {
+        if let Some(kinds) = kinds[NEW].filter(|_| rise >= NOTABLE_SHARE * whole_rise) {
             let is_for_another_thread = for_others[NEW] - for_others[OLD] > rise / 2.0;
             waits.push(LongerWait { ids, seconds, kinds: kinds.clone(), is_for_another_thread });
         }

@@ -48,6 +48,8 @@ pub struct DiffDocument {
     /// The wall time, less the cost of counting calls; null where it was not judged. With one thread it also leaves out
     /// the time spent ready with no core.
     wall: Option<DiffRow>,
+    /// The part of it in which the whole program was blocked; null unless that was measured in repeated runs.
+    waiting: Option<DiffRow>,
     /// The mean wall time of saved runs, as it was measured; null if they ran together.
     old_wall_seconds: Option<f64>,
     new_wall_seconds: Option<f64>,
@@ -142,7 +144,7 @@ struct CulpritRow {
     gate: &'static str,
     /// The one that the gate is on.
     metric: String,
-    /// A function, `total` or `wall`, or the side that was cut short.
+    /// A function, `total`, `wall` or `waiting`, or the side that was cut short.
     name: String,
 }
 
@@ -192,6 +194,7 @@ impl<'d> DiffReport<'d> {
             | Culprit::Growth(row, _) => self.about(finding).full_name(row.ids),
             Culprit::Wait(wait) => self.about(finding).full_name(wait.ids),
             Culprit::Wall(_) => "wall".into(),
+            Culprit::Waiting(_) => "waiting".into(),
             Culprit::CutShort(side, _) => ["old", "new"][side].into(),
         };
         CulpritRow { gate, metric: finding.comparison.metric().name.clone(), name }
@@ -248,6 +251,7 @@ impl<'d> DiffReport<'d> {
             drift: if comparison.allows_for_drift() { 100.0 * comparison.method.drift } else { 0.0 },
             scale: comparison.method.scale,
             wall: comparison.wall.as_ref().map(|wall| DiffRow { name: "wall".into(), ..self.document_row(wall) }),
+            waiting: comparison.waiting.as_ref().map(|it| DiffRow { name: "waiting".into(), ..self.document_row(it) }),
             old_runs: comparison.sides[OLD].runs(),
             new_runs: comparison.sides[NEW].runs(),
             noise: if comparison.has_repeats() { "runs" } else { "sampling" },

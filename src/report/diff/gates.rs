@@ -49,6 +49,10 @@ impl<'d> DiffReport<'d> {
                 format!("{} with its callees {}.", self_of(row), went(row.inclusive_values(method)))
             }
             Culprit::Wall(row) => format!("wall time {}.", changed(row)),
+            Culprit::Waiting(row) => {
+                let wall = self.comparison.wall.as_ref().map_or(0.0, |wall| wall.values(method)[OLD]);
+                format!("waiting {}, in a run of {}.", went(row.values(method)), self.amount_in_words(wall))
+            }
             Culprit::Wait(wait) => {
                 let (name, kinds) = (self.name(wait.ids), figures::wait_kinds(&wait.kinds));
                 format!("waiting in {name} {} ({kinds}).", went(wait.seconds))

@@ -106,10 +106,15 @@ impl DiffReport<'_> {
         format!("{}; {}.{}", self.overall(), findings.join("; "), self.what_would_settle_it())
     }
 
-    /// The total and the wall time, each with what it is of.
+    /// The total and the wall time, each with what it is of. Waiting follows if only it shows a change.
     fn totals(&self) -> Vec<(&Row, String)> {
-        let wall = self.comparison.wall.iter().map(|wall| (wall, "wall time".into()));
-        [(&self.comparison.total, self.quantity())].into_iter().chain(wall).collect()
+        let Comparison { total, wall, waiting, .. } = self.comparison;
+        let mut totals = vec![(total, self.quantity())];
+        totals.extend(wall.iter().map(|wall| (wall, "wall time".into())));
+        if wall.as_ref().is_some_and(|wall| !wall.is_significant) {
+            totals.extend(waiting.iter().filter(|it| it.is_significant).map(|waiting| (waiting, "waiting".into())));
+        }
+        totals
     }
 
     /// "Overall" is said only where the totals agree.

@@ -120,6 +120,9 @@ impl DiffReport<'_> {
             };
             add(wall, "wall time".into(), String::new(), &[remark]);
         }
+        if let Some(waiting) = self.comparison.waiting.as_ref().filter(|waiting| waiting.is_significant) {
+            add(waiting, "waiting".into(), String::new(), &[]);
+        }
     }
 
     pub fn cells(&self, row: &Row, name: String) -> [String; 10] {

@@ -82,6 +82,7 @@ pub fn findings_of(comparison: &Comparison, (gate, limit): (Gate, f64)) -> Vec<S
         Culprit::Rise(row) | Culprit::Growth(row, None) => name(row),
         Culprit::Growth(row, Some(caller)) => format!("{} from {}", name(row), comparison.name_of(*caller)),
         Culprit::Wall(_) => "wall".into(),
+        Culprit::Waiting(_) => "waiting".into(),
         Culprit::Wait(wait) => format!("waiting in {}", comparison.name_of(wait.ids)),
         Culprit::Caller(row) => format!("beneath {}", name(row)),
         Culprit::Suspect(row) => format!("perhaps {}", name(row)),

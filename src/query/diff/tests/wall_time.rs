@@ -35,6 +35,20 @@ fn a_longer_sleep_trips_the_gate_and_is_named() {
 }
 
 #[test]
+fn added_waiting_trips_by_itself_where_the_work_varies_too_much() {
+    let runs = |cpu: [f64; 6], asleep: f64| {
+        let builder = recorded("main retry").samples("main", 5.0).waits("main retry", WaitKind::Sleep, 100.0 * asleep);
+        Saved(builder.repeated(6), cpu.map(|cpu| run(cpu, asleep, 0.0)).into())
+    };
+    let (work, paired) = ([0.6, 0.9, 0.7, 1.0, 0.8, 0.8], Method { pairing: Pairing::InTurn, ..DRIFTING });
+    let other_work = [0.9, 0.6, 0.8, 0.7, 1.0, 0.8];
+    let findings = |new| compare(runs(work, 0.0), new, paired, |it| findings_of(it, SLOWER));
+    assert_eq!(findings(runs(other_work, 0.1)), ["waiting", "waiting in retry"]);
+    assert_eq!(findings(runs(other_work, 0.06)), ["too much noise"]);
+    assert_eq!(findings(runs(work.map(|cpu| cpu - 0.1), 0.1)), NONE);
+}
+
+#[test]
 fn threads_that_only_wait_for_the_sleeper_are_not_named() {
     let with_others = |asleep: f64| {
         let (Saved(builder, runs), life) = (sleeping(asleep, 0.0), 100.0 * (10.0 + asleep));
