@@ -7,6 +7,7 @@ use clap::Args;
 
 use crate::load::Analysis;
 use crate::load::Input;
+use crate::query::diff::Need;
 use crate::support::error::Result;
 
 #[derive(Args)]
@@ -22,7 +23,8 @@ impl PairOptions {
         _programs: &[PathBuf],
         _arguments: &[OsString],
         _debug_files: [Option<&PathBuf>; 2],
-        _open: impl FnOnce([Input; 2]) -> Result<[Analysis; 2]>,
+        _open: impl Fn([Input; 2]) -> Result<[Analysis; 2]>,
+        _need: Option<impl Fn(&mut [Analysis; 2]) -> Result<Need>>,
     ) -> Result<([Analysis; 2], Result<()>)> {
         Err(super::run::cannot_record())
     }

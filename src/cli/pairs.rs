@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use clap::Args;
 
@@ -10,6 +11,7 @@ use super::run::{input_of, tell_of_lingering};
 use super::terminal::tell;
 use crate::formats::saved;
 use crate::load::{Analysis, Input, notes, unchanged_sources};
+use crate::query::diff::{Need, PAIRS_AT_LOOKS, TIME_LIMIT};
 use crate::record::launch::{Destination, Pairs, Plan, StandardInput};
 use crate::support::error::{Error, Result};
 use crate::support::text::counted;
@@ -20,10 +22,10 @@ pub struct PairOptions {
     /// Run the executables OLD and NEW in turn, and judge the pairs. Words after -- are passed to both
     #[arg(long)]
     pub run: bool,
-    /// How many times to run each, after a warm-up
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 10, requires = "run")]
+    /// How many times to run each, after a warm-up [default: 10, and up to 80 while a gate cannot decide]
+    #[arg(short = 'n', long, value_name = "N", requires = "run")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
+    runs: Option<u32>,
     /// Run each pair at once on one core, which detects far smaller changes. The two then share files, ports and the
     /// cache, and threads cannot run in parallel
     #[arg(long, requires = "run")]
@@ -37,32 +39,58 @@ pub struct PairOptions {
 
 impl PairOptions {
     /// Gives both sides, and how saving them went: a failure there should not keep the report from being printed.
+    /// `need` asks the gates whether the runs so far are enough.
     pub fn record(
         &self,
         programs: &[PathBuf],
         arguments: &[OsString],
         debug_files: [Option<&PathBuf>; 2],
-        open: impl FnOnce([Input; 2]) -> Result<[Analysis; 2]>,
+        open: impl Fn([Input; 2]) -> Result<[Analysis; 2]>,
+        need: Option<impl Fn(&mut [Analysis; 2]) -> Result<Need>>,
     ) -> Result<([Analysis; 2], Result<()>)> {
         let mut pairs = Pairs::start(self.plans(programs, arguments, debug_files)?, self.together, tell_of_lingering)?;
+        let deadline = Instant::now() + TIME_LIMIT;
         tell("warming up");
         pairs.warm_up()?;
-        for pair in 1..=self.runs {
-            tell(&format!("pair {pair} of {}", self.runs));
-            if let Err(error) = pairs.run_pair() {
-                if pair > 1 {
-                    self.save(&mut pairs, None)?;
-                }
-                return Err(error);
-            }
+        let planned = self.runs.map_or(PAIRS_AT_LOOKS[0], |runs| runs as usize);
+        for pair in 1..=planned {
+            tell(&format!("pair {pair} of {planned}"));
+            self.run_pair(&mut pairs)?;
         }
-        let opened = open(pairs.sessions.each_ref().map(input_of));
+        let may_go_on = self.runs.is_none() && need.is_some() && Instant::now() < deadline;
+        if may_go_on {
+            pairs.divide_the_risk_among(PAIRS_AT_LOOKS.len() as u8);
+        }
+        let mut opened = open(pairs.sessions.each_ref().map(input_of));
+        // An error in a gate comes again with the report, once the runs are saved.
+        while let (Ok(analyses), Some(need)) = (&mut opened, &need) {
+            let next_look = PAIRS_AT_LOOKS.into_iter().find(|&look| look > pairs.count());
+            match (need(analyses), next_look) {
+                (Ok(Need::TimedPairs), Some(look)) if may_go_on && Instant::now() < deadline => {
+                    tell(&format!("a gate cannot decide yet; going on to {look} pairs"));
+                    while pairs.count() < look && Instant::now() < deadline {
+                        self.run_pair(&mut pairs)?;
+                    }
+                }
+                _ => break,
+            }
+            opened = open(pairs.sessions.each_ref().map(input_of));
+        }
         let saved = self.save(&mut pairs, opened.as_ref().ok());
         let mut analyses = opened?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
             analysis.notes.extend(session.notes());
         }
         Ok((analyses, saved))
+    }
+
+    /// A failure keeps the earlier pairs.
+    fn run_pair(&self, pairs: &mut Pairs) -> Result<()> {
+        let ran = pairs.run_pair();
+        if ran.is_err() && pairs.count() > 0 {
+            self.save(pairs, None)?;
+        }
+        ran
     }
 
     fn plans(
@@ -108,7 +136,7 @@ impl PairOptions {
             (None, [old, new]) => format!("{} {}", notes::quoted(old), notes::quoted(new)),
             (None, _) => return Ok(()),
         };
-        tell(&format!("saved {}; `gmonr diff {paths}` compares them", counted(pairs.sessions[0].run_count(), "pair")));
+        tell(&format!("saved {}; `gmonr diff {paths}` compares them", counted(pairs.count(), "pair")));
         Ok(())
     }
 }

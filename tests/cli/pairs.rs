@@ -87,6 +87,24 @@ fn the_pairs_before_a_failure_are_kept_and_its_output_is_shown() {
 }
 
 #[test]
+fn without_n_a_gate_goes_on_until_it_decides_and_says_if_it_cannot() {
+    let Some(folder) = with_scenes("gcc -pg -fopenmp") else { return };
+    folder.write("brief.c", "int main(void) { return 0; }").shell("gcc brief.c -o brief").bytes();
+    // No clock resolves a millionth of such a run.
+    let gate = "--fail-if-slower 0.0001 --confidence 99.999";
+    let ran = folder.gmonr(&format!("diff --run -o saved {gate} brief brief"));
+    assert_has(&ran.text(), &["80 pairs run in turn", "up to 4 looks"]);
+    assert_has(ran.stderr().lines().last().unwrap(), &["gmonr: undecided: --fail-if-slower: after 80 runs"]);
+    assert_eq!(folder.gmonr(&format!("diff {gate} saved")).text(), ran.text());
+
+    let fixed = folder.json(&format!("diff --run -n 2 {gate} brief brief"));
+    assert_eq!(json!([fixed["new_runs"], fixed["undecided"]]), json!([2, true]));
+    let decided = folder.json("diff --run --fail-if-more cpu=100000 brief brief");
+    assert_eq!(decided["undecided"], false);
+    assert!(number(&decided["new_runs"]) < 80.0);
+}
+
+#[test]
 fn a_mistake_is_refused_before_anything_runs() {
     let Some(folder) = with_scripts("touch started", "") else { return };
     folder.write("saved/new/precious", "");

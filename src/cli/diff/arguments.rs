@@ -102,6 +102,12 @@ pub(super) struct GateOptions {
     pub(super) min_share: f64,
 }
 
+impl GateOptions {
+    pub(super) fn may_need_more_runs(&self) -> bool {
+        self.fail_if_slower.is_some() || !self.fail_if_more.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum DiffFormat {
     Table,

@@ -16,7 +16,7 @@ use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, Request, Selection};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::model::view::View;
-use crate::query::diff::{Clocks, Comparison, Gate, Method, NEW, OLD, Pairing, Side};
+use crate::query::diff::{Clocks, Comparison, Finding, Gate, Method, NEW, OLD, Pairing, Side};
 use crate::report::browser::{self, Browser, Scope};
 use crate::report::diff::DiffReport;
 use crate::report::page::{Page, Shape};
@@ -44,13 +44,24 @@ impl Arguments {
         let debug_files = [self.debug_file.first(), self.debug_file.last()];
         // The runs are saved before they are narrowed, so that a misspelt metric does not lose them.
         let open = |inputs| self.open(inputs, Selection::default());
-        let (mut analyses, saved) = self.pairs.record(&self.paths, &self.after_dashes, debug_files, open)?;
+        let need = |analyses: &mut [Analysis; 2]| {
+            self.narrow(analyses)?;
+            let views = analyses.each_ref().map(Analysis::view);
+            self.with_report(analyses, views, |report| Ok(Finding::need_of(report.findings)))
+        };
+        let need = self.gates.may_need_more_runs().then_some(need);
+        let (mut analyses, saved) = self.pairs.record(&self.paths, &self.after_dashes, debug_files, open, need)?;
+        self.narrow(&mut analyses)?;
+        let reported = self.report(&analyses, terminal);
+        saved.and(reported)
+    }
+
+    fn narrow(&self, analyses: &mut [Analysis; 2]) -> Result<()> {
         for (side, analysis) in analyses.iter_mut().enumerate() {
             let focus = self.focus.selection().focus_on(&analysis.profile, &self.paths[side]);
             analysis.focus = focus.map_err(on_side(side))?;
         }
-        let reported = self.report(&analyses, terminal);
-        saved.and(reported)
+        Ok(())
     }
 
     fn open(&self, [old, new]: [Input; 2], selection: Selection) -> Result<[Analysis; 2]> {
@@ -70,7 +81,9 @@ impl Arguments {
         read: impl FnOnce(&DiffReport) -> Result<T>,
     ) -> Result<T> {
         let manifests = analyses.each_ref().map(|side| side.saved.first().map(|saved| &saved.manifest));
+        let pairs = manifests[NEW].and_then(|manifest| manifest.pairs.as_ref());
         let method = Method {
+            looks: pairs.map_or(1, |pairs| pairs.looks),
             confidence: self.confidence / 100.0,
             normalize: self.normalize,
             pairing: Pairing::of(manifests),
@@ -206,6 +219,7 @@ impl Arguments {
         }
         terminal.write_notes(&notes)?;
         report.accusations().iter().for_each(|line| terminal.complain("failed", line, ""));
+        report.undecided_gates().iter().for_each(|line| terminal.complain("undecided", line, ""));
         Ok(())
     }
 
@@ -232,7 +246,8 @@ fn on_side(side: usize) -> impl Fn(Error) -> Error {
 /// A pull-request comment has no standard error, so it holds the failed gates and the notes itself.
 fn write_remarks(out: &mut impl Write, report: &DiffReport, notes: &[Note]) -> io::Result<()> {
     let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
-    for remark in failures.chain(notes.iter().map(|note| format!("Note: {}", note.message))) {
+    let undecided = report.undecided_gates().into_iter().map(|line| format!("Undecided {line}"));
+    for remark in failures.chain(notes.iter().map(|note| format!("Note: {}", note.message))).chain(undecided) {
         writeln!(out)?;
         report.style.write_text(out, &remark)?;
     }

@@ -46,6 +46,9 @@ pub struct SavedPairs {
     pub id: String,
     /// Whether each pair ran at once, on one core.
     pub together: bool,
+    /// Among how many looks at the pairs the risk is divided, if a gate decided when to stop.
+    #[serde(default)]
+    pub looks: u8,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

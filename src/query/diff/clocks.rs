@@ -97,7 +97,11 @@ mod tests {
     fn manifest(id: &str, together: bool, runs: usize) -> Manifest {
         let recording = Some(SavedRecording { counting_seconds: 0.5, ..SavedRecording::default() });
         let run = Run { wall_seconds: 9.0, user_seconds: 3.0, system_seconds: 1.0, recording, ..Run::default() };
-        Manifest { pairs: Some(SavedPairs { id: id.into(), together }), runs: vec![run; runs], ..Manifest::default() }
+        Manifest {
+            pairs: Some(SavedPairs { id: id.into(), together, looks: 0 }),
+            runs: vec![run; runs],
+            ..Manifest::default()
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use super::drift::Drift;
 use super::growth::GrowthSource;
 use super::risk::Test;
 use super::row::{Remark, Row, Verdict};
+use super::sequential::Need;
 use super::side::{Ids, NEW, OLD, Side};
 use super::waits::LongerWait;
 use crate::formats::saved::Manifest;
@@ -39,6 +40,8 @@ pub struct Finding<'c> {
     pub culprits: Vec<Culprit<'c>>,
     /// Only if it held.
     pub blind_spot: Option<BlindSpot<'c>>,
+    /// If it held: a sampled or timed total that may have risen by the limit all the same.
+    pub undecided: Option<&'c Row>,
 }
 
 pub enum Culprit<'c> {
@@ -104,18 +107,39 @@ impl Gate {
         };
         let blind_spot =
             if self == Self::Slower { unjudged_wall_time(comparison, limit).or(blind_spot) } else { blind_spot };
-        Finding { gate: self, limit, comparison, blind_spot: blind_spot.filter(|_| culprits.is_empty()), culprits }
+        let has_held = culprits.is_empty();
+        let undecided = self.undecided(comparison, limit).filter(|_| has_held);
+        Finding { gate: self, limit, comparison, blind_spot: blind_spot.filter(|_| has_held), undecided, culprits }
+    }
+
+    fn undecided<'c>(self, comparison: &'c Comparison, limit: f64) -> Option<&'c Row> {
+        let wall = match self {
+            Self::Slower => comparison.wall.as_ref(),
+            Self::More if !comparison.metric().has_exact_total => None,
+            _ => return None,
+        };
+        if comparison.method.normalize {
+            return weakness(comparison, None, limit).map(|_| &comparison.total);
+        }
+        let may_have_risen = |row: &&Row| row.values(comparison.method)[NEW] > 0.0 && !is_within(row, limit);
+        [&comparison.total].into_iter().chain(wall).find(may_have_risen).filter(|_| limit > 0.0)
     }
 }
 
 impl<'c> Finding<'c> {
+    /// Of all the gates together. One that has tripped settles the job.
+    pub fn need_of(findings: &[Self]) -> Need {
+        let have_held = findings.iter().all(|finding| finding.culprits.is_empty());
+        if have_held && findings.iter().any(|it| it.undecided.is_some()) { Need::TimedPairs } else { Need::Nothing }
+    }
+
     /// A run that failed or was stopped did less work, and would pass any gate.
     pub fn trip_if_cut_short(&mut self, manifests: [Option<&'c Manifest>; 2]) {
         for side in [OLD, NEW] {
             let failure = manifests[side].and_then(|it| it.runs.iter().find_map(|run| run.failure.as_deref()));
             if let Some(failure) = failure {
                 self.culprits.push(Culprit::CutShort(side, failure));
-                self.blind_spot = None;
+                (self.blind_spot, self.undecided) = (None, None);
             }
         }
     }
@@ -197,7 +221,11 @@ fn weakness<'c>(comparison: &'c Comparison, wall: Option<&'c Row>, limit: f64) -
             Some(rise) => (rise > limit).then_some(BlindSpot::TooMuchNoise(test)),
         }
     };
-    [&comparison.total].into_iter().chain(wall).filter(|row| row.verdict != Verdict::Faster).find_map(of_row)
+    [&comparison.total].into_iter().chain(wall).filter(|row| !is_within(row, limit)).find_map(of_row)
+}
+
+fn is_within(row: &Row, limit: f64) -> bool {
+    row.verdict == Verdict::Faster || row.test.as_ref().is_some_and(|test| test.rules_out(limit))
 }
 
 fn unjudged_wall_time<'c>(comparison: &Comparison, limit: f64) -> Option<BlindSpot<'c>> {

@@ -96,6 +96,11 @@ impl Test {
         (old > 0.0).then(|| [100.0 * (low / (old * self.drift.high)), 100.0 * high / (old * self.drift.low)])
     }
 
+    /// Whether the figure cannot have risen by this many percent.
+    pub fn rules_out(&self, percent: f64) -> bool {
+        self.relative_interval().is_some_and(|[_, most]| most < percent)
+    }
+
     /// About how many runs a side would confirm a change of this many percent, if nothing drifted.
     pub fn runs_to_confirm(&self, percent: f64) -> Option<usize> {
         let [old, _] = self.contrast.means();

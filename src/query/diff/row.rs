@@ -18,6 +18,8 @@ pub struct Method {
     /// Compare shares of the total instead of values.
     pub normalize: bool,
     pub pairing: Pairing,
+    /// How many times the runs may have been judged while they were recorded.
+    pub looks: u8,
     /// The share by which the machine's speed may stray, either way.
     pub drift: f64,
     /// How many times as large the new side's input is, if growth is asked for.
@@ -69,7 +71,7 @@ pub struct Row {
 
 impl Method {
     pub(super) fn risk(self) -> f64 {
-        1.0 - self.confidence
+        (1.0 - self.confidence) / f64::from(self.looks.max(1))
     }
 }
 

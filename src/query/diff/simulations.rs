@@ -6,6 +6,7 @@ use rand_distr::{Distribution, Poisson, StandardNormal};
 
 use super::drift::Drift;
 use super::risk::{Evidence, Test, Tests};
+use super::sequential::PAIRS_AT_LOOKS;
 use super::statistics::{Contrast, Series};
 
 const RISK: f64 = 0.05;
@@ -83,11 +84,26 @@ impl Scene {
     }
 
     fn draw(&self, runs: [usize; 2], random: &mut StdRng) -> Tests {
-        let sides = self.draw_runs(runs, random);
+        let [old, new] = self.draw_runs(runs, random);
+        self.judge([&old, &new], RISK)
+    }
+
+    /// The tests at the look at which `--fail-if-slower` stops, and the pairs that it took.
+    fn draw_until_decided(&self, limit: f64, random: &mut StdRng) -> (Tests, usize) {
+        let [.., most] = PAIRS_AT_LOOKS;
+        let [old, new] = self.draw_runs([most; 2], random);
+        let look = |pairs| (self.judge([&old[..pairs], &new[..pairs]], RISK / PAIRS_AT_LOOKS.len() as f64), pairs);
+        let is_decided = |(tests, pairs): &(Tests, usize)| {
+            *pairs == most || trips(tests, limit) || tests.total.as_ref().is_some_and(|total| total.rules_out(limit))
+        };
+        PAIRS_AT_LOOKS.into_iter().map(look).find(is_decided).unwrap()
+    }
+
+    fn judge(&self, sides: [&[Run]; 2], risk: f64) -> Tests {
         let contrast = |dispersion, of: &dyn Fn(&Run) -> f64| {
             let series = |side: usize| Series {
                 samples: sides[side].iter().map(of).collect(),
-                exposures: vec![1.0; runs[side]],
+                exposures: vec![1.0; sides[side].len()],
             };
             Some(Contrast { sides: [0, 1].map(series), is_paired: self.is_paired, dispersion, is_time: true })
         };
@@ -99,7 +115,7 @@ impl Scene {
         };
         let allowance = if self.is_paired { Drift::NONE } else { Drift::up_to(self.allowance) };
         let clock = contrast(0.0, &|run| run.clock);
-        Tests::of([clock.clone(), clock, None], (0..self.functions.len()).map(evidence).collect(), RISK, allowance)
+        Tests::of([clock.clone(), clock, None], (0..self.functions.len()).map(evidence).collect(), risk, allowance)
     }
 
     fn rate(&self, runs: [usize; 2], happens: impl Fn(&Tests) -> bool) -> f64 {
@@ -128,6 +144,10 @@ impl Scene {
 
 fn is_confirmed(test: &Option<Test>) -> bool {
     test.as_ref().is_some_and(Test::is_significant)
+}
+
+fn trips(tests: &Tests, limit: f64) -> bool {
+    tests.iter().any(|test| test.is_significant() && test.contrast.ratio() >= 1.0 + limit / 100.0)
 }
 
 fn has_any_verdict(tests: &Tests) -> bool {
@@ -202,6 +222,24 @@ fn functions_that_vary_by_themselves() {
 fn a_machine_whose_speed_wanders() {
     Scene { is_paired: true, ..WALKING }.assert_holds("walk, paired", PAIRS, [0.99, 0.99]);
     WALKING.assert_holds("walk", &[[10, 10]], [0.5, 0.8]);
+}
+
+#[test]
+fn a_gate_that_goes_on_until_it_decides() {
+    const LIMIT: f64 = 5.0;
+    for (name, scene) in [("walk", WALKING), ("jitter", Scene { jitter: 0.1, ..STEADY })] {
+        let (scene, mut random) = (Scene { is_paired: true, ..scene }, StdRng::seed_from_u64(1));
+        let grown = Scene { general_growth: 2.0 * LIMIT / 100.0, ..scene };
+        let [unchanged, changed] =
+            [scene, grown].map(|it| (0..TRIALS).map(|_| it.draw_until_decided(LIMIT, &mut random)).collect::<Vec<_>>());
+        let share = |count: usize| count as f64 / TRIALS as f64;
+        let risk = share(unchanged.iter().filter(|(tests, _)| has_any_verdict(tests)).count());
+        let pairs = share(unchanged.iter().map(|(_, pairs)| pairs).sum());
+        let power = share(changed.iter().filter(|(tests, _)| trips(tests, LIMIT)).count());
+        let of_ten_pairs = grown.rate([10; 2], |tests| trips(tests, LIMIT));
+        println!("sequential, {name}: false verdicts {risk} after {pairs} pairs, power {power}, of ten {of_ten_pairs}");
+        assert!(risk <= RISK && power >= 0.95, "{name}");
+    }
 }
 
 #[test]

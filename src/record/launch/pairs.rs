@@ -28,7 +28,7 @@ impl Pairs {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let id = format!("{}-{}", now.as_nanos(), std::process::id());
         for session in &mut sessions {
-            session.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together });
+            session.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together, looks: 0 });
         }
         Ok(Self { sessions, together, on_lingering })
     }
@@ -43,15 +43,23 @@ impl Pairs {
         Ok(())
     }
 
+    pub fn count(&self) -> usize {
+        self.sessions[0].run_count()
+    }
+
+    pub fn divide_the_risk_among(&mut self, looks: u8) {
+        self.sessions.iter_mut().flat_map(|it| &mut it.saved.manifest.pairs).for_each(|pairs| pairs.looks = looks);
+    }
+
     /// After an error, only the earlier pairs are left.
     pub fn run_pair(&mut self) -> Result<()> {
-        let complete = self.sessions[0].run_count();
+        let complete = self.count();
         self.run_both().inspect_err(|_| self.sessions.iter_mut().for_each(|it| it.keep_only_the_first(complete)))
     }
 
     /// The builds take turns at going first, so that a steady drift of the machine favours neither.
     fn run_both(&mut self) -> Result<()> {
-        let (number, on_lingering) = (self.sessions[0].run_count() + 1, self.on_lingering);
+        let (number, on_lingering) = (self.count() + 1, self.on_lingering);
         let mut order: Vec<_> = SIDES.iter().zip(&mut self.sessions).collect();
         if number.is_multiple_of(2) {
             order.reverse();

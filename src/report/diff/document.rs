@@ -65,6 +65,8 @@ pub struct DiffDocument {
     arcs: Vec<ArcRow>,
     /// What tripped a gate, and the functions that it traces to.
     culprits: Vec<CulpritRow>,
+    /// Whether the gates held, though one of them could not rule out a rise of its size.
+    undecided: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -275,6 +277,7 @@ impl<'d> DiffReport<'d> {
             rows: comparison.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
             arcs: arcs.collect(),
             culprits: culprits.collect(),
+            undecided: !self.undecided_gates().is_empty(),
         }
     }
 

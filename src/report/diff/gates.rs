@@ -2,8 +2,9 @@
 
 use super::words::DiffReport;
 use crate::model::note::Note;
-use crate::query::diff::{BlindSpot, Culprit, Finding, Gate, OLD, Pairing, Row};
+use crate::query::diff::{BlindSpot, Culprit, Finding, Gate, NEW, OLD, Pairing, Row};
 use crate::report::figures;
+use crate::support::text::counted;
 
 const NAMED_CULPRITS: usize = 10;
 
@@ -26,6 +27,29 @@ impl<'d> DiffReport<'d> {
             }
         }
         lines
+    }
+
+    /// One line for each gate that held without ruling out a rise of its size, unless another has tripped.
+    pub fn undecided_gates(&self) -> Vec<String> {
+        if self.findings.iter().any(|finding| !finding.culprits.is_empty()) {
+            return Vec::new();
+        }
+        let line = |finding: &Finding<'d>| {
+            let (row, report) = (finding.undecided?, self.about(finding));
+            let figure =
+                if std::ptr::eq(row, &finding.comparison.total) { report.quantity() } else { "wall time".into() };
+            let runs = counted(finding.comparison.sides[NEW].runs(), "run");
+            let doubt = match row.relative_interval() {
+                Some([_, most]) => format!("{figure} may have risen by up to {}", figures::percent(most)),
+                None => format!("the samples do not show whether {figure} rose"),
+            };
+            Some(format!(
+                "{}: after {runs} of the new build, {doubt}, and the limit is {}%.",
+                option_of(finding),
+                finding.limit
+            ))
+        };
+        self.findings.iter().filter_map(line).collect()
     }
 
     fn accusation(&self, culprit: &Culprit) -> String {

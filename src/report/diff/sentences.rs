@@ -23,8 +23,12 @@ impl DiffReport<'_> {
             allowed_for.push(format!("a machine whose speed drifts by up to {}%", as_typed(comparison.method.drift)));
         }
         let part = self.selected_part().map(|part| format!(" The comparison covers only {part}.")).unwrap_or_default();
+        let looks = match comparison.method.looks {
+            ..=1 => String::new(),
+            looks => format!(" at each of up to {looks} looks"),
+        };
         format!(
-            "{subject}{part} {judged} have {}% confidence, corrected for {}, and allow for {}.{}",
+            "{subject}{part} {judged} have {}% confidence, corrected for {}{looks}, and allow for {}.{}",
             as_typed(comparison.method.confidence),
             counted(comparison.tests, "test"),
             allowed_for.join(" and "),

@@ -58,6 +58,7 @@ impl Page {
 
         let changes = rows.iter().filter_map(|row| Some(change(report, row, pairs.get_index_of(&row.ids)? + 1)));
         let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
+        let failures = failures.chain(report.undecided_gates().into_iter().map(|line| format!("Undecided {line}")));
         let on_waits = (!report.comparison.longer_waits.is_empty() && report.comparison.sides[NEW].is_of_cpu_time())
             .then(|| "This page has CPU time. Add `--waiting` to the command for a page of the waits.".into());
         let comparison = json!({

@@ -88,6 +88,15 @@ fn a_gate_that_could_not_have_seen_its_limit_says_so() {
 }
 
 #[test]
+fn a_gate_needs_more_pairs_until_it_trips_or_rules_its_limit_out() {
+    let only = |samples| recorded("main").samples("main", samples);
+    let need =
+        |old, new| compare(only(old), only(new), METHOD, |it| Finding::need_of(&[Gate::Slower.check(it, 10.0, 2.0)]));
+    assert_eq!([need(500.0, 500.0), need(3.0, 3.0), need(20_000.0, 21_800.0)], [Need::TimedPairs; 3]);
+    assert_eq!([need(500.0, 440.0), need(500.0, 700.0), need(20_000.0, 21_000.0)], [Need::Nothing; 3]);
+}
+
+#[test]
 fn calls_trip_from_the_limit_on() {
     let grow = |old, new| findings(MORE_CALLS, with_calls_to("step", old), with_calls_to("step", new));
     assert_eq!(grow(1_000_000, 1_050_000), ["step 1000000 to 1050000"]);

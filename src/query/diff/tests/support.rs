@@ -8,7 +8,7 @@ use crate::model::run::{Run, SavedRecording};
 use crate::support::error::Result;
 
 pub const METHOD: Method =
-    Method { confidence: 0.95, normalize: false, pairing: Pairing::None, drift: 0.0, scale: None };
+    Method { confidence: 0.95, normalize: false, pairing: Pairing::None, looks: 1, drift: 0.0, scale: None };
 pub const DRIFTING: Method = Method { drift: 0.15, ..METHOD };
 pub const NONE: [&str; 0] = [];
 
