@@ -28,5 +28,5 @@ pub use growth::{Growth, GrowthSource, Order, PROJECTED_SCALE};
 pub use risk::Test;
 pub use row::{Method, Remark, Row, Verdict};
 pub use sequential::{Need, PAIRS_AT_LOOKS, TIME_LIMIT};
-pub use side::{Basis, Figures, Ids, NEW, OLD, Side};
+pub use side::{Basis, Ids, NEW, OLD, Side};
 pub use statistics::MAX_RUNS;
