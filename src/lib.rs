@@ -23,6 +23,7 @@ mod model;
 mod query;
 #[cfg(target_os = "linux")]
 mod record;
+mod replay;
 mod report;
 mod support;
 mod symbols;

@@ -10,7 +10,6 @@ mod clocks;
 #[cfg_attr(not(has_runtime), path = "no_collector.rs")]
 mod collector;
 mod events;
-mod files;
 pub mod launch;
 #[allow(dead_code, reason = "some of it is only for the runtime")]
 mod layout;

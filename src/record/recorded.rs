@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::ModuleFile;
 use crate::model::capture::{Capture, ModuleId, Polls};
 use crate::model::losses::Losses;
+use crate::replay::ModuleFile;
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {

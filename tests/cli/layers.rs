@@ -8,8 +8,8 @@ use regex_lite::Regex;
 
 use crate::support::in_project;
 
-const FOLDERS: [&str; 11] =
-    ["support", "model", "arch", "formats", "symbols", "record", "load", "query", "report", "gprof", "cli"];
+const FOLDERS: [&str; 12] =
+    ["support", "model", "arch", "formats", "symbols", "replay", "record", "load", "query", "report", "gprof", "cli"];
 /// It is a crate of its own.
 const RUNTIME: &str = "record::runtime";
 

@@ -8,10 +8,10 @@ use super::follow::Follower;
 use super::modules::Modules;
 use super::shared::SharedMemory;
 use crate::arch::Abi;
-use crate::record::files::ModuleFile;
 use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Log, Word, heap_event, sample, snapshot, state};
 use crate::record::recorded::Recorded;
 use crate::record::settings::{Runtime, Settings};
+use crate::replay::ModuleFile;
 
 /// Where the made-up process has its stack, and this very executable as its program.
 const STACK: u64 = 0x7000_0000;

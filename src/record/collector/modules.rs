@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 
 use crate::formats::perf::record::Mapping;
 use crate::model::capture::{CUT_STACK, KERNEL, ModuleId, UNKNOWN_CODE};
-use crate::record::files::ModuleFile;
 use crate::record::layout::module::STUBS;
+use crate::replay::ModuleFile;
 
 pub const VDSO: &str = "linux-vdso.so.1";
 const DELETED: &str = " (deleted)";

@@ -11,9 +11,9 @@ use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram, pid_in_nam
 use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::model::capture::{Capture, Identity, ModuleId};
 use crate::model::metric::Metric;
-use crate::record::files::ModuleFile;
 use crate::record::recorded::{Program, Recorded};
 use crate::record::settings::Runtime;
+use crate::replay::ModuleFile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
 use crate::support::{Address, saturating_sum};

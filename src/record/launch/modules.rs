@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::formats::saved::SavedModule;
 use crate::model::capture::ModuleId;
-use crate::record::files::ModuleFile;
+use crate::replay::ModuleFile;
 use crate::support::arena::Arena;
 use crate::support::files::folder_of;
 use crate::symbols::binary::Binary;
