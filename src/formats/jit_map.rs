@@ -1,13 +1,17 @@
 //! `/tmp/perf-PID.map`, in which a JIT compiler names the code that it generates. Each line has a start and a size in
 //! hexadecimal, and then a name.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
 use crate::support::error::Result;
 use crate::support::files::read_text;
 use crate::support::ranges::{Span, span_at};
+
+pub fn path_for(pid: u32) -> PathBuf {
+    format!("/tmp/perf-{pid}.map").into()
+}
 
 pub fn is_one(path: &Path) -> bool {
     path.file_name()

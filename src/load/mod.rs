@@ -6,6 +6,7 @@ pub mod fold;
 mod imports;
 mod input;
 mod live;
+mod modules;
 pub mod notes;
 mod processes;
 mod recordings;

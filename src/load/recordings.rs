@@ -6,8 +6,8 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::Input;
+use super::modules::{addresses_in, open_module};
 use crate::formats::gmon::pid_in_name;
-use crate::formats::jit_map;
 use crate::formats::saved::{Run, Saved, SavedModule};
 use crate::model::capture::{Call, Capture, Identity, Module, ModuleId, ThreadId};
 use crate::support::arena::Arena;
@@ -62,7 +62,9 @@ impl Input {
                 }
             }
         }
-        all.name_stripped_code();
+        for (module, binary) in all.binaries.iter_mut_enumerated() {
+            binary.name_stripped_code(addresses_in(&all.capture, module));
+        }
         Ok(all)
     }
 }
@@ -113,16 +115,8 @@ impl<'a> Recordings<'a> {
         if let Some(&known) = self.by_name_and_checksum.get(&key) {
             return Ok(known);
         }
-        let debug_file = module.debug_file.as_ref().map(|file| folder.join(file));
-        let binary = match &module.file {
-            Some(file) if jit_map::is_one(origin) => {
-                let mut binary = Binary::without_file(arena, origin);
-                binary.add_names(jit_map::read(&folder.join(file))?);
-                binary
-            }
-            Some(file) => Binary::open(arena, &folder.join(file), debug_file.as_deref())?,
-            None => Binary::without_file(arena, origin),
-        };
+        let [file, debug_file] = [&module.file, &module.debug_file].map(|file| Some(folder.join(file.as_ref()?)));
+        let binary = open_module(arena, origin, file.as_deref(), debug_file.as_deref())?;
         let id = self.capture.modules.push(Module { path: binary.path.clone(), origin: origin.into() });
         self.binaries.push(binary);
         self.by_name_and_checksum.insert(key, id);
@@ -132,15 +126,5 @@ impl<'a> Recordings<'a> {
     fn add(&mut self, part: &Capture, run: usize, modules: &[ModuleId]) {
         self.capture.lower_rate_to(part.rate);
         self.capture.add(part, |_| Some(run), |module| modules[module.index()]);
-    }
-
-    fn name_stripped_code(&mut self) {
-        for (module, binary) in self.binaries.iter_mut_enumerated() {
-            let in_stacks = self.capture.stacks.iter().map(|(_, stack)| stack.top);
-            let in_calls = self.capture.calls.iter().flat_map(|call| [call.returns_to, call.callee]);
-            binary.name_stripped_code(
-                in_stacks.chain(in_calls).filter(|code| code.module == module).map(|code| code.start),
-            );
-        }
     }
 }

@@ -70,6 +70,11 @@ impl Sample {
         Self { thread, stack, metric, activity, slice: None, weight, variance: weight, callers }
     }
 
+    /// One sample that stands for a `period` of events. With a period of one, every event is seen.
+    pub fn of_events(thread: ThreadId, stack: StackId, metric: MetricId, period: f64) -> Self {
+        Self { variance: period * (period - 1.0).max(0.0), ..Self::new(thread, stack, metric, period) }
+    }
+
     /// A share of it, as if so many fewer samples had been taken.
     pub fn part(self, share: f64) -> Self {
         Self { weight: self.weight * share, variance: self.variance * share, ..self }

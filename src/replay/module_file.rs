@@ -3,25 +3,35 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use memmap2::Mmap;
 
-use crate::support::fingerprint;
+use crate::support::{fingerprint, system};
 use crate::symbols::binary::Segments;
 
+#[derive(Default)]
 pub struct ModuleFile {
+    /// Where it was when it was loaded.
     pub path: PathBuf,
+    /// Where it was found, or an empty path.
+    pub found_at: PathBuf,
     mapped: Option<(Mmap, Metadata)>,
     pub segments: Segments,
     fingerprint: Option<u64>,
+    /// A copy of the bytes that the fingerprint covers.
+    start: Vec<u8>,
 }
 
 /// Tells a file from one that later takes its path.
 fn stamp_of(metadata: &Metadata) -> u64 {
-    let modified = metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec());
-    metadata.len().rotate_left(40) ^ modified.cast_unsigned()
+    metadata.len().rotate_left(40) ^ modified_at(metadata).as_nanos() as u64
+}
+
+/// Since 1970.
+fn modified_at(metadata: &Metadata) -> Duration {
+    metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
 }
 
 fn fingerprint_of(bytes: &[u8]) -> u64 {
@@ -32,7 +42,7 @@ fn fingerprint_of(bytes: &[u8]) -> u64 {
 impl ModuleFile {
     /// Stands for code that no file holds.
     pub fn absent(name: impl Into<PathBuf>) -> Self {
-        Self { path: name.into(), mapped: None, segments: Segments::default(), fingerprint: None }
+        Self { path: name.into(), ..Self::default() }
     }
 
     /// For a file that was overwritten or removed before it could be opened.
@@ -50,8 +60,9 @@ impl ModuleFile {
         // part that was cut off reads as zeros.
         let map = unsafe { Mmap::map(file) }.ok()?;
         let segments = Segments::of(&map).unwrap_or_default();
-        let fingerprint = Some(fingerprint_of(&map));
-        Some(Self { path: path.into(), segments, fingerprint, mapped: Some((map, file.metadata().ok()?)) })
+        let start: Vec<_> = map.iter().copied().take(8 * fingerprint::WORDS).collect();
+        let (fingerprint, mapped) = (Some(fingerprint_of(&start)), Some((map, file.metadata().ok()?)));
+        Some(Self { path: path.into(), found_at: path.into(), mapped, segments, fingerprint, start })
     }
 
     /// The file that `path` leads to now.
@@ -69,9 +80,9 @@ impl ModuleFile {
         self.mapped.as_ref().map(|(_, metadata)| metadata)
     }
 
-    /// For a file of gmonr's own that will be removed soon.
-    pub fn passing(self) -> Self {
-        Self { path: self.path.file_name().unwrap_or_default().into(), ..self }
+    /// The same file, which was loaded from another path.
+    pub fn loaded_as(self, path: &Path) -> Self {
+        Self { path: path.into(), ..self }
     }
 
     pub fn stamp(&self) -> Option<u64> {
@@ -79,7 +90,7 @@ impl ModuleFile {
     }
 
     pub fn modified_seconds(&self) -> Option<u64> {
-        self.mapped.as_ref()?.1.mtime().try_into().ok()
+        Some(modified_at(self.metadata()?).as_secs())
     }
 
     /// Whether its path still leads to the same contents.
@@ -88,13 +99,17 @@ impl ModuleFile {
         self.mapped.as_ref().zip(now).is_some_and(|((_, then), now)| stamp_of(then) == stamp_of(&now))
     }
 
+    /// The contents, unless another build has overwritten them. It is cheap, and may miss a change far into the file.
+    pub fn mapped_bytes(&self) -> Option<&[u8]> {
+        let (map, _) = self.mapped.as_ref()?;
+        map.starts_with(&self.start).then_some(map)
+    }
+
     /// The contents as they were when it was loaded, if they can still be had.
     pub fn bytes(&self) -> Option<&[u8]> {
-        let (map, then) = self.mapped.as_ref()?;
-        let is_rewritten = |now: Metadata| now.ino() == then.ino() && stamp_of(&now) != stamp_of(then);
-        let is_intact =
-            !fs::metadata(&self.path).is_ok_and(is_rewritten) && Some(fingerprint_of(map)) == self.fingerprint;
-        is_intact.then_some(map)
+        let then = self.metadata()?;
+        let is_rewritten = |now: Metadata| system::is_same_file(&now, then) && stamp_of(&now) != stamp_of(then);
+        self.mapped_bytes().filter(|_| !fs::metadata(&self.path).is_ok_and(is_rewritten))
     }
 
     /// The copy keeps the time of the build.
@@ -105,7 +120,7 @@ impl ModuleFile {
         fs::write(target, bytes)?;
         // It may have been rewritten meanwhile.
         self.bytes().ok_or(io::ErrorKind::NotFound)?;
-        File::open(target)?.set_modified(metadata.modified()?)?;
-        fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(metadata.mode() & 0o777))
+        File::options().write(true).open(target)?.set_modified(metadata.modified()?)?;
+        fs::set_permissions(target, system::permissions_for_a_copy(metadata))
     }
 }

@@ -10,11 +10,12 @@ use linux_perf_data::linux_perf_event_reader::{
 };
 
 use crate::arch::{Abi, Registers};
+use crate::model::capture::Activity;
 use crate::support::text::{as_path, lossy};
 
 /// A callchain has marks between its parts. They are the highest numbers, and the second comes before the user's frames.
 pub const FIRST_MARK: u64 = -4095_i64 as u64;
-const USER_MARK: u64 = -512_i64 as u64;
+pub const USER_MARK: u64 = -512_i64 as u64;
 pub const HEADER_BYTES: usize = 8;
 const PROT_EXEC: u32 = 4;
 
@@ -58,6 +59,7 @@ pub struct RawSample {
     pub stack: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct Mapping {
     pub pid: u32,
     pub addresses: Range<u64>,
@@ -75,6 +77,10 @@ pub fn header_of(bytes: [u8; HEADER_BYTES]) -> (RecordType, u16, usize) {
 }
 
 impl RawSample {
+    pub fn activity(&self) -> Activity {
+        if self.is_in_kernel { Activity::InKernel } else { Activity::Running }
+    }
+
     /// The addresses that frame pointers led to in the kernel and in the program, each with the innermost first.
     pub fn chains(&self) -> (&[u64], &[u64]) {
         match self.callchain.iter().position(|&entry| entry == USER_MARK) {

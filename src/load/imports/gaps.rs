@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::mapped_files::MappedFiles;
 use crate::model::capture::{CUT_STACK, Capture, Sample};
 use crate::model::note::{Note, percent};
 
@@ -26,7 +25,7 @@ fn share_of(capture: &Capture, is_meant: impl Fn(&Sample) -> bool) -> f64 {
 
 impl Gaps {
     /// Gravest first.
-    pub fn notes(&self, capture: &Capture, files: &MappedFiles) -> Vec<Note> {
+    pub fn notes(&self, capture: &Capture) -> Vec<Note> {
         let lost_share = self.lost as f64 / (self.lost as f64 + self.taken as f64);
         let lost = (lost_share >= NOTABLE_SHARE).then(|| {
             let message = format!("perf lost {} of its samples, so the figures are too low.", percent(lost_share));
@@ -40,13 +39,13 @@ impl Gaps {
             let message = "perf sampled user mode only, so time in system calls and page faults is not included.";
             Note::new("no-kernel-time", message, "`gmonr run` includes that time, and needs no privilege.")
         });
-        let notes =
-            [missing_files(capture, files), lost.or(throttled), self.cut_stacks(capture, files), without_kernel];
+        let notes = [missing_files(capture), lost.or(throttled), self.cut_stacks(capture), without_kernel];
         notes.into_iter().flatten().collect()
     }
 
-    fn cut_stacks(&self, capture: &Capture, files: &MappedFiles) -> Option<Note> {
-        let share = share_of(capture, |it| capture.stacks.entries(it.stack).any(|code| code.module == files.cut));
+    fn cut_stacks(&self, capture: &Capture) -> Option<Note> {
+        let cut = capture.modules.position(|module| module.origin.as_os_str() == CUT_STACK)?;
+        let share = share_of(capture, |it| capture.stacks.entries(it.stack).any(|code| code.module == cut));
         let message = format!(
             "{} of the stacks lack some callers, where {CUT_STACK} stands. Their inclusive figures are too low.",
             percent(share)
@@ -59,12 +58,13 @@ impl Gaps {
     }
 }
 
-fn missing_files(capture: &Capture, files: &MappedFiles) -> Option<Note> {
+fn missing_files(capture: &Capture) -> Option<Note> {
     let module_of = |sample: &Sample| capture.stacks[sample.stack].top.module;
     let sampled = capture.main_samples().map(module_of).unique();
-    let missing = sampled.filter(|&it| files.all[it].found.is_none() && files.all[it].origin.has_root());
+    let missing =
+        sampled.filter(|&it| capture.modules[it].path.as_os_str().is_empty() && capture.modules[it].origin.has_root());
     let notable = missing.filter(|&module| share_of(capture, |sample| module_of(sample) == module) >= NOTABLE_SHARE);
-    let names = notable.map(|module| files.all[module].origin.display()).join(", ");
+    let names = notable.map(|module| capture.modules[module].origin.display()).join(", ");
     let message = format!("These files are gone or were rebuilt since perf ran, so their code has no names: {names}.");
     let hint = "Put those very builds beside the perf.data, or unpack the output of `perf archive` into ~/.debug.";
     (!names.is_empty()).then(|| Note::new("missing-module", message, hint))

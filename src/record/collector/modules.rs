@@ -47,8 +47,10 @@ impl Modules {
     pub fn new(runtime: &Path, vdso: &Path) -> Self {
         let mut files = IndexVec::new();
         let [unknown, cut, kernel] = [UNKNOWN_CODE, CUT_STACK, KERNEL].map(|name| files.push(ModuleFile::absent(name)));
-        let (vdso, runtime) =
-            (files.push(ModuleFile::as_it_is(vdso).passing()), files.push(ModuleFile::as_it_is(runtime)));
+        let (vdso, runtime) = (
+            files.push(ModuleFile::as_it_is(vdso).loaded_as(VDSO.as_ref())),
+            files.push(ModuleFile::as_it_is(runtime)),
+        );
         let (by_path_and_fingerprint, by_start_and_fingerprint) = Default::default();
         let start_of_run = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
         Self {

@@ -30,6 +30,15 @@ pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
     path.into_os_string().into_vec()
 }
 
+pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
+    one.ino() == other.ino()
+}
+
+/// A copy must not be setuid.
+pub fn permissions_for_a_copy(original: &Metadata) -> Permissions {
+    Permissions::from_mode(original.mode() & 0o777)
+}
+
 /// Opens `path` if that very name, with no link followed, stands for a descriptor, a device or a pipe.
 pub fn open_stream(path: &Path) -> io::Result<Option<File>> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(None) };

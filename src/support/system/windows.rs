@@ -1,6 +1,6 @@
 //! Windows.
 
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::path::{Component, Path, PathBuf, Prefix};
 
@@ -12,6 +12,14 @@ pub const GNU_CPP_LIBRARY: &str = "libstdc++-6.dll";
 /// A path as a profile holds it, with `/` between its parts.
 pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
     path.to_string_lossy().replace('\\', "/").into_bytes()
+}
+
+pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
+    one.created().ok() == other.created().ok()
+}
+
+pub fn permissions_for_a_copy(original: &Metadata) -> Permissions {
+    original.permissions()
 }
 
 /// Opens `path` if it names a device or a pipe. Made absolute, `NUL` and `CON` become `\\.\NUL` and `\\.\CON`.

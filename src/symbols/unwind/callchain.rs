@@ -13,13 +13,12 @@ pub fn check(walker: &mut Walker, addresses: &[u64]) -> Vec<Code> {
     let mut frames = Vec::new();
     for (depth, address) in addresses.iter().enumerate() {
         let is_in_call = depth > 0;
-        let Some(code) = walker.space.locate(address.wrapping_sub(is_in_call.into())) else {
-            if !is_in_call {
-                frames.push(walker.knowledge.unknown);
-                continue;
-            }
-            break;
+        let code = if is_in_call {
+            walker.space.locate_cheaply(address.wrapping_sub(1))
+        } else {
+            walker.space.locate(*address)
         };
+        let Some(code) = code else { break };
         let (instruction, abi) = (walker.instruction(code, is_in_call), walker.image(code.module).map(|it| it.abi()));
         frames.push(code);
         if let Some((rule, abi)) = instruction.rule.as_ref().zip(abi)
