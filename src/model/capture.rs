@@ -7,7 +7,7 @@ use index_vec::{IndexVec, index_vec};
 pub use super::run::Polls;
 pub use super::sample::{Activity, Callers, Level, Sample, ThreadId, WaitKind};
 
-use super::metric::{DEFAULT_METRIC, MetricId, Metrics};
+use super::metric::{DEFAULT_METRIC, Metric, MetricId, Metrics};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
@@ -150,6 +150,15 @@ impl Capture {
                 self.calls.push(Call { thread, returns_to, callee, ..*call });
             }
         }
+    }
+
+    /// Removes the other metrics with their samples.
+    pub fn retain_metrics(&mut self, is_kept: impl Fn(MetricId, &Metric) -> bool) {
+        let all = std::mem::take(&mut self.metrics);
+        let kept: IndexVec<MetricId, _> =
+            all.iter_enumerated().map(|(id, it)| is_kept(id, it).then(|| self.metrics.add(it.clone()))).collect();
+        self.samples = self.samples.iter().filter_map(|it| Some(Sample { metric: kept[it.metric]?, ..*it })).collect();
+        self.levels = self.levels.iter().filter_map(|it| Some(Level { metric: kept[it.metric]?, ..*it })).collect();
     }
 
     /// Takes `rate` if it is lower than its own, or if it has none yet.

@@ -126,10 +126,6 @@ impl Metrics {
         self.named(&metric.name).unwrap_or_else(|| self.0.push(metric))
     }
 
-    pub fn truncate(&mut self, first_left_out: MetricId) {
-        self.0.truncate(first_left_out.index());
-    }
-
     pub fn named(&self, name: &str) -> Option<MetricId> {
         self.0.position(|metric| metric.name == name)
     }

@@ -16,6 +16,8 @@ mod layout;
 pub mod live;
 mod recorded;
 mod settings;
+#[cfg(has_runtime)]
+mod sources;
 
 #[cfg(fuzzing)]
 pub use collector::fuzz::collect_after_writes;

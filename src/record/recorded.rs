@@ -11,7 +11,6 @@ use crate::replay::ModuleFile;
 
 /// One run of a command, with every process that it started.
 pub struct Recorded {
-    /// Its modules are `files`.
     pub capture: Capture,
     pub files: IndexVec<ModuleId, ModuleFile>,
     /// The executables that ran.
@@ -38,8 +37,6 @@ pub struct Program {
     pub samples: u64,
     /// Samples within the runtime, which the capture leaves out.
     pub counting_samples: u64,
-    /// Samples that came faster than the collector took them.
-    pub lost_samples: u64,
     /// Those of `samples` that were taken many at once, because the thread had missed its ticks.
     pub late_samples: u64,
 }

@@ -3,15 +3,17 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cpu_time::Clocks;
-use super::follow::Follower;
-use super::modules::Modules;
+use super::blocks::Blocks;
+use super::finder::OwnFiles;
+use super::rounds::Rounds;
 use super::shared::SharedMemory;
+use super::source::Context;
 use crate::arch::Abi;
+use crate::model::metric::Metrics;
 use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Log, Word, heap_event, sample, snapshot, state};
 use crate::record::recorded::Recorded;
 use crate::record::settings::{Runtime, Settings};
-use crate::replay::ModuleFile;
+use crate::replay::{Builder, ModuleFile, Replay};
 
 /// Where the made-up process has its stack, and this very executable as its program.
 const STACK: u64 = 0x7000_0000;
@@ -28,9 +30,11 @@ pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
         records_heap: true,
         counts_library_calls: true,
     };
-    let clocks = Clocks { tick_rate: 250, kernel: None };
-    let mut follower = Follower::new(Modules::new("runtime".as_ref(), "vdso".as_ref()), clocks, &settings);
-    let parts = fill(&memory).expect("the blocks fit");
+    let (modules, loaded) = OwnFiles { runtime: "runtime".into(), vdso: "vdso".into() }.modules();
+    let replay = Replay::new(modules, Builder::new(250, Metrics::of_recording()));
+    let programs_side = memory.try_clone().expect("the memory can be mapped again");
+    let mut rounds = Rounds::new(Context::new(replay, Blocks::new(memory, loaded), None, 250), &settings);
+    let parts = fill(&programs_side).expect("the blocks fit");
     for write in bytes.as_chunks::<10>().0 {
         let [part, word, value @ ..] = *write;
         let (part, value) = (usize::from(part), u64::from_le_bytes(value));
@@ -38,10 +42,10 @@ pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
         let value = [value, value % 256, PROGRAM + value % (8 << 20), STACK + value % 64 * 8][part / 8 % 4];
         match parts.get(part % 8) {
             Some(words) => words[usize::from(word) % words.len()].store(value, Relaxed),
-            None => follower.collect(&memory, None),
+            None => rounds.collect(),
         }
     }
-    follower.finish(&memory, None)
+    rounds.finish()
 }
 
 fn words_of<T: ?Sized>(part: &T) -> &[Word] {

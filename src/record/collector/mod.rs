@@ -1,25 +1,17 @@
 //! The collector: prepares the runtime, the shared memory and the kernel's sampler for one run, and builds a capture from
 //! what they deliver.
 
-mod closing;
-mod cpu_time;
-mod follow;
+mod blocks;
+mod finder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod heap;
-mod library_calls;
-mod lockstep;
-mod modules;
 mod preload;
-mod processes;
-mod sampler;
-mod samples;
+mod rounds;
+pub mod sampler;
 mod shared;
-mod snapshot;
-mod space;
-mod tally;
-mod unwind;
-mod waits;
+pub mod snapshot;
+pub mod source;
+pub mod task;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,22 +22,23 @@ use super::layout::{MEMORY_VARIABLE, option};
 use super::recorded::Recorded;
 use super::settings::{Access, Settings};
 use crate::model::capture::Capture;
+use crate::model::metric::Metrics;
+use crate::replay::{Builder, Replay};
 use crate::support::error::{Error, Result};
-use cpu_time::Clocks;
-use follow::Follower;
-use modules::Modules;
+use blocks::Blocks;
+use finder::OwnFiles;
 use preload::Preload;
+use rounds::Rounds;
 use sampler::Sampler;
 use shared::SharedMemory;
+use source::Context;
 
 /// gVisor gives this as the time at which its kernel was built.
 const GVISOR: &str = "Sun Jan 10 15:06:54 PST 2016";
 const GVISOR_TICK_NANOSECONDS: u64 = 10_000_000;
 
 pub struct Collector {
-    memory: SharedMemory,
-    follower: Follower,
-    sampler: Option<Sampler>,
+    rounds: Rounds,
     preload: Preload,
     access: Access,
 }
@@ -62,61 +55,61 @@ impl Collector {
             Err(_) if access.preloads() && settings.option_for_the_kernel().is_none() => None,
             opened => Some(opened?),
         };
-        let options = [
-            (option::COUNTS_LIBRARY_CALLS, settings.counts_library_calls),
-            (option::KERNEL_SAMPLES, sampler.is_some()),
-            (option::SIGNALS_OUTLAST_EXEC, is_gvisor),
-        ];
+        let options = [(option::KERNEL_SAMPLES, sampler.is_some()), (option::SIGNALS_OUTLAST_EXEC, is_gvisor)];
         let options = options.iter().filter(|(_, is_set)| *is_set).map(|(option, _)| option).sum();
         let failed =
             |error| Error::new(error, "raise that limit, or set TMPDIR to a folder that programs can run from");
         let memory = SharedMemory::new(tick, options).map_err(failed)?;
         let preload = Preload::install(folder, settings.records_heap).map_err(failed)?;
-        let clocks = Clocks { tick_rate, kernel: sampler.as_ref().map(|sampler| sampler.clock) };
-        let follower = Follower::new(Modules::new(&preload.runtime(), &preload.vdso()), clocks, settings);
-        Ok(Self { memory, follower, sampler, preload, access })
+        let (modules, loaded) = OwnFiles { runtime: preload.runtime(), vdso: preload.vdso() }.modules();
+        let rate = sampler.as_ref().map_or(tick_rate, |sampler| sampler.clock.rate);
+        let replay = Replay::new(modules, Builder::new(rate, Metrics::of_recording()));
+        let context = Context::new(replay, Blocks::new(memory, loaded), sampler, tick_rate);
+        Ok(Self { rounds: Rounds::new(context, settings), preload, access })
     }
 
     pub fn preload_into(&self, command: &mut Command) {
         if self.access.preloads() {
             self.preload.add_to(command);
-            command.env(MEMORY_VARIABLE, self.memory.address());
+            command.env(MEMORY_VARIABLE, self.rounds.context.blocks.memory.address());
         }
     }
 
     /// Makes that moment of the monotonic clock time 0 of the run.
     pub fn start_clock_at(&mut self, nanoseconds: u64) {
-        self.follower.watcher.start_clock_at(nanoseconds);
+        self.rounds.context.clock.start_nanoseconds = nanoseconds;
     }
 
     /// How long the next `collect` can wait.
     pub fn pause(&self) -> Duration {
-        self.follower.watcher.pause().min(self.sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
+        let Context { clock, sampler, .. } = &self.rounds.context;
+        clock.pause().min(sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
     }
 
     pub fn collect(&mut self) {
-        self.follower.collect(&self.memory, self.sampler.as_mut());
+        self.rounds.collect();
     }
 
     /// The executables in which code built with `-pg` has run so far.
     pub fn counting_programs(&self) -> Vec<PathBuf> {
-        self.follower.counting_programs().map(Into::into).collect()
+        let Context { programs, replay, .. } = &self.rounds.context;
+        let counting = programs.iter().filter(|(_, program)| program.counts_calls);
+        counting.map(|(&module, _)| replay.modules.files[module].path.clone()).collect()
     }
 
     /// A copy of the samples until now, whose modules are the files as they were loaded.
     pub fn so_far(&self) -> Capture {
-        self.follower.so_far(&self.memory)
+        self.rounds.so_far()
     }
 
     pub fn finish(self) -> Recorded {
-        self.follower.finish(&self.memory, self.sampler)
+        self.rounds.finish()
     }
 }
 
 /// Timers of CPU time fire only at the kernel's tick. With that period, each count is one sample of its own.
 fn tick_nanoseconds() -> u64 {
-    let mut tick = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it only fills in `tick`. The coarse clock advances once a tick.
-    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick) };
+    // The coarse clock advances once a tick.
+    let tick = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
     (tick.tv_nsec as u64).clamp(1_000_000, 10_000_000)
 }

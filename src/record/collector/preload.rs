@@ -10,7 +10,7 @@ use std::process::Command;
 
 use procfs::process::{MMapPath, Process};
 
-use super::modules::VDSO;
+use super::finder::VDSO;
 use crate::support::scratch::ScratchFolder;
 
 const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.so"));

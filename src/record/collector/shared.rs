@@ -55,6 +55,11 @@ impl SharedMemory {
         Ok(memory)
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { map: MmapOptions::new().map_raw(&self.file)?, file: self.file.try_clone()?, name: self.name.clone() })
+    }
+
     /// The value of [`layout::MEMORY_VARIABLE`].
     pub fn address(&self) -> String {
         format!("/proc/{}/fd/{}:/memfd:{}", std::process::id(), self.file.as_raw_fd(), self.name)

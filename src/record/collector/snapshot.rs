@@ -3,7 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{Abi, Registers};
-use crate::record::layout::{MAX_WATCHED_LOCKS, Word, sample, snapshot};
+use crate::record::layout::{self, MAX_WATCHED_LOCKS, Word, sample, snapshot};
+use crate::replay::{AddressSpace, Replay, Unwound};
+use crate::symbols::unwind;
+
+const _: () = assert!(layout::MAX_FRAMES == unwind::MAX_FRAMES);
 
 /// More periods than this in one sample would be hours within one system call.
 const MAX_WEIGHT: u64 = 1 << 24;
@@ -41,6 +45,18 @@ impl<'q> Snapshot<'q> {
         let (start, words) = self.pieces[..self.pieces.partition_point(|&(start, _)| start <= address)].last()?;
         let offset = address.checked_sub(*start).filter(|offset| offset % 8 == 0)?;
         Some(words.get((offset / 8) as usize)?.load(Relaxed))
+    }
+
+    /// A deep recursion keeps its first callers, beyond a gap.
+    pub fn unwind(&self, space: &mut AddressSpace, replay: &mut Replay) -> Unwound {
+        let (stack, cut) = (|address| self.word_at(address), replay.modules.cut);
+        let space = &mut (space, &mut replay.modules);
+        let mut frames = replay.unwinder.unwind(self.registers, &stack, space);
+        if frames.last().is_some_and(|frame| frame.module == cut) {
+            frames.extend(replay.unwinder.unwind_from(Abi::HOST, self.outer_frame, &stack, space));
+            frames.dedup_by(|outer, inner| outer.module == cut && inner.module == cut);
+        }
+        replay.describe(frames)
     }
 }
 

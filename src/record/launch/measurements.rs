@@ -131,7 +131,8 @@ impl Session {
         );
         let main = &recorded.programs[&chosen[0]];
         if !main.has_heap {
-            leave_out_the_heap(&mut capture);
+            // A launcher's heap would pass for the program's.
+            capture.retain_metrics(|_, metric| !Metric::of_heap().contains(metric));
         }
         let file = inbox.free_name(RECORDING.as_ref());
         recording::write(&capture, &file)?;
@@ -156,8 +157,6 @@ impl Session {
             let programs = recorded.programs.iter().filter(|(module, _)| chosen.contains(module) == are_chosen);
             saturating_sum(programs.map(|(_, program)| samples(program))) as f64 / f64::from(rate)
         };
-        let mut losses = recorded.losses.clone();
-        losses.lost_seconds += seconds(true, |program| program.lost_samples);
         run.recording = Some(SavedRecording {
             file: self.within_folder(&file),
             summary: self.within_folder(&summary),
@@ -165,20 +164,11 @@ impl Session {
             counting_seconds: seconds(true, |program| program.counting_samples),
             other_seconds: seconds(false, |program| program.samples),
             late_seconds: seconds(true, |program| program.late_samples),
-            losses,
+            losses: recorded.losses.clone(),
             polls: recorded.polls.clone(),
         });
         run.counters.iter_mut().for_each(|counters| counters.processor.clone_from(&recorded.processor));
         Ok(())
-    }
-}
-
-/// A launcher's heap would pass for the program's. Its metrics are the last.
-fn leave_out_the_heap(capture: &mut Capture) {
-    if let Some(first) = capture.metrics.named(Metric::ALLOCATIONS) {
-        capture.metrics.truncate(first);
-        capture.samples.retain(|sample| sample.metric < first);
-        capture.levels.clear();
     }
 }
 

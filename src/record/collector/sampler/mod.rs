@@ -15,7 +15,6 @@ use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::ioctls;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cpu_time::KernelClock;
 use crate::arch::Abi;
 use crate::formats::perf::record::{HEADER_BYTES, Record, header_of};
 use crate::record::events::Event;
@@ -40,6 +39,17 @@ const MAX_STACK_BYTES_BESIDE_THE_RUNTIME: usize = 24 << 10;
 
 /// A record, its time, and the number of its event among those that the user asked for, unless it is the clock's.
 pub type Timed = (u64, Option<usize>, Record);
+
+#[derive(Clone, Copy)]
+pub struct KernelClock {
+    pub rate: u32,
+    /// How much of the stack each sample has.
+    pub stack_bytes: u64,
+    /// Whether it gives the samples that fall within the kernel.
+    pub sees_the_kernel: bool,
+    /// Each core counts towards a thread's next sample by itself.
+    pub cores: usize,
+}
 
 pub struct Sampler {
     pub clock: KernelClock,

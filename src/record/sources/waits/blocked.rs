@@ -1,37 +1,13 @@
-//! What `/proc` tells a parent about a thread, without stopping or waking it.
+//! What `/proc` tells of a thread that is blocked: its system call, and so what it waits for.
 
-use std::cell::RefCell;
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
-
-use procfs::FromRead;
-use procfs::process::{Schedstat, Stat, StatFlags};
-use rustc_hash::FxHashMap;
+use std::io;
 
 use super::locks::Futex;
 use crate::arch::system_calls::newer_form;
 use crate::arch::{Abi, Registers};
 use crate::model::capture::WaitKind;
+use crate::record::collector::task::{Memory, PAGE_BYTES, Task};
 
-/// Memory is read in pieces that no processor's pages are smaller than.
-const PAGE_BYTES: u64 = 4096;
-
-#[derive(Clone, Copy)]
-pub struct Task {
-    pub pid: u32,
-    pub tid: u32,
-}
-
-/// The scheduler's sums. They are exact while the thread is blocked, and lag while it runs or waits for a core.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Schedule {
-    pub running_seconds: f64,
-    pub run_queue_seconds: f64,
-    pub turns: u64,
-}
-
-/// A thread that is blocked.
 #[derive(PartialEq)]
 pub struct Blocked {
     /// -1 outside a system call.
@@ -41,55 +17,12 @@ pub struct Blocked {
     instruction_pointer: u64,
 }
 
-/// A process's memory, read a page at a time.
-pub struct Memory {
-    file: File,
-    pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
-}
-
-impl Task {
-    fn open(self, name: &str) -> io::Result<File> {
-        File::open(format!("/proc/{}/task/{}/{name}", self.pid, self.tid))
-    }
-
-    /// These files are one short line, which the kernel makes anew for each read.
-    fn line(self, name: &str) -> io::Result<String> {
-        let mut line = [0; 256];
-        let length = self.open(name)?.read(&mut line)?;
-        Ok(String::from_utf8_lossy(&line[..length]).trim_end().into())
-    }
-
-    /// A kernel that keeps no sums has no such file, or zeros in it.
-    pub fn schedule(self) -> Option<Schedule> {
-        let sums = Schedstat::from_read(self.line("schedstat").ok()?.as_bytes()).ok()?;
-        let [running_seconds, run_queue_seconds] = [sums.sum_exec_runtime, sums.run_delay].map(|ns| ns as f64 / 1e9);
-        (sums.pcount > 0).then_some(Schedule { running_seconds, run_queue_seconds, turns: sums.pcount })
-    }
-
-    /// `None` if it runs, is ready to, or has ended.
-    pub fn blocked(self) -> io::Result<Option<Blocked>> {
-        Ok(Blocked::parse(&self.line("syscall")?))
-    }
-
-    pub fn name(self) -> io::Result<String> {
-        self.line("comm")
-    }
-
-    pub fn has_children(self) -> bool {
-        self.line("children").is_ok_and(|children| !children.is_empty())
-    }
-
-    pub fn is_alive(self) -> bool {
-        let stat = self.open("stat").ok().and_then(|file| Stat::from_read(file).ok());
-        stat.is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
-    }
-
-    pub fn memory(self) -> io::Result<Memory> {
-        Ok(Memory { file: self.open("mem")?, pages: RefCell::default() })
-    }
-}
-
 impl Blocked {
+    /// `None` if the thread runs, is ready to, or has ended.
+    pub fn read(task: Task) -> io::Result<Option<Self>> {
+        Ok(Self::parse(&task.line("syscall")?))
+    }
+
     fn parse(line: &str) -> Option<Self> {
         let mut fields = line.split(' ');
         let call = fields.next()?.parse().ok()?;
@@ -162,21 +95,5 @@ impl Blocked {
             SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitKind::Child,
             _ => WaitKind::Other,
         }
-    }
-}
-
-impl Memory {
-    pub fn half_word_at(&self, address: u64) -> Option<u32> {
-        Some((self.word_at(address & !7)? >> (address % 8 * 8)) as u32)
-    }
-
-    pub fn word_at(&self, address: u64) -> Option<u64> {
-        let (start, offset) = (address - address % PAGE_BYTES, (address % PAGE_BYTES) as usize);
-        let mut pages = self.pages.borrow_mut();
-        let page = pages.entry(start).or_insert_with(|| {
-            let mut page = vec![0; PAGE_BYTES as usize];
-            self.file.read_exact_at(&mut page, start).is_ok().then_some(page)
-        });
-        Some(u64::from_le_bytes(*page.as_ref()?[offset..].first_chunk()?))
     }
 }

@@ -1,23 +1,13 @@
 //! Joins the time that one poll after another finds in one place, and turns it into samples.
 
 use crate::model::capture::{Activity, Sample, ThreadId};
-use crate::model::metric::{Metric, MetricId, MetricUnit, Metrics};
-use crate::model::sample_table::SampleTable;
+use crate::model::metric::MetricId;
 use crate::model::time::Period;
 use crate::support::stacks::StackId;
 
-pub const BLOCKING: MetricId = MetricId::from_raw_unchecked(3);
 /// The usual time between two polls, and so the most that one poll can be wrong by.
 const POLL_SECONDS: f64 = 0.01;
 const LEAST_SECONDS: f64 = 1e-6;
-
-/// Those of a recording whose threads are polled.
-pub fn metrics() -> Metrics {
-    let mut metrics = Metrics::of_recording();
-    let blocking = Metric::new("blocking", MetricUnit::Seconds, "of blocking");
-    assert_eq!(metrics.add(Metric { is_charged_to_caller: true, ..blocking }), BLOCKING);
-    metrics
-}
 
 /// A stack, and what its thread did there.
 pub type Doing = (StackId, Activity);
@@ -32,8 +22,7 @@ struct Stretch {
 /// A thread's time in one metric.
 #[derive(Clone, Default)]
 pub struct Stretches {
-    /// In seconds.
-    table: SampleTable,
+    ended: Vec<Stretch>,
     /// The latest one, which may yet grow or shrink.
     open: Option<Stretch>,
     /// What was taken back from stretches that had already ended.
@@ -56,19 +45,25 @@ impl Stretches {
     }
 
     pub fn end(&mut self) {
-        let Some(Stretch { doing: (stack, activity), seconds, period }) = self.open.take() else { return };
-        let seconds = seconds - self.overdrawn;
+        let Some(stretch) = self.open.take() else { return };
+        let seconds = stretch.seconds - self.overdrawn;
         self.overdrawn = (-seconds).max(0.0);
         if seconds >= LEAST_SECONDS {
-            let sample = Sample::new(ThreadId::new(0), stack, MetricId::new(0), seconds);
-            let (variance, start) = (seconds.min(POLL_SECONDS) * POLL_SECONDS, period.start.min(period.end - seconds));
-            self.table.add_over(Sample { activity, variance, ..sample }, start.max(0.0)..period.end.max(seconds));
+            self.ended.push(Stretch { seconds, ..stretch });
         }
     }
 
-    /// `rate` is in samples a second.
-    pub fn into_samples(mut self, metric: MetricId, rate: u32) -> Vec<Sample> {
-        self.end();
-        self.table.samples().map(|sample| Sample { metric, ..sample.scaled(rate.into()) }).collect()
+    /// Takes those that have ended, each as a sample with its period. `rate` is in samples a second.
+    pub fn take_ended(
+        &mut self,
+        thread: ThreadId,
+        metric: MetricId,
+        rate: u32,
+    ) -> impl Iterator<Item = (Sample, Period)> {
+        self.ended.drain(..).map(move |Stretch { doing: (stack, activity), seconds, period }| {
+            let (variance, start) = (seconds.min(POLL_SECONDS) * POLL_SECONDS, period.start.min(period.end - seconds));
+            let sample = Sample { activity, variance, ..Sample::new(thread, stack, metric, seconds) };
+            (sample.scaled(rate.into()), start.max(0.0)..period.end.max(seconds))
+        })
     }
 }

@@ -4,9 +4,9 @@
 //! the scheduler's sums say how long the thread slept, and the polls only say where.
 
 use super::locks::Futex;
-use super::task::Schedule;
 use crate::model::capture::WaitKind;
 use crate::model::time::Period;
+use crate::record::collector::task::Schedule;
 use crate::support::stacks::StackId;
 
 /// A poll stands for at most so many of the gaps between polls. More than that is time that a virtual machine lost.

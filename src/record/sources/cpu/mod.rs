@@ -1,0 +1,207 @@
+//! CPU time, from the runtime's samples at the tick and from the kernel's sampler. `choice.rs` decides between the two.
+
+mod choice;
+mod lockstep;
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use rustc_hash::FxHashMap;
+
+use crate::model::capture::{Activity, KERNEL, Sample, ThreadId};
+use crate::model::metric::Metrics;
+use crate::model::time::Slice;
+use crate::record::collector::snapshot::TickSample;
+use crate::record::collector::source::{Context, KernelSample, Source};
+use crate::record::layout;
+use crate::record::settings::Settings;
+use crate::replay::{ActiveThread, Builder, Process, ProcessState, Replay, Unwound};
+use crate::support::stacks::StackId;
+use choice::{Choice, Rates, Sighting};
+use lockstep::{Lockstep, Tick};
+
+/// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
+const LATE_TICKS: u64 = 8;
+/// A sample of many ticks is divided among at most so many slices of time.
+const MAX_PARTS: u64 = 256;
+
+struct Cpu {
+    rates: Rates,
+    threads: FxHashMap<ThreadId, SampledThread>,
+}
+
+#[derive(Default)]
+struct SampledThread {
+    choice: Choice,
+    lockstep: Lockstep,
+    /// The weight of the samples within the runtime, which the capture leaves out.
+    counting_samples: u64,
+    late_samples: u64,
+}
+
+pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
+    let rates = Rates { tick_rate: context.clock.tick_rate, kernel: context.sampler.as_ref().map(|it| it.clock) };
+    Some(Box::new(Cpu { rates, threads: FxHashMap::default() }))
+}
+
+impl Source for Cpu {
+    fn drain(&mut self, process: &mut Process, context: &mut Context) {
+        let written_by =
+            |thread: &ActiveThread| Some((thread.id, context.blocks.thread(thread.id)?.written.load(Acquire)));
+        let queues: Vec<_> = process.threads.iter().filter_map(written_by).collect();
+        context.load_modules(process);
+        for (thread, written) in queues {
+            if self.drain_queue(thread, written, process, context).is_none() {
+                context.losses.damaged_records += 1;
+            }
+            if let Some(queue) = context.blocks.thread(thread) {
+                queue.read.store(written, Release);
+            }
+        }
+    }
+
+    fn add_kernel_sample(&mut self, sample: &KernelSample, process: &mut Process, context: &mut Context) {
+        if sample.event.is_some() {
+            return;
+        }
+        let (shared, seconds) = (context.blocks.process(process.id), context.clock.seconds_at(sample.nanoseconds));
+        let has_timer = context.blocks.thread(sample.thread).is_some_and(|it| it.has_timer.load(Relaxed) != 0);
+        let is_ticking = has_timer && shared.is_some_and(|it| sample.nanoseconds > it.started.load(Relaxed));
+        let has_paused = shared.is_some_and(|it| has_paused(it, sample.nanoseconds));
+        let unwound = context.replay.unwind_sample(&sample.raw, &mut process.space);
+        let thread = self.threads.entry(sample.thread).or_default();
+        let sighting = Sighting { seconds: Some(seconds), has_paused, is_too_deep: unwound.is_truncated };
+        if !thread.choice.uses_kernel_sample(sighting, is_ticking, self.rates) {
+            return;
+        }
+        if unwound.is_in_the_runtime {
+            thread.counting_samples += 1;
+            return;
+        }
+        let stack = context.replay.stack_of_sample(&sample.raw, unwound, &mut process.space);
+        context.status(sample.thread).last_sample = Some((stack, seconds));
+        let (activity, slice) = (sample.raw.activity(), Some(Slice::at(seconds)));
+        context.replay.builder.add(Sample { activity, slice, ..Sample::new(sample.thread, stack, Metrics::CPU, 1.0) });
+    }
+
+    fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
+        let (sampled, rates) = (self.threads.remove(&thread.id).unwrap_or_default(), self.rates);
+        if let Some(weight) = sampled.choice.withheld(context.status(thread.id).running_seconds(), rates) {
+            let sample = Sample::new(thread.id, context.replay.labelled(KERNEL), Metrics::CPU, weight);
+            let period = thread.started..context.clock.now();
+            context.replay.builder.add_over(Sample { activity: Activity::InKernel, ..sample }, period);
+        }
+        let lost_ticks = context.blocks.thread(thread.id).map(|shared| shared.lost_samples.load(Relaxed));
+        let has_only_forked = process.state == ProcessState::Replaced || process.space.program.is_none();
+        if lost_ticks.is_none() && has_only_forked && context.replay.builder.is_empty(thread.id) {
+            return;
+        }
+        let brief_samples = sampled.choice.brief_life(lost_ticks.is_some(), rates).unwrap_or(0.0);
+        context.polls.brief_seconds += brief_samples / f64::from(rates.rate());
+        context.polls.lockstep_seconds += sampled.lockstep.notable_weight / f64::from(rates.tick_rate);
+        context.losses.lost_seconds += lost_ticks.unwrap_or(0) as f64 / f64::from(rates.tick_rate);
+        let program = context.program_of(process);
+        program.counting_samples = program.counting_samples.saturating_add(sampled.counting_samples);
+        program.late_samples = program.late_samples.saturating_add(sampled.late_samples);
+    }
+}
+
+impl Cpu {
+    /// `None` means that the queue is damaged.
+    fn drain_queue(&mut self, id: ThreadId, written: u64, process: &mut Process, context: &mut Context) -> Option<()> {
+        let Context { blocks, replay, clock, statuses, .. } = context;
+        let (shared, queue) = (blocks.process(process.id)?, blocks.thread(id)?);
+        let read = queue.read.load(Relaxed);
+        if read == written {
+            return Some(());
+        }
+        let [start, end] = [read, written].map(|words| words.wrapping_sub(queue.origin.load(Relaxed)) as usize);
+        let mut words = queue.queue.get(start..end)?;
+        if words.len() > layout::QUEUE_WORDS / 8 {
+            clock.hurry();
+        }
+        let (thread, status) = (self.threads.entry(id).or_default(), statuses.entry(id).or_default());
+        while !words.is_empty() {
+            let tick = TickSample::take(&mut words)?;
+            let seconds = clock.seconds_or_now(tick.time.unwrap_or(0));
+            let has_paused = has_paused(shared, tick.time.unwrap_or(u64::MAX));
+            let (unwound, is_too_deep) = unwind_tick(&tick, self.rates, process, replay);
+            let sighting = Sighting { seconds: tick.time.and(Some(seconds)), has_paused, is_too_deep };
+            let is_in_kernel = thread.choice.was_in_kernel(tick.charged) || unwound.is_at_a_system_call;
+            let weight = thread.choice.weight_of_tick(tick.weight, sighting, is_in_kernel, self.rates);
+            if unwound.is_in_the_runtime {
+                thread.counting_samples += weight;
+                continue;
+            }
+            let held: Vec<_> = tick.held_locks.into_iter().filter(|&futex| futex != 0).collect();
+            if weight == 0 && held.is_empty() {
+                continue;
+            }
+            let Some(stack) = replay.builder.stack_of(&unwound.frames) else { continue };
+            status.last_sample = Some((stack, seconds));
+            status.holding.extend(held.into_iter().map(|futex| (futex, stack)));
+            if weight > 0 {
+                let caller = replay.builder.stacks[stack].caller;
+                let variance = thread.variance_of(tick.weight, &unwound, caller, seconds, status.wake_ups, self.rates);
+                let activity = if is_in_kernel { Activity::InKernel } else { Activity::Running };
+                let sample = Sample { variance, activity, ..Sample::new(id, stack, Metrics::CPU, weight as f64) };
+                add_ending_at(sample, seconds, &mut replay.builder);
+                if tick.weight >= LATE_TICKS && !unwound.is_at_a_system_call {
+                    thread.late_samples += weight;
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+impl SampledThread {
+    /// Of a sample that stands for so many `ticks`.
+    fn variance_of(
+        &mut self,
+        ticks: u64,
+        unwound: &Unwound,
+        caller: Option<StackId>,
+        seconds: f64,
+        wake_ups: Option<(u64, f64)>,
+        rates: Rates,
+    ) -> f64 {
+        let (rate, weight) = (f64::from(rates.tick_rate), ticks as f64);
+        let wake_ups = wake_ups.map(|(count, seconds)| (count, seconds * rate));
+        let in_lockstep =
+            self.lockstep.add(Tick { time: seconds * rate, weight, place: (unwound.function, caller), wake_ups });
+        // The ticks of one long system call were all spent there. Other missed ticks may have been spent anywhere.
+        let at_random = if unwound.is_at_a_system_call { weight } else { weight * weight };
+        (in_lockstep + at_random) * rates.weight_of_ticks(1).powi(2)
+    }
+}
+
+/// Whether the program had called `moncontrol` by then.
+fn has_paused(process: &layout::Process, nanoseconds: u64) -> bool {
+    (1..=nanoseconds).contains(&process.first_pause.load(Relaxed))
+}
+
+/// Also says whether the kernel's copy of the stack would have been too short for it.
+fn unwind_tick(tick: &TickSample, rates: Rates, process: &mut Process, replay: &mut Replay) -> (Unwound, bool) {
+    let snapshot = &tick.snapshot;
+    if let Some(kernel) = rates.kernel {
+        let top = snapshot.registers.stack_pointer().unwrap_or(0);
+        let within_the_copy =
+            |address: u64| snapshot.word_at(address).filter(|_| address.wrapping_sub(top) <= kernel.stack_bytes - 8);
+        let unwound = replay.unwind(snapshot.registers, &within_the_copy, &mut process.space);
+        if !unwound.is_truncated {
+            return (unwound, false);
+        }
+    }
+    (snapshot.unwind(&mut process.space, replay), true)
+}
+
+/// Spreads a sample back over the time that it stands for, in whole parts so that sums stay whole.
+fn add_ending_at(sample: Sample, seconds: f64, builder: &mut Builder) {
+    let weight = sample.weight as u64;
+    let step = weight.div_ceil(MAX_PARTS).max(1);
+    for first in (0..weight).step_by(step as usize) {
+        let part = step.min(weight - first) as f64;
+        let slice = Some(Slice::at(seconds - (first as f64 + part / 2.0) / f64::from(builder.rate)));
+        builder.add(Sample { slice, weight: part, ..sample.part(part / sample.weight) });
+    }
+}
