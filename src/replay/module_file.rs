@@ -108,7 +108,8 @@ impl ModuleFile {
     /// The contents as they were when it was loaded, if they can still be had.
     pub fn bytes(&self) -> Option<&[u8]> {
         let then = self.metadata()?;
-        let is_rewritten = |now: Metadata| system::is_same_file(&now, then) && stamp_of(&now) != stamp_of(then);
+        let is_rewritten =
+            |now: Metadata| system::inode_of(&now) == system::inode_of(then) && stamp_of(&now) != stamp_of(then);
         self.mapped_bytes().filter(|_| !fs::metadata(&self.path).is_ok_and(is_rewritten))
     }
 

@@ -9,6 +9,5 @@ mod this;
 
 pub use console::Console;
 pub use this::{
-    GNU_CPP_LIBRARY, create_in, inode_of, is_own, is_same_file, link_in, open_stream, permissions_for_a_copy,
-    portable_bytes,
+    GNU_CPP_LIBRARY, create_in, inode_of, is_own, link_in, open_stream, permissions_for_a_copy, portable_bytes,
 };

@@ -30,10 +30,6 @@ pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
     path.into_os_string().into_vec()
 }
 
-pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    one.ino() == other.ino()
-}
-
 /// A copy must not be setuid.
 pub fn permissions_for_a_copy(original: &Metadata) -> Permissions {
     Permissions::from_mode(original.mode() & 0o777)

@@ -14,10 +14,6 @@ pub fn portable_bytes(path: PathBuf) -> Vec<u8> {
     path.to_string_lossy().replace('\\', "/").into_bytes()
 }
 
-pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    one.created().ok() == other.created().ok()
-}
-
 pub fn permissions_for_a_copy(original: &Metadata) -> Permissions {
     original.permissions()
 }
@@ -42,7 +38,7 @@ pub fn link_in(_: &Path, _: &Builder, _: &File, _: Option<&Metadata>) -> io::Res
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Only recording makes hard links.
+/// The standard library does not tell a file's index here.
 pub fn inode_of(_: &Metadata) -> Option<u64> {
     None
 }
