@@ -11,8 +11,6 @@ use crate::record::events::Event;
 
 /// Every run counts these, where the processor can.
 const ALWAYS_COUNTED: [&str; 4] = ["cycles", "instructions", "cache-misses", "branch-misses"];
-/// A processor with two kinds of core has a unit for each.
-const HYBRID_UNITS: [&str; 2] = ["cpu_core", "cpu_atom"];
 
 /// What is watched, with all the threads and processes that it starts from now on.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +22,7 @@ pub enum Target {
 
 /// The unit that counts for some cores.
 pub struct Unit {
-    /// Zero if it is the only one.
+    /// Zero for the usual one.
     number: u64,
     pub cores: Vec<i32>,
 }
@@ -41,17 +39,30 @@ fn cores_in(list: &str) -> Vec<i32> {
     list.trim().split(',').filter_map(range).flatten().collect()
 }
 
+/// A hybrid processor has a unit for each kind of core, such as `cpu_core`, `cpu_atom` and `cpu_lowpower`.
 pub fn units() -> Vec<Unit> {
-    let hybrid = |name: &&str| {
-        let read = |file| fs::read_to_string(format!("/sys/bus/event_source/devices/{name}/{file}")).ok();
+    let read_unit = |entry: io::Result<fs::DirEntry>| {
+        let folder = entry.ok().filter(|it| it.file_name().as_encoded_bytes().starts_with(b"cpu_"))?.path();
+        let read = |file| fs::read_to_string(folder.join(file)).ok();
         Some(Unit { number: read("type")?.trim().parse().ok()?, cores: cores_in(&read("cpus")?) })
     };
-    HYBRID_UNITS.iter().map(hybrid).collect::<Option<_>>().unwrap_or_else(|| {
+    let hybrid = fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten().filter_map(read_unit);
+    let online = match fs::read_to_string("/sys/devices/system/cpu/online") {
+        Ok(list) => cores_in(&list),
         // SAFETY: it only gives a number.
-        let all = || (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as i32).collect();
-        let cores = fs::read_to_string("/sys/devices/system/cpu/online").map_or_else(|_| all(), |list| cores_in(&list));
-        vec![Unit { number: 0, cores }]
-    })
+        Err(_) => (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as i32).collect(),
+    };
+    units_of(online, hybrid.collect())
+}
+
+/// Each core that is online is in exactly one unit.
+fn units_of(mut online: Vec<i32>, mut units: Vec<Unit>) -> Vec<Unit> {
+    for unit in &mut units {
+        unit.cores = online.extract_if(.., |core| unit.cores.contains(core)).collect();
+    }
+    units.push(Unit { number: 0, cores: online });
+    units.retain(|unit| !unit.cores.is_empty());
+    units
 }
 
 /// `None` stands for whichever core the target runs on.
@@ -131,6 +142,14 @@ mod tests {
         assert_eq!(scaled_total(&[[300, 100, 75], [100, 100, 25]]), Some(400.0));
         assert_eq!(scaled_total(&[[300, 100, 30], [100, 100, 20]]), Some(800.0));
         assert_eq!(scaled_total(&[[0, 100, 0]]), None);
+    }
+
+    #[test]
+    fn every_core_that_is_online_has_one_unit() {
+        let hybrid = [(4, "0-2"), (8, "3"), (9, "4")].map(|(number, list)| Unit { number, cores: cores_in(list) });
+        let units = units_of(cores_in("0-1,4-5"), hybrid.into());
+        let units: Vec<_> = units.iter().map(|unit| (unit.number, &unit.cores[..])).collect();
+        assert_eq!(units, [(4, &[0, 1][..]), (9, &[4]), (0, &[5])]);
     }
 
     #[test]
