@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE,
+};
 
 /// Each in the order of the kernel's numbers. Other spellings follow a bar, and a dash stands for one that is no metric.
 const SOFTWARE: &str = "- - page-faults|faults context-switches|cs cpu-migrations|migrations minor-faults major-faults \
@@ -60,6 +62,10 @@ impl FromStr for Event {
 }
 
 impl Event {
+    pub fn cpu_time() -> Self {
+        Self { name: String::new(), kind: PERF_TYPE_SOFTWARE, config: PERF_COUNT_SW_TASK_CLOCK.into() }
+    }
+
     pub fn is_of_the_processor(&self) -> bool {
         self.kind != PERF_TYPE_SOFTWARE
     }

@@ -103,7 +103,7 @@ impl Rounds {
     }
 
     fn replay(&mut self, (nanoseconds, event, record): Timed, held: &mut Held) {
-        let (seconds, rate) = (self.context.clock.seconds_at(nanoseconds), f64::from(self.context.replay.builder.rate));
+        let seconds = self.context.clock.seconds_at(nanoseconds);
         let mut sums_before_exec = None;
         match record {
             Record::Sample(raw) => {
@@ -127,8 +127,6 @@ impl Rounds {
                 let before = self.processes.thread(thread).and_then(|before| self.context.statuses.get(&before.id));
                 sums_before_exec = before.map(|before| (thread, before.latest.or(before.earlier)));
             }
-            Record::Lost(count) => self.context.losses.lost_seconds += count as f64 / rate,
-            Record::Throttled => self.context.losses.lost_seconds += 1.0 / rate,
             _ => {}
         }
         self.processes.apply(&record, seconds, &mut self.context.replay);

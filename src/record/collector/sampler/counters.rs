@@ -76,8 +76,8 @@ pub fn open(
     let is_generic = matches!(event.kind, bindings::PERF_TYPE_HARDWARE | bindings::PERF_TYPE_HW_CACHE);
     (attributes.type_, attributes.config) = (event.kind, event.config | if is_generic { unit.number << 32 } else { 0 });
     attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.read_format =
-        (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attributes.read_format |=
+        u64::from(bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING);
     attributes.set_inherit(1);
     attributes.set_disabled((target == Target::Children).into());
     attributes.set_enable_on_exec((target == Target::Children).into());
@@ -93,13 +93,23 @@ pub fn open(
 }
 
 impl Counter {
-    pub fn total(&self) -> Option<f64> {
+    /// The count, the time that it was wanted, the time that it ran, and the records that were lost if that was asked for.
+    fn readings(&self) -> Option<Vec<[u64; 4]>> {
         let read = |mut file: &File| {
-            let mut bytes = [0; 24];
-            file.read_exact(&mut bytes).ok()?;
+            let mut bytes = [0; 32];
+            file.read(&mut bytes).ok().filter(|&length| length >= 24)?;
             Some(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
         };
-        scaled_total(&self.0.iter().map(read).collect::<Option<Vec<_>>>()?)
+        self.0.iter().map(read).collect()
+    }
+
+    pub fn total(&self) -> Option<f64> {
+        let readings = self.readings()?.into_iter().map(|[count, wanted, ran, _]| [count, wanted, ran]);
+        scaled_total(&readings.collect::<Vec<_>>())
+    }
+
+    pub fn lost_records(&self) -> u64 {
+        self.readings().into_iter().flatten().map(|[.., lost]| lost).sum()
     }
 }
 

@@ -14,6 +14,7 @@ use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RawEventRecord, Re
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::ioctls;
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::arch::Abi;
 use crate::formats::perf::record::{HEADER_BYTES, Record, header_of};
@@ -29,7 +30,8 @@ const EVENT_RATE: u32 = 1000;
 const RATE_WITHOUT_THE_RUNTIME: u32 = 1000;
 /// Rings count against the user's limit on locked memory, which the program may need too.
 const BYTES_OF_ALL_RINGS: usize = 4 << 20;
-const RING_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
+const MIN_RING_BYTES: usize = 256 << 10;
+const MAX_RING_BYTES: usize = 2 << 20;
 /// A ring should hold the samples of this long. Each takes the room of its largest copy of the stack.
 const RING_SECONDS: f64 = 0.06;
 const MIN_STACK_BYTES: usize = 8 << 10;
@@ -49,33 +51,40 @@ pub struct KernelClock {
     pub sees_the_kernel: bool,
     /// Each core counts towards a thread's next sample by itself.
     pub cores: usize,
+    /// Whether it keeps a count of the records that found their ring full, as it can from Linux 6.0 on.
+    pub counts_losses: bool,
 }
 
 pub struct Sampler {
     pub clock: KernelClock,
     /// The clock, and then the events.
-    sources: Vec<Source>,
+    streams: Vec<Stream>,
     /// By the kernel's number for each descriptor.
-    source_of: FxHashMap<u64, usize>,
+    stream_of: FxHashMap<u64, usize>,
     units: Vec<Unit>,
     /// By their core, each with the descriptor that it belongs to.
     rings: BTreeMap<i32, (Ring, i32)>,
     ring_bytes: usize,
-    layout: RecordParseInfo,
     processor: Option<ProcessorCounters>,
+    /// What the rings have told of. They tell of a loss only before their next record.
+    lost_records: u64,
+    throttles: u64,
     /// What was taken from the rings while threads were being attached to.
     early: Vec<Timed>,
     /// The process that was already running, and its threads.
     pub attached: Option<(u32, Vec<u32>)>,
 }
 
-struct Source {
+/// The samples of one event.
+struct Stream {
     event: Event,
+    attributes: perf_event_attr,
+    layout: RecordParseInfo,
     /// One for each target.
     counters: Vec<Counter>,
 }
 
-/// Why the kernel would not do it, and for which of the sources.
+/// Why the kernel would not do it, and for which of the streams.
 type Refusal = (io::Error, usize);
 
 /// A loop whose period is a round number would be sampled at the same few points of each turn.
@@ -99,54 +108,40 @@ impl Sampler {
             let cause = format!("the kernel takes at most {most} samples a second (kernel.perf_event_max_sample_rate)");
             return Err(Error::new(cause, "give -F a lower rate"));
         }
-        let units = counters::units().iter().map(|unit| unit.cores.len()).sum::<usize>();
-        let mut ring_bytes =
-            (1 << (BYTES_OF_ALL_RINGS / units.max(1)).ilog2()).clamp(*RING_BYTES.start(), *RING_BYTES.end());
-        let mut sees_the_kernel = true;
+        let cores = counters::units().iter().map(|unit| unit.cores.len()).sum::<usize>();
+        let mut ring_bytes = (1 << (BYTES_OF_ALL_RINGS / cores.max(1)).ilog2()).clamp(MIN_RING_BYTES, MAX_RING_BYTES);
+        let mut clock = KernelClock { rate, stack_bytes: 0, sees_the_kernel: true, cores, counts_losses: true };
+        // Each refusal makes it ask for less.
         loop {
-            let mut sampler = Self::new(settings, rate, ring_bytes, sees_the_kernel, access);
-            match sampler.start(access) {
-                Ok(()) => return sampler.check_events().map(|()| sampler),
-                Err((error, _)) if sees_the_kernel && error.raw_os_error() == Some(libc::EACCES) => {
-                    sees_the_kernel = false
-                }
-                Err((error, _)) if error.kind() == io::ErrorKind::OutOfMemory && ring_bytes > *RING_BYTES.start() => {
-                    ring_bytes /= 2
-                }
-                Err((error, source)) => return Err(explain(&error, &sampler.sources[source].event, settings, access)),
+            clock.stack_bytes = stack_bytes_for(settings, rate, ring_bytes, access);
+            let mut sampler = Self::new(settings, clock, ring_bytes);
+            let Err((error, stream)) = sampler.start(access) else { return sampler.check_events().map(|()| sampler) };
+            match error.raw_os_error() {
+                Some(libc::EACCES) if clock.sees_the_kernel => clock.sees_the_kernel = false,
+                Some(libc::EINVAL) if clock.counts_losses => clock.counts_losses = false,
+                _ if error.kind() == io::ErrorKind::OutOfMemory && ring_bytes > MIN_RING_BYTES => ring_bytes /= 2,
+                _ => return Err(explain(&error, &sampler.streams[stream].event, settings, access)),
             }
         }
     }
 
-    fn new(settings: &Settings, rate: u32, ring_bytes: usize, sees_the_kernel: bool, access: Access) -> Self {
-        let task_clock = Event {
-            name: String::new(),
-            kind: bindings::PERF_TYPE_SOFTWARE,
-            config: bindings::PERF_COUNT_SW_TASK_CLOCK.into(),
+    fn new(settings: &Settings, clock: KernelClock, ring_bytes: usize) -> Self {
+        let stream_of = |event: Event| {
+            let attributes = attributes_of(&event, clock);
+            Stream { event, attributes, layout: layout_of(attributes), counters: Vec::new() }
         };
-        let sources =
-            [task_clock].into_iter().chain(settings.events.clone()).map(|event| Source { event, counters: Vec::new() });
-        let all_rates = f64::from(rate) + f64::from(EVENT_RATE) * settings.events.len() as f64;
-        let is_only_a_clock = access == Access::Preload && settings.events.is_empty();
-        let most = if is_only_a_clock { MAX_STACK_BYTES_BESIDE_THE_RUNTIME } else { MAX_STACK_BYTES };
-        let stack_bytes =
-            ((ring_bytes as f64 / (all_rates * RING_SECONDS)) as usize).clamp(MIN_STACK_BYTES, most) as u64 & !7;
-        let units = counters::units();
-        let clock =
-            KernelClock { rate, stack_bytes, sees_the_kernel, cores: units.iter().map(|unit| unit.cores.len()).sum() };
-        let (source_of, rings, processor, early, attached) = Default::default();
-        let layout = layout_of(attributes_of(clock, true));
         Self {
             clock,
-            sources: sources.collect(),
-            source_of,
-            units,
-            rings,
+            streams: [Event::cpu_time()].into_iter().chain(settings.events.clone()).map(stream_of).collect(),
+            stream_of: FxHashMap::default(),
+            units: counters::units(),
+            rings: BTreeMap::new(),
             ring_bytes,
-            layout,
-            processor,
-            early,
-            attached,
+            processor: None,
+            lost_records: 0,
+            throttles: 0,
+            early: Vec::new(),
+            attached: None,
         }
     }
 
@@ -182,27 +177,26 @@ impl Sampler {
 
     /// Threads that are started later can inherit an event only if it is tied to one core.
     fn add(&mut self, target: Target) -> std::result::Result<(), Refusal> {
-        for (index, source) in self.sources.iter_mut().enumerate() {
-            source.counters.push(Counter(Vec::new()));
+        for (index, stream) in self.streams.iter_mut().enumerate() {
+            stream.counters.push(Counter(Vec::new()));
             for (unit, &core) in self.units.iter().flat_map(|unit| unit.cores.iter().map(move |core| (unit, core))) {
-                let opened =
-                    counters::open(attributes_of(self.clock, index == 0), &source.event, unit, Some(core), target);
+                let opened = counters::open(stream.attributes, &stream.event, unit, Some(core), target);
                 let file = opened.map_err(|error| (error, index))?;
                 let id = connect(&file, core, &mut self.rings, self.ring_bytes).map_err(|error| (error, index))?;
-                self.source_of.insert(id, index);
-                source.counters.last_mut().expect("it was just added").0.push(file);
+                self.stream_of.insert(id, index);
+                stream.counters.last_mut().expect("it was just added").0.push(file);
             }
         }
         Ok(())
     }
 
     fn check_events(&self) -> Result<()> {
-        match self.sources.iter().find(|source| source.event.happens_in_the_kernel() && !self.clock.sees_the_kernel) {
+        match self.streams.iter().find(|stream| stream.event.happens_in_the_kernel() && !self.clock.sees_the_kernel) {
             None => Ok(()),
-            Some(source) => Err(Error::new(
+            Some(stream) => Err(Error::new(
                 format!(
                     "{} happen in the kernel, which kernel.perf_event_paranoid hides from this user",
-                    source.event.name
+                    stream.event.name
                 ),
                 "set it to 1, or see where threads block with `gmonr top --waiting`",
             )),
@@ -211,7 +205,7 @@ impl Sampler {
 
     /// Leaves a ring three quarters empty.
     pub fn pause(&self) -> Duration {
-        let rates = f64::from(self.clock.rate) + f64::from(EVENT_RATE) * (self.sources.len() - 1) as f64;
+        let rates = f64::from(self.clock.rate) + f64::from(EVENT_RATE) * (self.streams.len() - 1) as f64;
         Duration::from_secs_f64(self.ring_bytes as f64 / self.clock.stack_bytes as f64 / rates / 4.0)
     }
 
@@ -221,11 +215,19 @@ impl Sampler {
         for (ring, _) in self.rings.values() {
             ring.drain(|bytes| {
                 let (kind, flags, _) = header_of(*bytes.first_chunk().expect("a record has a header"));
-                let raw = RawEventRecord::new(kind, flags, bytes[HEADER_BYTES..].into(), self.layout);
-                let time = raw.timestamp().unwrap_or(0);
-                let event = raw.id().and_then(|id| self.source_of.get(&id)?.checked_sub(1));
+                let parsed_as = |stream: usize| {
+                    RawEventRecord::new(kind, flags, bytes[HEADER_BYTES..].into(), self.streams[stream].layout)
+                };
+                // The id has the same place in the records of all events.
+                let stream = parsed_as(0).id().and_then(|id| self.stream_of.get(&id).copied()).unwrap_or(0);
+                let time = parsed_as(stream).timestamp().unwrap_or(0);
                 if time < limit {
-                    records.extend(Record::decode(&raw, Some(Abi::HOST)).ok().flatten().map(|it| (time, event, it)));
+                    match Record::decode(&parsed_as(stream), Some(Abi::HOST)) {
+                        Ok(Some(Record::Lost(count))) => self.lost_records += count,
+                        Ok(Some(Record::Throttled)) => self.throttles += u64::from(stream == 0),
+                        Ok(Some(record)) => records.push((time, stream.checked_sub(1), record)),
+                        _ => {}
+                    }
                 }
                 time < limit
             });
@@ -234,9 +236,16 @@ impl Sampler {
         records
     }
 
+    /// The CPU time that the clock's samples would have stood for, had the kernel not dropped them.
+    pub fn lost_seconds(&self) -> f64 {
+        let counted = self.streams[0].counters.iter().map(Counter::lost_records).sum();
+        let lost = if self.clock.counts_losses { counted } else { self.lost_records };
+        (lost + self.throttles) as f64 / f64::from(self.clock.rate)
+    }
+
     /// How often each event that the user asked for has happened.
     pub fn event_totals(&self) -> Vec<f64> {
-        self.sources[1..].iter().map(|source| source.counters.iter().filter_map(Counter::total).sum()).collect()
+        self.streams[1..].iter().map(|stream| stream.counters.iter().filter_map(Counter::total).sum()).collect()
     }
 
     pub fn processor_totals(&self) -> Option<BTreeMap<String, u64>> {
@@ -244,7 +253,14 @@ impl Sampler {
     }
 }
 
-fn attributes_of(clock: KernelClock, is_the_clock: bool) -> perf_event_attr {
+fn stack_bytes_for(settings: &Settings, rate: u32, ring_bytes: usize, access: Access) -> u64 {
+    let all_rates = f64::from(rate) + f64::from(EVENT_RATE) * settings.events.len() as f64;
+    let is_only_a_clock = access == Access::Preload && settings.events.is_empty();
+    let most = if is_only_a_clock { MAX_STACK_BYTES_BESIDE_THE_RUNTIME } else { MAX_STACK_BYTES };
+    ((ring_bytes as f64 / (all_rates * RING_SECONDS)) as usize).clamp(MIN_STACK_BYTES, most) as u64 & !7
+}
+
+fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     use bindings::*;
     let mut attributes = perf_event_attr::default();
     let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
@@ -260,7 +276,8 @@ fn attributes_of(clock: KernelClock, is_the_clock: bool) -> perf_event_attr {
     // Nobody waits for the ring, so waking anybody would be wasted.
     attributes.set_watermark(1);
     attributes.wakeup_watermark = u32::MAX;
-    if is_the_clock {
+    if *event == Event::cpu_time() {
+        attributes.read_format = if clock.counts_losses { PERF_FORMAT_LOST.into() } else { 0 };
         attributes.sample_period = 1_000_000_000 / u64::from(clock.rate);
         attributes.set_mmap(1);
         attributes.set_mmap2(1);
@@ -307,13 +324,8 @@ fn threads_of(pid: u32) -> io::Result<Vec<u32>> {
 
 /// Each thread takes one for each core.
 fn allow_all_descriptors() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both only use `limit`.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
-        }
-    }
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 fn explain(error: &io::Error, event: &Event, settings: &Settings, access: Access) -> Error {

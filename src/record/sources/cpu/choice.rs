@@ -144,7 +144,8 @@ impl Choice {
 mod tests {
     use super::*;
 
-    const KERNEL: KernelClock = KernelClock { rate: 1000, stack_bytes: 8, sees_the_kernel: false, cores: 2 };
+    const KERNEL: KernelClock =
+        KernelClock { rate: 1000, stack_bytes: 8, sees_the_kernel: false, cores: 2, counts_losses: true };
     const FAST: Rates = Rates { tick_rate: 250, kernel: Some(KERNEL) };
     const EQUAL: Rates = Rates { tick_rate: 1000, ..FAST };
 

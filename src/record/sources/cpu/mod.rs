@@ -103,6 +103,12 @@ impl Source for Cpu {
         program.counting_samples = program.counting_samples.saturating_add(sampled.counting_samples);
         program.late_samples = program.late_samples.saturating_add(sampled.late_samples);
     }
+
+    /// Both samplers lose the same stretch of time when the collector falls behind.
+    fn finish(&mut self, context: &mut Context) {
+        let by_the_kernel = context.sampler.as_ref().map_or(0.0, |sampler| sampler.lost_seconds());
+        context.losses.lost_seconds = context.losses.lost_seconds.max(by_the_kernel);
+    }
 }
 
 impl Cpu {
