@@ -59,9 +59,16 @@ impl Task {
         self.line("children").is_ok_and(|children| !children.is_empty())
     }
 
+    fn stat(self) -> Option<Stat> {
+        Stat::from_read(self.open("stat").ok()?).ok()
+    }
+
     pub fn is_alive(self) -> bool {
-        let stat = self.open("stat").ok().and_then(|file| Stat::from_read(file).ok());
-        stat.is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
+        self.stat().is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
+    }
+
+    pub fn system_seconds(self) -> Option<f64> {
+        Some(self.stat()?.stime as f64 / procfs::ticks_per_second() as f64)
     }
 
     pub fn memory(self) -> io::Result<Memory> {

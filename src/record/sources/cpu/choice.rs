@@ -15,6 +15,9 @@ use crate::record::collector::sampler::KernelClock;
 const WARM_UP_TICKS: u64 = 4;
 /// In a thread with fewer samples than this, what falls between them is a large part.
 const BRIEF_SAMPLES: u64 = 4;
+/// The clocks differ by less than these with no sample lost, as around `exec` or when a virtual machine stalls.
+const NOTABLE_SECONDS: f64 = 0.05;
+const NOTABLE_SHARE: f64 = 0.05;
 
 #[derive(Clone, Copy)]
 pub struct Rates {
@@ -32,6 +35,23 @@ pub struct Sighting {
     pub is_too_deep: bool,
 }
 
+/// What is known of a thread's CPU time apart from its samples.
+#[derive(Clone, Copy, Default)]
+pub struct Account {
+    /// By the scheduler.
+    pub running_seconds: f64,
+    /// The most of that which can have been spent in the kernel.
+    pub system_seconds: f64,
+    pub lost_ticks: u64,
+}
+
+/// The weight of a thread's CPU time that no sample stands for.
+#[derive(Debug, Default, PartialEq)]
+pub struct Missing {
+    pub withheld_by_the_kernel: f64,
+    pub unexplained: f64,
+}
+
 /// Of one thread. Weights are samples at [`Rates::rate`].
 #[derive(Default)]
 pub struct Choice {
@@ -45,6 +65,8 @@ pub struct Choice {
     /// The weight of the samples that were used, and the part of it that the kernel took.
     used: u64,
     from_the_kernel: u64,
+    /// The part that the tick found in the kernel.
+    used_in_kernel: u64,
     /// What rounding has left over.
     carried: f64,
 }
@@ -82,7 +104,9 @@ impl Choice {
         }
         let is_unseen_by_the_kernel = rates.kernel.is_none_or(|kernel| is_in_kernel && !kernel.sees_the_kernel);
         if is_warming_up || sighting.has_paused || sighting.is_too_deep || is_unseen_by_the_kernel {
-            return self.use_ticks(ticks, rates);
+            let weight = self.use_ticks(ticks, rates);
+            self.used_in_kernel += if is_in_kernel { weight } else { 0 };
+            return weight;
         }
         0
     }
@@ -128,15 +152,26 @@ impl Choice {
         (is_left_to_the_kernel && self.used < BRIEF_SAMPLES).then_some(self.used as f64 + 0.5)
     }
 
-    /// The weight that no sample stands for because the kernel withheld it. `running_seconds` are the scheduler's.
-    pub fn withheld(&self, running_seconds: f64, rates: Rates) -> Option<f64> {
-        let kernel = rates.kernel.filter(|kernel| !kernel.sees_the_kernel)?;
-        let (all, error) = match self.ticks {
-            0 => (running_seconds * f64::from(kernel.rate), 0.0),
-            ticks => (rates.weight_of_ticks(ticks), 3.0 * rates.weight_of_ticks(ticks.isqrt())),
+    /// Checks the samples that were used against the thread's CPU time. The ticks tell that time if there are any.
+    pub fn missing(&self, account: Account, rates: Rates) -> Missing {
+        let Some(kernel) = rates.kernel else {
+            return Missing { unexplained: rates.weight_of_ticks(account.lost_ticks), ..Missing::default() };
         };
+        let (rate, ticks) = (f64::from(kernel.rate), self.ticks.saturating_add(account.lost_ticks));
+        let (all, system) = match self.charged {
+            Some([all, user]) => (rates.weight_of_ticks(ticks), all.saturating_sub(user) as f64 / 1e9 * rate),
+            None => (account.running_seconds * rate, account.system_seconds * rate),
+        };
+        let error = 3.0 * rates.weight_of_ticks(ticks.isqrt()) + 0.02 * all + kernel.cores.min(8) as f64;
         let missing = (all - self.used as f64).floor();
-        (missing > error + 0.02 * all + kernel.cores.min(8) as f64).then_some(missing)
+        if missing <= error {
+            return Missing::default();
+        }
+        // The kernel itself only samples how the time divides between the two modes.
+        let most_in_kernel = system + 2.0 * (system * rates.weight_of_ticks(1)).sqrt() - self.used_in_kernel as f64;
+        let withheld = if kernel.sees_the_kernel { 0.0 } else { most_in_kernel.floor().clamp(0.0, missing) };
+        let is_notable = missing - withheld > error + (NOTABLE_SHARE * all).max(NOTABLE_SECONDS * rate);
+        Missing { withheld_by_the_kernel: withheld, unexplained: if is_notable { missing - withheld } else { 0.0 } }
     }
 }
 
@@ -157,6 +192,7 @@ mod tests {
     /// thread in the kernel.
     fn after(kernel_samples: usize, ticks_in_kernel: u64) -> Choice {
         let mut choice = Choice::default();
+        choice.was_in_kernel([4_000_000_000, (4 - ticks_in_kernel) * 1_000_000_000]);
         for tick in 0..1000 {
             for _ in 0..kernel_samples {
                 assert!(choice.uses_kernel_sample(at(0.0), true, FAST));
@@ -168,7 +204,28 @@ mod tests {
 
     #[test]
     fn the_two_parts_add_up_to_the_threads_time() {
-        assert_eq!((after(3, 1).used, after(3, 1).withheld(0.0, FAST)), (4000, None));
+        assert_eq!((after(3, 1).used, after(3, 1).missing(Account::default(), FAST)), (4000, Missing::default()));
+    }
+
+    #[test]
+    fn no_more_is_called_the_kernels_than_the_system_time() {
+        let mut choice = Choice::default();
+        for _ in 0..500 {
+            choice.uses_kernel_sample(at(0.0), false, FAST);
+        }
+        let missing =
+            |system_seconds| choice.missing(Account { running_seconds: 2.0, system_seconds, lost_ticks: 0 }, FAST);
+        assert_eq!(missing(1.45), Missing { withheld_by_the_kernel: 1500.0, unexplained: 0.0 });
+        assert_eq!(missing(0.4), Missing { withheld_by_the_kernel: 480.0, unexplained: 1020.0 });
+        assert_eq!(missing(0.0), Missing { withheld_by_the_kernel: 0.0, unexplained: 1500.0 });
+    }
+
+    #[test]
+    fn lost_ticks_are_missing_only_where_no_other_sample_stands_for_them() {
+        let (account, only_ticks) = (Account { lost_ticks: 250, ..Account::default() }, Rates { kernel: None, ..FAST });
+        assert_eq!(Choice::default().missing(account, only_ticks).unexplained, 250.0);
+        assert_eq!(after(4, 0).missing(account, FAST).unexplained, 1000.0);
+        assert_eq!(after(5, 0).missing(account, FAST), Missing::default());
     }
 
     #[test]
@@ -199,6 +256,6 @@ mod tests {
     #[test]
     fn a_tick_that_always_or_never_finds_the_kernel_leaves_the_total_right() {
         assert!((4000..4500).contains(&after(3, 4).used));
-        assert_eq!(after(3, 0).withheld(0.0, FAST), Some(1000.0));
+        assert_eq!(after(3, 0).missing(Account::default(), FAST).unexplained, 1000.0);
     }
 }

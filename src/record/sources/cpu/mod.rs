@@ -12,17 +12,22 @@ use crate::model::metric::Metrics;
 use crate::model::time::Slice;
 use crate::record::collector::snapshot::TickSample;
 use crate::record::collector::source::{Context, KernelSample, Source};
+use crate::record::collector::task::Task;
 use crate::record::layout;
 use crate::record::settings::Settings;
-use crate::replay::{ActiveThread, Builder, Process, ProcessState, Replay, Unwound};
+use crate::replay::{ActiveThread, Builder, Process, ProcessState, Processes, Replay, Unwound};
 use crate::support::stacks::StackId;
-use choice::{Choice, Rates, Sighting};
+use choice::{Account, Choice, Missing, Rates, Sighting};
 use lockstep::{Lockstep, Tick};
 
 /// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
 const LATE_TICKS: u64 = 8;
 /// A sample of many ticks is divided among at most so many slices of time.
 const MAX_PARTS: u64 = 256;
+/// Of the thread's own CPU time.
+const READ_EVERY_SECONDS: f64 = 0.1;
+/// The row for CPU time that a thread used and that no sample stands for.
+const UNSAMPLED: &str = "[unsampled time]";
 
 struct Cpu {
     rates: Rates,
@@ -36,6 +41,9 @@ struct SampledThread {
     /// The weight of the samples within the runtime, which the capture leaves out.
     counting_samples: u64,
     late_samples: u64,
+    /// The latest reading of its system time.
+    system_seconds: f64,
+    running_seconds_when_read: f64,
 }
 
 pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
@@ -85,12 +93,12 @@ impl Source for Cpu {
 
     fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
         let (sampled, rates) = (self.threads.remove(&thread.id).unwrap_or_default(), self.rates);
-        if let Some(weight) = sampled.choice.withheld(context.status(thread.id).running_seconds(), rates) {
-            let sample = Sample::new(thread.id, context.replay.labelled(KERNEL), Metrics::CPU, weight);
-            let period = thread.started..context.clock.now();
-            context.replay.builder.add_over(Sample { activity: Activity::InKernel, ..sample }, period);
-        }
         let lost_ticks = context.blocks.thread(thread.id).map(|shared| shared.lost_samples.load(Relaxed));
+        let is_paused = context.blocks.process(process.id).is_some_and(|shared| has_paused(shared, u64::MAX));
+        let running_seconds = if is_paused { 0.0 } else { context.status(thread.id).running_seconds() };
+        let system_seconds = sampled.system_seconds + running_seconds - sampled.running_seconds_when_read;
+        let account = Account { running_seconds, system_seconds, lost_ticks: lost_ticks.unwrap_or(0) };
+        add_missing(sampled.choice.missing(account, rates), thread, context);
         let has_only_forked = process.state == ProcessState::Replaced || process.space.program.is_none();
         if lost_ticks.is_none() && has_only_forked && context.replay.builder.is_empty(thread.id) {
             return;
@@ -102,6 +110,24 @@ impl Source for Cpu {
         let program = context.program_of(process);
         program.counting_samples = program.counting_samples.saturating_add(sampled.counting_samples);
         program.late_samples = program.late_samples.saturating_add(sampled.late_samples);
+    }
+
+    /// Where no tick tells a thread's system time, `/proc` does.
+    fn poll(&mut self, processes: &mut Processes, context: &mut Context) {
+        if self.rates.kernel.is_none_or(|kernel| kernel.sees_the_kernel) {
+            return;
+        }
+        for process in processes.all.values() {
+            for thread in process.threads.iter().filter(|thread| context.blocks.thread(thread.id).is_none()) {
+                let running_seconds = context.statuses.get(&thread.id).map_or(0.0, |status| status.running_seconds());
+                let sampled = self.threads.entry(thread.id).or_default();
+                if running_seconds > sampled.running_seconds_when_read + READ_EVERY_SECONDS
+                    && let Some(seconds) = process.pid.and_then(|pid| Task { pid, tid: thread.tid }.system_seconds())
+                {
+                    (sampled.system_seconds, sampled.running_seconds_when_read) = (seconds, running_seconds);
+                }
+            }
+        }
     }
 
     /// Both samplers lose the same stretch of time when the collector falls behind.
@@ -178,6 +204,17 @@ impl SampledThread {
         // The ticks of one long system call were all spent there. Other missed ticks may have been spent anywhere.
         let at_random = if unwound.is_at_a_system_call { weight } else { weight * weight };
         (in_lockstep + at_random) * rates.weight_of_ticks(1).powi(2)
+    }
+}
+
+/// Nothing is known of where or when that time was spent, so it gets labelled rows over the thread's whole life.
+fn add_missing(missing: Missing, thread: &ActiveThread, context: &mut Context) {
+    let withheld = (KERNEL, Activity::InKernel, missing.withheld_by_the_kernel);
+    for (label, activity, weight) in [withheld, (UNSAMPLED, Activity::Running, missing.unexplained)] {
+        if weight > 0.0 {
+            let sample = Sample::new(thread.id, context.replay.labelled(label), Metrics::CPU, weight);
+            context.replay.builder.add_over(Sample { activity, ..sample }, thread.started..context.clock.now());
+        }
     }
 }
 
