@@ -57,8 +57,10 @@ impl Source for Cpu {
             |thread: &ActiveThread| Some((thread.id, context.blocks.thread(thread.id)?.written.load(Acquire)));
         let queues: Vec<_> = process.threads.iter().filter_map(written_by).collect();
         context.load_modules(process);
+        // The kernel reports a process in another PID namespace under a number that its runtime cannot know.
+        let is_sampled_twice = process.pid.is_none() && self.rates.kernel.is_some();
         for (thread, written) in queues {
-            if self.drain_queue(thread, written, process, context).is_none() {
+            if !is_sampled_twice && self.drain_queue(thread, written, process, context).is_none() {
                 context.losses.damaged_records += 1;
             }
             if let Some(queue) = context.blocks.thread(thread) {

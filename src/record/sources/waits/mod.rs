@@ -65,6 +65,10 @@ pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
 impl Source for Waits {
     /// The runtime queues no waits, so this only notes the threads that are new.
     fn drain(&mut self, process: &mut Process, context: &mut Context) {
+        // The kernel reports this process too, with a number that it can be polled by.
+        if process.pid.is_none() && context.sampler.is_some() {
+            return;
+        }
         for thread in &process.threads {
             self.threads.entry(thread.id).or_insert_with(|| {
                 context.clock.hurry();
