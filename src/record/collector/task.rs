@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
 use procfs::FromRead;
-use procfs::process::{Schedstat, Stat, StatFlags};
+use procfs::process::{Schedstat, Stat, StatFlags, Status};
 use rustc_hash::FxHashMap;
 
 /// Memory is read in pieces that no processor's pages are smaller than.
@@ -24,6 +24,15 @@ pub struct Schedule {
     pub running_seconds: f64,
     pub run_queue_seconds: f64,
     pub turns: u64,
+}
+
+/// What the program's own data knows a thread by.
+#[derive(Clone, Copy)]
+pub struct ThreadMarks {
+    /// In its own PID namespace.
+    pub own_tid: u32,
+    /// Zero until the thread has told the kernel of it.
+    pub robust_list: u64,
 }
 
 /// A process's memory, read a page at a time.
@@ -69,6 +78,14 @@ impl Task {
 
     pub fn system_seconds(self) -> Option<f64> {
         Some(self.stat()?.stime as f64 / procfs::ticks_per_second() as f64)
+    }
+
+    pub fn marks(self) -> Option<ThreadMarks> {
+        let numbers = Status::from_read(self.open("status").ok()?).ok()?.nspid.unwrap_or_default();
+        let (mut robust_list, mut length) = (0_u64, 0_usize);
+        // SAFETY: it only fills in the two numbers.
+        unsafe { libc::syscall(libc::SYS_get_robust_list, self.tid, &raw mut robust_list, &raw mut length) };
+        Some(ThreadMarks { own_tid: numbers.last().map_or(self.tid, |&tid| tid.cast_unsigned()), robust_list })
     }
 
     pub fn memory(self) -> io::Result<Memory> {

@@ -35,7 +35,7 @@ struct Debt {
     period: Period,
     activity: Activity,
     /// The holder, and since when it has had the lock without a break.
-    holder: Option<(u32, f64)>,
+    holder: Option<(Holder, f64)>,
     field: Option<u64>,
     /// What the holder is doing, if it is in sight.
     in_sight: Option<Doing>,
@@ -77,12 +77,12 @@ impl Blame {
             debt.in_sight = debt.in_sight.filter(|_| !has_moved);
             return;
         };
-        let is_unbroken = |&(tid, _): &(u32, f64)| tid == holder.tid && !has_moved;
-        let (_, since) = *debt.holder.insert(debt.holder.filter(is_unbroken).unwrap_or((holder.tid, now)));
-        debt.field = holder.field;
+        let is_unbroken = |&(earlier, _): &(Holder, f64)| earlier == holder && !has_moved;
+        let (_, since) = *debt.holder.insert(debt.holder.filter(is_unbroken).unwrap_or((holder, now)));
+        debt.field = holder.field();
         debt.in_sight = match sighting {
             Sighting::Blocked(doing) => Some(doing),
-            Sighting::Running(Some((stack, time))) if time > since || holder.field.is_none() => {
+            Sighting::Running(Some((stack, time))) if time > since || holder.field().is_none() => {
                 debt.fresh += std::mem::take(&mut debt.unseen);
                 Some((stack, Activity::Running))
             }

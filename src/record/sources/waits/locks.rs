@@ -3,6 +3,8 @@
 //! A waiter reveals only the address of a futex. A holder is believed only if the memory around that has the form of
 //! the lock that would be waited for in this way.
 
+use crate::record::collector::task::ThreadMarks;
+
 /// What a thread waits on.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Futex {
@@ -14,17 +16,38 @@ pub struct Futex {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Holder {
-    pub tid: u32,
-    /// Where the lock names its holder. A thread that is being joined has no such place.
-    pub field: Option<u64>,
+pub enum Holder {
+    /// `tid` is its number in the program's own PID namespace, and `field` is where the lock holds that.
+    Owner { tid: u32, field: u64 },
+    /// The thread that is being joined, if this futex lies in the C library's record of one.
+    Joined { futex: u64 },
 }
 
 const FUTEX_LOCK_PI2: i32 = 13;
 /// A mutex's futex when it has waiters, unless it holds its owner's id.
 const CONTENDED: u32 = 2;
+/// The bits of that futex below the ceiling, which a mutex with `PTHREAD_PRIO_PROTECT` keeps there.
+const BELOW_THE_CEILING: u32 = (1 << 19) - 1;
 /// Either futex of a read-write lock, when a writer holds it and it has waiters.
 const WRITTEN: u32 = 3;
+
+impl Holder {
+    /// The futex that a join waits on has moved between releases of glibc, but it lies just beside the thread's list of
+    /// robust mutexes, whose address the kernel knows.
+    pub fn is(self, thread: ThreadMarks) -> bool {
+        match self {
+            Self::Owner { tid, .. } => tid == thread.own_tid,
+            Self::Joined { futex } => (-64..1024).contains(&futex.wrapping_sub(thread.robust_list).cast_signed()),
+        }
+    }
+
+    pub fn field(self) -> Option<u64> {
+        match self {
+            Self::Owner { field, .. } => Some(field),
+            Self::Joined { .. } => None,
+        }
+    }
+}
 
 impl Futex {
     /// From the arguments of the system call. `None` where no holder can be known, as for a condition.
@@ -34,19 +57,18 @@ impl Futex {
         let is_private = operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0;
         let inherits_priority = matches!(command, libc::FUTEX_LOCK_PI | FUTEX_LOCK_PI2);
         let is_plain = matches!(command, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET)
-            && (matches!(value, CONTENDED | WRITTEN) || (!is_private && value != 0));
+            && (value & BELOW_THE_CEILING == CONTENDED || value == WRITTEN || (!is_private && value != 0));
         (inherits_priority || is_plain).then_some(Self { address, value, is_private, inherits_priority })
     }
 
-    /// Check that it is a live thread of the same process. `read` gives the 32 bits at an address.
+    /// `read` gives the 32 bits at an address.
     pub fn holder(self, read: impl Fn(u64) -> Option<u32>) -> Option<Holder> {
-        // The kernel clears a thread's id when it ends, and wakes those that wait on it.
-        let joined =
-            || (!self.is_private && !self.inherits_priority).then_some(Holder { tid: self.value, field: None });
+        // The kernel wakes those that wait for a thread's end, and does so as for a shared futex.
+        let joined = || (!self.is_private && !self.inherits_priority).then_some(Holder::Joined { futex: self.address });
         let holds_owner = self.inherits_priority || self.value & libc::FUTEX_WAITERS != 0;
         match self.value {
             _ if holds_owner => self.mutex_owner(read, true),
-            CONTENDED => self.mutex_owner(read, false).or_else(joined),
+            value if value & BELOW_THE_CEILING == CONTENDED => self.mutex_owner(read, false).or_else(joined),
             WRITTEN => self.writer(read).or_else(joined),
             _ => joined(),
         }
@@ -56,9 +78,9 @@ impl Futex {
     fn mutex_owner(self, read: impl Fn(u64) -> Option<u32>, holds_owner: bool) -> Option<Holder> {
         const KIND_BITS: u32 = 0x3ff;
         let [futex, _, owner, users, kind] = fields(self.address, read)?;
-        let is_held = if holds_owner { futex & libc::FUTEX_TID_MASK == owner } else { futex == CONTENDED };
+        let is_held = if holds_owner { futex & libc::FUTEX_TID_MASK == owner } else { futex == self.value };
         let is_a_mutex = kind & !KIND_BITS == 0 && (1..1 << 22).contains(&users);
-        (is_held && is_a_mutex).then_some(Holder { tid: owner, field: Some(self.address + 8) })
+        (is_held && is_a_mutex).then_some(Holder::Owner { tid: owner, field: self.address + 8 })
     }
 
     /// Of a `pthread_rwlock_t`. Readers wait on its third field and writers on its fourth.
@@ -67,7 +89,7 @@ impl Futex {
         let start = (self.address & !7).checked_sub(8)?;
         let [state, _, _, _, 0, 0, writer] = fields(start, read)? else { return None };
         let is_written = state & WRITE_PHASE_AND_LOCKED == WRITE_PHASE_AND_LOCKED;
-        is_written.then_some(Holder { tid: writer, field: Some(start + 24) })
+        is_written.then_some(Holder::Owner { tid: writer, field: start + 24 })
     }
 }
 
@@ -85,7 +107,28 @@ mod tests {
 
     fn holder_of(offset: u64, value: u64, memory: [u32; 8]) -> Option<u32> {
         let futex = Futex::of(&[64 + offset, (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as u64, value])?;
-        Some(futex.holder(|address| memory.get(address.checked_sub(64)? as usize / 4).copied())?.tid)
+        match futex.holder(|address| memory.get(address.checked_sub(64)? as usize / 4).copied())? {
+            Holder::Owner { tid, .. } => Some(tid),
+            Holder::Joined { .. } => None,
+        }
+    }
+
+    #[test]
+    fn a_mutex_with_a_priority_ceiling_has_its_owner() {
+        let futex = 50 << 19 | 2;
+        assert_eq!(holder_of(0, futex.into(), [futex, 0, 77, 1, 64, 0, 0, 0]), Some(77));
+    }
+
+    #[test]
+    fn a_join_is_known_by_the_place_of_its_futex_whatever_that_holds() {
+        let threads =
+            [(2, 0x10_02e0), (3, 0x90_02e0)].map(|(own_tid, robust_list)| ThreadMarks { own_tid, robust_list });
+        // The thread's id in older releases of glibc, its state in newer ones, and a semaphore on its stack.
+        for (address, value, joined) in [(0x90_02d0, 3, true), (0x90_0428, 2, true), (0x8f_f000, 3, false)] {
+            let holder =
+                Futex::of(&[address, libc::FUTEX_WAIT_BITSET as u64, value]).unwrap().holder(|_| None).unwrap();
+            assert_eq!(threads.map(|thread| holder.is(thread)), [false, joined]);
+        }
     }
 
     #[test]

@@ -193,8 +193,11 @@ impl Waits {
             let find = || {
                 let memory = memory.get_or_insert_with(|| task.memory()).as_ref().ok()?;
                 let holder = futex.holder(|address| memory.half_word_at(address))?;
-                let thread = process.threads.iter().find(|thread| thread.tid == holder.tid)?;
-                Some((holder, self.threads.get(&thread.id)?.sighting(futex.address)))
+                let mut threads = process.threads.iter().filter_map(|thread| self.threads.get(&thread.id));
+                Some((
+                    holder,
+                    threads.find(|it| it.marks().is_some_and(|marks| holder.is(marks)))?.sighting(futex.address),
+                ))
             };
             let (found, has_moved) =
                 (*holders.entry(futex.address).or_insert_with(find), *last_moved >= self.round_start);

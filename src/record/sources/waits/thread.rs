@@ -1,11 +1,13 @@
 //! What the polls have found about one thread.
 
+use std::cell::Cell;
+
 use super::blame::{Blame, Sighting};
 use super::off_cpu::{OffCpuTime, Share, Wait};
 use super::stretches::Stretches;
 use crate::model::capture::{Activity, WaitKind};
 use crate::record::collector::source::ThreadStatus;
-use crate::record::collector::task::{Schedule, Task};
+use crate::record::collector::task::{Schedule, Task, ThreadMarks};
 use crate::support::stacks::StackId;
 
 /// A thread that has not moved for some time is next due after this share of that time.
@@ -14,15 +16,19 @@ const BACKOFF: f64 = 1.0 / 16.0;
 const MAX_BACKOFF_FOR_A_LOCK_SECONDS: f64 = 0.1;
 /// A thread that was seen blocked within this time is taken to be paced by its waits.
 const PACED_SECONDS: f64 = 0.15;
+/// A thread has set itself up by then, even on a busy machine.
+const STARTING_SECONDS: f64 = 0.2;
 
 /// Its times are seconds since the start of the run.
 #[derive(Default)]
 pub struct WatchedThread {
     /// Unknown in another PID namespace, and forgotten once `/proc` has refused a poll.
     pub task: Option<Task>,
+    marks: Cell<Option<ThreadMarks>>,
     pub off_cpu: OffCpuTime,
     /// When it was last found to have run, or to be ready to.
     pub last_moved: f64,
+    started: f64,
     /// The runtime tells of that only when another thread starts or ends.
     pub has_ended: bool,
     last_blocked: Option<f64>,
@@ -41,7 +47,13 @@ pub struct WatchedThread {
 impl WatchedThread {
     /// `schedule` has the sums of a thread that is older than `start`.
     pub fn new(task: Option<Task>, start: f64, schedule: Option<Schedule>) -> Self {
-        Self { task, off_cpu: OffCpuTime::starting_at(start, schedule), last_moved: start, ..Self::default() }
+        Self {
+            task,
+            off_cpu: OffCpuTime::starting_at(start, schedule),
+            last_moved: start,
+            started: start,
+            ..Self::default()
+        }
     }
 
     /// Takes in the latest sample of the running thread.
@@ -115,6 +127,14 @@ impl WatchedThread {
         if kind == WaitKind::Lock {
             self.blame.add(share, unknown);
         }
+    }
+
+    /// They are read when a holder is first looked for, and again for a thread that had only just started.
+    pub fn marks(&self) -> Option<ThreadMarks> {
+        let has_started = self.off_cpu.last_poll - self.started > STARTING_SECONDS;
+        let marks = self.marks.get().or_else(|| self.task?.marks());
+        self.marks.set(marks.filter(|marks| marks.robust_list != 0 || has_started));
+        marks
     }
 
     /// What it is doing now, as the holder of the lock at `futex`.
