@@ -55,7 +55,8 @@ pub struct ActiveThread {
     pub name: String,
     /// In seconds since the start of the run.
     pub started: f64,
-    pub has_exited: bool,
+    /// When it did, if the kernel has told of that.
+    pub exited: Option<f64>,
 }
 
 impl Processes {
@@ -75,7 +76,7 @@ impl Processes {
             }
             &Record::Ended(thread) => {
                 if let Some(thread) = self.thread(thread) {
-                    thread.has_exited = true;
+                    thread.exited = Some(seconds);
                 }
             }
             _ => {}
@@ -93,7 +94,7 @@ impl Processes {
         }
         let process = self.with_pid_or_new(new.pid);
         // The runtime may have reported the thread already.
-        if process.thread(new.tid).is_none_or(|known| known.has_exited) {
+        if process.thread(new.tid).is_none_or(|known| known.exited.is_some()) {
             process.add_thread(new.tid, seconds, builder);
         }
         process.thread_or_new(new.tid, seconds, builder).name = name;
@@ -142,7 +143,7 @@ impl Process {
             tid,
             name: String::new(),
             started,
-            has_exited: false,
+            exited: None,
         })
     }
 

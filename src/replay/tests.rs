@@ -117,7 +117,7 @@ fn a_reused_number_is_a_new_thread() {
     }
     let threads = &processes.with_pid(1).unwrap().threads;
     assert_eq!(
-        threads.iter().map(|it| (it.tid, it.has_exited)).collect::<Vec<_>>(),
+        threads.iter().map(|it| (it.tid, it.exited.is_some())).collect::<Vec<_>>(),
         [(1, false), (5, true), (5, false)]
     );
     assert_eq!(processes.all.values().filter(|it| it.state == ProcessState::Replaced).count(), 1);

@@ -57,8 +57,10 @@ impl Rounds {
         let Context { blocks, replay, clock, .. } = &mut self.context;
         blocks.add_threads(clock.last_round.midpoint(clock.now()), &mut self.processes, &mut replay.builder);
         let threads = self.processes.all.values().flat_map(|process| &process.threads);
-        let ended: FxHashSet<_> =
-            threads.filter(|it| blocks.has_ended(it.id).unwrap_or(it.has_exited)).map(|thread| thread.id).collect();
+        let ended: FxHashSet<_> = threads
+            .filter(|it| blocks.has_ended(it.id).unwrap_or(it.exited.is_some()))
+            .map(|thread| thread.id)
+            .collect();
 
         for process in self.processes.all.values_mut() {
             self.context.load_modules(process);

@@ -22,13 +22,14 @@ use crate::record::collector::source::{Context, Source};
 use crate::record::collector::task::Task;
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, AddressSpace, Builder, Process, Processes, Replay};
-use crate::support::stacks::StackId;
 use blocked::Blocked;
 use off_cpu::Wait;
-use thread::WatchedThread;
+use thread::{Labels, WatchedThread};
 
 /// The row for waits on a lock whose holder is not known.
 const UNKNOWN_HOLDER: &str = "[unknown holder]";
+/// The row for sleep that the scheduler's sums show and that no poll found.
+const UNSEEN_WAITS: &str = "[unseen waits]";
 /// The polls earn this share of one core, and can save up enough for a first poll of a thousand threads.
 const SHARE_OF_A_CORE: f64 = 0.015;
 const MAX_SAVED_SECONDS: f64 = 0.1;
@@ -43,7 +44,7 @@ struct Waits {
     /// Of waiting, of being ready with no core, and of blocking others.
     metrics: [MetricId; 3],
     rate: u32,
-    unknown_holder: StackId,
+    labels: Labels,
     /// When the latest round of polls began.
     round_start: f64,
     /// The CPU time that may still be spent.
@@ -52,11 +53,12 @@ struct Waits {
 
 pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
     let blocking = Metric { is_charged_to_caller: true, ..Metric::new("blocking", MetricUnit::Seconds, "of blocking") };
+    let [unknown_holder, unseen_waits] = [UNKNOWN_HOLDER, UNSEEN_WAITS].map(|label| context.replay.labelled(label));
     Some(Box::new(Waits {
         threads: FxHashMap::default(),
         metrics: [Metrics::WAITING, Metrics::WALL, context.replay.builder.metrics.add(blocking)],
         rate: context.replay.builder.rate,
-        unknown_holder: context.replay.labelled(UNKNOWN_HOLDER),
+        labels: Labels { unknown_holder, unseen_waits },
         round_start: 0.0,
         allowance: MAX_SAVED_SECONDS,
     }))
@@ -92,11 +94,8 @@ impl Source for Waits {
         if watched.task.is_some() && was_never_polled && now - watched.off_cpu.last_poll > NOTABLE_SECONDS {
             note_unwatched("there were too many threads to poll them all", context);
         }
-        watched.enter(now, None, None, self.unknown_holder);
-        watched.blame.charge(&[], f64::INFINITY, self.unknown_holder);
-        for stretches in watched.stretches() {
-            stretches.end();
-        }
+        let has_waited_to_the_end = thread.exited.is_some() && context.status(thread.id).last_sample.is_none();
+        watched.close(thread.exited.unwrap_or(now), has_waited_to_the_end, self.labels);
         add_ended_stretches(thread.id, &mut watched, self.metrics, &mut context.replay.builder);
     }
 
@@ -151,7 +150,7 @@ impl Waits {
                 break;
             }
             if let Some((watched, process)) = self.threads.get_mut(&thread).zip(processes.all.get_mut(&process)) {
-                poll_thread(watched, &mut process.space, self.unknown_holder, context);
+                poll_thread(watched, &mut process.space, self.labels, context);
                 watched.report_to(context.status(thread));
             }
             let before = std::mem::replace(&mut spent, own_cpu_time());
@@ -170,7 +169,7 @@ impl Waits {
             self.find_holders(&waiters, process, context.clock.now());
             for id in &waiters {
                 let blame = &mut self.threads.get_mut(id).expect("it was just listed").blame;
-                blame.charge(&holding, self.round_start, self.unknown_holder);
+                blame.charge(&holding, self.round_start, self.labels.unknown_holder);
                 locks.extend(blame.locks());
             }
             self.allowance -= (own_cpu_time() - spent).as_secs_f64();
@@ -219,7 +218,7 @@ fn note_unwatched(obstacle: &str, context: &mut Context) {
     context.polls.obstacle.get_or_insert_with(|| obstacle.into());
 }
 
-fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, unknown_holder: StackId, context: &mut Context) {
+fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Labels, context: &mut Context) {
     let Some(task) = thread.task else { return };
     let (now, schedule, earlier) = (context.clock.now(), task.schedule(), thread.off_cpu.wait);
     let has_not_run = schedule.is_some() && schedule == thread.off_cpu.schedule;
@@ -249,7 +248,7 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, unknown_hol
     if wait.is_some() && wait != earlier {
         thread.name = task.name().ok();
     }
-    context.polls.run_queue_seconds += thread.enter(now, wait, schedule, unknown_holder);
+    context.polls.run_queue_seconds += thread.enter(now, wait, schedule, labels);
 }
 
 fn find_wait(task: Task, space: &mut AddressSpace, replay: &mut Replay) -> io::Result<Option<Wait>> {

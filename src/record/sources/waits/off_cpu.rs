@@ -11,6 +11,8 @@ use crate::support::stacks::StackId;
 
 /// A poll stands for at most so many of the gaps between polls. More than that is time that a virtual machine lost.
 const MAX_GAPS: f64 = 5.0;
+/// Between two polls that find a thread running, more sleep than this is a wait that came and went while gmonr was late.
+const UNSEEN_SECONDS: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Wait {
@@ -21,6 +23,7 @@ pub struct Wait {
 }
 
 /// Time that a wait took within a period. Less than none takes back some of an earlier share.
+#[derive(Clone)]
 pub struct Share {
     pub wait: Wait,
     pub seconds: f64,
@@ -36,44 +39,77 @@ pub struct OffCpuTime {
     /// What the last poll found.
     pub wait: Option<Wait>,
     pub schedule: Option<Schedule>,
+    /// The sleep that had not been shared out at the last poll.
+    unsettled: f64,
+    /// The last share of the latest wait, if that has ended. The sums of a running thread lag, so it may be too large.
+    overestimate: Option<Share>,
 }
 
 impl OffCpuTime {
     /// `schedule` has the sums of a thread that is older than `start`.
     pub fn starting_at(start: f64, schedule: Option<Schedule>) -> Self {
         let settled = start - schedule.map_or(0.0, |it| it.running_seconds + it.run_queue_seconds);
-        Self { settled, last_poll: start, wait: None, schedule }
+        Self { settled, last_poll: start, schedule, ..Self::default() }
     }
 
-    /// Takes in a poll, and gives the shares of the wait that the poll before it found and of the one that it found.
-    pub fn enter(&mut self, now: f64, wait: Option<Wait>, schedule: Option<Schedule>) -> [Option<Share>; 2] {
+    /// Takes in a poll, and gives the shares of the latest earlier wait and of the one that it found. `unseen` stands
+    /// for a wait that no poll found.
+    pub fn enter(
+        &mut self,
+        now: f64,
+        wait: Option<Wait>,
+        schedule: Option<Schedule>,
+        unseen: Wait,
+    ) -> [Option<Share>; 2] {
         let (start, gap) = (self.last_poll, now - self.last_poll);
         let owed = schedule.map(|it| now - it.running_seconds - it.run_queue_seconds - self.settled);
-        let (slept, of_earlier, of_later) = match (self.wait, wait) {
-            (Some(_), Some(_)) => {
+        let from_start = |wait, seconds: f64| Some(Share { wait, seconds, period: start..start + seconds.min(gap) });
+        let until_now = |wait, seconds: f64| Some(Share { wait, seconds, period: now - seconds..now });
+        let is_unseen = |owed: &f64| owed - self.unsettled > UNSEEN_SECONDS && schedule != self.schedule;
+        let (slept, shares) = match (self.wait, wait, owed.filter(is_unseen)) {
+            (Some(earlier), Some(later), _) => {
                 let slept = owed.unwrap_or(gap);
                 let half = slept.clamp(0.0, MAX_GAPS * gap) / 2.0;
                 // A thread that has been woken still seems to sleep until it gets a core, and that is taken back here.
-                (slept, half + slept.min(0.0), half)
+                (slept, [from_start(earlier, half + slept.min(0.0)), until_now(later, half)])
             }
-            (None, Some(_)) => {
-                // The sums of a process also cover what it was before `exec`, so they can come to less than nothing.
+            (None, Some(later), _) => {
                 let slept = owed.unwrap_or(gap / 2.0);
-                (slept, 0.0, slept.clamp(0.0, MAX_GAPS * gap))
+                (slept, [self.take_back(slept), until_now(later, slept.clamp(0.0, MAX_GAPS * gap))])
             }
-            (Some(_), None) => {
-                let slept = owed.unwrap_or(gap).min(gap / 2.0);
-                (slept, slept, 0.0)
+            (Some(earlier), None, _) => {
+                let slept = owed.map_or(gap / 2.0, |owed| owed.min(gap));
+                self.overestimate = from_start(earlier, slept);
+                (slept, [from_start(earlier, slept), None])
             }
-            (None, None) => (0.0, 0.0, 0.0),
+            (None, None, Some(owed)) => {
+                self.overestimate = until_now(unseen, owed - self.unsettled);
+                (owed - self.unsettled, [None, self.overestimate.clone()])
+            }
+            (None, None, None) => {
+                let slept = owed.unwrap_or(0.0).min(0.0);
+                (slept, [self.take_back(slept), None])
+            }
         };
-        let shares = [
-            self.wait.map(|wait| Share { wait, seconds: of_earlier, period: start..start + of_earlier.min(gap / 2.0) }),
-            wait.map(|wait| Share { wait, seconds: of_later, period: now - of_later..now }),
-        ];
         self.settled += slept;
+        self.unsettled = owed.map_or(0.0, |owed| owed - slept);
         (self.last_poll, self.wait, self.schedule) = (now, wait, schedule.or(self.schedule));
         shares
+    }
+
+    /// Less than no sleep means that the latest wait got too much. Before any wait, the sums date from before `exec`.
+    fn take_back(&mut self, slept: f64) -> Option<Share> {
+        let given = self.overestimate.as_mut().filter(|given| slept < 0.0 && given.seconds > 0.0)?;
+        let seconds = slept.max(-given.seconds);
+        given.seconds += seconds;
+        given.period.end += seconds;
+        Some(Share { wait: given.wait, seconds, period: given.period.end..given.period.end })
+    }
+
+    /// The rest of the wait that the last poll found, if it took this `share` of the time until the thread's `end`.
+    pub fn last_share(&self, end: f64, share: f64) -> Option<Share> {
+        let seconds = share * (end - self.last_poll).max(0.0);
+        Some(Share { wait: self.wait?, seconds, period: self.last_poll..self.last_poll + seconds })
     }
 }
 
@@ -83,6 +119,7 @@ mod tests {
 
     const HERE: Wait = Wait { stack: StackId::from_raw_unchecked(0), kind: WaitKind::Sleep, futex: None };
     const THERE: Wait = Wait { stack: StackId::from_raw_unchecked(1), kind: WaitKind::Lock, futex: None };
+    const UNSEEN: Wait = Wait { stack: StackId::from_raw_unchecked(2), kind: WaitKind::Other, futex: None };
 
     /// The polls are a second apart. Each has its wait and the seconds that the thread has run.
     fn seconds_in(wanted: Wait, polls: impl IntoIterator<Item = (Option<Wait>, Option<f64>)>) -> f64 {
@@ -90,7 +127,7 @@ mod tests {
         for (now, (wait, running)) in (1..).zip(polls) {
             let schedule =
                 running.map(|running_seconds| Schedule { running_seconds, run_queue_seconds: 0.0, turns: 1 });
-            let shares = time.enter(now.into(), wait, schedule).into_iter().flatten();
+            let shares = time.enter(now.into(), wait, schedule, UNSEEN).into_iter().flatten();
             sum += shares.filter(|share| share.wait == wanted).map(|share| share.seconds).sum::<f64>();
         }
         sum
@@ -104,8 +141,26 @@ mod tests {
 
     #[test]
     fn time_that_the_machine_lost_is_not_blamed_on_a_later_wait() {
-        let running = (1..=1000).map(|poll| (None, Some(0.5 * f64::from(poll))));
-        assert_eq!(seconds_in(HERE, running.chain([(Some(HERE), Some(500.0)); 100])), 99.0 + MAX_GAPS);
+        let running = (1..=1000).map(|poll| (None, Some(0.9375 * f64::from(poll))));
+        assert_eq!(seconds_in(HERE, running.chain([(Some(HERE), Some(937.5)); 100])), 99.0 + MAX_GAPS);
+    }
+
+    #[test]
+    fn a_single_wait_has_its_true_length_wherever_it_ends_and_though_the_sums_lag() {
+        for length in [2.625, 2.875, 3.375] {
+            // It starts at 1.5. The sums of the running thread lag by a sixteenth, except at the last poll.
+            let running = |now: f64, lag: f64| (None, Some(now - length - lag));
+            let waiting = [(Some(HERE), Some(1.5)); 3];
+            let polls =
+                [(None, Some(0.9375))].into_iter().chain(waiting).chain([running(5.0, 0.0625), running(6.0, 0.0)]);
+            assert_eq!(seconds_in(HERE, polls), length);
+        }
+    }
+
+    #[test]
+    fn a_long_wait_between_two_polls_gets_a_row_of_its_own() {
+        let polls = [(None, Some(1.0)), (None, Some(1.25)), (Some(HERE), Some(2.0))];
+        assert_eq!([seconds_in(UNSEEN, polls), seconds_in(HERE, polls)], [0.75, 0.25]);
     }
 
     #[test]

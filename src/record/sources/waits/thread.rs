@@ -19,6 +19,13 @@ const PACED_SECONDS: f64 = 0.15;
 /// A thread has set itself up by then, even on a busy machine.
 const STARTING_SECONDS: f64 = 0.2;
 
+/// The stacks of the labelled rows.
+#[derive(Clone, Copy)]
+pub struct Labels {
+    pub unknown_holder: StackId,
+    pub unseen_waits: StackId,
+}
+
 /// Its times are seconds since the start of the run.
 #[derive(Default)]
 pub struct WatchedThread {
@@ -84,23 +91,35 @@ impl WatchedThread {
     }
 
     /// Takes in a poll, and gives the time that the thread has newly been ready with no core.
-    pub fn enter(&mut self, now: f64, wait: Option<Wait>, schedule: Option<Schedule>, unknown: StackId) -> f64 {
+    pub fn enter(&mut self, now: f64, wait: Option<Wait>, schedule: Option<Schedule>, labels: Labels) -> f64 {
         let has_run = schedule.is_none() || schedule != self.off_cpu.schedule;
         let ready_seconds = schedule.map_or(0.0, |schedule| self.enter_ready_time(now, schedule, wait));
-        let [earlier, later] = self.off_cpu.enter(now, wait, schedule);
+        let unseen = Wait { stack: labels.unseen_waits, kind: WaitKind::Other, futex: None };
+        let [earlier, later] = self.off_cpu.enter(now, wait, schedule, unseen);
         if let Some(share) = earlier {
-            self.add_share(share, unknown);
-        }
-        if has_run {
-            self.waiting.end();
+            self.add_share(share, labels.unknown_holder);
         }
         if let Some(share) = later {
-            self.add_share(share, unknown);
+            if has_run {
+                self.waiting.end();
+            }
+            self.add_share(share, labels.unknown_holder);
         }
         if let Some(wait) = wait {
             (self.last_blocked, self.last_stack) = (Some(now), Some(wait.stack));
         }
         ready_seconds
+    }
+
+    /// Unless it `has_waited_to_the_end`, its last wait is taken to have ended halfway between its last poll and `end`.
+    pub fn close(&mut self, end: f64, has_waited_to_the_end: bool, labels: Labels) {
+        if let Some(share) = self.off_cpu.last_share(end, if has_waited_to_the_end { 1.0 } else { 0.5 }) {
+            self.add_share(share, labels.unknown_holder);
+        }
+        self.blame.charge(&[], f64::INFINITY, labels.unknown_holder);
+        for stretches in self.stretches() {
+            stretches.end();
+        }
     }
 
     /// A thread stands in the queue where it was preempted or woken, which is where it was last seen.
