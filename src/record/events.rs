@@ -70,6 +70,18 @@ impl Event {
         self.kind != PERF_TYPE_SOFTWARE
     }
 
+    /// How many of it a sample stands for. The kernel adjusts that for the processor's events, whose rates differ widely.
+    ///
+    /// It would do so badly for these, which come in bursts: a brief thread would be sampled only at its very start.
+    pub fn period(&self) -> Option<u64> {
+        match &*self.name {
+            _ if self.is_of_the_processor() => None,
+            "page-faults" | "minor-faults" => Some(97),
+            "context-switches" => Some(11),
+            _ => Some(1),
+        }
+    }
+
     /// Whether it never happens in user mode, so that an ordinary user would count none.
     pub fn happens_in_the_kernel(&self) -> bool {
         matches!(&*self.name, "context-switches" | "cpu-migrations")

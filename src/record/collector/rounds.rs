@@ -171,7 +171,7 @@ impl Rounds {
         let mut capture = Capture { calls: Vec::new(), ..self.context.replay.capture() };
         for process in self.processes.all.values() {
             for thread in &process.threads {
-                let pending = self.sources.iter().flat_map(|source| source.pending_samples(thread.id)).collect();
+                let pending = self.sources.iter().flat_map(|source| source.pending_samples(thread)).collect();
                 let identity = identity_of(thread, process, &self.context);
                 self.context.replay.builder.copy_open_thread(thread.id, identity, pending, &mut capture);
             }
@@ -202,12 +202,15 @@ impl Rounds {
 
 fn close_thread(thread: &ActiveThread, process: &mut Process, sources: &mut [Box<dyn Source>], context: &mut Context) {
     let mut identity = identity_of(thread, process, context);
-    for source in sources {
+    for source in &mut *sources {
         source.close_thread(thread, process, context);
     }
     // The kernel also tells of a child that only goes on to call `exec`.
-    let is_empty = context.blocks.thread(thread.id).is_none() && context.replay.builder.is_empty(thread.id);
-    if !(is_empty && (process.state == ProcessState::Replaced || process.space.program.is_none())) {
+    let has_only_forked = (process.state == ProcessState::Replaced || process.space.program.is_none())
+        && context.blocks.thread(thread.id).is_none()
+        && context.replay.builder.is_empty(thread.id)
+        && sources.iter().all(|source| source.pending_samples(thread).is_empty());
+    if !has_only_forked {
         let samples = context.replay.builder.total(thread.id, Metrics::CPU).round() as u64;
         let program = context.program_of(process);
         program.samples = program.samples.saturating_add(samples);

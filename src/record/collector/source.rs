@@ -37,8 +37,8 @@ pub trait Source {
     /// Looks at the processes that still run.
     fn poll(&mut self, processes: &mut Processes, context: &mut Context) {}
 
-    /// For a live view: a thread's samples that the source has not added yet.
-    fn pending_samples(&self, thread: ThreadId) -> Vec<Sample> {
+    /// A thread's samples that the source has not added yet, which a live view shows too.
+    fn pending_samples(&self, thread: &ActiveThread) -> Vec<Sample> {
         Vec::new()
     }
 

@@ -2,6 +2,7 @@
 
 mod counters;
 mod ring;
+mod thread_counts;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -17,15 +18,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::arch::Abi;
-use crate::formats::perf::record::{HEADER_BYTES, Record, header_of};
+use crate::formats::perf::record::{HEADER_BYTES, Record, ThreadNumbers, header_of};
 use crate::record::events::Event;
 use crate::record::settings::{Access, Settings};
 use crate::support::error::{Error, Result};
 use counters::{Counter, ProcessorCounters, Target, Unit};
 use ring::Ring;
+use thread_counts::ThreadCounter;
 
-/// Samples a second of an event. The kernel adjusts their period to that.
+/// Samples a second of an event. The kernel adjusts the period to that, unless the period is fixed.
 const EVENT_RATE: u32 = 1000;
+/// How fast those of a fixed period can come in a burst.
+const BURST_RATE: u32 = 10_000;
 /// A thread's first sample comes after a whole period. Without the runtime, nothing else sees a brief thread.
 const RATE_WITHOUT_THE_RUNTIME: u32 = 1000;
 /// Rings count against the user's limit on locked memory, which the program may need too.
@@ -66,6 +70,10 @@ pub struct Sampler {
     rings: BTreeMap<i32, (Ring, i32)>,
     ring_bytes: usize,
     processor: Option<ProcessorCounters>,
+    /// For each event that the user asked for, unless the process was running already.
+    thread_counters: Vec<ThreadCounter>,
+    /// The records before this time have been handed out.
+    taken_until: u64,
     /// What the rings have told of. They tell of a loss only before their next record.
     lost_records: u64,
     throttles: u64,
@@ -138,6 +146,8 @@ impl Sampler {
             rings: BTreeMap::new(),
             ring_bytes,
             processor: None,
+            thread_counters: Vec::new(),
+            taken_until: 0,
             lost_records: 0,
             throttles: 0,
             early: Vec::new(),
@@ -148,6 +158,10 @@ impl Sampler {
     fn start(&mut self, access: Access) -> std::result::Result<(), Refusal> {
         let Access::Attach(pid) = access else {
             self.add(Target::Children)?;
+            for (index, stream) in self.streams.iter().enumerate().skip(1) {
+                let counter = ThreadCounter::open(&stream.event, &self.units, self.clock.sees_the_kernel);
+                self.thread_counters.push(counter.map_err(|error| (error, index))?);
+            }
             self.processor = Some(ProcessorCounters::open(&self.units, self.clock.sees_the_kernel));
             return Ok(());
         };
@@ -205,13 +219,16 @@ impl Sampler {
 
     /// Leaves a ring three quarters empty.
     pub fn pause(&self) -> Duration {
-        let rates = f64::from(self.clock.rate) + f64::from(EVENT_RATE) * (self.streams.len() - 1) as f64;
+        let of_events =
+            self.streams[1..].iter().map(|it| if it.event.period().is_some() { BURST_RATE } else { EVENT_RATE });
+        let rates = f64::from(self.clock.rate + of_events.sum::<u32>());
         Duration::from_secs_f64(self.ring_bytes as f64 / self.clock.stack_bytes as f64 / rates / 4.0)
     }
 
     /// In the order of their times, which are of the monotonic clock.
     pub fn records_before(&mut self, limit: u64) -> Vec<Timed> {
         let mut records = std::mem::take(&mut self.early);
+        self.taken_until = limit;
         for (ring, _) in self.rings.values() {
             ring.drain(|bytes| {
                 let (kind, flags, _) = header_of(*bytes.first_chunk().expect("a record has a header"));
@@ -243,6 +260,12 @@ impl Sampler {
         (lost + self.throttles) as f64 / f64::from(self.clock.rate)
     }
 
+    /// Each thread that has ended since the last call and whose samples have all been handed out, with its count of one
+    /// of the events that the user asked for.
+    pub fn take_thread_counts(&mut self, event: usize) -> Vec<(ThreadNumbers, f64)> {
+        self.thread_counters.get_mut(event).map_or(Vec::new(), |counter| counter.take_before(self.taken_until))
+    }
+
     /// How often each event that the user asked for has happened.
     pub fn event_totals(&self) -> Vec<f64> {
         self.streams[1..].iter().map(|stream| stream.counters.iter().filter_map(Counter::total).sum()).collect()
@@ -263,7 +286,7 @@ fn stack_bytes_for(settings: &Settings, rate: u32, ring_bytes: usize, access: Ac
 fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     use bindings::*;
     let mut attributes = perf_event_attr::default();
-    let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
+    let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     attributes.sample_type = (fields | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
     attributes.set_exclude_callchain_kernel(1);
     attributes.sample_regs_user = Abi::HOST.perf_register_mask();
@@ -284,7 +307,11 @@ fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
         attributes.set_comm(1);
         attributes.set_comm_exec(1);
         attributes.set_task(1);
+    } else if let Some(period) = event.period() {
+        // If the samples were to tell their period, the kernel would take one for every event.
+        attributes.sample_period = period;
     } else {
+        attributes.sample_type |= u64::from(PERF_SAMPLE_PERIOD);
         attributes.set_freq(1);
         attributes.sample_freq = EVENT_RATE.into();
     }
@@ -311,8 +338,7 @@ fn connect(event: &File, core: i32, rings: &mut BTreeMap<i32, (Ring, i32)>, ring
             return checked(ioctls::SET_OUTPUT(event.as_raw_fd(), owner)).map(|()| id);
         }
     }
-    let too_large = |_| io::Error::new(io::ErrorKind::OutOfMemory, "its buffers exceed `ulimit -l`");
-    rings.insert(core, (Ring::of(event, ring_bytes).map_err(too_large)?, event.as_raw_fd()));
+    rings.insert(core, (Ring::of(event, ring_bytes)?, event.as_raw_fd()));
     Ok(id)
 }
 

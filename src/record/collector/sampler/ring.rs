@@ -19,7 +19,9 @@ pub struct Ring {
 impl Ring {
     /// `bytes` is a power of two.
     pub fn of(event: &File, bytes: usize) -> io::Result<Self> {
-        Ok(Self { map: MmapOptions::new().len(procfs::page_size() as usize + bytes).map_raw(event)?, bytes })
+        let map = MmapOptions::new().len(procfs::page_size() as usize + bytes).map_raw(event);
+        let too_large = |_| io::Error::new(io::ErrorKind::OutOfMemory, "its buffers exceed `ulimit -l`");
+        Ok(Self { map: map.map_err(too_large)?, bytes })
     }
 
     fn counter(&self, offset: usize) -> &AtomicU64 {

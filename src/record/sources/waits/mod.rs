@@ -121,12 +121,12 @@ impl Source for Waits {
         }
     }
 
-    fn pending_samples(&self, thread: ThreadId) -> Vec<Sample> {
-        let Some(watched) = self.threads.get(&thread) else { return Vec::new() };
+    fn pending_samples(&self, thread: &ActiveThread) -> Vec<Sample> {
+        let Some(watched) = self.threads.get(&thread.id) else { return Vec::new() };
         let (mut table, all) = (SampleTable::default(), [&watched.waiting, &watched.ready, &watched.blame.stretches]);
         for (mut stretches, metric) in all.into_iter().cloned().zip(self.metrics) {
             stretches.end();
-            for (sample, period) in stretches.take_ended(thread, metric, self.rate) {
+            for (sample, period) in stretches.take_ended(thread.id, metric, self.rate) {
                 table.add_over(sample, period);
             }
         }
