@@ -5,7 +5,8 @@
 //! - in a thread's first moments, because the kernel takes its first sample only after a whole period;
 //! - for a stack that is deeper than the kernel's copy;
 //! - for time in the kernel, where the kernel withholds that from an ordinary user;
-//! - from the first call of `moncontrol` on, which the kernel knows nothing of.
+//! - from the first call of `moncontrol` on, which the kernel knows nothing of;
+//! - once the kernel's samples have been caught in step with a loop.
 //!
 //! A sample of either kind is put to the same tests, so each is dropped just where the other is used.
 
@@ -62,6 +63,8 @@ pub struct Choice {
     /// When the warm-up ended.
     uses_kernel_samples_after: Option<f64>,
     dropped_in_warm_up: u64,
+    last_tick: Option<f64>,
+    uses_only_ticks_after: Option<f64>,
     /// The weight of the samples that were used, and the part of it that the kernel took.
     used: u64,
     from_the_kernel: u64,
@@ -98,12 +101,13 @@ impl Choice {
     pub fn weight_of_tick(&mut self, ticks: u64, sighting: Sighting, is_in_kernel: bool, rates: Rates) -> u64 {
         let is_warming_up = rates.has_warm_up() && self.uses_kernel_samples_after.is_none();
         self.ticks += ticks;
+        self.last_tick = sighting.seconds;
         if is_warming_up && self.ticks >= WARM_UP_TICKS {
             // A sample stands for the half tick after it too. With no time to draw the line by, the warm-up goes on.
             self.uses_kernel_samples_after = sighting.seconds.map(|time| time + 0.5 / f64::from(rates.tick_rate));
         }
         let is_unseen_by_the_kernel = rates.kernel.is_none_or(|kernel| is_in_kernel && !kernel.sees_the_kernel);
-        if is_warming_up || sighting.has_paused || sighting.is_too_deep || is_unseen_by_the_kernel {
+        if is_warming_up || self.uses_only_ticks(sighting) || sighting.is_too_deep || is_unseen_by_the_kernel {
             let weight = self.use_ticks(ticks, rates);
             self.used_in_kernel += if is_in_kernel { weight } else { 0 };
             return weight;
@@ -126,12 +130,24 @@ impl Choice {
 
     /// Takes in a sample of the kernel's. `is_ticking` says whether the runtime samples the thread too.
     pub fn uses_kernel_sample(&mut self, sighting: Sighting, is_ticking: bool, rates: Rates) -> bool {
-        if sighting.has_paused || (is_ticking && (sighting.is_too_deep || self.is_in_warm_up(sighting, rates))) {
+        if self.uses_only_ticks(sighting)
+            || (is_ticking && (sighting.is_too_deep || self.is_in_warm_up(sighting, rates)))
+        {
             return false;
         }
         self.used += 1;
         self.from_the_kernel += 1;
         true
+    }
+
+    /// From the latest tick on, since the earlier ones have been dropped already.
+    pub fn keep_to_the_tick(&mut self) {
+        self.uses_only_ticks_after = self.uses_only_ticks_after.or(self.last_tick);
+    }
+
+    fn uses_only_ticks(&self, sighting: Sighting) -> bool {
+        sighting.has_paused
+            || self.uses_only_ticks_after.is_some_and(|start| sighting.seconds.is_none_or(|it| it > start))
     }
 
     /// A loop in step with the tick may never meet one, so the warm-up also ends once the kernel is well ahead.

@@ -1,6 +1,7 @@
 //! CPU time, from the runtime's samples at the tick and from the kernel's sampler. `choice.rs` decides between the two.
 
 mod choice;
+mod cross_check;
 mod lockstep;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,6 +19,7 @@ use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Builder, Process, ProcessState, Processes, Replay, Unwound};
 use crate::support::stacks::StackId;
 use choice::{Account, Choice, Missing, Rates, Sighting};
+use cross_check::CrossCheck;
 use lockstep::{Lockstep, Tick};
 
 /// By chance alone, a thread that runs in short bursts hardly ever misses so many ticks in a row.
@@ -38,6 +40,7 @@ struct Cpu {
 struct SampledThread {
     choice: Choice,
     lockstep: Lockstep,
+    cross_check: CrossCheck,
     /// The weight of the samples within the runtime, which the capture leaves out.
     counting_samples: u64,
     late_samples: u64,
@@ -82,6 +85,10 @@ impl Source for Cpu {
         let sighting = Sighting { seconds: Some(seconds), has_paused, is_too_deep: unwound.is_truncated };
         if !thread.choice.uses_kernel_sample(sighting, is_ticking, self.rates) {
             return;
+        }
+        if thread.cross_check.add_kernel_sample(seconds, unwound.function) {
+            thread.choice.keep_to_the_tick();
+            context.polls.lockstep_seconds += cross_check::WINDOW as f64 / f64::from(self.rates.rate());
         }
         if unwound.is_in_the_runtime {
             thread.counting_samples += 1;
@@ -162,6 +169,9 @@ impl Cpu {
             let sighting = Sighting { seconds: tick.time.and(Some(seconds)), has_paused, is_too_deep };
             let is_in_kernel = thread.choice.was_in_kernel(tick.charged) || unwound.is_at_a_system_call;
             let weight = thread.choice.weight_of_tick(tick.weight, sighting, is_in_kernel, self.rates);
+            if weight == 0 {
+                thread.cross_check.add_tick(seconds, unwound.function);
+            }
             if unwound.is_in_the_runtime {
                 thread.counting_samples += weight;
                 continue;
