@@ -42,6 +42,7 @@ mod tables;
 mod tail_calls;
 mod targets;
 mod timeline;
+mod totals;
 mod unwinding;
 mod waiting;
 mod windows;

@@ -271,10 +271,10 @@ fn a_wild_write_into_the_shared_memory_is_reported() {
 #[test]
 fn samples_that_the_collector_cannot_take_are_reported() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app outruns");
-    // A kernel with a slow tick takes too few samples to fill the queue.
-    let is_whole = report.sum("work", "inclusive_seconds") > 9.0 * SCENE;
-    assert!(is_whole || report.note_codes().contains(&"lost-samples"), "{:#}", report.0);
+    let report = folder.record_at_the_tick("./app outruns");
+    let (sampled, lost) = (report.sum("work", "inclusive_seconds"), report.sum("[unsampled time]", "self_seconds"));
+    report.assert_note("lost-samples");
+    assert_close(sampled + lost, 20.0 * SCENE, 3.0 * SCENE);
 }
 
 #[test]
