@@ -3,6 +3,7 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self, InstDecoder, Opcode, Operand, SIMDSizeCode};
 
+use super::dataflow;
 use super::instruction::{Control, Element, Instruction, Width, Work, has_stem};
 use crate::support::Address;
 use crate::support::ranges::span_at;
@@ -26,7 +27,11 @@ fn decode_one(address: Address, bytes: [u8; 4]) -> Instruction {
     let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(&bytes)) else {
         let work = sve_work(word);
         let text = format!(".inst  {word:#010x}{}", if work.is_some() { " // SVE" } else { "" });
-        return Instruction { work: work.unwrap_or(Work::Other), ..Instruction::plain(span, text) };
+        return Instruction {
+            work: work.unwrap_or(Work::Other),
+            flow: dataflow::aarch64::unknown(),
+            ..Instruction::plain(span, text)
+        };
     };
     let text = text_of(decoded, word);
     let (name, operands) = text.split_once(' ').unwrap_or((&text, ""));
@@ -40,6 +45,7 @@ fn decode_one(address: Address, bytes: [u8; 4]) -> Instruction {
         control,
         target: referred_to.filter(|_| control != Control::Next),
         work: work_of(&decoded, name),
+        flow: dataflow::aarch64::of(&decoded, name),
         ..Instruction::plain(span, format!("{name:6} {operands}").trim_end().into())
     }
 }

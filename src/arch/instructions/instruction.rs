@@ -1,5 +1,6 @@
 //! One instruction, in terms that fit every processor.
 
+use super::dataflow::Dataflow;
 use crate::support::Address;
 use crate::support::ranges::Span;
 
@@ -14,6 +15,7 @@ pub struct Instruction {
     /// The fixed address that a call or a jump reads its target from.
     pub slot: Option<Address>,
     pub work: Work,
+    pub flow: Dataflow,
 }
 
 /// What runs after an instruction.
@@ -60,7 +62,15 @@ pub enum Element {
 
 impl Instruction {
     pub(super) fn plain(span: Span, text: String) -> Self {
-        Self { span, text, control: Control::Next, target: None, slot: None, work: Work::Other }
+        Self {
+            span,
+            text,
+            control: Control::Next,
+            target: None,
+            slot: None,
+            work: Work::Other,
+            flow: Dataflow::default(),
+        }
     }
 
     /// A jump to an address in a register or a table, as a `switch` makes.

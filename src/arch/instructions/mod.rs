@@ -1,9 +1,13 @@
 //! Decodes machine code, for the processors that `annotate --asm` knows.
 
 mod aarch64;
+mod dataflow;
 mod instruction;
+mod iteration;
 mod x86_64;
 
 pub use aarch64::decode as decode_aarch64;
+pub use dataflow::{Access, FIRST_VECTOR, Operation, RegisterSet};
 pub use instruction::{Control, Element, Instruction, Width, Work};
+pub use iteration::{CACHE_LINE_BYTES, Iteration};
 pub use x86_64::decode as decode_x86_64;

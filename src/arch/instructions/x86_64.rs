@@ -1,7 +1,10 @@
 //! x86-64 instructions, through iced-x86.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic, OpKind, Register,
+};
 
+use super::dataflow;
 use super::instruction::{Control, Element, Instruction, Width, Work, has_stem};
 use crate::support::Address;
 use crate::support::ranges::span_at;
@@ -17,7 +20,7 @@ const OTHER_INTEGER_STEMS: &str = "pmul pmadd psad pdp pand por pxor pternlog pc
 const MOVE_STEMS: &str = "movap movup movdq movnt lddqu maskmov pmaskmov gather pgather scatter pscatter";
 
 pub fn decode(address: Address, code: &[u8]) -> Vec<Instruction> {
-    let mut formatter = formatter_like_objdump();
+    let (mut formatter, mut factory) = (formatter_like_objdump(), InstructionInfoFactory::new());
     let mut instructions = Vec::new();
     for decoded in Decoder::with_ip(64, code, address, DecoderOptions::NONE) {
         let mut text = String::new();
@@ -30,6 +33,7 @@ pub fn decode(address: Address, code: &[u8]) -> Vec<Instruction> {
             target: is_direct.then(|| decoded.near_branch_target()),
             slot: has_slot.then(|| decoded.ip_rel_memory_address()),
             work: work_of(&decoded),
+            flow: dataflow::x86_64::of(&decoded, &mut factory),
             ..Instruction::plain(span_at(decoded.ip(), decoded.len() as u64), text)
         });
     }
