@@ -11,6 +11,7 @@ use super::fold::fold_system;
 use crate::arch::Machine;
 use crate::arch::instructions::{Control, Instruction, decode_aarch64, decode_x86_64};
 use crate::model::capture::{Capture, Code, ModuleId};
+use crate::model::compilation::Compilation;
 use crate::model::profile::{BodyId, FrameId, Name, Profile, SourceLine};
 use crate::support::Address;
 use crate::support::arena::Arena;
@@ -31,6 +32,7 @@ pub struct Disassembly {
     pub instructions: Vec<NamedInstruction>,
     /// The place of the instruction at which it is entered.
     pub entry: usize,
+    pub compilation: Compilation,
 }
 
 pub struct NamedInstruction {
@@ -47,6 +49,7 @@ pub struct InlinedCall {
     /// Where the function is written.
     pub definition: Option<SourceLine>,
     pub call_site: Option<SourceLine>,
+    pub is_system: bool,
 }
 
 /// Opens each module once, when its code is first asked for.
@@ -89,13 +92,10 @@ impl<'a> Disassembler<'a> {
 
     /// In the order given. Bodies whose code is in no file are left out. It is quicker to ask for many at once.
     pub fn read(&mut self, bodies: &[BodyId]) -> Result<Vec<Disassembly>> {
-        let Self { arena, profile, folds_system, .. } = *self;
+        let Self { profile, folds_system, .. } = *self;
         let mut found = FxHashMap::default();
         for (module, bodies) in bodies.iter().into_group_map_by(|&&it| profile.functions[profile.owner(it)].module) {
-            let Some(module) = self.modules.entry(module).or_insert_with(|| OpenModule::new(arena, profile, module))
-            else {
-                continue;
-            };
+            let Some(module) = self.open(module) else { continue };
             let mut of_module = Vec::new();
             for &body in bodies {
                 of_module.extend(module.decode(body, profile.bodies[body].address)?);
@@ -104,6 +104,25 @@ impl<'a> Disassembler<'a> {
             found.extend(of_module.into_iter().map(|it| (it.body, it)));
         }
         Ok(bodies.iter().filter_map(|body| found.remove(body)).collect())
+    }
+
+    /// Without lines and inlined calls, which take most of the time. `None` if its code cannot be read.
+    pub fn decode(&mut self, body: BodyId) -> Option<Disassembly> {
+        let address = self.profile.bodies[body].address;
+        self.module_of(body)?.decode(body, address).ok()?
+    }
+
+    pub fn compilation_of(&mut self, body: BodyId) -> Compilation {
+        let address = self.profile.bodies[body].address;
+        self.module_of(body).and_then(|module| module.debug.compilation_at(address)).unwrap_or_default()
+    }
+
+    fn module_of(&mut self, body: BodyId) -> Option<&OpenModule<'a>> {
+        self.open(self.profile.functions[self.profile.owner(body)].module)
+    }
+
+    fn open(&mut self, module: ModuleId) -> Option<&OpenModule<'a>> {
+        self.modules.entry(module).or_insert_with(|| OpenModule::new(self.arena, self.profile, module)).as_ref()
     }
 }
 
@@ -135,7 +154,8 @@ impl<'a> OpenModule<'a> {
             }
         };
         let Some(linked) = self.owners.get(address) else { return Ok(None) };
-        let mut disassembly = Disassembly { body, instructions: Vec::new(), entry: 0 };
+        let compilation = self.debug.compilation_at(address).unwrap_or_default();
+        let mut disassembly = Disassembly { body, instructions: Vec::new(), entry: 0, compilation };
         for span in &self.spans[&linked] {
             let code = self.binary.code_from(span.start).unwrap_or_default();
             let decoded = decode(span.start, code.get(..length(span) as usize).unwrap_or(code));
@@ -191,7 +211,12 @@ fn inlined_calls(profile: &Profile, frame: FrameId) -> Rc<[InlinedCall]> {
     let inlined = profile.inline_chain(frame).filter(|&frame| profile.frames[frame].parent.is_some());
     let call = |frame: FrameId| {
         let (function, call_site) = (profile.function_of(frame), profile.frames[frame].call_site.clone());
-        InlinedCall { name: function.name.clone(), definition: function.line.clone(), call_site }
+        InlinedCall {
+            name: function.name.clone(),
+            definition: function.line.clone(),
+            call_site,
+            is_system: function.is_system,
+        }
     };
     inlined.map(call).collect()
 }

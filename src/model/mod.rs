@@ -3,6 +3,7 @@
 #[cfg(test)]
 pub mod builder;
 pub mod capture;
+pub mod compilation;
 mod function;
 pub mod losses;
 pub mod metric;

@@ -252,7 +252,12 @@ mod tests {
 
     fn body_of(decoded: Vec<Instruction>) -> Disassembly {
         let unnamed = |decoded| NamedInstruction { decoded, line: None, inlined: Default::default(), callee: None };
-        Disassembly { body: 0.into(), instructions: decoded.into_iter().map(unnamed).collect(), entry: 0 }
+        Disassembly {
+            body: 0.into(),
+            instructions: decoded.into_iter().map(unnamed).collect(),
+            entry: 0,
+            compilation: Default::default(),
+        }
     }
 
     fn kind_of(decoded: Vec<Instruction>) -> Vectorisation {

@@ -3,6 +3,7 @@
 mod definitions;
 mod entries;
 mod lines;
+mod producer;
 mod reader;
 mod scopes;
 mod split;
