@@ -23,7 +23,7 @@ pub fn fold_system(mut profile: Profile, kept: Option<&Regex>) -> Profile {
 }
 
 /// MPI and OpenMP stay, since time there is no work of the caller's. So do labels such as the mark of a gap.
-fn is_foldable(profile: &Profile, function: &Function) -> bool {
+pub fn is_foldable(profile: &Profile, function: &Function) -> bool {
     let is_label = function.symbol.starts_with(b"[");
     let is_from_the_toolchain = function.symbol.ends_with(b"@plt") || *function.symbol == *b"_start";
     match profile.modules[function.module].role {

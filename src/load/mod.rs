@@ -57,6 +57,8 @@ pub struct Request<'r> {
 
 pub struct Analysis {
     pub profile: Profile,
+    /// What it was before system code was folded, if it was. The functions and bodies keep their numbers.
+    unfolded: Option<Profile>,
     /// The part of it that was selected.
     pub focus: Focus,
     /// On the input, whatever the view.
@@ -189,13 +191,23 @@ impl Analysis {
         let (mut capture, modules) = modules.open_for(capture);
         let modules: Vec<_> = modules.iter().map(|module| (&module.0, &module.1)).collect();
         let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
-        Self { profile: request.shape(profile), focus: Focus::default(), notes, files, saved: Vec::new(), summed: None }
+        let (profile, focus) = (request.shape(profile), Focus::default());
+        Self { profile, unfolded: None, focus, notes, files, saved: Vec::new(), summed: None }
     }
 
     /// Every source ends here. The first of `files` is named in an error.
     fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Result<Self> {
         let focus = request.selection.focus_on(&profile, input.saved.first().map_or(&files[0], |it| &it.folder))?;
-        Ok(Self { profile: request.shape(profile), focus, notes, files, saved: input.saved.clone(), summed: None })
+        let unfolded = request.fold_system.then(|| Request { fold_system: false, ..request }.shape(profile.clone()));
+        Ok(Self {
+            profile: request.shape(profile),
+            unfolded,
+            focus,
+            notes,
+            files,
+            saved: input.saved.clone(),
+            summed: None,
+        })
     }
 
     /// For a view of the run in the order of time.
@@ -206,6 +218,11 @@ impl Analysis {
     /// What the user selected.
     pub fn view(&self) -> View<'_> {
         View::new(&self.profile, &self.focus)
+    }
+
+    /// The same without `--fold-system`, which must not change what a note says.
+    pub fn unfolded_view(&self) -> View<'_> {
+        View::new(self.unfolded.as_ref().unwrap_or(&self.profile), &self.focus)
     }
 
     pub fn executable(&self) -> &Path {
