@@ -85,7 +85,8 @@ impl Profile {
 
     fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let analysis = Analysis::open(Input::new(paths)?, Request::new(Detail::FUNCTIONS), &|_| ())?;
-        let (times, notes) = (Times::of(analysis.view()), query::notes::on_analysis(&analysis));
+        let (times, notes) =
+            (Times::of(analysis.view()), query::notes::with_causes(&analysis, &query::causes::of(&analysis)));
         let functions = Top::new(&times, &Ranking::default()).document(usize::MAX).rows;
         Ok(Self { total_seconds: times.total.seconds(times.total.samples).unwrap_or(f64::NAN), functions, notes })
     }

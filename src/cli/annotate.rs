@@ -8,7 +8,7 @@ use regex_lite::Regex;
 use super::options::{Format, SelectionOptions, TableOptions};
 use super::terminal::Terminal;
 use crate::load::{Analysis, Disassembler};
-use crate::query::{Assembly, Times, bodies_to_disassemble};
+use crate::query::{self, Assembly, Times, bodies_to_disassemble};
 use crate::report::annotate::{Annotation, Excerpt};
 use crate::report::assembly::AssemblyReport;
 use crate::report::sources::Sources;
@@ -51,7 +51,7 @@ impl Arguments {
             return self.write_instructions(terminal, &analysis, &times, &excerpt);
         }
         let annotation = Annotation::new(&times, &analysis.sources(&self.directory_path), &excerpt);
-        let notes = self.table.notes.on(&analysis, annotation.notes.clone());
+        let notes = self.table.notes.with_causes(&analysis, annotation.notes.clone());
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => annotation.write_tables(out, &self.table.style())?,
@@ -71,17 +71,19 @@ impl Arguments {
         let (arena, bodies) = (Arena::default(), bodies_to_disassemble(times, excerpt.filter));
         let (shown, hidden) = bodies.split_at(excerpt.functions.min(bodies.len()));
         let code = Disassembler::new(&arena, times.profile, self.table.functions.fold_system).read(shown)?;
-        let report = AssemblyReport::new(times, Assembly::of_each(&times.view, code), excerpt, hidden.len());
+        let causes = query::causes::of(analysis);
+        let report = AssemblyReport::new(times, Assembly::of_each(&times.view, code), excerpt, hidden.len())
+            .with_causes(&causes);
         let finder = analysis.sources(&self.directory_path);
         let (out, mut sources) = (&mut terminal.out, Sources::new(&finder, times.profile));
         match self.table.format {
             Format::Table | Format::Markdown => report.write_tables(out, &self.table.style(), &mut sources)?,
             Format::Json => {
                 let document = report.document(&mut sources);
-                write_json(out, document, &self.table.notes.on(analysis, sources.notes()))?;
+                write_json(out, document, &self.table.notes.with_causes(analysis, sources.notes()))?;
             }
             Format::Csv => report.write_csv(out, &mut sources)?,
         }
-        terminal.write_notes(&self.table.notes.on(analysis, sources.notes()))
+        terminal.write_notes(&self.table.notes.with_causes(analysis, sources.notes()))
     }
 }

@@ -113,6 +113,12 @@ impl NoteOptions {
     pub fn on(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
         self.gather(|| query::notes::on_analysis(analysis).into_iter().chain(more).collect())
     }
+
+    /// For the views in which a reader asks why code is slow.
+    pub fn with_causes(&self, analysis: &Analysis, more: impl IntoIterator<Item = Note>) -> Vec<Note> {
+        let on_analysis = || query::notes::with_causes(analysis, &query::causes::of(analysis));
+        self.gather(|| on_analysis().into_iter().chain(more).collect())
+    }
 }
 
 #[derive(Args)]

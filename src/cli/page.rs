@@ -48,6 +48,9 @@ pub fn of_profile(
     for (id, metric) in profile.metrics.iter_enumerated() {
         let mut on_metric = query::notes::on_view(&View::new(profile, &Focus { metric: id, ..focus.clone() }));
         on_metric.extend(on_stacks.clone().filter(|_| metric.covers(times.view.metric)));
+        if id == focus.metric {
+            on_metric.extend(query::causes::of(analysis).iter().map(|cause| cause.note(profile)));
+        }
         page.add_notes(&on_metric, Some(metric));
         if id == focus.metric {
             notes.extend(on_metric);

@@ -108,7 +108,7 @@ impl Arguments {
         let page = if self.tree { Page::Tree } else { Page::Ranking };
         let mut browser = Browser::new(page, Scope::of(self.input.focus.selection()));
         browser.order = self.sort;
-        let notes = &self.table.notes.on(&analysis, []);
+        let notes = &self.table.notes.with_causes(&analysis, []);
         browse_profile(browser, &analysis, Presentation { style: self.table.style(), functions, source_folders, notes })
     }
 
@@ -124,7 +124,7 @@ impl Arguments {
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
         let guesses =
             (self.sort == Order::Inclusive).then(|| query::notes::guessed_figures(times, top.inclusive_times(limit)));
-        let notes = self.table.notes.on(analysis, guesses.flatten());
+        let notes = self.table.notes.with_causes(analysis, guesses.flatten());
         match self.table.format {
             Format::Table | Format::Markdown => top.write_table(out, &self.table.style(), limit)?,
             Format::Json => write_json(out, top.document(limit), &notes)?,
@@ -142,7 +142,7 @@ impl Arguments {
     ) -> Result<Vec<Note>> {
         let report = SpreadReport::new(times, spread, self.filter.as_ref());
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
-        let mut notes = self.table.notes.on(analysis, []);
+        let mut notes = self.table.notes.with_causes(analysis, []);
         // The table says that.
         notes.retain(|note| note.code != "uneven-ranks");
         match self.table.format {
@@ -165,7 +165,7 @@ impl Arguments {
         let (timeline, tracks) = (Timeline::new(times, period), query::tracks(times, &bins));
         let report = TimelineReport { times, timeline, tracks, curves };
         let (out, limit) = (&mut terminal.out, self.table.limit(TableOptions::ROWS));
-        let notes = self.table.notes.on(analysis, []);
+        let notes = self.table.notes.with_causes(analysis, []);
         match self.table.format {
             Format::Table | Format::Markdown => report.write_tables(out, &style, limit)?,
             Format::Json => write_json(out, report.document(limit), &notes)?,
@@ -177,7 +177,8 @@ impl Arguments {
     fn write_tree(&self, terminal: &mut Terminal, analysis: &Analysis, times: &Times) -> Result<Vec<Note>> {
         let least = if self.table.is_a_screenful() && self.filter.is_none() { LEAST_PERCENT_IN_A_TABLE } else { 0.0 };
         let tree = Tree::new(times, self.filter.as_ref(), least, self.table.limit(BRANCHES_IN_A_TABLE));
-        let notes = self.table.notes.on(analysis, query::notes::guessed_figures(times, tree.inclusive_times()));
+        let notes =
+            self.table.notes.with_causes(analysis, query::notes::guessed_figures(times, tree.inclusive_times()));
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => tree.write_table(out, &self.table.style())?,
@@ -197,7 +198,8 @@ impl Arguments {
     ) -> Result<Vec<Note>> {
         let limits = [MATCHES_IN_A_TABLE, TableOptions::ROWS].map(|in_a_table| self.table.limit(in_a_table));
         let report = NeighbourReport::new(times, pattern, direction, limits);
-        let notes = self.table.notes.on(analysis, query::notes::guessed_figures(times, report.inclusive_times()));
+        let notes =
+            self.table.notes.with_causes(analysis, query::notes::guessed_figures(times, report.inclusive_times()));
         let out = &mut terminal.out;
         match self.table.format {
             Format::Table | Format::Markdown => report.write_tables(out, &self.table.style())?,

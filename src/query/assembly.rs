@@ -8,8 +8,10 @@ use itertools::Itertools;
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 
-use super::loops::{Arithmetic, Loop, loops_in};
+use super::loops::{Arithmetic, Loop, Vectorisation, loops_in};
+use super::obstacles::{self, Obstacle};
 use super::{Times, passes};
+use crate::arch::instructions::Iteration;
 use crate::load::Disassembly;
 use crate::model::profile::{BodyId, Callers, FunctionId, Location, Role, Sample, SourceLine, StackId};
 use crate::model::view::View;
@@ -38,6 +40,8 @@ pub struct HotLoop {
     pub inclusive: Samples,
     pub is_estimate: bool,
     pub arithmetic: Arithmetic,
+    /// What keeps it from using vectors, or wider ones. `None` unless it is an innermost loop of the user's that could.
+    pub obstacles: Option<Vec<Obstacle>>,
 }
 
 pub struct Assembly {
@@ -117,7 +121,10 @@ impl Assembly {
             }
         }
         let least = HOT_SHARE * stacks.iter().map(|sample| sample.weight).sum::<Samples>();
-        all.iter_mut().for_each(|assembly| assembly.find_hot_loops(least));
+        for assembly in &mut all {
+            let module = profile.functions[profile.owner(assembly.code.body)].module;
+            assembly.find_hot_loops(least, profile.modules[module].role == Role::Users);
+        }
         all
     }
 
@@ -127,6 +134,22 @@ impl Assembly {
 
     pub fn line_of(&self, hot: &HotLoop) -> Option<&SourceLine> {
         self.code.instructions[hot.shape.latch].line.as_ref()
+    }
+
+    /// The hot loop that has this instruction outside its inner loops.
+    pub fn loop_at(&self, index: usize) -> Option<&HotLoop> {
+        self.loops.iter().find(|hot| hot.shape.own_members.binary_search(&index).is_ok())
+    }
+
+    /// `None` if it has inner loops, or runs in another order than from top to bottom.
+    pub fn iteration_of(&self, hot: &HotLoop) -> Option<Iteration<'_>> {
+        Iteration::new(hot.shape.members.iter().map(|&index| &self.code.instructions[index].decoded).collect())
+    }
+
+    /// The samples that an instruction caused. A sample is taken once the slow instruction is done, so it lands on the
+    /// next one.
+    pub fn after(&self, index: usize) -> Samples {
+        self.costs.get(index + 1).map_or(0.0, |cost| cost.own)
     }
 
     /// The function that a call led to in most of its samples.
@@ -183,7 +206,7 @@ impl Assembly {
         if starting.is_empty() { self.code.index_of(location.address).map(|it| it..it + 1) } else { Some(starting) }
     }
 
-    fn find_hot_loops(&mut self, least: Samples) {
+    fn find_hot_loops(&mut self, least: Samples, is_users: bool) {
         for shape in loops_in(&self.code) {
             let through_its_own = self.samples_through(&shape.own_members);
             if through_its_own < least || through_its_own == 0.0 {
@@ -191,17 +214,31 @@ impl Assembly {
             }
             let costs = || shape.own_members.iter().map(|&index| self.costs[index]);
             let is_own = |index| shape.own_members.binary_search(&index).is_ok();
+            let arithmetic = Arithmetic::of(&self.code, &shape.own_members);
+            let is_innermost = shape.members.len() == shape.own_members.len();
             self.loops.push(HotLoop {
+                obstacles: if is_users && is_innermost { self.obstacles(&shape, &arithmetic) } else { None },
                 own: costs().map(|cost| cost.own).sum(),
                 error: costs().map(|cost| cost.variance).sum::<f64>().sqrt(),
                 inclusive: self.samples_through(&shape.members),
                 is_estimate: shape.is_guessed
                     || self.shared_bins.iter().any(|bin| !bin.clone().map(is_own).all_equal()),
-                arithmetic: Arithmetic::of(&self.code, &shape.own_members),
+                arithmetic,
                 shape,
             });
         }
         self.loops.sort_by(|a, b| b.own.total_cmp(&a.own));
+    }
+
+    fn obstacles(&self, shape: &Loop, arithmetic: &Arithmetic) -> Option<Vec<Obstacle>> {
+        match (arithmetic.kind, arithmetic.move_width) {
+            (Vectorisation::Vector, _) => {
+                Some(vec![obstacles::to_wider_vectors(&self.code.compilation, arithmetic.width)?])
+            }
+            // It may be a copy, which needs no arithmetic.
+            (Vectorisation::Scalar, Some(_)) if arithmetic.scalar_float_instructions == 0 => None,
+            _ => Some(obstacles::to_vectors(&self.code, &shape.members)),
+        }
     }
 
     /// Those with one of these instructions on their stack.

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::loops::name_of;
+use super::loops::{name_of, obstacles_in_words};
 use crate::arch::instructions::Width;
 use crate::load::{InlinedCall, NamedInstruction};
+use crate::query::causes::Cause;
 use crate::query::{Assembly, HotLoop, StackSource, Times, Total, Vectorisation};
 use crate::report::figures;
 use crate::report::keys::{FunctionKeys, TotalKeys};
@@ -62,6 +63,10 @@ struct LoopRow {
     vector_bits: Option<u32>,
     /// What those vectors hold, such as `double` or `int32`, if the instructions tell.
     vector_element: Option<String>,
+    /// Sentences on why it has no vectors, or only narrow ones.
+    obstacles: Vec<String>,
+    /// The codes of the notes that name a cause in it.
+    causes: Vec<&'static str>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -104,7 +109,7 @@ fn hexadecimal(address: Address) -> String {
 }
 
 impl BodyRow {
-    pub fn new(times: &Times, assembly: &Assembly, shown: &[usize], sources: &mut Sources) -> Self {
+    pub fn new(times: &Times, assembly: &Assembly, shown: &[usize], causes: &[Cause], sources: &mut Sources) -> Self {
         let (Times { profile, total, .. }, body) = (times, assembly.code.body);
         Self {
             function: FunctionKeys::new(profile, profile.owner(body)),
@@ -112,14 +117,14 @@ impl BodyRow {
             address: hexadecimal(profile.bodies[body].address),
             self_value: total.value(assembly.own()),
             self_seconds: total.seconds(assembly.own()),
-            loops: assembly.loops.iter().map(|hot| LoopRow::new(assembly, hot, total)).collect(),
+            loops: assembly.loops.iter().map(|hot| LoopRow::new(assembly, hot, causes, total)).collect(),
             instructions: shown.iter().map(|&index| InstructionRow::new(assembly, index, total, sources)).collect(),
         }
     }
 }
 
 impl LoopRow {
-    fn new(assembly: &Assembly, hot: &HotLoop, total: &Total) -> Self {
+    fn new(assembly: &Assembly, hot: &HotLoop, causes: &[Cause], total: &Total) -> Self {
         let (line, arithmetic) = (assembly.line_of(hot), &hot.arithmetic);
         Self {
             address: hexadecimal(assembly.code.instructions[hot.shape.header].decoded.span.start),
@@ -136,6 +141,12 @@ impl LoopRow {
             scalar_float_instructions: arithmetic.scalar_float_instructions,
             vector_bits: if let Some(Width::Bits(bits)) = arithmetic.width { Some(bits) } else { None },
             vector_element: arithmetic.element.map(name_of),
+            obstacles: obstacles_in_words(assembly, hot),
+            causes: causes
+                .iter()
+                .filter(|cause| cause.is_in(&assembly.code, &hot.shape.own_members))
+                .map(Cause::code)
+                .collect(),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A hot loop in a sentence, which answers "did it vectorise?".
 
 use crate::arch::instructions::{Element, Width};
-use crate::query::{Arithmetic, Assembly, HotLoop, Total, Vectorisation};
+use crate::model::compilation::{Compilation, Compiler};
+use crate::query::{Arithmetic, Assembly, HotLoop, Obstacle, Total, Vectorisation};
 use crate::report::figures;
 use crate::support::text::counted;
 
@@ -24,7 +25,55 @@ fn sentence(assembly: &Assembly, hot: &HotLoop, number: usize, total: &Total) ->
         let rest = if has_inner_loops { "its inner loops and calls" } else { "its calls" };
         shares += &format!(", and {mark}{} with {rest}", figures::percent(inclusive));
     }
-    format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic))
+    let arithmetic = format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic));
+    [vec![arithmetic], obstacles_in_words(assembly, hot)].concat().join(" ")
+}
+
+/// Why it has no vectors or only narrow ones, or else how to ask the compiler.
+pub fn obstacles_in_words(assembly: &Assembly, hot: &HotLoop) -> Vec<String> {
+    let (compilation, Some(obstacles)) = (&assembly.code.compilation, &hot.obstacles) else { return Vec::new() };
+    let flag = match compilation.compiler {
+        _ if !obstacles.is_empty() => return obstacles.iter().map(|it| obstacle_in_words(it, compilation)).collect(),
+        Compiler::Gcc(_) => "-fopt-info-vec-missed",
+        Compiler::Clang => "-Rpass-analysis=loop-vectorize",
+        Compiler::Rustc => "-C remark=loop-vectorize",
+        Compiler::Unknown => "GCC's -fopt-info-vec-missed or clang's -Rpass-analysis=loop-vectorize",
+        Compiler::Other => return Vec::new(),
+    };
+    vec![format!("With {flag}, the compiler says why it is not vectorised.")]
+}
+
+fn obstacle_in_words(obstacle: &Obstacle, compilation: &Compilation) -> String {
+    match obstacle {
+        Obstacle::Call(callee) => match callee.as_ref().map(|name| name.short()).as_deref().map(without_plt) {
+            Some("sqrt" | "sqrtf") => {
+                "Its sqrt may have to set errno, which rules out vectors: see -fno-math-errno.".into()
+            }
+            Some(name) => format!("Its call of {name} rules out vectors, unless that is inlined or moved out."),
+            None => "Its call through a pointer rules out vectors.".into(),
+        },
+        Obstacle::FloatSum if compilation.compiler == Compiler::Rustc => {
+            "Its floating-point sum may not be reordered: keep several partial sums.".into()
+        }
+        Obstacle::FloatSum => {
+            "Its floating-point sum may not be reordered: allow that with -ffast-math, or with OpenMP's \
+                               simd reduction."
+                .into()
+        }
+        Obstacle::CarriedThroughMemory => {
+            "Each iteration passes a value to the next through memory: keep a running total \
+                                           in a local variable."
+                .into()
+        }
+        Obstacle::Flags => "Its compiler's flags leave vectorising off for most loops: -O3 turns it on.".into(),
+        Obstacle::BaselineProcessor => {
+            "Its flags allow no wider vectors: -march=native uses those of the processor.".into()
+        }
+    }
+}
+
+fn without_plt(name: &str) -> &str {
+    name.trim_end_matches("@plt")
 }
 
 pub fn arithmetic_in_words(arithmetic: &Arithmetic) -> String {

@@ -23,6 +23,7 @@ use super::sources::Sources;
 use super::table::TableStyle;
 use super::{csv, figures};
 use crate::load::NamedInstruction;
+use crate::query::causes::Cause;
 use crate::query::{Assembly, Times, passes};
 use crate::support::text::counted;
 
@@ -38,6 +39,7 @@ pub struct AssemblyReport<'r> {
     /// Each with the places of the instructions to show.
     bodies: Vec<(Assembly, Vec<usize>)>,
     left_out: usize,
+    causes: &'r [Cause],
 }
 
 impl<'r> AssemblyReport<'r> {
@@ -47,11 +49,16 @@ impl<'r> AssemblyReport<'r> {
             let shown = instructions_to_show(times, &assembly, excerpt);
             (assembly, shown)
         };
-        Self { times, bodies: assemblies.into_iter().map(with_shown).collect(), left_out }
+        Self { times, bodies: assemblies.into_iter().map(with_shown).collect(), left_out, causes: &[] }
+    }
+
+    pub fn with_causes(self, causes: &'r [Cause]) -> Self {
+        Self { causes, ..self }
     }
 
     pub fn document(&self, sources: &mut Sources) -> AssemblyDocument {
-        let bodies = self.bodies.iter().map(|(assembly, shown)| BodyRow::new(self.times, assembly, shown, sources));
+        let bodies =
+            self.bodies.iter().map(|(assembly, shown)| BodyRow::new(self.times, assembly, shown, self.causes, sources));
         AssemblyDocument { total: TotalKeys::new(&self.times.total), functions: bodies.collect() }
     }
 
@@ -74,7 +81,7 @@ impl<'r> AssemblyReport<'r> {
         for (assembly, shown) in &self.bodies {
             writeln!(out)?;
             for sentence in
-                [heading(self.times, assembly, style.spelling)].into_iter().chain(loop_sentences(assembly, total))
+                [heading(self.times, assembly, style.spelling)].into_iter().chain(self.loop_sentences(assembly))
             {
                 style.write_text(out, &sentence)?;
                 if style.markdown {
@@ -84,6 +91,16 @@ impl<'r> AssemblyReport<'r> {
             AssemblyListing::new(assembly, shown, style.spelling).table(total, sources).write(out, style)?;
         }
         style.write_closing(out, &self.closing())
+    }
+
+    fn loop_sentences(&self, assembly: &Assembly) -> Vec<String> {
+        let mut sentences = loop_sentences(assembly, &self.times.total);
+        for (sentence, hot) in sentences.iter_mut().zip(&assembly.loops) {
+            for cause in self.causes.iter().filter(|cause| cause.is_in(&assembly.code, &hot.shape.own_members)) {
+                *sentence += &format!(" {}", cause.note(self.times.profile).message);
+            }
+        }
+        sentences
     }
 
     fn closing(&self) -> Vec<String> {

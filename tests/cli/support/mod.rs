@@ -158,8 +158,14 @@ impl Folder {
         serde_json::from_slice(&self.gmonr(&format!("{arguments} --format json")).bytes()).unwrap()
     }
 
+    /// Apart from `unoptimized`, which is true of most fixtures.
     pub fn note_codes(&self, arguments: &str) -> Vec<String> {
-        rows(&self.json(arguments)["notes"]).iter().map(|note| note["code"].as_str().unwrap().into()).collect()
+        let notes = &self.json(arguments)["notes"];
+        rows(notes)
+            .iter()
+            .map(|note| note["code"].as_str().unwrap().into())
+            .filter(|code| code != "unoptimized")
+            .collect()
     }
 
     #[track_caller]

@@ -1,0 +1,51 @@
+//! Why the threads of OpenMP or the ranks of MPI spin, where uneven work does not explain it.
+
+use std::collections::BTreeMap;
+
+use index_vec::index_vec;
+
+use super::cause::{Evidence, Finding, Place};
+use crate::model::profile::{LocationId, Loss};
+use crate::model::view::View;
+use crate::query::Scaling;
+use crate::support::Samples;
+
+/// Of all the spinning.
+const LEAST_SHARE_FOR_LACK_OF_CORES: f64 = 0.5;
+
+/// While one thread has no core, all the others may spin for it. Spinning that the threads would also do on cores of
+/// their own, because one of them has more work, does not count.
+pub fn oversubscription(view: &View) -> Option<Finding> {
+    let (profile, scaling) = (view.profile, Scaling::of(view)?);
+    let mut work = index_vec![0.0; profile.threads.len()];
+    let (mut spinning, mut in_mpi) = (0.0, 0.0);
+    let mut by_location: BTreeMap<LocationId, Samples> = BTreeMap::new();
+    for sample in view.samples.iter() {
+        let Some(loss) = profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss else {
+            work[sample.thread] += sample.weight;
+            continue;
+        };
+        spinning += sample.weight;
+        in_mpi += if loss == Loss::Mpi { sample.weight } else { 0.0 };
+        if let Some(location) =
+            profile.stacks.entries(sample.stack).skip(1).find(|&it| profile.users_part(it).is_some())
+        {
+            *by_location.entry(location).or_default() += sample.weight;
+        }
+    }
+    let mut busiest = vec![0.0; profile.runs()];
+    for (thread, &work) in profile.threads.iter().zip(&work) {
+        busiest[thread.run] = f64::max(busiest[thread.run], work);
+    }
+    let threads = scaling.threads as f64;
+    let for_uneven_work = (threads * busiest.iter().sum::<f64>() - work.iter().sum::<f64>()).max(0.0);
+    let samples = f64::min(spinning - for_uneven_work, (threads - 1.0) * scaling.ready);
+    let (location, _) = by_location.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let evidence = Evidence::Oversubscribed {
+        threads: scaling.threads,
+        ready_seconds: scaling.total.value(scaling.ready),
+        is_mpi: in_mpi > spinning / 2.0,
+    };
+    let finding = Finding { evidence, samples, place: Place::of(profile, location) };
+    (samples >= LEAST_SHARE_FOR_LACK_OF_CORES * spinning).then_some(finding)
+}
