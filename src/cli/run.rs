@@ -15,15 +15,13 @@ use super::recording::RecordingOptions;
 use super::terminal::{Stream, Terminal, reading_progress, tell};
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, unchanged_sources};
-use crate::query::{self, Times};
+use crate::query::causes::Cause;
+use crate::query::{self, SystemCode, Times, View};
 use crate::record::launch::{self, Attachment, Destination, Member, Plan, Session, StandardInput};
 use crate::report::run::RunReport;
-use crate::report::table::TableStyle;
 use crate::report::write_json;
 use crate::support::error::Result;
 use crate::symbols::symbolize::Detail;
-
-const ROWS: usize = 10;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -76,9 +74,12 @@ impl Arguments {
         }
         let request = self.table.functions.request(Detail::FUNCTIONS);
         let analysis = Analysis::open(input_of(&session), request, &reading_progress());
+        // Saving moves the files that this reads.
+        let causes = analysis.as_ref().map(query::causes::of).unwrap_or_default();
         let saved = session.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
         let saved_to = saved.as_ref().ok().and_then(Option::as_deref);
-        let reported = analysis.and_then(|analysis| self.report(&session, &analysis, saved_to, stream, terminal));
+        let reported =
+            analysis.and_then(|analysis| self.report(&session, &analysis, &causes, saved_to, stream, terminal));
         if let (Some(folder), true) = (saved_to, reported.is_err() || self.table.format == Format::Csv) {
             tell(&format!("the run is saved in {}", notes::quoted(folder)));
         }
@@ -133,44 +134,47 @@ impl Arguments {
         &self,
         session: &Session,
         analysis: &Analysis,
+        causes: &[Cause],
         saved_to: Option<&Path>,
         stream: Stream,
         terminal: &mut Terminal,
     ) -> Result<()> {
-        let mut text = Vec::new();
-        let notes = self.write_report(&mut text, &self.table.style_for(stream), session, analysis, saved_to)?;
-        match stream {
-            Stream::Output => terminal.out.write_all(&text)?,
-            // As with `time`, a standard error that cannot be written does not fail the command.
-            Stream::Error => _ = io::stderr().write_all(&text),
-        }
-        terminal.write_notes(&notes)
-    }
-
-    fn write_report(
-        &self,
-        out: &mut impl Write,
-        style: &TableStyle,
-        session: &Session,
-        analysis: &Analysis,
-        saved_to: Option<&Path>,
-    ) -> Result<Vec<Note>> {
-        let times = Times::of(analysis.view());
+        let is_for_a_person = matches!(self.table.format, Format::Table | Format::Markdown);
+        let unfolded = analysis.unfolded_view();
+        let system_code = SystemCode::of(&unfolded);
+        let charged = if is_for_a_person { system_code.charged(&unfolded) } else { None };
+        let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
         let report = RunReport::new(&times, &session.saved.manifest, saved_to);
-        let mut notes =
-            self.table.notes.gather(|| notes_on(session, analysis, report.clock.notable_waiting().is_some()));
+        let has_notable_waiting = report.clock.notable_waiting().is_some();
+        let mut notes = self.table.notes.gather(|| notes_on(session, analysis, causes, has_notable_waiting));
         if !report.longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
         }
 
-        let limit = self.table.limit(ROWS);
+        let (style, limit) = (self.table.style_for(stream), self.table.limit(usize::MAX));
+        let (mut text, mut closing) = (Vec::new(), Vec::new());
         match self.table.format {
-            Format::Table | Format::Markdown => report.write_tables(out, style, limit)?,
-            Format::Json => write_json(out, report.document(limit), &notes)?,
-            Format::Csv => report.write_csv(out, limit)?,
+            Format::Table | Format::Markdown => {
+                let limit = Some(limit).filter(|_| !self.table.is_a_screenful());
+                report.write_tables(&mut text, &style, charged.as_ref().map(|_| &system_code), limit)?;
+                report.write_closing(&mut closing, &style, causes)?;
+            }
+            Format::Json => write_json(&mut text, report.document(limit), &notes)?,
+            Format::Csv => report.write_csv(&mut text, limit)?,
         }
-        Ok(notes)
+        write_to(stream, &text, terminal)?;
+        terminal.write_notes(&notes)?;
+        write_to(stream, &closing, terminal)
     }
+}
+
+fn write_to(stream: Stream, text: &[u8], terminal: &mut Terminal) -> Result<()> {
+    match stream {
+        Stream::Output => terminal.out.write_all(text)?,
+        // As with `time`, a standard error that cannot be written does not fail the command.
+        Stream::Error => _ = io::stderr().write_all(text),
+    }
+    Ok(())
 }
 
 fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
@@ -185,8 +189,8 @@ pub(super) fn input_of(session: &Session) -> Input {
     Input { typed, ..Input::of_saved(vec![session.saved.clone()]) }
 }
 
-fn notes_on(session: &Session, analysis: &Analysis, has_notable_waiting: bool) -> Vec<Note> {
-    let mut notes = [query::notes::on_analysis(analysis), session.notes()].concat();
+fn notes_on(session: &Session, analysis: &Analysis, causes: &[Cause], has_notable_waiting: bool) -> Vec<Note> {
+    let mut notes = [query::notes::with_causes(analysis, causes), session.notes()].concat();
     notes.extend(query::notes::memory_beside_the_heap(
         &analysis.view(),
         &query::counters_of(&session.saved.manifest.runs),

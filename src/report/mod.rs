@@ -12,6 +12,7 @@ mod heap;
 pub mod inlines;
 mod keys;
 pub mod neighbours;
+mod next_step;
 pub mod page;
 pub mod run;
 mod scaling;

@@ -7,15 +7,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::heap::HeapDocument;
+use super::next_step::Closing;
 use super::scaling::ScalingDocument;
 use super::table::TableStyle;
 use super::top::{Top, TopDocument};
 use super::waits::{self, LongWaitRow};
 use crate::formats::saved::Manifest;
 use crate::model::metric::Metric;
-use crate::model::note::quoted;
 use crate::model::run::Counters;
-use crate::query::{self, Clock, HeapAccount, LongWait, Ranking, Scaling, Times, View};
+use crate::query::causes::Cause;
+use crate::query::{self, Clock, HeapAccount, LongWait, NextStep, Ranking, Scaling, SystemCode, Times, View};
 
 /// The clocks of `gmonr run`, and the keys of `gmonr top`.
 #[derive(Serialize, JsonSchema)]
@@ -35,6 +36,9 @@ pub struct RunDocument {
     top: TopDocument,
 }
 
+/// How many rows the table has, unless the user says.
+const ROWS: usize = 10;
+
 pub struct RunReport<'r> {
     times: &'r Times<'r>,
     command: &'r [String],
@@ -44,7 +48,6 @@ pub struct RunReport<'r> {
     heap: Option<HeapAccount<'r>>,
     scaling: Option<Scaling<'r>>,
     pub longest_waits: Vec<LongWait>,
-    top: Top<'r, 'r>,
 }
 
 impl<'r> RunReport<'r> {
@@ -60,22 +63,34 @@ impl<'r> RunReport<'r> {
             heap: HeapAccount::of(&times.view),
             scaling: Scaling::of(&times.view),
             longest_waits: waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples)),
-            top: Top::new(times, &Ranking::default()),
         }
     }
 
-    pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle, limit: usize) -> io::Result<()> {
+    fn top(&self) -> Top<'r, 'r> {
+        Top::new(self.times, &Ranking::default())
+    }
+
+    /// `system_code` is what the self times include, if they do. Without a limit, only rows that say something are shown.
+    pub fn write_tables(
+        &self,
+        out: &mut impl Write,
+        style: &TableStyle,
+        system_code: Option<&SystemCode>,
+        limit: Option<usize>,
+    ) -> io::Result<()> {
+        self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
         self.clock.write(out, style, &self.counters)?;
         self.scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
-        self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
         waits::write_sentence(out, style, self.times, &self.longest_waits)?;
-        self.top.write_table(out, style, limit)?;
-        if let Some(folder) = self.saved_to.map(quoted) {
-            // A command that is wrapped could not be pasted.
-            let sentence = format!("Saved. `gmonr top {folder}` reads it, as does every other command.");
-            TableStyle { width: None, ..*style }.write_text(out, &sentence)?;
-        }
-        Ok(())
+        let mut top = self.top().with_system_code(system_code);
+        let limit = limit.unwrap_or_else(|| top.put_telling_rows_first().min(ROWS));
+        top.write_table(out, style, limit)
+    }
+
+    pub fn write_closing(&self, out: &mut impl Write, style: &TableStyle, causes: &[Cause]) -> io::Result<()> {
+        let Self { times, command, saved_to, .. } = *self;
+        let step = NextStep::after(times, &self.clock, self.heap.as_ref(), &self.longest_waits, causes);
+        Closing { times, causes, command, saved_to }.write(out, style, &step)
     }
 
     pub fn document(&self, limit: usize) -> RunDocument {
@@ -87,12 +102,12 @@ impl<'r> RunReport<'r> {
             scaling: self.scaling.as_ref().map(Scaling::document),
             heap: self.heap.as_ref().map(HeapAccount::document),
             longest_waits: waits::rows(self.times, &self.longest_waits),
-            top: self.top.document(limit),
+            top: self.top().document(limit),
         }
     }
 
     pub fn write_csv(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        self.top.write_csv(out, limit)
+        self.top().write_csv(out, limit)
     }
 }
 

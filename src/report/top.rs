@@ -2,15 +2,18 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::spread::{self, SpreadKeys};
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{TotalKeys, WaitKeys, csv, figures};
+use crate::load::fold::is_foldable;
 use crate::model::names;
+use crate::model::note::FEW_SAMPLES;
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{Breakdown, By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, Times};
+use crate::query::{Breakdown, By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, SystemCode, Times};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -84,6 +87,11 @@ pub struct TopRow {
 }
 
 const NOTABLE_KERNEL_PERCENT: f64 = 5.0;
+/// A first look leaves out a function with less than this share of the hottest one's time, unless it leads to much.
+const TELLING_SHARE_OF_THE_HOTTEST: f64 = 0.02;
+const TELLING_INCLUSIVE_PERCENT: f64 = 10.0;
+/// A library function with less of a row's time is not named beside it.
+const NOTABLE_SHARE_OF_A_ROW: f64 = 0.15;
 const CSV_COLUMNS: &str = "name symbol self_samples self_seconds percent error_seconds inclusive_seconds inclusive_is_estimate \
                            calls calls_are_partial inlined file line inclusive_low_seconds inclusive_high_seconds \
                            inclusive_percent module address";
@@ -97,17 +105,50 @@ pub struct Top<'t, 'p> {
     spread: Option<&'t Spread>,
     /// For rows of functions.
     breakdown: Option<Breakdown>,
+    /// If the self times include it.
+    system_code: Option<&'t SystemCode>,
 }
 
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
         let breakdown = (ranking.by == By::Function).then(|| Breakdown::of(&times.view));
-        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, breakdown }
+        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, breakdown, system_code: None }
     }
 
     /// For rows of functions or modules.
     pub fn with_spread(self, spread: Option<&'t Spread>) -> Self {
         Self { spread: spread.filter(|spread| spread.working.is_some()), ..self }
+    }
+
+    /// For a profile whose system code is folded.
+    pub fn with_system_code(self, system_code: Option<&'t SystemCode>) -> Self {
+        Self { system_code, ..self }
+    }
+
+    /// Puts the rows that say something first, and gives their number.
+    pub fn put_telling_rows_first(&mut self) -> usize {
+        let (profile, total) = (self.times.profile, &self.times.total);
+        let hottest = self.rows.first().map_or(0.0, |row| row.own);
+        let says_something = |row: &Ranked| {
+            let leads_to_much = row.inclusive.is_some_and(|it| total.percent(it.samples) >= TELLING_INCLUSIVE_PERCENT);
+            let is_users = !is_foldable(profile, &profile.functions[row.function]);
+            row.own > TELLING_SHARE_OF_THE_HOTTEST * hottest
+                || (is_users && leads_to_much)
+                || (row.calls.count().is_some() && total.samples < FEW_SAMPLES as f64)
+        };
+        self.rows.sort_by_key(|row| !says_something(row));
+        self.rows.partition_point(says_something)
+    }
+
+    /// As in `70% in fprintf, 20% in std::map::find`.
+    fn library_cell(&self, row: &Ranked, style: &TableStyle) -> String {
+        let called = self.system_code.iter().flat_map(|it| it.called_by(row.function));
+        let name_of =
+            |id: FunctionId| names::as_called(&style.spelling.of(&self.times.profile.functions[id].name)).to_owned();
+        let shares = called.map(|(id, samples)| (name_of(id), samples / row.own)).into_grouping_map().sum();
+        let notable = shares.into_iter().filter(|(_, share)| *share >= NOTABLE_SHARE_OF_A_ROW);
+        let largest = notable.sorted_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))).take(2);
+        largest.map(|(name, share)| format!("{:.0}% in {name}", 100.0 * share)).join(", ")
     }
 
     fn spread_of(&self, row: &Ranked) -> Option<(Extremes, &Spread)> {
@@ -234,7 +275,9 @@ impl<'t, 'p> Top<'t, 'p> {
             ("Most", Column::Number),
             ("Most in", Column::Word),
         ];
-        let mut table = Table::new(&[&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat());
+        let mut columns = [&numbers[..], &[(titles[0], Column::Name), (titles[1], Column::Aside)]].concat();
+        columns.extend(self.system_code.map(|_| ("Of Self", Column::Aside)));
+        let mut table = Table::new(&columns);
         let has_counts = shown.iter().any(|row| row.calls.count().is_some());
         let shows_the_kernel = self.has_notable_kernel_time(shown);
         for (row, label) in shown.iter().zip(self.labels(shown, style)) {
@@ -256,6 +299,7 @@ impl<'t, 'p> Top<'t, 'p> {
                 .map(|(it, spread)| spread::cells(it, spread, &self.times.total))
                 .unwrap_or_default();
             let cells = figures.into_iter().chain(causes).chain(spread).chain(self.name_cells(row, label, style));
+            let cells = cells.chain(self.system_code.map(|_| self.library_cell(row, style)));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }
         table
@@ -318,6 +362,9 @@ impl<'t, 'p> Top<'t, 'p> {
         let mut legend: Vec<String> = Vec::new();
         if shown.is_empty() {
             legend.push("Nothing to list.".into());
+        }
+        if self.system_code.is_some() {
+            legend.push("Self includes the system code that a function calls.".into());
         }
         if shown.iter().any(|row| row.error() > 0.0) {
             legend.push("± is the sampling error.".into());

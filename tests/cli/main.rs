@@ -5,6 +5,7 @@ mod attribution;
 mod blocking;
 mod browser;
 mod cache;
+mod causes;
 mod damage;
 mod debug_files;
 mod diff;

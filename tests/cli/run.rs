@@ -143,9 +143,10 @@ fn a_library_that_cannot_be_copied_is_named_and_the_run_is_kept() {
 #[test]
 fn the_hint_works_for_a_folder_whose_name_looks_like_an_option() {
     let Some(folder) = with_scenes(GCC) else { return };
-    let said = folder.gmonr("run --output=-x ./app cheap").stderr();
-    let hint = said.split("Saved. `gmonr ").nth(1).unwrap().split('`').next().unwrap();
-    Report(folder.json(hint)).assert_calls("work", 1000);
+    let said = folder.gmonr("run --output=-x sleep 0.2").stderr();
+    let hint = said.lines().last().unwrap().strip_prefix("  gmonr ").unwrap();
+    assert!(hint.ends_with(" ./-x"), "{said}");
+    folder.gmonr(hint).bytes();
 }
 
 #[test]

@@ -66,6 +66,22 @@ pub fn is_region(symbol: &[u8]) -> bool {
     is_gcc_region(suffix) || (is_clangs && !suffix.contains_str("_debug__"))
 }
 
+/// The name by which a program calls a function of the C library's, as `strlen` for `__strlen_avx2`.
+pub fn as_called(name: &str) -> &str {
+    const PREFIXES: [&str; 9] =
+        ["__GI_", "__libc_", "_IO_new_", "_IO_", "__isoc99_", "__isoc23_", "__new_", "___", "__"];
+    const VARIANTS: [&str; 10] =
+        ["_chk", "_sse", "_ssse", "_avx", "_evex", "_erms", "_fma", "_asimd", "_generic", "_sve"];
+    let mut name = name.trim_end_matches("@plt");
+    if !name.starts_with('_') || name.contains("::") || name.starts_with("__cxa") {
+        return name;
+    }
+    for prefix in PREFIXES {
+        name = name.strip_prefix(prefix).unwrap_or(name);
+    }
+    &name[..VARIANTS.iter().filter_map(|variant| name.find(variant)).min().unwrap_or(name.len())]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

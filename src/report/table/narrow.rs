@@ -14,7 +14,7 @@ impl Table {
         if let Some(extra) = self.column_to_narrow(Column::Extra, width) {
             self.remove(extra);
         }
-        if let Some(aside @ 1..) = self.column_to_narrow(Column::Aside, width) {
+        while let Some(aside @ 1..) = self.column_to_narrow(Column::Aside, width) {
             self.move_beneath_names(aside);
         }
         if let Some(spare) = self.column_to_narrow(Column::Spare, width) {

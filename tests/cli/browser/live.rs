@@ -66,7 +66,7 @@ fn the_view_follows_the_last_seconds_or_the_whole_run_and_ends_with_the_program(
     folder.write("last", "");
     assert_eq!(terminal.finish().code(), Some(5));
     assert_has_all_output_after_the_view(&terminal);
-    assert_has(&transcript(&terminal), &["the end\r\n", "Wall time", "Saved."]);
+    assert_has(&transcript(&terminal), &["the end\r\n", "Wall time", "and this"]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn ctrl_c_stops_the_run_and_output_that_is_redirected_goes_to_its_file() {
     command.arg(format!("exec {GMONR} run --live -o saved -- ./exe >out.txt"));
     let mut terminal = Terminal::start(command);
     terminal.wait_for_cursor_at("early").press("\x03").finish();
-    assert_has(&transcript(&terminal), &["terminals: 101", "Saved."]);
+    assert_has(&transcript(&terminal), &["terminals: 101", "and this"]);
     assert!(folder.read("out.txt").starts_with(b"line 0\nline 1\n") && !folder.read("out.txt").contains(&0x1b));
     assert!(number(&named(&folder.json("top saved")["rows"], "early")["self_seconds"]) > 0.0);
 }

@@ -1,0 +1,135 @@
+//! What is most worth a closer look after a run.
+
+use itertools::Itertools;
+
+use super::causes::Cause;
+use super::{Clock, HeapAccount, LongWait, Timeline, Times};
+use crate::model::metric::Metric;
+use crate::model::profile::{FunctionId, Role};
+
+/// With fewer, even the leading function's share is rough.
+const ENOUGH_SAMPLES: f64 = 30.0;
+/// A function with this share of the time is the place to start, whatever phases the run has.
+const DOMINANT_SHARE: f64 = 0.6;
+const HOT_SHARE: f64 = 0.2;
+/// Of the run's wall time.
+const LONG_PHASE_SHARE: f64 = 0.15;
+
+#[derive(Debug, PartialEq)]
+pub enum NextStep {
+    /// The function that holds most of the heap's peak, or else makes most of its allocations, with its share.
+    Heap {
+        metric: &'static str,
+        function: FunctionId,
+        share: f64,
+    },
+    /// With the share of the wall time in which the whole program waited.
+    Waiting {
+        share: f64,
+        function: Option<FunctionId>,
+    },
+    ShortRun,
+    /// That of the largest cause.
+    Cause,
+    HotFunction {
+        function: FunctionId,
+        share: f64,
+    },
+    /// So many long phases each have a hottest function of their own.
+    Phases(usize),
+    /// No function of the user's stands out.
+    Flat,
+}
+
+impl NextStep {
+    pub fn after(
+        times: &Times,
+        clock: &Clock,
+        heap: Option<&HeapAccount>,
+        waits: &[LongWait],
+        causes: &[Cause],
+    ) -> Self {
+        if let Some(step) = heap.and_then(Self::in_the_heap) {
+            return step;
+        }
+        if clock.is_recorded && clock.notable_waiting().is_some() && clock.waiting_seconds > clock.wall_seconds / 2.0 {
+            let share = (clock.waiting_seconds / clock.wall_seconds).min(1.0);
+            return Self::Waiting { share, function: waits.first().map(|wait| wait.function) };
+        }
+        if times.view.metric.counts_samples && times.total.samples < ENOUGH_SAMPLES {
+            return Self::ShortRun;
+        }
+        if !causes.is_empty() {
+            return Self::Cause;
+        }
+        Self::in_the_ranking(times)
+    }
+
+    fn in_the_heap(heap: &HeapAccount) -> Option<Self> {
+        let line = |name| heap.lines.iter().find(|line| line.total.metric.name == name);
+        // Blocks that are freed again at once never show in the peak.
+        let is_churn = line(Metric::ALLOCATED)?.total.samples > 10.0 * line(Metric::PEAK)?.total.samples;
+        let metric = if is_churn { Metric::ALLOCATIONS } else { Metric::PEAK };
+        let (function, part) = line(metric)?.leader?;
+        Some(Self::Heap { metric, function, share: part / line(metric)?.total.samples })
+    }
+
+    fn in_the_ranking(times: &Times) -> Self {
+        let profile = times.profile;
+        let is_users = |id: FunctionId| {
+            let function = &profile.functions[id];
+            profile.modules[function.module].role == Role::Users && !function.is_system && function.loss.is_none()
+        };
+        let hottest = times.own.iter_enumerated().filter(|&(id, _)| is_users(id)).max_by(|a, b| a.1.total_cmp(b.1));
+        let hottest = hottest.map(|(function, own)| (function, own / times.total.samples));
+        if let Some((function, share @ DOMINANT_SHARE..)) = hottest {
+            return Self::HotFunction { function, share };
+        }
+        match (long_phases(times), hottest) {
+            (phases @ 2.., _) => Self::Phases(phases),
+            (_, Some((function, share @ HOT_SHARE..))) => Self::HotFunction { function, share },
+            _ => Self::Flat,
+        }
+    }
+}
+
+fn long_phases(times: &Times) -> usize {
+    if !times.profile.has_clock() {
+        return 0;
+    }
+    let duration = times.profile.duration();
+    let phases = Timeline::new(&Times::of(times.view.in_wall_time()), 0.0..duration).phases.into_iter();
+    let long = phases.filter(|phase| phase.period.end - phase.period.start >= LONG_PHASE_SHARE * duration);
+    long.filter_map(|phase| phase.hottest).unique().count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::builder::{Builder, id};
+    use crate::model::run::Run;
+
+    fn step(builder: &Builder, cpu_seconds: f64, wall_seconds: f64) -> NextStep {
+        let clock = Clock::new(&[Run { wall_seconds, user_seconds: cpu_seconds, ..Run::default() }], cpu_seconds);
+        NextStep::after(&Times::of(builder.0.view()), &clock, None, &[], &[])
+    }
+
+    /// A second in which `stack_at` gives the stack of each hundredth.
+    fn second(stack_at: impl Fn(u32) -> String) -> Builder {
+        (0..100).fold(Builder::recorded(), |it, at| it.samples(&stack_at(at), 1.0).at(f64::from(at) / 100.0))
+    }
+
+    #[test]
+    fn waiting_comes_before_a_hot_function_and_a_short_run_names_none() {
+        let hot = second(|_| "main solve".into());
+        assert_eq!(step(&hot, 1.0, 1.0), NextStep::HotFunction { function: id(&hot.0, "solve"), share: 1.0 });
+        assert_eq!(step(&hot, 1.0, 4.0), NextStep::Waiting { share: 0.75, function: None });
+        assert_eq!(step(&Builder::recorded().samples("main solve", 5.0), 0.05, 0.05), NextStep::ShortRun);
+    }
+
+    #[test]
+    fn functions_in_turn_are_phases_and_mixed_ones_are_not() {
+        assert_eq!(step(&second(|at| format!("main step{}", at / 50)), 1.0, 1.0), NextStep::Phases(2));
+        assert_eq!(step(&second(|at| format!("main step{}", at % 10)), 1.0, 1.0), NextStep::Flat);
+    }
+}

@@ -1,0 +1,107 @@
+//! The last lines of a run's report: one sentence, and the command to type next.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::table::TableStyle;
+use crate::model::metric::Metric;
+use crate::model::note::{percent, quoted};
+use crate::model::profile::FunctionId;
+use crate::query::causes::Cause;
+use crate::query::{NextStep, Times, passes};
+use crate::support::text::{counted, printable};
+
+/// The rate that is offered for a short run.
+const HIGH_RATE: u32 = 10_000;
+
+pub struct Closing<'c> {
+    pub times: &'c Times<'c>,
+    pub causes: &'c [Cause],
+    pub command: &'c [String],
+    pub saved_to: Option<&'c Path>,
+}
+
+impl Closing<'_> {
+    /// A run that could not be saved has nothing for a command to read.
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle, step: &NextStep) -> io::Result<()> {
+        let (finding, offer, words) = self.words_for(step);
+        let command = match (step, self.saved_to) {
+            (NextStep::ShortRun, _) => format!("gmonr {words}"),
+            (_, Some(folder)) => format!("gmonr {words} {}", quoted(folder)),
+            (_, None) => return Ok(()),
+        };
+        writeln!(out)?;
+        style.write_text(out, &format!("{finding}, and this {offer}:"))?;
+        // A command that is wrapped could not be pasted.
+        writeln!(out, "{}{}", if style.markdown { "\n    " } else { "  " }, printable(&command))
+    }
+
+    /// What was found, what the command shows, and its words.
+    fn words_for(&self, step: &NextStep) -> (String, &'static str, String) {
+        let name = |function: FunctionId| self.times.profile.functions[function].name.short();
+        let whole = super::figures::whole(&self.times.total);
+        match *step {
+            NextStep::Heap { metric, function, share } => {
+                let verb = if metric == Metric::PEAK { "holds" } else { "makes" };
+                let finding = format!("{} {verb} {} of the {metric}", name(function), percent(share));
+                (finding, "shows the calls that lead there", format!("top --metric {metric} --tree"))
+            }
+            NextStep::Waiting { share, function } => {
+                let place = function.map(|function| format!(", most of all in {}", name(function))).unwrap_or_default();
+                let finding = format!("The program waits for {} of the wall time{place}", percent(share));
+                (finding, "shows each wait", "top --waiting".into())
+            }
+            NextStep::ShortRun => {
+                let finding = format!("The run has only {}", counted(self.times.total.samples.round(), "sample"));
+                (finding, "takes more", self.longer_run())
+            }
+            NextStep::Cause => self.words_for_a_cause(&self.causes[0]),
+            NextStep::HotFunction { function, share } => {
+                let (offer, words) = self.annotation_of(function);
+                (format!("{} has {} of {whole}", name(function), percent(share)), offer, words)
+            }
+            NextStep::Phases(count) => {
+                (format!("The run has {count} long phases"), "shows them in order", "top --timeline".into())
+            }
+            NextStep::Flat => {
+                (format!("No function of yours has much of {whole}"), "shows which calls add up", "top --tree".into())
+            }
+        }
+    }
+
+    fn words_for_a_cause(&self, cause: &Cause) -> (String, &'static str, String) {
+        let (offer, words) = match cause.explains_spinning() {
+            true => ("compares the threads", "top --by thread".into()),
+            false => self.annotation_of(cause.function),
+        };
+        let place = cause.place_in_words(self.times.profile);
+        (format!("The first thing to change is {} in {place}", cause.subject()), offer, words)
+    }
+
+    fn annotation_of(&self, function: FunctionId) -> (&'static str, String) {
+        let pattern = self.pattern_for(function);
+        match self.times.profile.functions[function].line {
+            Some(_) => ("shows its lines", format!("annotate --function {pattern}")),
+            None => ("shows its instructions", format!("annotate --asm --function {pattern}")),
+        }
+    }
+
+    /// As a word of a command. It has anchors only where the name is part of another's.
+    fn pattern_for(&self, function: FunctionId) -> String {
+        let functions = &self.times.profile.functions;
+        let mut pattern = regex_lite::escape(&functions[function].name.short());
+        let filter = regex_lite::Regex::new(&pattern).ok();
+        let mut others = functions.indices().filter(|&other| other != function && self.times.is_active(other));
+        if pattern.starts_with('-') || others.any(|other| passes(filter.as_ref(), &functions[other].name)) {
+            pattern = format!("^{pattern}$");
+        }
+        shlex::try_quote(&pattern).map_or(pattern.clone(), Into::into)
+    }
+
+    /// The program's arguments are left out, since they may hold secrets and the report may go to a log.
+    fn longer_run(&self) -> String {
+        let option = if self.times.profile.rate < HIGH_RATE / 2 { format!("-F {HIGH_RATE}") } else { "-n 20".into() };
+        let program = self.command.first().map(|program| quoted(program.as_ref())).unwrap_or_default();
+        format!("run {option} -- {program}{}", if self.command.len() > 1 { " ..." } else { "" })
+    }
+}
