@@ -14,8 +14,9 @@ pub const RED_ZONE_BYTES: u64 = 128;
 pub const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
 /// How far a direct jump reaches.
 pub const JUMP_REACH: u64 = 1 << 31;
-/// `lea r11, [rip + 9]` and `jmp [r11 + 16]`: goes to the third of the words that follow, with the first's address.
-pub const STUB: [u8; 16] = *b"\x4c\x8d\x1d\x09\0\0\0\x41\xff\x63\x10\xcc\xcc\xcc\xcc\xcc";
+/// `mov [rsp - 8], r11`, `lea r11, [rip + 4]` and `jmp [r11 + 16]`: goes to the third of the words that follow, with the
+/// first's address. mold's PLT passes an index in `r11`, which is therefore kept.
+pub const STUB: [u8; 16] = *b"\x4c\x89\x5c\x24\xf8\x4c\x8d\x1d\x04\0\0\0\x41\xff\x63\x10";
 
 pub mod call {
     pub const READ: u64 = 0;
@@ -311,22 +312,28 @@ macro_rules! hooks {
             )
         }
 
-        /// `r11` points at the slot's address and the callee's name.
+        /// `r11` points at the slot's address and the callee's name, and the caller's `r11` is in the red zone.
         #[unsafe(naked)]
         pub extern "C" fn count_a_library_call() {
             #[unsafe(naked)]
             extern "C" fn count() {
-                $crate::arch::hook!($mode, $mcount, "mov rcx, [rsp + 8]", "mov rcx, [rcx + 8]", "mov rdx, [rsp + 16]")
+                $crate::arch::hook!($mode, $mcount, "mov rcx, [rsp + 8]", "mov rcx, [rcx + 8]", "mov rdx, [rsp + 24]")
             }
             core::arch::naked_asm!(
                 ".cfi_startproc",
+                "sub rsp, 8",
+                ".cfi_adjust_cfa_offset 8",
                 "push r11",
                 ".cfi_adjust_cfa_offset 8",
                 "call {}",
-                "pop r11",
-                ".cfi_adjust_cfa_offset -8",
+                "mov r11, [rsp]",
                 "mov r11, [r11]",
-                "jmp [r11]",
+                "mov r11, [r11]",
+                "mov [rsp], r11",
+                "mov r11, [rsp + 8]",
+                "add rsp, 16",
+                ".cfi_adjust_cfa_offset -16",
+                "jmp [rsp - 16]",
                 ".cfi_endproc",
                 sym count,
             )
