@@ -199,6 +199,8 @@ pub struct Call {
 }
 
 pub const BY_NAME: u64 = 1 << 63;
+/// In place of a return address: the entry only says that some calls of that function may go uncounted.
+pub const UNCOUNTED: u64 = 0;
 
 #[repr(C, align(32))]
 pub struct Table {

@@ -5,7 +5,7 @@ use crate::support::{assert_has, have, named};
 
 /// Only x86-64 tells a call through the offset table from one through a pointer.
 const WAYS_TO_CALL: &[&str] = if cfg!(target_arch = "x86_64") {
-    &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -fno-plt", "gcc -fcf-protection -Wl,-z,ibtplt"]
+    &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -fno-plt", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", "gcc -fuse-ld=lld", "gcc -fuse-ld=mold", "clang -fno-plt"]
 } else {
     &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -mbranch-protection=standard"]
 };
@@ -22,6 +22,36 @@ fn calls_are_counted_by_their_site_however_the_program_was_linked() {
         );
         folder.record("--library-calls ./app is_undisturbed").assert_calls("vfork", 1);
     }
+}
+
+#[test]
+fn a_fixed_programs_stand_in_for_a_function_counts_each_call_once() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let library = "#include <stdlib.h>\nvoid in_library(void) { free(malloc(1)); }";
+    let program = r#"#include <stdio.h>
+        #include <stdlib.h>
+        void in_library(void), *(*volatile take)(size_t);
+        int main(void) { take = malloc, take(1), malloc(1), in_library(), fclose(fopen("/dev/null", "r")); }"#;
+    let no_plt = if cfg!(target_arch = "x86_64") { "-fno-plt" } else { "" };
+    let script = format!(
+        "gcc -fno-builtin -shared -fPIC {no_plt} own.c -o own.so; gcc -w -fno-builtin -fno-pie -no-pie a.c ./own.so -o app"
+    );
+    folder.write("own.c", library).write("a.c", program).shell(&script).bytes();
+    folder.record("--library-calls ./app").assert_calls("fopen", 1).assert_calls("malloc", 3);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn bytes_that_only_look_like_a_call_stay_as_they_are() {
+    let Some(folder) = with_program("gcc", "library_calls.c") else { return };
+    folder.shell("./app has_a_lookalike").bytes();
+    folder.record("--library-calls ./app has_a_lookalike").assert_calls("getppid", 1);
+}
+
+#[test]
+fn an_address_that_is_both_called_and_compared_stays_the_functions_own() {
+    let Some(folder) = with_program("clang -fno-plt", "library_calls.c") else { return };
+    folder.record("--library-calls ./app calls_and_compares");
 }
 
 #[test]

@@ -48,3 +48,4 @@ mod unwinding;
 mod waiting;
 mod windows;
 mod writers;
+mod x86_calls;

@@ -2,16 +2,21 @@
 //!
 //! Instructions that older processors lack are written as the hints that they are there: 34 is `bti c`, and 7 is `xpaclri`.
 
+mod slots;
+
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
+
+pub use slots::Slots;
 
 pub const REGISTER_COUNT: usize = 33;
 pub const FRAME_POINTER: usize = 29;
 const LINK_REGISTER: usize = 30;
 pub const STACK_POINTER: usize = 31;
 pub const RED_ZONE_BYTES: u64 = 0;
-/// `R_AARCH64_JUMP_SLOT`.
-pub const SLOT_RELOCATIONS: [u32; 1] = [1026];
+pub const GLOB_DAT: u32 = 1025;
+pub const JUMP_SLOT: u32 = 1026;
+pub const SLOT_RELOCATIONS: [u32; 1] = [JUMP_SLOT];
 pub const JUMP_REACH: u64 = 1 << 27;
 /// `adr x15, 16`, `ldr x17, [x15, 16]` and `br x17`. The lazy resolver needs `x16` as the PLT has set it.
 pub const STUB: [u8; 16] = *b"\x8f\0\0\x10\xf1\x09\x40\xf9\x20\x02\x1f\xd6\0\0\0\0";
@@ -141,7 +146,7 @@ pub fn own_registers() -> [u64; REGISTER_COUNT] {
 ///
 /// # Safety
 /// The code must be writable.
-pub unsafe fn redirect_calls(code: core::ops::Range<u64>, stub_for: impl Fn(u64) -> Option<u64>) {
+pub unsafe fn redirect_calls(code: core::ops::Range<u64>, slots: &impl Slots) {
     const BR_X17: u32 = 0xd61f_0220;
     const B: u32 = 0x1400_0000;
     for at in (code.start..code.end.saturating_sub(15)).step_by(4) {
@@ -152,7 +157,8 @@ pub unsafe fn redirect_calls(code: core::ops::Range<u64>, stub_for: impl Fn(u64)
         }
         let pages = i64::from((adrp << 8).cast_signed() >> 13) << 2 | i64::from(adrp >> 29 & 3);
         let slot = (at & !0xfff).wrapping_add_signed(pages << 12) + 8 * u64::from(ldr >> 10 & 0xfff);
-        if let Some(stub) = stub_for(slot) {
+        if let Some(stub) = slots.stub_for(slot) {
+            slots.note_reference(slot, true);
             // SAFETY: the caller's promise. The stub is new, and the kernel cleans the caches for new code.
             unsafe {
                 ((at + 12) as *mut u32).write_volatile(B | (stub.wrapping_sub(at + 12) / 4) as u32 & 0x3ff_ffff);
@@ -202,6 +208,30 @@ macro_rules! detour {
             "br x17",
             ".cfi_endproc",
             choose = sym $choose,
+        )
+    };
+}
+
+macro_rules! before_a_stubs_routine {
+    ($first:path, $routine:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "hint 34",
+            "stp x29, x30, [sp, -48]!",
+            ".cfi_def_cfa_offset 48",
+            ".cfi_offset x30, -40",
+            "stp x0, x1, [sp, 16]",
+            "stp x15, x16, [sp, 32]",
+            "bl {}",
+            "ldp x0, x1, [sp, 16]",
+            "ldp x15, x16, [sp, 32]",
+            "ldp x29, x30, [sp], 48",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_same_value x30",
+            "b {}",
+            ".cfi_endproc",
+            sym $first,
+            sym $routine,
         )
     };
 }
@@ -355,4 +385,4 @@ macro_rules! hooks {
     };
 }
 
-pub(crate) use {detour, hook, hooks, weak_address, with_return_address};
+pub(crate) use {before_a_stubs_routine, detour, hook, hooks, weak_address, with_return_address};

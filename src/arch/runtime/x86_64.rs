@@ -1,17 +1,25 @@
 //! What the runtime needs of x86-64. It is a module of the runtime's crate, and `aarch64.rs` has the same items.
 
+mod slots;
+mod x86_calls;
+
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+
+pub use slots::Slots;
+pub use x86_calls::redirect_calls;
 
 pub const REGISTER_COUNT: usize = 17;
 pub const FRAME_POINTER: usize = 6;
 pub const STACK_POINTER: usize = 7;
 /// A function may keep data in so many bytes below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
-/// The relocations that fill a slot with a function's address: `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
-pub const SLOT_RELOCATIONS: [u32; 2] = [6, 7];
+pub const GLOB_DAT: u32 = 6;
+pub const JUMP_SLOT: u32 = 7;
+/// The relocations of the slots whose calls can be redirected.
+pub const SLOT_RELOCATIONS: [u32; 2] = [GLOB_DAT, JUMP_SLOT];
 /// How far a direct jump reaches.
 pub const JUMP_REACH: u64 = 1 << 31;
 /// `mov [rsp - 8], r11`, `lea r11, [rip + 4]` and `jmp [r11 + 16]`: goes to the third of the words that follow, with the
@@ -139,27 +147,6 @@ pub fn own_registers() -> [u64; REGISTER_COUNT] {
     registers
 }
 
-/// Sends each call or jump through a slot to the stub that `stub_for` gives for that slot, which must be within reach.
-///
-/// # Safety
-/// The code must be writable.
-pub unsafe fn redirect_calls(code: core::ops::Range<u64>, stub_for: impl Fn(u64) -> Option<u64>) {
-    const THROUGH_A_SLOT: [u16; 2] = [0x15ff, 0x25ff];
-    /// With a prefix that does nothing, so that the length stays.
-    const DIRECT: [u64; 2] = [0xe867, 0xe967];
-    for at in code.start..code.end.saturating_sub(7) {
-        // SAFETY: all eight bytes are within the code.
-        let bytes = unsafe { (at as *const u64).read_unaligned() };
-        if let Some(kind) = THROUGH_A_SLOT.iter().position(|&opcode| opcode == bytes as u16)
-            && let Some(stub) = stub_for((at + 6).wrapping_add_signed(((bytes >> 16) as i32).into()))
-        {
-            let distance = u64::from(stub.wrapping_sub(at + 6) as u32);
-            // SAFETY: the caller's promise. One store does it, in case another thread runs this code.
-            unsafe { (at as *mut u64).write_unaligned(bytes >> 48 << 48 | distance << 16 | DIRECT[kind]) };
-        }
-    }
-}
-
 /// The address of a symbol that the C library may lack, or zero.
 macro_rules! weak_address {
     ($name:ident) => {{
@@ -193,6 +180,29 @@ macro_rules! detour {
             "jmp r11",
             ".cfi_endproc",
             choose = sym $choose,
+        )
+    };
+}
+
+/// The body of a stub's routine that calls `$first`, and then goes on to `$routine`. It keeps two arguments.
+macro_rules! before_a_stubs_routine {
+    ($first:path, $routine:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov rcx, [rsp - 8]",
+            ".irp register, rcx, r11, rsi, rdi, rax",
+            "push \\register",
+            ".cfi_adjust_cfa_offset 8",
+            ".endr",
+            "call {}",
+            ".irp register, rax, rdi, rsi, r11, rcx",
+            "pop \\register",
+            ".cfi_adjust_cfa_offset -8",
+            ".endr",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $first,
+            sym $routine,
         )
     };
 }
@@ -398,4 +408,4 @@ macro_rules! hooks {
     };
 }
 
-pub(crate) use {detour, hook, hooks, weak_address, with_return_address};
+pub(crate) use {before_a_stubs_routine, detour, hook, hooks, weak_address, with_return_address};

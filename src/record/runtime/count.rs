@@ -13,7 +13,7 @@ const HASH_SHIFT: u32 = 18;
 arch::hooks!(state::MODE, state::MCOUNT, state::FENTRY, count_a_new_call);
 
 /// As a rule this makes no system call, so a signal handler may get here in the middle of it.
-extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {
+pub extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {
     process::start();
     if state::mode() != RECORDING {
         return;

@@ -45,12 +45,14 @@ struct Relocation {
     _addend: u64,
 }
 
-/// A function of another module, and the slot that the loader puts its address in.
-pub struct Import {
-    pub relocation: u32,
+/// A place that the loader puts a function's address in.
+pub struct Reference {
+    /// Of the relocation.
+    pub kind: u32,
     pub slot: u64,
     pub name: *const u8,
-    symbol: u32,
+    symbol: &'static Symbol,
+    symbol_index: u32,
 }
 
 /// Which of a function's versions is wanted.
@@ -80,7 +82,17 @@ impl Symbol {
     }
 }
 
-impl Import {
+impl Reference {
+    pub fn name(&self) -> &'static [u8] {
+        // SAFETY: a symbol's name ends in a zero byte.
+        unsafe { libc::bytes_of(self.name) }
+    }
+
+    /// The others keep more registers, and are marked above the bits for visibility.
+    pub fn has_usual_convention(&self) -> bool {
+        self.symbol.other < 4
+    }
+
     pub fn is_named(&self, name: &[u8]) -> bool {
         // SAFETY: a symbol's name ends in a zero byte.
         unsafe { libc::is_equal(self.name, name) }
@@ -214,7 +226,7 @@ impl Dynamic {
 
     /// The version in which it imports a function, if it does.
     pub fn version_of_import(self, name: &[u8]) -> Option<Version> {
-        let number = self.version_of(self.imports().find(|import| import.is_named(name))?.symbol) & !HIDDEN;
+        let number = self.version_of(self.imports().find(|import| import.is_named(name))?.symbol_index) & !HIDDEN;
         // `Elf64_Verneed` has its versions at 8. Each has its hash at 0 and its number at 6. Both have the link at 12.
         let versions_in = |library: u64| list(Some(library + u64::from(read::<u32>(library + 8))), 12);
         let mut versions = list(self.table(DT_VERNEED), 12).flat_map(versions_in);
@@ -228,18 +240,23 @@ impl Dynamic {
         unsafe { core::slice::from_raw_parts(address as _, bytes as usize / size_of::<Relocation>()) }
     }
 
-    /// Leaves out functions with a calling convention of their own, which are marked in `other`.
-    pub fn imports(self) -> impl Iterator<Item = Import> {
+    /// The references to functions of other modules.
+    pub fn imports(self) -> impl Iterator<Item = Reference> {
+        self.references().filter(|reference| reference.symbol.is_import())
+    }
+
+    pub fn references(self) -> impl Iterator<Item = Reference> {
         let tables = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB));
         let lists = [self.relocations(DT_JMPREL, DT_PLTRELSZ), self.relocations(DT_RELA, DT_RELASZ)];
         lists.into_iter().flatten().filter(|relocation| relocation.symbol != 0).filter_map(move |relocation| {
             let (symbols, names) = tables?;
             let symbol = Self::symbol(symbols, relocation.symbol);
-            (symbol.is_import() && symbol.may_be_a_function() && symbol.other < 4).then(|| Import {
-                relocation: relocation.kind,
+            symbol.may_be_a_function().then(|| Reference {
+                kind: relocation.kind,
                 slot: self.bias.wrapping_add(relocation.offset),
                 name: (names + u64::from(symbol.name)) as _,
-                symbol: relocation.symbol,
+                symbol,
+                symbol_index: relocation.symbol,
             })
         })
     }

@@ -7,6 +7,8 @@ use crate::libc::{self, LoadedObject};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
+const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+const PT_GNU_RELRO: u32 = 0x6474_e552;
 const MAGIC: u32 = 0x464c_457f;
 const SECTION_HEADER_BYTES: u64 = 64;
 
@@ -121,10 +123,41 @@ impl Image {
         header.sections_offset.saturating_add(u64::from(header.section_count) * SECTION_HEADER_BYTES)
     }
 
+    fn range_of_kind(self, kind: u32) -> Option<Range<u64>> {
+        self.segments.iter().find(|segment| segment.kind == kind).map(|segment| self.range_of(segment))
+    }
+
     pub fn dynamic(self) -> Option<Dynamic> {
-        let segment = self.segments.iter().find(|segment| segment.kind == PT_DYNAMIC)?;
         // SAFETY: that segment is the dynamic section.
-        Some(unsafe { Dynamic::at(self.range_of(segment).start, self.bias) })
+        Some(unsafe { Dynamic::at(self.range_of_kind(PT_DYNAMIC)?.start, self.bias) })
+    }
+
+    /// Whether the loader has made the page read-only.
+    pub fn is_protected_after_relocation(self, page: u64) -> bool {
+        let end = page + libc::page_bytes();
+        self.range_of_kind(PT_GNU_RELRO).is_some_and(|range| range.start < end && end <= range.end)
+    }
+
+    /// The code around `address` that has one entry in the unwind table.
+    pub fn function_at(self, address: u64) -> Option<Range<u64>> {
+        /// The version of `.eh_frame_hdr`, and the encodings that every linker gives its fields.
+        const USUAL_FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+        let header = self.range_of_kind(PT_GNU_EH_FRAME).filter(|range| range.end - range.start >= 12)?.start;
+        let place = |offset: i32| header.wrapping_add_signed(offset.into());
+        // SAFETY: the header is followed by that many pairs of a function and its entry, in order.
+        unsafe {
+            let [form, _, count] = (header as *const [u32; 3]).read_unaligned();
+            if form.to_le_bytes() != USUAL_FORM {
+                return None;
+            }
+            let table = core::slice::from_raw_parts((header + 12) as *const [i32; 2], count as usize);
+            let index = table.partition_point(|&[start, _]| place(start) <= address).checked_sub(1)?;
+            let [start, entry] = table.get(index)?.map(place);
+            let [_, _, stated_start, bytes] = (entry as *const [i32; 4]).read_unaligned();
+            let has_usual_form = (entry + 8).wrapping_add_signed(stated_start.into()) == start;
+            Some(start..start + u64::from(bytes.cast_unsigned()))
+                .filter(|range| has_usual_form && range.contains(&address))
+        }
     }
 
     /// The address of the function, if the module has it.

@@ -26,6 +26,7 @@ mod memory;
 mod modules;
 mod next;
 mod process;
+mod redirect;
 mod sample;
 mod sandbox;
 mod signal_stack;

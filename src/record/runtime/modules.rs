@@ -97,7 +97,8 @@ fn add(image: Image) {
     let known = &KNOWN[index];
     USED_ENTRIES.fetch_max(index as u64 + 1, Relaxed);
     // SAFETY: the first page is readable.
-    let fingerprint = crate::fingerprint::of_words(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
+    let fingerprint =
+        crate::fingerprint::of_words(|word| unsafe { (span.start as *const u64).add(word).read_volatile() });
     known.fingerprint.store(fingerprint, Relaxed);
     known.end_of_data.store(image.span().end, Relaxed);
     known.bias.store(image.bias, Relaxed);

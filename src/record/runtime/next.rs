@@ -45,6 +45,11 @@ pub fn program_uses_the_c_library() -> bool {
     link_maps().next().and_then(symbols_of).is_some_and(|program| program.needs("libc."))
 }
 
+/// The function that a call of that name reaches.
+pub fn first_definition(name: &[u8]) -> Option<usize> {
+    link_maps().find_map(|map| symbols_of(map)?.function(name, Version::Default))
+}
+
 impl Next {
     pub const fn new(name: &'static CStr) -> Self {
         Self { address: AtomicUsize::new(0), name }

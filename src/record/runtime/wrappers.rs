@@ -1,8 +1,8 @@
 //! Stands in front of the functions of glibc's that start a thread, unload a module or run another program.
 
 use core::ffi::c_int;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::layout::option;
 use crate::libc::{self, ThreadAttributes};
@@ -16,6 +16,8 @@ static THRD_CREATE: Next = Next::new(c"thrd_create");
 static TIMER_CREATE: Next = Next::new(c"timer_create");
 static MQ_NOTIFY: Next = Next::new(c"mq_notify");
 pub static DLCLOSE: Next = Next::new(c"dlclose");
+
+static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// The functions that the program wants called in threads that glibc starts, each behind its entry in `NOTIFIERS`.
 static NOTIFIED: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
@@ -33,6 +35,10 @@ pub fn prepare() {
     }
 }
 
+pub fn has_started_threads() -> bool {
+    HAS_STARTED_THREADS.load(Acquire)
+}
+
 /// `create` is given the routine and the argument to start with, and returns zero if it succeeds.
 fn create_recorded(
     start: [usize; 2],
@@ -40,6 +46,7 @@ fn create_recorded(
     create: impl FnOnce([usize; 2]) -> c_int,
 ) -> c_int {
     process::start();
+    HAS_STARTED_THREADS.store(true, Release);
     let stack_bytes = libc::stack_bytes(attributes);
     let Some(thread) = state::process().and_then(|_| threads::create(stack_bytes)) else { return create(start) };
     thread.start.set(start);
