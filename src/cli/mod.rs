@@ -33,6 +33,9 @@ use terminal::Terminal;
 const EXIT_BAD_INPUT: u8 = 1;
 const EXIT_BAD_USAGE: u8 = 2;
 const EXIT_GATE_TRIPPED: u8 = 3;
+/// As from `env` and the shells.
+const EXIT_CANNOT_RUN: u8 = 126;
+const EXIT_NO_SUCH_PROGRAM: u8 = 127;
 
 const EXAMPLES: &str = "\
 Says where a program's time went, from the gmon.out of a -pg build or from a recording of its own.
@@ -116,7 +119,11 @@ fn dispatch(mut words: Vec<OsString>, terminal: &mut Terminal) -> Result<()> {
         Some(Command::Inlines(arguments)) => arguments.run(terminal),
         Some(Command::Annotate(arguments)) => arguments.run(terminal),
         Some(Command::Diff(arguments)) => arguments.run(terminal),
-        Some(Command::Run(arguments)) => arguments.run(&matches, terminal),
+        Some(Command::Run(arguments)) => arguments.run(&matches, terminal).inspect_err(|error| match error.kind {
+            ErrorKind::NoSuchProgram => terminal.program_status = Some(EXIT_NO_SUCH_PROGRAM),
+            ErrorKind::CannotRun => terminal.program_status = Some(EXIT_CANNOT_RUN),
+            _ => {}
+        }),
         Some(Command::Export(arguments)) => arguments.run(terminal),
     }
 }

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Input,
     Usage,
     ClosedPipe,
+    NoSuchProgram,
+    CannotRun,
 }
 
 impl Error {

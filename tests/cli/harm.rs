@@ -152,3 +152,27 @@ fn the_launchers_own_rank_wins_over_an_inherited_one() {
     let processes = folder.gmonr("top --by process").text();
     assert!(processes.contains("rank 3") && processes.contains("rank 5"), "{processes}");
 }
+
+#[test]
+fn a_command_that_cannot_be_run_has_the_shells_status_and_its_true_cause() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let script = r"touch plain; mkdir folder; ln -s nowhere link; printf '#!/bin/sh\r\ntrue\r\n' >dos; echo '#!/no/shell -e' >script
+        echo 'int main(void) { return 0; }' >a.c; gcc -c a.c -o object; gcc a.c -Wl,--dynamic-linker=/no/loader -o foreign
+        echo 'exit 7' >bare; chmod +x dos script object bare";
+    folder.shell(script).bytes();
+    for (command, status, cause) in [
+        ("./absent", 127, "check the path"),
+        ("./link", 127, "target is gone"),
+        ("absent", 127, "check its name"),
+        ("app", 127, "write ./app"),
+        ("./plain", 126, "not executable"),
+        ("./folder", 126, "it is a folder"),
+        ("./object", 126, "not a program for this machine"),
+        ("./dos", 127, "carriage return"),
+        ("./script", 127, "interpreter /no/shell is missing"),
+        ("./foreign", 127, "interpreter /no/loader is missing"),
+        ("./bare", 7, ""),
+    ] {
+        folder.gmonr(&format!("run {command}")).assert_fails(status, &[cause]);
+    }
+}

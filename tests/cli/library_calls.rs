@@ -5,7 +5,18 @@ use crate::support::{assert_has, have, named};
 
 /// Only x86-64 tells a call through the offset table from one through a pointer.
 const WAYS_TO_CALL: &[&str] = if cfg!(target_arch = "x86_64") {
-    &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -fno-plt", "gcc -fcf-protection -Wl,-z,ibtplt", "gcc -fuse-ld=gold", "gcc -fuse-ld=lld", "gcc -fuse-ld=mold", "clang -fno-plt"]
+    &[
+        "gcc",
+        "gcc -pg",
+        "gcc -Wl,-z,now",
+        "gcc -fno-pie -no-pie",
+        "gcc -fno-plt",
+        "gcc -fcf-protection -Wl,-z,ibtplt",
+        "gcc -fuse-ld=gold",
+        "gcc -fuse-ld=lld",
+        "gcc -fuse-ld=mold",
+        "clang -fno-plt",
+    ]
 } else {
     &["gcc", "gcc -pg", "gcc -Wl,-z,now", "gcc -fno-pie -no-pie", "gcc -mbranch-protection=standard"]
 };

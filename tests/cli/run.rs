@@ -69,7 +69,7 @@ fn the_program_inherits_ignored_signals_and_closed_streams() {
 fn a_failed_run_passes_its_status_on_and_is_saved_with_a_mark() {
     let Some(folder) = with_scenes(GCC) else { return };
     let before = folder.listing();
-    folder.gmonr("run -o saved ./missing").assert_fails(1, &["no such program"]);
+    folder.gmonr("run -o saved ./missing").assert_fails(127, &["no such program"]);
     folder.gmonr("run -o saved --exe missing ./app").assert_fails(1, &["missing: no such file", "--exe"]);
     assert_eq!(folder.listing(), before);
     folder.gmonr("run -n 2 -o saved ./app cheap fails").assert_fails(7, &["exit status: 7"]);

@@ -17,8 +17,20 @@ const RBX: u8 = 3;
 /// Random bytes that make an instruction of user code, with each kind of prefix.
 fn instructions() -> impl Iterator<Item = ([u8; 15], iced_x86::Instruction)> {
     const STARTS: [&[u8]; 14] = [
-        b"", b"\x48", b"\x4d", b"\x66", b"\x0f", b"\x49\x0f", b"\x66\x0f", b"\xf3\x48\x0f", b"\x66\x0f\x38",
-        b"\x66\x0f\x3a", b"\xc5", b"\xc4\xe2", b"\xc4\x43", b"\x62\xf1",
+        b"",
+        b"\x48",
+        b"\x4d",
+        b"\x66",
+        b"\x0f",
+        b"\x49\x0f",
+        b"\x66\x0f",
+        b"\xf3\x48\x0f",
+        b"\x66\x0f\x38",
+        b"\x66\x0f\x3a",
+        b"\xc5",
+        b"\xc4\xe2",
+        b"\xc4\x43",
+        b"\x62\xf1",
     ];
     let mut random = StdRng::seed_from_u64(1);
     (0..200_000).filter_map(move |turn| {
@@ -66,7 +78,8 @@ fn an_address_is_followed_along_every_path() {
     let (call, count_down, pop, ret, store) = ("ffd3", "ffcd", "5b", "c3", "48891f");
     let only_called = |parts: &[&str]| {
         let text = parts.concat();
-        let bytes: Vec<_> = (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect();
+        let bytes: Vec<_> =
+            (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect();
         is_only_called(&bytes, 0, RBX)
     };
     let (loop_back, skip_two, jump_by_table) = ("75fa", "7502", "ffe0");

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use rustc_hash::FxHashSet;
 
 use super::affinity;
+use super::executable;
 use super::inbox::Inbox;
 use super::measurements::Chosen;
 use super::plan::{has_an_obstacle, is_built_with_pg};
@@ -40,10 +41,8 @@ impl Session {
         let mut collector = self.collector()?;
         let outcome = match (self.plan.attachment, &mut collector) {
             (Some(attachment), Some(collector)) => attachment.watch(collector, &mut self.requests, &self.tap)?,
-            _ => self.launch(collector.as_mut(), &mut inbox, on_lingering).map_err(|error| {
-                let hint = "check that it is a program for this machine";
-                Error::in_file(self.plan.name(), format!("cannot run it: {error}"), hint)
-            })?,
+            _ => (self.launch(collector.as_mut(), &mut inbox, on_lingering))
+                .map_err(|error| executable::why_not_started(self.plan.name(), &error))?,
         };
         self.note_the_end(&outcome);
         self.staging.restore(folder)?;

@@ -3,6 +3,7 @@
 mod affinity;
 mod attach;
 mod collect;
+mod executable;
 mod inbox;
 mod inherited;
 mod input;

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::attach::Attachment;
+use super::executable;
 use super::input::StandardInput;
 use super::staging::Destination;
 use crate::record::settings::Settings;
@@ -41,14 +42,11 @@ impl Plan {
         if let Some(attachment) = self.attachment {
             return Ok(self.executable.clone().unwrap_or(attachment.command()?.0));
         }
-        let name = self.name();
-        let hint = "write ./NAME for one in this folder, and check that it is executable";
-        let found = which::which(name).map_err(|_| Error::in_file(name, "no such program", hint))?;
+        let found = executable::find(self.name())?;
         if let Some(missing) = self.executable.as_ref().filter(|path| !path.exists()) {
             return Err(Error::in_file(missing, "no such file", "give --exe the path of the program to report on"));
         }
-        let is_path = name.is_file() && name.components().count() > 1;
-        Ok(self.executable.clone().unwrap_or(if is_path { name.into() } else { found }))
+        Ok(self.executable.clone().unwrap_or(found))
     }
 
     /// Otherwise `program` may be only a launcher.

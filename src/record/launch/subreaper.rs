@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::input::becomes_ready;
 use super::usage::{Scheduling, Traffic, Usage};
-use super::{inherited, signals};
+use super::{executable, inherited, signals};
 use crate::record::clocks::monotonic_nanoseconds;
 
 /// gmonr passes a signal on within this long.
@@ -46,7 +46,9 @@ impl Subreaper {
         let (mut messages, writer) = io::pipe()?;
         let pipe = writer.as_raw_fd();
         // SAFETY: `split` calls only functions that are safe between fork and exec.
-        let child = unsafe { command.pre_exec(move || split(pipe)) }.spawn()?;
+        unsafe { command.pre_exec(move || split(pipe)) };
+        executable::keep_binaries_from_the_shell(&mut command)?;
+        let child = command.spawn()?;
         drop(writer);
         Ok(Self { child, command: receive(&mut messages)?, messages })
     }
