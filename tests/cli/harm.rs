@@ -176,3 +176,15 @@ fn a_command_that_cannot_be_run_has_the_shells_status_and_its_true_cause() {
         folder.gmonr(&format!("run {command}")).assert_fails(status, &[cause]);
     }
 }
+
+#[test]
+fn a_signal_arrives_once_whoever_it_was_sent_to() {
+    let Some(folder) = with_program("gcc", "harm.c") else { return };
+    let start = "env --default-signal $GMONR run ./app awaits_a_signal & until [ -e ready ]; do sleep 0.01; done";
+    for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1] {
+        for (variable, send) in [("", "kill -$n $!"), ("", "kill -$n -- -$!"), ("TO_ITS_GROUP=$n", ":")] {
+            let script = format!("set -m; rm -f ready; n={signal}; {variable} {start}; {send}; wait $!");
+            folder.shell(&script).assert_fails(11, &[]);
+        }
+    }
+}

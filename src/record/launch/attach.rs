@@ -9,7 +9,7 @@ use procfs::ProcError;
 use procfs::process::Process;
 
 use super::process_tree::ProcessTree;
-use super::signals::Requests;
+use super::signals::{Request, Requests};
 use super::usage::Totals;
 use super::watch::Outcome;
 use crate::model::run::Counters;
@@ -63,7 +63,9 @@ impl Attachment {
         let first = totals_of(&process).unwrap_or_default();
         let (mut last, mut last_reading) = (None, start);
         let time_left = || self.duration.map_or(Some(Duration::MAX), |duration| duration.checked_sub(start.elapsed()));
-        while let Some(left) = time_left().filter(|_| is_alive(&process) && requests.take_new().is_none()) {
+        while let Some(left) =
+            time_left().filter(|_| is_alive(&process) && !requests.take().iter().any(Request::is_to_stop))
+        {
             collector.collect();
             tap.offer(|| collector.so_far());
             if last_reading.elapsed() > READING_INTERVAL {

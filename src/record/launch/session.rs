@@ -16,7 +16,7 @@ use crate::formats::saved::{Manifest, Saved};
 use crate::model::note::Note;
 use crate::record::live::Tap;
 use crate::record::settings::Runtime;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 
 /// Dropping it removes the runs, unless they were saved. Several can record at once, on threads.
 pub struct Session {
@@ -49,7 +49,8 @@ impl Session {
         let obstacle = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
         signals::survive_the_file_size_limit();
         signals::survive_truncated_files();
-        let requests = Requests::catch();
+        let requests = Requests::catch()
+            .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "raise `ulimit -n`"))?;
         let staging = Staging::create(&plan.destination)?;
         let command = plan.command.iter().map(|word| word.to_string_lossy().into()).collect();
         Ok(Self {

@@ -1,70 +1,81 @@
-//! Catches the signals that ask gmonr to stop, so that it can pass them on, report and clean up.
-//!
-//! Handlers belong to the whole process. Any number of runs can follow the requests, each with its own [`Requests`].
+//! Catches the signals that are meant for the command, so that gmonr can pass them on, report and clean up.
 
 use std::ffi::{c_int, c_void};
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 
-pub const STOPPING: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
-/// These are the program's business, as when a batch system warns it of the end of its time.
-pub const RELAYED: [c_int; 3] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-static RELAYED_COUNTS: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
-static COUNT: AtomicUsize = AtomicUsize::new(0);
-static LAST: AtomicI32 = AtomicI32::new(0);
-static IS_FROM_TERMINAL: AtomicBool = AtomicBool::new(false);
-static CATCHERS: Mutex<usize> = Mutex::new(0);
+/// These also end the recording.
+pub const STOPPING: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+/// The others may be a batch system's warning that the job's time is nearly over.
+pub const RELAYED: [c_int; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];
+/// Time for a sender that signals every process of a job in turn, as Slurm and systemd do.
+const SETTLING_TIME: Duration = Duration::from_millis(10);
 
-#[derive(Clone, Copy)]
+/// An ignored signal, as under nohup, stays ignored for the command too.
+pub static CAUGHT: LazyLock<Vec<c_int>> = LazyLock::new(|| {
+    let caught: Vec<_> = RELAYED.into_iter().filter(|&signal| handler_of(signal) == libc::SIG_DFL).collect();
+    for &signal in &caught {
+        _ = signal_hook::flag::register_conditional_default(signal, Arc::clone(&HAS_NO_CATCHERS));
+    }
+    caught
+});
+static HAS_NO_CATCHERS: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static CATCHERS: Mutex<isize> = Mutex::new(0);
+
 pub struct Request {
     pub signal: c_int,
-    /// Then gmonr's whole process group has had it.
-    pub is_from_terminal: bool,
+    /// The processes that sent it at about the same time.
+    pub senders: Vec<u32>,
 }
 
-/// The signals are caught for as long as one of these exists.
-pub struct Requests {
-    seen: usize,
-    relayed: [usize; RELAYED.len()],
+/// The signals are caught for as long as one of these exists. Each sees them all.
+pub struct Requests(SignalsInfo<WithRawSiginfo>);
+
+impl Request {
+    pub fn is_to_stop(&self) -> bool {
+        STOPPING.contains(&self.signal)
+    }
 }
 
 impl Requests {
-    pub fn catch() -> Self {
-        let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
-        *catchers += 1;
-        // A signal that is ignored, as under nohup, stays so for the command too.
-        for signal in STOPPING.into_iter().chain(RELAYED).filter(|&signal| handler_of(signal) == libc::SIG_DFL) {
-            set_handler(signal, on_signal);
+    pub fn catch() -> std::io::Result<Self> {
+        let signals = SignalsInfo::new(CAUGHT.iter())?;
+        add_catchers(1);
+        Ok(Self(signals))
+    }
+
+    /// One for each signal that has come since the last call.
+    pub fn take(&mut self) -> Vec<Request> {
+        let mut arrivals: Vec<_> = self.0.pending().collect();
+        if !arrivals.is_empty() {
+            std::thread::sleep(SETTLING_TIME);
+            arrivals.extend(self.0.pending());
         }
-        Self { seen: 0, relayed: [0; RELAYED.len()] }
-    }
-
-    /// Those that have come since the last call.
-    pub fn take_relayed(&mut self) -> impl Iterator<Item = c_int> {
-        let counts = RELAYED_COUNTS.each_ref().map(|count| count.load(Relaxed));
-        let before = std::mem::replace(&mut self.relayed, counts);
-        (0..RELAYED.len()).filter(move |&index| counts[index] != before[index]).map(|index| RELAYED[index])
-    }
-
-    /// The latest request, if there was one since the last call.
-    pub fn take_new(&mut self) -> Option<Request> {
-        let count = COUNT.load(Acquire);
-        let is_new = std::mem::replace(&mut self.seen, count) != count;
-        is_new.then(|| Request { signal: LAST.load(Relaxed), is_from_terminal: IS_FROM_TERMINAL.load(Relaxed) })
+        let request_for = |signal| {
+            let own = arrivals.iter().filter(|info| info.si_signo == signal);
+            // SAFETY: the field is a plain number.
+            Request { signal, senders: own.map(|info| unsafe { info.si_pid() }.cast_unsigned()).collect() }
+        };
+        RELAYED.into_iter().map(request_for).filter(|request| !request.senders.is_empty()).collect()
     }
 }
 
 impl Drop for Requests {
     fn drop(&mut self) {
-        let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
-        *catchers -= 1;
-        if *catchers == 0 {
-            // SAFETY: that was the disposition before.
-            caught().for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) });
-        }
+        add_catchers(-1);
     }
+}
+
+fn add_catchers(change: isize) {
+    let mut catchers = CATCHERS.lock().expect("nothing panics while it is locked");
+    *catchers += change;
+    HAS_NO_CATCHERS.store(*catchers == 0, Relaxed);
 }
 
 /// Makes a write beyond `ulimit -f` an error instead of gmonr's end. A handler, unlike `SIG_IGN`, does not outlast `exec`.
@@ -102,16 +113,6 @@ fn set_handler(signal: c_int, handler: extern "C" fn(c_int, &libc::siginfo_t, *m
     }
 }
 
-extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
-    if let Some(index) = RELAYED.iter().position(|&relayed| relayed == signal) {
-        RELAYED_COUNTS[index].fetch_add(1, Relaxed);
-        return;
-    }
-    LAST.store(signal, Relaxed);
-    IS_FROM_TERMINAL.store(info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP, Relaxed);
-    COUNT.fetch_add(1, Release);
-}
-
 pub fn handler_of(signal: c_int) -> libc::sighandler_t {
     // SAFETY: it only fills in plain numbers.
     unsafe {
@@ -119,13 +120,6 @@ pub fn handler_of(signal: c_int) -> libc::sighandler_t {
         libc::sigaction(signal, std::ptr::null(), &mut action);
         action.sa_sigaction
     }
-}
-
-pub fn caught() -> impl Iterator<Item = c_int> {
-    STOPPING
-        .into_iter()
-        .chain(RELAYED)
-        .filter(|&signal| handler_of(signal) == on_signal as *const () as libc::sighandler_t)
 }
 
 pub fn send(pid: u32, signal: c_int) {

@@ -10,8 +10,9 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use super::input::becomes_ready;
+use super::signals::{self, Request};
 use super::usage::{Scheduling, Traffic, Usage};
-use super::{executable, inherited, signals};
+use super::{executable, inherited};
 use crate::record::clocks::monotonic_nanoseconds;
 
 /// gmonr passes a signal on within this long.
@@ -33,6 +34,8 @@ pub struct Subreaper {
     messages: PipeReader,
     /// From just before its `exec`. The command sends this itself, because it may kill the subreaper at once.
     pub command: Message,
+    /// The last signal that the command sent to its whole process group, and when.
+    sent_by_command: Option<(i32, u64)>,
 }
 
 pub enum Event {
@@ -50,17 +53,22 @@ impl Subreaper {
         executable::keep_binaries_from_the_shell(&mut command)?;
         let child = command.spawn()?;
         drop(writer);
-        Ok(Self { child, command: receive(&mut messages)?, messages })
+        Ok(Self { child, command: receive(&mut messages)?, messages, sent_by_command: None })
     }
 
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
 
-    /// Passes a signal on to the command, unless that has had it too.
-    pub fn relay(&mut self, signal: i32) {
-        if let Ok(None) = self.child.try_wait() {
-            signals::send(self.pid(), signal);
+    /// Passes a signal on to the command, unless that has had it too. The subreaper knows, as it is in the same group.
+    pub fn relay(&mut self, request: &Request) {
+        let now = monotonic_nanoseconds();
+        if request.senders.contains(&self.command.pid) {
+            self.sent_by_command = Some((request.signal, now));
+        }
+        let is_the_same = |(signal, then)| signal == request.signal && now - then < SAME_SIGNAL_NANOSECONDS;
+        if !self.sent_by_command.is_some_and(is_the_same) && matches!(self.child.try_wait(), Ok(None)) {
+            signals::send(self.pid(), request.signal);
         }
     }
 
@@ -112,7 +120,7 @@ fn split(pipe: RawFd) -> io::Result<()> {
             -1 => Err(io::Error::last_os_error()),
             0 => {
                 libc::signal(libc::SIGCHLD, on_child);
-                for signal in signals::caught() {
+                for &signal in signals::CAUGHT.iter() {
                     libc::signal(signal, libc::SIG_DFL);
                 }
                 let (pid, usage) = (std::process::id(), Usage::own(size_of::<Message>()));
@@ -134,7 +142,7 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
     // SAFETY: the caller's promise. The calls only read and fill in plain numbers.
     unsafe {
         let (gmonr, mut is_running) = (libc::getppid(), true);
-        // When each relayed signal last came to all of gmonr's process group, as a batch system sends it.
+        // When each relayed signal last came to all of gmonr's process group, as a terminal or a batch system sends it.
         let mut sent_to_all = [None; signals::RELAYED.len()];
         // So `pkill gmonr` does not look like a signal to the whole group.
         libc::prctl(libc::PR_SET_NAME, c"subreaper".as_ptr());

@@ -115,8 +115,9 @@ impl Aftermath {
 
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
-        // One that came between two runs is meant for neither.
-        self.requests.take_relayed().for_each(drop);
+        // Any other that came between two runs is meant for neither.
+        let mut requests = self.requests.take();
+        requests.retain(Request::is_to_stop);
         let mut subreaper = Subreaper::start(command)?;
         if let Some(collector) = &mut self.collector {
             collector.start_clock_at(subreaper.command.at_nanoseconds);
@@ -139,10 +140,10 @@ impl Watch<'_> {
                     aftermath.get_or_insert_with(Aftermath::starting_now);
                 }
             }
-            if let Some(request) = self.requests.take_new() {
-                pass_on(request, &subreaper, &mut outcome);
+            requests.extend(self.requests.take());
+            for request in requests.drain(..) {
+                pass_on(&request, &mut subreaper, &mut outcome);
             }
-            self.requests.take_relayed().for_each(|signal| subreaper.relay(signal));
             if let Event::AllEnded = event {
                 return Ok(outcome);
             }
@@ -198,12 +199,10 @@ impl Watch<'_> {
 }
 
 /// The command gets each signal once. What it left behind is asked to end, and killed if the user asks again.
-fn pass_on(request: Request, subreaper: &Subreaper, outcome: &mut Outcome) {
-    let is_repeated = outcome.stopped_by.replace(request.signal).is_some();
+fn pass_on(request: &Request, subreaper: &mut Subreaper, outcome: &mut Outcome) {
+    let is_repeated = request.is_to_stop() && outcome.stopped_by.replace(request.signal).is_some();
     if outcome.status.is_none() {
-        if !(request.is_from_terminal && signals::shares_our_process_group(outcome.pid)) {
-            signals::send(outcome.pid, request.signal);
-        }
+        subreaper.relay(request);
     } else if is_repeated {
         members_below(subreaper.pid()).iter().for_each(|member| signals::send(member.pid, libc::SIGKILL));
     }
