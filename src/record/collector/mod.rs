@@ -2,7 +2,7 @@
 //! what they deliver.
 
 mod blocks;
-mod finder;
+pub mod finder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod preload;

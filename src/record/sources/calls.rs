@@ -7,6 +7,7 @@ use goblin::elf::Elf;
 use rustc_hash::FxHashMap;
 
 use crate::model::capture::{Call, Code, ModuleId};
+use crate::record::collector::finder::VDSO;
 use crate::record::collector::source::{Context, Source};
 use crate::record::layout::{BY_NAME, option};
 use crate::record::settings::Settings;
@@ -99,7 +100,10 @@ impl Calls {
     /// As for the loader, the first module that has the name wins. `None` if that counts its calls itself.
     fn callee_named_at(&mut self, name: Code, space: &AddressSpace, modules: &Modules) -> Option<Code> {
         let name = self.symbols(name.module, modules).imports.get(&name.start)?.clone();
-        for &module in space.loaded.iter().filter(|&&module| Some(module) != modules.runtime) {
+        // The loader does not search the vDSO, although that has some of the C library's names.
+        let is_searched =
+            |module: ModuleId| Some(module) != modules.runtime && !modules.files[module].path.ends_with(VDSO);
+        for module in space.loaded.iter().copied().filter(|&module| is_searched(module)) {
             let symbols = self.symbols(module, modules);
             if let Some(&address) = symbols.exports.get(&name) {
                 return (!symbols.counts_its_calls).then_some(Code::at(module, address));
