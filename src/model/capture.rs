@@ -88,6 +88,7 @@ pub struct Call {
     pub returns_to: Code,
     /// A byte near the start of the function that was called.
     pub callee: Code,
+    /// In a recording, zero says that the callee's count may be only a part of its calls.
     pub count: u64,
 }
 

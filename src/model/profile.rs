@@ -35,6 +35,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub levels: Vec<Level>,
     pub calls: Vec<Call>,
+    /// Library code that was also called, or can be, in a way that is not counted.
+    pub partly_counted: Vec<BodyId>,
     /// Where the place of a counted call is only roughly known: the other frames that may have made it.
     pub possible_calls: Vec<(FrameId, BodyId)>,
     /// Each OpenMP region's body, once for every place that may have started it.

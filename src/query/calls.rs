@@ -5,7 +5,7 @@ use index_vec::{IndexVec, index_vec};
 use crate::model::profile::{BodyId, FunctionId};
 use crate::model::view::View;
 
-/// Inlined copies are not counted, so a function's count may be only part of the truth.
+/// Inlined copies and some calls into libraries are not counted, so a function's count may be only part of the truth.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Calls {
     Unknown,
@@ -36,12 +36,17 @@ impl Calls {
                 calls[callee].add(call.count);
             }
         }
-        for (calls, function) in calls.iter_mut().zip(&profile.functions) {
-            if let (Some(count), true) = (calls.count(), function.is_inlined) {
-                *calls = Self::AtLeast(count);
-            }
+        let inlined = profile.functions.indices().filter(|&id| profile.functions[id].is_inlined);
+        for function in inlined.chain(Self::partly_counted(view).map(|body| profile.owner(body))) {
+            calls[function].mark_partial();
         }
         calls
+    }
+
+    /// A run in which every instruction was counted misses no call.
+    pub fn partly_counted(view: &View) -> impl Iterator<Item = BodyId> {
+        let is_whole = view.profile.metrics.iter().any(|metric| metric.has_exact_self);
+        view.profile.partly_counted.iter().copied().filter(move |_| !is_whole)
     }
 
     /// From other bodies.
@@ -51,7 +56,14 @@ impl Calls {
         for call in view.calls.iter().filter(|call| call.count > 0 && profile.frame_at(call.from).body != call.to) {
             calls[call.to].add(call.count);
         }
+        for body in Self::partly_counted(view) {
+            calls[body].mark_partial();
+        }
         calls
+    }
+
+    fn mark_partial(&mut self) {
+        *self = self.count().map_or(Self::Unknown, Self::AtLeast);
     }
 
     fn add(&mut self, count: u64) {

@@ -99,9 +99,12 @@ impl Builder {
     }
 
     /// Of an open thread.
+    pub fn samples_of(&self, thread: ThreadId) -> impl Iterator<Item = Sample> {
+        self.open.get(&thread).into_iter().flat_map(|open| open.samples.samples())
+    }
+
     pub fn total(&self, thread: ThreadId, metric: MetricId) -> f64 {
-        let samples = self.open.get(&thread).into_iter().flat_map(|open| open.samples.samples());
-        samples.filter(|sample| sample.metric == metric).map(|sample| sample.weight).sum()
+        self.samples_of(thread).filter(|sample| sample.metric == metric).map(|sample| sample.weight).sum()
     }
 
     /// A thread that is never closed is left out of the capture.

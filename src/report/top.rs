@@ -49,7 +49,7 @@ pub struct TopRow {
     pub inclusive_is_estimate: bool,
     /// Calls from other functions, if they were counted.
     pub calls: Option<u64>,
-    /// Whether inlined copies ran uncounted besides.
+    /// Whether some calls were inlined or not counted.
     pub calls_are_partial: bool,
     /// Whether the function has inlined copies.
     pub inlined: bool,
@@ -381,7 +381,7 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         legend.extend(figures::inclusive_legend(shown.iter().filter_map(|row| row.inclusive), &self.times.total));
         if shown.iter().any(|row| row.calls.is_partial()) {
-            legend.push("+ means that inlined copies ran too, uncounted.".into());
+            legend.push("+ means that some calls were inlined or not counted.".into());
         }
         let is_in_headers = |row: &&Ranked| self.function(row).is_system && self.inlining(row) == Inlining::Away;
         if shown.iter().filter(is_in_headers).map(|row| row.own).sum::<f64>() > 0.1 * self.times.total.samples {

@@ -1,6 +1,6 @@
 //! `gmonr run --library-calls`.
 
-use crate::support::scenes::{with_program, with_scenes};
+use crate::support::scenes::{Report, with_program, with_scenes};
 use crate::support::{assert_has, have, named};
 
 /// Only x86-64 tells a call through the offset table from one through a pointer.
@@ -33,6 +33,59 @@ fn calls_are_counted_by_their_site_however_the_program_was_linked() {
         );
         folder.record("--library-calls ./app is_undisturbed").assert_calls("vfork", 1);
     }
+}
+
+fn is_partial(report: &Report, name: &str) -> bool {
+    named(&report.0["rows"], name)["calls_are_partial"] == true
+}
+
+#[test]
+fn a_function_that_can_be_called_through_a_pointer_has_a_partial_count() {
+    let Some(folder) = with_program("gcc -fno-builtin", "library_calls.c") else { return };
+    let report = folder.record("--library-calls ./app counts");
+    assert_eq!(["strlen", "pthread_join"].map(|name| is_partial(&report, name)), [true, false]);
+}
+
+#[test]
+fn the_gate_on_calls_owns_up_to_those_that_only_samples_show() {
+    let Some(folder) = with_scenes("gcc") else { return };
+    let source = r#"#include <dlfcn.h>
+        #include <stdlib.h>
+        #include "programs/spin.h"
+        int main(int count, char **words) {
+            long (*draw)(void) = dlsym(0, "random");
+            FOR_CPU_MS(atoi(words[1])) for (int turn = 0; turn < 100000; turn++) draw();
+            return random() < 0;
+        }"#;
+    folder.write("a.c", source).shell("gcc -O2 a.c -ldl -o app").bytes();
+    for (side, milliseconds) in [("old", 100), ("new", 200)] {
+        let report = folder.record(&format!("--library-calls -o {side} ./app {milliseconds}"));
+        assert!(is_partial(report.assert_calls("random", 1).assert_calls("dlsym", 1), "random"));
+    }
+    let gate = folder.gmonr("diff --fail-if-more-calls 100000 old new");
+    assert_has(&gate.stderr(), &["weak-gate", "may have missed calls to random"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn calls_through_an_unknown_kind_of_plt_are_owned_up_to() {
+    let Some(folder) = with_program("gcc -fno-builtin", "library_calls.c").filter(|_| have(&["ld.lld"])) else {
+        return;
+    };
+    let script =
+        "gcc -O2 -fno-builtin -fuse-ld=lld -Wl,-z,retpolineplt,-z,now programs/library_calls.c -pthread -ldl -o app
+        for side in old new; do $GMONR run --library-calls -o $side ./app counts; done";
+    folder.shell(script).bytes();
+    assert_has(&folder.gmonr("diff --fail-if-more-calls 5 old new").stderr(), &["weak-gate"]);
+}
+
+#[test]
+fn a_call_of_the_clock_belongs_to_the_c_library_and_not_to_the_vdso() {
+    let Some(folder) = with_program("gcc", "library_calls.c") else { return };
+    let report = folder.record("--library-calls ./app loads");
+    let rows = crate::support::rows(&report.0["rows"]);
+    let row = rows.iter().find(|row| row["name"] == "clock_gettime" && row["calls"] == 6).unwrap();
+    assert_eq!(row["module"], "libc.so.6");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The limits that fail a CI job.
 
+use rustc_hash::FxHashSet;
+
 use super::comparison::Comparison;
 use super::drift::Drift;
 use super::growth::GrowthSource;
@@ -9,6 +11,7 @@ use super::sequential::Need;
 use super::side::{Ids, NEW, OLD, Side};
 use super::waits::LongerWait;
 use crate::formats::saved::Manifest;
+use crate::query::calls::Calls;
 use crate::support::error::{Error, Result};
 use crate::support::saturating_sum;
 
@@ -71,6 +74,8 @@ pub enum BlindSpot<'c> {
     NoCounts,
     /// Their calls rose, but the old build may have inlined them.
     InlinedBefore(Vec<&'c Row>),
+    /// Some of their calls were not counted.
+    PartlyCounted(Vec<&'c Row>),
     /// Their measured growth is above the limit, but their intervals reach below it.
     UnsureGrowth(Vec<&'c Row>),
     /// They have many calls, but only with the larger input.
@@ -301,7 +306,20 @@ fn check_calls<'c>(comparison: &'c Comparison, limit: f64, min_share: f64) -> Fo
         culprits.push(Culprit::MoreCalls(&comparison.total, total));
     }
     let excused: Vec<_> = excused.into_iter().map(|(row, _)| row).collect();
-    (culprits, (!excused.is_empty()).then_some(BlindSpot::InlinedBefore(excused)))
+    (
+        culprits,
+        (!excused.is_empty()).then_some(BlindSpot::InlinedBefore(excused)).or_else(|| partly_counted(comparison)),
+    )
+}
+
+fn partly_counted<'c>(comparison: &'c Comparison) -> Option<BlindSpot<'c>> {
+    let functions: [FxHashSet<_>; 2] = comparison
+        .sides
+        .map(|side| Calls::partly_counted(&side.times.view).map(|body| side.profile.owner(body)).collect());
+    let is_one =
+        |row: &&Row| [OLD, NEW].iter().any(|&side| row.ids[side].is_some_and(|id| functions[side].contains(&id)));
+    let rows: Vec<_> = comparison.rows.iter().filter(|row| comparison.covers(row)).filter(is_one).collect();
+    (!rows.is_empty()).then_some(BlindSpot::PartlyCounted(rows))
 }
 
 /// Whether this share of the new time is certain to be in the function or beneath it.
@@ -344,7 +362,7 @@ fn check_growth<'c>(comparison: &'c Comparison, limit: f64, min_share: f64) -> F
     } else if !unsure.is_empty() {
         Some(BlindSpot::UnsureGrowth(unsure))
     } else {
-        (!one_sized.is_empty()).then_some(BlindSpot::OneSizeOnly(one_sized))
+        (!one_sized.is_empty()).then_some(BlindSpot::OneSizeOnly(one_sized)).or_else(|| partly_counted(comparison))
     };
     (culprits, blind_spot)
 }

@@ -1,24 +1,40 @@
 //! Counted calls: those of code that was built with `-pg`, and with `--library-calls` those into libraries. The runtime
 //! counts a call into a library by its callee's name, which is resolved here as the loader would.
+//!
+//! The counts of those calls are checked against the references that the runtime could not redirect, and against the
+//! calls that samples show. A function that either of them reaches gets a call with a count of zero.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use goblin::elf::Elf;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::capture::{Call, Code, ModuleId};
+use crate::model::capture::{Call, Code, ModuleId, ThreadId};
 use crate::record::collector::finder::VDSO;
 use crate::record::collector::source::{Context, Source};
-use crate::record::layout::{BY_NAME, option};
+use crate::record::layout::{BY_NAME, UNCOUNTED, option};
 use crate::record::settings::Settings;
-use crate::replay::{ActiveThread, AddressSpace, Modules, Process};
+use crate::replay::{ActiveThread, AddressSpace, Builder, Modules, Process};
 use crate::support::Address;
 
 const PROFILING_HOOKS: [&str; 3] = ["mcount", "_mcount", "__fentry__"];
+/// Its own calls are not meant to be counted.
+const C_LIBRARY: [&str; 6] = ["libc.", "libc-", "libpthread.", "libpthread-", "libdl.", "libdl-"];
+/// Neither are calls from or into these.
+const PLUMBING: [&str; 3] = ["ld-", VDSO, "gmonr-runtime"];
 
 #[derive(Default)]
 struct Calls {
     by_module: FxHashMap<ModuleId, Symbols>,
+    counts_library_calls: bool,
+    /// The return addresses of the counted calls.
+    counted_sites: FxHashSet<Code>,
+    /// Each program with the library functions that it was seen to call, and with those that it can call uncounted.
+    counted: FxHashSet<(Option<ModuleId>, Code)>,
+    unredirected: IndexMap<(Option<ModuleId>, Code), ThreadId>,
+    /// The return address and the callee of each call into a library that is on a sample's stack.
+    sampled: IndexMap<(Code, Code), ThreadId>,
 }
 
 #[derive(Default)]
@@ -33,7 +49,7 @@ pub fn start(settings: &Settings, context: &mut Context) -> Option<Box<dyn Sourc
     if settings.counts_library_calls {
         context.blocks.memory.head().options.fetch_or(option::COUNTS_LIBRARY_CALLS, Relaxed);
     }
-    Some(Box::new(Calls::default()))
+    Some(Box::new(Calls { counts_library_calls: settings.counts_library_calls, ..Calls::default() }))
 }
 
 impl Source for Calls {
@@ -47,6 +63,9 @@ impl Source for Calls {
     fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
         let Context { blocks, replay, losses, .. } = context;
         let (space, modules) = (&mut process.space, &mut replay.modules);
+        if self.counts_library_calls {
+            self.note_sampled_calls(thread.id, space.program, &replay.builder, modules);
+        }
         for (index, block) in blocks.thread(thread.id).iter().flat_map(|shared| &shared.tables).enumerate() {
             let Some(block) = (block.load(Acquire) as usize).checked_sub(1) else { return };
             let Some(table) = blocks.memory.table(block, index) else {
@@ -54,13 +73,20 @@ impl Source for Calls {
                 return;
             };
             for call in table[1..].iter().filter(|call| call.callee.load(Acquire) != 0) {
-                let returns_to = space.locate_counted(call.returns_to.load(Relaxed), modules);
-                let (callee, count) = (call.callee.load(Relaxed), call.count.load(Relaxed));
+                let [returns_to, callee, count] =
+                    [&call.returns_to, &call.callee, &call.count].map(|it| it.load(Relaxed));
                 let place = space.locate_counted(callee & !BY_NAME, modules);
-                let callee =
-                    if callee & BY_NAME == 0 { Some(place) } else { self.callee_named_at(place, space, modules) };
-                if let Some(callee) = callee {
-                    replay.builder.add_call(Call { thread: thread.id, returns_to, callee, count });
+                let site = (returns_to != UNCOUNTED).then(|| space.locate_counted(returns_to, modules));
+                self.counted_sites.extend(site.filter(|_| self.counts_library_calls));
+                let is_by_name = callee & BY_NAME != 0;
+                let callee = if is_by_name { self.callee_named_at(place, space, modules) } else { Some(place) };
+                match (site, callee) {
+                    (Some(returns_to), Some(callee)) => {
+                        replay.builder.add_call(Call { thread: thread.id, returns_to, callee, count });
+                        self.counted.extend(is_by_name.then_some((space.program, callee)));
+                    }
+                    (None, Some(callee)) => _ = self.unredirected.insert((space.program, callee), thread.id),
+                    (_, None) => {}
                 }
             }
             blocks.free(block, table);
@@ -69,6 +95,13 @@ impl Source for Calls {
 
     fn finish(&mut self, context: &mut Context) {
         context.losses.uncounted_modules = context.blocks.memory.head().uncounted_modules.load(Relaxed);
+        let unredirected = self.unredirected.iter().filter(|(function, _)| self.counted.contains(function));
+        let sampled = self.sampled.iter().filter(|((site, _), _)| !self.counted_sites.contains(site));
+        let unredirected = unredirected.map(|(&(_, callee), &thread)| (thread, callee));
+        let returns_to = Code::at(context.replay.modules.unknown, 0);
+        for (thread, callee) in unredirected.chain(sampled.map(|(&(_, callee), &thread)| (thread, callee))) {
+            context.replay.builder.add_call(Call { thread, returns_to, callee, count: 0 });
+        }
     }
 }
 
@@ -92,6 +125,38 @@ impl Symbols {
 }
 
 impl Calls {
+    fn note_sampled_calls(
+        &mut self,
+        thread: ThreadId,
+        program: Option<ModuleId>,
+        builder: &Builder,
+        modules: &Modules,
+    ) {
+        let is_one_of = |code: Code, names: &[&str]| {
+            let file = &modules.files[code.module];
+            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            file.bytes().is_none() || names.iter().any(|start| name.starts_with(start))
+        };
+        let mut seen = FxHashSet::default();
+        for sample in builder.samples_of(thread) {
+            let outwards = std::iter::successors(Some(sample.stack), |&stack| builder.stacks[stack].caller);
+            for stack in outwards.take_while(|&stack| seen.insert(stack)).map(|stack| builder.stacks[stack]) {
+                // The outermost frame is the start-up code.
+                let Some(caller) = stack.caller.map(|it| builder.stacks[it]).filter(|it| it.caller.is_some()) else {
+                    break;
+                };
+                let (call, callee) = (caller.top, stack.top);
+                let leads_into_a_library = call.module != callee.module && Some(callee.module) != program;
+                if leads_into_a_library
+                    && !(is_one_of(call, &C_LIBRARY) || is_one_of(call, &PLUMBING) || is_one_of(callee, &PLUMBING))
+                    && !self.symbols(callee.module, modules).counts_its_calls
+                {
+                    self.sampled.insert((Code::at(call.module, call.start.wrapping_add(1)), callee), thread);
+                }
+            }
+        }
+    }
+
     fn symbols(&mut self, module: ModuleId, modules: &Modules) -> &Symbols {
         let read = || modules.files[module].bytes().and_then(Symbols::of).unwrap_or_default();
         self.by_module.entry(module).or_insert_with(read)

@@ -35,7 +35,7 @@ Ctrl-L        Draw the screen again
 
 Self is in a function's own code. Incl. adds all that it calls or has inlined.
 ± is the sampling error. ~ marks an estimate, and a range holds the true time.
-+ after a count of calls means that inlined copies ran too, uncounted.";
++ after a count of calls means that some calls were inlined or not counted.";
 
 pub fn keys() -> Sheet {
     Sheet::of_lines("Keys", KEYS.lines().map(Into::into))

@@ -151,6 +151,10 @@ impl<'d> DiffReport<'d> {
                 ),
                 "Build both with -g -fno-inline to have every call counted.".into(),
             ),
+            BlindSpot::PartlyCounted(rows) => (
+                format!("{option} may have missed calls to {}: some go uncounted, as through a pointer.", names(rows)),
+                "Call them by name, or build their library with -pg.".into(),
+            ),
             BlindSpot::OneSizeOnly(rows) => (
                 format!("{option} left out {}, which the smaller input never calls.", names(rows)),
                 "Choose a smaller input that runs the same code.".into(),

@@ -80,7 +80,9 @@ fn module_of(capture: &Capture, placement: &Placement) -> Module {
 
 fn add_calls(profile: &mut Profile, capture: &Capture, locations: &Locations) {
     for ((call, &from), &to) in capture.calls.iter().zip(&locations.call_sites).zip(&locations.callees) {
-        if let (Some(from), Some(to)) = (from, to) {
+        if call.count == 0 && capture.threads[call.thread].has_stacks {
+            profile.partly_counted.extend(to);
+        } else if let (Some(from), Some(to)) = (from, to) {
             profile.calls.push(Call { thread: call.thread, from, to, count: call.count });
         }
     }

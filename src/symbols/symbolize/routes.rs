@@ -73,7 +73,8 @@ impl Site {
         let jumps_to_another = |&node: &Node| reader.jumps_of(node).iter().any(|(_, to)| counts.contains_key(to));
         let is_direct = counts.keys().all(|node| self.targets.contains(node));
         let may_be_by_pointer = || self.targets.is_empty() && !self.pointer_calls.is_empty();
-        (is_direct || may_be_by_pointer()) && (counts.len() == 1 || !counts.keys().any(jumps_to_another))
+        let made_none = counts.values().all(|&count| count == 0);
+        made_none || (is_direct || may_be_by_pointer()) && (counts.len() == 1 || !counts.keys().any(jumps_to_another))
     }
 
     /// In a window of several bytes, the middle of another instruction can read as such a call.

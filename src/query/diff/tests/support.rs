@@ -97,6 +97,7 @@ pub fn findings_of(comparison: &Comparison, (gate, limit): (Gate, f64)) -> Vec<S
         BlindSpot::InlinedBefore(rows) => format!("{} was inlined", name(rows[0])),
         BlindSpot::OneSizeOnly(rows) => format!("{} has one size", name(rows[0])),
         BlindSpot::UnsureGrowth(rows) => format!("{} may grow", name(rows[0])),
+        BlindSpot::PartlyCounted(rows) => format!("{} is partly counted", name(rows[0])),
     });
     culprits.chain(blind_spot).collect()
 }

@@ -155,7 +155,7 @@ function drawLegend(shown) {
     ],
     ["A range", "is shown where call counts give only a range for a time.", (it) => isWide(it.inclusive)],
     ["?", "means that its calls were not counted.", (it) => callsOf(it) === "?"],
-    ["+", "means that inlined copies ran too, uncounted.", (it) => callsOf(it).endsWith("+")],
+    ["+", "means that some calls were inlined or not counted.", (it) => callsOf(it).endsWith("+")],
     ["inlined", "means that it ran as part of its callers, so there are no calls.", (it) => callsOf(it) === "inlined"],
     ["↺", "counts its calls to itself.", (it) => callsOf(it) !== "" && it.recursiveCalls > 0],
     ["↻", "marks a cycle: the functions with one number call each other in a circle.", (it) => it.key in view.profile.cycles],
