@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::elf::Image;
-use crate::layout::{self, Word, module};
+use crate::layout::{Word, module};
 use crate::system::{self, MREMAP_MAYMOVE, Resource, syscall};
 use crate::{libc, memory, sandbox, state};
 
