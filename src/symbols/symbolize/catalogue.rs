@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::bodies::LinkedBody;
 use super::naming::{lambda_location, name_of, needs_enclosures};
-use super::paths::Paths;
+use super::ownership::Paths;
 use super::placement::Placement;
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, ModuleId, Name, SourceLine, Text};

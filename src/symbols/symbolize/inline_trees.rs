@@ -8,11 +8,9 @@ use rustc_hash::FxHashSet;
 
 use super::bodies::LinkedBodyId;
 use super::catalogue::Catalogue;
-use super::described::Described;
-use super::detail::Coverage;
-use super::frames::Frames;
+use super::frames::{Coverage, Described, Frames};
 use super::naming::shared_with;
-use super::paths::Paths;
+use super::ownership::Paths;
 use super::placement::{CallSite, Placement};
 use super::regions::Regions;
 use crate::model::names;

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::detail::{Coverage, Detail};
-use super::frames::Frames;
-use super::merged::name_merged_bodies;
-use super::paths::Paths;
+use super::frames::{Coverage, Detail, Frames};
+use super::naming::name_merged_bodies;
+use super::ownership::Paths;
 use super::placement::{CallSite, Placement};
 use crate::model::capture::Capture;
 use crate::model::profile::{BodyId, FrameId, Location, LocationId, Profile, SourceLine, StackId};

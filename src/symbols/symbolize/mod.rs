@@ -4,27 +4,22 @@ mod bodies;
 mod call_sites;
 mod catalogue;
 mod charge;
-mod described;
-mod detail;
 mod exits;
 mod frames;
-mod imported;
 mod inline_trees;
 mod locations;
-mod merged;
 mod naming;
+mod ownership;
 mod parallel;
-mod paths;
 mod placement;
 mod regions;
-mod roles;
 mod routes;
 mod tail_calls;
 
 use index_vec::IndexVec;
 
 pub use bodies::LinkedBodyId;
-pub use detail::{Coverage, Detail};
+pub use frames::{Coverage, Detail};
 pub use locations::Locations;
 pub use placement::Placement;
 pub use tail_calls::place_with_tail_calls;
@@ -54,7 +49,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
             if module.is_foreign && detail.coverage > Coverage::Used { Coverage::Used } else { detail.coverage };
         profile.modules.push(module);
         let frames = locations.add_module(&mut profile, capture, placement, Detail { coverage, ..detail });
-        imported::name_as_imported(&mut profile, capture, placements, placement, &frames);
+        naming::name_as_imported(&mut profile, capture, placements, placement, &frames);
     }
     add_samples(&mut profile, capture, &locations);
     parallel::explain(&mut profile);
@@ -72,7 +67,7 @@ fn module_of(capture: &Capture, placement: &Placement) -> Module {
         has_only_names: false,
         can_start_threads: binary.can_start_threads(),
         counts_calls: binary.counts_calls(),
-        role: roles::role_of(capture, placement),
+        role: ownership::role_of(capture, placement),
         is_foreign: module != 0 && !binary.counts_calls(),
         is_recordable: binary.is_recordable(),
     }

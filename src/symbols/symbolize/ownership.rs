@@ -1,14 +1,47 @@
-//! Source paths in one spelling, and which of them belong to the toolchain.
+//! Whose code it is: the role of a module, and whether a source file belongs to the toolchain.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::model::profile::{SourceLine, Text};
+use super::placement::Placement;
+use crate::model::capture::{Capture, Module};
+use crate::model::profile::{Role, SourceLine, Text};
 use crate::support::system::portable_bytes;
 use crate::support::text::{as_path, lossy};
 use crate::symbols::debuginfo;
 
-const SYSTEM_FOLDERS: [&str; 9] = [
+/// MPI's and OpenMP's libraries, and the transports beneath MPI.
+const PARALLEL: &str = "libfabric libgomp libiomp libmca libmpi libmpich libmpichfort libmpicxx libmpifort libomp libopen-pal \
+    libopen-rte libpmi libpmix libpsm libtbb libucp libucs libuct mca";
+/// A toolchain outside the system's folders brings its own copies of these, often with debug information.
+const TOOLCHAIN: [&str; 6] = ["libc.", "libpthread", "libstdc++", "libc++", "libgfortran", "libgcc_s"];
+const SYSTEM_FOLDERS: [&str; 8] =
+    ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64"];
+
+pub(super) fn role_of(capture: &Capture, placement: &Placement) -> Role {
+    let Module { origin, .. } = &capture.modules[placement.module];
+    let name = origin.file_name().unwrap_or_default().to_string_lossy();
+    let is_one_of = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let mut programs = capture.threads.iter().map(|thread| thread.identity.as_ref().map_or(0.into(), |it| it.program));
+    let is_program = programs.any(|program| program == placement.module);
+    if placement.binary.counts_calls() {
+        return Role::Users;
+    }
+    if !is_program && is_parallel_library(&name) {
+        return Role::Parallel;
+    }
+    let is_installed = SYSTEM_FOLDERS.iter().any(|folder| origin.starts_with(folder));
+    let can_be_read = is_program || (placement.debug.is_present() && !is_one_of(&TOOLCHAIN));
+    if can_be_read && !is_installed { Role::Users } else { Role::Library }
+}
+
+/// The name may go on with a version or a part, as `libiomp5.so` and `libmpi_mpifh.so` do, but not with more letters.
+fn is_parallel_library(name: &str) -> bool {
+    let mut endings = PARALLEL.split_whitespace().filter_map(|known| name.strip_prefix(known));
+    endings.any(|ending| !ending.starts_with(char::is_alphabetic))
+}
+
+const TOOLCHAIN_FOLDERS: [&str; 9] = [
     "/usr/include/",
     "/usr/local/include/",
     "/include/c++/",
@@ -54,7 +87,7 @@ fn is_in_the_toolchain(path: &[u8]) -> bool {
     // A toolchain on Windows mixes both separators.
     let path = lossy(path).replace('\\', "/");
     let mut folders = path.split('/').tuple_windows();
-    SYSTEM_FOLDERS.iter().any(|folder| path.contains(folder))
+    TOOLCHAIN_FOLDERS.iter().any(|folder| path.contains(folder))
         || folders.any(|(outer, inner)| matches!(inner, "include" | "sys-include") && is_a_target(outer))
 }
 
@@ -73,6 +106,16 @@ fn is_a_target(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_longer_name_is_another_library() {
+        for name in ["libomp.so.5", "libiomp5.so", "libgomp-a34b3233.so.1", "libmpi_mpifh.so.40", "mca_btl_vader.so"] {
+            assert!(is_parallel_library(name), "{name}");
+        }
+        for name in ["libompl.so.17", "libmpir.so.23", "libtbbmalloc.so.2", "libucsdk.so"] {
+            assert!(!is_parallel_library(name), "{name}");
+        }
+    }
 
     #[test]
     fn a_cross_toolchains_headers_are_the_systems() {
