@@ -13,43 +13,50 @@ use crate::support::text::counted;
 /// A shorter run is shown in milliseconds.
 const BRIEF_SECONDS: f64 = 0.5;
 
-/// A row of the account: its seconds, its name and its remedy.
-type Part = (f64, &'static str, &'static str);
+/// A row of the account.
+pub(super) struct Part {
+    pub seconds: f64,
+    pub name: &'static str,
+    pub remedy: &'static str,
+    /// The page colours it by this word.
+    pub activity: &'static str,
+}
 
 impl Clock {
     /// All but the first and the last are shown only if they took time.
     pub(super) fn parts(&self) -> Vec<Part> {
         let unexplained = self.unseen_cpu_seconds - self.other_seconds;
+        let other = |seconds, name, remedy| Part { seconds, name, remedy, activity: "other" };
+        let counting = "Calls or blocks: without -pg, --library-calls and --heap it is that much faster.";
         let mut parts = vec![
-            (
-                self.counting_seconds,
-                "counting",
-                "Calls or blocks: without -pg, --library-calls and --heap it is that much faster.",
-            ),
-            (self.other_seconds, "in other programs", "Launchers and helpers: --exe picks the program to report."),
+            other(self.counting_seconds, "counting", counting),
+            other(self.other_seconds, "in other programs", "Launchers and helpers: --exe picks the program to report."),
         ];
         if self.is_recorded {
-            parts.push((
-                unexplained,
-                "on the CPU, not sampled",
-                "Starting and ending processes and threads, or paused by moncontrol.",
-            ));
+            let unsampled = "Starting and ending processes and threads, or paused by moncontrol.";
+            parts.push(other(unexplained, "on the CPU, not sampled", unsampled));
         } else {
             let in_kernel = self.system_seconds.min(unexplained);
             let outside = "Shared libraries, mcount or other processes: -static shows the first two.";
-            parts.push((unexplained - in_kernel, "on the CPU, outside the executable", outside));
-            parts.push((in_kernel, "in the kernel", "System calls and page faults: `strace -c` counts the calls."));
+            parts.push(other(unexplained - in_kernel, "on the CPU, outside the executable", outside));
+            parts.push(other(
+                in_kernel,
+                "in the kernel",
+                "System calls and page faults: `strace -c` counts the calls.",
+            ));
         }
-        let crowded = "The cores were taken: use a quieter machine, or fewer threads.";
-        parts.push((self.run_queue_seconds, "ready, with no core", crowded));
-        parts.retain(|&(seconds, ..)| seconds > 0.0);
-        parts.insert(0, (self.profiled_seconds, "in the profile", ""));
-        parts.push(match self.is_recorded {
-            true => (self.waiting_seconds, "waiting", "Blocked or asleep: `gmonr top --waiting` shows where."),
-            false => {
-                (self.waiting_seconds, "off the CPU", "Waiting for I/O, a lock or a core: `strace -T` times the waits.")
-            }
-        });
+        let remedy = "The cores were taken: use a quieter machine, or fewer threads.";
+        parts.push(Part { seconds: self.run_queue_seconds, name: "ready, with no core", remedy, activity: "ready" });
+        parts.retain(|part| part.seconds > 0.0);
+        parts.insert(
+            0,
+            Part { seconds: self.profiled_seconds, name: "in the profile", remedy: "", activity: "running" },
+        );
+        let (name, remedy) = match self.is_recorded {
+            true => ("waiting", "Blocked or asleep: `gmonr top --waiting` shows where."),
+            false => ("off the CPU", "Waiting for I/O, a lock or a core: `strace -T` times the waits."),
+        };
+        parts.push(Part { seconds: self.waiting_seconds, name, remedy, activity: "waiting" });
         parts
     }
 
@@ -67,17 +74,17 @@ impl Clock {
         style.write_text(out, &sentences_on(counters))?;
         writeln!(out)?;
         let parts = self.parts();
-        let whole: f64 = parts.iter().map(|(seconds, ..)| seconds).sum();
+        let whole: f64 = parts.iter().map(|part| part.seconds).sum();
         let mut table = Table::new(&[
             (heading, Column::Number),
             ("Share", Column::Number),
             ("Spent", Column::Name),
             ("Remedy", Column::Aside),
         ]);
-        for (seconds, part, remedy) in parts {
+        for Part { seconds, name, remedy, .. } in parts {
             let remedy = if Self::is_notable(seconds, whole) { remedy } else { "" };
             table.add(
-                [summed(seconds), figures::percent(100.0 * seconds / whole), part.into(), remedy.into()],
+                [summed(seconds), figures::percent(100.0 * seconds / whole), name.into(), remedy.into()],
                 Tone::Plain,
             );
         }

@@ -14,6 +14,7 @@ use crate::model::metric::Metric;
 use crate::model::note::Note;
 use crate::model::profile::SourceLine;
 use crate::query::Clock;
+use crate::report::clock::Part;
 use crate::support::text::printable;
 
 const MARKUP: &str = include_str!("browser/page.html");
@@ -89,14 +90,7 @@ impl Page {
 
     /// Where the wall time of so many runs went.
     pub fn add_account(&mut self, title: &str, clock: &Clock, runs: usize) {
-        let parts = clock.parts();
-        let parts = parts.iter().enumerate().map(|(place, &(seconds, name, remedy))| {
-            let activity = match place {
-                0 => "running",
-                _ if place + 1 == parts.len() => "waiting",
-                _ if seconds == clock.run_queue_seconds => "ready",
-                _ => "other",
-            };
+        let parts = clock.parts().into_iter().map(|Part { seconds, name, remedy, activity }| {
             json!({ "name": name, "seconds": seconds * runs as f64, "remedy": remedy, "activity": activity })
         });
         let wall_seconds = clock.wall_seconds * runs as f64;
