@@ -45,6 +45,11 @@ pub fn full_text(symbol: &[u8]) -> String {
     lossy(&full(symbol))
 }
 
+/// Whether it is any form of C++'s `operator new` or `operator delete`.
+pub fn is_new_or_delete(symbol: &[u8]) -> bool {
+    [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"].iter().any(|prefix| symbol.starts_with(*prefix))
+}
+
 pub fn is_mangled(symbol: &[u8]) -> bool {
     symbol.starts_with(b"_Z") || symbol.starts_with(b"_R")
 }

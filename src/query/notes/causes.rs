@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use crate::model::capture::KERNEL;
 use crate::model::metric::{DEFAULT_METRIC, Metric};
+use crate::model::names;
 use crate::model::note::{Note, percent};
 use crate::model::profile::{FunctionId, LocationId, Loss, Profile, Sample};
 use crate::model::run::Counters;
@@ -117,8 +118,8 @@ pub fn unseen_faults(view: &View, counters: &Counters) -> Option<Note> {
 fn is_of_the_allocator(profile: &Profile, location: LocationId) -> bool {
     const NAMES: [&str; 6] = ["malloc", "calloc", "realloc", "free", "memalign", "aligned_alloc"];
     let symbol = &profile.bodies[profile.frame_at(location).body].symbol;
-    let is_an_operator = ["_Znw", "_Zna", "_Zdl", "_Zda"].iter().any(|prefix| symbol.starts_with_str(prefix));
-    profile.users_part(location).is_none() && (is_an_operator || NAMES.iter().any(|name| symbol.ends_with_str(name)))
+    profile.users_part(location).is_none()
+        && (names::is_new_or_delete(symbol) || NAMES.iter().any(|name| symbol.ends_with_str(name)))
 }
 
 pub fn short_lived_blocks(view: &View) -> Option<Note> {

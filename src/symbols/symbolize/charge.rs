@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::profile::{Location, LocationId, Profile, StackId, ThreadId};
+use crate::model::names;
+use crate::model::profile::{Location, Profile, StackId, ThreadId};
 
 pub(super) fn charge_to_callers(profile: &mut Profile) {
     let mut in_users_code = FxHashMap::default();
@@ -20,18 +21,14 @@ pub(super) fn charge_to_callers(profile: &mut Profile) {
 fn up_to_users_code(profile: &mut Profile, stack: StackId) -> Option<StackId> {
     let users_part = |stack: StackId| {
         let top = profile.stacks[stack].top;
-        Some((profile.stacks[stack], profile.users_part(top).filter(|_| !is_operator_new(profile, top))?))
+        // The operator is the program's own if that replaces it, or links the standard library statically.
+        let is_operator = names::is_new_or_delete(&profile.bodies[profile.frame_at(top).body].symbol);
+        Some((profile.stacks[stack], profile.users_part(top).filter(|_| !is_operator)?))
     };
     let (entry, (frame, line)) = profile.shorter_stacks(stack).find_map(users_part)?;
     let location = Location { frame, line: line.cloned(), ..profile.locations[entry.top] };
     let top = if location == profile.locations[entry.top] { entry.top } else { profile.locations.push(location) };
     Some(profile.stacks.push(entry.caller, top))
-}
-
-/// It is the program's own if that replaces it, or links the standard library statically.
-fn is_operator_new(profile: &Profile, location: LocationId) -> bool {
-    let symbol = &profile.bodies[profile.frame_at(location).body].symbol;
-    symbol.starts_with(b"_Znw") || symbol.starts_with(b"_Zna")
 }
 
 /// The stack up to the thread's program. A library's own thread is better known by that library than by the system
