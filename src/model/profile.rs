@@ -201,6 +201,17 @@ impl Profile {
         self.inline_chain(*frame).zip(lines).find(|&(frame, _)| !self.function_of(frame).is_system)
     }
 
+    /// The functions on a sample's stack that the user wrote, from the innermost on. Of each call it takes one.
+    pub fn users_functions(&self, sample: &Sample) -> impl Iterator<Item = FunctionId> + use<'_> {
+        let frames = self.stacks.entries(sample.stack).filter_map(|location| self.users_part(location));
+        frames.map(|(frame, _)| self.frames[frame].function)
+    }
+
+    /// The innermost of those, apart from OpenMP's and MPI's in a static program.
+    pub fn users_function(&self, sample: &Sample) -> Option<FunctionId> {
+        self.users_functions(sample).find(|&function| self.functions[function].loss.is_none())
+    }
+
     /// A function that has no code, and only names a row.
     pub fn add_label(&mut self, function: Function) -> LocationId {
         let (symbol, function) = (function.symbol.clone(), self.functions.push(function));

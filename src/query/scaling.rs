@@ -41,12 +41,7 @@ fn loss_in(profile: &Profile, sample: &Sample) -> Option<(Loss, Option<FunctionI
         Activity::Waiting(WaitKind::Mpi) => Some(Loss::Mpi),
         _ => profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss,
     }?;
-    Some((cause, users_function(profile, sample)))
-}
-
-fn users_function(profile: &Profile, sample: &Sample) -> Option<FunctionId> {
-    let frames = profile.stacks.entries(sample.stack).filter_map(|location| profile.users_part(location));
-    frames.map(|(frame, _)| profile.frames[frame].function).find(|&function| profile.functions[function].loss.is_none())
+    Some((cause, profile.users_function(sample)))
 }
 
 /// OpenMP starts its threads at the first region. They would have been idle during the serial code before that.
@@ -105,7 +100,7 @@ impl<'p> Scaling<'p> {
         // The threads that wait between regions are in no function, so the serial code stands for them.
         if let Some((_, functions)) = by_cause.get_mut(&Loss::Serial) {
             functions.clear();
-            for (sample, function) in serial.iter().filter_map(|it| Some((it, users_function(profile, it)?))) {
+            for (sample, function) in serial.iter().filter_map(|it| Some((it, profile.users_function(it)?))) {
                 *functions.entry(function).or_default() += sample.weight;
             }
         }

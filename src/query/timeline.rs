@@ -196,9 +196,8 @@ fn phase(times: &Times, bins: &[Bin], period: Period, function: Option<FunctionI
     for sample in bins.iter().flat_map(|bin| &bin.samples) {
         waits.add(sample);
         if sample.activity != Activity::Ready {
-            let of_user = profile.stacks.entries(sample.stack).find_map(|location| profile.users_part(location));
-            let frame = of_user.filter(|&(frame, _)| !times.only_starts_the_program(profile.frames[frame].function));
-            let function = frame.map_or(profile.sampled_frame(sample), |(frame, _)| &profile.frames[frame]).function;
+            let of_user = profile.users_functions(sample).next().filter(|&it| !times.only_starts_the_program(it));
+            let function = of_user.unwrap_or(profile.sampled_frame(sample).function);
             *weights.entry(function).or_default() += sample.weight;
         }
     }

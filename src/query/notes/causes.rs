@@ -32,11 +32,6 @@ const FAULTS_HINT: &str =
     "Reuse large blocks instead of freeing them. `gmonr run --event page-faults` counts the faults by function.";
 const NOTABLE_BYTES: f64 = 64e6;
 
-fn users_function(profile: &Profile, sample: &Sample) -> Option<FunctionId> {
-    let (frame, _) = profile.stacks.entries(sample.stack).find_map(|location| profile.users_part(location))?;
-    Some(profile.frames[frame].function)
-}
-
 /// The function with most of the samples that `function_of` gives one for, and their sum.
 fn leader(view: &View, function_of: impl Fn(&Sample) -> Option<FunctionId>) -> Option<(FunctionId, Samples)> {
     let mut sums: BTreeMap<FunctionId, Samples> = BTreeMap::new();
@@ -69,7 +64,7 @@ pub fn page_faults(view: &View, counters: &Counters) -> Option<Note> {
     {
         return None;
     }
-    let (function, _) = leader(view, |it| users_function(profile, it).filter(|_| is_in_a_fault(it)))?;
+    let (function, _) = leader(view, |it| profile.users_function(it).filter(|_| is_in_a_fault(it)))?;
     let message = format!(
         "{} of the time is the kernel's, handling {} page faults as memory is first touched, most of all in {}.",
         percent(in_faults / total.samples),
@@ -130,9 +125,9 @@ pub fn short_lived_blocks(view: &View) -> Option<Note> {
         (view.in_metric(allocations.filter(|_| view.focus.metric == DEFAULT_METRIC)?), Total::of(view));
     let in_allocator =
         sum(view, |sample| profile.stacks.entries(sample.stack).any(|at| is_of_the_allocator(profile, at)));
-    let (function, count) = leader(&allocations, |sample| users_function(profile, sample))?;
+    let (function, count) = leader(&allocations, |sample| profile.users_function(sample))?;
     let [allocated, peak] = [allocated?, peak?]
-        .map(|metric| sum(&view.in_metric(metric), |it| users_function(profile, it) == Some(function)));
+        .map(|metric| sum(&view.in_metric(metric), |it| profile.users_function(it) == Some(function)));
     let share = count / Total::of(&allocations).samples;
     let message = format!(
         "The allocator takes {} of the time. {} makes {} of the allocations, and its blocks are short-lived.",
