@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Total;
@@ -32,24 +31,46 @@ pub struct Lost {
     pub leader: Option<(FunctionId, Samples)>,
 }
 
-/// The cause, and the user's function in which it arose.
-fn loss_in(profile: &Profile, sample: &Sample) -> Option<(Loss, Option<FunctionId>)> {
-    let cause = match sample.activity {
+fn loss_in(profile: &Profile, sample: &Sample) -> Option<Loss> {
+    match sample.activity {
         Activity::Ready => None,
         Activity::Waiting(WaitKind::Barrier) => Some(Loss::Barrier),
         Activity::Waiting(WaitKind::Critical) => Some(Loss::Critical),
         Activity::Waiting(WaitKind::Mpi) => Some(Loss::Mpi),
         _ => profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss,
-    }?;
-    Some((cause, profile.users_function(sample)))
+    }
+}
+
+fn is_in_a_region(profile: &Profile, sample: &Sample) -> bool {
+    profile.stacks.entries(sample.stack).any(|location| profile.forks.contains(&location))
+}
+
+fn is_first(profile: &Profile, sample: &Sample) -> bool {
+    profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid)
+}
+
+fn sum(samples: &[&Sample], is_meant: impl Fn(&Sample) -> bool) -> Samples {
+    samples.iter().filter(|sample| is_meant(sample)).fold(0.0, |sum, sample| sum + sample.weight)
+}
+
+/// Those that worked in a region, or waited for the others.
+fn parallel_threads(wall: &View) -> FxHashSet<ThreadId> {
+    let mut threads = FxHashSet::default();
+    for sample in wall.samples.iter() {
+        let waits_for_others = loss_in(wall.profile, sample).is_some_and(|cause| cause != Loss::Scheduling);
+        if !threads.contains(&sample.thread) && (waits_for_others || is_in_a_region(wall.profile, sample)) {
+            threads.insert(sample.thread);
+        }
+    }
+    threads
 }
 
 /// OpenMP starts its threads at the first region. They would have been idle during the serial code before that.
-fn before_the_team(wall: &View, serial: &[&Sample], takes_part: &IndexVec<ThreadId, bool>) -> Samples {
-    let threads = &wall.profile.threads;
+fn before_the_team(profile: &Profile, serial: &[&Sample], of_workers: &[&Sample]) -> Samples {
+    let threads = &profile.threads;
     let process_of = |thread: ThreadId| (threads[thread].run, threads[thread].identity.as_ref().and_then(|it| it.pid));
     let mut teams: FxHashMap<_, (f64, FxHashSet<ThreadId>)> = FxHashMap::default();
-    for sample in wall.samples.iter().filter(|it| takes_part[it.thread] && !is_first(wall.profile, it)) {
+    for sample in of_workers {
         let (start, workers) = teams.entry(process_of(sample.thread)).or_insert((f64::INFINITY, FxHashSet::default()));
         *start = start.min(sample.slice.map_or(0.0, |slice| slice.period().start));
         workers.insert(sample.thread);
@@ -58,11 +79,40 @@ fn before_the_team(wall: &View, serial: &[&Sample], takes_part: &IndexVec<Thread
         let (start, workers) = teams.get(&process_of(sample.thread))?;
         Some(sample.weight * sample.slice?.share_in(&(0.0..*start)) * workers.len() as f64)
     };
-    if wall.profile.forks.is_empty() { 0.0 } else { serial.iter().filter_map(idle).sum() }
+    if profile.forks.is_empty() { 0.0 } else { serial.iter().filter_map(idle).sum() }
 }
 
-fn is_first(profile: &Profile, sample: &Sample) -> bool {
-    profile.threads[sample.thread].identity.as_ref().is_some_and(|it| it.tid == it.pid)
+/// The user's function with most of these samples, and their sum.
+fn leader(profile: &Profile, samples: &[&Sample]) -> Option<(FunctionId, Samples)> {
+    let mut sums: BTreeMap<FunctionId, Samples> = BTreeMap::new();
+    for sample in samples {
+        if let Some(function) = profile.users_function(sample) {
+            *sums.entry(function).or_default() += sample.weight;
+        }
+    }
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// `unborn` is the time of [`before_the_team`].
+fn losses_in(wall: &View, serial: &[&Sample], unborn: Samples) -> Vec<Lost> {
+    let mut by_cause: BTreeMap<Loss, Vec<&Sample>> = BTreeMap::new();
+    if unborn > 0.0 {
+        by_cause.insert(Loss::Serial, Vec::new());
+    }
+    for sample in wall.samples.iter() {
+        if let Some(cause) = loss_in(wall.profile, sample) {
+            by_cause.entry(cause).or_default().push(sample);
+        }
+    }
+    let mut losses = Vec::new();
+    for (cause, samples) in by_cause {
+        // The threads that wait between regions are in no function, so the serial code stands for them.
+        let (blamed, unborn) = if cause == Loss::Serial { (serial, unborn) } else { (&samples[..], 0.0) };
+        let (spinning, asleep) = (sum(&samples, |it| it.wait().is_none()), sum(&samples, |it| it.wait().is_some()));
+        losses.push(Lost { cause, spinning, asleep: asleep + unborn, leader: leader(wall.profile, blamed) });
+    }
+    losses.sort_by(|a, b| b.all().total_cmp(&a.all()));
+    losses
 }
 
 impl<'p> Scaling<'p> {
@@ -72,52 +122,23 @@ impl<'p> Scaling<'p> {
             return None;
         }
         let wall = view.in_wall_time();
-        let is_in_a_region =
-            |sample: &Sample| profile.stacks.entries(sample.stack).any(|it| profile.forks.contains(&it));
-        let mut takes_part: IndexVec<ThreadId, bool> = index_vec![false; profile.threads.len()];
-        let mut by_cause: BTreeMap<Loss, ([Samples; 2], BTreeMap<FunctionId, Samples>)> = BTreeMap::new();
-        for sample in wall.samples.iter() {
-            takes_part[sample.thread] = takes_part[sample.thread] || is_in_a_region(sample);
-            if let Some((cause, function)) = loss_in(profile, sample) {
-                takes_part[sample.thread] |= cause != Loss::Scheduling;
-                let (sums, functions) = by_cause.entry(cause).or_default();
-                sums[usize::from(sample.wait().is_some())] += sample.weight;
-                function.into_iter().for_each(|function| *functions.entry(function).or_default() += sample.weight);
-            }
-        }
-        let sum = |is_meant: &dyn Fn(&Sample) -> bool| -> Samples {
-            wall.samples.iter().filter(|it| takes_part[it.thread] && is_meant(it)).fold(0.0, |sum, it| sum + it.weight)
+        let threads = parallel_threads(&wall);
+        let samples: Vec<_> = wall.samples.iter().filter(|sample| threads.contains(&sample.thread)).collect();
+        let (of_first, of_workers): (Vec<&Sample>, Vec<&Sample>) =
+            samples.iter().partition(|sample| is_first(profile, sample));
+        let serial: Vec<_> = of_first.iter().copied().filter(|sample| !is_in_a_region(profile, sample)).collect();
+        let unborn = before_the_team(profile, &serial, &of_workers);
+        let serial_share = sum(&serial, |_| true) / sum(&of_first, |_| true);
+        let total = Total { samples: sum(&samples, |_| true) + unborn, ..Total::of(&wall) };
+        let scaling = Self {
+            profile,
+            threads: threads.len().div_ceil(total.runs),
+            total,
+            serial_share: Some(serial_share).filter(|share| share.is_finite() && !profile.forks.is_empty()),
+            ready: sum(&samples, |sample| sample.activity == Activity::Ready),
+            losses: losses_in(&wall, &serial, unborn),
         };
-        let is_first = |sample: &Sample| is_first(profile, sample);
-        let serial_share = sum(&|it| is_first(it) && !is_in_a_region(it)) / sum(&is_first);
-        let threads = takes_part.iter().filter(|&&does| does).count();
-        let serial: Vec<_> =
-            wall.samples.iter().filter(|it| takes_part[it.thread] && is_first(it) && !is_in_a_region(it)).collect();
-        let unborn = before_the_team(&wall, &serial, &takes_part);
-        if unborn > 0.0 {
-            by_cause.entry(Loss::Serial).or_default().0[1] += unborn;
-        }
-        // The threads that wait between regions are in no function, so the serial code stands for them.
-        if let Some((_, functions)) = by_cause.get_mut(&Loss::Serial) {
-            functions.clear();
-            for (sample, function) in serial.iter().filter_map(|it| Some((it, profile.users_function(it)?))) {
-                *functions.entry(function).or_default() += sample.weight;
-            }
-        }
-        let mut losses: Vec<_> = (by_cause.into_iter())
-            .map(|(cause, ([spinning, asleep], functions))| Lost {
-                cause,
-                spinning,
-                asleep,
-                leader: functions.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)),
-            })
-            .collect();
-        losses.sort_by(|a, b| b.all().total_cmp(&a.all()));
-        let total = Total { samples: sum(&|_| true) + unborn, ..Total::of(&wall) };
-        let threads = threads.div_ceil(total.runs);
-        let serial_share = Some(serial_share).filter(|share| share.is_finite() && !profile.forks.is_empty());
-        let ready = sum(&|sample| sample.activity == Activity::Ready);
-        (threads > 1).then_some(Self { profile, total, threads, serial_share, ready, losses })
+        (scaling.threads > 1).then_some(scaling)
     }
 
     /// The time that the threads had. A thread that is ready and has no core can neither use its time nor lose it.
