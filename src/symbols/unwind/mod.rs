@@ -6,6 +6,8 @@ mod epilogue;
 mod image;
 mod rules;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use crate::arch::{Abi, Registers};
