@@ -190,6 +190,29 @@ fn each_event_of_a_perf_data_is_a_metric() {
 }
 
 #[test]
+fn events_stay_apart_and_one_without_samples_is_not_shown_first() {
+    let Some(folder) = with_perf("") else { return };
+    let events =
+        "-e emulation-faults -e page-faults/period=50/u -e software/config=2,period=50/ -e page-faults/period=50/uh";
+    folder.shell(&format!("{PERF} {events} ./app many_faults")).bytes();
+    let counted = folder.shell("perf script -F event | grep -c 'period=50/u:'").text();
+    assert_eq!(number(&folder.json("top perf.data")["total_value"]), 50.0 * counted.trim().parse::<f64>().unwrap());
+}
+
+#[test]
+fn the_samples_that_perf_lost_are_a_row_of_the_total() {
+    let Some(folder) = with_perf("") else { return };
+    // The shell stops perf, its parent, so that the one page of the buffer must overflow.
+    let command = "sh -c 'kill -STOP $PPID; ./app many_faults; kill -CONT $PPID; sleep 0.2; ./app few_faults'";
+    folder.shell(&format!("{PERF} -m 1 -e page-faults/period=5/ {command}")).bytes();
+    let report = folder.json("top perf.data");
+    assert!(percent(&report, "[lost samples]", "percent") > 50.0, "{report:#}");
+    folder.shell(&format!("{PERF} -e page-faults/period=5/ {command}")).bytes();
+    let whole = number(&folder.json("top perf.data")["total_value"]);
+    assert_close(number(&report["total_value"]), whole, 0.1 * whole);
+}
+
+#[test]
 fn two_clocks_count_each_moment_once() {
     let Some(folder) = with_perf("") else { return };
     for second in ["cpu-clock:k", "task-clock"] {

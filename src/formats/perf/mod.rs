@@ -7,7 +7,8 @@ use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use linux_perf_data::linux_perf_event_reader::{
-    AttrFlags, PerfEventType, RawEventRecord, RecordParseInfo, SampleFormat, SamplingPolicy, SoftwareCounterType,
+    AttrFlags, PerfEventType, RawEventRecord, RecordParseInfo, RecordType, SampleFormat, SamplingPolicy,
+    SoftwareCounterType,
 };
 use linux_perf_data::{AttributeDescription, Endianness, PerfFile, PerfFileReader};
 use rustc_hash::FxHashMap;
@@ -22,6 +23,8 @@ use record::Record;
 const MAGIC: &[u8] = b"PERFILE2";
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
 const FIRST_MAGIC: &[u8] = b"PERFFILE";
+/// `PERF_RECORD_MISC_LOST_SAMPLES_BPF`: the user asked for these to go, with `--filter`.
+const DROPPED_BY_A_FILTER: u16 = 1 << 15;
 
 const CONVERT: &str = "turn it into folded stacks where it was recorded: perf script | stackcollapse-perf.pl";
 const BIG_ENDIAN: Fault = ("this perf.data is from a big-endian machine", CONVERT);
@@ -50,6 +53,9 @@ pub struct PerfData<'a> {
 pub struct Event {
     /// As perf prints it, such as `cycles:u`.
     pub name: String,
+    /// How many samples the file has of it, and how many more it says were dropped.
+    pub samples: u64,
+    pub lost_samples: u64,
     /// Whether it counts nanoseconds of CPU time.
     pub is_clock: bool,
     /// How many events a sample stands for, unless it says so itself.
@@ -78,7 +84,7 @@ impl<'a> PerfData<'a> {
             false => PerfFileReader::parse_file(Cursor::new(bytes)).map(|reader| reader.perf_file),
         };
         let header = header.map_err(|_| DAMAGED)?;
-        let events: Vec<_> = header.event_attributes().iter().map(Event::of).collect();
+        let mut events: Vec<_> = header.event_attributes().iter().map(Event::of).collect();
         if events.iter().any(|event| event.layout.sample_format.contains(SampleFormat::READ)) {
             return Err(READS_COUNTERS);
         }
@@ -88,12 +94,16 @@ impl<'a> PerfData<'a> {
             Ok(Some("aarch64" | "arm64")) => Machine::Aarch64,
             _ => Machine::Other,
         };
+        let records = in_order_of_time(frames, &header, &events);
+        for &(_, event, frame) in &records {
+            events[event].count(frame);
+        }
         Ok(Self {
             path: path.into(),
             build_ids: build_ids.map(|file| (as_path(&file.path).into(), file.build_id)).collect(),
             kernel_release: header.os_release().ok().flatten().map(Into::into),
             abi: Abi::of(machine),
-            records: in_order_of_time(frames, &header, &events),
+            records,
             events,
         })
     }
@@ -124,6 +134,17 @@ fn in_order_of_time<'a>(frames: Vec<Frame<'a>>, header: &PerfFile, events: &[Eve
     records
 }
 
+/// An old piped file does not name its events. The library's `PageFaults` is perf's `page-faults`.
+fn name_of(kind: PerfEventType) -> String {
+    let words = match kind {
+        PerfEventType::Hardware(event, _) => format!("{event:?}"),
+        PerfEventType::Software(event) => format!("{event:?}"),
+        _ => "Events".into(),
+    };
+    let spell = |letter: char| letter.is_uppercase().then_some('-').into_iter().chain(letter.to_lowercase());
+    words.chars().flat_map(spell).skip(1).collect()
+}
+
 impl Event {
     fn of(description: &AttributeDescription) -> Self {
         use SoftwareCounterType::{CpuClock, TaskClock};
@@ -135,7 +156,9 @@ impl Event {
             _ => 1,
         };
         Self {
-            name: description.name.clone().unwrap_or("events".into()),
+            name: description.name.clone().unwrap_or_else(|| name_of(attributes.type_)),
+            samples: 0,
+            lost_samples: 0,
             is_clock,
             period,
             leaves_out_the_kernel: attributes.flags.contains(AttrFlags::EXCLUDE_KERNEL),
@@ -143,6 +166,15 @@ impl Event {
             copies_stacks: attributes.sample_format.contains(SampleFormat::STACK_USER),
             has_times: attributes.sample_format.contains(SampleFormat::TIME),
             layout: RecordParseInfo::new(attributes, Endianness::LittleEndian),
+        }
+    }
+
+    fn count(&mut self, frame: Frame) {
+        self.samples += u64::from(frame.kind == RecordType::SAMPLE);
+        if let (RecordType::LOST_SAMPLES, Some(&lost)) = (frame.kind, frame.body.first_chunk())
+            && frame.flags & DROPPED_BY_A_FILTER == 0
+        {
+            self.lost_samples = self.lost_samples.saturating_add(u64::from_le_bytes(lost));
         }
     }
 

@@ -28,7 +28,10 @@ impl Gaps {
     pub fn notes(&self, capture: &Capture) -> Vec<Note> {
         let lost_share = self.lost as f64 / (self.lost as f64 + self.taken as f64);
         let lost = (lost_share >= NOTABLE_SHARE).then(|| {
-            let message = format!("perf lost {} of its samples, so the figures are too low.", percent(lost_share));
+            let message = format!(
+                "perf lost {} of its samples. They count in the total, and for no function.",
+                percent(lost_share)
+            );
             Note::new("lost-samples", message, "Record at a lower rate with -F, or with a larger buffer with -m.")
         });
         let throttled = self.is_throttled.then(|| {

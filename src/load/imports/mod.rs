@@ -1,5 +1,6 @@
 //! Profiles that other tools wrote: `perf.data`, and folded stacks. Their contents tell them apart, not their names.
 
+mod event_names;
 mod gaps;
 mod kernel_symbols;
 mod mapped_files;

@@ -5,23 +5,26 @@ use std::path::{Path, PathBuf};
 use index_vec::IndexVec;
 use itertools::Itertools;
 
+use super::event_names::metric_names;
 use super::gaps::Gaps;
 use super::kernel_symbols::Kernel;
 use super::mapped_files::MappedFiles;
 use crate::formats::perf::record::{Mapping, RawSample, Record};
 use crate::formats::perf::{Event, PerfData};
 use crate::load::modules::{addresses_in, open_module, with_used_modules};
-use crate::model::capture::{Capture, KERNEL, Module, ModuleId, Sample};
+use crate::model::capture::{Activity, Capture, KERNEL, Module, ModuleId, Sample};
 use crate::model::metric::{Metric, MetricId, MetricUnit};
 use crate::model::note::Note;
 use crate::model::time::Slice;
 use crate::replay::{Builder, Modules, Processes, Replay};
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::support::saturating_sum;
 use crate::symbols::binary::Binary;
 
 /// perf's name for the kernel's mapping is this, and then a symbol whose address stands in place of a file offset.
 const KERNEL_MAPPING: &str = "[kernel.kallsyms]";
+const LOST_SAMPLES: &str = "[lost samples]";
 
 pub struct ImportedCapture<'a> {
     pub capture: Capture,
@@ -38,22 +41,6 @@ pub struct PerfImporter<'a> {
     kernel: Option<Kernel>,
     has_several_kernels: bool,
     gaps: Gaps,
-}
-
-fn metric_of(event: &Event) -> Metric {
-    let name = metric_name(&event.name);
-    if event.is_clock { Metric::cpu() } else { Metric::new(name, MetricUnit::Count, name) }
-}
-
-/// The cores of a hybrid processor add up, and modifiers are no part of the name: `cpu_core/cycles:P/` is `cycles`.
-fn metric_name(event: &str) -> &str {
-    let name = match event.split('/').collect_vec()[..] {
-        [unit, name, _] if unit.starts_with("cpu_") => name,
-        [name, ..] if !event.starts_with("cpu/") => name,
-        _ => event,
-    };
-    let is_modifier = |text: &str| text.chars().all(|letter| "ukhIGHpPDWe".contains(letter));
-    name.rsplit_once(':').filter(|(_, end)| is_modifier(end)).map_or(name, |(name, _)| name)
 }
 
 impl<'a> PerfImporter<'a> {
@@ -74,6 +61,7 @@ impl<'a> PerfImporter<'a> {
         let clocks = [clocks[0].or(clocks[1]), clocks[1].or(clocks[0])];
 
         let (mut processes, mut first_sample) = (Processes::default(), None);
+        let (mut taken, mut lost) = (vec![None; data.events.len()], 0_u64);
         for record in data.records() {
             let (time, index, record) = record?;
             let event = &data.events[index];
@@ -82,34 +70,61 @@ impl<'a> PerfImporter<'a> {
                     let is_used = !event.is_clock || clocks[usize::from(raw.is_in_kernel)] == Some(index);
                     let Some(metric) = metrics[index].filter(|_| is_used) else { continue };
                     let seconds = time.saturating_sub(*first_sample.get_or_insert(time)) as f64 / 1e9;
-                    self.add_sample(&raw, event, metric, seconds, &mut processes);
+                    let sample = self.add_sample(&raw, event, metric, seconds, &mut processes);
+                    if sample.weight > 0.0 {
+                        taken[index] = Some((sample, sample.weight + taken[index].map_or(0.0, |(_, sum)| sum)));
+                    }
                 }
                 Record::Mapped(mapping) if mapping.is_kernel => self.add_kernel(&mapping, data),
                 Record::Mapped(mapping) => {
                     let build_id = build_id_of(&mapping, &mapping.path, data);
                     processes.apply(&Record::Mapped(Mapping { build_id, ..mapping }), 0.0, &mut self.replay);
                 }
-                Record::Lost(count) => self.gaps.lost = self.gaps.lost.saturating_add(count),
+                Record::Lost(count) => lost = lost.saturating_add(count),
                 Record::Throttled => self.gaps.is_throttled = true,
                 other => processes.apply(&other, 0.0, &mut self.replay),
             }
         }
+        self.add_lost_samples(&data.events, &taken, lost);
         self.close_threads(processes);
         Ok(())
     }
 
-    /// Gives the metric of each event, unless it takes no samples.
+    /// Gives the metric of each event, unless it only carries other records. One with samples comes first.
     fn add_metrics(&mut self, events: &[Event]) -> Vec<Option<MetricId>> {
-        let (builder, mut metrics) = (&mut self.replay.builder, Vec::new());
-        for event in events {
-            let is_sampled = !event.name.starts_with("dummy");
-            metrics.push(is_sampled.then(|| builder.metrics.add(metric_of(event))));
+        let names = metric_names(&events.iter().map(|event| event.name.as_str()).collect_vec());
+        let (builder, mut metrics) = (&mut self.replay.builder, vec![None; events.len()]);
+        for (index, event) in events.iter().enumerate().sorted_by_key(|(_, event)| event.samples == 0) {
+            if event.name.starts_with("dummy") {
+                continue;
+            }
+            let name = &names[index];
+            let metric = if event.is_clock { Metric::cpu() } else { Metric::new(name, MetricUnit::Count, name) };
+            metrics[index] = Some(builder.metrics.add(metric));
             if event.is_clock && builder.rate == 0 {
                 builder.rate = (1e9 / event.period as f64).round().max(1.0) as u32;
             }
-            self.gaps.copies_stacks |= is_sampled && event.copies_stacks;
+            self.gaps.copies_stacks |= event.copies_stacks;
         }
         metrics
+    }
+
+    /// Gives the samples that perf lost a row of their own, so that the totals are whole. `taken` has for each event its
+    /// last sample and the sum of all their weights. `unassigned` are those that the kernel reported without an event.
+    fn add_lost_samples(&mut self, events: &[Event], taken: &[Option<(Sample, f64)>], unassigned: u64) {
+        let all: u64 = events.iter().map(|event| event.samples).sum();
+        // A newer perf adds each event's total at the end, which repeats what the kernel has reported.
+        let assigned = saturating_sum(events.iter().map(|event| event.lost_samples));
+        let unassigned_share = unassigned.saturating_sub(assigned) as f64 / all as f64;
+        self.gaps.taken += all;
+        self.gaps.lost = self.gaps.lost.saturating_add(assigned.max(unassigned));
+        for (event, &taken) in events.iter().zip(taken) {
+            let share = event.lost_samples as f64 / event.samples as f64 + unassigned_share;
+            if let Some((last, weight)) = taken.filter(|_| share > 0.0) {
+                let (stack, activity) = (self.replay.labelled(LOST_SAMPLES), Activity::Running);
+                self.replay.builder.add(Sample { stack, activity, ..last.part(share * weight / last.weight) });
+            }
+        }
     }
 
     fn add_kernel(&mut self, mapping: &Mapping, data: &PerfData) {
@@ -129,7 +144,7 @@ impl<'a> PerfImporter<'a> {
         metric: MetricId,
         seconds: f64,
         processes: &mut Processes,
-    ) {
+    ) -> Sample {
         let (replay, process) = (&mut self.replay, processes.with_pid_or_new(raw.thread.pid));
         let thread = process.thread_or_new(raw.thread.tid, seconds, &mut replay.builder).id;
         let unwound = replay.unwind_sample(raw, &mut process.space);
@@ -141,8 +156,9 @@ impl<'a> PerfImporter<'a> {
             Sample::of_events(thread, stack, metric, period)
         };
         let slice = event.has_times.then(|| Slice::at(seconds));
-        replay.builder.add(Sample { activity: raw.activity(), slice, ..sample });
-        self.gaps.taken += 1;
+        let sample = Sample { activity: raw.activity(), slice, ..sample };
+        replay.builder.add(sample);
+        sample
     }
 
     /// Only those that have samples are kept.
@@ -200,22 +216,4 @@ fn build_id_of(mapping: &Mapping, path: &Path, data: &PerfData) -> Option<Vec<u8
 /// A period of nanoseconds in samples at `rate`. The rounding of the two must not turn one sample into 0.999999.
 fn weight_of_time(period: f64, rate: u32) -> f64 {
     (period * f64::from(rate) / 1e5).round() / 1e4
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_events_name_loses_its_modifiers_and_its_kind_of_core() {
-        for (written, meant) in [
-            ("cycles:Pu", "cycles"),
-            ("cpu_atom/cycles:P/", "cycles"),
-            ("cpu_core/instructions/u", "instructions"),
-            ("page-faults/period=5/", "page-faults"),
-            ("sched:sched_switch", "sched:sched_switch"),
-        ] {
-            assert_eq!(metric_name(written), meant);
-        }
-    }
 }
