@@ -8,11 +8,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 
 use crate::model::metric::{DEFAULT_METRIC, Metric, MetricUnit, Metrics};
+use crate::model::names;
 use crate::model::profile::{
     Body, Frame, Function, Location, LocationId, Module, ModuleId, Name, Profile, Sample, Text, Thread, ThreadId,
 };
 use crate::model::sample_table::SampleTable;
 use crate::support::error::{Error, Result};
+use crate::support::text::lossy;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 /// Sums of such counts stay far from what a float can hold.
@@ -173,7 +175,9 @@ impl FoldedReader {
         }
         let Profile { functions, bodies, frames, locations, .. } = &mut self.profile;
         let (symbol, address) = (Text::from(name), locations.len() as u64);
-        let function = Function::new(ModuleId::new(0), Name::Symbol(symbol.clone()), symbol.clone());
+        let is_cpp_or_rust = names::is_mangled(name) || name.contains_str("::");
+        let name = if is_cpp_or_rust { Name::Symbol(symbol.clone()) } else { Name::Verbatim(lossy(name)) };
+        let function = Function::new(ModuleId::new(0), name, symbol.clone());
         let function = functions.push(Function { has_body: true, ..function });
         let frame = frames.push(Frame { body: bodies.next_idx(), parent: None, function, call_site: None });
         bodies.push(Body { symbol: symbol.clone(), address, frame });

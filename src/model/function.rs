@@ -64,6 +64,8 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
     Symbol(Text),
+    /// As a JIT compiler or another profiler wrote it, in a language whose brackets may mean anything.
+    Verbatim(String),
     /// Put together from the scopes around it, as it has no mangled name.
     Qualified(String),
     Lambda {
@@ -125,7 +127,7 @@ impl Name {
     pub fn full(&self) -> String {
         match self {
             Self::Symbol(symbol) => names::full_text(symbol),
-            Self::Qualified(name) => name.clone(),
+            Self::Verbatim(name) | Self::Qualified(name) => name.clone(),
             Self::Lambda { at, .. } => format!("{{lambda at {}:{}}}", lossy(file_name(&at.file)), at.line),
             Self::Merged(symbols) => listed(symbols.iter().map(|symbol| names::full_text(symbol))),
         }
@@ -139,7 +141,7 @@ impl Name {
         match self {
             Self::Symbol(symbol) => names::shortened(symbol, templates),
             Self::Qualified(name) => names::simplified(name, templates),
-            Self::Lambda { .. } => self.full(),
+            Self::Verbatim(_) | Self::Lambda { .. } => self.full(),
             Self::Merged(symbols) => listed(symbols.iter().map(|symbol| names::shortened(symbol, templates))),
         }
     }

@@ -58,8 +58,11 @@ fn plug_ins_that_are_loaded_in_turn_thousands_of_times_keep_their_own_counts() {
 #[test]
 fn generated_code_has_the_name_that_its_compiler_wrote_down() {
     each_report("gcc", "generates", |report| {
-        _ = report.assert_seconds("compiled query", SECONDS).assert_seconds("generates", SECONDS)
+        _ = report.assert_seconds("query.<init>(int) a.js", SECONDS).assert_seconds("generates", SECONDS)
     });
+    let Some(folder) = with_program("gcc", "harm.c") else { return };
+    let table = folder.shell("$GMONR run --format table ./app generates; rm $(cat map)").text();
+    assert!(table.contains("query.<init>(int) a.js"), "{table}");
 }
 
 #[test]

@@ -76,6 +76,14 @@ fn a_semicolon_within_brackets_is_part_of_a_name() {
 }
 
 #[test]
+fn only_names_from_cpp_or_rust_are_shortened() {
+    let folder = Folder::with("cycles");
+    let table =
+        folder.write("stacks", "<module> (a.py:3);Map.<init>;std::vector<int>::at 40\n").gmonr("top stacks").text();
+    assert_has(&table, &["<module> (a.py:3)", "Map.<init>", "std::vector::at"]);
+}
+
+#[test]
 fn a_name_cannot_reverse_the_direction_of_its_line() {
     let folder = Folder::with("cycles");
     folder.write("stacks", "main;a\u{202e}b\u{2067}c 40\n");

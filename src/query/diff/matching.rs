@@ -21,7 +21,7 @@ fn file(function: &Function) -> &[u8] {
 fn name(function: &Function) -> Cow<'_, [u8]> {
     match &function.name {
         Name::Symbol(symbol) => names::canonical(symbol),
-        Name::Qualified(name) => name.as_bytes().into(),
+        Name::Verbatim(name) | Name::Qualified(name) => name.as_bytes().into(),
         Name::Lambda { scope, .. } => scope.as_bytes().into(),
         Name::Merged(_) => (*function.symbol).into(),
     }

@@ -12,10 +12,12 @@ use super::bodies::LinkedBody;
 use super::naming::{lambda_location, name_of, needs_enclosures};
 use super::ownership::Paths;
 use super::placement::Placement;
+use crate::formats::jit_map;
 use crate::model::names;
 use crate::model::profile::{Function, FunctionId, ModuleId, Name, SourceLine, Text};
 use crate::support::parallel;
 use crate::support::ranges::span_at;
+use crate::support::text::lossy;
 use crate::symbols::binary::{Binary, Binding};
 use crate::symbols::debuginfo::{DebugInfo, Definition, Enclosure, EntryId};
 
@@ -129,6 +131,11 @@ impl<'c, 'a> Catalogue<'c, 'a> {
     /// A body that DWARF does not describe.
     pub fn add_symbol(&mut self, body: &LinkedBody<'a>) -> FunctionId {
         let whole = self.binary.undecorated(body.name).bytes();
+        if jit_map::is_one(&self.binary.path) && !names::is_mangled(whole) {
+            let identity = Identity { name: whole.into(), home: Home::Module };
+            return self
+                .intern(whole, identity, |module, symbol| Function::new(module, Name::Verbatim(lossy(whole)), symbol));
+        }
         let symbol = names::without_clone_suffix(whole);
         // Clones are local, even those of a global function.
         let is_global = !body.is_static || (symbol != whole && self.global_names().contains(symbol));
