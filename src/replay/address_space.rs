@@ -64,6 +64,11 @@ impl AddressSpace {
         if self.overlapping(start..end).any(|(_, region)| region.is_verified) {
             return;
         }
+        // A program is never unloaded. So this is its own code, which it has copied, as onto huge pages.
+        let place = place_in_a_file(mapping, modules);
+        if place.is_none() && self.overlapping(start..end).any(|(_, region)| Some(region.module) == self.program) {
+            return;
+        }
         for (old_start, old) in self.remove_overlapping(start..end) {
             if old_start < start {
                 self.regions.insert(old_start, Region { end: start, ..old });
@@ -72,7 +77,7 @@ impl AddressSpace {
                 self.regions.insert(end, old);
             }
         }
-        let (module, linked_at) = match place_in_a_file(mapping, modules) {
+        let (module, linked_at) = match place {
             Some((module, linked_at)) => {
                 self.program.get_or_insert(module);
                 (module, linked_at)

@@ -102,6 +102,14 @@ fn a_mapping_leaves_the_code_on_either_side_of_it() {
 }
 
 #[test]
+fn a_program_keeps_its_code_in_anonymous_memory_and_a_library_makes_way() {
+    let mapped = [exec(1, "a"), map(1, 100..200, "a"), map(1, 300..400, "plug-in")];
+    let anonymous =
+        [map(1, 100..200, "//anon"), map(1, 300..400, "//anon"), sample(1, 1, &[150]), sample(1, 1, &[350])];
+    assert_eq!(replayed(mapped.into_iter().chain(anonymous)), ["1 a: a+50 = 1", "1 a: map of 1+350 = 1"]);
+}
+
+#[test]
 fn generated_code_is_named_by_its_own_process_and_a_stray_address_ends_a_chain() {
     let mapped = [exec(1, "a"), map(1, 100..200, "a"), map(1, 500..600, "//anon"), start(2, 2, 1)];
     let lines = replayed(mapped.into_iter().chain([sample(1, 1, &[510, 521, 111, 9000]), sample(2, 2, &[9000])]));

@@ -23,6 +23,7 @@ mod layers;
 mod library_calls;
 mod manual;
 mod metrics;
+mod moved_code;
 mod names;
 mod notes;
 mod options;

@@ -10,6 +10,8 @@ use crate::support::files::folder_of;
 
 /// A process may go on naming its code for a while after perf has stopped.
 const JIT_MAP_GRACE: Duration = Duration::from_secs(3600);
+/// What the kernel calls mappings that have no file.
+const MEMORY: [&str; 5] = ["//anon", "/anon_hugepage", "/dev/zero", "[heap]", "[stack]"];
 
 pub struct MappedFiles {
     /// The `perf.data`.
@@ -56,7 +58,7 @@ impl MappedFiles {
 
 impl Finder for MappedFiles {
     fn file_of(&self, mapping: &Mapping) -> Option<ModuleFile> {
-        if ["//anon", "[heap]", "[stack]"].iter().any(|name| mapping.path.as_os_str() == *name) {
+        if MEMORY.iter().any(|name| mapping.path.to_string_lossy().starts_with(name)) {
             return None;
         }
         let found = self.find(&mapping.path, mapping.build_id.as_deref());

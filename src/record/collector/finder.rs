@@ -7,6 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use goblin::elf::Elf;
+use goblin::elf::program_header::PT_LOAD;
 use procfs::process::{MMPermissions, MMapPath, Process};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +17,7 @@ use crate::formats::perf::record::Mapping;
 use crate::model::capture::ModuleId;
 use crate::record::layout::module::STUBS;
 use crate::replay::{Finder, ModuleFile, Modules};
+use crate::support::ranges::span_at;
 
 pub const VDSO: &str = "linux-vdso.so.1";
 const DELETED: &str = " (deleted)";
@@ -94,7 +97,8 @@ impl Finder for ProcFinder {
         {
             return Some(file);
         }
-        let is_generated = path.to_string_lossy().starts_with("/memfd:") || path.starts_with("/dev");
+        let is_generated =
+            ["/memfd:", "/anon_hugepage", "/dev/"].iter().any(|it| path.to_string_lossy().starts_with(it));
         (!is_generated).then(|| ModuleFile::absent(path))
     }
 
@@ -166,6 +170,22 @@ pub fn mappings_of(pid: u32) -> Vec<Mapping> {
         });
     }
     mappings
+}
+
+/// The program's code as it was mapped at first. The program may have moved it to anonymous memory since.
+pub fn mappings_of_program(pid: u32) -> Option<Vec<Mapping>> {
+    let (process, source) = (Process::new(pid.cast_signed()).ok()?, PathBuf::from(format!("/proc/{pid}/exe")));
+    let (path, file) = (process.exe().ok()?, ModuleFile::open(&source, &source)?);
+    let linked_entry = Elf::parse_header(file.mapped_bytes()?).ok()?.e_entry;
+    let bias = process.auxv().ok()?.get(&libc::AT_ENTRY)?.wrapping_sub(linked_entry);
+    let mut mappings = Vec::new();
+    for segment in file.segments.of_type(PT_LOAD).filter(|segment| segment.is_executable()) {
+        let (addresses, inode) =
+            (span_at(segment.p_vaddr.wrapping_add(bias), segment.p_filesz), file.metadata().map(|it| it.ino()));
+        let (path, file_offset) = (path.clone(), segment.p_offset);
+        mappings.push(Mapping { pid, addresses, file_offset, path, inode, build_id: None, is_kernel: false });
+    }
+    Some(mappings)
 }
 
 fn without_mark(path: &Path) -> &Path {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashSet;
 
-use super::finder::mappings_of;
+use super::finder::{mappings_of, mappings_of_program};
 use super::sampler::Timed;
 use super::shared::text_of;
 use super::source::{Context, KernelSample, Source};
@@ -153,11 +153,8 @@ impl Rounds {
         process.was_running = true;
         // The first thread may have ended, and its files in /proc are then empty.
         let living = tids.first().copied().unwrap_or(pid);
-        let program = std::fs::read_link(format!("/proc/{living}/exe")).unwrap_or_default();
-        let mut mappings = mappings_of(living);
-        mappings.sort_by_key(|mapping| mapping.path != program);
-        for mapping in &mappings {
-            process.space.add_mapping(mapping, &mut context.replay.modules);
+        for mapping in mappings_of_program(living).into_iter().flatten().chain(mappings_of(living)) {
+            process.space.add_mapping(&mapping, &mut context.replay.modules);
         }
         for &tid in tids {
             let thread = process.add_thread(tid, context.clock.now(), &mut context.replay.builder);

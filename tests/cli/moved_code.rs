@@ -1,0 +1,28 @@
+//! Code keeps its names wherever it or its file goes.
+
+use crate::support::scenes::Report;
+use crate::support::{Folder, assert_has, have};
+
+const SPIN: &str = "for (volatile long turn = 0; turn < 100000000; turn++);";
+
+#[test]
+fn a_running_program_that_moved_its_code_to_anonymous_memory() {
+    if !have(&["gcc", "perf_event_open"]) {
+        return;
+    }
+    let source = r#"#define _GNU_SOURCE
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        __attribute__((aligned(65536))) void moved(void) { for (;;); }
+        __attribute__((aligned(65536))) int main(void) {
+            void *copy = memcpy(mmap(NULL, 65536, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), moved, 65536);
+            __builtin___clear_cache(copy, copy + 65536);
+            mremap(copy, 65536, 65536, MREMAP_MAYMOVE | MREMAP_FIXED, moved);
+            fopen("ready", "w"), alarm(60), moved();
+        }"#;
+    let script = "gcc a.c -o app; ./app & trap \"kill $!\" EXIT; until test -e ready; do sleep 0.05; done
+        $GMONR run --format json --pid $! --duration 500ms";
+    assert!(Folder::with("cycles").write("a.c", source).report_of(script).sum("moved", "percent") > 50.0);
+}
