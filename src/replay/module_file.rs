@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 
 use crate::support::{fingerprint, system};
 use crate::symbols::binary::Segments;
@@ -22,6 +22,8 @@ pub struct ModuleFile {
     fingerprint: Option<u64>,
     /// A copy of the bytes that the fingerprint covers.
     start: Vec<u8>,
+    /// Whether the contents were copied into memory, where no change to the file reaches them.
+    is_copied: bool,
 }
 
 /// Tells a file from one that later takes its path.
@@ -62,13 +64,24 @@ impl ModuleFile {
         let segments = Segments::of(&map).unwrap_or_default();
         let start: Vec<_> = map.iter().copied().take(8 * fingerprint::WORDS).collect();
         let (fingerprint, mapped) = (Some(fingerprint_of(&start)), Some((map, file.metadata().ok()?)));
-        Some(Self { path: path.into(), found_at: path.into(), mapped, segments, fingerprint, start })
+        Some(Self { path: path.into(), found_at: path.into(), mapped, segments, fingerprint, start, is_copied: false })
     }
 
     /// The file that `path` leads to now.
     pub fn as_it_is(path: &Path) -> Self {
         let real = path.canonicalize().unwrap_or(path.into());
         Self::open(&real, &real).unwrap_or_else(|| Self::absent(real))
+    }
+
+    /// Copies the contents into memory if they have at most `most` bytes. Gives the bytes that this takes.
+    pub fn copy_into_memory(&mut self, most: usize) -> Option<usize> {
+        let bytes = self.bytes().filter(|bytes| bytes.len() <= most)?;
+        let mut copy = MmapMut::map_anon(bytes.len()).ok()?;
+        copy.copy_from_slice(bytes);
+        // It may have been rewritten meanwhile.
+        let length = self.bytes()?.len();
+        (self.mapped.as_mut()?.0, self.is_copied) = (copy.make_read_only().ok()?, true);
+        Some(length)
     }
 
     /// What the runtime would find for it in memory.
@@ -110,7 +123,7 @@ impl ModuleFile {
         let then = self.metadata()?;
         let is_rewritten =
             |now: Metadata| system::inode_of(&now) == system::inode_of(then) && stamp_of(&now) != stamp_of(then);
-        self.mapped_bytes().filter(|_| !fs::metadata(&self.path).is_ok_and(is_rewritten))
+        self.mapped_bytes().filter(|_| self.is_copied || !fs::metadata(&self.path).is_ok_and(is_rewritten))
     }
 
     /// The copy keeps the time of the build.

@@ -9,6 +9,9 @@ use super::module_file::ModuleFile;
 use crate::formats::perf::record::Mapping;
 use crate::model::capture::{CUT_STACK, KERNEL, Module, ModuleId, UNKNOWN_CODE};
 
+/// Copying more at once would hold up the collector.
+const LARGEST_COPY: usize = 16 << 20;
+
 /// Finds the very file that a process had mapped. Its path may lead elsewhere or nowhere by now.
 pub trait Finder {
     /// `None` for memory that belongs to no file. A file that cannot be found is [`ModuleFile::absent`].
@@ -35,6 +38,8 @@ pub struct Modules {
     pub kernel: ModuleId,
     /// gmonr's own runtime, whose frames are left out of stacks.
     pub runtime: Option<ModuleId>,
+    /// The bytes that are left for copies of libraries, which a program that still runs may overwrite in place.
+    pub room_for_copies: usize,
 }
 
 impl Modules {
@@ -43,13 +48,27 @@ impl Modules {
         let [unknown, cut, kernel] = [UNKNOWN_CODE, CUT_STACK, KERNEL].map(|name| {
             *by_path_and_fingerprint.entry((name.into(), None)).or_insert(files.push(ModuleFile::absent(name)))
         });
-        Self { files, finder: Box::new(finder), by_path_and_fingerprint, unknown, cut, kernel, runtime: None }
+        Self {
+            files,
+            finder: Box::new(finder),
+            by_path_and_fingerprint,
+            unknown,
+            cut,
+            kernel,
+            runtime: None,
+            room_for_copies: 0,
+        }
     }
 
     /// A file that is in the table already keeps its number.
-    pub fn add(&mut self, file: ModuleFile) -> ModuleId {
+    pub fn add(&mut self, mut file: ModuleFile) -> ModuleId {
         let key = (file.path.clone(), file.fingerprint());
-        *self.by_path_and_fingerprint.entry(key).or_insert_with(|| self.files.push(file))
+        *self.by_path_and_fingerprint.entry(key).or_insert_with(|| {
+            if may_be_overwritten(&file.path) {
+                self.room_for_copies -= file.copy_into_memory(self.room_for_copies.min(LARGEST_COPY)).unwrap_or(0);
+            }
+            self.files.push(file)
+        })
     }
 
     pub fn find(&self, path: &Path, fingerprint: u64) -> Option<ModuleId> {
@@ -72,4 +91,10 @@ impl Modules {
     pub fn list(&self) -> IndexVec<ModuleId, Module> {
         self.files.iter().map(|file| Module { path: file.found_at.clone(), origin: file.path.clone() }).collect()
     }
+}
+
+/// The kernel guards a running executable, and package managers replace their files.
+fn may_be_overwritten(path: &Path) -> bool {
+    let is_library = path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
+    is_library && !["/usr", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder))
 }

@@ -1,7 +1,6 @@
 //! Code keeps its names wherever it or its file goes.
 
-use crate::support::scenes::Report;
-use crate::support::{Folder, assert_has, have};
+use crate::support::{Folder, have};
 
 const SPIN: &str = "for (volatile long turn = 0; turn < 100000000; turn++);";
 
@@ -25,4 +24,24 @@ fn a_running_program_that_moved_its_code_to_anonymous_memory() {
     let script = "gcc a.c -o app; ./app & trap \"kill $!\" EXIT; until test -e ready; do sleep 0.05; done
         $GMONR run --format json --pid $! --duration 500ms";
     assert!(Folder::with("cycles").write("a.c", source).report_of(script).sum("moved", "percent") > 50.0);
+}
+
+#[test]
+fn a_library_that_is_overwritten_in_place() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let host = r#"#include <dlfcn.h>
+        int main(int count, char **words) { ((void (*)(void))dlsym(dlopen("./plug.so", RTLD_NOW), words[1]))(); }"#;
+    let folder = Folder::with("cycles");
+    for name in ["first", "second"] {
+        folder
+            .write("a.c", format!("void {name}(void) {{ {SPIN} }}"))
+            .shell(&format!("gcc -shared -fPIC a.c -o {name}"))
+            .bytes();
+    }
+    let script = "gcc host.c -o host -ldl
+        $GMONR run --format json sh -c 'for it in first second; do cp $it plug.so; ./host $it; done; : >plug.so'";
+    let run = folder.write("host.c", host).report_of(script);
+    assert!(run.sum("first", "percent") > 10.0 && run.sum("second", "percent") > 10.0, "{:#}", run.0);
 }

@@ -23,6 +23,7 @@ pub const VDSO: &str = "linux-vdso.so.1";
 const DELETED: &str = " (deleted)";
 /// Generated code is in no file, and would otherwise have the process's map read for each of its samples.
 const RESCAN_BACKOFF: Duration = Duration::from_millis(200);
+const ROOM_FOR_COPIES: usize = 128 << 20;
 
 /// The files that gmonr itself has written for a run.
 #[derive(Clone, Default)]
@@ -65,6 +66,7 @@ impl OwnFiles {
         let mut modules =
             Modules::new(ProcFinder { own: self.clone(), start_of_run, failed_scans: RefCell::default() });
         modules.runtime = Some(modules.add(ModuleFile::as_it_is(&self.runtime)));
+        modules.room_for_copies = ROOM_FOR_COPIES;
         (modules, LoadedModules { own: self, ..LoadedModules::default() })
     }
 
