@@ -45,3 +45,14 @@ fn a_library_that_is_overwritten_in_place() {
     let run = folder.write("host.c", host).report_of(script);
     assert!(run.sum("first", "percent") > 10.0 && run.sum("second", "percent") > 10.0, "{:#}", run.0);
 }
+
+#[test]
+fn a_program_beneath_another_root() {
+    if !have(&["gcc -static", "unshare", "perf_event_open"]) {
+        return;
+    }
+    let script = "mkdir root; gcc -static a.c -o root/app
+        $GMONR run --format json unshare --user --map-root-user chroot root /app";
+    let run = Folder::with("cycles").write("a.c", format!("int main(void) {{ {SPIN} }}")).report_of(script);
+    assert!(run.sum("main", "percent") > 50.0 && !run.note_codes().contains(&"unrecorded-programs"), "{:#}", run.0);
+}

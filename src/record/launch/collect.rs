@@ -256,7 +256,9 @@ fn with_unentered_counting(mut recorded: Recorded) -> Recorded {
 
 /// Processes that worked, in a program that was not sampled and that wrote no profile of its own.
 fn unrecorded_members(recorded: &Recorded, outcome: &Outcome) -> Vec<Member> {
-    let was_entered = |path: &Path| recorded.programs.keys().any(|&program| recorded.files[program].path == path);
+    // After `chroot`, the kernel's records have only the end of a path.
+    let recorded_paths = || recorded.programs.keys().filter_map(|&it| recorded.files[it].path.strip_prefix("/").ok());
+    let was_entered = |path: &Path| recorded_paths().any(|recorded| path.ends_with(recorded));
     // A program that is started by naming the loader has the loader as its executable.
     let is_loader = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-linux"));
     let is_unmeasured =
