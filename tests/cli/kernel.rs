@@ -135,6 +135,25 @@ fn a_running_process_is_recorded_with_all_its_threads_and_left_alone() {
 }
 
 #[test]
+fn idle_threads_that_outlive_the_recording_are_not_brief() {
+    if !have(&["gcc", "perf_event_open"]) {
+        return;
+    }
+    let source = r#"#include <pthread.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void *rest(void *unused) { pause(); }
+        int main(void) {
+            for (int i = 0; i < 40; i++) pthread_create(&(pthread_t){0}, NULL, rest, NULL);
+            fopen("ready", "w"), alarm(60);
+            for (;;);
+        }"#;
+    let script = "gcc a.c -pthread -o app; ./app & trap \"kill $!\" EXIT; until test -e ready; do sleep 0.05; done
+        $GMONR run --format json -F 100 --pid $! --duration 500ms";
+    assert!(!Folder::with("cycles").write("a.c", source).report_of(script).note_codes().contains(&"brief-threads"));
+}
+
+#[test]
 fn a_process_whose_first_thread_has_ended_is_recorded() {
     let Some(folder) = built("gcc") else { return };
     let script = "./app outlives_main & until grep -q zombie /proc/$!/status; do sleep 0.05; done

@@ -112,8 +112,9 @@ impl Source for Cpu {
         if lost_ticks.is_none() && has_only_forked && context.replay.builder.is_empty(thread.id) {
             return;
         }
-        let brief_samples = sampled.choice.brief_life(lost_ticks.is_some(), rates).unwrap_or(0.0);
-        context.polls.brief_seconds += brief_samples / f64::from(rates.rate());
+        if let Some(samples) = thread.exited.and(sampled.choice.brief_life(lost_ticks.is_some(), rates)) {
+            context.polls.brief_seconds += samples / f64::from(rates.rate());
+        }
         context.polls.lockstep_seconds += sampled.lockstep.notable_weight / f64::from(rates.tick_rate);
         context.losses.lost_seconds += lost_ticks.unwrap_or(0) as f64 / f64::from(rates.tick_rate);
         let program = context.program_of(process);
