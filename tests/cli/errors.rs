@@ -1,7 +1,7 @@
 //! Bad input and failed output name the file, the cause and the next step.
 
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, elf, fixture};
+use crate::support::{Folder, assert_has, elf, fixture, have};
 
 #[test]
 fn wrong_files_are_told_for_what_they_are() {
@@ -103,4 +103,15 @@ fn a_profile_that_is_being_rewritten_never_crashes_it() {
         assert!(!failures.is_empty());
         failures.iter().for_each(|ran| ran.assert_fails(1, &["gmon.out"]));
     });
+}
+
+#[test]
+fn a_limit_or_a_folder_that_stops_a_recording_is_named() {
+    let folder = Folder::with("cycles");
+    folder.shell("ulimit -f 100; $GMONR run true").assert_fails(1, &["nothing was recorded, because `ulimit -f`"]);
+    folder.gmonr("run --pid 4194303 --duration 1e30").assert_fails(2, &["too long"]);
+    if have(&["script"]) {
+        let ran = folder.shell("script -qc 'TERM=xterm TMPDIR=$PWD/absent $GMONR run --live true' /dev/null");
+        assert_has(&ran.text(), &["absent", "set TMPDIR"]);
+    }
 }

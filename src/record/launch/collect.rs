@@ -121,6 +121,7 @@ impl Session {
             Err(error) if is_asked_for.is_none() && self.plan.attachment.is_none() => {
                 self.remarks.fallback =
                     Some(self.obstacle.clone().unwrap_or(format!("it could not be set up ({})", error.cause)));
+                self.remarks.setup_failure = self.obstacle.is_none().then_some(error);
                 Ok(None)
             }
             collector => collector.map(Some),
@@ -224,6 +225,11 @@ impl Session {
         }
         let arena = Arena::default();
         let binary = Binary::open(&arena, &self.program, self.plan.debug_file.as_deref()).ok();
+        if let Some(error) = &self.remarks.setup_failure
+            && !binary.as_ref().is_some_and(Binary::counts_calls)
+        {
+            return Error::new(format!("nothing was recorded, because {}", error.cause), &error.hint);
+        }
         let (cause, hint) = match binary {
             _ if has_other_profiles => ("only other programs wrote profiles", "name the one that runs with --exe"),
             Some(binary) if binary.writes_a_profile() => (

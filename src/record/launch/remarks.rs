@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::process_tree::{Member, list_of};
 use crate::model::note::Note;
+use crate::support::error::Error;
 use crate::support::text::counted;
 
 const NAMED_FILES: usize = 3;
@@ -16,6 +17,8 @@ const NAMED_FILES: usize = 3;
 pub struct Remarks {
     /// Why gmonr's runtime did not record the program, or some of its processes.
     pub fallback: Option<String>,
+    /// What kept gmonr's runtime from being set up, where the program would have taken it.
+    pub setup_failure: Option<Error>,
     /// Profiles from which a parent's part was taken out.
     pub forked_children: usize,
     /// Profiles that are kept whole, although they may repeat a parent's calls.
