@@ -2,27 +2,23 @@
 
 use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// Of the calling thread.
 pub fn own_cpu_time() -> Duration {
-    read(libc::CLOCK_THREAD_CPUTIME_ID)
+    read(ClockId::ThreadCPUTime)
 }
 
 /// Of all gmonr's threads.
 pub fn process_cpu_time() -> Duration {
-    read(libc::CLOCK_PROCESS_CPUTIME_ID)
+    read(ClockId::ProcessCPUTime)
 }
 
 /// Unlike an `Instant`, it can be compared with what another process has read.
 pub fn monotonic_nanoseconds() -> u64 {
-    read(libc::CLOCK_MONOTONIC).as_nanos() as u64
+    read(ClockId::Monotonic).as_nanos() as u64
 }
 
-fn read(clock: libc::clockid_t) -> Duration {
-    // SAFETY: it only fills in plain numbers.
-    let time = unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(clock, &mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+fn read(clock: ClockId) -> Duration {
+    clock_gettime(clock).try_into().unwrap_or_default()
 }

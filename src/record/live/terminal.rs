@@ -6,9 +6,15 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::stdio::{dup2_stderr, dup2_stdout};
+use rustix::termios::{OptionalActions, OutputModes, Termios, tcgetwinsize, tcsetattr, tcsetwinsize};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// How much of the latest output the view can show.
@@ -22,8 +28,9 @@ pub struct ProgramTerminal {
     real: &'static File,
     /// `None` once it has been written out.
     held: Mutex<Option<HeldOutput>>,
-    /// gmonr's standard streams that lead to the pseudo-terminal, each with a copy of what it was.
-    redirected: Vec<(RawFd, OwnedFd)>,
+    /// What gmonr's standard output and error were, if they now lead to the pseudo-terminal.
+    output: Option<OwnedFd>,
+    error: Option<OwnedFd>,
 }
 
 struct HeldOutput {
@@ -37,18 +44,21 @@ struct HeldOutput {
 impl ProgramTerminal {
     /// gmonr's own output and error go to it too, where they went to a terminal, and every child inherits them.
     /// `file` will hold the output.
-    pub fn open(real: &'static File, mut settings: libc::termios, file: File) -> io::Result<Self> {
+    pub fn open(real: &'static File, mut settings: Termios, file: File) -> io::Result<Self> {
         let held = HeldOutput { file, bytes_in_file: 0, overflow: Vec::new(), tail: [].into() };
         // The real terminal adds the carriage returns.
-        settings.c_oflag &= !libc::OPOST;
+        settings.output_modes.remove(OutputModes::OPOST);
         let (master, slave) = open_pair(&settings)?;
-        let mut terminal =
-            Self { master, slave: slave.into(), real, held: Mutex::new(Some(held)), redirected: Vec::new() };
+        let [output, error] = [io::stdout().as_fd(), io::stderr().as_fd()]
+            .map(|stream| stream.is_terminal().then(|| stream.try_clone_to_owned()).transpose());
+        let (slave, held) = (Arc::new(slave), Mutex::new(Some(held)));
+        let terminal = Self { master, slave, real, held, output: output?, error: error? };
         terminal.copy_the_size();
-        for stream in [io::stdout().as_fd(), io::stderr().as_fd()].into_iter().filter(|it| it.is_terminal()) {
-            terminal.redirected.push((stream.as_raw_fd(), stream.try_clone_to_owned()?));
-            // SAFETY: both descriptors are open.
-            unsafe { libc::dup2(terminal.slave.as_raw_fd(), stream.as_raw_fd()) };
+        if terminal.output.is_some() {
+            dup2_stdout(&terminal.slave)?;
+        }
+        if terminal.error.is_some() {
+            dup2_stderr(&terminal.slave)?;
         }
         Ok(terminal)
     }
@@ -61,9 +71,7 @@ impl ProgramTerminal {
     /// Waits at most that long for output, and takes it. Says whether there was some.
     pub fn relay_output(&self, patience: Duration) -> bool {
         self.copy_the_size();
-        let mut request = libc::pollfd { fd: self.master.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: it only fills in `revents`.
-        if unsafe { libc::poll(&mut request, 1, patience.as_millis() as i32) } <= 0 {
+        if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], patience.try_into().ok().as_ref()) != Ok(1) {
             return false;
         }
         let mut chunk = [0; CHUNK_BYTES];
@@ -78,9 +86,9 @@ impl ProgramTerminal {
     /// Passes on the keys that are waiting. Those that do not fit are dropped, as by any terminal.
     pub fn relay_keys(&self) {
         let mut keys = [0; 1024];
-        // SAFETY: it writes within `keys`. Standard input's own buffer would keep some of them back.
-        let bytes = unsafe { libc::read(libc::STDIN_FILENO, keys.as_mut_ptr().cast(), keys.len()) };
-        _ = (&self.master).write_all(&keys[..bytes.max(0) as usize]);
+        // Standard input's own buffer would keep some of them back.
+        let bytes = rustix::io::read(io::stdin(), &mut keys).unwrap_or(0);
+        _ = (&self.master).write_all(&keys[..bytes]);
     }
 
     pub fn latest_output(&self) -> Vec<u8> {
@@ -101,21 +109,19 @@ impl ProgramTerminal {
     }
 
     fn copy_the_size(&self) {
-        // SAFETY: the first call fills in plain numbers, and the second reads them.
-        unsafe {
-            let mut size: libc::winsize = std::mem::zeroed();
-            if libc::ioctl(self.real.as_raw_fd(), libc::TIOCGWINSZ, &mut size) == 0 {
-                libc::ioctl(self.master.as_raw_fd(), libc::TIOCSWINSZ, &size);
-            }
+        if let Ok(size) = tcgetwinsize(self.real) {
+            _ = tcsetwinsize(&self.master, size);
         }
     }
 }
 
 impl Drop for ProgramTerminal {
     fn drop(&mut self) {
-        for (stream, original) in &self.redirected {
-            // SAFETY: both descriptors are open.
-            unsafe { libc::dup2(original.as_raw_fd(), *stream) };
+        if let Some(output) = &self.output {
+            _ = dup2_stdout(output);
+        }
+        if let Some(error) = &self.error {
+            _ = dup2_stderr(error);
         }
         _ = self.release();
         _ = (0..LAST_CHUNKS).all(|_| self.relay_output(Duration::ZERO));
@@ -135,17 +141,18 @@ impl HeldOutput {
 }
 
 /// The master never blocks, and the program inherits neither end by accident.
-fn open_pair(settings: &libc::termios) -> io::Result<(File, OwnedFd)> {
+fn open_pair(settings: &Termios) -> io::Result<(File, OwnedFd)> {
     let (mut master, mut slave) = (0, 0);
     // SAFETY: it fills in two new descriptors, which nothing else owns.
-    unsafe {
-        if libc::openpty(&mut master, &mut slave, std::ptr::null_mut(), settings, std::ptr::null()) != 0 {
+    let (master, slave) = unsafe {
+        if libc::openpty(&mut master, &mut slave, std::ptr::null_mut(), std::ptr::null(), std::ptr::null()) != 0 {
             return Err(io::Error::last_os_error());
         }
-        libc::fcntl(master, libc::F_SETFL, libc::O_NONBLOCK);
-        for end in [master, slave] {
-            libc::fcntl(end, libc::F_SETFD, libc::FD_CLOEXEC);
-        }
-        Ok((File::from_raw_fd(master), OwnedFd::from_raw_fd(slave)))
-    }
+        (File::from_raw_fd(master), OwnedFd::from_raw_fd(slave))
+    };
+    tcsetattr(&slave, OptionalActions::Now, settings)?;
+    fcntl_setfl(&master, OFlags::NONBLOCK)?;
+    fcntl_setfd(&master, FdFlags::CLOEXEC)?;
+    fcntl_setfd(&slave, FdFlags::CLOEXEC)?;
+    Ok((master, slave))
 }

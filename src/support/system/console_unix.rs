@@ -3,11 +3,14 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
 
 /// Each switches the screen and the cursor.
 const ENTER_SCREEN: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[2J";
@@ -32,7 +35,7 @@ static HOLDS_SCREEN: AtomicBool = AtomicBool::new(false);
 struct Terminal {
     screen: File,
     keys: File,
-    settings: libc::termios,
+    settings: Termios,
     /// A forked child has the handlers too, and must leave the terminal alone.
     owner: u32,
 }
@@ -46,13 +49,11 @@ impl Console {
         let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from);
         let screen = if io::stdout().is_terminal() { copy(&io::stdout()) } else { copy(&io::stderr()) }?;
         let keys = if io::stdin().is_terminal() { copy(&io::stdin()) } else { File::open("/dev/tty") }?;
-        // SAFETY: it only fills in plain numbers.
-        let mut settings = unsafe { std::mem::zeroed() };
-        if unsafe { libc::tcgetattr(keys.as_raw_fd(), &mut settings) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let settings = tcgetattr(&keys)?;
         let terminal = TERMINAL.get_or_init(|| Terminal { screen, keys, settings, owner: std::process::id() });
-        SIGNALS.into_iter().for_each(catch);
+        for signal in SIGNALS {
+            catch(signal);
+        }
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             terminal.give_back();
@@ -69,8 +70,8 @@ impl Console {
     }
 
     /// The terminal's settings from before.
-    pub fn settings(&self) -> libc::termios {
-        self.0.settings
+    pub fn settings(&self) -> Termios {
+        self.0.settings.clone()
     }
 
     /// Brings back what was on the screen before, and keeps the keys.
@@ -82,13 +83,12 @@ impl Console {
 
     /// Waits at most that long for a key. It fails once the terminal is gone, on which crossterm would spin.
     pub fn wait_for_a_key(&self, patience: Duration) -> io::Result<bool> {
-        let mut request = libc::pollfd { fd: self.0.keys.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: it only fills in `revents`.
-        unsafe { libc::poll(&mut request, 1, patience.as_millis() as c_int) };
-        match request.revents & (libc::POLLHUP | libc::POLLERR) {
-            0 => Ok(request.revents != 0),
-            _ => Err(io::ErrorKind::BrokenPipe.into()),
+        let mut request = [PollFd::new(&self.0.keys, PollFlags::IN)];
+        _ = poll(&mut request, patience.try_into().ok().as_ref());
+        if request[0].revents().intersects(PollFlags::HUP | PollFlags::ERR) {
+            return Err(io::ErrorKind::BrokenPipe.into());
         }
+        Ok(!request[0].revents().is_empty())
     }
 }
 
@@ -102,9 +102,10 @@ impl Drop for Console {
 
 impl Terminal {
     fn take(&self) {
-        let mut settings = self.settings;
-        settings.c_lflag &= !(libc::ICANON | libc::ECHO | libc::IEXTEN);
-        (settings.c_cc[libc::VMIN], settings.c_cc[libc::VTIME]) = (1, 0);
+        let mut settings = self.settings.clone();
+        settings.local_modes.remove(LocalModes::ICANON | LocalModes::ECHO | LocalModes::IEXTEN);
+        settings.special_codes[SpecialCodeIndex::VMIN] = 1;
+        settings.special_codes[SpecialCodeIndex::VTIME] = 0;
         self.switch(&settings, ENTER_SCREEN);
     }
 
@@ -113,13 +114,12 @@ impl Terminal {
     }
 
     /// It makes only system calls that are safe in a signal handler.
-    fn switch(&self, settings: &libc::termios, screen_sequence: &[u8]) {
+    fn switch(&self, settings: &Termios, screen_sequence: &[u8]) {
         if std::process::id() != self.owner {
             return;
         }
         if HOLDS_KEYS.load(SeqCst) {
-            // SAFETY: it only reads `settings`.
-            unsafe { libc::tcsetattr(self.keys.as_raw_fd(), libc::TCSANOW, settings) };
+            _ = tcsetattr(&self.keys, OptionalActions::Now, settings);
         }
         if HOLDS_SCREEN.load(SeqCst) {
             _ = (&self.screen).write_all(screen_sequence);
