@@ -26,6 +26,11 @@ impl LineCost {
     pub fn total(&self) -> Samples {
         self.own + self.inlined
     }
+
+    /// The one order of lines. A line costs what it inlined and called too.
+    pub fn costlier_first(&self, other: &Self) -> std::cmp::Ordering {
+        (other.total() + other.called).total_cmp(&(self.total() + self.called)).then(other.calls.cmp(&self.calls))
+    }
 }
 
 #[derive(Default)]
@@ -173,9 +178,7 @@ impl<'p> Listing<'p> {
     /// The function's first line and its `count` costliest ones, each with `context` lines around it.
     pub fn costliest_lines(&self, start: Option<&SourceLine>, count: usize, context: u32) -> BTreeSet<SourceLine> {
         let mut costly: Vec<_> = self.lines.iter().collect();
-        costly.sort_by(|(_, a), (_, b)| {
-            (b.total() + b.called).total_cmp(&(a.total() + a.called)).then(b.calls.cmp(&a.calls))
-        });
+        costly.sort_by(|(_, a), (_, b)| a.costlier_first(b));
         let mut shown: BTreeSet<_> = start.filter(|start| start.line > 0).cloned().into_iter().collect();
         for (at, _) in costly.into_iter().take(count) {
             let floor =

@@ -13,8 +13,8 @@ static volatile size_t size = 10000;
 APART long fib(int depth) { return depth < 2 ? depth : fib(depth - 1) + fib(depth - 2); }
 APART void copy(int ms) { SPIN(ms); }
 APART void handle(int own_ms, int copy_ms) {
-    copy(copy_ms);
-    SPIN(own_ms); /* the hottest line of handle */
+    copy(copy_ms); /* the hottest line of handle */
+    SPIN(own_ms);
 }
 APART void upload(int is_new) { handle(is_new ? 600 : 100, 0); }
 APART void download(int is_new) { handle(50, is_new ? 50 : 700); }

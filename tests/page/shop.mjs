@@ -90,8 +90,10 @@ check("All undoes the choice of a thread", "shop", async (visit) => {
   assert.equal(await visit.text("#headline"), whole);
 });
 
-check("a function opens on its hottest own line, and one without time shows a way on", "shop", async (visit) => {
-  await visit.search("handle");
+check("a function opens on its costliest line in any order of the table, and one without time shows a way on", "shop", async (visit) => {
+  await visit.open("shop", "function=handle&sort=inclusive");
+  assert.match(await visit.text(".source .current"), /the hottest line of handle/);
+  await visit.open("shop", "function=handle");
   assert.match(await visit.text(".source .current"), /the hottest line of handle/);
   assert.ok(await visit.isInView(".source .current .text"));
   await visit.pick("#metric", "Leaked");

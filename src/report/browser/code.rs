@@ -51,7 +51,7 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
     if !has_text {
         heading.push("Its source file was not found. Name the folder that holds it with -I.".into());
     }
-    let hottest = hottest_lines(&costs, times.own[id] >= times.inclusive[id].samples / 10.0);
+    let hottest = hottest_lines(&costs);
     let legend = "Self: in the line's own code. Inlined, Called: in the functions that it uses.".into();
     Sheet { heading, first_cursor: hottest.first().copied().unwrap_or(0), hottest, legend, ..Sheet::of(table, rows) }
 }
@@ -76,12 +76,9 @@ fn number_of(at: Option<&SourceLine>, function: &Function) -> String {
     }
 }
 
-/// A function that works by itself is opened for its own time, and one that mostly calls others for theirs.
-fn hottest_lines(costs: &[LineCost], works_by_itself: bool) -> Vec<usize> {
-    let all = |row: usize| costs[row].total() + costs[row].called;
-    let own = |row: usize| if works_by_itself { costs[row].own } else { 0.0 };
-    let costly = (0..costs.len()).filter(|&row| all(row) > 0.0);
-    costly.sorted_by(|&a, &b| own(b).total_cmp(&own(a)).then(all(b).total_cmp(&all(a)))).collect()
+fn hottest_lines(costs: &[LineCost]) -> Vec<usize> {
+    let costly = (0..costs.len()).filter(|&row| costs[row].total() + costs[row].called > 0.0);
+    costly.sorted_by(|&a, &b| costs[a].costlier_first(&costs[b])).collect()
 }
 
 pub fn instructions(side: &mut Side, id: FunctionId, line: Option<&SourceLine>, copy: usize) -> Result<Sheet> {

@@ -30,14 +30,17 @@ function codeOf(listing) {
 }
 
 /**
- * Its lines with the most self time, and the one with the most of all. Which comes first follows the table's order.
+ * The costliest first, with all that each inlined and called, as `gmonr annotate` ranks them.
  * @param {Listing} listing
  */
-function hottestLines({ costs }) {
-  const lines = [...costs].filter(([line, cost]) => line !== NONE && totalOf(cost) > 0);
-  const byOwn = lines.filter(([, cost]) => cost.own > 0).sort(([, a], [, b]) => b.own - a.own).slice(0, JUMPS);
-  const byTotal = lines.sort(([, a], [, b]) => totalOf(b) - totalOf(a)).slice(0, Math.max(1, JUMPS - byOwn.length));
-  return [...new Map(state.sort === "inclusive" ? [...byTotal, ...byOwn] : [...byOwn, ...byTotal]).keys()];
+function rankedLines({ costs }) {
+  const lines = [...costs].filter(([line]) => line !== NONE);
+  return lines.sort(([, a], [, b]) => totalOf(b) - totalOf(a) || b.calls - a.calls);
+}
+
+/** @param {Listing} listing */
+function hottestLines(listing) {
+  return rankedLines(listing).filter(([, cost]) => totalOf(cost) > 0).slice(0, JUMPS).map(([line]) => line);
 }
 
 /** @param {Listing} listing */
@@ -84,9 +87,8 @@ function codeWindow(label, className, headings, rows) {
 function excerptOf(listing) {
   const { key, costs } = listing;
   const { file, number } = data.lines;
-  const ranked = [...costs].filter(([line]) => line !== NONE);
-  ranked.sort(([, a], [, b]) => b.own - a.own || totalOf(b) - totalOf(a) || b.calls - a.calls);
-  const wanted = [...ranked.slice(0, MAX_COSTLY_LINES).map(([line]) => line), ...hottestLines(listing)];
+  const ranked = rankedLines(listing);
+  const wanted = ranked.slice(0, MAX_COSTLY_LINES).map(([line]) => line);
   const start = data.functions[key].line;
   /** @type {Map<string, { file: number, number: number, line: Line }>} */
   const shown = new Map();
