@@ -7,15 +7,14 @@ use crate::load::{Analysis, Disassembler, Request, SourceFinder};
 use crate::model::note::Note;
 use crate::model::profile::{Profile, Role};
 use crate::query::digest::Digest;
-use crate::query::{self, Assembly, Clock, Focus, Spelling, Times, View, bodies_to_disassemble};
+use crate::query::{self, Assembly, Clock, Focus, Spelling, View};
 use crate::report::diff::DiffReport;
 use crate::report::page::{MachineCode, Page, Shape};
 use crate::report::sources::Sources;
 use crate::support::arena::Arena;
 
-/// These keep the page to a few megabytes.
+/// It keeps the page to a few megabytes.
 const MAX_SOURCE_LINES: usize = 100_000;
-const MAX_BODIES: usize = 40;
 
 /// The profile is unshaped, and the page opens as `request` asks. Returns the notes on that first view too.
 pub fn of_profile(
@@ -31,7 +30,7 @@ pub fn of_profile(
     let digests =
         profiles.iter().map(|(folds, it)| Shape { folds_system: *folds, of: Digest::of_all_metrics(it, focus) });
     let digests = digests.collect_vec();
-    let assemblies = hottest_assemblies(profile);
+    let assemblies = hottest_assemblies(profile, &digests);
     let mut page = Page::of_profile(&digests, &MachineCode::new(profile, &assemblies), focus, spelling);
     if let Some(clock) = Clock::of(analysis) {
         page.add_account("Wall time", &clock, clock.runs);
@@ -80,13 +79,11 @@ pub fn of_comparison(
     (page, notes)
 }
 
-/// Of the user's own code. A processor that gmonr cannot decode has none.
-fn hottest_assemblies(profile: &Profile) -> Vec<Assembly> {
-    let (arena, times) = (Arena::default(), Times::of(profile.view()));
-    let mut bodies = bodies_to_disassemble(&times, None);
-    bodies.retain(|&body| profile.modules[profile.functions[profile.owner(body)].module].role == Role::Users);
-    bodies.truncate(MAX_BODIES);
-    Assembly::of_each(&times.view, Disassembler::new(&arena, profile, false).read(&bodies).unwrap_or_default())
+/// A processor that gmonr cannot decode has none.
+fn hottest_assemblies(profile: &Profile, shapes: &[Shape<Digest>]) -> Vec<Assembly> {
+    let (arena, bodies) =
+        (Arena::default(), shapes.iter().flat_map(|shape| shape.of.leading_bodies()).unique().collect_vec());
+    Assembly::of_each(&profile.view(), Disassembler::new(&arena, profile, false).read(&bodies).unwrap_or_default())
 }
 
 /// Whether to fold system code: as asked, and then the other way if that makes a difference.

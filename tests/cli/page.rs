@@ -183,6 +183,7 @@ fn with_the_shop() -> Option<Folder> {
     ];
     folder.write("views.json", json!(views.map(view)).to_string());
     add_page(&folder, "estimated", &Folder::with("cycles"));
+    add_page(&folder, "inlined", &Folder::with("cpp"));
     add_unrelated_page(&folder);
     Some(folder)
 }

@@ -148,3 +148,23 @@ check("a function's only frame has the range of its row", "estimated", async (vi
   assert.ok(ranges.some(([, ofRow]) => ofRow > 0) && (await visit.texts(".frame")).length > 3);
   for (const [ofFrame, ofRow] of ranges) assert.ok(ofFrame <= ofRow + 1e-6, `${ofFrame} against ${ofRow}`);
 });
+
+check("the code that leads each metric has its instructions, with the time of its calls", "shop", async (visit) => {
+  for (const [state, column, call] of [["function=load", "called", "memset"], ["metric=peak", "own", "malloc"], ["metric=waiting&function=picks", "own", "usleep"]]) {
+    await visit.open("shop", `${state}&instructions=shown`);
+    assert.match(await visit.text(`.instructions tr:has(td.${column}.meter)`), new RegExp(`call.*${call}`), state);
+  }
+});
+
+check("every line of a gmon.out has the same time as its instructions", "estimated", async (visit, page) => {
+  for (const file of ["estimated", "inlined"]) {
+    await visit.open(file, "instructions=shown");
+    const lines = await page.evaluate(`[...view.functions.keys()].flatMap((key) => {
+      const costs = instructionCosts(key);
+      const onLine = (line) => sum(instructionsOf(key, costs).filter((it) => it.line === line), (it) => costs.get(it.index)?.samples ?? 0);
+      return rankedLines(listingOf(view, key)).map(([line, cost]) => [nameOf(key), data.lines.number[line], cost.own + cost.inlined, onLine(line)]);
+    })`);
+    assert.ok(lines.some(([, , ofLine]) => ofLine > 0));
+    assert.deepEqual(lines.filter(([, , ofLine, ofInstructions]) => Math.abs(ofLine - ofInstructions) > 1e-6), []);
+  }
+});

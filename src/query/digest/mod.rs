@@ -19,13 +19,16 @@ pub use stacks::DigestStep;
 use super::steps::Steps;
 use super::{Link, Links, StackSource, Times, View, cycles};
 use crate::model::metric::DEFAULT_METRIC;
-use crate::model::profile::{FunctionId, Profile, Sample, SourceLine, ThreadId};
+use crate::model::profile::{BodyId, FunctionId, Profile, Role, Sample, SourceLine, ThreadId};
 use crate::model::view::Focus;
 use crate::support::Samples;
 
 /// The coldest are left out.
 pub const MAX_FUNCTIONS: usize = 50_000;
 const MAX_STEPS: usize = 500_000;
+/// For the first metric and for each other: how many of the user's bodies have their instructions shown.
+const USERS_BODIES: [usize; 2] = [40, 10];
+const LIBRARY_BODIES: usize = 3;
 /// How many lines are shown around one that has samples.
 const CONTEXT: u32 = 3;
 
@@ -92,6 +95,32 @@ impl<'p> Digest<'p> {
             functions,
             steps,
         }
+    }
+
+    /// The bodies that lead each metric. The user's lead with the library code that they call.
+    pub fn leading_bodies(&self) -> Vec<BodyId> {
+        let profile = self.times.profile;
+        let is_users =
+            |&body: &BodyId| profile.modules[profile.functions[profile.owner(body)].module].role == Role::Users;
+        let mut weights: IndexMap<_, Samples> = IndexMap::new();
+        for (_, sample) in &self.samples {
+            let bodies = || profile.stacks.entries(sample.stack).map(|at| profile.frame_at(at).body);
+            for body in bodies().take(1).filter(|body| !is_users(body)).chain(bodies().find(is_users)) {
+                *weights.entry((sample.metric, body)).or_default() += sample.weight;
+            }
+        }
+        weights.sort_by(|_, a, _, b| b.total_cmp(a));
+        let (mut taken, mut leading) = (FxHashMap::default(), Vec::new());
+        for (metric, body) in weights.into_keys() {
+            let most =
+                if is_users(&body) { USERS_BODIES[usize::from(metric != DEFAULT_METRIC)] } else { LIBRARY_BODIES };
+            let count = taken.entry((metric, is_users(&body))).or_insert(0);
+            if *count < most {
+                *count += 1;
+                leading.push(body);
+            }
+        }
+        leading
     }
 
     /// The line that a sample was taken on.

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::catalogue::{Catalogue, Key, LEFT_OUT_KEY, or_none};
 use crate::model::profile::{FunctionId, Location, ThreadId};
-use crate::model::sample::Activity;
+use crate::model::sample::{Activity, Callers};
 use crate::query::digest::{Bounds, CallKind, Digest};
 use crate::report::export::caveat;
+use crate::support::stacks::StackId;
 
 /// How the page numbers the things of one profile.
 pub struct Numbering<'n> {
@@ -28,6 +30,7 @@ pub struct Tables {
     pub runs: usize,
     steps: Steps,
     samples: Samples,
+    sites: Sites,
     activities: Value,
     calls: Calls,
     bare_links: Vec<(Key, Key, bool)>,
@@ -51,6 +54,7 @@ struct Samples {
     line: Vec<isize>,
     instruction: Vec<usize>,
     instructions: Vec<usize>,
+    site: Vec<isize>,
     thread: Vec<usize>,
     metric: Vec<usize>,
     activity: Vec<usize>,
@@ -58,6 +62,16 @@ struct Samples {
     seconds: Vec<f64>,
     weight: Vec<f64>,
     variance: Vec<f64>,
+}
+
+/// The stacks as a tree of those call instructions that the page holds.
+#[derive(Default, Serialize)]
+struct Sites {
+    outer: Vec<isize>,
+    instruction: Vec<usize>,
+    /// The innermost one that led to each stack.
+    #[serde(skip)]
+    of_stack: IndexVec<StackId, Option<usize>>,
 }
 
 #[derive(Default, Serialize)]
@@ -76,11 +90,13 @@ impl Tables {
         let key = numbering.key;
         let activities: IndexSet<_> = digest.samples.iter().map(|(_, sample)| sample.activity).collect();
         let in_cycles = digest.cycles.iter().filter(|(id, _)| digest.functions.contains(*id));
+        let sites = Sites::new(digest, numbering);
         Self {
             rate: digest.times.total.rate,
             runs: 1,
             steps: Steps::new(digest, numbering, catalogue),
-            samples: Samples::new(digest, &activities, numbering, catalogue),
+            samples: Samples::new(digest, &activities, &sites, numbering, catalogue),
+            sites,
             activities: activities.into_iter().map(activity_data).collect(),
             calls: Calls::new(digest, numbering, catalogue),
             bare_links: digest.bare_links.iter().map(|it| (key(it.caller), key(it.callee), it.is_inlined)).collect(),
@@ -105,7 +121,13 @@ impl Steps {
 }
 
 impl Samples {
-    fn new(digest: &Digest, activities: &IndexSet<Activity>, numbering: &Numbering, catalogue: &mut Catalogue) -> Self {
+    fn new(
+        digest: &Digest,
+        activities: &IndexSet<Activity>,
+        sites: &Sites,
+        numbering: &Numbering,
+        catalogue: &mut Catalogue,
+    ) -> Self {
         let mut table = Self::default();
         for (step, sample) in &digest.samples {
             let instructions = (numbering.instructions)(digest.times.profile.location_of(sample));
@@ -113,6 +135,7 @@ impl Samples {
             table.line.push(catalogue.line(digest.line_of(*step, sample)));
             table.instruction.push(instructions.start);
             table.instructions.push(instructions.len());
+            table.site.push(or_none(sites.of_stack[sample.stack].filter(|_| sample.callers == Callers::Measured)));
             table.thread.push((numbering.thread)(sample.thread));
             table.metric.push(sample.metric.index());
             table.activity.extend(activities.get_index_of(&sample.activity));
@@ -121,6 +144,23 @@ impl Samples {
             table.weight.push(sample.weight);
             table.variance.push(sample.variance);
         }
+        table
+    }
+}
+
+impl Sites {
+    fn new(digest: &Digest, numbering: &Numbering) -> Self {
+        let (profile, mut table, mut known) = (digest.times.profile, Self::default(), IndexSet::new());
+        for (_, stack) in profile.stacks.iter() {
+            let mut site = stack.caller.and_then(|caller| table.of_stack[caller]);
+            if let Some(caller) = stack.caller
+                && let Some(call) = (numbering.instructions)(&profile.locations[profile.stacks[caller].top]).next()
+            {
+                site = Some(known.insert_full((site, call)).0);
+            }
+            table.of_stack.push(site);
+        }
+        (table.outer, table.instruction) = known.into_iter().map(|(outer, call)| (or_none(outer), call)).unzip();
         table
     }
 }

@@ -107,6 +107,8 @@ interface Tables {
     /** The first that can have taken it, counted through all the bodies, and how many can have. */
     instruction: number[];
     instructions: number[];
+    /** The innermost of `sites` on its stack, or `NONE`. */
+    site: number[];
     thread: number[];
     metric: number[];
     activity: number[];
@@ -116,6 +118,8 @@ interface Tables {
     weight: number[];
     variance: number[];
   };
+  /** The stacks as a tree of those call instructions that the page holds. */
+  sites: { outer: number[]; instruction: number[] };
   activities: { name: string; track: Track }[];
   /** The `caller` is `NONE` where a function calls a part of itself. `user` made the call on its `line`. */
   calls: { caller: Key[]; callee: Key[]; user: Key[]; line: Line[]; kind: CallKind[]; thread: number[]; count: number[] };
