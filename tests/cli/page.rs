@@ -154,6 +154,7 @@ fn a_comparison_is_coloured_by_its_verdicts() {
     folder.write("slower.html", gated.0.stdout);
     folder.write("slower.md", folder.gmonr("diff old new --format markdown --limit 0").bytes());
     folder.write("faster.html", folder.gmonr("diff new old --format html").bytes());
+    folder.write("narrowed.html", folder.gmonr("diff old new --from 0.1 --format html").bytes());
     folder.write("growth.html", folder.gmonr("diff old new --scale 2 --format html").bytes());
     add_unrelated_page(&folder);
     drive(&folder, "comparison");

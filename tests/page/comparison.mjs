@@ -53,3 +53,16 @@ check("a function that one side lacks can be opened on both", "unrelated", async
 for (const look of LOOKS) {
   check(`it is accessible in ${look.colorScheme} mode`, "slower", (_, page) => assertAccessible(page), look);
 }
+
+check("both sides have one unit, and the caller that grew comes first", "slower", async (reader) => {
+  assert.match(await reader.text("#headings"), /Old self \(s\)\s+New self \(s\)/);
+  for (const side of ["Old side", "New side"]) {
+    await reader.use(side);
+    const [[cost, , caller]] = await reader.cells("[aria-label=Callers]");
+    assert.match(`${caller}: ${cost}`, /^growing.*: 0\.\d\d → 1\.\d\d s$/);
+  }
+});
+
+check("a comparison that was narrowed says so", "narrowed", async (reader) => {
+  assert.match(await reader.text("#part"), /covers only .*0\.1/);
+});

@@ -63,7 +63,7 @@ impl DiffReport<'_> {
     }
 
     /// Such as "the chosen threads (worker) and the time from 1 s to 2 s".
-    fn selected_part(&self) -> Option<String> {
+    pub fn selected_part(&self) -> Option<String> {
         let view = &self.comparison.sides[NEW].times.view;
         let mut parts = Vec::new();
         if self.has_chosen_processes {

@@ -25,6 +25,8 @@ impl Page {
         let mut page = Self::new(&title, [(metric, vec![0])].into_iter(), metric);
         page.set("threads", json!([{ "run": 0, "process": -1, "thread": -1 }]));
         page.set("participants", json!({ "process": [], "thread": [] }));
+        let part = shapes[0].of.0.selected_part().map(|part| format!("This comparison covers only {part}."));
+        page.set("part", json!(part));
         let mut pairs = IndexSet::new();
         for Shape { folds_system, of: (report, digests) } in shapes {
             page.add_sides(report, digests, *folds_system, &title, &mut pairs);
@@ -65,6 +67,7 @@ impl Page {
             "headline": headline(report),
             "outcome": std::iter::once(report.outcome()).chain(failures).chain(on_waits).collect::<Value>(),
             "method": report.introduction(),
+            "unit": report.unit().trim(),
             "isOfShares": report.comparison.method.normalize,
             "rows": changes.collect::<Value>(),
         });

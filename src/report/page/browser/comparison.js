@@ -78,16 +78,56 @@ function colourOfChange(frame) {
 
 /** @param {Frame} frame */
 function changeInWords(frame) {
-  const inWords = (/** @type {number[]} */ values) =>
-    view.profile.comparison?.isOfShares
-      ? values.map((value) => `${fixed(value, 1)}%`).join(" → ")
-      : withUnit(values.map((value) => spelled(value)).join(" → "));
   const [whole, own] = [onBothSides(frame, (it) => it.time.samples), onBothSides(frame, (it) => it.own ?? 0)];
   const change = view.profile.changes.get(frame.key);
-  const facts = whole ? [`here ${inWords(whole)}`] : [];
-  if (own?.some((value) => value > 0)) facts.push(`self ${inWords(own)}`);
+  const facts = whole ? [`here ${bothInWords(whole)}`] : [];
+  if (own?.some((value) => value > 0)) facts.push(`self ${bothInWords(own)}`);
   if (change) facts.push(`verdict on the function: ${change.verdict}`);
   return facts;
+}
+
+/** Shares say that themselves. */
+function unitOfRows() {
+  return view.profile.comparison?.isOfShares ? "" : unit();
+}
+
+/** @param {string} figures */
+function withUnitOfRows(figures) {
+  return figures && `${figures} ${unitOfRows()}`.trim();
+}
+
+/**
+ * The callers or callees that a function has on either side, with the largest change first.
+ * @param {Key} key
+ * @param {"callers" | "callees"} direction
+ * @param {View} other
+ */
+function linksOnBothSides(key, direction, other) {
+  /** @type {Map<Key, { key: Key, links: Link[][], values: number[] }>} */
+  const pairs = new Map();
+  for (const [place, side] of (state.side === "old" ? [view, other] : [other, view]).entries()) {
+    for (const link of linksOf(side, key)[direction]) {
+      const pair = entry(pairs, link.key, () => ({ key: link.key, links: [[], []], values: [0, 0] }));
+      pair.links[place].push({ ...link, calls: Math.round(link.calls / side.profile.runs) });
+      pair.values[place] += comparedValue(link.time.samples, side);
+    }
+  }
+  const change = (/** @type {number[]} */ [old, now]) => Math.abs(now - old);
+  return [...pairs.values()].sort((a, b) => change(b.values) - change(a.values) || b.values[1] - a.values[1]);
+}
+
+/** @param {ReturnType<typeof linksOnBothSides>[number]} pair */
+function pairRow({ key, links, values }) {
+  const calls = links.map((its) => sum(its, (link) => link.calls));
+  const cost = key === chosenKey() ? "recursion" : (links.flat().some((link) => isEstimate(link.time)) ? "~" : "") + bothInWords(values);
+  const counts = calls.some((count) => count > 0) ? `${calls.map(countInWords).join(" → ")} calls` : "";
+  return element("tr", "", element("td", "number", cost), element("td", "number calls", counts), nameCell(key));
+}
+
+/** @param {number[]} values On the old side and on the new. */
+function bothInWords(values) {
+  if (view.profile.comparison?.isOfShares) return values.map((value) => `${fixed(value, 1)}%`).join(" → ");
+  return withUnit(values.map((value) => spelled(value)).join(" → "));
 }
 
 /** @param {Change} change */
@@ -95,9 +135,9 @@ function changeFacts(change) {
   /** @type {[string, string][]} */
   const facts = [
     ["Verdict", change.verdict],
-    ["Self", `${change.old} → ${change.new}`],
-    ["Change", change.change + (change.margin && ` ± ${change.margin}`) + (change.percent && ` (${change.percent})`)],
-    ["Inclusive", change.inclusive],
+    ["Self", withUnitOfRows(`${change.old} → ${change.new}`)],
+    ["Change", withUnitOfRows(change.change + (change.margin && ` ± ${change.margin}`)) + (change.percent && ` (${change.percent})`)],
+    ["Inclusive", withUnitOfRows(change.inclusive)],
   ];
   if (/\d/.test(change.calls)) facts.push(["Calls", change.calls]);
   if (change.remark) facts.push(["Remark", change.remark]);
@@ -111,6 +151,7 @@ function comparisonColumns() {
   const figure = (id, title, valueOf) => ({
     id,
     title,
+    unit: unitOfRows(),
     className: `number ${id}`,
     compare: (a, b) => valueOf(at(b).values) - valueOf(at(a).values),
     cell: (key) => element("td", `number ${id}`, at(key)[id]),
@@ -123,6 +164,7 @@ function comparisonColumns() {
     {
       id: "inclusive",
       title: "Inclusive",
+      unit: unitOfRows(),
       className: "number both",
       compare: (a, b) => rise(at(b).inclusiveValues) - rise(at(a).inclusiveValues),
       cell: (key) => element("td", "number both", at(key).inclusive),

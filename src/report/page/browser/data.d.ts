@@ -317,6 +317,8 @@ interface Comparison {
   /** Sentences on what changed, and on the gates that failed. */
   outcome: string[];
   method: string;
+  /** Of its amounts, unless they say that themselves. Both sides are shown in it. */
+  unit: string;
   isOfShares: boolean;
   /** In the order of `gmonr diff`. */
   rows: Change[];

@@ -24,20 +24,28 @@ function drawFunction() {
 function describe(listing) {
   const { key } = listing;
   const [{ fullName }, change] = [data.functions[key], view.profile.changes.get(key)];
-  // What the other side knows of a function that is gone or new is all there is to know.
-  const side = otherSide?.functions.has(key) && !view.functions.has(key) ? otherSide : view;
-  const { callers, callees } = linksOf(side, key);
-  const title = (/** @type {string} */ words) => (side === view ? words : `${words} on the ${otherSideName()} side`);
-  const [called, inlined] = [false, true].map((isInlined) => callees.filter((link) => link.isInlined === isInlined));
   return [
     element("h2", "", nameOf(key), ...marksOf(key)),
     ...(fullName === nameOf(key) ? [] : [Object.assign(element("p", "full-name", fullName), { title: fullName })]),
     change ? changeFacts(change) : functionFacts(figuresOf(key)),
     ...waysOut(key),
-    ...(side === view ? codeOf(listing) : []),
-    ...neighbours(title("Callers"), callers, (link) => neighbourRow(link, side)),
-    ...neighbours(title("Callees"), called, (link) => neighbourRow(link, side, listing)),
-    ...neighbours(title("Inlined code"), inlined, (link) => neighbourRow(link, side, listing)),
+    ...(otherSide?.functions.has(key) && !view.functions.has(key) ? [] : codeOf(listing)),
+    ...neighbourLists(listing),
+  ];
+}
+
+/** @param {Listing} listing */
+function neighbourLists(listing) {
+  if (otherSide) {
+    const callers = neighbours("Callers", linksOnBothSides(listing.key, "callers", otherSide), pairRow);
+    return [...callers, ...neighbours("Callees", linksOnBothSides(listing.key, "callees", otherSide), pairRow)];
+  }
+  const { callers, callees } = linksOf(view, listing.key);
+  const [called, inlined] = [false, true].map((isInlined) => callees.filter((link) => link.isInlined === isInlined));
+  return [
+    ...neighbours("Callers", callers, (link) => neighbourRow(link)),
+    ...neighbours("Callees", called, (link) => neighbourRow(link, listing)),
+    ...neighbours("Inlined code", inlined, (link) => neighbourRow(link, listing)),
   ];
 }
 
@@ -89,27 +97,26 @@ function functionFacts(chosen) {
 
 /**
  * @param {Link} link
- * @param {View} side
  * @param {Listing} [ofCaller]
  */
-function neighbourRow(link, side, ofCaller) {
+function neighbourRow(link, ofCaller) {
   const { key, time, calls, isInlined } = link;
-  const count = countInWords(Math.round(calls / side.profile.runs));
+  const count = callsPerRun(calls);
   const remarks = [isInlined ? "inlined" : calls === 0 ? "" : `${count} ${count === "1" ? "call" : "calls"}`];
   const onLines = ofCaller?.throughCallees.get(idOf(link)) ?? 0;
   // What comes back to the caller is on the lines that it then runs.
-  if (ofCaller && side === view && view.isMeasured && onLines < time.samples - ROUNDING) {
+  if (ofCaller && view.isMeasured && onLines < time.samples - ROUNDING) {
     remarks.push(`${withUnit(amount(onLines))} outside recursion`);
   }
-  const plain = key === chosenKey() ? "recursion" : side === view ? null : withUnit(spelled(inUnits(time.samples, side)));
-  const cost = plain === null ? timeCell(time) : element("td", "number", (isEstimate(time) ? "~" : "") + plain);
+  const cost = key === chosenKey() ? element("td", "number", "recursion") : timeCell(time);
   return element("tr", "", cost, element("td", "number calls", remarks.filter(Boolean).join(", ")), nameCell(key));
 }
 
 /**
+ * @template T
  * @param {string} title
- * @param {Link[]} links
- * @param {(link: Link) => HTMLElement} rowOf
+ * @param {T[]} links
+ * @param {(link: T) => HTMLElement} rowOf
  */
 function neighbours(title, links, rowOf) {
   if (links.length === 0) return [];

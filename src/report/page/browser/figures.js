@@ -29,6 +29,7 @@ function isWide(time) {
 /** What a cell's figure is in, unless it says that itself. Without a sampling rate, times stay in samples. */
 function unit() {
   const { metric, total, profile } = view;
+  if (profile.comparison) return profile.comparison.unit;
   if (metric.unit !== "seconds") return "";
   if (profile.rate === null) return "samples";
   return profile.rate > 100 && total > 0 && total / profile.rate < BRIEF_SECONDS ? "ms" : "s";
