@@ -41,8 +41,9 @@ check("dragging over the tracks, or the keyboard, chooses a period", "shop", asy
 });
 
 check("the account tells of waiting, and notes follow the thread", "shop", async (visit) => {
-  assert.match(await visit.text("#accounts"), /Wall time [^]*waiting \(\d+%\)/);
+  assert.match(await visit.text("#accounts"), /Wall time [^]*with the whole program blocked \(\d+%\)/);
   await visit.open("shop", "to=0.05");
+  assert.ok(await visit.isInView(".of-whole-run"));
   assert.match(await visit.text("#notes"), /rest on \d+ samples?/);
   await visit.open("picker");
   assert.match(await visit.text("#part"), /only 1 of 2 threads: picker/);

@@ -22,18 +22,20 @@ function accountRow({ title, wallSeconds, parts }, longest) {
   const [bar, key] = [element("div", "stack"), element("ul", "key")];
   for (const { name, seconds, remedy, activity } of parts.filter((part) => part.seconds >= whole / 200)) {
     bar.appendChild(element("i", activity)).style.width = `${(100 * seconds) / longest}%`;
-    const words = `${inWords(seconds)} ${name} (${fixed((100 * seconds) / whole, 0)}%)`;
     const hasMetric = activity === "waiting" && data.metrics.length > 1 && data.metrics.some((it) => it.name === activity);
-    const text = hasMetric ? actionButton("link", words, () => go({ metric: activity })) : words;
-    key.appendChild(element("li", "", element("i", activity), text)).title = hasMetric ? "Show where it waited" : remedy;
+    const words = `${inWords(seconds)} ${hasMetric ? "with the whole program blocked" : name} (${fixed((100 * seconds) / whole, 0)}%)`;
+    key.appendChild(element("li", "", element("i", activity), words)).title = remedy;
+    if (hasMetric) key.append(element("li", "", actionButton("link", "Show each thread's waits", () => go({ metric: activity }))));
   }
-  if (whole > 1.1 * wallSeconds) key.append(element("li", "aside", `of ${inWords(whole)}, summed over the threads`));
+  if (whole > 1.1 * wallSeconds) key.append(element("li", "aside", "Time on a core or ready for one is summed over the threads."));
+  key.append(element("li", "aside of-whole-run", "This line is of the whole run, whatever is chosen below."));
   return element("div", "account", element("span", "", `${title} ${inWords(wallSeconds)}`), bar, key);
 }
 
 function drawHeading() {
   const { comparison } = view.profile;
   byId("headline").textContent = comparison?.headline ?? headline();
+  byId("accounts").classList.toggle("narrowed", !view.isWhole || Boolean(data.part));
   const isOfView = (/** @type {Note} */ { metric }) => metric === null || (metric === view.metric.name && view.isWhole);
   const notes = [...(view.isWhole ? [] : notesOnPart()), ...notesOnLimits(), ...data.notes.filter(isOfView)];
   byId("notes").replaceChildren(
