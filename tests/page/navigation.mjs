@@ -68,3 +68,13 @@ check("names and source that look like markup stay text", "hostile", async (read
   assert.deepEqual(await reader.names(), [leaf, "main", "operator< 2", "worker_light"]);
   assert.equal(await page.locator("img").count(), 0);
 });
+
+check("the address has names, so it means the same on another page of the program", "work_tree_inline_g", async (reader, page) => {
+  await reader.click(reader.frame("worker_light"));
+  await reader.click(page.locator(".jump").first());
+  const address = page.url();
+  assert.match(decodeURIComponent(address), /function=worker_light&line=work_tree.c:\d+/);
+  await reader.after(page.goto(address.replace("work_tree_inline_g.html", "work_tree_inline_g.html?again")));
+  assert.equal(await reader.chosen(), "worker_light");
+  assert.equal(await reader.widthOf("worker_light"), await reader.widthOf("all"));
+});

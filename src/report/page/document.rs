@@ -27,6 +27,7 @@ const SCRIPT: &str = concat!(
     include_str!("browser/links.js"),
     include_str!("browser/figures.js"),
     include_str!("browser/state.js"),
+    include_str!("browser/address.js"),
     include_str!("browser/scrolling.js"),
     include_str!("browser/heading.js"),
     include_str!("browser/controls.js"),

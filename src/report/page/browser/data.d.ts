@@ -276,7 +276,7 @@ interface Box extends Place {
   thin?: Place;
 }
 
-/** Everything that the reader has chosen. It is kept in the address, so every value is text. "" is no choice. */
+/** Everything that the reader has chosen. The address follows it, so every value is text. "" is no choice. */
 interface State extends Shape {
   metric: string;
   /** Places in `PageData.participants`. */

@@ -16,32 +16,21 @@ function openingState() {
   return { ...figures, ...filters, ...chosen, graph: "calls", instructions: "hidden", order: "usual" };
 }
 
-/** @returns {State} */
-function stateOfAddress() {
-  const opening = openingState();
-  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([name]) => Object.hasOwn(opening, name));
-  const asked = { ...opening, ...Object.fromEntries(given) };
-  const isKnown = (/** @type {Unit} */ unit) => asked[unit] === "" || Object.hasOwn(data.participants[unit], Number(asked[unit]));
-  const hasMetric = data.metrics.some((metric) => metric.name === asked.metric);
-  return findShape(asked) && hasMetric && isKnown("process") && isKnown("thread") ? asked : opening;
-}
-
 /**
  * Changes the state and draws it.
  * @param {Partial<State>} changes
  * @param {string} partOf The gesture that this goes on with, if any.
  */
 function go(changes, partOf = "") {
-  const [opening, next] = [openingState(), { ...state, ...changes }];
-  const names = /** @type {(keyof State)[]} */ (Object.keys(opening));
+  const next = { ...state, ...changes };
+  const names = /** @type {(keyof State)[]} */ (Object.keys(next));
   // A zoom names a path, which means something else in other stacks or in another kind of graph.
   const reshaping = /** @type {const} */ (["metric", "process", "thread", "system", "graph"]);
   if (reshaping.some((name) => next[name] !== state[name])) Object.assign(next, { zoom: "", page: "" });
   if (names.some((name) => next[name] !== state[name])) {
-    const unusual = names.filter((name) => next[name] !== opening[name]).map((name) => [name, next[name]]);
     const goesOn = partOf !== "" && partOf === gesture;
     if (!goesOn) saveScrolling();
-    history[goesOn ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams(unusual)}`);
+    history[goesOn ? "replaceState" : "pushState"](null, "", addressOf(next));
     gesture = partOf;
   }
   state = next;
