@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::Times;
+use super::{StackSource, Times};
 use crate::model::names::{BYTES_PER_NAME, Templates};
 use crate::model::profile::{Function, FunctionId, Name, Profile};
 use crate::support::parallel;
@@ -27,7 +27,7 @@ impl Spelling {
 /// The better a function's standing, the stronger its claim to the plain name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
-    /// Samples were taken in it or in code inlined into it, which does not depend on any estimate.
+    /// It has samples that do not depend on any estimate.
     Sampled,
     OnAStack,
     Cold,
@@ -36,7 +36,9 @@ enum Standing {
 fn standings(times: &Times) -> IndexVec<FunctionId, Standing> {
     let by_time = |id| if times.has_time(id) { Standing::OnAStack } else { Standing::Cold };
     let mut standings: IndexVec<FunctionId, _> = times.own.indices().map(by_time).collect();
-    for step in times.steps.list.iter().filter(|step| step.within > 0.0) {
+    // Measured stacks all count, so that folding system code changes no name.
+    let is_measured = times.total.stacks == StackSource::Measured;
+    for step in times.steps.list.iter().filter(|step| step.within > 0.0 || (is_measured && step.total.all > 0.0)) {
         standings[times.profile.frames[step.frame].function] = Standing::Sampled;
     }
     standings

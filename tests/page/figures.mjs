@@ -43,3 +43,9 @@ check("cycles are marked, and notes set code as code", "cycles", async (reader, 
   assert.match(await page.locator("#notes code").first().innerText(), /^gmonr run/);
   assert.doesNotMatch(await reader.text("#notes"), /`/);
 });
+
+check("a name from the terminal finds its function, however it was lengthened there", "cycles", async (reader, page) => {
+  const place = await page.locator("#rows .place").first().textContent();
+  await reader.after(page.locator("#search").fill(`burn (${place}) #2`));
+  assert.deepEqual(await reader.names(), ["burn"]);
+});

@@ -25,7 +25,22 @@ function isFound(key) {
   const { name, fullName, place, path } = data.functions[key];
   // Every file of a project has the same folders, so they count only if the search has one.
   const texts = [name, fullName, wanted.includes("/") ? path : place, view.profile.changes.get(key)?.verdict ?? ""];
-  return texts.some((text) => text.toLowerCase().includes(wanted));
+  return texts.some((text) => text.toLowerCase().includes(wanted)) || isLabelOf(wanted, key);
+}
+
+/**
+ * A name is lengthened only where a namesake is in view, so the terminal may show `tally<std::map> (a.cpp:3)` for what is
+ * `tally` here.
+ * @param {string} label In lower case.
+ * @param {Key} key
+ */
+function isLabelOf(label, key) {
+  const { name, fullName, path, module } = data.functions[key];
+  const wordsOf = (/** @type {string} */ text) => text.replace(/ #\d+$/, "").split(/[<>(), ]+/).filter(Boolean);
+  const [first, ...details] = wordsOf(label);
+  if (details.length === 0 || first !== wordsOf(name.toLowerCase())[0]) return false;
+  const known = `${fullName} ${path} ${module}`.toLowerCase().replaceAll("__cxx11::", "");
+  return details.every((detail) => known.includes(detail));
 }
 
 /**
