@@ -169,3 +169,16 @@ check("every line of a gmon.out has the same time as its instructions", "estimat
     assert.deepEqual(lines.filter(([, , ofLine, ofInstructions]) => Math.abs(ofLine - ofInstructions) > 1e-6), []);
   }
 });
+
+check("a period can be typed, a later one too, and a typo is refused", "shop", async (visit, page) => {
+  const type = async (text) => {
+    await page.focus("#from");
+    await page.$eval("#from", (field) => field.select());
+    await visit.press(...[...text].map((key) => (key === "\t" ? "Tab" : key)), "Enter");
+    return [await visit.state("from"), await visit.state("to")];
+  };
+  assert.deepEqual(await type("0.1\t0.2"), ["0.1", "0.2"]);
+  assert.deepEqual(await type("0.5\t700ms"), ["0.5", "0.7"]);
+  assert.deepEqual(await type("0.x"), ["0.5", "0.7"]);
+  assert.match(await visit.text("#period-problem"), /“0.x” is no time/);
+});

@@ -61,8 +61,12 @@ function drawAxis() {
 function drawPeriod(period) {
   for (const [index, id] of ["from", "to"].entries()) {
     byId("shades").style.setProperty(`--${id}`, `${100 * shareOfRun(period[index])}%`);
+    if (inputById(id).value === moment(period[index])) continue;
     inputById(id).value = moment(period[index]);
+    // Typing goes on to replace it, as it would have after the Tab key.
+    if (document.activeElement === byId(id)) inputById(id).select();
   }
+  showPeriodProblem("");
 }
 
 /**
@@ -120,16 +124,39 @@ function movePeriod(event) {
   if (to + direction * step > from + ROUNDING) choosePeriod([from, to + direction * step], "period");
 }
 
+/**
+ * Seconds, from `2.5`, `2,5 s`, `2500ms` or `1min`.
+ * @param {string} text
+ */
+function secondsIn(text) {
+  const [, number, unit] = /^(\d*[.,]?\d+) ?(ms|s|min|)$/.exec(text) ?? [];
+  return Number(number?.replace(",", ".")) * ({ ms: 0.001, min: 60 }[unit] ?? 1);
+}
+
+/**
+ * A start beyond the present end is the first half of a later period, whose end is still to be typed.
+ * @param {string} id Of the field that was changed.
+ */
+function typePeriod(id) {
+  const [text, [start, end], [from, to]] = [inputById(id).value.trim(), wholePeriod(), view.period ?? wholePeriod()];
+  const seconds = text === "" ? (id === "from" ? start : end) : secondsIn(text);
+  if (Number.isNaN(seconds)) return showPeriodProblem(`“${text}” is no time. Type seconds, such as 2.5, or 2500ms.`);
+  if (id === "from" && seconds >= end) return showPeriodProblem(`The run ends at ${moment(end)} s.`);
+  if (id === "to" && seconds <= from) return showPeriodProblem(`The end must come after the start, which is ${moment(from)} s.`);
+  choosePeriod(id === "from" ? [seconds, seconds < to ? to : end] : [from, seconds], "period");
+}
+
+/** @param {string} problem */
+function showPeriodProblem(problem) {
+  byId("period-problem").textContent = problem;
+  byId("tracks-hint").hidden = problem !== "";
+}
+
 function listenToTimeline() {
   byId("tracks").addEventListener("pointerdown", dragPeriod);
   byId("tracks").addEventListener("keydown", movePeriod);
   moveByArrows(byId("track-list"));
-  const inputs = ["from", "to"].map(inputById);
-  for (const input of inputs) {
-    input.addEventListener("change", () => {
-      choosePeriod(inputs.map((it, index) => (it.value === "" ? wholePeriod()[index] : Number(it.value.replace(",", ".")))), "period");
-    });
-  }
+  for (const id of ["from", "to"]) byId(id).addEventListener("change", () => typePeriod(id));
   byId("whole-run").addEventListener("click", () => {
     choosePeriod(wholePeriod());
     byId("tracks").focus();
