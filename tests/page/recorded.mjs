@@ -81,3 +81,9 @@ check("every process can be chosen, and no two read alike", "crowd", async (_, p
 for (const look of LOOKS) {
   check(`it is accessible in ${look.colorScheme} mode`, "crew", (_, page) => assertAccessible(page), look);
 }
+
+check("choosing a thread marks the track of its own process", "crowd", async (reader, page) => {
+  await pick(reader, "Thread", /^miller/);
+  const process = await page.evaluate("data.participants.process[data.threads.find((it) => String(it.thread) === state.thread).process]");
+  assert.deepEqual(await page.locator("#track-list [aria-pressed=true]").allTextContents(), [process]);
+});

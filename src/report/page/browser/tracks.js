@@ -105,6 +105,7 @@ function participantTracks(metric, period, columns) {
     const label = data.participants[unit][number];
     const toggle = () => go({ thread: "", [unit]: state[unit] === String(number) ? "" : String(number) });
     const button = Object.assign(actionButton("link", label, toggle), { title: label, value: String(number) });
+    button.dataset.unit = unit;
     const shares = layers.map((layer) => layer.map((value, column) => value / heights[column]));
     return trackRow(all.length > 1 ? button : label, LAYERS.map((name, index) => [name, shares[index]]));
   });
@@ -133,8 +134,9 @@ function trackRow(label, layers) {
 }
 
 function markChosenTrack() {
+  const chosen = data.threads.find(({ thread }) => String(thread) === state.thread);
   for (const button of byId("track-list").querySelectorAll("button")) {
-    button.setAttribute("aria-pressed", String(button.value === state.thread));
+    button.setAttribute("aria-pressed", String(Number(button.value) === chosen?.[/** @type {Unit} */ (button.dataset.unit)]));
   }
   enterAt(byId("track-list"), byId("track-list").querySelector("[aria-pressed=true]"));
 }
