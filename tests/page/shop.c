@@ -16,6 +16,9 @@ APART void handle(int own_ms, int copy_ms) {
     copy(copy_ms); /* the hottest line of handle */
     SPIN(own_ms);
 }
+APART void parse_list(int depth);
+APART void parse_value(int depth) { if (depth) parse_list(depth); else SPIN(40); }
+APART void parse_list(int depth) { parse_value(depth - 1); }
 APART void upload(int is_new) { handle(is_new ? 600 : 100, 0); }
 APART void download(int is_new) { handle(50, is_new ? 50 : 700); }
 APART void load(void) {
@@ -37,6 +40,7 @@ int main(int count, char **words) {
     load();
     upload(count > 1);
     download(count > 1);
+    parse_value(2);
     pthread_join(picker, NULL);
     usleep(300000);
     return fib(25) == 0;

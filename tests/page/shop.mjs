@@ -182,3 +182,9 @@ check("a period can be typed, a later one too, and a typo is refused", "shop", a
   assert.deepEqual(await type("0.x"), ["0.5", "0.7"]);
   assert.match(await visit.text("#period-problem"), /“0.x” is no time/);
 });
+
+check("the graph of callers has the recursive ones", "shop", async (visit) => {
+  await visit.open("shop", "function=parse_value&graph=around");
+  const above = (await visit.texts("#graph .row:has(~ .row .centre) .frame")).reverse();
+  assert.deepEqual(above, ["parse_list", "parse_value", "parse_list", "parse_value", "main"]);
+});

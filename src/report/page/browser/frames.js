@@ -90,8 +90,24 @@ function invertedRoot(view) {
 function framesAround(view, key) {
   const [branches, time] = [outermostOf(view, key), view.functions.get(key)?.inclusive];
   if (!time || branches.length === 0) return null;
-  const shares = branches.map((branch) => ({ branch, samples: view.inclusive[branch.index] }));
-  return { callers: callerFrame(view, null, shares, time), callees: calleeFrame(view, null, branches, time) };
+  return { callers: callerFrame(view, null, innermostShares(view, key), time), callees: calleeFrame(view, null, branches, time) };
+}
+
+/**
+ * Gives each sample to the function's innermost call, whose callers include those that it called itself.
+ * @param {View} view
+ * @param {Key} key
+ */
+function innermostShares(view, key) {
+  const branches = withTime(view, view.profile.branchesOf.get(key) ?? []);
+  const shares = new Map(branches.map((branch) => [branch, { branch, samples: view.inclusive[branch.index] }]));
+  for (const branch of branches.filter((it) => !it.isOutermost)) {
+    let outer = branch.parent;
+    while (outer && outer.key !== key) outer = outer.parent;
+    const share = outer && shares.get(outer);
+    if (share) share.samples -= view.inclusive[branch.index];
+  }
+  return [...shares.values()].filter((share) => share.samples > ROUNDING);
 }
 
 /**
