@@ -188,3 +188,22 @@ check("the graph of callers has the recursive ones", "shop", async (visit) => {
   const above = (await visit.texts("#graph .row:has(~ .row .centre) .frame")).reverse();
   assert.deepEqual(above, ["parse_list", "parse_value", "parse_list", "parse_value", "main"]);
 });
+
+check("a way to another metric keeps the chosen thread", "shop", async (visit) => {
+  await visit.open("shop", "function=picks&metric=peak");
+  await visit.pick("#thread", "picker");
+  await visit.click("#details .ways ::-p-text(Show Waiting)");
+  assert.match(await visit.text("#headline"), /of waiting, in picker/);
+});
+
+check("an empty view says why", "shop", async (visit) => {
+  await visit.open("shop", "search=nothing_like_it");
+  assert.match(await visit.text("#no-rows"), /No function on this page matches/);
+  await visit.open("shop", "metric=blocking");
+  await visit.pick("#thread", "picker");
+  assert.match(await visit.text("#graph"), /counts for the thread that waited.*Show all threads/);
+  await visit.open("shop", "search=memset");
+  await visit.click("#rows .name");
+  await visit.click("#system");
+  assert.match(await visit.text("#details .ways"), /system code, which this view folds.*Show system code/);
+});

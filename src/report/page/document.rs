@@ -39,6 +39,7 @@ const SCRIPT: &str = concat!(
     include_str!("browser/graph.js"),
     include_str!("browser/table.js"),
     include_str!("browser/details.js"),
+    include_str!("browser/empty.js"),
     include_str!("browser/source.js"),
     include_str!("browser/instructions.js"),
     include_str!("browser/comparison.js"),

@@ -28,7 +28,7 @@ function describe(listing) {
     element("h2", "", nameOf(key), ...marksOf(key)),
     ...(fullName === nameOf(key) ? [] : [Object.assign(element("p", "full-name", fullName), { title: fullName })]),
     change ? changeFacts(change) : functionFacts(figuresOf(key)),
-    ...waysOut(key),
+    ...whyIdle(key),
     ...(otherSide?.functions.has(key) && !view.functions.has(key) ? [] : codeOf(listing)),
     ...neighbourLists(listing),
   ];
@@ -51,28 +51,6 @@ function neighbourLists(listing) {
 
 function otherSideName() {
   return state.side === "old" ? "new" : "old";
-}
-
-/**
- * For a function that has no time in this view: the views in which it has.
- * @param {Key} key
- */
-function waysOut(key) {
-  if (figuresOf(key).inclusive.high > 0) return [];
-  const hasTimeIn = (/** @type {View} */ other) => (other.functions.get(key)?.inclusive.samples ?? 0) > 0;
-  /** @type {[string, Partial<State>][]} */
-  const ways = otherSide?.functions.has(key) ? [[`Show the ${otherSideName()} side`, { side: otherSideName() }]] : [];
-  const everywhere = { process: "", thread: "", from: "", to: "" };
-  for (const metric of view.profile.branchesOf.has(key) ? data.metrics : []) {
-    if (!hasTimeIn(viewOf(view.profile, metric, data.threads.map(() => true), openingPeriod()))) continue;
-    const words = metric === view.metric ? "all threads and the whole run" : titleOfMetric(metric.name);
-    ways.push([`Show ${words}`, { ...everywhere, metric: metric.name }]);
-  }
-  if (ways.length === 0 && state.system === "folded" && findShape({ ...state, system: "shown" })) {
-    ways.push(["Show system code", { system: "shown" }]);
-  }
-  const reason = otherSide && !view.functions.has(key) ? `It has no samples or calls on the ${state.side} side.` : "It has no samples here.";
-  return [element("p", "bar ways", reason, ...ways.map(([words, changes]) => actionButton("control", words, () => go(changes))))];
 }
 
 /** @param {[name: string, value: string][]} facts */

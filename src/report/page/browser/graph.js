@@ -38,8 +38,7 @@ function drawFrames() {
     buttonOf(drawn.main).classList.toggle("centre", state.graph === "around");
     if (hadFocus) buttonOf(drawn.main).focus({ preventScroll: true });
   } else {
-    const reason = view.total === 0 ? "There are no samples here" : "The chosen function is on no stack";
-    graph.append(element("p", "empty", `${reason}, so there is nothing to draw.`));
+    graph.append(view.total === 0 ? whyNoSamples() : explanation("The chosen function is on no stack, so there is nothing to draw.", []));
   }
   drawReadout(drawn.main);
   byId("reset").hidden = state.graph === "around";

@@ -113,6 +113,7 @@ function drawRows() {
   const [first, all, shownColumns] = [pageNumber() * PAGE_ROWS, listed.keys.length, columns()];
   const keys = listed.keys.slice(first, first + PAGE_ROWS);
   byId("rows").replaceChildren(...keys.map((key) => element("tr", "", ...shownColumns.map(({ cell }) => cell(key)))));
+  byId("no-rows").replaceChildren(...(all === 0 ? [whyNoFunctions()] : []));
   byId("row-count").textContent =
     all > PAGE_ROWS ? `${first + 1}–${first + keys.length} of ${all.toLocaleString("en")}` : counted(all, "function");
   byId("previous").hidden = byId("next").hidden = all <= PAGE_ROWS;
