@@ -33,3 +33,23 @@ check("the keyboard reaches every control, and shows where it is", "cpp", async 
   await reader.press("Home", "ArrowDown", "Enter");
   assert.equal(await reader.chosen(), names[1]);
 });
+
+for (const [width, height] of [[1024, 800], [1280, 800]]) {
+  check(`names and rows have room at ${width} px`, "cpp", async (_, page) => {
+    const [table, name] = [await page.locator("#table-window").boundingBox(), await page.locator("#rows td.function").first().boundingBox()];
+    assert.ok(name.width >= 180, `a name has ${name.width} px`);
+    assert.ok(Math.min(table.height, height - table.y) / name.height >= 9, `the table has ${table.height} px from ${table.y}`);
+  }, { viewport: { width, height } });
+}
+
+check("on a phone, what a search found and the instructions open within the screen", "cycles", async (reader, page) => {
+  const isOnScreen = async (selector) => {
+    const { y } = await page.locator(selector).first().boundingBox();
+    return y >= 0 && y < 650;
+  };
+  await reader.press("/", ..."burn");
+  assert.ok(await isOnScreen("#rows .name"));
+  await reader.press("Enter");
+  await reader.use("Instructions");
+  assert.ok(await isOnScreen(".instructions"));
+}, LOOKS[1]);

@@ -39,6 +39,7 @@ check("cycles are marked, and notes set code as code", "cycles", async (reader, 
   const names = (await reader.cells()).map((row) => row.at(-1));
   const members = names.filter((name) => name.includes("↻1")).map((name) => name.split(" ")[0]);
   assert.deepEqual(members.sort(), ["read_list", "read_pair", "read_value"]);
+  await reader.click(page.locator("#key summary"));
   assert.match(await reader.text("#legend"), /A range is shown[^]*↻ marks a cycle/);
   assert.match(await page.locator("#notes code").first().innerText(), /^gmonr run/);
   assert.doesNotMatch(await reader.text("#notes"), /`/);

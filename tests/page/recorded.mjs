@@ -87,3 +87,12 @@ check("choosing a thread marks the track of its own process", "crowd", async (re
   const process = await page.evaluate("data.participants.process[data.threads.find((it) => String(it.thread) === state.thread).process]");
   assert.deepEqual(await page.locator("#track-list [aria-pressed=true]").allTextContents(), [process]);
 });
+
+check("many tracks say how many they are, and each label keeps its number", "crowd", async (reader, page) => {
+  const height = async () => (await page.locator("#tracks").boundingBox()).height;
+  const before = await height();
+  await reader.click(page.getByRole("button", { name: /^All 71 tracks/ }));
+  assert.ok((await height()) > 3 * before);
+  const [label, number] = await Promise.all([".label", ".label button > :last-child"].map((it) => page.locator(it).first().boundingBox()));
+  assert.ok(number.width > 20 && number.x + number.width <= label.x + label.width + 1);
+}, LOOKS[1]);

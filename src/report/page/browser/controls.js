@@ -89,9 +89,10 @@ const UNDONE_BY = {
 
 /** A control's name is that of the choice that it makes. */
 function listenToControls() {
-  document.addEventListener("change", ({ target }) => {
+  document.addEventListener("change", async ({ target }) => {
     const { name, value, type, checked, dataset } = /** @type {HTMLInputElement} */ (target);
     const undone = UNDONE_BY[/** @type {keyof UNDONE_BY} */ (name)];
-    if (name) go({ [name]: type === "checkbox" && !checked ? dataset.off : value, ...undone });
+    if (name) await go({ [name]: type === "checkbox" && !checked ? dataset.off : value, ...undone });
+    if (name === "instructions") document.querySelector(".instructions")?.scrollIntoView({ block: "nearest" });
   });
 }

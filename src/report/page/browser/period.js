@@ -156,6 +156,9 @@ function listenToTimeline() {
   byId("tracks").addEventListener("pointerdown", dragPeriod);
   byId("tracks").addEventListener("keydown", movePeriod);
   moveByArrows(byId("track-list"));
+  byId("all-tracks").addEventListener("click", () => {
+    byId("all-tracks").setAttribute("aria-expanded", String(byId("tracks").classList.toggle("expanded")));
+  });
   for (const id of ["from", "to"]) byId(id).addEventListener("change", () => typePeriod(id));
   byId("whole-run").addEventListener("click", () => {
     choosePeriod(wholePeriod());

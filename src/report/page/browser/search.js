@@ -66,6 +66,7 @@ function bestMatch(keys) {
 }
 
 function drawMatches() {
+  document.body.classList.toggle("searching", state.search.trim() !== "");
   if (!isFiltered()) return byId("matches").replaceChildren();
   const found = new Set(allKeys().filter(isFound));
   const own = sum([...found], (key) => view.functions.get(key)?.own ?? 0);

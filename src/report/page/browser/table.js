@@ -167,6 +167,9 @@ function drawLegend(shown) {
     ...(view.profile.comparison ? [element("li", "", element("b", "", "unclear"), " means that noise could explain the change.")] : []),
     ...(view.isMeasured ? [] : [element("li", "", view.profile.bounds?.caveat ?? "")]),
   );
+  const terms = [...byId("legend").querySelectorAll("b")].map((term) => term.textContent.replace("A range", "ranges"));
+  byId("key").hidden = byId("legend").childElementCount === 0;
+  byId("key").firstElementChild?.replaceChildren(view.isMeasured ? "Key" : "Inclusive figures are estimates. Key", terms.length > 0 ? ` to ${terms.join("  ")}` : "");
 }
 
 function listenToTable() {

@@ -6,6 +6,8 @@ const SAMPLES_PER_COLUMN = 3;
 /** Several processes with more threads than this get a track each. */
 const MAX_THREADS_APART = 16;
 const MAX_TRACKS = 100;
+/** So many can be seen without scrolling, until all are asked for. */
+const FIRST_TRACKS = 5;
 /** @type {Track[]} From the bottom up. */
 const LAYERS = ["running", "ready", "waiting"];
 
@@ -20,6 +22,8 @@ function drawTracks() {
     ...participantTracks(data.metrics[metric], period, columns),
   ];
   byId("track-list").replaceChildren(...tracks);
+  byId("all-tracks").hidden = tracks.length <= FIRST_TRACKS;
+  byId("all-tracks").textContent = `All ${tracks.length} tracks`;
   for (const layer of LAYERS) byId(`${layer}-key`).hidden = !byId("track-list").querySelector(`path.${layer}`);
 }
 
@@ -104,13 +108,23 @@ function participantTracks(metric, period, columns) {
     const heights = layers[0].map((_, column) => Math.max(full, sum(layers, (layer) => layer[column])));
     const label = data.participants[unit][number];
     const toggle = () => go({ thread: "", [unit]: state[unit] === String(number) ? "" : String(number) });
-    const button = Object.assign(actionButton("link", label, toggle), { title: label, value: String(number) });
+    const button = Object.assign(actionButton("link", "", toggle), { title: label, value: String(number) });
+    button.append(...labelParts(label));
     button.dataset.unit = unit;
     const shares = layers.map((layer) => layer.map((value, column) => value / heights[column]));
     return trackRow(all.length > 1 ? button : label, LAYERS.map((name, index) => [name, shares[index]]));
   });
   const rest = `The ${(all.length - shown.length).toLocaleString("en")} others are in the list above.`;
   return all.length > shown.length ? [...rows, element("li", "aside", rest)] : rows;
+}
+
+/**
+ * A label that is too long loses the end of its name, and keeps the number that tells it from its namesakes.
+ * @param {string} label
+ */
+function labelParts(label) {
+  const [, name, number] = /^(.*?)( \(\w+\)[^()]*)?$/.exec(label) ?? [];
+  return [element("span", "shrinks", name), element("span", "", number ?? "")];
 }
 
 /**
