@@ -50,16 +50,17 @@ impl<'m> MachineCode<'m> {
         Self { profile, assemblies, by_body, spelled: spelled.into_iter().collect() }
     }
 
-    /// The numbers of those that can have taken a sample there.
+    /// The numbers of those that can have taken a sample there. A bin may span several lines, which each have a location.
     pub(super) fn instructions_at(&self, body: BodyId, location: &Location) -> Range<usize> {
         let Some(&(assembly, first)) = self.by_body.get(&body) else { return 0..0 };
-        let starting_before =
-            |address| assembly.code.instructions.partition_point(|it| it.decoded.span.start < address);
-        let [start, end] =
-            [0, location.bytes.into()].map(|bytes| starting_before(location.address.saturating_add(bytes)));
-        match assembly.code.index_of(location.address) {
-            Some(holder) if start == end => first + holder..first + holder + 1,
-            _ => first + start..first + end,
+        let instructions = &assembly.code.instructions;
+        let end_of_bin = location.address.saturating_add(location.bytes.into());
+        let in_bin = instructions.partition_point(|it| it.decoded.span.end <= location.address)
+            ..instructions.partition_point(|it| it.decoded.span.start < end_of_bin);
+        let is_on_the_line = |&index: &usize| instructions[index].line == location.line;
+        match in_bin.clone().find(is_on_the_line) {
+            Some(start) => first + start..first + start + (start..in_bin.end).take_while(is_on_the_line).count(),
+            None => first + in_bin.start..first + in_bin.end,
         }
     }
 

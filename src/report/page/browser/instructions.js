@@ -13,7 +13,7 @@ async function openBodies() {
 
 /**
  * Each instruction's samples where the function was running, itself or as inlined code, and those beneath each call. A
- * bin of a `gmon.out` is divided equally among the instructions that start in it.
+ * line's part of a bin of a `gmon.out` is divided equally among its instructions there.
  * @param {Key} key
  */
 function instructionCosts(key) {
