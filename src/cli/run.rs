@@ -191,6 +191,7 @@ pub(super) fn input_of(session: &Session) -> Input {
 
 fn notes_on(session: &Session, analysis: &Analysis, causes: &[Cause], has_notable_waiting: bool) -> Vec<Note> {
     let mut notes = [query::notes::with_causes(analysis, causes), session.notes()].concat();
+    notes.extend(query::notes::on_the_heap(&analysis.view()));
     notes.extend(query::notes::memory_beside_the_heap(
         &analysis.view(),
         &query::counters_of(&session.saved.manifest.runs),

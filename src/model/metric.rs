@@ -38,6 +38,9 @@ pub struct Metric {
     /// Whether it was counted at each instruction. A sample's variance then applies only to its callers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_exact_self: bool,
+    /// Why its total may be wrong, in words that follow "because".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partial: Option<String>,
     /// The metrics whose samples count as its own too.
     pub includes: Vec<String>,
     /// How many decimals a count has. Only folded stacks have any.
@@ -121,9 +124,11 @@ impl Metrics {
         Self(vec![Metric::cpu(), Metric::waiting(), Metric::wall()].into())
     }
 
-    /// A metric that is there already keeps its number.
+    /// A metric that is there already keeps its number, and is partial if either is.
     pub fn add(&mut self, metric: Metric) -> MetricId {
-        self.named(&metric.name).unwrap_or_else(|| self.0.push(metric))
+        let Some(id) = self.named(&metric.name) else { return self.0.push(metric) };
+        self.0[id].partial = self.0[id].partial.take().or(metric.partial);
+        id
     }
 
     pub fn named(&self, name: &str) -> Option<MetricId> {

@@ -221,8 +221,18 @@ pub struct Heap {
     pub allocations: Word,
     pub allocated: Word,
     pub lost_events: Word,
+    /// Some of [`heap_gap`].
+    pub gaps: Word,
     /// Of [`heap_event`] records.
     pub events: Log<{ 1 << 20 }>,
+}
+
+/// Why the totals may be wrong.
+pub mod heap_gap {
+    /// A module calls an allocator's function that the runtime could not wrap.
+    pub const BYPASSED: u64 = 1;
+    /// An address was given out again although its block had not been seen to be freed.
+    pub const UNSEEN_FREE: u64 = 2;
 }
 
 /// Only its own thread writes to it.

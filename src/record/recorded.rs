@@ -34,6 +34,8 @@ pub struct Program {
     pub has_heap: bool,
     /// Why the runtime could not see the heap of some.
     pub hidden_heap: Option<&'static str>,
+    /// Why the heap's totals may be wrong.
+    pub partial_heap: Option<&'static str>,
     pub samples: u64,
     /// Samples within the runtime, which the capture leaves out.
     pub counting_samples: u64,

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::figures;
 use super::table::{Column, Table, TableStyle, Tone};
+use crate::model::metric::Metric;
 use crate::query::HeapAccount;
 
 /// The means of the runs. Each is a sum over a run's processes.
@@ -18,13 +19,17 @@ pub struct HeapDocument {
     peak_bytes: u64,
     /// What was live at the end, apart from the C and C++ libraries' own blocks.
     leaked_bytes: u64,
+    /// The metrics whose totals may be wrong. A note says why.
+    partial: Vec<String>,
 }
 
 impl HeapAccount<'_> {
     pub fn document(&self) -> HeapDocument {
         let [allocations, allocated_bytes, peak_bytes, leaked_bytes] =
             std::array::from_fn(|line| self.lines[line].mean_of_the_runs().round() as u64);
-        HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes }
+        let partial = self.lines.iter().map(|line| line.total.metric).filter(|metric| metric.partial.is_some());
+        let partial = partial.map(|metric| metric.name.clone()).collect();
+        HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes, partial }
     }
 
     pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -45,7 +50,9 @@ impl HeapAccount<'_> {
                 )
             });
             let amount = figures::amount(line.mean_of_the_runs(), &line.total);
-            table.add([amount, line.total.metric.name.clone(), share, leader], Tone::Plain);
+            let Metric { name, partial, .. } = line.total.metric;
+            let name = if partial.is_some() { format!("{name} (partial)") } else { name.clone() };
+            table.add([amount, name, share, leader], Tone::Plain);
         }
         table.write(out, style)?;
         writeln!(out)

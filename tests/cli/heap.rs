@@ -3,6 +3,10 @@
 use crate::support::scenes::{Report, with_program, with_scenes};
 use crate::support::{Folder, assert_close, assert_has, have, number};
 
+const JEMALLOC: &str = "libjemalloc.so.2";
+const MIMALLOC: &str = "libmimalloc.so.2";
+const TCMALLOC: &str = "libtcmalloc_minimal.so.4";
+
 fn totals(run: &Report) -> [f64; 4] {
     ["allocations", "allocated_bytes", "peak_bytes", "leaked_bytes"].map(|key| number(&run.0["heap"][key]))
 }
@@ -78,8 +82,8 @@ fn a_small_programs_figures_are_whole_and_the_librarys_own_blocks_are_no_leaks()
 #[test]
 fn blocks_of_cpp_belong_to_the_users_function_whichever_allocator_runs() {
     let Some(folder) = with_program("g++", "heap.cpp") else { return };
-    let jemalloc = folder.shell("ls /usr/lib/*/libjemalloc.so.2 || true").text();
-    for preload in ["", jemalloc.trim()] {
+    // mimalloc's operators abort rather than throw.
+    for preload in ["", JEMALLOC, TCMALLOC].into_iter().filter(|library| library.is_empty() || have(&[library])) {
         folder.report_of(&format!("LD_PRELOAD={preload} $GMONR run --heap --format json ./app throws"));
         let leaked = in_metric(&folder, "leaked");
         assert_eq!(["forgets", "tidies"].map(|name| leaked.sum_or_zero(name, "self_value")), [280.0, 0.0], "{preload}");
@@ -148,6 +152,60 @@ fn the_allocator_behaves_as_it_does_alone() {
     );
     assert_eq!(in_metric(&folder, "leaked").sum("is_undisturbed", "self_value"), 5.0);
     folder.shell("g++ -shared -fPIC programs/heap.cpp -o plugin.so; $GMONR run --heap ./app loads_cpp").bytes();
+}
+
+fn with_allocators(options: &str) -> Option<Folder> {
+    let folder = with_scenes("gcc")?;
+    let compile = format!("gcc -O2 -g programs/allocators.c -Wl,--no-as-needed {options} -ldl");
+    folder.shell(&format!("{compile} -o app; gcc -O2 -g -shared -fPIC programs/allocators.c -o plugin.so")).bytes();
+    Some(folder)
+}
+
+#[test]
+fn every_function_of_an_allocator_is_counted_once() {
+    for (library, scene, allocations) in [
+        ("libc.so.6", "of_glibc", 100.0),
+        (JEMALLOC, "of_jemalloc", 400.0),
+        (MIMALLOC, "of_mimalloc", 400.0),
+        (TCMALLOC, "of_tcmalloc", 400.0),
+    ] {
+        for binding in ["lazy", "now"].into_iter().filter(|_| have(&[library])) {
+            let Some(folder) = with_allocators(&format!("-l:{library} -Wl,-z,{binding}")) else { return };
+            let run = folder.record(&format!("--heap ./app {scene}"));
+            assert_eq!((totals(&run)[3], run.0["heap"]["partial"].to_string()), (4_096_000.0, "[]".into()), "{scene}");
+            let counts = in_metric(&folder, "allocations");
+            assert_eq!([scene, "grown"].map(|name| counts.sum(name, "self_value")), [allocations, 200.0]);
+        }
+    }
+}
+
+#[test]
+fn a_plugin_that_binds_deeply_is_counted() {
+    let Some(folder) = with_allocators("") else { return };
+    assert_eq!(totals(&folder.record("--heap ./app binds_deeply"))[3], 4_096_000.0);
+    assert_eq!(in_metric(&folder, "leaked").sum("swap_blocks", "self_value"), 4_096_000.0);
+}
+
+#[test]
+fn a_heap_that_was_partly_unseen_is_marked_and_passes_no_gate() {
+    for (library, scene, reason) in
+        [("libc.so.6", "frees_unseen", "dlsym"), (JEMALLOC, "binds_deeply", "RTLD_DEEPBIND")]
+    {
+        let Some(folder) = with_allocators(&format!("-l:{library}")).filter(|_| have(&[library])) else { return };
+        let run = folder.record(&format!("--heap ./app {scene}"));
+        assert_has(&run.assert_note("partial-heap").0["heap"]["partial"].to_string(), &["peak", "leaked"]);
+        in_metric(&folder, "leaked").assert_note("partial-heap");
+        let gate = folder.gmonr(&format!("diff --run --heap -n 1 --fail-if-more leaked=5 ./app ./app -- {scene}"));
+        gate.assert_fails(3, &["partial", reason]);
+    }
+}
+
+#[test]
+fn the_checks_of_glibcs_debugging_allocator_still_run() {
+    let Some(folder) = with_allocators("").filter(|_| have(&["libc_malloc_debug.so.0"])) else { return };
+    let checked = "LD_PRELOAD=libc_malloc_debug.so.0 GLIBC_TUNABLES=glibc.malloc.check=3 $GMONR run --heap";
+    folder.shell(&format!("{checked} ./app overflows")).assert_fails(134, &["free(): invalid pointer"]);
+    assert_eq!(totals(&folder.report_of(&format!("{checked} --format json ./app of_glibc")))[3], 4_096_000.0);
 }
 
 #[test]

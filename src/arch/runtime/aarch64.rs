@@ -238,7 +238,7 @@ macro_rules! before_a_stubs_routine {
 
 macro_rules! with_return_address {
     ($function:path) => {
-        core::arch::naked_asm!(".cfi_startproc", "hint 34", "mov x3, x30", "b {}", ".cfi_endproc", sym $function)
+        core::arch::naked_asm!(".cfi_startproc", "hint 34", "fmov d0, x30", "b {}", ".cfi_endproc", sym $function)
     };
 }
 

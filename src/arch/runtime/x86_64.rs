@@ -207,10 +207,11 @@ macro_rules! before_a_stubs_routine {
     };
 }
 
-/// The body of a function that passes its return address on to `$function` as a fourth argument.
+/// The body of a function that passes its return address on to `$function` as the bits of an `f64`, which
+/// leaves all the integer arguments as they are.
 macro_rules! with_return_address {
     ($function:path) => {
-        core::arch::naked_asm!(".cfi_startproc", "mov rcx, [rsp]", "jmp {}", ".cfi_endproc", sym $function)
+        core::arch::naked_asm!(".cfi_startproc", "movq xmm0, qword ptr [rsp]", "jmp {}", ".cfi_endproc", sym $function)
     };
 }
 

@@ -57,6 +57,8 @@ pub enum Culprit<'c> {
     Growth(&'c Row, Option<Ids>),
     /// A run of this side ended so, and its figures cover only a part of the work.
     CutShort(usize, &'c str),
+    /// The metric's total on this side may be wrong, for this reason.
+    Partial(usize, &'c str),
     // The rest trip no gate by themselves, and only say where a rise is.
     Caller(&'c Row),
     Wait(&'c LongerWait),
@@ -103,7 +105,11 @@ impl Gate {
 
     /// `min_share` is the percentage of the new total that makes a function matter.
     pub fn check<'c>(self, comparison: &'c Comparison, limit: f64, min_share: f64) -> Finding<'c> {
+        let partial =
+            |side: usize| Some(Culprit::Partial(side, comparison.sides[side].times.total.metric.partial.as_ref()?));
+        let partial_sides: Vec<_> = [OLD, NEW].into_iter().filter_map(partial).collect();
         let (culprits, blind_spot) = match self {
+            Self::More if !partial_sides.is_empty() => (partial_sides, None),
             Self::Slower => check_rise(comparison, comparison.wall.as_ref(), limit, min_share),
             Self::More if comparison.metric().has_exact_total => check_exact_total(comparison, limit),
             Self::More => check_rise(comparison, None, limit, min_share),

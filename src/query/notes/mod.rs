@@ -1,10 +1,12 @@
 //! Notes on what a view shows.
 
 mod causes;
+mod heap;
 mod recorded;
 mod stacks;
 
 pub use causes::memory_beside_the_heap;
+pub use heap::on_the_heap;
 pub use stacks::{estimated_stacks, guessed_figures};
 
 use super::causes::Cause;
@@ -38,5 +40,9 @@ pub fn with_causes(analysis: &Analysis, found: &[Cause]) -> Vec<Note> {
 
 pub fn on_view(view: &View) -> Vec<Note> {
     let causes = [recorded::uneven_ranks(view), causes::imbalance(view), causes::short_lived_blocks(view)];
-    recorded::on_recording(view).into_iter().chain(causes.into_iter().flatten()).collect()
+    heap::on_one_metric(view)
+        .into_iter()
+        .chain(recorded::on_recording(view))
+        .chain(causes.into_iter().flatten())
+        .collect()
 }

@@ -130,7 +130,9 @@ impl Session {
             |module| *kept.entry(module).or_insert_with(|| self.modules.add(&recorded.files[module], None)),
         );
         let main = &recorded.programs[&chosen[0]];
-        if !main.has_heap {
+        if main.has_heap {
+            mark_partial_heap(&mut capture, chosen.iter().map(|program| &recorded.programs[program]));
+        } else {
             // A launcher's heap would pass for the program's.
             capture.retain_metrics(|_, metric| !Metric::of_heap().contains(metric));
         }
@@ -169,6 +171,14 @@ impl Session {
         });
         run.counters.iter_mut().for_each(|counters| counters.processor.clone_from(&recorded.processor));
         Ok(())
+    }
+}
+
+fn mark_partial_heap<'p>(capture: &mut Capture, programs: impl Iterator<Item = &'p Program>) {
+    for program in programs {
+        for metric in Metric::of_heap() {
+            capture.metrics.add(Metric { partial: program.partial_heap.map(Into::into), ..metric });
+        }
     }
 }
 

@@ -87,7 +87,9 @@ pub struct LoadedObject {
     pub name: *const u8,
     pub segments: *const u8,
     pub segment_count: u16,
-    _loads_unloads_and_module: [u64; 3],
+    /// How many modules have been loaded so far.
+    pub loads: u64,
+    _unloads_and_module: [u64; 2],
     /// The calling thread's, or zero.
     pub thread_variables: u64,
 }

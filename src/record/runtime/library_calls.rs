@@ -62,6 +62,8 @@ unsafe fn redirect_module(known: &Known, occasion: Occasion) -> Option<()> {
 /// linked with `-pg` may export its own.
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
+    #[cfg(heap)]
+    crate::heap::on_module_start();
     if HAS_STARTED.load(Relaxed) {
         redirect_new_modules(Occasion::Load);
     }

@@ -125,10 +125,10 @@ fn with_recorded(asked: Option<&Notification>, call: impl FnOnce(usize) -> usize
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 extern "C" fn timer_create() {
-    extern "C" fn body(clock: usize, notification: Option<&Notification>, id: usize, caller: u64) -> c_int {
+    extern "C" fn body(clock: usize, notification: Option<&Notification>, id: usize, caller: f64) -> c_int {
         // SAFETY: every version takes these arguments.
         let create: extern "C" fn(usize, usize, usize) -> usize =
-            unsafe { core::mem::transmute(TIMER_CREATE.find_for(caller)) };
+            unsafe { core::mem::transmute(TIMER_CREATE.find_for(caller.to_bits())) };
         with_recorded(notification, |notification| create(clock, notification, id))
     }
     arch::with_return_address!(body)

@@ -11,7 +11,7 @@ use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
 use crate::record::collector::snapshot::Snapshot;
 use crate::record::collector::source::{Clock, Context, Source};
-use crate::record::layout::{ThreadHeap, Word, heap_event, hidden_heap};
+use crate::record::layout::{ThreadHeap, Word, heap_event, heap_gap, hidden_heap};
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Replay};
 use crate::support::stacks::StackId;
@@ -113,6 +113,7 @@ impl Source for Heap {
         program.hidden_heap = program.hidden_heap.or(hidden);
         let Some(heap) = blocks.memory.heap_of(shared) else { return };
         program.has_heap |= hidden.is_none();
+        program.partial_heap = program.partial_heap.or(reason_for(heap.gaps.load(Relaxed)));
         if let Some(tally) = tally.filter(|_| hidden.is_none()) {
             losses.lost_heap_events = losses.lost_heap_events.saturating_add(heap.lost_events.load(Relaxed));
             for level in tally.levels() {
@@ -125,6 +126,14 @@ impl Source for Heap {
         }
         blocks.free(shared.heap.load(Relaxed).wrapping_sub(1) as usize, heap);
     }
+}
+
+fn reason_for(gaps: u64) -> Option<&'static str> {
+    let reasons = [
+        (heap_gap::BYPASSED, "a library calls an allocator other than the program's, as with RTLD_DEEPBIND"),
+        (heap_gap::UNSEEN_FREE, "blocks were freed by a call that gmonr cannot see, as through dlsym"),
+    ];
+    reasons.into_iter().find(|(gap, _)| gaps & gap != 0).map(|(_, reason)| reason)
 }
 
 fn at_least_zero(signed: u64) -> u64 {

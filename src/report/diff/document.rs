@@ -142,7 +142,7 @@ struct ArcRow {
 
 #[derive(Serialize, JsonSchema)]
 struct CulpritRow {
-    /// `slower`, `more`, `more-calls` or `growth`, or `cut-short` for a run that did not end well.
+    /// `slower`, `more`, `more-calls` or `growth`, or else `cut-short` or `partial` for a side that cannot be judged.
     gate: &'static str,
     /// The one that the gate is on.
     metric: String,
@@ -183,6 +183,7 @@ impl<'d> DiffReport<'d> {
     fn culprit_row(&self, finding: &Finding<'d>, culprit: &Culprit) -> CulpritRow {
         let gate = match (culprit, finding.gate) {
             (Culprit::CutShort(..), _) => "cut-short",
+            (Culprit::Partial(..), _) => "partial",
             (_, Gate::Slower) => "slower",
             (_, Gate::More) => "more",
             (_, Gate::MoreCalls) => "more-calls",
@@ -197,7 +198,7 @@ impl<'d> DiffReport<'d> {
             Culprit::Wait(wait) => self.about(finding).full_name(wait.ids),
             Culprit::Wall(_) => "wall".into(),
             Culprit::Waiting(_) => "waiting".into(),
-            Culprit::CutShort(side, _) => ["old", "new"][side].into(),
+            Culprit::CutShort(side, _) | Culprit::Partial(side, _) => ["old", "new"][side].into(),
         };
         CulpritRow { gate, metric: finding.comparison.metric().name.clone(), name }
     }

@@ -92,6 +92,9 @@ impl<'d> DiffReport<'d> {
                 let caller = caller.map(|ids| format!(" It is called from {}.", self.name(ids))).unwrap_or_default();
                 format!("{} grows {growth}.{caller}", self.name(row.ids))
             }
+            Culprit::Partial(side, reason) => {
+                format!("the {} side's total is partial, because {reason}. No gate passes on it.", ["old", "new"][side])
+            }
             Culprit::CutShort(side, failure) => {
                 let side = ["old", "new"][side];
                 format!(

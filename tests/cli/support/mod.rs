@@ -52,6 +52,9 @@ fn passes_its_trial(tool: &str) -> bool {
         let ran = Folder::with("cycles").gmonr("run -F 1000 true");
         return !ran.stderr().contains("refuses perf_event_open");
     }
+    if name.contains(".so.") {
+        return Command::new("true").env("LD_PRELOAD", name).output().is_ok_and(|ran| ran.stderr.is_empty());
+    }
     if which::which(name).is_err() {
         return in_project(tool).exists();
     }

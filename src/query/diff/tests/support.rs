@@ -88,6 +88,7 @@ pub fn findings_of(comparison: &Comparison, (gate, limit): (Gate, f64)) -> Vec<S
         Culprit::Suspect(row) => format!("perhaps {}", name(row)),
         Culprit::MoreCalls(row, [old, new]) => format!("{} {old} to {new}", name(row)),
         Culprit::CutShort(..) => "cut short".into(),
+        Culprit::Partial(..) => "partial".into(),
     });
     let blind_spot = blind_spot.map(|blind_spot| match blind_spot {
         BlindSpot::TooFewSamples => "too few samples".into(),

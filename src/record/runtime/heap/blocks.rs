@@ -2,13 +2,12 @@
 
 use core::cell::Cell;
 use core::num::NonZeroU64;
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::libraries::{self, Owner};
 use super::shadow::{self, Block, Entry};
-use crate::elf::Image;
-use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, hidden_heap};
-use crate::libc::{self, weak};
+use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, heap_gap, hidden_heap};
+use crate::libc::weak;
 use crate::state::{self, Countdown, HeapSampler, SITES, Thread};
 use crate::system::Clock;
 use crate::{arch, memory, sandbox, snapshot};
@@ -28,9 +27,6 @@ const COSTLY_WORDS: u64 = 1024;
 /// The threads would slow each other down if they shared every change at once.
 const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 
-/// The libraries that keep blocks of their own to the end. The loader comes first.
-pub const LIBRARIES: [&str; 7] = ["ld-", "libc.", "libpthread.", "libstdc++", "libc++", "libgfortran", "libgomp"];
-static LIBRARY_SPANS: [[Word; 2]; LIBRARIES.len()] = [const { [const { Word::new(0) }; 2] }; LIBRARIES.len()];
 static SAMPLES_BY_SITE: [Word; SITES] = [const { Word::new(0) }; SITES];
 /// That of the busy sites. It is zero while all blocks are sampled.
 static USUAL_DISTANCE: Word = Word::new(0);
@@ -50,14 +46,6 @@ pub fn prepare(is_first: bool) {
         process.hidden_heap.store(reason, Relaxed);
         state::HEAP.store(core::ptr::null_mut(), Relaxed);
     }
-    libc::for_each_object(&mut |object| {
-        let image = Image::of(object);
-        if let Some(index) = LIBRARIES.iter().position(|&name| image.is_one_of(&[name])) {
-            let Range { start, end } = image.span();
-            LIBRARY_SPANS[index][0].store(start, Relaxed);
-            LIBRARY_SPANS[index][1].store(end - start, Relaxed);
-        }
-    });
 }
 
 /// For a process that is new or has just forked.
@@ -80,13 +68,11 @@ pub fn start(process: &Process) {
     }
 }
 
-#[inline(always)]
-fn library_at(address: u64) -> Option<usize> {
-    LIBRARY_SPANS.iter().position(|[start, size]| address.wrapping_sub(start.load(Relaxed)) < size.load(Relaxed))
-}
-
-pub fn is_in_the_loader(address: u64) -> bool {
-    library_at(address) == Some(0)
+#[cold]
+pub fn note_gap(gap: u64) {
+    if let Some(heap) = state::heap() {
+        heap.gaps.fetch_or(gap, Relaxed);
+    }
 }
 
 /// What a thread needs to record its blocks.
@@ -118,14 +104,25 @@ impl Recorder {
     }
 
     #[inline(always)]
+    pub fn allocations(self) -> u64 {
+        self.counts.allocations.load(Relaxed)
+    }
+
+    pub fn latest_block_holds(self, address: usize) -> bool {
+        let [start, bytes] = self.thread.heap.latest_block.get();
+        (address as u64).wrapping_sub(start) <= bytes
+    }
+
+    #[inline(always)]
     pub fn allocated(self, address: usize, bytes: u64, caller: u64) {
         let sampler = &self.thread.heap;
         let caller = sampler.caller_of_new.take().map_or(caller, NonZeroU64::get);
         let Some(entry) = Entry::of(address, true) else { return self.note_a_loss() };
-        // An allocator's own functions can free a block unseen.
         if let Some(earlier) = entry.take() {
+            note_gap(heap_gap::UNSEEN_FREE);
             self.freed(address, earlier);
         }
+        sampler.latest_block.set([address as u64, bytes]);
         add(&self.counts.allocations, 1);
         add(&self.counts.allocated, bytes);
         let live = self.heap.live.load(Relaxed).wrapping_add(add(&self.counts.unsettled, bytes));
@@ -134,14 +131,20 @@ impl Recorder {
         }
         let site = caller as usize % SITES;
         let is_sampled = sampler.sites[site].runs_out(bytes) && self.sample(site, address, bytes, live);
-        let library = library_at(caller);
-        let block = Block { bytes, is_sampled, is_from_a_library: library.is_some() };
-        match library {
-            // The loader keeps its records of threads and plug-ins where nothing can find them.
-            Some(0) => self.freed(address, block),
-            _ => entry.set(block),
+        let owner = libraries::owner_of(caller);
+        let block = Block { bytes, is_sampled, is_from_a_library: owner != Owner::Program };
+        match owner {
+            Owner::System => self.freed(address, block),
+            Owner::Program | Owner::Library => entry.set(block),
         }
         self.settle_if_due();
+    }
+
+    /// For a block whose entry was taken, and which was not freed after all.
+    pub fn restore(self, address: usize, block: Block) {
+        if let Some(entry) = Entry::of(address, false) {
+            entry.set(block);
+        }
     }
 
     /// Call it before the address can be given out again.

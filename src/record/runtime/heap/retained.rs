@@ -6,14 +6,13 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::blocks::{LIBRARIES, Recorder};
+use super::blocks::Recorder;
 use super::shadow::Entry;
-use crate::elf::Image;
+use super::{imports, libraries};
 use crate::layout::Word;
-use crate::libc::{self, weak};
+use crate::libc::weak;
 use crate::{sandbox, system};
 
-const PT_TLS: u32 = 7;
 const MAX_DEPTH: u32 = 16;
 /// A buffer has such a size, and may hold stale pointers to the program's blocks.
 const BUFFER_BYTES: u64 = 1024;
@@ -31,17 +30,10 @@ static DESTRUCTOR: extern "C" fn() = release_all;
 extern "C" fn release_all() {
     let Some(recorder) = Recorder::of_this_thread().filter(|_| !sandbox::is_active()) else { return };
     release_buffers_of_open_files(recorder);
-    libc::for_each_object(&mut |object| {
-        let image = Image::of(object);
-        for segment in image.segments.iter().filter(|_| image.is_one_of(&LIBRARIES)) {
-            if segment.kind == PT_TLS {
-                release_within(recorder, object.thread_variables..object.thread_variables + segment.bytes, 0);
-            }
-        }
-        for data in image.loaded().filter(|segment| segment.is_writable() && image.is_one_of(&LIBRARIES)) {
-            release_within(recorder, image.range_of(data), 0);
-        }
-    });
+    imports::check_all();
+    for variables in libraries::variables() {
+        release_within(recorder, variables, 0);
+    }
 }
 
 fn release_buffers_of_open_files(recorder: Recorder) {

@@ -1,0 +1,174 @@
+//! Finds the calls of an allocator that the loader does not bind to the runtime, and binds them to it.
+//!
+//! These are the calls of the functions in `interfaces.rs`, and all those of a plug-in that was loaded with
+//! `RTLD_DEEPBIND`. Any that remain make the heap's figures partial.
+
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::{allocator, blocks, interfaces, libraries};
+use crate::dynamic::Reference;
+use crate::elf::Image;
+use crate::layout::{Word, heap_gap};
+use crate::system::{READ, WRITE, syscall};
+use crate::{arch, libc, sandbox};
+
+const PT_GNU_RELRO: u32 = 0x6474_e552;
+/// A library that has one of these is an allocator. Another's `tc_new` or `vfree` may do anything.
+const MARKS_OF_AN_ALLOCATOR: [&str; 4] = ["malloc", "mallocx", "mi_malloc", "tc_malloc"];
+
+/// The loader's count of the modules that it has loaded, as far as they have been rebound.
+static LOADS: Word = Word::new(0);
+
+/// A function that a module imports, with the runtime's wrapper for it.
+struct Wrapped {
+    name: &'static [u8],
+    wrapper: u64,
+    /// For one that the runtime does not define.
+    interface: Option<&'static interfaces::Function>,
+}
+
+/// The allocators that have a function.
+#[derive(Default)]
+struct Definitions {
+    count: usize,
+    first: u64,
+    /// Whether the slot leads to one of them.
+    are_called: bool,
+}
+
+pub fn rebind_at_start() {
+    libc::for_each_object(&mut |object| {
+        LOADS.store(object.loads, Relaxed);
+        rebind(Image::of(object), false);
+    });
+}
+
+/// The caller holds the loader's lock, so every module is relocated. The new ones are the last.
+pub fn rebind_new_modules() {
+    let (mut count, mut loads) = (0_u64, 0);
+    libc::for_each_object(&mut |object| (count, loads) = (count + 1, object.loads));
+    let mut old = count.saturating_sub(loads - LOADS.swap(loads, Relaxed));
+    libc::for_each_object(&mut |object| match old {
+        0 => {
+            libraries::add(object, true);
+            rebind(Image::of(object), true);
+        }
+        _ => old -= 1,
+    });
+}
+
+/// For the end of the process, when lazy binding has shown where each call went.
+pub fn check_all() {
+    libc::for_each_object(&mut |object| {
+        for (import, function) in wrapped_imports(Image::of(object)) {
+            if is_for_calls(&import) && Definitions::of(function.name, target_of(&import)).are_called {
+                blocks::note_gap(heap_gap::BYPASSED);
+            }
+        }
+    });
+}
+
+fn is_an_allocator(image: Image) -> bool {
+    !image.is_one_of(&["gmonr-runtime"])
+        && MARKS_OF_AN_ALLOCATOR.iter().any(|it| image.exports(it.as_bytes()).is_some())
+}
+
+/// What one allocator asks of another is part of a call that is counted already.
+fn wrapped_imports(image: Image) -> impl Iterator<Item = (Reference, Wrapped)> {
+    let imports = image.dynamic().filter(|_| !is_an_allocator(image)).into_iter().flat_map(|it| it.imports());
+    imports.filter(|import| import.slot.is_multiple_of(8)).filter_map(|import| {
+        let function = Wrapped::imported_as(&import)?;
+        Some((import, function))
+    })
+}
+
+/// glibc's `reallocarray` needs no wrapper.
+fn calls_realloc(name: &[u8], definition: u64) -> bool {
+    libc::begins(name, b"reallocarray") && libraries::is_in_libc(definition)
+}
+
+/// Other slots are variables, which the program may have changed.
+fn is_for_calls(import: &Reference) -> bool {
+    [arch::GLOB_DAT, arch::JUMP_SLOT].contains(&import.kind)
+}
+
+fn target_of(import: &Reference) -> u64 {
+    // SAFETY: the slot is an aligned word of a loaded module.
+    unsafe { &*(import.slot as *const Word) }.load(Relaxed)
+}
+
+/// A plug-in may have a search order of its own, so its lazy slot is bound only if there is no choice.
+fn rebind(image: Image, is_plugin: bool) {
+    for (import, function) in wrapped_imports(image) {
+        let target = target_of(&import);
+        if target == function.wrapper || (function.interface.is_none() && !is_plugin) {
+            continue;
+        }
+        let definitions = Definitions::of(function.name, target);
+        let is_lazy = import.kind == arch::JUMP_SLOT && image.span().contains(&target);
+        let will_be_first = is_lazy && (definitions.count == 1 || !is_plugin);
+        let mut is_bypassed = definitions.are_called;
+        let is_needed = definitions.count > 0 && !calls_realloc(function.name, definitions.first);
+        if is_needed && (target == definitions.first || will_be_first) {
+            if let Some(interface) = function.interface {
+                interface.address.store(definitions.first as usize, Relaxed);
+            }
+            is_bypassed &= write_slot(image, import.slot, function.wrapper).is_none();
+        }
+        if is_bypassed {
+            blocks::note_gap(heap_gap::BYPASSED);
+        }
+    }
+}
+
+fn write_slot(image: Image, slot: u64, value: u64) -> Option<()> {
+    image.loaded().find(|segment| segment.is_writable() && image.range_of(segment).contains(&slot))?;
+    let page_of = |address: u64| address & !(libc::page_bytes() - 1);
+    let relro = image.segments.iter().find(|segment| segment.kind == PT_GNU_RELRO).map(|it| image.range_of(it));
+    let is_protected = relro.is_some_and(|relro| (page_of(relro.start)..page_of(relro.end)).contains(&slot));
+    if is_protected && sandbox::is_active() {
+        return None;
+    }
+    // SAFETY: the wrapper does what the function does, and the page ends up as it was.
+    unsafe {
+        if is_protected {
+            syscall!(MPROTECT, page_of(slot), 1, READ | WRITE)?;
+        }
+        (*(slot as *const Word)).store(value, Release);
+        if is_protected {
+            syscall!(MPROTECT, page_of(slot), 1, READ);
+        }
+    }
+    Some(())
+}
+
+impl Wrapped {
+    fn imported_as(import: &Reference) -> Option<Self> {
+        if let Some(export) = allocator::FUNCTIONS.iter().find(|export| import.is_named(export.next.name())) {
+            return Some(Self { name: export.next.name(), wrapper: export.wrapper as usize as u64, interface: None });
+        }
+        let &function = interfaces::FUNCTIONS.iter().find(|function| import.is_named(function.name.as_bytes()))?;
+        Some(Self {
+            name: function.name.as_bytes(),
+            wrapper: function.wrapper as usize as u64,
+            interface: Some(function),
+        })
+    }
+}
+
+impl Definitions {
+    fn of(name: &[u8], target: u64) -> Self {
+        let mut found = Self::default();
+        libc::for_each_object(&mut |object| {
+            let image = Image::of(object);
+            // Older loaders have a `malloc` for their own start.
+            if let Some(address) = image.exports(name).filter(|_| is_an_allocator(image) && !image.is_one_of(&["ld-"]))
+            {
+                found.count += 1;
+                found.first = if found.count == 1 { address as u64 } else { found.first };
+                found.are_called |= address as u64 == target && !calls_realloc(name, target);
+            }
+        });
+        found
+    }
+}

@@ -1,0 +1,84 @@
+//! Where the libraries lie that keep blocks of their own to the end.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::elf::Image;
+use crate::layout::Word;
+use crate::libc::{self, LoadedObject};
+
+const PT_TLS: u32 = 7;
+
+const NAMES: [&str; 8] =
+    ["ld-", "libtcmalloc", "libc.", "libpthread.", "libstdc++", "libc++", "libgfortran", "libgomp"];
+const LOADER: usize = 0;
+const TCMALLOC: usize = 1;
+const LIBC: usize = 2;
+
+/// Each is a start and a size.
+type Spans = [[Word; 2]; NAMES.len()];
+static CODE_AND_DATA: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
+static VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
+/// These start from a thread's `pthread_self`.
+static THREAD_VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
+
+/// Who asked for a block.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Program,
+    Library,
+    /// The loader and tcmalloc keep their own records where nothing can find them.
+    System,
+}
+
+fn store(span: &[Word; 2], range: Range<u64>) {
+    span[0].store(range.start, Relaxed);
+    span[1].store(range.end.wrapping_sub(range.start), Relaxed);
+}
+
+fn load([start, bytes]: &[Word; 2], base: u64) -> Range<u64> {
+    let start = base.wrapping_add(start.load(Relaxed));
+    start..start + bytes.load(Relaxed)
+}
+
+pub fn add(object: &LoadedObject, is_plugin: bool) {
+    let image = Image::of(object);
+    let Some(index) = NAMES.iter().position(|&name| image.is_one_of(&[name])) else { return };
+    store(&CODE_AND_DATA[index], image.span());
+    if let Some(first) = image.loaded().find(|segment| segment.is_writable()) {
+        store(&VARIABLES[index], image.range_of(first).start..image.span().end);
+    }
+    // Only a library that was there at the start has them at the same place in every thread.
+    if let Some(segment) = image.segments.iter().find(|segment| segment.kind == PT_TLS && !is_plugin) {
+        let offset = object.thread_variables.wrapping_sub(libc::pthread_self());
+        store(&THREAD_VARIABLES[index], offset..offset.wrapping_add(segment.bytes));
+    }
+}
+
+#[inline(always)]
+fn library_at(address: u64) -> Option<usize> {
+    CODE_AND_DATA.iter().position(|[start, bytes]| address.wrapping_sub(start.load(Relaxed)) < bytes.load(Relaxed))
+}
+
+#[inline(always)]
+pub fn owner_of(caller: u64) -> Owner {
+    match library_at(caller) {
+        None => Owner::Program,
+        Some(LOADER | TCMALLOC) => Owner::System,
+        Some(_) => Owner::Library,
+    }
+}
+
+pub fn is_in_the_loader(address: u64) -> bool {
+    library_at(address) == Some(LOADER)
+}
+
+pub fn is_in_libc(address: u64) -> bool {
+    library_at(address) == Some(LIBC)
+}
+
+/// Those of all the libraries, and the calling thread's.
+pub fn variables() -> impl Iterator<Item = Range<u64>> {
+    let of_this_thread = THREAD_VARIABLES.iter().map(|span| load(span, libc::pthread_self()));
+    VARIABLES.iter().map(|span| load(span, 0)).chain(of_this_thread)
+}
