@@ -22,6 +22,7 @@ mod layout;
 mod libc;
 mod library_calls;
 mod locking;
+mod maps;
 mod memory;
 mod modules;
 mod next;
