@@ -9,7 +9,7 @@ use crate::support::error::{Error, Result};
 #[derive(Args)]
 #[command(next_help_heading = "What is recorded")]
 pub struct RecordingOptions {
-    /// Record the heap too: the metrics allocations, allocated, peak and leaked
+    /// Record the heap too: the metrics allocations, allocated, peak, leaked and lost
     #[arg(long)]
     heap: bool,
     /// Count the calls into shared libraries, which needs no -pg

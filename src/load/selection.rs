@@ -37,10 +37,19 @@ impl Selection<'_> {
 
     fn metric_of(self, profile: &Profile, source: &Path) -> Result<MetricId> {
         let Some(name) = self.metric else { return Ok(DEFAULT_METRIC) };
-        profile.metrics.named(name).ok_or_else(|| {
+        let metric = profile.metrics.named(name).ok_or_else(|| {
             let at_hand = profile.metrics.iter().map(|metric| &metric.name).join(", ");
             Error::in_file(source, format!("it has no metric called {name}, only {at_hand}"), how_to_record(name))
-        })
+        })?;
+        // Zero would be a wrong figure.
+        if let Some(reason) = profile.why_unmeasured(metric) {
+            return Err(Error::in_file(
+                source,
+                format!("it has no figure for {name}, because {reason}"),
+                "record a run that exits by itself",
+            ));
+        }
+        Ok(metric)
     }
 
     fn period_of(self, profile: &Profile, source: &Path) -> Result<Option<Period>> {
@@ -114,7 +123,7 @@ pub fn require_a_clock(profile: &Profile, source: &Path) -> Result<()> {
 fn how_to_record(metric: &str) -> String {
     match metric {
         "cpu" | "waiting" | "wall" | "blocking" => RECORD_IT.into(),
-        "allocations" | "allocated" | "peak" | "leaked" => "record the program with `gmonr run --heap`".into(),
+        "allocations" | "allocated" | "peak" | "leaked" | "lost" => "record the program with `gmonr run --heap`".into(),
         _ => "choose one of those, or record one of the kernel's events with `gmonr run --event NAME`".into(),
     }
 }

@@ -18,6 +18,8 @@ index_vec::define_index_type! { pub struct ModuleId = u32; }
 pub const UNKNOWN_CODE: &str = "[unknown code]";
 /// The name of the module that stands in a stack where frames are missing.
 pub const CUT_STACK: &str = "[missing frames]";
+/// The name of the module for the part of a total of the heap that no sampled block stands for.
+pub const UNSAMPLED: &str = "[unsampled blocks]";
 /// The name of the module for the kernel's code, and for time there that no sample places.
 pub const KERNEL: &str = "[kernel]";
 

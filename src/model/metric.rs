@@ -56,6 +56,7 @@ impl Metric {
     pub const ALLOCATED: &str = "allocated";
     pub const PEAK: &str = "peak";
     pub const LEAKED: &str = "leaked";
+    pub const LOST: &str = "lost";
 
     pub fn new(name: &str, unit: MetricUnit, meaning: &str) -> Self {
         Self { name: name.into(), unit, meaning: meaning.into(), ..Self::default() }
@@ -75,12 +76,13 @@ impl Metric {
         Self { includes, ..Self::new(Self::WALL, MetricUnit::Seconds, "of wall time") }
     }
 
-    pub fn of_heap() -> [Self; 4] {
+    pub fn of_heap() -> [Self; 5] {
         let metrics = [
             (Self::ALLOCATIONS, MetricUnit::Count, "allocations"),
             (Self::ALLOCATED, MetricUnit::Bytes, "allocated"),
             (Self::PEAK, MetricUnit::Bytes, "live at the peak"),
             (Self::LEAKED, MetricUnit::Bytes, "leaked"),
+            (Self::LOST, MetricUnit::Bytes, "lost"),
         ];
         metrics.map(|(name, unit, meaning)| Self {
             is_charged_to_caller: true,

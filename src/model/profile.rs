@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use index_vec::{IndexVec, index_vec};
 
 pub use super::function::{Function, Inlining, Loss, Name, SourceLine, TAIL_CALLS, Text};
-use super::metric::Metrics;
+use super::metric::{Metric, MetricId, Metrics};
 pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
 use crate::support::stacks::Stacks;
@@ -232,6 +232,12 @@ impl Profile {
     /// When the last sample of its longest run ended.
     pub fn duration(&self) -> f64 {
         self.samples.iter().filter_map(|sample| sample.slice).map(|slice| slice.period().end).fold(0.0, f64::max)
+    }
+
+    /// For `lost`, if the search for such blocks was partial and found none.
+    pub fn why_unmeasured(&self, metric: MetricId) -> Option<&str> {
+        let Metric { name, partial, .. } = &self.metrics[metric];
+        partial.as_deref().filter(|_| name == Metric::LOST && self.samples.iter().all(|sample| sample.metric != metric))
     }
 
     /// Which bodies are among `regions`.

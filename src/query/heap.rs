@@ -10,7 +10,7 @@ use crate::support::Samples;
 
 pub struct HeapAccount<'p> {
     pub profile: &'p Profile,
-    /// In the order of [`Metric::of_heap`].
+    /// In the order of [`Metric::of_heap`]. A run of an earlier release lacks `lost`.
     pub lines: Vec<HeapLine<'p>>,
 }
 
@@ -18,19 +18,22 @@ pub struct HeapLine<'p> {
     pub total: Total<'p>,
     /// With its own part.
     pub leader: Option<(FunctionId, Samples)>,
+    pub is_measured: bool,
 }
 
 impl<'p> HeapAccount<'p> {
     pub fn of(view: &View<'p>) -> Option<Self> {
         let profile = view.profile;
         let line = |metric: Metric| {
-            let view = view.in_metric(profile.metrics.named(&metric.name)?);
+            let metric = profile.metrics.named(&metric.name)?;
+            let (view, is_measured) = (view.in_metric(metric), profile.why_unmeasured(metric).is_none());
             let own =
                 view.samples.iter().map(|it| (profile.sampled_frame(it).function, it.weight)).into_grouping_map().sum();
             let leader = own.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)));
-            Some(HeapLine { total: Total::of(&view), leader })
+            Some(HeapLine { total: Total::of(&view), leader, is_measured })
         };
-        Some(Self { profile, lines: Metric::of_heap().into_iter().map(line).collect::<Option<_>>()? })
+        let lines: Vec<_> = Metric::of_heap().into_iter().filter_map(line).collect();
+        (!lines.is_empty()).then_some(Self { profile, lines })
     }
 }
 

@@ -221,6 +221,8 @@ pub struct Heap {
     pub allocations: Word,
     pub allocated: Word,
     pub lost_events: Word,
+    /// The bytes that no pointer reached at its exit plus one, or zero if that was not found out.
+    pub lost: Word,
     /// Some of [`heap_gap`].
     pub gaps: Word,
     /// Of [`heap_event`] records.
@@ -233,6 +235,8 @@ pub mod heap_gap {
     pub const BYPASSED: u64 = 1;
     /// An address was given out again although its block had not been seen to be freed.
     pub const UNSEEN_FREE: u64 = 2;
+    /// The address space ran out.
+    pub const NO_ROOM: u64 = 4;
 }
 
 /// Only its own thread writes to it.
@@ -246,16 +250,16 @@ pub struct ThreadHeap {
     pub peak: Word,
 }
 
-/// A sampled block was freed, if the record ends after `ADDRESS`, and otherwise allocated.
+/// A sampled block was allocated. The record of a free ends after `TIME`, and that of a lost block after `ADDRESS`.
 pub mod heap_event {
     pub const ADDRESS: usize = 0;
-    pub const BYTES: usize = 1;
+    /// Signed: the bytes that the process held afterwards.
+    pub const LIVE: usize = 1;
+    pub const TIME: usize = 2;
+    pub const BYTES: usize = 3;
     /// The mean distance between samples at the time, in the unit of [`cost`]. At zero, every block is sampled.
-    pub const DISTANCE: usize = 2;
-    /// The bytes that the process held with this block.
-    pub const LIVE: usize = 3;
-    pub const TID: usize = 4;
-    pub const TIME: usize = 5;
+    pub const DISTANCE: usize = 4;
+    pub const TID: usize = 5;
     pub const SNAPSHOT: usize = 6;
 
     /// How far a block advances towards the next sample. Small blocks get a share too, as their number is a metric.

@@ -36,6 +36,8 @@ pub struct Program {
     pub hidden_heap: Option<&'static str>,
     /// Why the heap's totals may be wrong.
     pub partial_heap: Option<&'static str>,
+    /// Whether some ended without a search for lost blocks.
+    pub lacks_lost_blocks: bool,
     pub samples: u64,
     /// Samples within the runtime, which the capture leaves out.
     pub counting_samples: u64,

@@ -19,6 +19,8 @@ pub struct HeapDocument {
     peak_bytes: u64,
     /// What was live at the end, apart from the C and C++ libraries' own blocks.
     leaked_bytes: u64,
+    /// The part of that which no pointer reached. Null if no process could be searched, as when it was killed.
+    lost_bytes: Option<u64>,
     /// The metrics whose totals may be wrong. A note says why.
     partial: Vec<String>,
 }
@@ -27,9 +29,11 @@ impl HeapAccount<'_> {
     pub fn document(&self) -> HeapDocument {
         let [allocations, allocated_bytes, peak_bytes, leaked_bytes] =
             std::array::from_fn(|line| self.lines[line].mean_of_the_runs().round() as u64);
+        let lost = self.lines.iter().find(|line| line.total.metric.name == Metric::LOST && line.is_measured);
+        let lost_bytes = lost.map(|line| line.mean_of_the_runs().round() as u64);
         let partial = self.lines.iter().map(|line| line.total.metric).filter(|metric| metric.partial.is_some());
         let partial = partial.map(|metric| metric.name.clone()).collect();
-        HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes, partial }
+        HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes, lost_bytes, partial }
     }
 
     pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -41,7 +45,7 @@ impl HeapAccount<'_> {
             ("Led by", Column::Name),
         ];
         let mut table = Table::new(&columns);
-        for line in &self.lines {
+        for line in self.lines.iter().filter(|line| line.is_measured) {
             let (share, leader) = line.leader.map_or(Default::default(), |(function, part)| {
                 let function = &self.profile.functions[function];
                 (

@@ -237,6 +237,74 @@ fn notes_name_memory_beside_the_heap_and_costly_short_lived_blocks() {
     assert!(!folder.record("--heap ./app every_form").note_codes().contains(&"short-lived-blocks"));
 }
 
+fn lost_bytes(run: &Report) -> f64 {
+    number(&run.0["heap"]["lost_bytes"])
+}
+
+const LOSSES: [(&str, f64); 8] = [
+    ("loses", 1_000_868.0),
+    ("has_threads", 3064.0),
+    ("ends_main_first", 500.0),
+    ("calls_exit", 300.0),
+    ("exits_at_once", 300.0),
+    ("exits_quickly", 300.0),
+    ("forks", 711.0),
+    ("has_a_guard_page", 40.0),
+];
+
+#[test]
+fn the_lost_bytes_are_those_that_valgrind_calls_definitely_or_indirectly_lost() {
+    let Some(folder) = with_program("gcc", "leaks.c").filter(|_| have(&["valgrind"])) else { return };
+    for (scene, bytes) in LOSSES {
+        let sum = "awk '/(definitely|indirectly) lost/ { sum += $4 } END { printf sum }'";
+        let theirs = folder.shell(&format!("valgrind --fair-sched=yes ./app {scene} 2>&1 | tr -d , | {sum}")).text();
+        assert_eq!(theirs, bytes.to_string(), "{scene}");
+    }
+}
+
+#[test]
+fn lost_blocks_are_found_with_any_allocator_and_any_way_out() {
+    let Some(folder) = with_program("gcc", "leaks.c") else { return };
+    for library in ["", JEMALLOC, MIMALLOC, TCMALLOC].into_iter().filter(|it| it.is_empty() || have(&[it])) {
+        for (scene, bytes) in LOSSES {
+            let run = folder.report_of(&format!("LD_PRELOAD={library} $GMONR run --heap --format json ./app {scene}"));
+            assert_eq!(lost_bytes(&run), bytes, "{scene} with {library}");
+        }
+    }
+}
+
+#[test]
+fn the_search_wakes_no_thread_and_the_librarys_buffers_never_count() {
+    let Some(folder) = with_program("gcc", "leaks.c") else { return };
+    assert_eq!(folder.gmonr("run --heap ./app has_threads").text(), "");
+    for scene in ["calls_exit", "exits_at_once", "exits_quickly"] {
+        assert_eq!(totals(&folder.record(&format!("--heap ./app {scene}")))[3], 428.0, "{scene}");
+    }
+}
+
+#[test]
+fn a_killed_program_has_no_figure_for_lost_blocks() {
+    let Some(folder) = with_program("gcc", "leaks.c") else { return };
+    let run = folder.record("--heap --allow-failure ./app is_killed");
+    assert!(run.assert_note("partial-heap").0["heap"]["lost_bytes"].is_null());
+    assert_eq!(totals(&run)[3], 300.0);
+    folder.gmonr("top --metric lost").assert_fails(1, &["no figure for lost", "killed"]);
+}
+
+#[test]
+fn a_small_leak_is_told_from_a_large_cache_and_trips_a_gate_in_one_run() {
+    let Some(folder) = with_program("gcc", "leaks.c") else { return };
+    let run = folder.record("--heap ./app has_a_cache");
+    assert_eq!([totals(&run)[3], lost_bytes(run.assert_note("unnamed-lost-blocks"))], [3_204_800.0, 4800.0]);
+    assert_eq!(in_metric(&folder, "lost").sum_or_zero("fills_cache", "inclusive_value"), 0.0);
+    folder.shell("sed 's/% 1000 !=/% 900 !=/' programs/leaks.c >more.c; gcc -O2 -g -Iprograms more.c -o more").bytes();
+    let gate = |limit: &str| {
+        folder.gmonr(&format!("diff --run --heap -n 1 --fail-if-more {limit} ./app ./more -- has_a_cache"))
+    };
+    gate("lost=5").assert_fails(3, &["lost=5"]);
+    gate("leaked=5").bytes();
+}
+
 #[test]
 fn a_gate_on_the_heap_needs_one_run_a_side() {
     let Some(folder) = with_program("gcc", "heap.c") else { return };

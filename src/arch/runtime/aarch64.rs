@@ -25,6 +25,8 @@ pub mod call {
     pub const OPENAT: u64 = 56;
     pub const CLOSE: u64 = 57;
     pub const READ: u64 = 63;
+    #[cfg(heap)]
+    pub const PREAD: u64 = 67;
     pub const READLINKAT: u64 = 78;
     pub const NEWFSTATAT: u64 = 79;
     pub const NANOSLEEP: u64 = 101;
@@ -48,6 +50,8 @@ pub mod call {
     pub const MUNLOCK: u64 = 229;
     pub const MUNLOCKALL: u64 = 231;
     pub const MADVISE: u64 = 233;
+    #[cfg(heap)]
+    pub const RT_TGSIGQUEUEINFO: u64 = 240;
     pub const PROCESS_VM_READV: u64 = 270;
     pub const MLOCK2: u64 = 284;
 }
@@ -137,6 +141,8 @@ pub fn own_registers() -> [u64; REGISTER_COUNT] {
     // SAFETY: it writes only to the array.
     unsafe {
         asm!("stp x29, x30, [x9, 232]", "mov x10, sp", "adr x11, .", "stp x10, x11, [x9, 248]",
+            "stp x19, x20, [x9, 152]", "stp x21, x22, [x9, 168]", "stp x23, x24, [x9, 184]",
+            "stp x25, x26, [x9, 200]", "stp x27, x28, [x9, 216]",
             in("x9") registers.as_mut_ptr(), out("x10") _, out("x11") _);
     }
     registers

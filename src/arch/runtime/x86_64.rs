@@ -34,6 +34,8 @@ pub mod call {
     pub const MUNMAP: u64 = 11;
     pub const RT_SIGACTION: u64 = 13;
     pub const RT_SIGPROCMASK: u64 = 14;
+    #[cfg(heap)]
+    pub const PREAD: u64 = 17;
     pub const MREMAP: u64 = 25;
     pub const MADVISE: u64 = 28;
     pub const NANOSLEEP: u64 = 35;
@@ -53,6 +55,8 @@ pub mod call {
     pub const OPENAT: u64 = 257;
     pub const NEWFSTATAT: u64 = 262;
     pub const READLINKAT: u64 = 267;
+    #[cfg(heap)]
+    pub const RT_TGSIGQUEUEINFO: u64 = 297;
     pub const PROCESS_VM_READV: u64 = 310;
     pub const MLOCK2: u64 = 325;
 }
@@ -134,7 +138,7 @@ impl Context {
     }
 }
 
-/// Those that unwinding from here needs, by DWARF's numbers.
+/// Those that a call preserves and the instruction pointer, by DWARF's numbers.
 #[cfg(heap)]
 #[inline(always)]
 pub fn own_registers() -> [u64; REGISTER_COUNT] {
@@ -142,6 +146,7 @@ pub fn own_registers() -> [u64; REGISTER_COUNT] {
     // SAFETY: it writes only to the array.
     unsafe {
         asm!("mov [rax + 24], rbx", "mov [rax + 48], rbp", "mov [rax + 56], rsp", "lea rcx, [rip]", "mov [rax + 128], rcx",
+            "mov [rax + 96], r12", "mov [rax + 104], r13", "mov [rax + 112], r14", "mov [rax + 120], r15",
             in("rax") registers.as_mut_ptr(), out("rcx") _);
     }
     registers

@@ -2,19 +2,38 @@
 
 use itertools::Itertools;
 
+use crate::model::capture::UNSAMPLED;
 use crate::model::metric::Metric;
-use crate::model::note::Note;
-use crate::query::{HeapAccount, View};
+use crate::model::note::{Note, percent};
+use crate::query::{HeapAccount, Total, View};
+
+const NOTABLE_SHARE: f64 = 0.1;
 
 /// For a report that shows all the heap's metrics.
 pub fn on_the_heap(view: &View) -> Vec<Note> {
     let lines = HeapAccount::of(view).map_or(Vec::new(), |account| account.lines);
-    partial_metrics(lines.iter().map(|line| line.total.metric))
+    let mut notes = partial_metrics(lines.iter().map(|line| line.total.metric));
+    notes.extend(view.profile.metrics.named(Metric::LOST).and_then(|lost| unnamed_lost_blocks(&view.in_metric(lost))));
+    notes
 }
 
 /// For a view of one metric.
 pub fn on_one_metric(view: &View) -> Vec<Note> {
-    partial_metrics([view.metric].into_iter())
+    let mut notes = partial_metrics([view.metric].into_iter());
+    notes.extend(unnamed_lost_blocks(view));
+    notes
+}
+
+fn unnamed_lost_blocks(view: &View) -> Option<Note> {
+    let profile = Some(view.profile).filter(|_| view.metric.name == Metric::LOST)?;
+    let label = profile.modules.position(|module| module.path.as_os_str() == UNSAMPLED)?;
+    let unnamed =
+        view.samples.iter().filter(|it| profile.functions[profile.sampled_frame(it).function].module == label);
+    let share = unnamed.map(|sample| sample.weight).sum::<f64>() / Total::of(view).samples;
+    let message =
+        format!("No stack was taken for {} of the lost bytes, since the blocks were sampled.", percent(share));
+    let hint = "`gmonr run --heap=all` takes the stack of every block.";
+    (share >= NOTABLE_SHARE).then(|| Note::new("unnamed-lost-blocks", message, hint))
 }
 
 fn partial_metrics<'m>(metrics: impl Iterator<Item = &'m Metric>) -> Vec<Note> {

@@ -175,9 +175,12 @@ impl Session {
 }
 
 fn mark_partial_heap<'p>(capture: &mut Capture, programs: impl Iterator<Item = &'p Program>) {
+    let unsearched = "a process was killed, left running or in a sandbox, so it was not searched for lost blocks";
     for program in programs {
         for metric in Metric::of_heap() {
-            capture.metrics.add(Metric { partial: program.partial_heap.map(Into::into), ..metric });
+            let is_unsearched = metric.name == Metric::LOST && program.lacks_lost_blocks;
+            let partial = program.partial_heap.or(is_unsearched.then_some(unsearched));
+            capture.metrics.add(Metric { partial: partial.map(Into::into), ..metric });
         }
     }
 }

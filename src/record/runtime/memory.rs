@@ -8,7 +8,7 @@ use crate::libc;
 use crate::system::{self, MREMAP_MAYMOVE, READ, WRITE, syscall};
 
 const MADV_NOHUGEPAGE: u64 = 15;
-const MADV_DONTDUMP: u64 = 16;
+pub const MADV_DONTDUMP: u64 = 16;
 pub const MADV_WIPEONFORK: u64 = 18;
 /// A collector that has done nothing for this long has been killed or stopped.
 const PATIENCE_MILLISECONDS: u32 = 3000;

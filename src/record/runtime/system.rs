@@ -68,7 +68,12 @@ pub fn nanoseconds(clock: Clock) -> u64 {
 }
 
 pub fn sleep_a_millisecond() {
-    let time = [0u64, 1_000_000];
+    sleep(1_000_000);
+}
+
+/// For less than a second.
+pub fn sleep(nanoseconds: u64) {
+    let time = [0, nanoseconds];
     // SAFETY: that is a `timespec`.
     unsafe { syscall!(NANOSLEEP, time.as_ptr()) };
 }

@@ -29,6 +29,8 @@ pub fn prepare() {
 /// The main thread, or the one that forked, whose block, tables and timer were its parent's.
 pub fn start_the_first() {
     ENDING.store(null_mut(), Relaxed);
+    #[cfg(heap)]
+    crate::heap::pause::forget_other_threads();
     state::table().set(state::NO_TABLE);
     match state::thread() {
         Some(forked) => begin(forked),
@@ -67,6 +69,8 @@ pub fn create(stack_bytes: u64) -> Option<&'static Thread> {
             (&raw mut (*thread).tables[table]).write(Cell::new(None));
         }
         (*thread).home.set((home, bytes));
+        #[cfg(heap)]
+        crate::heap::pause::add(&*thread);
         thread.as_ref()
     }
 }
@@ -77,6 +81,8 @@ fn begin(thread: &'static Thread) {
     thread.tables.iter().for_each(|table| table.set(None));
     thread.block.set(memory::take(size_of::<layout::Thread>()));
     thread.make_current();
+    #[cfg(heap)]
+    crate::heap::pause::on_thread_start(thread);
     let (Some(block), Some(shared), Some(process)) = (thread.block.get(), thread.shared(), state::process()) else {
         return memory::note_an_unrecorded_thread();
     };
@@ -162,6 +168,8 @@ fn release_the_ended() {
 /// The thread must be gone or never have started, and must not be used again.
 pub unsafe fn release(thread: &Thread) {
     thread.settle_heap();
+    #[cfg(heap)]
+    crate::heap::pause::remove(thread);
     // SAFETY: the caller's promise.
     unsafe {
         thread.tables.iter().filter_map(Cell::get).for_each(|table| table.unmap());

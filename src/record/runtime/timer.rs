@@ -11,7 +11,7 @@ use crate::{memory, sample, sandbox};
 
 /// glibc keeps this signal for itself, to spread `setuid` over threads. So it lets no program block it, wait for it or
 /// reset its handler, and glibc's own handler ignores a timer.
-const SIGNAL: u64 = 33;
+pub const SIGNAL: u64 = 33;
 /// The other signal that glibc keeps. It installs a handler only to cancel a thread, and that too ignores a timer.
 const REMINDER: u64 = 32;
 const PERIODS_BETWEEN_REMINDERS: u64 = 4;
@@ -155,6 +155,10 @@ pub fn stop(timer: c_int) {
 }
 
 extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
+    #[cfg(heap)]
+    if info.code == crate::heap::pause::SI_QUEUE {
+        return crate::heap::pause::on_signal(info.value, context);
+    }
     let glibc_handler = GLIBC_HANDLER.load(Acquire);
     if info.code != SI_TIMER && glibc_handler > SIG_IGN {
         // SAFETY: it was installed for this signal.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::capture::{CUT_STACK, Level, Sample, ThreadId};
+use crate::model::capture::{CUT_STACK, Level, Sample, ThreadId, UNSAMPLED};
 use crate::model::metric::{Metric, MetricId};
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
@@ -16,8 +16,6 @@ use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Replay};
 use crate::support::stacks::StackId;
 
-/// The row for what is left of a total when no sampled block can stand for it.
-const UNSAMPLED: &str = "[unsampled blocks]";
 /// A block that is more likely than this to be sampled stands only for itself.
 const CERTAIN: f64 = 0.995;
 const MAX_LEVELS: usize = 512;
@@ -27,9 +25,10 @@ const ALLOCATIONS: usize = 0;
 const ALLOCATED: usize = 1;
 const PEAK: usize = 2;
 const LEAKED: usize = 3;
+const LOST: usize = 4;
 
 struct Heap {
-    metrics: [MetricId; 4],
+    metrics: [MetricId; 5],
     processes: FxHashMap<ProcessId, HeapTally>,
 }
 
@@ -44,7 +43,7 @@ struct Allocation {
 
 /// Of one process.
 struct HeapTally {
-    metrics: [MetricId; 4],
+    metrics: [MetricId; 5],
     /// Its first thread, which gets what belongs to the whole process.
     thread: ThreadId,
     /// By their address, each with its number in the order of allocation. `realloc` tells of a free only afterwards,
@@ -57,7 +56,7 @@ struct HeapTally {
     freed_since_highest: Vec<Allocation>,
     /// The samples that were certain to be taken, and the others.
     tables: [SampleTable; 2],
-    totals: [u64; 4],
+    totals: [u64; 5],
     /// The most that it held in each slice of time that has been doubled so often.
     levels: Vec<Option<u64>>,
     doublings: u8,
@@ -82,7 +81,8 @@ impl Source for Heap {
         shared.events.drain(process.state != ProcessState::Running, |record| {
             words += record.len();
             match record {
-                [address] => heap.freed(address.load(Relaxed)),
+                [address] => heap.lost(address.load(Relaxed)),
+                [address, _, _] => heap.freed(address.load(Relaxed)),
                 _ => match read_allocation(record, process, replay, clock) {
                     Some((address, allocation, live)) => heap.allocated(address, allocation, live),
                     None => losses.damaged_records += 1,
@@ -114,11 +114,14 @@ impl Source for Heap {
         let Some(heap) = blocks.memory.heap_of(shared) else { return };
         program.has_heap |= hidden.is_none();
         program.partial_heap = program.partial_heap.or(reason_for(heap.gaps.load(Relaxed)));
-        if let Some(tally) = tally.filter(|_| hidden.is_none()) {
+        if let Some(mut tally) = tally.filter(|_| hidden.is_none()) {
             losses.lost_heap_events = losses.lost_heap_events.saturating_add(heap.lost_events.load(Relaxed));
             for level in tally.levels() {
                 replay.builder.add_level(level);
             }
+            let lost = heap.lost.load(Relaxed).checked_sub(1);
+            program.lacks_lost_blocks |= lost.is_none() && process.state != ProcessState::Replaced;
+            tally.totals[LOST] = lost.unwrap_or(0);
             let settled = (process.state != ProcessState::Replaced).then(|| heap.live.load(Relaxed));
             for sample in tally.into_samples(settled, Slice::at(clock.now()), replay.labelled(UNSAMPLED)) {
                 replay.builder.add(sample);
@@ -132,6 +135,7 @@ fn reason_for(gaps: u64) -> Option<&'static str> {
     let reasons = [
         (heap_gap::BYPASSED, "a library calls an allocator other than the program's, as with RTLD_DEEPBIND"),
         (heap_gap::UNSEEN_FREE, "blocks were freed by a call that gmonr cannot see, as through dlsym"),
+        (heap_gap::NO_ROOM, "`ulimit -v` left no room to record all of the heap"),
     ];
     reasons.into_iter().find(|(gap, _)| gaps & gap != 0).map(|(_, reason)| reason)
 }
@@ -162,7 +166,7 @@ fn read_allocation(
 }
 
 impl HeapTally {
-    fn new(metrics: [MetricId; 4], thread: ThreadId) -> Self {
+    fn new(metrics: [MetricId; 5], thread: ThreadId) -> Self {
         let (live, sampled, highest, freed_since_highest, tables, totals, levels, doublings) = Default::default();
         Self { metrics, thread, live, sampled, highest, freed_since_highest, tables, totals, levels, doublings }
     }
@@ -188,6 +192,13 @@ impl HeapTally {
         }
         if !blocks.is_empty() {
             self.live.insert(address, blocks);
+        }
+    }
+
+    /// Lost blocks are few and unlike the others, so one that was sampled stands only for itself.
+    fn lost(&mut self, address: u64) {
+        if let Some(&(_, block)) = self.live.get(&address).and_then(|blocks| blocks.last()) {
+            self.add(LOST, Allocation { distance: 0, ..block }, block.bytes);
         }
     }
 
@@ -269,7 +280,7 @@ mod tests {
     use super::*;
 
     /// Each block's stack is its address. Gives the stacks that have a share of one metric.
-    fn stacks_in(metric: usize, events: &[(u64, Option<u64>)], totals: [u64; 4]) -> Vec<(usize, f64)> {
+    fn stacks_in(metric: usize, events: &[(u64, Option<u64>)], totals: [u64; 5]) -> Vec<(usize, f64)> {
         let (thread, metrics) = (ThreadId::new(0), std::array::from_fn(MetricId::new));
         let (mut heap, mut sizes) = (HeapTally { totals, ..HeapTally::new(metrics, thread) }, [0; 4]);
         for &(address, bytes) in events {
@@ -293,7 +304,7 @@ mod tests {
     #[test]
     fn the_peak_has_the_blocks_that_were_live_then_and_a_label_for_the_rest() {
         let events = [(0, Some(10)), (0, None), (1, Some(20)), (2, Some(30)), (2, None), (3, Some(5))];
-        assert_eq!(stacks_in(PEAK, &events, [4, 65, 57, 25]), [(1, 20.0), (2, 30.0), (9, 7.0)]);
-        assert_eq!(stacks_in(LEAKED, &events, [4, 65, 57, 25]), [(1, 20.0), (3, 5.0)]);
+        assert_eq!(stacks_in(PEAK, &events, [4, 65, 57, 25, 0]), [(1, 20.0), (2, 30.0), (9, 7.0)]);
+        assert_eq!(stacks_in(LEAKED, &events, [4, 65, 57, 25, 0]), [(1, 20.0), (3, 5.0)]);
     }
 }

@@ -88,7 +88,7 @@ fn new(next: impl Fn() -> usize, bytes: usize, caller: u64) -> usize {
         && address != 0
         && HAS_OTHER_OPERATORS.load(Relaxed)
     {
-        recorder.allocated(address, bytes as u64, caller.get());
+        recorder.allocated(address as u64, bytes as u64, caller.get());
     }
     address
 }

@@ -4,8 +4,11 @@ use core::cell::Cell;
 use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::entry::Block;
+use super::exit;
 use super::libraries::{self, Owner};
-use super::shadow::{self, Block, Entry};
+use super::pause::ThreadRoots;
+use super::shadow::{self, COUNTED};
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, heap_gap, hidden_heap};
 use crate::libc::weak;
 use crate::state::{self, Countdown, HeapSampler, SITES, Thread};
@@ -50,7 +53,11 @@ pub fn prepare(is_first: bool) {
 
 /// For a process that is new or has just forked.
 pub fn start(process: &Process) {
-    shadow::clear();
+    // SAFETY: it has one thread, which is not within the allocator.
+    if unsafe { shadow::inherit() }.is_none() {
+        exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
+    }
+    exit::start();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
     SAMPLES_BY_SITE.iter().chain([&USUAL_DISTANCE, &SEEDS]).for_each(|word| word.store(0, Relaxed));
     if let Some(sampler) = state::thread().map(|thread| &thread.heap) {
@@ -104,6 +111,11 @@ impl Recorder {
     }
 
     #[inline(always)]
+    pub fn roots(self) -> &'static ThreadRoots {
+        &self.thread.heap.roots
+    }
+
+    #[inline(always)]
     pub fn allocations(self) -> u64 {
         self.counts.allocations.load(Relaxed)
     }
@@ -114,15 +126,15 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn allocated(self, address: usize, bytes: u64, caller: u64) {
+    pub fn allocated(self, address: u64, bytes: u64, caller: u64) {
         let sampler = &self.thread.heap;
         let caller = sampler.caller_of_new.take().map_or(caller, NonZeroU64::get);
-        let Some(entry) = Entry::of(address, true) else { return self.note_a_loss() };
+        let Some(entry) = COUNTED.entry(address, true) else { return self.note_full_shadow() };
         if let Some(earlier) = entry.take() {
             note_gap(heap_gap::UNSEEN_FREE);
             self.freed(address, earlier);
         }
-        sampler.latest_block.set([address as u64, bytes]);
+        sampler.latest_block.set([address, bytes]);
         add(&self.counts.allocations, 1);
         add(&self.counts.allocated, bytes);
         let live = self.heap.live.load(Relaxed).wrapping_add(add(&self.counts.unsettled, bytes));
@@ -134,22 +146,25 @@ impl Recorder {
         let owner = libraries::owner_of(caller);
         let block = Block { bytes, is_sampled, is_from_a_library: owner != Owner::Program };
         match owner {
-            Owner::System => self.freed(address, block),
+            Owner::System => {
+                self.freed(address, block);
+                shadow::add_uncounted(address, block).unwrap_or_else(|| self.note_full_shadow());
+            }
             Owner::Program | Owner::Library => entry.set(block),
         }
         self.settle_if_due();
     }
 
     /// For a block whose entry was taken, and which was not freed after all.
-    pub fn restore(self, address: usize, block: Block) {
-        if let Some(entry) = Entry::of(address, false) {
+    pub fn restore(self, address: u64, block: Block) {
+        if let Some(entry) = COUNTED.entry(address, false) {
             entry.set(block);
         }
     }
 
     /// Call it before the address can be given out again.
     #[inline(always)]
-    pub fn freed(self, address: usize, block: Block) {
+    pub fn freed(self, address: u64, block: Block) {
         add(&self.counts.unsettled, block.bytes.wrapping_neg());
         self.settle_if_due();
         if block.is_sampled {
@@ -166,23 +181,43 @@ impl Recorder {
     }
 
     #[cold]
-    fn log_a_free(self, address: usize) {
-        let fill = |record: &[Word]| record[heap_event::ADDRESS].store(address as u64, Relaxed);
-        self.heap
-            .events
-            .append(heap_event::ADDRESS + 1, !sandbox::is_active(), fill)
-            .unwrap_or_else(|| self.note_a_loss());
+    fn log_a_free(self, address: u64) {
+        let live = self.heap.live.load(Relaxed).wrapping_add(self.counts.unsettled.load(Relaxed));
+        self.log(&[address, live, sandbox::nanoseconds(Clock::Monotonic)], &[]);
+    }
+
+    pub fn log_lost_block(self, address: u64) {
+        self.log(&[address], &[]);
+    }
+
+    pub fn set_lost_bytes(self, bytes: u64) {
+        self.heap.lost.store(bytes + 1, Relaxed);
+    }
+
+    /// Says whether there was room.
+    fn log(self, fields: &[u64], snapshot: &[Word]) -> bool {
+        let fill = |record: &[Word]| {
+            let values = fields.iter().copied().chain(snapshot.iter().map(|word| word.load(Relaxed)));
+            record.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+        };
+        let append = || self.heap.events.append(fields.len() + snapshot.len(), !sandbox::is_active(), fill);
+        let is_logged = self.roots().while_busy(append).is_some();
+        if !is_logged {
+            self.heap.lost_events.fetch_add(1, Relaxed);
+        }
+        is_logged
     }
 
     #[cold]
-    fn note_a_loss(self) {
-        self.heap.lost_events.fetch_add(1, Relaxed);
+    fn note_full_shadow(self) {
+        exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
+        note_gap(heap_gap::NO_ROOM);
     }
 
     /// Whether the collector will hear of the block.
     #[cold]
     #[inline(never)]
-    fn sample(self, site: usize, address: usize, bytes: u64, live: u64) -> bool {
+    fn sample(self, site: usize, address: u64, bytes: u64, live: u64) -> bool {
         let (sampler, registers) = (&self.thread.heap, arch::own_registers());
         // A thread's first block from a site must stand the same chance as any other.
         if sampler.sites[site].distance.get() == 0 {
@@ -194,18 +229,12 @@ impl Recorder {
         let words =
             snapshot::write(&sampler.snapshot, self.thread, &sampler.window, |number| registers[number]).unwrap_or(0);
         let time = sandbox::nanoseconds(Clock::Monotonic);
-        let start = [address as u64, bytes, sampler.sites[site].distance.get(), live, self.thread.tid.get(), time];
-        let logged = self.heap.events.append(heap_event::SNAPSHOT + words, !sandbox::is_active(), |record| {
-            let snapshot = sampler.snapshot.iter().map(|word| word.load(Relaxed));
-            record.iter().zip(start.into_iter().chain(snapshot)).for_each(|(word, value)| word.store(value, Relaxed));
-        });
+        let fields = [address, live, time, bytes, sampler.sites[site].distance.get(), self.thread.tid.get()];
+        let is_logged = self.log(&fields, &sampler.snapshot[..words]);
         USUAL_DISTANCE.store(self.next_distance(1 + words as u64 / COSTLY_WORDS), Relaxed);
         SAMPLES_BY_SITE[site].fetch_add(1, Relaxed);
         start_countdown(sampler, site);
-        if logged.is_none() {
-            self.note_a_loss();
-        }
-        logged.is_some()
+        is_logged
     }
 
     /// It depends only on what the program has done, so equal runs get equal samples.

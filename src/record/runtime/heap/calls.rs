@@ -1,8 +1,10 @@
 //! Records one call of an allocator's function. The allocator that would have run still does the work.
 
-use super::blocks::Recorder;
+use super::blocks::{self, Recorder};
+use super::entry::Block;
 use super::libraries;
-use super::shadow::Entry;
+use super::shadow::{self, COUNTED};
+use crate::layout::heap_gap;
 use crate::libc::weak;
 use crate::{process, state, system, threads};
 
@@ -24,6 +26,7 @@ fn start_recorder() -> Option<Recorder> {
         && system::without_signals(|| state::thread().or_else(threads::adopt)?.shared()).is_none()
     {
         state::table().set(state::GAVE_UP);
+        blocks::note_gap(heap_gap::NO_ROOM);
     }
     Recorder::of_this_thread()
 }
@@ -31,23 +34,35 @@ fn start_recorder() -> Option<Recorder> {
 /// `call` gives the new block's address or zero, and `bytes_at` its size.
 #[inline(always)]
 pub fn allocate(caller: u64, call: impl Fn() -> usize, bytes_at: impl Fn(usize) -> usize) -> usize {
-    let Some(recorder) = recorder() else { return ignore_loader_allocation(call(), caller) };
+    let Some(recorder) = recorder() else {
+        let address = call();
+        if address != 0 {
+            note_uncounted(address, bytes_at(address), caller);
+        }
+        return address;
+    };
     let earlier = recorder.allocations();
     let address = call();
     // One function may call another, as a simple `calloc` calls `malloc`.
     if address != 0 && (recorder.allocations() == earlier || !recorder.latest_block_holds(address)) {
-        recorder.allocated(address, bytes_at(address) as u64, caller);
+        recorder.allocated(address as u64, bytes_at(address) as u64, caller);
     }
     address
 }
 
-/// LeakSanitizer passes over the loader's blocks, but tells them by their caller, which is now the runtime.
+/// For a block that the thread cannot record.
 #[cold]
-fn ignore_loader_allocation(address: usize, caller: u64) -> usize {
-    if let Some(ignore) = __lsan_ignore_object().filter(|_| address != 0 && libraries::is_in_the_loader(caller)) {
+fn note_uncounted(address: usize, bytes: usize, caller: u64) {
+    // LeakSanitizer passes over the loader's blocks, but tells them by their caller, which is now the runtime.
+    if let Some(ignore) = __lsan_ignore_object().filter(|_| libraries::is_in_the_loader(caller)) {
         ignore(address);
     }
-    address
+    if state::heap().is_some() {
+        shadow::add_uncounted(
+            address as u64,
+            Block { bytes: bytes as u64, is_sampled: false, is_from_a_library: false },
+        );
+    }
 }
 
 /// For a function like `posix_memalign`, which stores the address at `result` and returns zero.
@@ -68,19 +83,19 @@ pub unsafe fn allocate_into(result: usize, bytes: usize, caller: u64, call: impl
 /// As in Valgrind, it counts as a free and an allocation. The old block stays if it fails.
 #[inline(always)]
 pub fn reallocate(old: usize, bytes: usize, caller: u64, call: impl Fn() -> usize) -> usize {
-    let Some(recorder) = recorder() else { return ignore_loader_allocation(call(), caller) };
+    let Some(recorder) = recorder() else { return allocate(caller, call, |_| bytes) };
     let resize = || {
-        let block = Entry::of(old, false).and_then(Entry::take);
-        // The allocator may give the old address to another thread before this returns.
+        // The allocator may give the old address to another thread before it returns.
+        let block = take(old as u64);
         let new = call();
         match block {
-            Some(block) if new == 0 && bytes != 0 => recorder.restore(old, block),
-            Some(block) => recorder.freed(old, block),
+            Some(block) if new == 0 && bytes != 0 => recorder.restore(old as u64, block),
+            Some(block) => recorder.freed(old as u64, block),
             None => {}
         }
         new
     };
-    allocate(caller, resize, |_| bytes)
+    recorder.roots().while_busy(|| allocate(caller, resize, |_| bytes))
 }
 
 /// Call it before the allocator frees the block. A second call does nothing.
@@ -88,8 +103,18 @@ pub fn reallocate(old: usize, bytes: usize, caller: u64, call: impl Fn() -> usiz
 pub fn forget(address: usize) {
     if address != 0
         && let Some(recorder) = recorder()
-        && let Some(block) = Entry::of(address, false).and_then(Entry::take)
+        && let Some(block) = take(address as u64)
     {
-        recorder.freed(address, block);
+        recorder.freed(address as u64, block);
     }
+}
+
+/// Gives the block if it counts.
+#[inline(always)]
+fn take(address: u64) -> Option<Block> {
+    let block = COUNTED.take(address);
+    if block.is_none() && address != 0 {
+        shadow::remove_uncounted(address);
+    }
+    block
 }

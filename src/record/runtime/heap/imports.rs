@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::{allocator, blocks, interfaces, libraries};
+use super::{allocator, blocks, interfaces, libraries, roots};
 use crate::dynamic::Reference;
 use crate::elf::Image;
 use crate::layout::{Word, heap_gap};
@@ -61,23 +61,26 @@ pub fn rebind_new_modules() {
 pub fn check_all() {
     libc::for_each_object(&mut |object| {
         for (import, function) in wrapped_imports(Image::of(object)) {
-            if is_for_calls(&import) && Definitions::of(function.name, target_of(&import)).are_called {
+            if is_for_calls(&import)
+                && !function.is_for_mappings()
+                && Definitions::of(function.name, target_of(&import)).are_called
+            {
                 blocks::note_gap(heap_gap::BYPASSED);
             }
         }
     });
 }
 
-fn is_an_allocator(image: Image) -> bool {
+pub fn is_an_allocator(image: Image) -> bool {
     !image.is_one_of(&["gmonr-runtime"])
         && MARKS_OF_AN_ALLOCATOR.iter().any(|it| image.exports(it.as_bytes()).is_some())
 }
 
 /// What one allocator asks of another is part of a call that is counted already.
 fn wrapped_imports(image: Image) -> impl Iterator<Item = (Reference, Wrapped)> {
-    let imports = image.dynamic().filter(|_| !is_an_allocator(image)).into_iter().flat_map(|it| it.imports());
-    imports.filter(|import| import.slot.is_multiple_of(8)).filter_map(|import| {
-        let function = Wrapped::imported_as(&import)?;
+    let (imports, is_an_allocator) = (image.dynamic().into_iter().flat_map(|it| it.imports()), is_an_allocator(image));
+    imports.filter(|import| import.slot.is_multiple_of(8)).filter_map(move |import| {
+        let function = Wrapped::imported_as(&import).filter(|it| !is_an_allocator || it.is_for_mappings())?;
         Some((import, function))
     })
 }
@@ -99,6 +102,7 @@ fn target_of(import: &Reference) -> u64 {
 
 /// A plug-in may have a search order of its own, so its lazy slot is bound only if there is no choice.
 fn rebind(image: Image, is_plugin: bool) {
+    roots::add_module(image);
     for (import, function) in wrapped_imports(image) {
         let target = target_of(&import);
         if target == function.wrapper || (function.interface.is_none() && !is_plugin) {
@@ -107,7 +111,7 @@ fn rebind(image: Image, is_plugin: bool) {
         let definitions = Definitions::of(function.name, target);
         let is_lazy = import.kind == arch::JUMP_SLOT && image.span().contains(&target);
         let will_be_first = is_lazy && (definitions.count == 1 || !is_plugin);
-        let mut is_bypassed = definitions.are_called;
+        let mut is_bypassed = definitions.are_called && !function.is_for_mappings();
         let is_needed = definitions.count > 0 && !calls_realloc(function.name, definitions.first);
         if is_needed && (target == definitions.first || will_be_first) {
             if let Some(interface) = function.interface {
@@ -143,6 +147,10 @@ fn write_slot(image: Image, slot: u64, value: u64) -> Option<()> {
 }
 
 impl Wrapped {
+    fn is_for_mappings(&self) -> bool {
+        self.interface.is_some_and(|function| function.is_for_mappings())
+    }
+
     fn imported_as(import: &Reference) -> Option<Self> {
         if let Some(export) = allocator::FUNCTIONS.iter().find(|export| import.is_named(export.next.name())) {
             return Some(Self { name: export.next.name(), wrapper: export.wrapper as usize as u64, interface: None });

@@ -8,11 +8,14 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::allocator::whole_pages;
 use super::calls::{allocate, allocate_into, forget, reallocate};
+use super::roots;
 use crate::elf::Image;
 use crate::{arch, libc};
 
 use Effect::*;
 use Size::*;
+
+const MAP_FAILED: usize = usize::MAX;
 
 type Arguments = [usize; 6];
 
@@ -42,6 +45,8 @@ enum Effect {
     ResizesInPlace,
     Frees,
     FreesWholeHeap,
+    /// It maps so many bytes, which hold roots unless an allocator asked for them.
+    Maps(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +110,8 @@ pub static FUNCTIONS: &[&Function] = functions! {
         tc_deletearray_sized tc_deletearray_nothrow tc_deletearray_aligned tc_deletearray_sized_aligned
         tc_deletearray_aligned_nothrow;
     FreesWholeHeap => mi_heap_destroy;
+    Maps(1) => mmap mmap64;
+    Maps(2) => mremap;
 };
 
 impl Size {
@@ -155,7 +162,18 @@ impl Function {
                 forget_mimalloc_heap(a, function as usize as u64);
                 next()
             }
+            Maps(bytes) => {
+                let address = next();
+                if address != MAP_FAILED {
+                    roots::note_mapping(address as u64..(address + arguments[bytes]) as u64, caller);
+                }
+                address
+            }
         }
+    }
+
+    pub fn is_for_mappings(&self) -> bool {
+        matches!(self.effect, Maps(_))
     }
 }
 

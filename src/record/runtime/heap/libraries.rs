@@ -22,6 +22,8 @@ static VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 /// These start from a thread's `pthread_self`.
 static THREAD_VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 
+static END_OF_PROGRAM: Word = Word::new(0);
+
 /// Who asked for a block.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
@@ -43,6 +45,9 @@ fn load([start, bytes]: &[Word; 2], base: u64) -> Range<u64> {
 
 pub fn add(object: &LoadedObject, is_plugin: bool) {
     let image = Image::of(object);
+    if image.name().is_empty() && END_OF_PROGRAM.load(Relaxed) == 0 {
+        END_OF_PROGRAM.store(image.span().end, Relaxed);
+    }
     let Some(index) = NAMES.iter().position(|&name| image.is_one_of(&[name])) else { return };
     store(&CODE_AND_DATA[index], image.span());
     if let Some(first) = image.loaded().find(|segment| segment.is_writable()) {
@@ -75,6 +80,14 @@ pub fn is_in_the_loader(address: u64) -> bool {
 
 pub fn is_in_libc(address: u64) -> bool {
     library_at(address) == Some(LIBC)
+}
+
+pub fn end_of_libc() -> u64 {
+    load(&CODE_AND_DATA[LIBC], 0).end
+}
+
+pub fn end_of_program() -> u64 {
+    END_OF_PROGRAM.load(Relaxed)
 }
 
 /// Those of all the libraries, and the calling thread's.

@@ -3,11 +3,19 @@
 mod allocator;
 pub mod blocks;
 mod calls;
+mod entry;
+mod exit;
 mod imports;
 mod interfaces;
 mod libraries;
+mod live;
+mod lost;
+pub mod pause;
+mod reader;
 mod retained;
+mod roots;
 mod shadow;
+mod table;
 
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

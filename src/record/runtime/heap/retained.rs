@@ -7,15 +7,20 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::blocks::Recorder;
-use super::shadow::Entry;
-use super::{imports, libraries};
+use super::libraries;
+use super::live::{Flag, LiveBlocks};
+use super::reader::Reader;
+use super::shadow::COUNTED;
 use crate::layout::Word;
 use crate::libc::weak;
-use crate::{sandbox, system};
+use crate::system;
 
-const MAX_DEPTH: u32 = 16;
 /// A buffer has such a size, and may hold stale pointers to the program's blocks.
 const BUFFER_BYTES: u64 = 1024;
+/// Of `_IO_buf_base` and `_chain` in a `FILE`.
+const BUFFER_OF_A_FILE: u64 = 56;
+const NEXT_FILE: u64 = 104;
+const MAX_FILES: usize = 1 << 20;
 
 weak! {
     /// It leads to the files that the program has left open, which are its own leaks.
@@ -23,49 +28,31 @@ weak! {
     _IO_list_all: &'static Word
 }
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = release_all;
-
-extern "C" fn release_all() {
-    let Some(recorder) = Recorder::of_this_thread().filter(|_| !sandbox::is_active()) else { return };
-    release_buffers_of_open_files(recorder);
-    imports::check_all();
-    for variables in libraries::variables() {
-        release_within(recorder, variables, 0);
-    }
-}
-
-fn release_buffers_of_open_files(recorder: Recorder) {
-    /// Of `_IO_buf_base` and `_chain` in a `FILE`.
-    const BUFFER: u64 = 56;
-    const NEXT: u64 = 104;
-    const MAX_FILES: usize = 1 << 20;
-    let first = _IO_list_all().map(|first| first.load(Relaxed));
-    for file in core::iter::successors(first, |file| system::word_at(file.wrapping_add(NEXT))).take(MAX_FILES) {
-        release_within(recorder, file.wrapping_add(BUFFER)..file.wrapping_add(BUFFER + 8), MAX_DEPTH);
-    }
-}
-
-/// The kernel does the reading, since another thread may free the memory meanwhile.
-fn release_within(recorder: Recorder, range: Range<u64>, depth: u32) {
-    let (chunk, open_files) = ([const { Word::new(0) }; 128], _IO_list_all().map_or(0, |first| first.load(Relaxed)));
-    for start in (range.start.next_multiple_of(8)..range.end).step_by(size_of_val(&chunk)) {
-        let words = system::read_memory(start, &chunk).min((range.end - start) as usize / 8);
-        for address in chunk.iter().take(words).map(|word| word.load(Relaxed)) {
-            if address.is_multiple_of(16)
-                && address >> 48 == 0
-                && address != open_files
-                && let Some(entry) = Entry::of(address as usize, false)
-                && entry.is_start_of_a_block()
-                && let Some(block) = entry.get().filter(|block| block.is_from_a_library)
+/// The other threads must be paused.
+pub fn release(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) {
+    let first_file = _IO_list_all().map(|first| first.load(Relaxed));
+    let retain_from = |range: Range<u64>| {
+        reader.for_each_word(range, |pointer| {
+            if let Some(index) = blocks.find(pointer).filter(|&index| blocks.address(index) == pointer)
+                && Some(pointer) != first_file
+                && blocks.block(index).is_some_and(|block| block.is_from_a_library)
             {
-                entry.take();
-                recorder.freed(address as usize, block);
-                if depth < MAX_DEPTH && !block.bytes.is_multiple_of(BUFFER_BYTES) {
-                    release_within(recorder, address..address + block.bytes, depth + 1);
-                }
+                blocks.push(index, Flag::Retained);
             }
+            true
+        });
+    };
+    let next_file = |file: &u64| system::word_at(file.wrapping_add(NEXT_FILE)).filter(|&next| next != 0);
+    for file in core::iter::successors(first_file, next_file).take(MAX_FILES) {
+        retain_from(file + BUFFER_OF_A_FILE..file + BUFFER_OF_A_FILE + 8);
+    }
+    libraries::variables().for_each(retain_from);
+    while let Some(index) = blocks.pop() {
+        let address = blocks.address(index);
+        let Some(block) = COUNTED.take(address) else { continue };
+        recorder.freed(address, block);
+        if !block.bytes.is_multiple_of(BUFFER_BYTES) {
+            retain_from(address..address + block.bytes);
         }
     }
 }

@@ -1,0 +1,184 @@
+//! Pauses the other threads when the process exits, so that their registers can be read and no pointer moves.
+//!
+//! A signal would make a thread's sleep end early, so a paused thread stays in the handler until the process is gone.
+//! It goes on after a while, in case the rest of `exit` needs a lock that it holds.
+
+use core::cell::Cell;
+use core::ops::Range;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+
+use super::roots;
+use crate::arch::{Context, RED_ZONE_BYTES, REGISTER_COUNT, STACK_POINTER};
+use crate::state::{self, Thread};
+use crate::system::{self, syscall};
+use crate::{libc, timer};
+
+const MAX_THREADS: usize = 1 << 15;
+const PATIENCE_MILLISECONDS: u32 = 2000;
+const NAP_NANOSECONDS: u64 = 100_000_000;
+/// glibc's handler of the signal ignores this code.
+pub const SI_QUEUE: i32 = -1;
+
+/// Each is here from before its start until its memory is released.
+static THREADS: [AtomicPtr<Thread>; MAX_THREADS] = [const { AtomicPtr::new(null_mut()) }; MAX_THREADS];
+static USED_SLOTS: AtomicUsize = AtomicUsize::new(0);
+static IS_PAUSING: AtomicBool = AtomicBool::new(false);
+
+/// Where a thread has its pointers.
+pub struct ThreadRoots {
+    slot: Cell<usize>,
+    /// Its stack, and its variables above that.
+    stack: Cell<[u64; 2]>,
+    /// While this is set, it holds a block that the shadow lacks, or a record of the log that is not finished.
+    is_busy: AtomicBool,
+    is_paused: AtomicBool,
+    pub registers: [Cell<u64>; REGISTER_COUNT],
+}
+
+impl ThreadRoots {
+    /// The thread is not paused during `work`.
+    #[inline(always)]
+    pub fn while_busy<T>(&self, work: impl FnOnce() -> T) -> T {
+        let was_busy = self.is_busy.load(Relaxed);
+        self.is_busy.store(true, Relaxed);
+        core::sync::atomic::compiler_fence(SeqCst);
+        let result = work();
+        self.is_busy.store(was_busy, Release);
+        result
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_busy.load(Relaxed)
+    }
+
+    pub fn save(&self, register: impl Fn(usize) -> u64) {
+        for (number, saved) in self.registers.iter().enumerate() {
+            saved.set(register(number));
+        }
+        self.is_paused.store(true, Release);
+    }
+
+    /// All of it if the thread is on another stack, as in a coroutine. Nothing if the thread is gone.
+    pub fn stack_in_use(&self) -> Range<u64> {
+        let ([bottom, top], pointer) = (self.stack.get(), self.registers[STACK_POINTER].get());
+        match self.is_paused.load(Acquire) {
+            true if (bottom..top).contains(&pointer) => pointer..top,
+            true => bottom..top,
+            false => 0..0,
+        }
+    }
+}
+
+pub fn all_threads() -> impl Iterator<Item = &'static Thread> {
+    // SAFETY: a thread leaves the list before its memory is released, and that waits while the list is in use.
+    THREADS.iter().take(USED_SLOTS.load(SeqCst)).filter_map(|slot| unsafe { slot.load(SeqCst).as_ref() })
+}
+
+pub fn add(thread: &'static Thread) {
+    let pointer = (&raw const *thread).cast_mut();
+    let claim = |slot: &AtomicPtr<Thread>| {
+        slot.load(Relaxed).is_null() && slot.compare_exchange(null_mut(), pointer, SeqCst, Relaxed).is_ok()
+    };
+    let slot = THREADS.iter().position(claim).unwrap_or(MAX_THREADS);
+    USED_SLOTS.fetch_max(slot + 1, SeqCst);
+    thread.heap.roots.slot.set(slot);
+}
+
+pub fn remove(thread: &Thread) {
+    if let Some(slot) = THREADS.get(thread.heap.roots.slot.get()) {
+        slot.store(null_mut(), SeqCst);
+    }
+    while IS_PAUSING.load(SeqCst) {
+        system::sleep_a_millisecond();
+    }
+}
+
+/// A forked child has only the thread that forked.
+pub fn forget_other_threads() {
+    for slot in THREADS.iter().take(USED_SLOTS.swap(0, Relaxed)) {
+        slot.store(null_mut(), Relaxed);
+    }
+    IS_PAUSING.store(false, Relaxed);
+    state::thread().into_iter().for_each(add);
+}
+
+/// For a thread that has just got its `tid`, before any of the program's code runs in it.
+pub fn on_thread_start(thread: &Thread) {
+    let own = &thread.heap.roots;
+    let (top, bytes) = (thread.stack_top.get(), thread.stack_bytes.get());
+    if own.stack.get() != [0; 2] {
+        return;
+    }
+    // glibc's record of a thread lies in the last page of its stack's mapping.
+    let end = (libc::pthread_self() + 1).next_multiple_of(libc::page_bytes());
+    if thread.tid.get() == system::pid() {
+        own.stack.set([top.saturating_sub(bytes), top]);
+    } else if top == 0 {
+        own.stack.set([end.saturating_sub(libc::stack_bytes(None)), end]);
+    } else {
+        own.stack.set([top - bytes, end]);
+        roots::exclude(top - bytes..end);
+    }
+    core::sync::atomic::fence(SeqCst);
+    if IS_PAUSING.load(SeqCst) {
+        own.save(|number| if number == STACK_POINTER { top } else { 0 });
+        stay_paused();
+    }
+}
+
+/// `thread` is the value that came with the signal.
+pub fn on_signal(thread: u64, context: &Context) {
+    // SAFETY: `ask_to_pause` sent this thread its own record.
+    let own = IS_PAUSING.load(SeqCst).then(|| unsafe { &(*(thread as *const Thread)).heap.roots });
+    if let Some(own) = own.filter(|own| !own.is_busy()) {
+        let red_zone = |number| if number == STACK_POINTER { RED_ZONE_BYTES } else { 0 };
+        own.save(|number| context.register(number).wrapping_sub(red_zone(number)));
+        stay_paused();
+    }
+}
+
+fn stay_paused() {
+    while IS_PAUSING.load(SeqCst) {
+        system::sleep(NAP_NANOSECONDS);
+    }
+    system::sleep(NAP_NANOSECONDS);
+}
+
+/// Runs `work` if all other threads could be paused. The calling one must have saved its registers.
+pub fn with_others_paused(work: impl FnOnce()) {
+    IS_PAUSING.store(true, SeqCst);
+    if USED_SLOTS.load(SeqCst) <= MAX_THREADS && wait_for_all() {
+        work();
+    }
+    IS_PAUSING.store(false, SeqCst);
+}
+
+fn wait_for_all() -> bool {
+    for _ in 0..PATIENCE_MILLISECONDS {
+        let running = all_threads().filter(|thread| !thread.heap.roots.is_paused.load(Acquire));
+        // One without a `tid` pauses by itself as it starts.
+        if running.filter(|thread| thread.tid.get() != 0 && ask_to_pause(thread)).count() == 0 {
+            return true;
+        }
+        system::sleep_a_millisecond();
+    }
+    false
+}
+
+/// Says whether the thread is still there. A main thread that has ended takes signals, but has no memory any more.
+fn ask_to_pause(thread: &Thread) -> bool {
+    let (tid, mut word, mut info) = (thread.tid.get(), 0_u64, [0_u64; 16]);
+    let one_word = [&raw mut word as u64, 8];
+    [info[0], info[1], info[3]] = [timer::SIGNAL, SI_QUEUE.cast_unsigned().into(), &raw const *thread as u64];
+    timer::install_handler();
+    // SAFETY: it copies the word onto itself, and that is a `siginfo_t`.
+    unsafe {
+        let has_memory = syscall!(PROCESS_VM_READV, tid, one_word.as_ptr(), 1, one_word.as_ptr(), 1).is_some();
+        if has_memory {
+            syscall!(RT_TGSIGQUEUEINFO, system::pid(), tid, timer::SIGNAL, info.as_ptr());
+        }
+        has_memory && !system::thread_is_gone(tid)
+    }
+}
