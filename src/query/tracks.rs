@@ -27,7 +27,7 @@ pub struct Track {
     pub ready: Vec<f64>,
 }
 
-/// A metric's value in each bin, as a mean over the runs.
+/// A metric's value in each bin.
 pub struct Curve<'p> {
     pub metric: &'p Metric,
     pub values: Vec<f64>,
@@ -93,7 +93,7 @@ pub fn tracks(times: &Times, bins: &Bins) -> Vec<Track> {
 }
 
 impl<'p> Curve<'p> {
-    /// How much of the view's metric falls in each bin.
+    /// How much of the view's metric falls in each bin, as a mean over the runs.
     pub fn of_samples(times: &Times<'p>, bins: &Bins) -> Self {
         let mut values = vec![0.0; bins.count];
         for (bin, weight) in times.view.samples.iter().flat_map(|sample| bins.divide(sample)) {
@@ -102,7 +102,8 @@ impl<'p> Curve<'p> {
         Self { metric: times.view.metric, values }
     }
 
-    /// For each metric that has levels, the most that each process held in a bin, summed over the processes.
+    /// For each metric that has levels, the most that each process held in a bin, summed over the processes. Runs
+    /// peak at different moments, so a mean of them would show a size that none had, and the largest stands instead.
     pub fn of_levels(view: &View<'p>, bins: &Bins) -> Vec<Self> {
         let profile = view.profile;
         let mut by_process: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -111,14 +112,21 @@ impl<'p> Curve<'p> {
             let process = thread.identity.as_ref().map(|it| (it.folder, it.pid, it.program));
             by_process.entry((level.metric, thread.run, process)).or_default().push((level.slice, level.value));
         }
-        let mut sums: BTreeMap<MetricId, Vec<f64>> = BTreeMap::new();
-        for ((metric, ..), levels) in by_process {
-            let sums = sums.entry(metric).or_insert_with(|| vec![0.0; bins.count]);
+        let mut by_run: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+        for ((metric, run, _), levels) in by_process {
+            let sums = by_run.entry((metric, run)).or_insert_with(|| vec![0.0; bins.count]);
             for (sum, most) in sums.iter_mut().zip(most_in_each_bin(levels, bins)) {
-                *sum += most / view.runs.len() as f64;
+                *sum += most;
             }
         }
-        sums.into_iter().map(|(metric, values)| Self { metric: &profile.metrics[metric], values }).collect()
+        let mut largest: BTreeMap<MetricId, Vec<f64>> = BTreeMap::new();
+        for ((metric, _), sums) in by_run {
+            let values = largest.entry(metric).or_insert_with(|| vec![0.0; bins.count]);
+            for (value, sum) in values.iter_mut().zip(sums) {
+                *value = value.max(sum);
+            }
+        }
+        largest.into_iter().map(|(metric, values)| Self { metric: &profile.metrics[metric], values }).collect()
     }
 }
 

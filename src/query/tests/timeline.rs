@@ -98,3 +98,13 @@ fn the_levels_of_processes_add_up_and_stand_until_the_next() {
     }
     assert_eq!(Curve::of_levels(&profile.view(), &Bins::new(0.0..5.0, 5))[0].values, [5.0, 25.0, 5.0, 1.0, 0.0]);
 }
+
+#[test]
+fn runs_that_peak_at_different_times_each_show_their_peak() {
+    let mut profile = Builder::recorded().thread(2, 2).0;
+    profile.threads[1].run = 1;
+    for (thread, seconds, value) in [(0, 0.1, 210.0), (0, 1.0, 5.0), (1, 1.5, 210.0)] {
+        profile.levels.push(Level { thread: thread.into(), metric: Metrics::CPU, slice: Slice::at(seconds), value });
+    }
+    assert_eq!(Curve::of_levels(&profile.view(), &Bins::new(0.0..2.0, 2))[0].values, [210.0, 210.0]);
+}
