@@ -32,6 +32,10 @@ impl Selection<'_> {
     /// `source` is what the profile was read from.
     pub fn focus_on(self, profile: &Profile, source: &Path) -> Result<Focus> {
         let (metric, period) = (self.metric_of(profile, source)?, self.period_of(profile, source)?);
+        if period.is_some() && profile.metrics[metric].moment().is_some() && profile.checkpoints.is_empty() {
+            let cause = "it was saved by an earlier release, and does not say when its blocks were freed";
+            return Err(Error::in_file(source, cause, "record the program again, or leave out --from and --to"));
+        }
         Ok(Focus { metric, threads: self.threads_of(profile)?, period })
     }
 

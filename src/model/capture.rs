@@ -7,6 +7,7 @@ use index_vec::{IndexVec, index_vec};
 pub use super::run::Polls;
 pub use super::sample::{Activity, Callers, Level, Sample, ThreadId, WaitKind};
 
+use super::lifetime::Checkpoint;
 use super::metric::{DEFAULT_METRIC, Metric, MetricId, Metrics};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
@@ -36,6 +37,7 @@ pub struct Capture {
     pub stacks: Stacks<Code>,
     pub samples: Vec<Sample>,
     pub levels: Vec<Level>,
+    pub checkpoints: Vec<Checkpoint>,
     pub calls: Vec<Call>,
 }
 
@@ -139,9 +141,11 @@ impl Capture {
         for sample in &other.samples {
             if let (Some(thread), Some(stack)) = (threads[sample.thread], stacks[sample.stack]) {
                 let sample = other.at_rate(*sample, self.rate);
-                self.samples.push(Sample { thread, stack, metric: metrics[sample.metric], ..sample });
+                let lifetime = sample.lifetime.map(|lifetime| lifetime.after(self.checkpoints.len()));
+                self.samples.push(Sample { thread, stack, metric: metrics[sample.metric], lifetime, ..sample });
             }
         }
+        self.checkpoints.extend(&other.checkpoints);
         for level in &other.levels {
             if let Some(thread) = threads[level.thread] {
                 self.levels.push(Level { thread, metric: metrics[level.metric], ..*level });

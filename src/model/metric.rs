@@ -6,6 +6,8 @@ use index_vec::IndexVec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lifetime::Moment;
+
 index_vec::define_index_type! { pub struct MetricId = u16; }
 
 /// The metric that is shown when none is asked for.
@@ -96,6 +98,15 @@ impl Metric {
     pub fn instructions() -> Self {
         let metric = Self::new("instructions", MetricUnit::Count, "instructions");
         Self { has_exact_total: true, has_exact_self: true, ..metric }
+    }
+
+    /// For a metric that is the state of the heap at one moment.
+    pub fn moment(&self) -> Option<Moment> {
+        match self.name.as_str() {
+            Self::PEAK => Some(Moment::Peak),
+            Self::LEAKED => Some(Moment::End),
+            _ => None,
+        }
     }
 
     pub fn is_time(&self) -> bool {

@@ -5,6 +5,7 @@ pub mod builder;
 pub mod capture;
 pub mod compilation;
 mod function;
+pub mod lifetime;
 pub mod losses;
 pub mod metric;
 pub mod names;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use index_vec::{IndexVec, index_vec};
 
 pub use super::function::{Function, Inlining, Loss, Name, SourceLine, TAIL_CALLS, Text};
+use super::lifetime::Checkpoint;
 use super::metric::{Metric, MetricId, Metrics};
 pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
@@ -34,6 +35,7 @@ pub struct Profile {
     pub stacks: Stacks<LocationId>,
     pub samples: Vec<Sample>,
     pub levels: Vec<Level>,
+    pub checkpoints: Vec<Checkpoint>,
     pub calls: Vec<Call>,
     /// Library code that was also called, or can be, in a way that is not counted.
     pub partly_counted: Vec<BodyId>,

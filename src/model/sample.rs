@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lifetime::{Checkpoint, Lifetime};
 use super::metric::MetricId;
 use super::time::Slice;
 use crate::support::Samples;
@@ -23,6 +24,8 @@ pub struct Sample {
     /// Of the weight: how unsure sampling leaves it. It is 0 for what was counted.
     pub variance: f64,
     pub callers: Callers,
+    /// With one, it is no part of its metric's total, and counts only [at a checkpoint](Self::live_at).
+    pub lifetime: Option<Lifetime>,
 }
 
 /// The most that the process of `thread` held during a slice, as of its heap. It stands until the next level.
@@ -67,7 +70,7 @@ impl Sample {
     /// So many independent samples of a running thread, with a measured stack and no time.
     pub fn new(thread: ThreadId, stack: StackId, metric: MetricId, weight: Samples) -> Self {
         let (activity, callers) = (Activity::Running, Callers::Measured);
-        Self { thread, stack, metric, activity, slice: None, weight, variance: weight, callers }
+        Self { thread, stack, metric, activity, slice: None, weight, variance: weight, callers, lifetime: None }
     }
 
     /// One sample that stands for a `period` of events. With a period of one, every event is seen.
@@ -83,6 +86,13 @@ impl Sample {
     /// The same measurement in a unit that is `factor` times smaller.
     pub fn scaled(self, factor: f64) -> Self {
         Self { weight: self.weight * factor, variance: self.variance * factor * factor, ..self }
+    }
+
+    /// Its part of the heap at a checkpoint, if its lifetime covers that.
+    pub fn live_at(self, checkpoint: usize, checkpoints: &[Checkpoint]) -> Option<Self> {
+        let scale = if self.variance > 0.0 { checkpoints[checkpoint].scale } else { 1.0 };
+        let is_live = self.lifetime?.checkpoints().contains(&checkpoint) && scale > 0.0;
+        is_live.then(|| Self { lifetime: None, ..self.scaled(scale) })
     }
 
     pub fn wait(&self) -> Option<WaitKind> {

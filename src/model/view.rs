@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
+use super::lifetime::Moment;
 use super::metric::{DEFAULT_METRIC, Metric, MetricId};
 use super::profile::{Call, Callers, Profile, Range, Sample, StackId, ThreadId};
 use super::time::Period;
@@ -171,10 +172,24 @@ impl<'p> View<'p> {
 
 fn samples_in<'p>(profile: &'p Profile, focus: &Focus) -> Cow<'p, [Sample]> {
     let metric = &profile.metrics[focus.metric];
+    if let Some((moment, period)) = metric.moment().zip(focus.period.as_ref())
+        && !profile.checkpoints.is_empty()
+    {
+        return live_within(profile, focus, moment, period).into();
+    }
     let is_covered: IndexVec<MetricId, bool> = profile.metrics.iter().map(|other| metric.covers(other)).collect();
-    let is_wanted = |sample: &Sample| is_covered[sample.metric] && focus.has_thread(sample.thread);
+    let is_wanted =
+        |sample: &Sample| is_covered[sample.metric] && focus.has_thread(sample.thread) && sample.lifetime.is_none();
     if focus.period.is_none() && profile.samples.iter().all(is_wanted) {
         return Cow::Borrowed(&profile.samples);
     }
     profile.samples.iter().copied().filter(is_wanted).filter_map(|sample| focus.part_in_period(sample)).collect()
+}
+
+/// The blocks that were live at each process's own peak or end within a period, whenever they were allocated.
+fn live_within(profile: &Profile, focus: &Focus, moment: Moment, period: &Period) -> Vec<Sample> {
+    let chosen = moment.within(period, &profile.checkpoints, profile.duration());
+    let live = |sample: &Sample| sample.live_at(chosen[sample.lifetime?.checkpoints().start]?, &profile.checkpoints);
+    let samples = profile.samples.iter().filter(|sample| focus.has_thread(sample.thread)).filter_map(live);
+    samples.map(|sample| Sample { metric: focus.metric, ..sample }).collect()
 }

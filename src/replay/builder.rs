@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::model::capture::{Call, Capture, Code, Identity, Level, Sample, Thread, ThreadId};
+use crate::model::lifetime::Checkpoint;
 use crate::model::metric::{MetricId, Metrics};
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Period;
@@ -31,6 +32,8 @@ pub struct Builder {
     threads: IndexMap<(usize, Identity), Calls, FxBuildHasher>,
     samples: SampleTable,
     levels: Vec<Level>,
+    checkpoints: Vec<Checkpoint>,
+    with_lifetimes: Vec<Sample>,
 }
 
 #[derive(Default)]
@@ -93,6 +96,19 @@ impl Builder {
         }
     }
 
+    /// The history of one process's heap. Its threads must have been closed.
+    pub fn add_lifetimes(&mut self, checkpoints: Vec<Checkpoint>, samples: Vec<Sample>) {
+        for sample in samples {
+            let lifetime = sample.lifetime.map(|lifetime| lifetime.after(self.checkpoints.len()));
+            self.with_lifetimes.extend(self.closed_as[sample.thread].map(|thread| Sample {
+                thread,
+                lifetime,
+                ..sample
+            }));
+        }
+        self.checkpoints.extend(checkpoints);
+    }
+
     /// Whether nothing has been added for an open thread.
     pub fn is_empty(&self, thread: ThreadId) -> bool {
         !self.open.contains_key(&thread)
@@ -132,8 +148,9 @@ impl Builder {
             rate: self.rate,
             metrics: self.metrics.clone(),
             stacks: self.stacks.clone(),
-            samples: self.samples.samples().collect(),
+            samples: self.samples.samples().chain(self.with_lifetimes.iter().copied()).collect(),
             levels: self.levels.clone(),
+            checkpoints: self.checkpoints.clone(),
             ..Capture::default()
         };
         for ((run, identity), calls) in &self.threads {

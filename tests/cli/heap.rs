@@ -1,7 +1,7 @@
 //! `gmonr run --heap`, on programs whose allocations are known and against Valgrind.
 
 use crate::support::scenes::{Report, with_program, with_scenes};
-use crate::support::{Folder, assert_close, assert_has, have, number};
+use crate::support::{Folder, assert_close, assert_has, have, number, rows};
 
 const JEMALLOC: &str = "libjemalloc.so.2";
 const MIMALLOC: &str = "libmimalloc.so.2";
@@ -68,6 +68,21 @@ fn a_large_programs_figures_add_up_exactly_and_lie_within_their_errors() {
     let allocated = in_metric(&folder, "allocated").sum("hoards", "self_value");
     folder.record("--heap ./app large");
     assert_close(in_metric(&folder, "allocated").sum("hoards", "self_value"), allocated, 0.01);
+}
+
+#[test]
+fn a_period_shows_what_was_live_in_it() {
+    let Some(folder) = with_program("gcc", "heap.c") else { return };
+    assert_eq!(totals(&folder.record("--heap ./app has_a_plateau"))[2..], [12e6, 0.0]);
+    let timeline = folder.json("top --timeline");
+    let sizes: Vec<_> = rows(&timeline["curves"][0]["values"]).iter().map(number).collect();
+    let bin = sizes.iter().position(|&bytes| bytes == 12e6).unwrap() as f64 + 1.0;
+    let from = 0.1 + number(&timeline["to_seconds"]) * bin / sizes.len() as f64;
+    for metric in ["peak", "leaked"] {
+        let top = in_metric(&folder, &format!("{metric} --from {from} --to {}", from + 0.1));
+        assert_eq!([number(&top.0["total_value"]), top.sum("has_a_plateau", "self_value")], [1e7, 1e7], "{metric}");
+    }
+    assert_eq!(in_metric(&folder, "peak --from 0").sum("spikes", "self_value"), 2e6);
 }
 
 #[test]

@@ -181,6 +181,8 @@ fn with_the_shop() -> Option<Folder> {
         ("wall", "picker", 0.2, 0.45),
         ("waiting", "", 0.3, 99.0),
         ("leaked", "", 0.0, 99.0),
+        ("leaked", "", 0.3, 0.5),
+        ("peak", "", 0.4, 99.0),
     ];
     folder.write("views.json", json!(views.map(view)).to_string());
     add_page(&folder, "estimated", &Folder::with("cycles"));

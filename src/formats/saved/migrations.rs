@@ -50,6 +50,6 @@ impl Format2 {
             samples.push((thread, stack, Metrics::WAITING.index(), Activity::Waiting(kind), None, weight, weight));
         }
         let metrics = Metrics::of_recording().raw.clone();
-        Rows { rate: Some(rate), metrics, threads, stacks, samples, levels: Vec::new(), calls }
+        Rows { rate: Some(rate), metrics, threads, stacks, samples, calls, ..Rows::default() }
     }
 }

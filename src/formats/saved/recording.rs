@@ -39,12 +39,20 @@ fn write_rows(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
         let stacks = stacks.map(|(_, it)| (it.caller.map(StackId::index), it.top.module.index(), it.top.start));
         write_line(out, Rows { stacks: stacks.collect(), ..Rows::default() })?;
     }
+    for checkpoints in capture.checkpoints.chunks(ROWS_IN_A_LINE) {
+        let checkpoints = checkpoints.iter().map(|it| (it.seconds, it.bytes, it.scale, it.is_last));
+        write_line(out, Rows { checkpoints: checkpoints.collect(), ..Rows::default() })?;
+    }
     for samples in capture.samples.chunks(ROWS_IN_A_LINE) {
-        let samples =
-            samples.iter().map(|&Sample { thread, stack, metric, activity, slice, weight, variance, .. }| {
-                (thread.index(), stack.index(), metric.index(), activity, slice, weight, variance)
-            });
-        write_line(out, Rows { samples: samples.collect(), ..Rows::default() })?;
+        let mut rows = Rows::default();
+        for &Sample { thread, stack, metric, activity, slice, weight, variance, lifetime, .. } in samples {
+            let row = (thread.index(), stack.index(), metric.index(), activity, slice, weight, variance);
+            match lifetime {
+                Some(lifetime) => rows.lifetimes.push((row, lifetime.first, lifetime.count)),
+                None => rows.samples.push(row),
+            }
+        }
+        write_line(out, rows)?;
     }
     for levels in capture.levels.chunks(ROWS_IN_A_LINE) {
         let row = |&Level { thread, metric, slice, value }: &Level| (thread.index(), metric.index(), slice, value);

@@ -1,8 +1,11 @@
 //! The rows of a recording as they are stored, and the checks that they pass on their way into a capture.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::capture::{Activity, Call, Capture, Code, Identity, Level, ModuleId, Sample, Thread, ThreadId};
+use crate::model::lifetime::{Checkpoint, Lifetime};
 use crate::model::metric::{Metric, MetricId};
 use crate::model::time::Slice;
 use crate::support::Address;
@@ -10,6 +13,7 @@ use crate::support::stacks::StackId;
 
 /// No sum of counts can then overflow, and no real run comes near it.
 const MAX_TOTAL: f64 = (1u64 << 62) as f64;
+const MAX_SCALE: f64 = 1e9;
 const MAX_METRICS: usize = 1000;
 /// The slices of a run that lasts for centuries are narrower.
 const MAX_DOUBLINGS: u8 = 48;
@@ -32,6 +36,10 @@ pub struct Rows {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<LevelRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checkpoints: Vec<CheckpointRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lifetimes: Vec<LifetimeRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<CallRow>,
 }
 
@@ -52,6 +60,10 @@ pub type StackRow = (Option<usize>, usize, Address);
 pub type SampleRow = (usize, usize, usize, Activity, Option<Slice>, f64, f64);
 /// The thread, the metric, the slice and the value.
 pub type LevelRow = (usize, usize, Slice, f64);
+/// The seconds, the bytes, the scale, and whether its process ends there.
+pub type CheckpointRow = (f64, f64, f64, bool);
+/// A sample, its first checkpoint, and how many it spans.
+pub type LifetimeRow = (SampleRow, u32, NonZeroU32);
 /// The thread, the module and address returned to, those of the callee, and the count.
 pub type CallRow = (usize, usize, Address, usize, Address, u64);
 
@@ -98,16 +110,17 @@ impl Reading {
             let (caller, top) = (caller.map(|caller| self.stack(caller)).transpose()?, self.code(module, address)?);
             self.stacks.push(self.capture.stacks.push(caller, top));
         }
-        for (thread, stack, metric, activity, slice, weight, variance) in rows.samples {
-            let sample =
-                Sample::new(self.thread(thread)?, self.stack(stack)?, self.metric(metric)?, self.amount(weight)?);
-            let slice = slice.map(checked_slice).transpose()?;
-            self.capture.samples.push(Sample {
-                activity,
-                slice,
-                variance: variance.clamp(0.0, MAX_TOTAL.powi(2)),
-                ..sample
-            });
+        for row in rows.samples {
+            let sample = self.sample(row)?;
+            self.capture.samples.push(sample);
+        }
+        for (seconds, bytes, scale, is_last) in rows.checkpoints {
+            self.capture.checkpoints.push(Checkpoint { seconds, bytes, scale: scale.clamp(0.0, MAX_SCALE), is_last });
+        }
+        for (row, first, count) in rows.lifetimes {
+            let (sample, lifetime) = (self.sample(row)?, Lifetime { first, count });
+            checked(lifetime.checkpoints().end - 1, self.capture.checkpoints.len(), "checkpoint")?;
+            self.capture.samples.push(Sample { lifetime: Some(lifetime), ..sample });
         }
         for (thread, metric, slice, value) in rows.levels {
             let (thread, metric, value) = (self.thread(thread)?, self.metric(metric)?, self.amount(value)?);
@@ -126,6 +139,15 @@ impl Reading {
             return Err("it has no sampling rate, or no metric".into());
         }
         Ok(self.capture)
+    }
+
+    fn sample(
+        &mut self,
+        (thread, stack, metric, activity, slice, weight, variance): SampleRow,
+    ) -> Result<Sample, Fault> {
+        let sample = Sample::new(self.thread(thread)?, self.stack(stack)?, self.metric(metric)?, self.amount(weight)?);
+        let slice = slice.map(checked_slice).transpose()?;
+        Ok(Sample { activity, slice, variance: variance.clamp(0.0, MAX_TOTAL.powi(2)), ..sample })
     }
 
     fn amount(&mut self, amount: f64) -> Result<f64, Fault> {

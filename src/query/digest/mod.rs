@@ -54,7 +54,7 @@ impl<'p> Digest<'p> {
     pub fn of_all_metrics(profile: &'p Profile, focus: &Focus) -> Self {
         let first = View::new(profile, &Focus { metric: DEFAULT_METRIC, ..focus.clone() });
         let is_in_period = |sample: &Sample| match (&focus.period, sample.slice) {
-            (Some(period), Some(slice)) => slice.share_in(period) > 0.0,
+            (Some(period), Some(slice)) if sample.lifetime.is_none() => slice.share_in(period) > 0.0,
             _ => true,
         };
         let samples = profile.samples.iter().filter(|it| focus.has_thread(it.thread) && is_in_period(it));

@@ -69,11 +69,14 @@ impl Page {
 fn timeline(profile: &Profile, focus: &Focus, overview: &Overview) -> Value {
     let Some(period) = &overview.period else { return Value::Null };
     let levels = overview.levels.iter().map(|(process, period, bytes)| (process, period.start, period.end, bytes));
+    let duration = profile.duration();
+    let checkpoints = profile.checkpoints.iter().map(|it| (it.seconds.min(duration), it.bytes, it.scale, it.is_last));
     json!({
         "period": [period.start, period.end],
         "isCut": focus.period.is_some(),
         "metric": profile.metrics.named(Metric::WALL).unwrap_or(DEFAULT_METRIC).index(),
         "levels": levels.collect_vec(),
+        "checkpoints": checkpoints.collect_vec(),
     })
 }
 

@@ -62,6 +62,8 @@ struct Samples {
     seconds: Vec<f64>,
     weight: Vec<f64>,
     variance: Vec<f64>,
+    checkpoint: Vec<u32>,
+    checkpoints: Vec<u32>,
 }
 
 /// The stacks as a tree of those call instructions that the page holds.
@@ -143,6 +145,8 @@ impl Samples {
             table.seconds.push(sample.slice.map_or(0.0, |slice| slice.seconds()));
             table.weight.push(sample.weight);
             table.variance.push(sample.variance);
+            table.checkpoint.push(sample.lifetime.map_or(0, |lifetime| lifetime.first));
+            table.checkpoints.push(sample.lifetime.map_or(0, |lifetime| lifetime.count.get()));
         }
         table
     }

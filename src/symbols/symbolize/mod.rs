@@ -37,6 +37,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         rate: capture.rate,
         metrics: capture.metrics.clone(),
         levels: capture.levels.clone(),
+        checkpoints: capture.checkpoints.clone(),
         profiles: capture.profiles,
         threads: capture.threads.clone(),
         ..Profile::default()

@@ -69,6 +69,8 @@ interface Timeline {
   metric: number;
   /** The size of each process's heap. */
   levels: [process: number, from: number, to: number, bytes: number][];
+  /** States of the heap, process by process. `scale` applies to the samples that have a variance. */
+  checkpoints: [seconds: number, bytes: number, scale: number, isLast: boolean][];
 }
 
 interface Described {
@@ -117,6 +119,9 @@ interface Tables {
     seconds: number[];
     weight: number[];
     variance: number[];
+    /** One that spans so many `checkpoints` from `checkpoint` on counts only at those, and in no total. */
+    checkpoint: number[];
+    checkpoints: number[];
   };
   /** The stacks as a tree of those call instructions that the page holds. */
   sites: { outer: number[]; instruction: number[] };

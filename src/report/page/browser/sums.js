@@ -73,15 +73,59 @@ function viewOf(profile, metric, isWanted, period) {
  * @param {Period | null} period
  */
 function weigh({ samples }, metric, isWanted, period) {
+  const checkpoints = data.timeline?.checkpoints ?? [];
+  if (period && checkpoints.length > 0 && ["peak", "leaked"].includes(metric.name)) {
+    return weighLiveBlocks(samples, isWanted, checkpoints, chooseCheckpoints(checkpoints, metric.name === "peak", period));
+  }
   const { thread, slice, seconds, weight, variance } = samples;
   const [weights, variances] = [new Float64Array(weight.length), new Float64Array(weight.length)];
   for (let row = 0; row < weight.length; row++) {
-    if (!isWanted[thread[row]] || !metric.covers.includes(samples.metric[row])) continue;
+    if (!isWanted[thread[row]] || !metric.covers.includes(samples.metric[row]) || samples.checkpoints[row] > 0) continue;
     const share = period ? shareInPeriod(slice[row], seconds[row], period) : 1;
     weights[row] = weight[row] * share;
     variances[row] = (variance[row] + weight[row] * (1 - share)) * share;
   }
   return { weights, variances };
+}
+
+/**
+ * The blocks that were live at the chosen checkpoints, whenever they were allocated.
+ * @param {Tables["samples"]} samples
+ * @param {boolean[]} isWanted
+ * @param {Timeline["checkpoints"]} checkpoints
+ * @param {number[]} chosen
+ */
+function weighLiveBlocks(samples, isWanted, checkpoints, chosen) {
+  const { thread, weight, variance } = samples;
+  const [weights, variances] = [new Float64Array(weight.length), new Float64Array(weight.length)];
+  for (const [row, first] of samples.checkpoint.entries()) {
+    if (!isWanted[thread[row]] || chosen[first] < first || chosen[first] >= first + samples.checkpoints[row]) continue;
+    const scale = variance[row] > 0 ? checkpoints[chosen[first]][2] : 1;
+    weights[row] = weight[row] * scale;
+    variances[row] = variance[row] * scale * scale;
+  }
+  return { weights, variances };
+}
+
+/**
+ * For each checkpoint, the one at which its process had its peak or its end within the period, or `NONE`.
+ * @param {Timeline["checkpoints"]} checkpoints
+ * @param {boolean} isPeak
+ * @param {Period} period
+ */
+function chooseCheckpoints(checkpoints, isPeak, [from, to]) {
+  /** @type {number[]} */
+  const chosen = [];
+  let best = NONE;
+  for (const [index, [seconds, bytes, , isLast]] of checkpoints.entries()) {
+    const standsUntil = isLast ? seconds : (checkpoints[index + 1]?.[0] ?? seconds);
+    const isHigher = standsUntil > from && (best === NONE || bytes > checkpoints[best][1]);
+    if (seconds <= to && (isHigher || !isPeak)) best = index;
+    if (!isLast) continue;
+    while (chosen.length <= index) chosen.push(best);
+    best = NONE;
+  }
+  return chosen;
 }
 
 /**

@@ -41,7 +41,7 @@ function isOnThreadTracks(metric) {
 function spreadOverTime(metric, [start, end], seriesOf) {
   const { samples } = view.profile;
   for (const [row, weight] of samples.weight.entries()) {
-    const series = metric.covers.includes(samples.metric[row]) && seriesOf(row);
+    const series = metric.covers.includes(samples.metric[row]) && samples.checkpoints[row] === 0 && seriesOf(row);
     if (!series) continue;
     const columnsPerSecond = series.length / (end - start);
     const width = samples.seconds[row] * columnsPerSecond;
