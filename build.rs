@@ -11,6 +11,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/record/runtime");
     println!("cargo::rerun-if-changed=src/record/layout.rs");
     println!("cargo::rerun-if-changed=src/support/fingerprint.rs");
+    println!("cargo::rerun-if-changed=src/record/stack_hash.rs");
     println!("cargo::rerun-if-changed=src/arch/runtime");
     println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
     // Windows gives the main thread 1 MiB of stack, and the limits on recursion assume the usual 8.

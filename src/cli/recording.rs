@@ -1,6 +1,6 @@
 //! The options that choose what is recorded, which `gmonr run` and `gmonr diff --run` share.
 
-use clap::{Args, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use itertools::Itertools;
 
 use crate::record::{Event, Runtime, Settings};
@@ -10,8 +10,8 @@ use crate::support::error::{Error, Result};
 #[command(next_help_heading = "What is recorded")]
 pub struct RecordingOptions {
     /// Record the heap too: the metrics allocations, allocated, peak, leaked and lost
-    #[arg(long)]
-    heap: bool,
+    #[arg(long, value_name = "BLOCKS", num_args = 0..=1, require_equals = true, default_missing_value = "sampled")]
+    heap: Option<Blocks>,
     /// Count the calls into shared libraries, which needs no -pg
     #[arg(long)]
     library_calls: bool,
@@ -26,6 +26,14 @@ pub struct RecordingOptions {
     runtime: Runtime,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Blocks {
+    /// Take the stacks of a sample of the blocks
+    Sampled,
+    /// Take the stack of every block, which is slower
+    All,
+}
+
 impl RecordingOptions {
     /// Options that cannot go together are refused here, before anything runs.
     pub fn resolve(&self) -> Result<Settings> {
@@ -33,7 +41,8 @@ impl RecordingOptions {
             runtime: self.runtime,
             frequency: self.frequency,
             events: self.event.iter().unique_by(|event| &event.name).cloned().collect(),
-            records_heap: self.heap,
+            records_heap: self.heap.is_some(),
+            records_every_block: self.heap == Some(Blocks::All),
             counts_library_calls: self.library_calls,
         };
         match settings.option_for_the_kernel().or(settings.option_for_the_runtime()) {

@@ -54,6 +54,8 @@ pub mod option {
     pub const KERNEL_SAMPLES: u64 = 2;
     /// The kernel would deliver a timer's pending signal to the program that `exec` starts.
     pub const SIGNALS_OUTLAST_EXEC: u64 = 4;
+    /// Every block of the heap gets a stack.
+    pub const EVERY_BLOCK: u64 = 1 << 8;
 }
 
 #[repr(C)]
@@ -227,7 +229,12 @@ pub struct Heap {
     pub gaps: Word,
     /// Of [`heap_event`] records.
     pub events: Log<{ 1 << 20 }>,
+    pub frame_rules: FrameRules,
 }
+
+/// Written by the collector: return addresses with their rules, as `stack_hash.rs` describes.
+#[repr(C)]
+pub struct FrameRules(pub [[Word; 2]; 1 << 15]);
 
 /// Why the totals may be wrong.
 pub mod heap_gap {
@@ -260,7 +267,9 @@ pub mod heap_event {
     /// The mean distance between samples at the time, in the unit of [`cost`]. At zero, every block is sampled.
     pub const DISTANCE: usize = 4;
     pub const TID: usize = 5;
-    pub const SNAPSHOT: usize = 6;
+    /// Or zero. The record ends here if an earlier one had the same.
+    pub const STACK_HASH: usize = 6;
+    pub const SNAPSHOT: usize = 7;
 
     /// How far a block advances towards the next sample. Small blocks get a share too, as their number is a metric.
     pub fn cost(bytes: u64, distance: u64) -> u64 {

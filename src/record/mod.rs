@@ -18,6 +18,9 @@ mod recorded;
 mod settings;
 #[cfg(has_runtime)]
 mod sources;
+#[cfg(has_runtime)]
+#[allow(dead_code, reason = "some of it is only for the runtime")]
+mod stack_hash;
 
 #[cfg(fuzzing)]
 pub use collector::fuzz::collect_after_writes;

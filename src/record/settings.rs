@@ -19,6 +19,8 @@ pub struct Settings {
     pub frequency: Option<u32>,
     pub events: Vec<Event>,
     pub records_heap: bool,
+    /// Whether the heap's blocks all get a stack, rather than a sample of them.
+    pub records_every_block: bool,
     pub counts_library_calls: bool,
 }
 

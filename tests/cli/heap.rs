@@ -321,6 +321,21 @@ fn a_small_leak_is_told_from_a_large_cache_and_trips_a_gate_in_one_run() {
 }
 
 #[test]
+fn every_block_has_its_own_stack_if_that_is_asked_for() {
+    let Some(folder) = with_program("gcc", "leaks.c") else { return };
+    assert!(!folder.record("--heap=all ./app has_a_cache").note_codes().contains(&"unnamed-lost-blocks"));
+    assert_eq!(in_metric(&folder, "lost").sum("serves", "self_value"), 4800.0);
+    // These stacks are equally deep, and differ only far from the allocation.
+    for options in ["-O0", "-O2", "-O2 -fno-omit-frame-pointer"] {
+        folder.shell(&format!("gcc {options} -g programs/heap.c -o app")).bytes();
+        folder.record("--heap=all ./app has_two_ways");
+        let allocations = in_metric(&folder, "allocations");
+        assert_eq!(["often", "seldom"].map(|way| allocations.sum(way, "inclusive_value")), [297_000.0, 3000.0]);
+        assert_eq!(allocations.sum("descends", "error_value"), 0.0);
+    }
+}
+
+#[test]
 fn a_gate_on_the_heap_needs_one_run_a_side() {
     let Some(folder) = with_program("gcc", "heap.c") else { return };
     folder

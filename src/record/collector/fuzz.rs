@@ -28,6 +28,7 @@ pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
         frequency: None,
         events: Vec::new(),
         records_heap: true,
+        records_every_block: true,
         counts_library_calls: true,
     };
     let (modules, loaded) = OwnFiles { runtime: "runtime".into(), vdso: "vdso".into() }.modules();

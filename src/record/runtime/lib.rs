@@ -32,6 +32,10 @@ mod sample;
 mod sandbox;
 mod signal_stack;
 mod snapshot;
+#[cfg(heap)]
+#[path = "../stack_hash.rs"]
+#[allow(dead_code, reason = "some of it is only for the collector")]
+mod stack_hash;
 mod state;
 mod system;
 mod threads;

@@ -66,6 +66,7 @@ pub struct HeapSampler {
     /// The address and the size of the last block that it allocated.
     pub latest_block: Cell<[u64; 2]>,
     pub roots: crate::heap::pause::ThreadRoots,
+    pub clock: crate::heap::every_block::EventClock,
     pub random: Cell<u64>,
     /// The thread's allocations and their bytes, as far as the process knows of them.
     pub reported: Cell<[u64; 2]>,

@@ -12,7 +12,7 @@ mod walk;
 
 use crate::arch::{Abi, Registers};
 use crate::model::capture::{Code, ModuleId};
-pub use rules::Stack;
+pub use rules::{SimpleRule, Stack};
 use walk::{Arrival, Knowledge, Walker};
 pub use walk::{MAX_FRAMES, Space};
 
@@ -44,6 +44,13 @@ impl Unwinder {
     pub fn unwind_from(&mut self, abi: &'static Abi, record: u64, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
         let mut walker = Walker { knowledge: &mut self.0, stack, space };
         Registers::from_record(abi, record, stack).map_or(Vec::new(), |caller| walker.walk(caller, Arrival::ByGuess))
+    }
+
+    /// For the frame that a call returns to at `address`.
+    pub fn simple_rule(&mut self, abi: &Abi, address: u64, space: &mut dyn Space) -> Option<SimpleRule> {
+        let code = space.locate(address.wrapping_sub(1))?;
+        let mut walker = Walker { knowledge: &mut self.0, stack: &|_| None, space };
+        walker.instruction(code, true).rule.as_ref()?.simplified(abi)
     }
 
     /// Whether the innermost frame of a stack has just made a system call, or is about to repeat one.

@@ -33,6 +33,19 @@ pub struct Rule {
     pub is_outermost: bool,
 }
 
+/// What most rules come to, for a walk that knows only the stack and frame pointers.
+pub enum SimpleRule {
+    Outermost,
+    /// `frame` leads from one of the two pointers to the caller's stack pointer, and the others from there to where
+    /// the caller's values are saved.
+    Offsets {
+        is_from_frame_pointer: bool,
+        frame: i64,
+        return_address: i64,
+        frame_pointer: Option<i64>,
+    },
+}
+
 enum Formula {
     FromRegister(Register, i64),
     FromFrame(i64),
@@ -94,13 +107,31 @@ impl Rule {
         self.restored.iter().any(|&(restored, _)| restored == register)
     }
 
+    pub fn simplified(&self, abi: &Abi) -> Option<SimpleRule> {
+        if self.is_outermost {
+            return Some(SimpleRule::Outermost);
+        }
+        let Formula::FromRegister(base, frame) = self.frame else { return None };
+        let is_simple = [abi.stack_pointer, abi.frame_pointer].contains(&base) && !self.is_signal_frame;
+        let frame_pointer =
+            if self.restores(abi.frame_pointer) { Some(self.place_of(abi.frame_pointer)?) } else { None };
+        let (is_from_frame_pointer, return_address) = (base == abi.frame_pointer, self.place_of(self.return_address)?);
+        is_simple.then_some(SimpleRule::Offsets { is_from_frame_pointer, frame, return_address, frame_pointer })
+    }
+
+    /// From the frame's address, if the register is saved at a fixed distance from that.
+    fn place_of(&self, register: Register) -> Option<i64> {
+        let (_, saved) = self.restored.iter().find(|&&(restored, _)| restored == register)?;
+        let Formula::SavedAt(place) = saved else { return None };
+        let Formula::FromFrame(offset) = **place else { return None };
+        Some(offset)
+    }
+
     /// The caller's stack pointer.
     pub fn frame_address(&self, registers: &Registers, stack: Stack) -> Option<u64> {
         self.frame.value(None, registers, stack).or_else(|| {
             // A frame that was reached by its record alone has no stack pointer, but the record has a known place in it.
-            let (_, saved) = self.restored.iter().find(|&&(register, _)| register == registers.abi.frame_pointer)?;
-            let Formula::SavedAt(place) = saved else { return None };
-            let Formula::FromFrame(offset) = **place else { return None };
+            let offset = self.place_of(registers.abi.frame_pointer)?;
             registers.frame_pointer().filter(|_| registers.stack_pointer().is_none())?.checked_sub_signed(offset)
         })
     }

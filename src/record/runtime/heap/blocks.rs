@@ -2,17 +2,16 @@
 
 use core::cell::Cell;
 use core::num::NonZeroU64;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::entry::Block;
-use super::exit;
 use super::libraries::{self, Owner};
 use super::pause::ThreadRoots;
 use super::shadow::{self, COUNTED};
+use super::{every_block, exit};
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, heap_gap, hidden_heap};
 use crate::libc::weak;
 use crate::state::{self, Countdown, HeapSampler, SITES, Thread};
-use crate::system::Clock;
 use crate::{arch, memory, sandbox, snapshot};
 
 /// So many of a process's first allocations are all sampled.
@@ -58,6 +57,7 @@ pub fn start(process: &Process) {
         exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
     }
     exit::start();
+    every_block::start();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
     SAMPLES_BY_SITE.iter().chain([&USUAL_DISTANCE, &SEEDS]).for_each(|word| word.store(0, Relaxed));
     if let Some(sampler) = state::thread().map(|thread| &thread.heap) {
@@ -183,7 +183,7 @@ impl Recorder {
     #[cold]
     fn log_a_free(self, address: u64) {
         let live = self.heap.live.load(Relaxed).wrapping_add(self.counts.unsettled.load(Relaxed));
-        self.log(&[address, live, sandbox::nanoseconds(Clock::Monotonic)], &[]);
+        self.log(&[address, live, self.thread.heap.clock.nanoseconds()], &[]);
     }
 
     pub fn log_lost_block(self, address: u64) {
@@ -219,6 +219,17 @@ impl Recorder {
     #[inline(never)]
     fn sample(self, site: usize, address: u64, bytes: u64, live: u64) -> bool {
         let (sampler, registers) = (&self.thread.heap, arch::own_registers());
+        if every_block::is_on() {
+            let hash = every_block::hash_of_stack(&registers, self.thread, self.heap).unwrap_or(0);
+            let known = every_block::place_of(hash);
+            let is_new = hash == 0 || known.load(Acquire) != hash;
+            let snapshot = if is_new { self.snapshot(&registers) } else { &[] };
+            let is_logged = self.log_block([address, live, bytes, 0, hash], snapshot);
+            if is_new && is_logged {
+                known.store(hash, Release);
+            }
+            return is_logged;
+        }
         // A thread's first block from a site must stand the same chance as any other.
         if sampler.sites[site].distance.get() == 0 {
             start_countdown(sampler, site);
@@ -226,15 +237,22 @@ impl Recorder {
                 return false;
             }
         }
-        let words =
-            snapshot::write(&sampler.snapshot, self.thread, &sampler.window, |number| registers[number]).unwrap_or(0);
-        let time = sandbox::nanoseconds(Clock::Monotonic);
-        let fields = [address, live, time, bytes, sampler.sites[site].distance.get(), self.thread.tid.get()];
-        let is_logged = self.log(&fields, &sampler.snapshot[..words]);
-        USUAL_DISTANCE.store(self.next_distance(1 + words as u64 / COSTLY_WORDS), Relaxed);
+        let snapshot = self.snapshot(&registers);
+        let is_logged = self.log_block([address, live, bytes, sampler.sites[site].distance.get(), 0], snapshot);
+        USUAL_DISTANCE.store(self.next_distance(1 + snapshot.len() as u64 / COSTLY_WORDS), Relaxed);
         SAMPLES_BY_SITE[site].fetch_add(1, Relaxed);
         start_countdown(sampler, site);
         is_logged
+    }
+
+    fn snapshot(self, registers: &[u64]) -> &'static [Word] {
+        let HeapSampler { snapshot, window, .. } = &self.thread.heap;
+        &snapshot[..snapshot::write(snapshot, self.thread, window, |number| registers[number]).unwrap_or(0)]
+    }
+
+    fn log_block(self, [address, live, bytes, distance, hash]: [u64; 5], snapshot: &[Word]) -> bool {
+        let time = self.thread.heap.clock.nanoseconds();
+        self.log(&[address, live, time, bytes, distance, self.thread.tid.get(), hash], snapshot)
     }
 
     /// It depends only on what the program has done, so equal runs get equal samples.

@@ -36,6 +36,10 @@ struct Definitions {
     are_called: bool,
 }
 
+pub fn loads() -> u64 {
+    LOADS.load(Relaxed)
+}
+
 pub fn rebind_at_start() {
     libc::for_each_object(&mut |object| {
         LOADS.store(object.loads, Relaxed);

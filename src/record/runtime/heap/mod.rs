@@ -4,6 +4,7 @@ mod allocator;
 pub mod blocks;
 mod calls;
 mod entry;
+pub mod every_block;
 mod exit;
 mod imports;
 mod interfaces;

@@ -2,6 +2,7 @@
 
 mod block;
 mod history;
+mod stacks;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -10,29 +11,38 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::capture::{CUT_STACK, UNSAMPLED};
+use crate::model::capture::UNSAMPLED;
 use crate::model::metric::{Metric, MetricId};
-use crate::record::collector::snapshot::Snapshot;
 use crate::record::collector::source::{Clock, Context, Source};
-use crate::record::layout::{self, Word, heap_event, heap_gap, hidden_heap};
+use crate::record::layout::{self, Word, heap_event, heap_gap, hidden_heap, option};
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Replay};
 use block::{Block, chance_of_a_sample};
+use stacks::BlockStacks;
 use tally::{ByMetric, Tally};
 
 struct Heap {
     metrics: ByMetric<MetricId>,
-    processes: FxHashMap<ProcessId, Tally>,
+    records_every_block: bool,
+    processes: FxHashMap<ProcessId, ProcessHeap>,
+}
+
+struct ProcessHeap {
+    tally: Tally,
+    stacks: BlockStacks,
 }
 
 pub fn start(settings: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
     if !settings.records_heap {
         return None;
     }
+    if settings.records_every_block {
+        context.blocks.memory.head().options.fetch_or(option::EVERY_BLOCK, Relaxed);
+    }
     let [allocations, allocated, peak, leaked, lost] =
         Metric::of_heap().map(|it| context.replay.builder.metrics.add(it));
     let metrics = ByMetric { allocations, allocated, peak, leaked, lost };
-    Some(Box::new(Heap { metrics, processes: FxHashMap::default() }))
+    Some(Box::new(Heap { metrics, records_every_block: settings.records_every_block, processes: FxHashMap::default() }))
 }
 
 impl Source for Heap {
@@ -40,24 +50,27 @@ impl Source for Heap {
         let Context { blocks, replay, clock, losses, .. } = context;
         let Some(shared) = blocks.process(process.id).and_then(|shared| blocks.memory.heap_of(shared)) else { return };
         if let Some(first) = process.threads.first() {
-            self.processes.entry(process.id).or_insert_with(|| Tally::new(self.metrics, first.id));
+            self.processes.entry(process.id).or_insert_with(|| ProcessHeap {
+                tally: Tally::new(self.metrics, first.id),
+                stacks: BlockStacks::new(self.records_every_block),
+            });
         }
-        let Some(tally) = self.processes.get_mut(&process.id) else { return };
+        let Some(heap) = self.processes.get_mut(&process.id) else { return };
         let (seconds, live_bytes, mut words) = (clock.now(), at_least_zero(shared.live.load(Relaxed)), 0);
         shared.events.drain(process.state != ProcessState::Running, |record| {
             words += record.len();
-            losses.damaged_records += u64::from(add_event(record, tally, process, replay, clock).is_none());
+            losses.damaged_records += u64::from(heap.add_event(record, shared, process, replay, clock).is_none());
         });
         if words == 0 {
-            tally.polled(seconds, live_bytes);
+            heap.tally.polled(seconds, live_bytes);
         } else if words > shared.events.words.len() / 16 {
             clock.hurry();
         }
     }
 
     fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
-        if let Some((tally, shared)) = self.processes.get_mut(&process.id).zip(context.blocks.thread(thread.id)) {
-            let (totals, counts) = (&mut tally.totals, &shared.heap);
+        if let Some((heap, shared)) = self.processes.get_mut(&process.id).zip(context.blocks.thread(thread.id)) {
+            let (totals, counts) = (&mut heap.tally.totals, &shared.heap);
             totals.allocations = totals.allocations.wrapping_add(counts.allocations.load(Relaxed));
             totals.allocated = totals.allocated.wrapping_add(counts.allocated.load(Relaxed));
             totals.peak = totals.peak.max(at_least_zero(counts.peak.load(Relaxed)));
@@ -67,7 +80,7 @@ impl Source for Heap {
 
     fn close_process(&mut self, process: &mut Process, context: &mut Context) {
         let Context { blocks, replay, clock, losses, programs, .. } = context;
-        let (tally, Some(shared)) = (self.processes.remove(&process.id), blocks.process(process.id)) else { return };
+        let (recorded, Some(shared)) = (self.processes.remove(&process.id), blocks.process(process.id)) else { return };
         let hidden = match shared.hidden_heap.load(Relaxed) {
             hidden_heap::OWN_ALLOCATOR => Some("it has a malloc of its own"),
             hidden_heap::SANITIZER => Some("it runs under a sanitizer"),
@@ -78,7 +91,7 @@ impl Source for Heap {
         let Some(heap) = blocks.memory.heap_of(shared) else { return };
         program.has_heap |= hidden.is_none();
         program.partial_heap = program.partial_heap.or(reason_for(heap.gaps.load(Relaxed)));
-        if let Some(tally) = tally.filter(|_| hidden.is_none()) {
+        if let Some(ProcessHeap { tally, .. }) = recorded.filter(|_| hidden.is_none()) {
             losses.lost_heap_events = losses.lost_heap_events.saturating_add(heap.lost_events.load(Relaxed));
             let has_called_exec = process.state == ProcessState::Replaced;
             program.lacks_lost_blocks |= heap.lost.load(Relaxed) == 0 && !has_called_exec;
@@ -88,31 +101,35 @@ impl Source for Heap {
     }
 }
 
-/// `None` means that the record is damaged.
-fn add_event(
-    record: &[Word],
-    tally: &mut Tally,
-    process: &mut Process,
-    replay: &mut Replay,
-    clock: &Clock,
-) -> Option<()> {
-    let field = |index: usize| Some(record.get(index)?.load(Relaxed));
-    let address = field(heap_event::ADDRESS)?;
-    let Some(live_bytes) = field(heap_event::LIVE).map(at_least_zero) else {
-        tally.lost(address);
-        return Some(());
-    };
-    let seconds = clock.seconds_or_now(field(heap_event::TIME)?);
-    let Some(bytes) = field(heap_event::BYTES) else {
-        tally.freed(address, seconds, live_bytes);
-        return Some(());
-    };
-    let frames = Snapshot::read(record.get(heap_event::SNAPSHOT..)?)?.unwind(&mut process.space, replay).frames;
-    let stack = replay.builder.stack_of(&frames).unwrap_or_else(|| replay.labelled(CUT_STACK));
-    let thread = process.thread_or_new(field(heap_event::TID)? as u32, seconds, &mut replay.builder).id;
-    let chance = chance_of_a_sample(bytes, field(heap_event::DISTANCE)?);
-    tally.allocated(address, Block { thread, stack, seconds, bytes, chance }, live_bytes);
-    Some(())
+impl ProcessHeap {
+    /// `None` means that the record is damaged.
+    fn add_event(
+        &mut self,
+        record: &[Word],
+        shared: &layout::Heap,
+        process: &mut Process,
+        replay: &mut Replay,
+        clock: &Clock,
+    ) -> Option<()> {
+        let Self { tally, stacks } = self;
+        let field = |index: usize| Some(record.get(index)?.load(Relaxed));
+        let address = field(heap_event::ADDRESS)?;
+        let Some(live_bytes) = field(heap_event::LIVE).map(at_least_zero) else {
+            tally.lost(address);
+            return Some(());
+        };
+        let seconds = clock.seconds_or_now(field(heap_event::TIME)?);
+        let Some(bytes) = field(heap_event::BYTES) else {
+            tally.freed(address, seconds, live_bytes);
+            return Some(());
+        };
+        let stack =
+            stacks.read(record.get(heap_event::STACK_HASH..)?, &shared.frame_rules, &mut process.space, replay)?;
+        let thread = process.thread_or_new(field(heap_event::TID)? as u32, seconds, &mut replay.builder).id;
+        let chance = chance_of_a_sample(bytes, field(heap_event::DISTANCE)?);
+        tally.allocated(address, Block { thread, stack, seconds, bytes, chance }, live_bytes);
+        Some(())
+    }
 }
 
 fn add_figures(mut tally: Tally, shared: &layout::Heap, has_called_exec: bool, seconds: f64, replay: &mut Replay) {
