@@ -216,6 +216,18 @@ fn a_heap_that_was_partly_unseen_is_marked_and_passes_no_gate() {
 }
 
 #[test]
+fn the_record_of_blocks_makes_way_under_a_limit_on_the_address_space() {
+    let Some(folder) = with_allocators("") else { return };
+    let [plain, with_heap] = ["", "--heap"].map(|option| {
+        let ran = folder.shell(&format!("$GMONR run {option} bash -c 'ulimit -v 1000000; exec ./app takes_all'"));
+        (ran.text().parse().unwrap(), ran.stderr())
+    });
+    // The shadow took 110 MB. The queue of sampled blocks stays.
+    assert_close(with_heap.0, plain.0, 20.0);
+    assert_has(&with_heap.1, &["(partial)", "ulimit"]);
+}
+
+#[test]
 fn the_checks_of_glibcs_debugging_allocator_still_run() {
     let Some(folder) = with_allocators("").filter(|_| have(&["libc_malloc_debug.so.0"])) else { return };
     let checked = "LD_PRELOAD=libc_malloc_debug.so.0 GLIBC_TUNABLES=glibc.malloc.check=3 $GMONR run --heap";

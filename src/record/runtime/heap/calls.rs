@@ -2,8 +2,8 @@
 
 use super::blocks::{self, Recorder};
 use super::entry::Block;
-use super::libraries;
 use super::shadow::{self, COUNTED};
+use super::{libraries, limit};
 use crate::layout::heap_gap;
 use crate::libc::weak;
 use crate::{process, state, system, threads};
@@ -31,7 +31,7 @@ fn start_recorder() -> Option<Recorder> {
     Recorder::of_this_thread()
 }
 
-/// `call` gives the new block's address or zero, and `bytes_at` its size.
+/// `call` gives the new block's address or zero, and `bytes_at` its size, or for zero the size that was wanted.
 #[inline(always)]
 pub fn allocate(caller: u64, call: impl Fn() -> usize, bytes_at: impl Fn(usize) -> usize) -> usize {
     let Some(recorder) = recorder() else {
@@ -43,8 +43,13 @@ pub fn allocate(caller: u64, call: impl Fn() -> usize, bytes_at: impl Fn(usize) 
     };
     let earlier = recorder.allocations();
     let address = call();
+    if address == 0 {
+        // A `realloc` to no bytes gives no block, and has freed the old one.
+        let bytes = bytes_at(0) as u64;
+        return if bytes != 0 && limit::make_room_for(bytes) { call() } else { 0 };
+    }
     // One function may call another, as a simple `calloc` calls `malloc`.
-    if address != 0 && (recorder.allocations() == earlier || !recorder.latest_block_holds(address)) {
+    if recorder.allocations() == earlier || !recorder.latest_block_holds(address) {
         recorder.allocated(address as u64, bytes_at(address) as u64, caller);
     }
     address

@@ -120,6 +120,7 @@ impl Size {
             Bytes(bytes) => arguments[bytes],
             Array(count) => arguments[count].saturating_mul(arguments[count + 1]),
             Pages => whole_pages(arguments[0]),
+            Text if address == 0 => 0,
             // SAFETY: the function has just copied a string there.
             Text => unsafe { libc::bytes_of(address as _) }.len() + 1,
         }
@@ -143,7 +144,8 @@ impl Function {
             Resizes(old, size) => reallocate(arguments[old], size.of(&arguments, 0), caller, next),
             ResizesOrFrees(old, size) => {
                 forget(arguments[old]);
-                allocate(caller, next, |_| size.of(&arguments, 0))
+                // After a failure it must not be tried again.
+                allocate(caller, next, |address| if address == 0 { 0 } else { size.of(&arguments, address) })
             }
             ResizesInto if a == 0 => next(),
             ResizesInto => {

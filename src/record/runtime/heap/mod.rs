@@ -9,6 +9,7 @@ mod exit;
 mod imports;
 mod interfaces;
 mod libraries;
+mod limit;
 mod live;
 mod lost;
 pub mod pause;

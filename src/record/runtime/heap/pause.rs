@@ -76,6 +76,11 @@ pub fn all_threads() -> impl Iterator<Item = &'static Thread> {
     THREADS.iter().take(USED_SLOTS.load(SeqCst)).filter_map(|slot| unsafe { slot.load(SeqCst).as_ref() })
 }
 
+/// Whether the calling thread is the only one that has not been released.
+pub fn is_alone() -> bool {
+    THREADS.iter().take(USED_SLOTS.load(SeqCst)).filter(|slot| !slot.load(SeqCst).is_null()).count() == 1
+}
+
 pub fn add(thread: &'static Thread) {
     let pointer = (&raw const *thread).cast_mut();
     let claim = |slot: &AtomicPtr<Thread>| {

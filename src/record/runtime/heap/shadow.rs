@@ -68,6 +68,10 @@ impl Shadow {
         self.0.is_empty()
     }
 
+    pub fn mapped_bytes(&self) -> u64 {
+        self.0.mapped_bytes()
+    }
+
     /// # Safety
     /// The process must have one thread, with no [`Entry`] in use.
     pub unsafe fn clear(&self) {

@@ -81,6 +81,10 @@ impl<const PIECE: u64> Table<PIECE> {
         children(&self.branches).next().is_none()
     }
 
+    pub fn mapped_bytes(&self) -> u64 {
+        self.leaves().count() as u64 * Self::LEAF_BYTES
+    }
+
     /// No other thread may use either table meanwhile.
     pub fn move_to(&self, empty: &Self) {
         for (index, _) in children(&self.branches) {
