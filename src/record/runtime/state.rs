@@ -55,34 +55,7 @@ pub struct Thread {
     /// Room for the signal handler, which may be on a small stack of the program's.
     pub window: [Word; 512],
     #[cfg(heap)]
-    pub heap: HeapSampler,
-}
-
-#[cfg(heap)]
-pub struct HeapSampler {
-    pub sites: [Countdown; SITES],
-    /// Who called the `operator new` that is running, until its block is counted.
-    pub caller_of_new: Cell<Option<core::num::NonZeroU64>>,
-    /// The address and the size of the last block that it allocated.
-    pub latest_block: Cell<[u64; 2]>,
-    pub roots: crate::heap::pause::ThreadRoots,
-    pub clock: crate::heap::every_block::EventClock,
-    pub random: Cell<u64>,
-    /// The thread's allocations and their bytes, as far as the process knows of them.
-    pub reported: Cell<[u64; 2]>,
-    pub window: [Word; 512],
-    pub snapshot: [Word; 66 << 10],
-}
-
-/// The places that allocate are told apart by the last byte of their address, which is the same in every run.
-#[cfg(heap)]
-pub const SITES: usize = 256;
-
-#[cfg(heap)]
-pub struct Countdown {
-    /// The mean distance between samples, and what is left of the one that was drawn.
-    pub distance: Cell<u64>,
-    pub until_sample: Cell<u64>,
+    pub heap: crate::heap::blocks::ThreadState,
 }
 
 pub fn process() -> Option<&'static Process> {

@@ -1,38 +1,24 @@
-//! Counts blocks as they come and go, and samples them at random distances, as jemalloc and tcmalloc do.
+//! Counts blocks as they come and go, and sends the collector those that are sampled.
 
 use core::cell::Cell;
 use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::entry::Block;
+use super::every_block::{self, EventClock};
+use super::exit;
 use super::libraries::{self, Owner};
 use super::pause::ThreadRoots;
+use super::sampler::{self, Sampler};
 use super::shadow::{self, COUNTED};
-use super::{every_block, exit};
-use crate::layout::{Heap, Process, ThreadHeap, Word, heap_event, heap_gap, hidden_heap};
+use crate::layout::{Heap, Process, ThreadHeap, Word, heap_gap, hidden_heap};
 use crate::libc::weak;
-use crate::state::{self, Countdown, HeapSampler, SITES, Thread};
+use crate::state::{self, Thread};
 use crate::{arch, memory, sandbox, snapshot};
 
-/// So many of a process's first allocations are all sampled.
-const WHOLE_ALLOCATIONS: u64 = 4096;
-/// After them, the distance is this part of all that was allocated, up to a limit.
-const SAMPLES_IN_THE_PAST: u64 = 512;
-const MAX_DISTANCE_BYTES: u64 = 512 << 10;
-/// Where blocks are large, the limit is so many of them instead.
-const MAX_DISTANCE_BLOCKS: u64 = 256;
-/// A site starts at this distance, which doubles after every few samples. So a rare one is found beside busy ones.
-const FIRST_DISTANCE_BYTES: u64 = 16;
-const SAMPLES_PER_DOUBLING: u64 = 3;
-/// A snapshot of this size costs twice what a small one does.
-const COSTLY_WORDS: u64 = 1024;
 /// The threads would slow each other down if they shared every change at once.
 const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 
-static SAMPLES_BY_SITE: [Word; SITES] = [const { Word::new(0) }; SITES];
-/// That of the busy sites. It is zero while all blocks are sampled.
-static USUAL_DISTANCE: Word = Word::new(0);
-static SEEDS: Word = Word::new(0);
 static HIDDEN: Word = Word::new(0);
 
 weak!(__sanitizer_get_allocated_size: extern "C" fn());
@@ -59,14 +45,7 @@ pub fn start(process: &Process) {
     exit::start();
     every_block::start();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
-    SAMPLES_BY_SITE.iter().chain([&USUAL_DISTANCE, &SEEDS]).for_each(|word| word.store(0, Relaxed));
-    if let Some(sampler) = state::thread().map(|thread| &thread.heap) {
-        for site in &sampler.sites {
-            site.distance.set(0);
-            site.until_sample.set(0);
-        }
-        sampler.reported.set([0; 2]);
-    }
+    sampler::reset(state::thread().map(|thread| &thread.heap.sampler));
     if HIDDEN.load(Relaxed) == 0
         && let Some(block) = memory::take(size_of::<Heap>())
     {
@@ -80,6 +59,19 @@ pub fn note_gap(gap: u64) {
     if let Some(heap) = state::heap() {
         heap.gaps.fetch_or(gap, Relaxed);
     }
+}
+
+/// The heap's part of a thread's record. It starts as zeros.
+pub struct ThreadState {
+    sampler: Sampler,
+    /// Who called the `operator new` that is running, until its block is counted.
+    caller_of_new: Cell<Option<NonZeroU64>>,
+    /// The address and the size of the last block that it allocated.
+    latest_block: Cell<[u64; 2]>,
+    pub roots: ThreadRoots,
+    clock: EventClock,
+    window: [Word; 512],
+    snapshot: [Word; 66 << 10],
 }
 
 /// What a thread needs to record its blocks.
@@ -127,22 +119,21 @@ impl Recorder {
 
     #[inline(always)]
     pub fn allocated(self, address: u64, bytes: u64, caller: u64) {
-        let sampler = &self.thread.heap;
-        let caller = sampler.caller_of_new.take().map_or(caller, NonZeroU64::get);
+        let own = &self.thread.heap;
+        let caller = own.caller_of_new.take().map_or(caller, NonZeroU64::get);
         let Some(entry) = COUNTED.entry(address, true) else { return self.note_full_shadow() };
         if let Some(earlier) = entry.take() {
             note_gap(heap_gap::UNSEEN_FREE);
             self.freed(address, earlier);
         }
-        sampler.latest_block.set([address, bytes]);
+        own.latest_block.set([address, bytes]);
         add(&self.counts.allocations, 1);
         add(&self.counts.allocated, bytes);
         let live = self.heap.live.load(Relaxed).wrapping_add(add(&self.counts.unsettled, bytes));
         if live.cast_signed() > self.counts.peak.load(Relaxed).cast_signed() {
             self.counts.peak.store(live, Relaxed);
         }
-        let site = caller as usize % SITES;
-        let is_sampled = sampler.sites[site].runs_out(bytes) && self.sample(site, address, bytes, live);
+        let is_sampled = own.sampler.count_down(caller, bytes) && self.sample(caller, address, bytes, live);
         let owner = libraries::owner_of(caller);
         let block = Block { bytes, is_sampled, is_from_a_library: owner != Owner::Program };
         match owner {
@@ -168,20 +159,20 @@ impl Recorder {
         add(&self.counts.unsettled, block.bytes.wrapping_neg());
         self.settle_if_due();
         if block.is_sampled {
-            self.log_a_free(address);
+            self.log_free(address);
         }
     }
 
     #[inline(always)]
     fn settle_if_due(self) {
         let unsettled = self.counts.unsettled.load(Relaxed).cast_signed().unsigned_abs();
-        if unsettled > MAX_UNSETTLED_BYTES || USUAL_DISTANCE.load(Relaxed) == 0 {
+        if unsettled > MAX_UNSETTLED_BYTES || sampler::takes_every_block() {
             self.thread.settle_heap();
         }
     }
 
     #[cold]
-    fn log_a_free(self, address: u64) {
+    fn log_free(self, address: u64) {
         let live = self.heap.live.load(Relaxed).wrapping_add(self.counts.unsettled.load(Relaxed));
         self.log(&[address, live, self.thread.heap.clock.nanoseconds()], &[]);
     }
@@ -214,11 +205,11 @@ impl Recorder {
         note_gap(heap_gap::NO_ROOM);
     }
 
-    /// Whether the collector will hear of the block.
+    /// Says whether the block was sent to the collector.
     #[cold]
     #[inline(never)]
-    fn sample(self, site: usize, address: u64, bytes: u64, live: u64) -> bool {
-        let (sampler, registers) = (&self.thread.heap, arch::own_registers());
+    fn sample(self, caller: u64, address: u64, bytes: u64, live: u64) -> bool {
+        let (sampler, registers) = (&self.thread.heap.sampler, arch::own_registers());
         if every_block::is_on() {
             let hash = every_block::hash_of_stack(&registers, self.thread, self.heap).unwrap_or(0);
             let known = every_block::place_of(hash);
@@ -230,23 +221,15 @@ impl Recorder {
             }
             return is_logged;
         }
-        // A thread's first block from a site must stand the same chance as any other.
-        if sampler.sites[site].distance.get() == 0 {
-            start_countdown(sampler, site);
-            if !sampler.sites[site].runs_out(bytes) {
-                return false;
-            }
-        }
+        let Some(distance) = sampler.confirm(caller, bytes) else { return false };
         let snapshot = self.snapshot(&registers);
-        let is_logged = self.log_block([address, live, bytes, sampler.sites[site].distance.get(), 0], snapshot);
-        USUAL_DISTANCE.store(self.next_distance(1 + snapshot.len() as u64 / COSTLY_WORDS), Relaxed);
-        SAMPLES_BY_SITE[site].fetch_add(1, Relaxed);
-        start_countdown(sampler, site);
+        let is_logged = self.log_block([address, live, bytes, distance, 0], snapshot);
+        sampler.restart(caller, snapshot.len() as u64, self.heap, self.counts);
         is_logged
     }
 
     fn snapshot(self, registers: &[u64]) -> &'static [Word] {
-        let HeapSampler { snapshot, window, .. } = &self.thread.heap;
+        let ThreadState { snapshot, window, .. } = &self.thread.heap;
         &snapshot[..snapshot::write(snapshot, self.thread, window, |number| registers[number]).unwrap_or(0)]
     }
 
@@ -254,55 +237,4 @@ impl Recorder {
         let time = self.thread.heap.clock.nanoseconds();
         self.log(&[address, live, time, bytes, distance, self.thread.tid.get(), hash], snapshot)
     }
-
-    /// It depends only on what the program has done, so equal runs get equal samples.
-    fn next_distance(self, effort: u64) -> u64 {
-        let own = [&self.counts.allocations, &self.counts.allocated].map(|count| count.load(Relaxed));
-        let reported = self.thread.heap.reported.replace(own);
-        let allocations = self.heap.allocations.fetch_add(own[0] - reported[0], Relaxed) + (own[0] - reported[0]);
-        let more_bytes = own[1].wrapping_sub(reported[1]);
-        let allocated = self.heap.allocated.fetch_add(more_bytes, Relaxed).wrapping_add(more_bytes);
-        if allocations * effort.div_ceil(4) < WHOLE_ALLOCATIONS {
-            return 0;
-        }
-        let limit = MAX_DISTANCE_BYTES.max((allocated / allocations).saturating_mul(MAX_DISTANCE_BLOCKS));
-        (allocated / SAMPLES_IN_THE_PAST).clamp(1, limit).saturating_mul(effort)
-    }
-}
-
-impl Countdown {
-    #[inline(always)]
-    fn runs_out(&self, bytes: u64) -> bool {
-        self.until_sample.update(|left| left.saturating_sub(heap_event::cost(bytes, self.distance.get())));
-        self.until_sample.get() == 0
-    }
-}
-
-fn start_countdown(sampler: &HeapSampler, site: usize) {
-    let doublings = SAMPLES_BY_SITE[site].load(Relaxed) / SAMPLES_PER_DOUBLING;
-    let distance = USUAL_DISTANCE.load(Relaxed).min(FIRST_DISTANCE_BYTES << doublings.min(48));
-    sampler.sites[site].distance.set(distance);
-    sampler.sites[site].until_sample.set(draw(sampler, distance));
-}
-
-/// From the exponential distribution. It does without floating point, whose flags belong to the program.
-fn draw(sampler: &HeapSampler, distance: u64) -> u64 {
-    const FRACTION_BITS: u32 = 16;
-    const LN_2: u128 = 45_426;
-    if sampler.random.get() == 0 {
-        sampler.random.set((SEEDS.fetch_add(1, Relaxed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    }
-    sampler
-        .random
-        .update(|state| state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407));
-    let uniform = (sampler.random.get() >> 32) + 1;
-    let (mut logarithm, mut mantissa) = (u64::from(uniform.ilog2()), uniform << 31 >> uniform.ilog2());
-    for _ in 0..FRACTION_BITS {
-        mantissa = (mantissa * mantissa) >> 31;
-        let next_bit = mantissa >> 32;
-        logarithm = logarithm << 1 | next_bit;
-        mantissa >>= next_bit;
-    }
-    let halvings = u128::from((32 << FRACTION_BITS) - logarithm);
-    ((u128::from(distance) * halvings * LN_2) >> (2 * FRACTION_BITS)) as u64
 }

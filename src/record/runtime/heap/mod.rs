@@ -3,8 +3,9 @@
 mod allocator;
 pub mod blocks;
 mod calls;
+mod distance;
 mod entry;
-pub mod every_block;
+mod every_block;
 mod exit;
 mod imports;
 mod interfaces;
@@ -16,6 +17,7 @@ pub mod pause;
 mod reader;
 mod retained;
 mod roots;
+mod sampler;
 mod shadow;
 mod table;
 
