@@ -16,6 +16,7 @@ mod files;
 mod generated;
 mod harm;
 mod heap;
+mod heap_runtime;
 mod imports;
 mod inline_chains;
 mod kernel;
