@@ -77,7 +77,7 @@ impl Source {
             module = match (name, import) {
                 ("crate", _) => if from.starts_with(RUNTIME) { RUNTIME } else { "" }.into(),
                 // These lie outside its folder, and use nothing within it.
-                ("arch" | "fingerprint" | "layout", _) if module == RUNTIME => return None,
+                ("arch" | "fingerprint" | "layout" | "stack_hash", _) if module == RUNTIME => return None,
                 ("super", _) => module.rsplit_once("::").map_or("", |(parent, _)| parent).into(),
                 _ if self.0.contains_key(&joined(&module, name)) => joined(&module, name),
                 (_, Some((path, _))) if !path.starts_with(&format!("{name}::")) => match self.resolve(&module, path)? {

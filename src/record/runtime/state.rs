@@ -55,7 +55,7 @@ pub struct Thread {
     /// Room for the signal handler, which may be on a small stack of the program's.
     pub window: [Word; 512],
     #[cfg(heap)]
-    pub heap: crate::heap::blocks::ThreadState,
+    pub heap: crate::heap::thread::ThreadState,
 }
 
 pub fn process() -> Option<&'static Process> {

@@ -156,8 +156,8 @@ pub fn stop(timer: c_int) {
 
 extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
     #[cfg(heap)]
-    if info.code == crate::heap::pause::SI_QUEUE {
-        return crate::heap::pause::on_signal(info.value, context);
+    if info.code == crate::heap::thread_roots::SI_QUEUE {
+        return crate::heap::thread_roots::on_signal(info.value, context);
     }
     let glibc_handler = GLIBC_HANDLER.load(Acquire);
     if info.code != SI_TIMER && glibc_handler > SIG_IGN {

@@ -2,23 +2,23 @@
 
 use core::num::NonZeroU64;
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::calls::{allocate, allocate_into, forget, reallocate, recorder};
-use super::libraries;
+use super::calls::{IS_READY, allocate, allocate_into, forget, reallocate, recorder, whole_pages};
+use super::imports::{self, Export};
+use super::{blocks, libraries};
 use crate::elf::Image;
+use crate::libc::{self, weak};
 use crate::next::Next;
-use crate::{arch, libc};
+use crate::{arch, process, state};
 
 const LOADERS_ENTRY_BYTES: usize = 16;
 
 /// The standard library's operators call `malloc` and `free`, which count the block. Those of jemalloc do not.
 static HAS_OTHER_OPERATORS: AtomicBool = AtomicBool::new(false);
+static HAS_BEGUN_TO_PREPARE: AtomicBool = AtomicBool::new(false);
 
-pub struct Export {
-    pub wrapper: extern "C" fn(),
-    pub next: Next,
-}
+weak!(__tsan_init: extern "C" fn());
 
 /// Defines a function that passes `$body` the next definition, up to three arguments, and its return address.
 macro_rules! export {
@@ -34,6 +34,9 @@ macro_rules! export {
         #[unsafe(naked)]
         extern "C" fn $name() {
             extern "C" fn body(first: usize, second: usize, third: usize, caller: f64) -> usize {
+                if !IS_READY.load(Acquire) {
+                    prepare_early();
+                }
                 // SAFETY: these are its own arguments. No frame of the runtime has anything to clean up, so
                 // `std::bad_alloc` passes through them by their unwind tables alone.
                 let $next = || unsafe { EXPORT.next.call([first, second, third, 0]) };
@@ -46,7 +49,7 @@ macro_rules! export {
     }};
 }
 
-pub static MALLOC: &Export = export!(malloc, |next, [bytes, ..], caller| allocate(caller, next, |_| bytes));
+static MALLOC: &Export = export!(malloc, |next, [bytes, ..], caller| allocate(caller, next, |_| bytes));
 
 pub static FUNCTIONS: [&Export; 10] = [
     MALLOC,
@@ -71,10 +74,6 @@ pub static FUNCTIONS: [&Export; 10] = [
     export!(valloc, |next, [bytes, ..], caller| allocate(caller, next, |_| bytes)),
     export!(pvalloc, |next, [bytes, ..], caller| allocate(caller, next, |_| whole_pages(bytes))),
 ];
-
-pub fn whole_pages(bytes: usize) -> usize {
-    bytes.next_multiple_of(libc::page_bytes() as usize)
-}
 
 /// If the operator calls `malloc`, that takes the caller from here.
 #[inline(always)]
@@ -117,8 +116,48 @@ static DELETE: &[&Export] = operators!(delete:
     _ZdaPvSt11align_val_tRKSt9nothrow_t
 );
 
-/// A C++ plug-in of a C program must find its own operators, and not ones that have nothing to pass its calls on to.
+/// For the runtime's constructor, unless an allocation has come first.
 pub fn prepare() {
+    if HAS_BEGUN_TO_PREPARE.swap(true, Acquire) {
+        return;
+    }
+    blocks::prepare(is_first_allocator());
+    libc::for_each_object(&mut |object| libraries::add(object, false));
+    prepare_operators();
+    process::start();
+    if state::heap().is_some() {
+        imports::rebind_at_start(&FUNCTIONS);
+    }
+    IS_READY.store(true, Release);
+}
+
+/// ThreadSanitizer allocates as it starts, when its wrappers of the loader's functions do not work yet.
+#[cold]
+fn prepare_early() {
+    if __tsan_init().is_none() {
+        prepare();
+    }
+}
+
+/// For each module that the loader has relocated and is about to initialise.
+pub fn on_module_start() {
+    if libc::has_started() {
+        prepare_early();
+    }
+    if IS_READY.load(Acquire) && state::heap().is_some() {
+        imports::rebind_new_modules(&FUNCTIONS);
+    }
+}
+
+/// Whether calls of `malloc` come to the runtime at all.
+fn is_first_allocator() -> bool {
+    let mut first = None;
+    libc::for_each_object(&mut |object| first = first.or(Image::of(object).exports(b"malloc")));
+    first == Some(MALLOC.wrapper as usize)
+}
+
+/// A C++ plug-in of a C program must find its own operators, and not ones that have nothing to pass its calls on to.
+fn prepare_operators() {
     let mut has_other_operators = false;
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
@@ -131,8 +170,5 @@ pub fn prepare() {
         for operator in operators.iter().filter(|operator| operator.next.find() == 0 || !are_needed) {
             operator.next.hide();
         }
-    }
-    for function in FUNCTIONS {
-        function.next.find();
     }
 }

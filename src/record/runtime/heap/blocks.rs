@@ -2,24 +2,28 @@
 
 use core::cell::Cell;
 use core::num::NonZeroU64;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::entry::Block;
-use super::every_block::{self, EventClock};
-use super::exit;
+use super::every_block;
 use super::libraries::{self, Owner};
-use super::pause::ThreadRoots;
-use super::sampler::{self, Sampler};
+use super::sampler;
 use super::shadow::{self, COUNTED};
+use super::thread::ThreadState;
+use super::thread_roots::ThreadRoots;
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_gap, hidden_heap};
 use crate::libc::weak;
 use crate::state::{self, Thread};
-use crate::{arch, memory, sandbox, snapshot};
+use crate::{arch, memory, sandbox, snapshot, system};
 
 /// The threads would slow each other down if they shared every change at once.
 const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 
 static HIDDEN: Word = Word::new(0);
+/// The process whose blocks these are, until it exits. A child of `vfork` shares its memory, and must leave it alone.
+pub static PID: Word = Word::new(0);
+pub static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 
 weak!(__sanitizer_get_allocated_size: extern "C" fn());
 
@@ -40,9 +44,9 @@ pub fn prepare(is_first: bool) {
 pub fn start(process: &Process) {
     // SAFETY: it has one thread, which is not within the allocator.
     if unsafe { shadow::inherit() }.is_none() {
-        exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
+        shadow::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
     }
-    exit::start();
+    HAS_FORKED.store(PID.swap(system::pid(), Relaxed) != 0, Relaxed);
     every_block::start();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
     sampler::reset(state::thread().map(|thread| &thread.heap.sampler));
@@ -59,19 +63,6 @@ pub fn note_gap(gap: u64) {
     if let Some(heap) = state::heap() {
         heap.gaps.fetch_or(gap, Relaxed);
     }
-}
-
-/// The heap's part of a thread's record. It starts as zeros.
-pub struct ThreadState {
-    sampler: Sampler,
-    /// Who called the `operator new` that is running, until its block is counted.
-    caller_of_new: Cell<Option<NonZeroU64>>,
-    /// The address and the size of the last block that it allocated.
-    latest_block: Cell<[u64; 2]>,
-    pub roots: ThreadRoots,
-    clock: EventClock,
-    window: [Word; 512],
-    snapshot: [Word; 66 << 10],
 }
 
 /// What a thread needs to record its blocks.
@@ -201,7 +192,7 @@ impl Recorder {
 
     #[cold]
     fn note_full_shadow(self) {
-        exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
+        shadow::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
         note_gap(heap_gap::NO_ROOM);
     }
 

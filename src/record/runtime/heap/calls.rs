@@ -1,18 +1,24 @@
 //! Records one call of an allocator's function. The allocator that would have run still does the work.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Acquire;
+
 use super::blocks::{self, Recorder};
 use super::entry::Block;
 use super::shadow::{self, COUNTED};
 use super::{libraries, limit};
 use crate::layout::heap_gap;
-use crate::libc::weak;
+use crate::libc::{self, weak};
 use crate::{process, state, system, threads};
+
+/// Until the runtime is prepared, calls are only passed on.
+pub static IS_READY: AtomicBool = AtomicBool::new(false);
 
 weak!(__lsan_ignore_object: extern "C" fn(address: usize));
 
 #[inline(always)]
 pub fn recorder() -> Option<Recorder> {
-    super::is_ready().then(|| Recorder::of_this_thread().or_else(start_recorder))?
+    IS_READY.load(Acquire).then(|| Recorder::of_this_thread().or_else(start_recorder))?
 }
 
 /// For a child that has just forked, and for a thread that glibc has started.
@@ -122,4 +128,8 @@ fn take(address: u64) -> Option<Block> {
         shadow::remove_uncounted(address);
     }
     block
+}
+
+pub fn whole_pages(bytes: usize) -> usize {
+    bytes.next_multiple_of(libc::page_bytes() as usize)
 }

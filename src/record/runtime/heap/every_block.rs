@@ -1,30 +1,19 @@
 //! What makes it affordable to take the stack of every block.
 
-use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::imports;
+use super::libraries;
 use super::reader::scratch_words;
 use crate::arch::{FRAME_POINTER, REGISTER_COUNT, STACK_POINTER};
 use crate::layout::{Heap, Word, option};
+use crate::memory;
 use crate::stack_hash::{self, Frame};
 use crate::state::{self, Thread};
-use crate::system::Clock;
-use crate::{memory, sandbox};
 
 const KNOWN_STACKS: usize = 1 << 18;
-/// In each of the collector's rounds, a thread reads the clock for so many events, and then for one in so many.
-const TIMED_EVENTS: u64 = 64;
 
 /// The address of a table of the hashes that the collector has a stack for, or zero unless every block is recorded.
 static KNOWN: Word = Word::new(0);
-
-/// Spares a busy thread most readings of the clock.
-pub struct EventClock {
-    round: Cell<u64>,
-    events: Cell<u64>,
-    nanoseconds: Cell<u64>,
-}
 
 pub fn start() {
     if memory::has_option(option::EVERY_BLOCK) && !is_on() {
@@ -56,18 +45,6 @@ pub fn hash_of_stack(registers: &[u64; REGISTER_COUNT], thread: &Thread, heap: &
         is_in_use.then(|| unsafe { (address as *const u64).read_volatile() })
     };
     // A forked child is new to the collector, and a plug-in may lie where another was.
-    let seed = state::process()?.serial.load(Relaxed) << 32 | imports::loads();
+    let seed = state::process()?.serial.load(Relaxed) << 32 | libraries::LOADS.load(Relaxed);
     stack_hash::hash(Frame { address, stack_pointer, frame_pointer }, seed, |it| heap.frame_rules.get(it), word_at)
-}
-
-impl EventClock {
-    pub fn nanoseconds(&self) -> u64 {
-        let round = memory::head().map_or(0, |head| head.rounds.load(Relaxed));
-        let events = if self.round.replace(round) == round { self.events.get() + 1 } else { 0 };
-        self.events.set(events);
-        if events < TIMED_EVENTS || events.is_multiple_of(TIMED_EVENTS) || !is_on() {
-            self.nanoseconds.set(sandbox::nanoseconds(Clock::Monotonic));
-        }
-        self.nanoseconds.get()
-    }
 }

@@ -1,16 +1,14 @@
 //! Looks at the live blocks at the last moment of a process that exits, by whichever function it does.
 
 use core::ffi::c_int;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::blocks::Recorder;
+use super::blocks::{HAS_FORKED, PID, Recorder};
 use super::live::LiveBlocks;
 use super::reader::Reader;
-use super::shadow::COUNTED;
-use super::{calls, imports, lost, pause, retained};
+use super::shadow::{COUNTED, HAS_UNKNOWN_BLOCKS};
+use super::{allocator, calls, imports, lost, pause, retained};
 use crate::arch::{self, REGISTER_COUNT, STACK_POINTER};
-use crate::layout::Word;
 use crate::libc::weak;
 use crate::next::Next;
 use crate::{sandbox, state, system};
@@ -22,11 +20,6 @@ const EXIT_FRAMES_BYTES: u64 = 1024;
 const SAVED_REGISTERS_BYTES: u64 = 48;
 
 static EXIT: Next = Next::new(c"exit");
-/// The process that has yet to be looked at. A child of `vfork` shares its memory, and must leave it alone.
-static PID: Word = Word::new(0);
-static HAS_FORKED: AtomicBool = AtomicBool::new(false);
-/// Whether some blocks that may hold pointers are in no shadow.
-pub static HAS_UNKNOWN_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 type Register = unsafe extern "C" fn(handler: extern "C" fn(), argument: usize, library: usize) -> c_int;
 weak!(__cxa_atexit: Register);
@@ -39,11 +32,6 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = destruct;
-
-/// For a process that is new or has just forked.
-pub fn start() {
-    HAS_FORKED.store(PID.swap(system::pid(), Relaxed) != 0, Relaxed);
-}
 
 extern "C" fn construct() {
     for next in [&EXIT, &POSIX_EXIT, &C_EXIT] {
@@ -60,7 +48,7 @@ extern "C" fn destruct() {
     if let Some(register) = __cxa_atexit().filter(|_| state::heap().is_some()) {
         // In a forked child, the lock on the list of modules may be held by a thread that is no more.
         if !HAS_FORKED.load(Relaxed) && !sandbox::is_active() {
-            imports::check_all();
+            imports::check_all(&allocator::FUNCTIONS);
         }
         // SAFETY: the runtime is never unloaded.
         unsafe { register(at_the_end, 0, 0) };

@@ -5,19 +5,22 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::{allocator, blocks, interfaces, libraries, roots};
+use super::libraries::{self, LOADS, is_an_allocator};
+use super::{blocks, interfaces, roots};
 use crate::dynamic::Reference;
 use crate::elf::Image;
 use crate::layout::{Word, heap_gap};
+use crate::next::Next;
 use crate::system::{READ, WRITE, syscall};
 use crate::{arch, libc, sandbox};
 
 const PT_GNU_RELRO: u32 = 0x6474_e552;
-/// A library that has one of these is an allocator. Another's `tc_new` or `vfree` may do anything.
-const MARKS_OF_AN_ALLOCATOR: [&str; 4] = ["malloc", "mallocx", "mi_malloc", "tc_malloc"];
 
-/// The loader's count of the modules that it has loaded, as far as they have been rebound.
-static LOADS: Word = Word::new(0);
+/// A function that the runtime defines.
+pub struct Export {
+    pub wrapper: extern "C" fn(),
+    pub next: Next,
+}
 
 /// A function that a module imports, with the runtime's wrapper for it.
 struct Wrapped {
@@ -36,35 +39,31 @@ struct Definitions {
     are_called: bool,
 }
 
-pub fn loads() -> u64 {
-    LOADS.load(Relaxed)
-}
-
-pub fn rebind_at_start() {
+pub fn rebind_at_start(exports: &[&Export]) {
     libc::for_each_object(&mut |object| {
         LOADS.store(object.loads, Relaxed);
-        rebind(Image::of(object), false);
+        rebind(Image::of(object), exports, false);
     });
 }
 
 /// The caller holds the loader's lock, so every module is relocated. The new ones are the last.
-pub fn rebind_new_modules() {
+pub fn rebind_new_modules(exports: &[&Export]) {
     let (mut count, mut loads) = (0_u64, 0);
     libc::for_each_object(&mut |object| (count, loads) = (count + 1, object.loads));
     let mut old = count.saturating_sub(loads - LOADS.swap(loads, Relaxed));
     libc::for_each_object(&mut |object| match old {
         0 => {
             libraries::add(object, true);
-            rebind(Image::of(object), true);
+            rebind(Image::of(object), exports, true);
         }
         _ => old -= 1,
     });
 }
 
 /// For the end of the process, when lazy binding has shown where each call went.
-pub fn check_all() {
+pub fn check_all(exports: &[&Export]) {
     libc::for_each_object(&mut |object| {
-        for (import, function) in wrapped_imports(Image::of(object)) {
+        for (import, function) in wrapped_imports(Image::of(object), exports) {
             if is_for_calls(&import)
                 && !function.is_for_mappings()
                 && Definitions::of(function.name, target_of(&import)).are_called
@@ -75,16 +74,11 @@ pub fn check_all() {
     });
 }
 
-pub fn is_an_allocator(image: Image) -> bool {
-    !image.is_one_of(&["gmonr-runtime"])
-        && MARKS_OF_AN_ALLOCATOR.iter().any(|it| image.exports(it.as_bytes()).is_some())
-}
-
 /// What one allocator asks of another is part of a call that is counted already.
-fn wrapped_imports(image: Image) -> impl Iterator<Item = (Reference, Wrapped)> {
+fn wrapped_imports(image: Image, exports: &[&Export]) -> impl Iterator<Item = (Reference, Wrapped)> {
     let (imports, is_an_allocator) = (image.dynamic().into_iter().flat_map(|it| it.imports()), is_an_allocator(image));
     imports.filter(|import| import.slot.is_multiple_of(8)).filter_map(move |import| {
-        let function = Wrapped::imported_as(&import).filter(|it| !is_an_allocator || it.is_for_mappings())?;
+        let function = Wrapped::imported_as(&import, exports).filter(|it| !is_an_allocator || it.is_for_mappings())?;
         Some((import, function))
     })
 }
@@ -105,9 +99,9 @@ fn target_of(import: &Reference) -> u64 {
 }
 
 /// A plug-in may have a search order of its own, so its lazy slot is bound only if there is no choice.
-fn rebind(image: Image, is_plugin: bool) {
+fn rebind(image: Image, exports: &[&Export], is_plugin: bool) {
     roots::add_module(image);
-    for (import, function) in wrapped_imports(image) {
+    for (import, function) in wrapped_imports(image, exports) {
         let target = target_of(&import);
         if target == function.wrapper || (function.interface.is_none() && !is_plugin) {
             continue;
@@ -155,8 +149,8 @@ impl Wrapped {
         self.interface.is_some_and(|function| function.is_for_mappings())
     }
 
-    fn imported_as(import: &Reference) -> Option<Self> {
-        if let Some(export) = allocator::FUNCTIONS.iter().find(|export| import.is_named(export.next.name())) {
+    fn imported_as(import: &Reference, exports: &[&Export]) -> Option<Self> {
+        if let Some(export) = exports.iter().find(|export| import.is_named(export.next.name())) {
             return Some(Self { name: export.next.name(), wrapper: export.wrapper as usize as u64, interface: None });
         }
         let &function = interfaces::FUNCTIONS.iter().find(|function| import.is_named(function.name.as_bytes()))?;

@@ -6,8 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::allocator::whole_pages;
-use super::calls::{allocate, allocate_into, forget, reallocate};
+use super::calls::{allocate, allocate_into, forget, reallocate, whole_pages};
 use super::roots;
 use crate::elf::Image;
 use crate::{arch, libc};

@@ -15,6 +15,9 @@ const LOADER: usize = 0;
 const TCMALLOC: usize = 1;
 const LIBC: usize = 2;
 
+/// A library that has one of these is an allocator. Another's `tc_new` or `vfree` may do anything.
+const MARKS_OF_AN_ALLOCATOR: [&str; 4] = ["malloc", "mallocx", "mi_malloc", "tc_malloc"];
+
 /// Each is a start and a size.
 type Spans = [[Word; 2]; NAMES.len()];
 static CODE_AND_DATA: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
@@ -23,6 +26,9 @@ static VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 static THREAD_VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 
 static END_OF_PROGRAM: Word = Word::new(0);
+
+/// The loader's count of the modules that it has loaded, as far as they have been rebound.
+pub static LOADS: Word = Word::new(0);
 
 /// Who asked for a block.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +78,11 @@ pub fn owner_of(caller: u64) -> Owner {
         Some(LOADER | TCMALLOC) => Owner::System,
         Some(_) => Owner::Library,
     }
+}
+
+pub fn is_an_allocator(image: Image) -> bool {
+    !image.is_one_of(&["gmonr-runtime"])
+        && MARKS_OF_AN_ALLOCATOR.iter().any(|it| image.exports(it.as_bytes()).is_some())
 }
 
 pub fn is_in_the_loader(address: u64) -> bool {

@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::blocks::note_gap;
-use super::shadow::COUNTED;
-use super::{exit, pause};
+use super::pause;
+use super::shadow::{COUNTED, HAS_UNKNOWN_BLOCKS};
 use crate::layout::heap_gap;
 use crate::system::{self, Resource};
 use crate::{sandbox, state};
@@ -21,7 +21,7 @@ pub fn make_room_for(bytes: u64) -> bool {
     if !pause::is_alone() {
         return false;
     }
-    exit::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
+    HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
     state::HEAP.store(core::ptr::null_mut(), Relaxed);
     // SAFETY: this is the only thread, and no entry is kept while the allocator runs.
     system::without_signals(|| unsafe { COUNTED.clear() });

@@ -1,75 +1,22 @@
 //! Pauses the other threads when the process exits, so that their registers can be read and no pointer moves.
-//!
-//! A signal would make a thread's sleep end early, so a paused thread stays in the handler until the process is gone.
-//! It goes on after a while, in case the rest of `exit` needs a lock that it holds.
 
-use core::cell::Cell;
-use core::ops::Range;
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::roots;
-use crate::arch::{Context, RED_ZONE_BYTES, REGISTER_COUNT, STACK_POINTER};
+use super::thread_roots::{IS_PAUSING, SI_QUEUE, stay_paused};
+use crate::arch::STACK_POINTER;
 use crate::state::{self, Thread};
 use crate::system::{self, syscall};
 use crate::{libc, timer};
 
 const MAX_THREADS: usize = 1 << 15;
 const PATIENCE_MILLISECONDS: u32 = 2000;
-const NAP_NANOSECONDS: u64 = 100_000_000;
-/// glibc's handler of the signal ignores this code.
-pub const SI_QUEUE: i32 = -1;
 
 /// Each is here from before its start until its memory is released.
 static THREADS: [AtomicPtr<Thread>; MAX_THREADS] = [const { AtomicPtr::new(null_mut()) }; MAX_THREADS];
 static USED_SLOTS: AtomicUsize = AtomicUsize::new(0);
-static IS_PAUSING: AtomicBool = AtomicBool::new(false);
-
-/// Where a thread has its pointers.
-pub struct ThreadRoots {
-    slot: Cell<usize>,
-    /// Its stack, and its variables above that.
-    stack: Cell<[u64; 2]>,
-    /// While this is set, it holds a block that the shadow lacks, or a record of the log that is not finished.
-    is_busy: AtomicBool,
-    is_paused: AtomicBool,
-    pub registers: [Cell<u64>; REGISTER_COUNT],
-}
-
-impl ThreadRoots {
-    /// The thread is not paused during `work`.
-    #[inline(always)]
-    pub fn while_busy<T>(&self, work: impl FnOnce() -> T) -> T {
-        let was_busy = self.is_busy.load(Relaxed);
-        self.is_busy.store(true, Relaxed);
-        core::sync::atomic::compiler_fence(SeqCst);
-        let result = work();
-        self.is_busy.store(was_busy, Release);
-        result
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.is_busy.load(Relaxed)
-    }
-
-    pub fn save(&self, register: impl Fn(usize) -> u64) {
-        for (number, saved) in self.registers.iter().enumerate() {
-            saved.set(register(number));
-        }
-        self.is_paused.store(true, Release);
-    }
-
-    /// All of it if the thread is on another stack, as in a coroutine. Nothing if the thread is gone.
-    pub fn stack_in_use(&self) -> Range<u64> {
-        let ([bottom, top], pointer) = (self.stack.get(), self.registers[STACK_POINTER].get());
-        match self.is_paused.load(Acquire) {
-            true if (bottom..top).contains(&pointer) => pointer..top,
-            true => bottom..top,
-            false => 0..0,
-        }
-    }
-}
 
 pub fn all_threads() -> impl Iterator<Item = &'static Thread> {
     // SAFETY: a thread leaves the list before its memory is released, and that waits while the list is in use.
@@ -133,24 +80,6 @@ pub fn on_thread_start(thread: &Thread) {
     }
 }
 
-/// `thread` is the value that came with the signal.
-pub fn on_signal(thread: u64, context: &Context) {
-    // SAFETY: `ask_to_pause` sent this thread its own record.
-    let own = IS_PAUSING.load(SeqCst).then(|| unsafe { &(*(thread as *const Thread)).heap.roots });
-    if let Some(own) = own.filter(|own| !own.is_busy()) {
-        let red_zone = |number| if number == STACK_POINTER { RED_ZONE_BYTES } else { 0 };
-        own.save(|number| context.register(number).wrapping_sub(red_zone(number)));
-        stay_paused();
-    }
-}
-
-fn stay_paused() {
-    while IS_PAUSING.load(SeqCst) {
-        system::sleep(NAP_NANOSECONDS);
-    }
-    system::sleep(NAP_NANOSECONDS);
-}
-
 /// Runs `work` if all other threads could be paused. The calling one must have saved its registers.
 pub fn with_others_paused(work: impl FnOnce()) {
     IS_PAUSING.store(true, SeqCst);
@@ -176,7 +105,7 @@ fn wait_for_all() -> bool {
 fn ask_to_pause(thread: &Thread) -> bool {
     let (tid, mut word, mut info) = (thread.tid.get(), 0_u64, [0_u64; 16]);
     let one_word = [&raw mut word as u64, 8];
-    [info[0], info[1], info[3]] = [timer::SIGNAL, SI_QUEUE.cast_unsigned().into(), &raw const *thread as u64];
+    [info[0], info[1], info[3]] = [timer::SIGNAL, SI_QUEUE.cast_unsigned().into(), &raw const thread.heap.roots as u64];
     timer::install_handler();
     // SAFETY: it copies the word onto itself, and that is a `siginfo_t`.
     unsafe {

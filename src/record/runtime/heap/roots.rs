@@ -4,7 +4,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::imports;
+use super::libraries;
 use super::table::{LEAF_SPAN, Table};
 use crate::elf::Image;
 use crate::layout::Word;
@@ -25,7 +25,7 @@ pub fn exclude(range: Range<u64>) {
 
 pub fn add_module(image: Image) {
     let span = image.span();
-    if !imports::is_an_allocator(image) || !has_alloc_in_its_name(image) {
+    if !libraries::is_an_allocator(image) || !has_alloc_in_its_name(image) {
         return include(span);
     }
     // It is nothing but an allocator, as are `libjemalloc` and `libtcmalloc_minimal`.

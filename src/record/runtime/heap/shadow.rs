@@ -1,7 +1,7 @@
 //! Remembers the size of every live block, outside the heap, so that the allocator and its blocks stay as they are.
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::entry::{self, BYTES_PER_CELL, Block, Entry};
 use super::reader::Reader;
@@ -16,6 +16,8 @@ pub static COUNTED: Shadow = Shadow(Table::new());
 /// Those that do not, but may hold pointers to them: first the loader's, and then those inherited at each fork.
 static UNCOUNTED: [Shadow; 1 + MAX_ANCESTORS] = [const { Shadow(Table::new()) }; 1 + MAX_ANCESTORS];
 static ANCESTORS: AtomicUsize = AtomicUsize::new(0);
+/// Whether some blocks that may hold pointers are in no shadow.
+pub static HAS_UNKNOWN_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 pub fn uncounted() -> impl Iterator<Item = &'static Shadow> {
     UNCOUNTED.iter().take(1 + ANCESTORS.load(Relaxed))
