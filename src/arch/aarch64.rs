@@ -10,6 +10,7 @@ const LINK_REGISTER: Register = 30;
 const SP: Register = 31;
 
 pub const ABI: Abi = Abi {
+    word_bytes: 8,
     stack_pointer: SP,
     frame_pointer: 29,
     instruction_pointer: 32,

@@ -1,11 +1,12 @@
-//! The registers of a 64-bit Linux program, and the roles that its processor's ABI gives them.
+//! The registers of a 64-bit Linux program or of 32-bit firmware, and the roles that the processor's ABI gives them.
 
-use super::code::{Register, Step};
+use super::code::{Branch, Flow, Register, Step};
 use crate::support::Address;
 
 const MAX_REGISTERS: usize = 33;
 
 pub struct Abi {
+    pub word_bytes: u8,
     pub stack_pointer: Register,
     /// It points at a frame record: the caller's frame pointer, and above that the return address.
     pub frame_pointer: Register,
@@ -29,6 +30,23 @@ pub struct Abi {
 }
 
 impl Abi {
+    /// What microcontrollers have in common. With no kernel, they have no system calls, no signals and no perf.
+    pub(super) const FIRMWARE: Self = Self {
+        word_bytes: 4,
+        stack_pointer: 0,
+        frame_pointer: 0,
+        instruction_pointer: 0,
+        link_register: None,
+        address_mask: 0xffff_fffe,
+        system_call_arguments: [0; 6],
+        system_call: b"",
+        signal_return: b"",
+        signal_frame_offset: |_| 0,
+        perf_number: |_| 0,
+        step: |_, _| None,
+        dwarf_vendor: gimli::Vendor::Default,
+    };
+
     fn registers(&self) -> impl Iterator<Item = Register> + use<> {
         0..=self.instruction_pointer
     }
@@ -36,6 +54,13 @@ impl Abi {
     /// Decodes the instruction that `code` starts with, which is at `address`.
     pub fn step(&self, code: &[u8], address: Address) -> Option<Step> {
         (self.step)(code, address)
+    }
+
+    /// The call or jump that `code` starts with, where instructions are aligned to two bytes.
+    pub(super) fn branch(&self, code: &[u8], address: Address) -> Option<Branch> {
+        let step = address.is_multiple_of(2).then(|| self.step(code, address))??;
+        let (Flow::Call(target) | Flow::Jump(target)) = step.flow else { return None };
+        Some(Branch { span: address..step.end, target, is_call: step.flow == Flow::Call(target) })
     }
 
     /// The instructions of `code` one after another, up to the first that is invalid.

@@ -4,7 +4,7 @@ use goblin::elf::header;
 
 use super::abi::Abi;
 use super::code::{Branch, Stub};
-use super::{aarch64, x86};
+use super::{aarch64, riscv, thumb, x86};
 use crate::support::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl Abi {
 
 impl Machine {
     /// Of any call that [`Self::branch`] finds, without its prefixes.
-    pub const LONGEST_CALL: u64 = 7;
+    pub const LONGEST_CALL: u64 = 8;
 
     /// Of the programs that gmonr can record here.
     pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
@@ -70,11 +70,14 @@ impl Machine {
     }
 
     /// The call or jump that `code` starts with, which is at `at`. Only 32-bit x86 asks where the offset table is.
+    /// Arm is read as Thumb and RISC-V as 32-bit, so ask about those only for a microcontroller.
     #[inline(always)]
     pub fn branch(self, code: &[u8], at: Address, offset_table: impl Fn() -> Option<Address>) -> Option<Branch> {
         match self {
             Self::X86 | Self::X86_64 => x86::branch(code, at, self == Self::X86_64, offset_table),
             Self::Aarch64 => aarch64::branch(code, at),
+            Self::Arm => thumb::ABI.branch(code, at),
+            Self::RiscV => riscv::ABI.branch(code, at),
             _ => None,
         }
     }

@@ -6,10 +6,14 @@ mod abi;
 mod code;
 pub mod instructions;
 mod machine;
+mod microcontroller;
+mod riscv;
 #[cfg(has_runtime)]
 pub mod system_calls;
+mod thumb;
 mod x86;
 
 pub use abi::{Abi, Registers};
 pub use code::{Branch, Effect, Flow, Register, Stub, Target};
 pub use machine::Machine;
+pub use microcontroller::Microcontroller;

@@ -11,6 +11,7 @@ const RBP: Register = 6;
 const RSP: Register = 7;
 
 pub const ABI: Abi = Abi {
+    word_bytes: 8,
     stack_pointer: RSP,
     frame_pointer: RBP,
     instruction_pointer: 16,
