@@ -18,15 +18,18 @@ impl Binary<'_> {
 
     /// Those that start in `span`.
     pub fn branches(&self, span: Span) -> impl Iterator<Item = Branch> {
-        let code = if self.can_find_calls() { self.code_from(span.start).unwrap_or_default() } else { &[] };
+        let is_readable = self.can_find_calls() || self.microcontroller.is_some();
+        let code = if is_readable { self.code_from(span.start).unwrap_or_default() } else { &[] };
         let offset_table = || Some(self.section(".got.plt").or_else(|| self.section(".got"))?.span.start);
         (0..code.len().min(length(&span) as usize))
             .filter_map(move |offset| self.machine.branch(&code[offset..], span.start + offset as u64, offset_table))
     }
 
-    /// What gprof takes for the direct calls that start in `span`. On AArch64 that includes jumps.
+    /// What gprof takes for the direct calls that start in `span`. On AArch64 that includes jumps, and
+    /// in firmware it finds none.
     pub fn direct_calls(&self, span: Span) -> impl Iterator<Item = DirectCall> {
         self.branches(span).filter_map(|branch| match branch.target {
+            _ if !self.can_find_calls() => None,
             Target::Direct(target) if branch.is_call || self.machine == Machine::Aarch64 => {
                 Some(DirectCall { at: branch.span.start, returns_to: branch.span.end, target })
             }

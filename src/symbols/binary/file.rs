@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::name::Name;
-use crate::arch::Machine;
+use crate::arch::{Machine, Microcontroller};
 use crate::formats::gmon::Layout;
 use crate::support::Address;
 use crate::support::arena::Arena;
@@ -64,6 +64,12 @@ impl Symbol<'_> {
     pub fn is_mark(&self) -> bool {
         self.kind == SymbolKind::Label && (self.name.starts_with("$") || self.name.starts_with("."))
     }
+
+    /// The letter of one of Arm's and RISC-V's mapping symbols, which say what kind of code or data starts there.
+    pub(super) fn mapping(&self) -> Option<u8> {
+        let is_mapping = self.kind == SymbolKind::Label && self.in_code && self.name.starts_with("$");
+        is_mapping.then(|| self.name.bytes().get(1).copied())?
+    }
 }
 
 pub struct Binary<'a> {
@@ -71,6 +77,8 @@ pub struct Binary<'a> {
     pub path: PathBuf,
     pub container: Container,
     pub machine: Machine,
+    /// If it is firmware that gmonr can unwind.
+    pub microcontroller: Option<Microcontroller>,
     pub layout: Layout,
     pub sections: Vec<Section<'a>>,
     /// By address, and at one address in the table's order.
@@ -92,6 +100,7 @@ impl<'a> Binary<'a> {
             path: path.into(),
             container,
             machine,
+            microcontroller: None,
             layout,
             sections: Vec::new(),
             symbols: Vec::new(),

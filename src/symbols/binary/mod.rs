@@ -4,6 +4,7 @@ mod calls;
 mod compressed;
 mod elf;
 mod file;
+mod firmware;
 mod libraries;
 mod name;
 mod nm;

@@ -38,6 +38,7 @@ impl<'a> Binary<'a> {
             elf::add_entry_points(&mut binary);
         }
         binary.symbols.sort_by_key(|symbol| symbol.address);
+        binary.microcontroller = binary.find_microcontroller();
         Ok(binary)
     }
 

@@ -97,7 +97,9 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
             targets.retain(|target| !pointed_to.contains(target));
             targets
         };
-        module == 0 && self.only_jumped_to.get_or_init(list).binary_search(&placement.bodies[body].address).is_ok()
+        // The ways in which firmware takes an address are not recognised.
+        let can_tell = module == 0 && placement.binary.microcontroller.is_none();
+        can_tell && self.only_jumped_to.get_or_init(list).binary_search(&placement.bodies[body].address).is_ok()
     }
 
     /// The bodies that a branch may arrive at. For a stub, those are itself and the functions of its name.
@@ -178,7 +180,8 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     }
 
     pub fn exits_of(&self, node: Node) -> &Exits {
-        let read = || match Abi::of(self.placement(node.0).binary.machine) {
+        let binary = self.placement(node.0).binary;
+        let read = || match binary.microcontroller.map(|it| it.abi()).or(Abi::of(binary.machine)) {
             _ if self.is_stub(node) => Exits::default(),
             Some(abi) => self.decode(node, abi),
             None => self.search(node),
