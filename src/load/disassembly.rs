@@ -8,15 +8,14 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::fold::fold_system;
-use crate::arch::Machine;
-use crate::arch::instructions::{Control, Instruction, decode_aarch64, decode_x86_64};
+use crate::arch::instructions::{Control, Instruction};
 use crate::model::capture::{Capture, Code, ModuleId};
 use crate::model::compilation::Compilation;
 use crate::model::profile::{BodyId, FrameId, Name, Profile, SourceLine};
 use crate::support::Address;
 use crate::support::arena::Arena;
-use crate::support::error::{Error, Result};
-use crate::support::ranges::{RangeMap, Span, length};
+use crate::support::error::Result;
+use crate::support::ranges::{RangeMap, Span};
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 use crate::symbols::symbolize::{Coverage, Detail, LinkedBodyId, Placement, symbolize_with_locations};
@@ -144,21 +143,11 @@ impl<'a> OpenModule<'a> {
     }
 
     fn decode(&self, body: BodyId, address: Address) -> Result<Option<Disassembly>> {
-        let decode = match self.binary.machine {
-            Machine::X86_64 => decode_x86_64,
-            Machine::Aarch64 => decode_aarch64,
-            _ => {
-                let cause = "it is for another processor than x86-64 and AArch64, whose instructions gmonr decodes";
-                let hint = "find the hot addresses with `gmonr top --by address`, and read them with objdump -d";
-                return Err(Error::in_file(&self.binary.path, cause, hint));
-            }
-        };
         let Some(linked) = self.owners.get(address) else { return Ok(None) };
         let compilation = self.debug.compilation_at(address).unwrap_or_default();
         let mut disassembly = Disassembly { body, instructions: Vec::new(), entry: 0, compilation };
         for span in &self.spans[&linked] {
-            let code = self.binary.code_from(span.start).unwrap_or_default();
-            let decoded = decode(span.start, code.get(..length(span) as usize).unwrap_or(code));
+            let decoded = self.binary.instructions_in(span)?;
             disassembly.instructions.extend(decoded.into_iter().map(|it| self.with_callee(it, linked)));
         }
         Ok(disassembly.index_of(address).map(|entry| Disassembly { entry, ..disassembly }))

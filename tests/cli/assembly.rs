@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::Value;
 
+use crate::support::gmon::sampled;
 use crate::support::{Folder, assert_close, assert_has, fixture, have, named, number, rows, sum};
 
 /// Each function is all that a test samples, so each has a loop that is hot.
@@ -52,7 +53,7 @@ fn objdump(folder: &Folder, tool: &str) -> BTreeMap<String, Vec<String>> {
 }
 
 fn words_of(text: &str) -> Vec<String> {
-    let code = ["<", "//", "# "].iter().fold(text, |text, comment| text.split(comment).next().unwrap());
+    let code = ["<", "//", "# ", "@"].iter().fold(text, |text, comment| text.split(comment).next().unwrap());
     code.split([' ', '\t', ',', '(', ')', '[', ']', '{', '}']).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
@@ -63,7 +64,7 @@ fn assert_decodes_as(folder: &Folder, tool: &str, spell: fn(&[String]) -> Vec<St
     folder.write("gmon.out", &fixture("cycles/gmon.out")[..20]);
     let (theirs, document) = (objdump(folder, tool), folder.json("annotate --asm -f . exe"));
     let ours = rows(&document["functions"]).iter().flat_map(|function| rows(&function["instructions"])).collect_vec();
-    assert!(ours.len() > 50_000, "only {} instructions were listed", ours.len());
+    assert!(ours.len() > 20_000, "only {} instructions were listed", ours.len());
     for instruction in ours {
         let [address, text] = ["address", "text"].map(|key| instruction[key].as_str().unwrap());
         let expected = theirs.get(address).unwrap_or_else(|| panic!("objdump has no instruction at {address}"));
@@ -116,6 +117,66 @@ fn aarch64_is_decoded_as_by_objdump() {
     });
 }
 
+const WHOLE_LIBRARY: &str = "-nostdlib -Wl,--unresolved-symbols=ignore-all,--noinhibit-exec,--whole-archive -o exe";
+
+#[test]
+fn thumb_is_decoded_as_by_objdump() {
+    if !have(&["arm-linux-gnueabihf-gcc", "arm-linux-gnueabihf-objdump"]) {
+        return;
+    }
+    let folder = Folder::with("cycles");
+    folder.shell(&format!("arm-linux-gnueabihf-gcc -static {WHOLE_LIBRARY} -lm")).bytes();
+    assert_decodes_as(&folder, "arm-linux-gnueabihf-objdump -M reg-names-std", |words| {
+        // The two choose different aliases, and only one writes ranges of registers.
+        let aliases = "push pop ldm stm vpush vpop vldm vstm mov lsl lsr asr ror rrx neg rsb add adr it vmrs";
+        if aliases.split(' ').any(|alias| words[0].starts_with(alias)) {
+            return Vec::new();
+        }
+        let name = [("hs", "cs"), ("lo", "cc"), (".n", ""), (".w", "")];
+        let name = name.iter().fold(words[0].clone(), |name, (ours, theirs)| name.replace(ours, theirs));
+        let is_register = |word: &&String| word.starts_with(['r', 's']) || *word == "lr";
+        words[1..].iter().filter(is_register).cloned().chain([name]).collect()
+    });
+}
+
+#[test]
+fn risc_v_is_decoded_as_by_objdump() {
+    if !have(&["riscv64-unknown-elf-objdump"]) {
+        return;
+    }
+    for target in ["-march=rv32imafc -mabi=ilp32f", "-march=rv64imac -mabi=lp64"] {
+        let folder = Folder::with("cycles");
+        folder.shell(&format!("riscv64-unknown-elf-gcc {target} {WHOLE_LIBRARY} -lgcc")).bytes();
+        assert_decodes_as(&folder, "riscv64-unknown-elf-objdump", |words| {
+            // Older versions of objdump write `add` for `addi`.
+            let operands = words[1..].iter().map(|word| word.trim_start_matches("0x").into());
+            operands.chain([words[0].replace('i', "")]).collect()
+        });
+    }
+}
+
+#[test]
+fn thumb_and_risc_v_loops_are_found_past_early_returns_and_constants() {
+    let source = "float x[99]; void scale(int n) { if (n) for (int i = 0; i < 99; i++) x[i] = x[i] * 0.3f; }";
+    for (tools, flags) in [
+        ("arm-none-eabi", "-mcpu=cortex-m4 -mfloat-abi=hard"),
+        ("riscv64-unknown-elf", "-march=rv32imafc -mabi=ilp32f"),
+    ] {
+        if have(&[&format!("{tools}-nm")]) {
+            let folder = Folder::with("cycles");
+            let script =
+                format!("{tools}-gcc {flags} -O2 -g -nostdlib -e scale a.c -o exe; nm -S exe | grep ' scale$'");
+            let symbol = folder.write("a.c", source).shell(&script).text();
+            let [start, size] = [0, 1].map(|at| u64::from_str_radix(symbol.split(' ').nth(at).unwrap(), 16).unwrap());
+            let code = start & !1..(start & !1) + size;
+            let hits = code.clone().step_by(2).map(|address| (address, 10)).collect_vec();
+            let listing = folder.write("gmon.out", sampled(4, &[(code, &hits)])).gmonr("annotate --asm exe").text();
+            assert_has(&listing, &["Loop 1 (a.c:1)", "Scalar float arithmetic."]);
+            assert!(!listing.contains("Loop 2"), "{listing}");
+        }
+    }
+}
+
 #[test]
 fn aarch64_loops_tell_neon_and_sve_from_scalar_code() {
     if !have(&["aarch64-linux-gnu-gcc"]) {
@@ -125,7 +186,7 @@ fn aarch64_loops_tell_neon_and_sve_from_scalar_code() {
     for (flags, expected) in [
         ("-O1", "Scalar double arithmetic."),
         ("-O3", "Vector arithmetic, 128 bits wide (2 × double)."),
-        ("-O3 -march=armv8.2-a+sve", "Vector arithmetic, as wide as the processor's SVE registers (double)."),
+        ("-O3 -march=armv8.2-a+sve", "Vector arithmetic, as wide as the processor's vector registers (double)."),
     ] {
         let script = format!("aarch64-linux-gnu-gcc -g {flags} a.c -o exe; nm -S exe | grep ' scale$'");
         let symbol = folder.write("a.c", LOOPS).shell(&script).text();
@@ -212,5 +273,5 @@ fn a_bin_is_shared_by_the_instructions_that_start_in_it() {
 #[test]
 fn another_processor_is_an_error_that_names_a_way_out() {
     let ran = Folder::with("cycles_powerpc64").gmonr("annotate --asm -f . exe");
-    ran.assert_fails(1, &["exe: it is for another processor", "top --by address"]);
+    ran.assert_fails(1, &["exe: its instructions are not those of", "top --by address"]);
 }

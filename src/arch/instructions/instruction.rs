@@ -1,6 +1,7 @@
 //! One instruction, in terms that fit every processor.
 
 use super::dataflow::Dataflow;
+use crate::arch::code::{Flow, Target};
 use crate::support::Address;
 use crate::support::ranges::Span;
 
@@ -71,6 +72,19 @@ impl Instruction {
             work: Work::Other,
             flow: Dataflow::default(),
         }
+    }
+
+    pub(super) fn with_flow(self, flow: Flow, is_conditional: bool) -> Self {
+        let address = |target| if let Target::Direct(address) = target { Some(address) } else { None };
+        let (control, target) = match flow {
+            Flow::Next => (Control::Next, None),
+            Flow::Call(target) => (Control::Call, address(target)),
+            Flow::Fork(target) => (Control::Branch, Some(target)),
+            _ if is_conditional => (Control::Branch, None),
+            Flow::Jump(target) => (Control::Jump, address(target)),
+            Flow::Return | Flow::Trap => (Control::Stop, None),
+        };
+        Self { control, target, ..self }
     }
 
     /// A jump to an address in a register or a table, as a `switch` makes.

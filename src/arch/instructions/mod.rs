@@ -4,10 +4,14 @@ mod aarch64;
 mod dataflow;
 mod instruction;
 mod iteration;
+mod riscv;
+mod thumb;
 mod x86_64;
 
 pub use aarch64::decode as decode_aarch64;
 pub use dataflow::{Access, FIRST_VECTOR, Operation, RegisterSet};
 pub use instruction::{Control, Element, Instruction, Width, Work};
 pub use iteration::{CACHE_LINE_BYTES, Iteration};
+pub use riscv::decode as decode_riscv;
+pub use thumb::decode as decode_thumb;
 pub use x86_64::decode as decode_x86_64;

@@ -103,8 +103,10 @@ fn vector_in_words(width: Width, element: Option<Element>) -> String {
             format!("{bits} bits wide ({} × {})", bits / element.bits(), name_of(element))
         }
         (Width::Bits(bits), None) => format!("{bits} bits wide"),
-        (Width::Scalable, Some(element)) => format!("as wide as the processor's SVE registers ({})", name_of(element)),
-        (Width::Scalable, None) => "as wide as the processor's SVE registers".into(),
+        (Width::Scalable, Some(element)) => {
+            format!("as wide as the processor's vector registers ({})", name_of(element))
+        }
+        (Width::Scalable, None) => "as wide as the processor's vector registers".into(),
     }
 }
 

@@ -5,6 +5,7 @@ mod compressed;
 mod elf;
 mod file;
 mod firmware;
+mod instructions;
 mod libraries;
 mod name;
 mod nm;
