@@ -2,6 +2,7 @@
 
 use super::file::{Binary, Binding, Container, Symbol, SymbolKind};
 use crate::arch::{Machine, Microcontroller};
+use crate::model::names;
 use crate::support::Address;
 use crate::support::ranges::Span;
 
@@ -15,6 +16,14 @@ impl Binary<'_> {
             _ => return None,
         };
         (is_fit && !self.is_a_linux_program() && self.section(".interp").is_none()).then_some(microcontroller)
+    }
+
+    /// As in `0x1a4 (in main)`.
+    pub fn place_name(&self, address: Address) -> String {
+        match self.code_section_at(address).and(self.function_before(address)) {
+            Some(function) => format!("{address:#x} (in {})", names::short(function.name.bytes())),
+            None => format!("{address:#x}"),
+        }
     }
 
     /// The function that holds `address`, where it may be written in assembly, with neither a type nor a size.

@@ -8,6 +8,7 @@ use super::image::Image;
 use super::rules::Stack;
 use crate::arch::{Effect, Flow, Registers, Target};
 use crate::support::Address;
+use crate::support::ranges::Span;
 
 const MAX_INSTRUCTIONS: usize = 8192;
 /// The shortest way may lead through a call that never returns, so others are kept too.
@@ -31,6 +32,15 @@ struct Visit {
 impl Epilogue {
     /// The shortest come first. `has_called` says that `start` is a return address.
     pub fn all_from(image: Image, start: Address, has_called: bool) -> Vec<Self> {
+        Self::search(image, start, has_called, &(0..0))
+    }
+
+    /// Those on which `function` makes no more calls. These cannot be led astray by a call that never returns.
+    pub fn without_calls(image: Image, start: Address, function: &Span) -> Vec<Self> {
+        Self::search(image, start, false, function)
+    }
+
+    fn search(image: Image, start: Address, has_called: bool, no_calls_in: &Span) -> Vec<Self> {
         let mut visits = vec![Visit { before: None, events: has_called.then_some(Event::Call).into_iter().collect() }];
         let (mut queue, mut seen, mut ways) = (VecDeque::from([(start, 0)]), FxHashSet::default(), Vec::new());
         while let Some((address, before)) = queue.pop_front()
@@ -43,6 +53,7 @@ impl Epilogue {
             let (index, events) = (visits.len(), step.effects.into_iter().map(Event::Effect).chain(call).collect());
             visits.push(Visit { before: Some(before), events });
             match step.flow {
+                Flow::Call(_) if no_calls_in.contains(&address) => {}
                 Flow::Next | Flow::Call(_) => queue.push_back((step.end, index)),
                 Flow::Fork(target) => queue.extend([(step.end, index), (target, index)]),
                 Flow::Jump(Target::Direct(target)) => queue.push_back((target, index)),

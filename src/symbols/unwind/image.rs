@@ -45,8 +45,12 @@ pub struct Image<'f> {
 
 impl Headers {
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        let (machine, segments) = (Machine::of_elf(Elf::parse_header(bytes).ok()?.e_machine), Segments::of(bytes)?);
-        Some(Self { machine, abi: Abi::of(machine)?, segments, unindexed: OnceCell::new() })
+        let machine = Machine::of_elf(Elf::parse_header(bytes).ok()?.e_machine);
+        Self::with_abi(bytes, machine, Abi::of(machine)?)
+    }
+
+    pub fn with_abi(bytes: &[u8], machine: Machine, abi: &'static Abi) -> Option<Self> {
+        Some(Self { machine, abi, segments: Segments::of(bytes)?, unindexed: OnceCell::new() })
     }
 }
 
@@ -109,7 +113,8 @@ impl<'f> Image<'f> {
     fn indexed_rule_at(self, address: Address) -> Option<Rule> {
         let index_address = self.index_address()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_address);
-        let index = EhFrameHdr::new(self.bytes_from(index_address)?, LittleEndian).parse(&bases, 8).ok()?;
+        let index = EhFrameHdr::new(self.bytes_from(index_address)?, LittleEndian);
+        let index = index.parse(&bases, self.abi().word_bytes).ok()?;
         let (section, bases) = self.eh_frame(index.eh_frame_ptr().direct().ok()?)?;
         let bases = bases.set_eh_frame_hdr(index_address);
         let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()?;
@@ -118,14 +123,14 @@ impl<'f> Image<'f> {
 
     fn eh_frame(self, address: Address) -> Option<(EhFrame<Bytes<'f>>, BaseAddresses)> {
         let mut section = EhFrame::new(self.bytes_from(address)?, LittleEndian);
-        section.set_address_size(8);
+        section.set_address_size(self.abi().word_bytes);
         section.set_vendor(self.abi().dwarf_vendor);
         Some((section, BaseAddresses::default().set_eh_frame(address)))
     }
 
     fn debug_frame(self, bytes: &[u8]) -> DebugFrame<Bytes<'_>> {
         let mut section = DebugFrame::new(bytes, LittleEndian);
-        section.set_address_size(8);
+        section.set_address_size(self.abi().word_bytes);
         section.set_vendor(self.abi().dwarf_vendor);
         section
     }

@@ -3,7 +3,9 @@
 mod blocked;
 mod callchain;
 mod epilogue;
+mod firmware;
 mod image;
+mod outline;
 mod rules;
 mod shape;
 #[cfg(test)]
@@ -12,6 +14,7 @@ mod walk;
 
 use crate::arch::{Abi, Registers};
 use crate::model::capture::{Code, ModuleId};
+pub use firmware::{Backtrace, FirmwareUnwinder};
 pub use rules::{SimpleRule, Stack};
 use walk::{Arrival, Knowledge, Walker};
 pub use walk::{MAX_FRAMES, Space};

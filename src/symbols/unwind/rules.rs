@@ -153,7 +153,15 @@ impl Rule {
             }
         }
         let address = caller.get(self.return_address)?;
-        Some(if self.is_signal_frame { caller } else { caller.returning_to(address) })
+        if self.is_signal_frame {
+            return Some(caller);
+        }
+        let mut returned = caller.returning_to(address);
+        // RISC-V's -msave-restore calls with another register, and leaves the link register to the caller.
+        if let Some(link) = registers.abi.link_register.filter(|&link| link != self.return_address) {
+            returned.set(link, caller.get(link));
+        }
+        Some(returned)
     }
 }
 
