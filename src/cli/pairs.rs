@@ -12,7 +12,8 @@ use super::terminal::tell;
 use crate::formats::saved;
 use crate::load::{Analysis, Input, notes, unchanged_sources};
 use crate::query::diff::{Need, PAIRS_AT_LOOKS, TIME_LIMIT};
-use crate::record::launch::{Destination, Pairs, Plan, StandardInput};
+use crate::record::launch::{Pairs, Plan, StandardInput};
+use crate::record::saving::Destination;
 use crate::support::error::{Error, Result};
 use crate::support::text::counted;
 
@@ -79,7 +80,7 @@ impl PairOptions {
         let saved = self.save(&mut pairs, opened.as_ref().ok());
         let mut analyses = opened?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
-            analysis.notes.extend(session.notes());
+            analysis.notes.extend(session.notes().into_iter().chain(session.folder.note()));
         }
         Ok((analyses, saved))
     }
@@ -129,7 +130,9 @@ impl PairOptions {
     fn save(&self, pairs: &mut Pairs, analyses: Option<&[Analysis; 2]>) -> Result<()> {
         let mut folders = Vec::new();
         for (side, session) in pairs.sessions.iter_mut().enumerate() {
-            folders.extend(session.save(analyses.map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default())?);
+            folders.extend(
+                session.folder.save(analyses.map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default())?,
+            );
         }
         let paths = match (&self.output, &folders[..]) {
             (Some(folder), _) => notes::quoted(folder),

@@ -17,7 +17,8 @@ use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, unchanged_sources};
 use crate::query::causes::Cause;
 use crate::query::{self, SystemCode, Times, View};
-use crate::record::launch::{self, Attachment, Destination, Member, Plan, Session, StandardInput};
+use crate::record::launch::{self, Attachment, Member, Plan, Session, StandardInput};
+use crate::record::saving::Destination;
 use crate::report::run::RunReport;
 use crate::report::write_json;
 use crate::support::error::Result;
@@ -76,7 +77,7 @@ impl Arguments {
         let analysis = Analysis::open(input_of(&session), request, &reading_progress());
         // Saving moves the files that this reads.
         let causes = analysis.as_ref().map(query::causes::of).unwrap_or_default();
-        let saved = session.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
+        let saved = session.folder.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
         let saved_to = saved.as_ref().ok().and_then(Option::as_deref);
         let reported =
             analysis.and_then(|analysis| self.report(&session, &analysis, &causes, saved_to, stream, terminal));
@@ -144,7 +145,7 @@ impl Arguments {
         let system_code = SystemCode::of(&unfolded);
         let charged = if is_for_a_person { system_code.charged(&unfolded) } else { None };
         let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
-        let report = RunReport::new(&times, &session.saved.manifest, saved_to);
+        let report = RunReport::new(&times, &session.folder.saved.manifest, saved_to);
         let has_notable_waiting = report.clock.notable_waiting().is_some();
         let mut notes = self.table.notes.gather(|| notes_on(session, analysis, causes, has_notable_waiting));
         if !report.longest_waits.is_empty() {
@@ -185,16 +186,17 @@ fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
 
 /// The runs are read from the staging folder, and hints name the folder that they are about to move to.
 pub(super) fn input_of(session: &Session) -> Input {
-    let typed = session.future_folder().into_iter().map(Into::into).collect();
-    Input { typed, ..Input::of_saved(vec![session.saved.clone()]) }
+    let typed = session.folder.future_path().into_iter().map(Into::into).collect();
+    Input { typed, ..Input::of_saved(vec![session.folder.saved.clone()]) }
 }
 
 fn notes_on(session: &Session, analysis: &Analysis, causes: &[Cause], has_notable_waiting: bool) -> Vec<Note> {
     let mut notes = [query::notes::with_causes(analysis, causes), session.notes()].concat();
     notes.extend(query::notes::on_the_heap(&analysis.view()));
+    notes.extend(session.folder.note());
     notes.extend(query::notes::memory_beside_the_heap(
         &analysis.view(),
-        &query::counters_of(&session.saved.manifest.runs),
+        &query::counters_of(&session.folder.saved.manifest.runs),
     ));
     if has_notable_waiting && !session.has_fallen_back() {
         notes.extend(notes::on_waiting(&input_of(session)));

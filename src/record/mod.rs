@@ -15,6 +15,7 @@ pub mod launch;
 mod layout;
 pub mod live;
 mod recorded;
+pub mod saving;
 mod settings;
 #[cfg(has_runtime)]
 mod sources;

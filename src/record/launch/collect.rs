@@ -45,7 +45,7 @@ impl Session {
                 .map_err(|error| executable::why_not_started(self.plan.name(), &error))?,
         };
         self.note_the_end(&outcome);
-        self.staging.restore(folder)?;
+        self.folder.staging.restore(folder)?;
         let recorded = collector.map(Collector::finish).map(with_unentered_counting);
         let gathered = self.gather_profiles(&mut inbox, recorded.as_ref(), &outcome);
         inbox.close();
@@ -67,8 +67,8 @@ impl Session {
             return Err(self.nothing_measured(run.failure.as_deref(), !inbox.files.is_empty()));
         }
         self.note_unserved_options(chosen.as_ref());
-        self.copy_modules(recorded.iter().flat_map(|recorded| &recorded.files), program);
-        self.saved.manifest.runs.push(run);
+        self.folder.copy_modules([program].into_iter().chain(recorded.iter().flat_map(|recorded| &recorded.files)));
+        self.folder.saved.manifest.runs.push(run);
         Ok(())
     }
 
@@ -117,7 +117,7 @@ impl Session {
         };
         let is_asked_for =
             settings.option_for_the_kernel().or(settings.option_for_the_runtime().filter(|_| access.preloads()));
-        match Collector::new(&self.staging.home_of_runtime(), settings, access) {
+        match Collector::new(&self.folder.staging.home_of_runtime(), settings, access) {
             Err(error) if is_asked_for.is_none() && self.plan.attachment.is_none() => {
                 self.remarks.fallback =
                     Some(self.obstacle.clone().unwrap_or(format!("it could not be set up ({})", error.cause)));

@@ -1,25 +1,24 @@
 //! Turns what one run measured into the files and the manifest's entry of a saved run.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::inbox::Inbox;
 use super::profiles;
 use super::session::Session;
 use super::watch::Outcome;
-use crate::formats::gmon::{ArcEnds, DEFAULT_PROFILE, Gmon, Histogram, pid_in_name};
+use crate::formats::gmon::{DEFAULT_PROFILE, pid_in_name};
 use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::model::capture::{Capture, Identity, ModuleId};
 use crate::model::metric::Metric;
 use crate::record::recorded::{Program, Recorded};
+use crate::record::saving::{RECORDING, summarise};
 use crate::record::settings::Runtime;
 use crate::replay::ModuleFile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
-use crate::support::{Address, saturating_sum};
+use crate::support::saturating_sum;
 use crate::symbols::binary::Binary;
 
-const RECORDING: &str = "recording.jsonl.gz";
 /// glibc's, which a profile must have to be summed with those that glibc wrote.
 const SYSTEM_RATE: u32 = 100;
 
@@ -58,20 +57,20 @@ impl Session {
         inbox: &Inbox,
         outcome: &Outcome,
     ) -> Result<Run> {
-        if self.modules.list.is_empty() {
-            self.modules.add(program, self.plan.debug_file.as_deref());
+        if self.folder.modules.list.is_empty() {
+            self.folder.modules.add(program, self.plan.debug_file.as_deref());
             if !program.is_in_place() {
-                self.copy_modules([], program);
+                self.folder.copy_modules([program]);
             }
-            self.list_modules();
+            self.folder.list_modules();
         }
         let mut run = outcome.as_run();
-        let (arena, folder, manifest) = (Arena::default(), &self.saved.folder, &self.saved.manifest);
+        let (arena, folder, manifest) = (Arena::default(), &self.folder.saved.folder, &self.folder.saved.manifest);
         let debug_file = manifest.debug_file.as_ref().map(|file| folder.join(file));
         let binary = Binary::open(&arena, &folder.join(&manifest.executable), debug_file.as_deref());
         // A launcher that is a script has no profiles of its own.
         if let Ok(binary) = &binary {
-            let executable = Path::new(&self.modules.list[0].origin);
+            let executable = Path::new(&self.folder.modules.list[0].origin);
             let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
             run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
         }
@@ -96,27 +95,8 @@ impl Session {
         Ok(run)
     }
 
-    /// Of these files, those that the runs refer to.
-    pub(super) fn copy_modules<'f>(
-        &mut self,
-        files: impl IntoIterator<Item = &'f ModuleFile>,
-        program: &'f ModuleFile,
-    ) {
-        for file in std::iter::once(program).chain(files) {
-            self.modules.copy(file);
-        }
-        self.list_modules();
-    }
-
-    fn list_modules(&mut self) {
-        let (manifest, program) = (&mut self.saved.manifest, &self.modules.list[0]);
-        manifest.executable = program.file.clone().unwrap_or(program.origin.clone().into());
-        manifest.debug_file = program.debug_file.clone();
-        manifest.modules = self.modules.list.clone();
-    }
-
     fn within_folder(&self, file: &Path) -> PathBuf {
-        file.strip_prefix(&self.saved.folder).unwrap_or(file).into()
+        file.strip_prefix(&self.folder.saved.folder).unwrap_or(file).into()
     }
 
     fn add_recording(&mut self, run: &mut Run, chosen: &Chosen, inbox: &Inbox, binary: &Binary) -> Result<()> {
@@ -127,7 +107,7 @@ impl Session {
         capture.add(
             &recorded.capture,
             |thread| chosen.contains(&thread.identity.as_ref()?.program).then_some(0),
-            |module| *kept.entry(module).or_insert_with(|| self.modules.add(&recorded.files[module], None)),
+            |module| *kept.entry(module).or_insert_with(|| self.folder.modules.add(&recorded.files[module], None)),
         );
         let main = &recorded.programs[&chosen[0]];
         if main.has_heap {
@@ -142,7 +122,7 @@ impl Session {
         let pid = capture.threads.iter().filter_map(|thread| thread.identity.as_ref()?.pid).min().unwrap_or(0);
         let summary = inbox.free_name(format!("{DEFAULT_PROFILE}.{pid}").as_ref());
         let summary_rate = if run.profiles.is_empty() { rate } else { SYSTEM_RATE };
-        let first_address = ModuleFile::as_it_is(&binary.path).segments.first_address();
+        let code = ModuleFile::as_it_is(&binary.path).segments.first_address()..binary.code_end().unwrap_or(0);
         // In another PID namespace, the name of a profile does not tell its process.
         let is_sampled = |profile: &&PathBuf| {
             run.profiles.len() <= main.unentered.len()
@@ -152,7 +132,7 @@ impl Session {
         let is_in_a_profile =
             |identity: &Identity| !counts.is_empty() && identity.pid.is_some_and(|pid| main.unentered.contains(&pid));
         capture.samples.retain(|sample| !capture.threads[sample.thread].identity.as_ref().is_some_and(is_in_a_profile));
-        profiles::write(&summarise(&capture, binary, first_address, summary_rate), binary, &summary)?;
+        profiles::write(&summarise(&capture, code, summary_rate), binary, &summary)?;
         run.profiles.insert(0, self.within_folder(&summary));
 
         let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {
@@ -183,35 +163,4 @@ fn mark_partial_heap<'p>(capture: &mut Capture, programs: impl Iterator<Item = &
             capture.metrics.add(Metric { partial: partial.map(Into::into), ..metric });
         }
     }
-}
-
-/// The part of a recording that a `gmon.out` can hold: the samples and the calls within the executable.
-/// The histogram is laid out as glibc does it, so the result can be summed with profiles that glibc wrote.
-fn summarise(capture: &Capture, binary: &Binary, first_address: Address, rate: u32) -> Gmon {
-    let program = ModuleId::new(0);
-    let code_end = binary.code_end().unwrap_or(0).max(first_address + 1);
-    let span = first_address & !3..code_end.next_multiple_of(4);
-    let bytes = span.end - span.start;
-    let bin_count = ((bytes / 2).next_multiple_of(8) / 2) as u32;
-    let scale = ((2.0 * bin_count as f32) / bytes as f32 * 65536.0) as u64;
-
-    let mut weights: BTreeMap<u32, f64> = BTreeMap::new();
-    for sample in capture.main_samples() {
-        let leaf = capture.stacks[sample.stack].top;
-        if leaf.module == program && span.contains(&leaf.start) {
-            let bin = (leaf.start - span.start) / 2 * scale / 65536;
-            *weights.entry((bin as u32).min(bin_count - 1)).or_default() += sample.weight;
-        }
-    }
-    // What rounding takes from one bin goes to the next, so the total time is kept.
-    let (mut hits, mut carried) = (BTreeMap::new(), 0.0);
-    for (bin, weight) in weights {
-        carried += weight * f64::from(rate) / f64::from(capture.rate);
-        hits.insert(bin, carried.round() as u64);
-        carried -= carried.round();
-    }
-
-    let within = capture.calls.iter().filter(|call| call.returns_to.module == program && call.callee.module == program);
-    let arcs = within.map(|call| (ArcEnds { from: call.returns_to.start, to: call.callee.start }, call.count));
-    Gmon::of(rate, Histogram { span, bin_count, hits }, arcs)
 }

@@ -2,13 +2,13 @@
 
 mod affinity;
 mod attach;
+mod builds;
 mod collect;
 mod executable;
 mod inbox;
 mod inherited;
 mod input;
 mod measurements;
-mod modules;
 mod pairs;
 mod plan;
 mod process_tree;
@@ -16,7 +16,6 @@ mod profiles;
 mod remarks;
 mod session;
 mod signals;
-mod staging;
 mod subreaper;
 mod usage;
 mod watch;
@@ -27,4 +26,3 @@ pub use pairs::Pairs;
 pub use plan::Plan;
 pub use process_tree::{Member, list_of};
 pub use session::Session;
-pub use staging::Destination;

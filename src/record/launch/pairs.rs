@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use super::affinity;
 use super::plan::Plan;
 use super::session::Session;
-use super::staging::Destination;
 use super::watch::OnLingering;
 use crate::formats::saved::{SIDES, SavedPairs};
+use crate::record::saving::Destination;
 use crate::support::error::{Error, Result};
 
 /// The runs of the old build and of the new, equally many.
@@ -28,7 +28,7 @@ impl Pairs {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let id = format!("{}-{}", now.as_nanos(), std::process::id());
         for session in &mut sessions {
-            session.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together, looks: 0 });
+            session.folder.saved.manifest.pairs = Some(SavedPairs { id: id.clone(), together, looks: 0 });
         }
         Ok(Self { sessions, together, on_lingering })
     }
@@ -48,7 +48,10 @@ impl Pairs {
     }
 
     pub fn divide_the_risk_among(&mut self, looks: u8) {
-        self.sessions.iter_mut().flat_map(|it| &mut it.saved.manifest.pairs).for_each(|pairs| pairs.looks = looks);
+        self.sessions
+            .iter_mut()
+            .flat_map(|it| &mut it.folder.saved.manifest.pairs)
+            .for_each(|pairs| pairs.looks = looks);
     }
 
     /// After an error, only the earlier pairs are left.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::attach::Attachment;
 use super::executable;
 use super::input::StandardInput;
-use super::staging::Destination;
+use crate::record::saving::Destination;
 use crate::record::settings::Settings;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};

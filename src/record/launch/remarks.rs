@@ -1,7 +1,6 @@
 //! What `gmonr run` left out or did another way, which only that command knows, and the notes that say so.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use itertools::Itertools;
 
@@ -32,12 +31,10 @@ pub struct Remarks {
     /// Programs by name, each with the reason why `--heap` or `--library-calls` did not work in it.
     pub unseen_heaps: BTreeMap<String, &'static str>,
     pub uncounted_programs: BTreeMap<String, &'static str>,
-    /// Why the cache could not take the runs.
-    pub not_cached: Option<String>,
 }
 
 impl Remarks {
-    pub fn notes(&self, uncopied: &[(PathBuf, String)]) -> Vec<Note> {
+    pub fn notes(&self) -> Vec<Note> {
         let notes = [
             unserved("unseen-heap", "The heap", &self.unseen_heaps),
             unserved("uncounted-library-calls", "The calls into libraries", &self.uncounted_programs),
@@ -47,7 +44,6 @@ impl Remarks {
             self.has_stray_profile.then(stray_profile),
             left_running(&self.left_running),
             unrecorded_programs(&self.unrecorded),
-            self.not_cached.as_deref().map(not_saved).or_else(|| uncopied_files(uncopied)),
         ];
         notes.into_iter().flatten().collect()
     }
@@ -116,21 +112,4 @@ fn left_running(members: &[Member]) -> Option<Note> {
     let message = format!("gmonr did not wait for {}, which the command left running.", list_of(members));
     let hint = "To wait for a program that is not built with -pg, name it with --exe.";
     (!members.is_empty()).then(|| Note::new("left-running", message, hint))
-}
-
-fn not_saved(reason: &str) -> Note {
-    let message = format!("The run was not kept in the cache: {reason}.");
-    Note::new("not-saved", message, "Save it with -o DIR, or set XDG_CACHE_HOME to a folder that you can write to.")
-}
-
-fn uncopied_files(files: &[(PathBuf, String)]) -> Option<Note> {
-    let mut list = files.iter().take(NAMED_FILES).map(|(path, why)| format!("{} ({why})", path.display())).join(", ");
-    if files.len() > NAMED_FILES {
-        list += &format!(" and {} more", files.len() - NAMED_FILES);
-    }
-    let message = format!(
-        "The saved run has no copy of {list}. It reads the original, and loses its function names if that is rebuilt or removed."
-    );
-    let hint = "For a run that stands alone, record it again with -o on a disk that has room.";
-    (!files.is_empty()).then(|| Note::new("uncopied-files", message, hint))
 }

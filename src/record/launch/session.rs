@@ -1,20 +1,18 @@
 //! The runs of one command, from the checks before the first to the moment that they are saved.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::builds::Builds;
 use super::input::StandardInput;
-use super::modules::{Builds, KeptModules};
 use super::plan::Plan;
 use super::remarks::Remarks;
 use super::signals::{self, Requests};
-use super::staging::{Destination, Staging};
-use crate::formats::saved::{Manifest, Saved};
 use crate::model::note::Note;
 use crate::record::live::Tap;
+use crate::record::saving::RunFolder;
 use crate::record::settings::Runtime;
 use crate::support::error::{Error, Result};
 
@@ -25,10 +23,7 @@ pub struct Session {
     pub(super) program: PathBuf,
     /// What keeps gmonr's runtime out of that file.
     pub(super) obstacle: Option<String>,
-    pub(super) staging: Staging,
-    /// The runs so far, in the staging folder.
-    pub saved: Saved,
-    pub(super) modules: KeptModules,
+    pub folder: RunFolder,
     pub(super) builds: Builds,
     pub(super) requests: Requests,
     pub(super) remarks: Remarks,
@@ -51,22 +46,14 @@ impl Session {
         signals::survive_truncated_files();
         let requests = Requests::catch()
             .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "raise `ulimit -n`"))?;
-        let staging = Staging::create(&plan.destination)?;
         let command = plan.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let mut folder = RunFolder::create(&plan.destination, command)?;
+        folder.saved.manifest.counts_library_calls = plan.settings.counts_library_calls;
         Ok(Self {
-            modules: KeptModules::new(&staging.runs, staging.room_for_copies()),
-            saved: Saved {
-                folder: staging.runs.clone(),
-                manifest: Manifest {
-                    command,
-                    counts_library_calls: plan.settings.counts_library_calls,
-                    ..Manifest::default()
-                },
-            },
             builds: Builds::default(),
             plan,
             program,
-            staging,
+            folder,
             requests,
             remarks: Remarks::default(),
             obstacle,
@@ -83,23 +70,23 @@ impl Session {
     }
 
     pub fn run_count(&self) -> usize {
-        self.saved.manifest.runs.len()
+        self.folder.saved.manifest.runs.len()
     }
 
     pub(super) fn folder_of_run(&self, number: usize) -> PathBuf {
-        self.saved.folder.join(format!("run-{number}"))
+        self.folder.saved.folder.join(format!("run-{number}"))
     }
 
     pub(super) fn keep_only_the_first(&mut self, runs: usize) {
         for number in runs + 1..=self.run_count() {
             _ = fs::remove_dir_all(self.folder_of_run(number));
         }
-        self.saved.manifest.runs.truncate(runs);
+        self.folder.saved.manifest.runs.truncate(runs);
     }
 
     /// How the last run ended, unless it was whole and succeeded.
     pub fn failure(&self) -> Option<&str> {
-        self.saved.manifest.runs.last()?.failure.as_deref()
+        self.folder.saved.manifest.runs.last()?.failure.as_deref()
     }
 
     /// Whether some of the program ran under the C library's runtime although gmonr's was asked for.
@@ -108,25 +95,6 @@ impl Session {
     }
 
     pub fn notes(&self) -> Vec<Note> {
-        self.remarks.notes(&self.modules.uncopied)
-    }
-
-    /// Where `save` will put the runs. Ask only when the last of them has ended.
-    pub fn future_folder(&self) -> Option<&Path> {
-        self.staging.target()
-    }
-
-    /// Gives the folder that holds the runs from now on. There is none if the cache cannot take them, which is no error.
-    /// `sources` are the checksums of the program's source files.
-    pub fn save(&mut self, sources: BTreeMap<String, u32>) -> Result<Option<PathBuf>> {
-        self.saved.manifest.sources = sources;
-        match self.saved.write().and_then(|()| self.staging.move_to_target()) {
-            Ok(folder) => Ok(Some(folder)),
-            Err(error) if matches!(self.plan.destination, Destination::Folder(_)) => Err(error),
-            Err(error) => {
-                self.remarks.not_cached = Some(error.cause);
-                Ok(None)
-            }
-        }
+        self.remarks.notes()
     }
 }

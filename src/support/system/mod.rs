@@ -9,5 +9,6 @@ mod this;
 
 pub use console::Console;
 pub use this::{
-    GNU_CPP_LIBRARY, create_in, inode_of, is_own, link_in, open_stream, permissions_for_a_copy, portable_bytes,
+    GNU_CPP_LIBRARY, create_in, create_private, inode_of, is_own, link_in, link_to_folder, make_private, open_stream,
+    permissions_for_a_copy, portable_bytes,
 };

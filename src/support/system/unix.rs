@@ -1,10 +1,10 @@
 //! Linux, macOS and their relatives.
 
-use std::fs::{File, Metadata, Permissions};
+use std::fs::{DirBuilder, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
@@ -18,6 +18,19 @@ pub const GNU_CPP_LIBRARY: &str =
 pub fn is_own(file: &Metadata) -> bool {
     // SAFETY: it touches no memory.
     file.uid() == unsafe { libc::geteuid() }
+}
+
+/// With its parents, so that only its owner can enter it.
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+pub fn make_private(folder: &Path) -> io::Result<()> {
+    std::fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
+pub fn link_to_folder(folder: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(folder, link)
 }
 
 /// What the hard links of one file have in common.

@@ -47,3 +47,17 @@ pub fn inode_of(_: &Metadata) -> Option<u64> {
 pub fn is_own(_: &Metadata) -> bool {
     true
 }
+
+/// A folder takes its permissions from its parent, and the user's own folders are private.
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)
+}
+
+pub fn make_private(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// It needs the developer mode, or a privilege.
+pub fn link_to_folder(folder: &Path, link: &Path) -> io::Result<()> {
+    std::os::windows::fs::symlink_dir(folder, link)
+}

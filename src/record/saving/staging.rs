@@ -1,9 +1,8 @@
 //! The private folder that holds the runs until they are complete, and their move from there to the destination.
 
 use std::cell::OnceCell;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -14,8 +13,8 @@ use crate::model::note::quoted;
 use crate::support::error::{Error, Result};
 use crate::support::files::folder_of;
 use crate::support::scratch::{ScratchFolder, is_hidden};
+use crate::support::system::{create_private, is_own, link_to_folder, make_private};
 
-const PRIVATE: u32 = 0o700;
 /// A typical recording fits in this.
 const ROOM_TO_START: usize = 256 << 10;
 
@@ -27,7 +26,7 @@ pub enum Destination {
     Nowhere,
 }
 
-pub(super) struct Staging {
+pub struct Staging {
     /// Becomes the saved run. It has the mode of any new folder, and `private` shields it until then.
     pub runs: PathBuf,
     private: ScratchFolder,
@@ -103,9 +102,10 @@ impl Staging {
 
     /// Other hosts of a job can load the runtime from a destination that they share. But root's processes may change
     /// their user, and could then not enter the private folder.
+    #[cfg(target_os = "linux")]
     pub fn home_of_runtime(&self) -> PathBuf {
         match self.target {
-            Target::New(_) | Target::Empty(_) if own_user() != 0 => self.private.path().into(),
+            Target::New(_) | Target::Empty(_) if !rustix::process::geteuid().is_root() => self.private.path().into(),
             _ => std::env::temp_dir(),
         }
     }
@@ -130,8 +130,7 @@ impl Staging {
             Target::None(reason) => return Err(Error::new(reason, "")),
             Target::Cache(cache, _) => {
                 cache.share_files_of(&self.runs);
-                let mode = Permissions::from_mode(PRIVATE);
-                let moved = fs::set_permissions(&self.runs, mode).and_then(|()| fs::rename(&self.runs, &target));
+                let moved = make_private(&self.runs).and_then(|()| fs::rename(&self.runs, &target));
                 cache.prune();
                 return moved.map_err(|error| Error::writing(&target, error)).map(|()| target);
             }
@@ -162,7 +161,7 @@ fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
 /// A run that was saved elsewhere is the last run all the same.
 fn remember(folder: &Path) {
     if let (Ok(cache), Ok(folder)) = (open_cache(), folder.canonicalize()) {
-        _ = std::os::unix::fs::symlink(folder, cache.new_entry());
+        _ = link_to_folder(&folder, &cache.new_entry());
         cache.prune();
     }
 }
@@ -170,22 +169,13 @@ fn remember(folder: &Path) {
 fn open_cache() -> Result<Cache> {
     let cache = Cache::locate().map_err(|error| Error::new(format!("the cache folder is not known: {error}"), ""))?;
     let created = create_private(&cache.folder).and_then(|()| cache.folder.metadata());
-    if created.map_err(|error| Error::writing(&cache.folder, error))?.uid() != own_user() {
+    if !is_own(&created.map_err(|error| Error::writing(&cache.folder, error))?) {
         return Err(Error::in_file(&cache.folder, "it belongs to another user", ""));
     }
     Ok(cache)
 }
 
-fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
-}
-
 /// A full disk would otherwise show only once the program has run.
 fn check_room(folder: &Path) -> io::Result<()> {
     tempfile::tempfile_in(folder)?.write_all(&vec![0; ROOM_TO_START])
-}
-
-fn own_user() -> u32 {
-    // SAFETY: it touches no memory.
-    unsafe { libc::geteuid() }
 }
