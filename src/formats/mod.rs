@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod folded;
+pub mod gdb;
 pub mod gmon;
 pub mod jit_map;
 pub mod perf;
