@@ -74,7 +74,9 @@ fn assert_decodes_as(folder: &Folder, tool: &str, spell: fn(&[String]) -> Vec<St
             continue;
         }
         assert_eq!(spell(&words_of(text)), spell(expected), "at {address}, `{text}` is not {expected:?}");
-        if let Some(target) = instruction["target"].as_str() {
+        // objdump puts the target of RISC-V's far jumps in a comment.
+        let has_far_target = ["jalr", "jr"].contains(&expected[0].as_str());
+        if let Some(target) = instruction["target"].as_str().filter(|_| !has_far_target) {
             assert_eq!(&target[2..], expected.last().unwrap(), "at {address}");
         }
     }
@@ -135,7 +137,7 @@ fn thumb_is_decoded_as_by_objdump() {
         let name = [("hs", "cs"), ("lo", "cc"), (".n", ""), (".w", "")];
         let name = name.iter().fold(words[0].clone(), |name, (ours, theirs)| name.replace(ours, theirs));
         let is_register = |word: &&String| word.starts_with(['r', 's']) || *word == "lr";
-        words[1..].iter().filter(is_register).cloned().chain([name]).collect()
+        words[1..].iter().filter(is_register).unique().cloned().chain([name]).collect()
     });
 }
 
