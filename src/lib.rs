@@ -21,7 +21,6 @@ mod gprof;
 mod load;
 mod model;
 mod query;
-#[cfg(target_os = "linux")]
 mod record;
 mod replay;
 mod report;
@@ -32,6 +31,9 @@ use std::path::{Path, PathBuf};
 
 #[doc(hidden)]
 pub use cli::main;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use formats::gdb::parse_replies;
 pub use model::note::Note;
 #[cfg(fuzzing)]
 #[doc(hidden)]

@@ -1,26 +1,25 @@
 //! `gmonr run --live`.
 //!
-//! The recorder keeps the main thread, so that nothing delays its polls. Beside it, one thread names the samples, one
-//! shows them, and one takes the program's output.
+//! The recorder keeps the main thread, so that nothing delays its polls. Beside it, one thread names the samples, and
+//! one shows them.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use super::browse::{News, PATIENCE, Presentation, Screen, require_a_terminal, terminal_error};
-use super::terminal::tell;
+use super::options::TableOptions;
+use super::terminal::{Stream, tell};
 use crate::load::{Analysis, LiveModules, Request};
 use crate::model::capture::Capture;
 use crate::model::metric::Metrics;
-use crate::record::live::{Pace, ProgramTerminal, Tap};
+use crate::record::live::{Pace, Tap};
 use crate::report::browser::{Browser, Reaction};
 use crate::support::arena::Arena;
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::system::Console;
 use crate::symbols::symbolize::{Coverage, Detail};
 
@@ -29,44 +28,46 @@ const FIRST_PAUSE: Duration = Duration::from_millis(300);
 const UPDATES_OF_AN_ARENA: usize = 100;
 
 pub struct LiveView<'l> {
-    pub tap: Tap,
-    pub presentation: Presentation<'l>,
-    pub debug_file: Option<&'l Path>,
+    tap: Tap,
+    presentation: Presentation<'l>,
+    debug_file: Option<&'l Path>,
 }
 
 pub fn require_a_live_terminal() -> Result<()> {
     require_a_terminal(io::stdout().is_terminal() || io::stderr().is_terminal(), "--live", "gmonr run")
 }
 
-impl LiveView<'_> {
-    /// Shows the view while `record` runs, or until the user closes it. `record` gets what the program should read in
-    /// place of the terminal.
-    pub fn show_during<T>(&self, record: impl FnOnce(Option<Arc<OwnedFd>>) -> T) -> Result<T> {
-        let for_output = tempfile::tempfile().map_err(|error| {
-            let cause = format!("--live cannot hold the program's output there: {error}");
-            Error::in_file(&std::env::temp_dir(), cause, "set TMPDIR to a folder that you can write to")
-        })?;
-        let console = Console::take_over().map_err(terminal_error)?;
-        let terminal =
-            &ProgramTerminal::open(console.screen(), console.settings(), for_output).map_err(terminal_error)?;
-        let (has_ended, (updates, latest), (is_open, closing)) =
-            (&AtomicBool::new(false), mpsc::sync_channel(0), mpsc::channel::<()>());
+impl<'l> LiveView<'l> {
+    pub fn new(tap: Tap, table: &'l TableOptions, debug_file: Option<&'l Path>) -> Self {
+        let style = table.style_for(if io::stdout().is_terminal() { Stream::Output } else { Stream::Error });
+        let presentation = Presentation { style, functions: &table.functions, source_folders: &[], notes: &[] };
+        Self { tap, presentation, debug_file }
+    }
+
+    /// Shows the view while `record` runs, or until the user closes it.
+    pub fn show_during<T>(&self, record: impl FnOnce() -> T) -> Result<T> {
+        let (console, has_ended) = (Console::take_over().map_err(terminal_error)?, &AtomicBool::new(false));
         Ok(std::thread::scope(|scope| {
-            scope.spawn(move || self.send_updates(&updates, &closing));
-            scope.spawn(|| {
-                while !has_ended.load(Relaxed) {
-                    terminal.relay_output(PATIENCE);
-                }
-            });
             scope.spawn(move || {
-                let shown = self.show(&console, terminal, latest, has_ended);
-                drop(is_open);
-                hand_over(console, terminal, shown, has_ended);
+                let shown = self.show_until(has_ended, &console, &Vec::new);
+                drop(console);
+                tell_of_closing(shown, has_ended);
             });
-            let recorded = record(terminal.input());
+            let recorded = record();
             has_ended.store(true, Relaxed);
             recorded
         }))
+    }
+
+    /// `output` gives the latest of what the program wrote.
+    pub fn show_until(&self, has_ended: &AtomicBool, console: &Console, output: &dyn Fn() -> Vec<u8>) -> Result<()> {
+        let ((updates, latest), (is_open, closing)) = (mpsc::sync_channel(0), mpsc::channel::<()>());
+        std::thread::scope(|scope| {
+            scope.spawn(move || self.send_updates(&updates, &closing));
+            let shown = self.show(console, output, latest, has_ended);
+            drop(is_open);
+            shown
+        })
     }
 
     fn request(&self) -> Request<'static> {
@@ -97,7 +98,7 @@ impl LiveView<'_> {
     fn show(
         &self,
         console: &Console,
-        terminal: &ProgramTerminal,
+        output: &dyn Fn() -> Vec<u8>,
         latest: Receiver<Analysis>,
         has_ended: &AtomicBool,
     ) -> Result<()> {
@@ -111,7 +112,7 @@ impl LiveView<'_> {
                 if next.is_some() || has_ended.load(Relaxed) {
                     return News::End;
                 }
-                if browser.show_output(terminal.latest_output()) { News::Redraw } else { News::Nothing }
+                if browser.show_output(output()) { News::Redraw } else { News::Nothing }
             })?;
             let Some(next) = next.filter(|_| reaction != Reaction::Leave) else { return Ok(()) };
             // A program at the other end of a pipe, such as tee, may have written over the view.
@@ -124,20 +125,12 @@ impl LiveView<'_> {
     }
 }
 
-/// Gives the terminal to the program for the rest of the run. A view that failed does not end the recording.
-fn hand_over(console: Console, terminal: &ProgramTerminal, shown: Result<()>, has_ended: &AtomicBool) {
-    console.leave_screen();
-    if let Err(error) = shown.and(terminal.release().map_err(terminal_error)) {
+/// A view that failed does not end the recording.
+pub fn tell_of_closing(shown: Result<()>, has_ended: &AtomicBool) {
+    if let Err(error) = shown {
         tell(&error.to_string());
     }
     if !has_ended.load(Relaxed) {
         tell("the view is closed, and the recording goes on. Ctrl-C stops it.");
-    }
-    while terminal.input().is_some() && !has_ended.load(Relaxed) {
-        match console.wait_for_a_key(PATIENCE) {
-            Ok(true) => terminal.relay_keys(),
-            Ok(false) => {}
-            Err(_) => return,
-        }
     }
 }

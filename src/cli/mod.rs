@@ -8,16 +8,19 @@ pub mod generate;
 mod gprof;
 mod inlines;
 mod last_runs;
-#[cfg(target_os = "linux")]
 mod live;
+#[cfg(target_os = "linux")]
+mod live_program;
 pub mod options;
 mod page;
 #[cfg_attr(not(target_os = "linux"), path = "no_pairs.rs")]
 mod pairs;
 #[cfg(target_os = "linux")]
 mod recording;
+mod remote;
 #[cfg_attr(not(target_os = "linux"), path = "no_run.rs")]
 mod run;
+mod run_report;
 pub mod terminal;
 mod top;
 

@@ -1,6 +1,7 @@
 //! The options that several commands share.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use regex_lite::Regex;
@@ -212,6 +213,12 @@ impl<F: Formats> TableOptions<F> {
 pub fn percentage(text: &str) -> std::result::Result<f64, String> {
     let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| "expected a percentage, such as 5".into())
+}
+/// `1.5`, `1.5s` or `200ms`.
+pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
+    let duration =
+        Duration::try_from_secs_f64(seconds(text)?).map_err(|_| "it is too long; leave it out for no limit")?;
+    if duration.is_zero() { Err("it must be more than 0".into()) } else { Ok(duration) }
 }
 
 /// `1.5`, `1.5s` or `200ms`.

@@ -7,7 +7,8 @@ use std::time::Instant;
 use clap::Args;
 
 use super::recording::RecordingOptions;
-use super::run::{input_of, tell_of_lingering};
+use super::run::tell_of_lingering;
+use super::run_report::input_of;
 use super::terminal::tell;
 use crate::formats::saved;
 use crate::load::{Analysis, Input, notes, unchanged_sources};
@@ -62,7 +63,7 @@ impl PairOptions {
         if may_go_on {
             pairs.divide_the_risk_among(PAIRS_AT_LOOKS.len() as u8);
         }
-        let mut opened = open(pairs.sessions.each_ref().map(input_of));
+        let mut opened = open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
         // An error in a gate comes again with the report, once the runs are saved.
         while let (Ok(analyses), Some(need)) = (&mut opened, &need) {
             let next_look = PAIRS_AT_LOOKS.into_iter().find(|&look| look > pairs.count());
@@ -75,7 +76,7 @@ impl PairOptions {
                 }
                 _ => break,
             }
-            opened = open(pairs.sessions.each_ref().map(input_of));
+            opened = open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
         }
         let saved = self.save(&mut pairs, opened.as_ref().ok());
         let mut analyses = opened?;

@@ -15,9 +15,9 @@ pub struct RecordingOptions {
     /// Count the calls into shared libraries, which needs no -pg
     #[arg(long)]
     library_calls: bool,
-    /// Take about this many samples a second, through the kernel's sampler
+    /// Take about this many samples a second, through the kernel's sampler or --remote
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(10..=100_000))]
-    frequency: Option<u32>,
+    pub frequency: Option<u32>,
     /// Sample this event too, under perf's name, such as page-faults or cycles. May be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     event: Vec<Event>,

@@ -1,28 +1,21 @@
 //! `gmonr run`.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
 
-use super::browse::Presentation;
 use super::live::{LiveView, require_a_live_terminal};
-use super::options::{Format, TableOptions, seconds};
+use super::options::{TableOptions, parse_duration};
 use super::recording::RecordingOptions;
-use super::terminal::{Stream, Terminal, reading_progress, tell};
-use crate::load::notes::{self, Note};
-use crate::load::{Analysis, Input, unchanged_sources};
-use crate::query::causes::Cause;
-use crate::query::{self, SystemCode, Times, View};
+use super::remote::{Remote, parse_server};
+use super::run_report::{Reporter, report_stream};
+use super::terminal::{Stream, Terminal, tell};
 use crate::record::launch::{self, Attachment, Member, Plan, Session, StandardInput};
 use crate::record::saving::Destination;
-use crate::report::run::RunReport;
-use crate::report::write_json;
 use crate::support::error::Result;
-use crate::symbols::symbolize::Detail;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -45,10 +38,13 @@ pub struct Arguments {
     #[arg(long)]
     live: bool,
     /// Record this running process, until it ends or Ctrl-C is pressed. It is never stopped or signalled
-    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "runtime"])]
+    #[arg(short, long, group = "running", value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "runtime"])]
     pid: Option<u32>,
-    /// Stop recording that process after this long, as in 10, 1.5s or 200ms
-    #[arg(long, value_name = "SECONDS", requires = "pid", conflicts_with = "command", value_parser = parse_duration)]
+    /// Sample firmware through the GDB server of a debug probe or an emulator. PROGRAM is then its ELF file
+    #[arg(long, value_name = "HOST:PORT", group = "running", value_parser = parse_server, conflicts_with_all = ["runs", "exe", "allow_failure", "heap", "library_calls", "event", "runtime"])]
+    remote: Option<String>,
+    /// Stop recording that process or firmware after this long, as in 10, 1.5s or 200ms
+    #[arg(long, value_name = "SECONDS", requires = "running", value_parser = parse_duration)]
     duration: Option<Duration>,
     #[command(flatten)]
     table: TableOptions,
@@ -61,30 +57,26 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
-        // Standard output belongs to the program, unless the user asks for a report in some format.
-        let format_source = matches.subcommand().and_then(|(_, matches)| matches.value_source("format"));
-        let stream = if format_source == Some(ValueSource::CommandLine) { Stream::Output } else { Stream::Error };
+        let stream = report_stream(matches);
+        if let Some(server) = self.remote {
+            let Self { command, output, debug_file, duration, live, table, .. } = self;
+            let frequency = self.recording.frequency;
+            return Remote { server, command, output, debug_file, duration, frequency, live, table }
+                .run(stream, terminal);
+        }
         if self.live {
             require_a_live_terminal()?;
         }
         let mut session = Session::start(self.plan(stream)?)?;
         let recorded = if self.live { self.record_live(&mut session) } else { self.record(&mut session) };
         terminal.program_status = Some(session.exit_status).filter(|&status| status != 0 && !self.allow_failure);
-        if session.run_count() == 0 {
-            return recorded;
-        }
-        let request = self.table.functions.request(Detail::FUNCTIONS);
-        let analysis = Analysis::open(input_of(&session), request, &reading_progress());
-        // Saving moves the files that this reads.
-        let causes = analysis.as_ref().map(query::causes::of).unwrap_or_default();
-        let saved = session.folder.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
-        let saved_to = saved.as_ref().ok().and_then(Option::as_deref);
-        let reported =
-            analysis.and_then(|analysis| self.report(&session, &analysis, &causes, saved_to, stream, terminal));
-        if let (Some(folder), true) = (saved_to, reported.is_err() || self.table.format == Format::Csv) {
-            tell(&format!("the run is saved in {}", notes::quoted(folder)));
-        }
-        saved.and(recorded).and(reported)
+        let (notes, has_watched_waits) = (session.notes(), !session.has_fallen_back());
+        let hint_for_more = "Give it more work, or repeat it with -n.";
+        Reporter { table: &self.table, stream, hint_for_more, notes, has_watched_waits }.save_and_report(
+            &mut session.folder,
+            recorded,
+            terminal,
+        )
     }
 
     fn plan(&self, report_stream: Stream) -> Result<Plan> {
@@ -121,91 +113,11 @@ impl Arguments {
     }
 
     fn record_live(&self, session: &mut Session) -> Result<()> {
-        let style = self.table.style_for(if io::stdout().is_terminal() { Stream::Output } else { Stream::Error });
-        let presentation = Presentation { style, functions: &self.table.functions, source_folders: &[], notes: &[] };
-        LiveView { tap: session.tap.clone(), presentation, debug_file: self.debug_file.as_deref() }.show_during(
-            |input| {
-                input.into_iter().for_each(|terminal| session.read_input_from(terminal));
-                self.record(session)
-            },
-        )?
+        LiveView::new(session.tap.clone(), &self.table, self.debug_file.as_deref()).show_with_output(|input| {
+            input.into_iter().for_each(|terminal| session.read_input_from(terminal));
+            self.record(session)
+        })?
     }
-
-    fn report(
-        &self,
-        session: &Session,
-        analysis: &Analysis,
-        causes: &[Cause],
-        saved_to: Option<&Path>,
-        stream: Stream,
-        terminal: &mut Terminal,
-    ) -> Result<()> {
-        let is_for_a_person = matches!(self.table.format, Format::Table | Format::Markdown);
-        let unfolded = analysis.unfolded_view();
-        let system_code = SystemCode::of(&unfolded);
-        let charged = if is_for_a_person { system_code.charged(&unfolded) } else { None };
-        let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
-        let report = RunReport::new(&times, &session.folder.saved.manifest, saved_to);
-        let has_notable_waiting = report.clock.notable_waiting().is_some();
-        let mut notes = self.table.notes.gather(|| notes_on(session, analysis, causes, has_notable_waiting));
-        if !report.longest_waits.is_empty() {
-            notes.retain(|note| note.code != "no-samples");
-        }
-
-        let (style, limit) = (self.table.style_for(stream), self.table.limit(usize::MAX));
-        let (mut text, mut closing) = (Vec::new(), Vec::new());
-        match self.table.format {
-            Format::Table | Format::Markdown => {
-                let limit = Some(limit).filter(|_| !self.table.is_a_screenful());
-                report.write_tables(&mut text, &style, charged.as_ref().map(|_| &system_code), limit)?;
-                report.write_closing(&mut closing, &style, causes)?;
-            }
-            Format::Json => write_json(&mut text, report.document(limit), &notes)?,
-            Format::Csv => report.write_csv(&mut text, limit)?,
-        }
-        write_to(stream, &text, terminal)?;
-        terminal.write_notes(&notes)?;
-        write_to(stream, &closing, terminal)
-    }
-}
-
-fn write_to(stream: Stream, text: &[u8], terminal: &mut Terminal) -> Result<()> {
-    match stream {
-        Stream::Output => terminal.out.write_all(text)?,
-        // As with `time`, a standard error that cannot be written does not fail the command.
-        Stream::Error => _ = io::stderr().write_all(text),
-    }
-    Ok(())
-}
-
-fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
-    let duration =
-        Duration::try_from_secs_f64(seconds(text)?).map_err(|_| "it is too long; leave it out for no limit")?;
-    if duration.is_zero() { Err("it must be more than 0".into()) } else { Ok(duration) }
-}
-
-/// The runs are read from the staging folder, and hints name the folder that they are about to move to.
-pub(super) fn input_of(session: &Session) -> Input {
-    let typed = session.folder.future_path().into_iter().map(Into::into).collect();
-    Input { typed, ..Input::of_saved(vec![session.folder.saved.clone()]) }
-}
-
-fn notes_on(session: &Session, analysis: &Analysis, causes: &[Cause], has_notable_waiting: bool) -> Vec<Note> {
-    let mut notes = [query::notes::with_causes(analysis, causes), session.notes()].concat();
-    notes.extend(query::notes::on_the_heap(&analysis.view()));
-    notes.extend(session.folder.note());
-    notes.extend(query::notes::memory_beside_the_heap(
-        &analysis.view(),
-        &query::counters_of(&session.folder.saved.manifest.runs),
-    ));
-    if has_notable_waiting && !session.has_fallen_back() {
-        notes.extend(notes::on_waiting(&input_of(session)));
-    }
-    // Their usual hint is to use this command.
-    for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
-        note.hint = "Give it more work, or repeat it with -n.".into();
-    }
-    notes
 }
 
 pub(super) fn tell_of_lingering(members: &[Member]) {

@@ -175,6 +175,13 @@ fn missing_profile(binary: &Binary, path: &Path) -> Error {
             format!("no such file, and {program} was compiled with -pg but not linked with it"),
             "add -pg to the command that links, then run it",
         ),
+        false if binary.microcontroller.is_some() => Error::in_file(
+            path,
+            format!("no such file, and {program} is firmware, which writes no profile"),
+            format!(
+                "sample it through a probe's or an emulator's GDB server: gmonr run --remote HOST:PORT -- {program}"
+            ),
+        ),
         false => Error::in_file(
             path,
             format!("no such file, and {program} was not built with -pg"),

@@ -25,6 +25,9 @@ pub struct Run {
     pub cores: Option<u32>,
     #[serde(default)]
     pub counters: Option<Counters>,
+    /// For firmware, the part of the wall time in which it was halted to take samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halted_seconds: Option<f64>,
     /// Whether its instructions were counted, which distorts its clocks and counters.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_counted: bool,

@@ -39,6 +39,9 @@ pub struct Clock {
     /// Wall time in which the whole program was blocked. With one thread, this and `run_queue_seconds` are the two
     /// parts of `off_cpu_seconds`.
     pub waiting_seconds: f64,
+    /// Only for firmware: the time for which it was halted to take samples, which is all of `off_cpu_seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halted_seconds: Option<f64>,
 }
 
 impl Clock {
@@ -63,6 +66,7 @@ impl Clock {
         let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
         let off_cpu_seconds = (wall_seconds - cpu_seconds).max(0.0);
         let run_queue_seconds = recorded(|it| it.polls.run_queue_seconds);
+        let halted_seconds = runs.iter().map(|run| Some(run.halted_seconds? / runs.len() as f64)).sum::<Option<f64>>();
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
         let waiting_seconds = (off_cpu_seconds - run_queue_seconds).max(recorded(|it| it.polls.stalled_seconds));
         Self {
@@ -77,7 +81,8 @@ impl Clock {
             unseen_cpu_seconds,
             off_cpu_seconds,
             run_queue_seconds,
-            waiting_seconds,
+            waiting_seconds: if halted_seconds.is_some() { 0.0 } else { waiting_seconds },
+            halted_seconds,
         }
     }
 

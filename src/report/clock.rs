@@ -25,6 +25,11 @@ pub(super) struct Part {
 impl Clock {
     /// All but the first and the last are shown only if they took time.
     pub(super) fn parts(&self) -> Vec<Part> {
+        let profiled = Part { seconds: self.profiled_seconds, name: "in the profile", remedy: "", activity: "running" };
+        if let Some(seconds) = self.halted_seconds {
+            let remedy = "Halts delay interrupts and real-time work: a lower -F makes fewer.";
+            return vec![profiled, Part { seconds, name: "halted for samples", remedy, activity: "other" }];
+        }
         let unexplained = self.unseen_cpu_seconds - self.other_seconds;
         let other = |seconds, name, remedy| Part { seconds, name, remedy, activity: "other" };
         let counting = "Calls or blocks: without -pg, --library-calls and --heap it is that much faster.";
@@ -48,10 +53,7 @@ impl Clock {
         let remedy = "The cores were taken: use a quieter machine, or fewer threads.";
         parts.push(Part { seconds: self.run_queue_seconds, name: "ready, with no core", remedy, activity: "ready" });
         parts.retain(|part| part.seconds > 0.0);
-        parts.insert(
-            0,
-            Part { seconds: self.profiled_seconds, name: "in the profile", remedy: "", activity: "running" },
-        );
+        parts.insert(0, profiled);
         let (name, remedy) = match self.is_recorded {
             true => ("waiting", "Blocked or asleep: `gmonr top --waiting` shows where."),
             false => ("off the CPU", "Waiting for I/O, a lock or a core: `strace -T` times the waits."),
@@ -70,8 +72,13 @@ impl Clock {
         };
         let [wall, user, system] = [self.wall_seconds, self.user_seconds, self.system_seconds].map(summed);
         let sum = if self.runs > 1 { format!(", summed over {}", counted(self.runs, "run")) } else { String::new() };
-        style.write_text(out, &format!("Wall time {wall} {unit}, user {user} {unit}, system {system} {unit}{sum}."))?;
-        style.write_text(out, &sentences_on(counters))?;
+        if self.halted_seconds.is_some() {
+            style.write_text(out, &format!("Wall time {wall} {unit}."))?;
+        } else {
+            let clocks = format!("Wall time {wall} {unit}, user {user} {unit}, system {system} {unit}{sum}.");
+            style.write_text(out, &clocks)?;
+            style.write_text(out, &sentences_on(counters))?;
+        }
         writeln!(out)?;
         let parts = self.parts();
         let whole: f64 = parts.iter().map(|part| part.seconds).sum();

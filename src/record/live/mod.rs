@@ -2,8 +2,10 @@
 
 mod pace;
 mod tap;
+#[cfg(target_os = "linux")]
 mod terminal;
 
 pub use pace::Pace;
 pub use tap::Tap;
+#[cfg(target_os = "linux")]
 pub use terminal::ProgramTerminal;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
 use crate::record::clocks::process_cpu_time;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -22,4 +23,11 @@ impl Pace {
         let cost = process_cpu_time() - start;
         (result, SHORTEST_PAUSE.max(RESTRAINT * std::mem::replace(&mut self.last_cost, cost).min(cost)))
     }
+}
+
+/// Wall time stands in for it.
+#[cfg(not(target_os = "linux"))]
+fn process_cpu_time() -> Duration {
+    static START: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
+    START.elapsed()
 }

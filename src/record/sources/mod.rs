@@ -1,16 +1,18 @@
-//! The sources of a recording's samples and counts. Each is a file or a folder that implements [`Source`].
+//! The sources of a recording's samples and counts. Each is a file or a folder that implements [`Source`], except
+//! for `remote`, which has no processes to follow.
 
 mod calls;
 mod cpu;
 mod events;
 mod heap;
+pub mod remote;
 mod waits;
 
 use super::collector::source::{Context, Source};
 use super::settings::Settings;
 
 /// Those that the settings ask for. Each adds its metrics to the builder, and they are called in this order.
-pub fn all(settings: &Settings, context: &mut Context) -> Vec<Box<dyn Source>> {
+pub(super) fn all(settings: &Settings, context: &mut Context) -> Vec<Box<dyn Source>> {
     let sources = [cpu::start, waits::start, events::start, calls::start, heap::start];
     sources.into_iter().filter_map(|start| start(settings, context)).collect()
 }
