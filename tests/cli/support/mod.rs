@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod boards;
 pub mod elf;
 pub mod gmon;
 pub mod pprof;
