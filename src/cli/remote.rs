@@ -61,8 +61,10 @@ impl Remote {
             session.record(&stop_requests)
         };
         drop(stop_requests);
-        let hint_for_more = "Record for longer with --duration, or faster with -F.";
-        Reporter { table: &self.table, stream, hint_for_more, notes: Vec::new(), has_watched_waits: false }
-            .save_and_report(&mut session.folder, recorded, terminal)
+        Reporter { table: &self.table, stream, notes: Vec::new(), has_watched_waits: false }.save_and_report(
+            &mut session.folder,
+            recorded,
+            terminal,
+        )
     }
 }

@@ -71,8 +71,7 @@ impl Arguments {
         let recorded = if self.live { self.record_live(&mut session) } else { self.record(&mut session) };
         terminal.program_status = Some(session.exit_status).filter(|&status| status != 0 && !self.allow_failure);
         let (notes, has_watched_waits) = (session.notes(), !session.has_fallen_back());
-        let hint_for_more = "Give it more work, or repeat it with -n.";
-        Reporter { table: &self.table, stream, hint_for_more, notes, has_watched_waits }.save_and_report(
+        Reporter { table: &self.table, stream, notes, has_watched_waits }.save_and_report(
             &mut session.folder,
             recorded,
             terminal,

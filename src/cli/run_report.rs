@@ -21,8 +21,6 @@ use crate::symbols::symbolize::Detail;
 pub struct Reporter<'r> {
     pub table: &'r TableOptions,
     pub stream: Stream,
-    /// For a run with too few samples.
-    pub hint_for_more: &'r str,
     /// What only the recorder knows.
     pub notes: Vec<Note>,
     /// Whether to say whose waiting is missing, if there was much waiting.
@@ -122,9 +120,10 @@ impl Reporter<'_> {
         if has_notable_waiting && self.has_watched_waits {
             notes.extend(notes::on_waiting(&input_of(folder)));
         }
+        let is_repeatable = !analysis.profile.modules[0].is_firmware;
         // Their usual hint is to use this command.
-        for note in notes.iter_mut().filter(|note| matches!(note.code, "no-samples" | "few-samples")) {
-            note.hint = self.hint_for_more.into();
+        for note in notes.iter_mut().filter(|note| is_repeatable && matches!(note.code, "no-samples" | "few-samples")) {
+            note.hint = "Give it more work, or repeat it with -n.".into();
         }
         notes
     }

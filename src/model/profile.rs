@@ -64,6 +64,8 @@ pub struct Module {
     pub is_foreign: bool,
     /// Whether `gmonr run` could measure its stacks.
     pub is_recordable: bool,
+    /// Whether `gmonr run --remote` could.
+    pub is_firmware: bool,
     pub role: Role,
 }
 

@@ -56,7 +56,8 @@ impl NextStep {
             let share = (clock.waiting_seconds / clock.wall_seconds).min(1.0);
             return Self::Waiting { share, function: waits.first().map(|wait| wait.function) };
         }
-        if times.view.metric.counts_samples && times.total.samples < ENOUGH_SAMPLES {
+        // Firmware cannot be started again, and a note says how to get more of its samples.
+        if clock.halted_seconds.is_none() && times.view.metric.counts_samples && times.total.samples < ENOUGH_SAMPLES {
             return Self::ShortRun;
         }
         if !causes.is_empty() {

@@ -13,6 +13,8 @@ use crate::support::text::counted;
 /// Below either of these, one stall of a virtual machine would raise the note.
 const NOTABLE_SECONDS: f64 = 0.1;
 const NOTABLE_SHARE: f64 = 0.1;
+/// How the names of their executables start.
+const SYSTEM_EMULATORS: [&str; 3] = ["qemu-system-", "renode", "FVP_"];
 
 /// What the manifests of saved runs say, gravest first.
 pub fn on_runs(input: &Input) -> Vec<Note> {
@@ -29,6 +31,7 @@ pub fn on_runs(input: &Input) -> Vec<Note> {
         notable(|recording| recording.late_seconds).map(late_samples),
         failed_runs(&failures, input.saved_runs().count()),
         missing_modules(input),
+        emulator(input),
     ];
     let losses: Vec<_> = recordings().map(|recording| &recording.losses).collect();
     Losses::notes(&losses).chain(others.into_iter().flatten()).collect()
@@ -79,6 +82,16 @@ pub fn threads_on_one_core(profiles: [&Profile; 2]) -> Option<Note> {
                    never competed for a lock or for memory there, and the program may have started fewer of them.";
     let hint = "Leave out --together to compare the builds as they run in parallel.";
     profiles.into_iter().any(is_parallel).then(|| Note::new("threads-on-one-core", message, hint))
+}
+
+fn emulator(input: &Input) -> Option<Note> {
+    let mut programs = input.saved.iter().filter_map(|saved| saved.manifest.modules.first());
+    let is_emulator = |name: &&str| SYSTEM_EMULATORS.iter().any(|start| name.starts_with(start));
+    let name = programs.find_map(|program| program.origin.rsplit('/').next().filter(is_emulator))?;
+    let message = format!("These are the samples of the emulator {name}, and not of the firmware that it ran.");
+    let hint = "For the firmware, start the emulator with its GDB server, as with QEMU's `-gdb tcp:localhost:3333`, and \
+                then run `gmonr run --remote localhost:3333 -- FIRMWARE`.";
+    Some(Note::new("emulator", message, hint))
 }
 
 fn missing_modules(input: &Input) -> Option<Note> {

@@ -68,7 +68,8 @@ impl Clocks {
             stalled_seconds: recording.polls.stalled_seconds,
             is_parallel: cpu + ready - busy > NOTABLE_OVERLAP * run.wall_seconds,
         };
-        Self { cpu_seconds, wall: Some(wall) }
+        // The wall time of firmware tells only how slow the probe was.
+        Self { cpu_seconds, wall: run.halted_seconds.is_none().then_some(wall) }
     }
 }
 

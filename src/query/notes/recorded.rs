@@ -30,11 +30,12 @@ pub fn on_recording(view: &View) -> Vec<Note> {
     let program = &profile.modules[0];
     let hint = match mostly_waits {
         true => "It spends its time waiting, and `gmonr top --waiting` shows where.",
+        false if program.is_firmware => "Record for longer with --duration, or faster with -F.",
         false if program.has_only_names => "Give it more work, or pass the files of several runs.",
         false => "Give it more work, or repeat it with `gmonr run -n`.",
     };
     let notes = [
-        cut.and_then(|_| cut_stacks(share(&is_cut))),
+        cut.and_then(|_| cut_stacks(share(&is_cut), program.is_firmware)),
         if program.has_debug_info || program.has_only_names { None } else { no_debug_info(share(&is_in_main)) },
         if view.metric.counts_samples { few_samples(total.samples.round() as u64, hint) } else { None },
     ];
@@ -62,13 +63,17 @@ pub fn uneven_ranks(view: &View) -> Option<Note> {
     (share.working > UNEVEN * outlier.mean_of_others).then(|| Note::new("uneven-ranks", message, hint))
 }
 
-fn cut_stacks(share: f64) -> Option<Note> {
+fn cut_stacks(share: f64, is_firmware: bool) -> Option<Note> {
     let message = format!(
         "{} of the stacks lack some frames, where {CUT_STACK} stands. The inclusive times of those callers are too low.",
         percent(share)
     );
-    let hint =
-        "Self times are whole. Unless the recursion is thousands deep, -fno-omit-frame-pointer mends the stacks.";
+    let hint = match is_firmware {
+        true => "Self times are whole. Build all of the firmware with -g. Callers in ROM cannot be found.",
+        false => {
+            "Self times are whole. Unless the recursion is thousands deep, -fno-omit-frame-pointer mends the stacks."
+        }
+    };
     (share >= NOTABLE_SHARE).then(|| Note::new("cut-stacks", message, hint))
 }
 

@@ -34,6 +34,9 @@ pub fn guessed_figures(times: &Times, figures: impl Iterator<Item = (FunctionId,
 pub fn estimated_stacks(times: &Times, message: &str) -> Note {
     let hint = match times.profile.modules[0].is_recordable {
         true => "Self times are measured. `gmonr run -- PROGRAM` measures the stacks too.",
+        false if times.profile.modules[0].is_firmware => {
+            "Self times are measured. `gmonr run --remote HOST:PORT -- FIRMWARE` measures the stacks too."
+        }
         false => "Self times are measured, and `gmonr top` gives the range that each inclusive time lies in.",
     };
     Note::new("estimated-stacks", message, hint)

@@ -53,8 +53,9 @@ impl KeptModules {
         let is_wanted = self.room.is_some() || !file.is_in_place();
         let Some(bytes) = file.bytes().filter(|_| is_wanted && self.copy_was_tried.insert(id)) else { return };
         self.list[id.index()].checksum = Some(crc32fast::hash(bytes));
-        let home = if id == 0 { "program".into() } else { format!("modules/{}", id.index()) };
-        let kept = Path::new(&home).join(&*file.path.file_name().unwrap_or_default().to_string_lossy());
+        let home = if id == 0 { "program".to_owned() } else { format!("modules/{}", id.index()) };
+        // Only `/` means the same on every system.
+        let kept = PathBuf::from(format!("{home}/{}", file.path.file_name().unwrap_or_default().display()));
         // A file that is gone from its place is needed for the report, whatever its size.
         let size = if file.is_in_place() { bytes.len() as u64 } else { 0 };
         if self.write(&file.path, size, &kept, |target| file.copy_to(target)) {

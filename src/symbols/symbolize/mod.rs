@@ -70,6 +70,7 @@ fn module_of(capture: &Capture, placement: &Placement) -> Module {
         counts_calls: binary.counts_calls(),
         role: ownership::role_of(capture, placement),
         is_foreign: module != 0 && !binary.counts_calls(),
+        is_firmware: binary.microcontroller.is_some(),
         is_recordable: binary.is_recordable(),
     }
 }

@@ -75,8 +75,9 @@ impl RemoteSession {
     }
 
     fn write_run(&self, sampler: &Sampler, binary: &Binary, error: Option<&Error>) -> Result<Run> {
-        let (capture, folder, own) = (sampler.capture(), &self.folder.saved.folder, Path::new("run-1"));
-        let (file, summary) = (own.join(RECORDING), own.join(DEFAULT_PROFILE));
+        let (capture, folder, own) = (sampler.capture(), &self.folder.saved.folder, "run-1");
+        // Only `/` means the same on every system.
+        let [file, summary] = [RECORDING, DEFAULT_PROFILE].map(|name| PathBuf::from(format!("{own}/{name}")));
         fs::create_dir(folder.join(own)).map_err(|error| Error::writing(folder, error))?;
         recording::write(&capture, &folder.join(&file))?;
         // A histogram from flash to RAM would be huge.
