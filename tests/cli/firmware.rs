@@ -9,7 +9,7 @@ use crate::support::{Folder, assert_has, have};
 
 /// With the addresses of its code and its data.
 type Board = (&'static str, u32, u32);
-const CORTEX_M: Board = ("qemu-system-arm -M mps2-an386", 0, 0x2000_0000);
+pub const CORTEX_M: Board = ("qemu-system-arm -M mps2-an386", 0, 0x2000_0000);
 const RISC_V: Board = ("qemu-system-riscv32 -M virt -bios none", 0x8000_0000, 0x8008_0000);
 
 /// Each function of `firmware.c`, with those that it calls.
@@ -28,7 +28,7 @@ const CALLS: [(&str, &str); 12] = [
     ("on_tick", "acknowledge"),
 ];
 
-fn build(folder: &Folder, (_, code, data): Board, compiler: &str, name: &str) {
+pub fn build(folder: &Folder, (_, code, data): Board, compiler: &str, name: &str) {
     let layout = format!(
         "SECTIONS {{ . = {code}; .text : {{ KEEP(*(.vectors)) *(.text* .rodata* .srodata*) }} \
          .ARM.exidx : {{ *(.ARM.exidx*) }} . = {data}; .bss : {{ *(.sbss* .bss*) }} }}"

@@ -6,7 +6,8 @@ use std::path::Path;
 use itertools::Itertools;
 use regex_lite::Regex;
 
-use crate::support::{Folder, have, in_project};
+use crate::support::boards::Qemu;
+use crate::support::{Folder, assert_has, have, in_project};
 
 /// Whether a page's figures come from stored profiles, or differ from run to run.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +40,10 @@ fn words_of(text: &str, figures: Figures) -> String {
 }
 
 fn follow(page: &str, folder: &Folder, figures: Figures) {
-    let transcripts = transcripts(page);
+    follow_transcripts(page, transcripts(page), folder, figures);
+}
+
+fn follow_transcripts(page: &str, transcripts: Vec<(String, Vec<String>)>, folder: &Folder, figures: Figures) {
     assert!(!transcripts.is_empty(), "{page} shows no commands");
     let environment = r#"export PATH="$(dirname "$GMONR"):$PATH" OMPI_MCA_btl=self,vader
                          export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"#;
@@ -94,6 +98,22 @@ fn the_page_on_memory() {
 fn the_page_on_the_timeline() {
     if cfg!(has_runtime) && have(&["gcc"]) {
         follow("docs/timeline.md", &with_examples(), Figures::Measured);
+    }
+}
+
+#[test]
+fn the_page_on_firmware() {
+    if have(&["arm-none-eabi-nm", "qemu-system-arm"]) {
+        let (page, folder) = ("docs/firmware.md", with_examples());
+        let mut build = transcripts(page);
+        let mut rest = build.split_off(1);
+        follow_transcripts(page, build, &folder, Figures::Measured);
+        let qemu = Qemu::start(&folder, "qemu-system-arm -M mps2-an385 -kernel sensor.elf");
+        for (command, _) in &mut rest {
+            *command = command.replace("localhost:3333", &qemu.address);
+        }
+        follow_transcripts(page, rest, &folder, Figures::Measured);
+        assert_has(&String::from_utf8(folder.read("sensor.svg")).unwrap(), &["control", "report", "filter"]);
     }
 }
 

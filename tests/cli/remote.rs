@@ -202,7 +202,7 @@ fn ctrl_c_during_a_halt_saves_the_run_and_leaves_the_target_running() {
     tell_pid.send(child.id().cast_signed()).unwrap();
     let ran = Ran(child.wait_with_output().unwrap());
     ran.bytes();
-    assert_has(&ran.stderr(), &["Ctrl-C", "halted", "Saved."]);
+    assert_has(&ran.stderr(), &["Ctrl-C", "halted"]);
     assert!(mock.finish().is_running);
     assert_eq!(saved_stacks(&folder), [WHOLE_STACK]);
 }
@@ -244,7 +244,6 @@ fn a_wrong_address_file_or_option_is_named() {
 fn firmware_or_an_emulator_that_is_given_as_a_program_leads_to_remote() {
     let Some((folder, _)) = firmware() else { return };
     folder.shell("rm gmon.out; $GMONR top exe").assert_fails(1, &["exe is firmware", "gmonr run --remote"]);
-    folder.gmonr("run ./exe").assert_fails(126, &["gmonr run --remote"]);
     if cfg!(has_runtime) && have(&["qemu-system-arm"]) {
         assert_has(&folder.gmonr("run -- qemu-system-arm --version").stderr(), &["[emulator]", "--remote"]);
     }

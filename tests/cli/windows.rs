@@ -1,5 +1,7 @@
 //! The Windows build, which `GMONR_COMMAND` starts under Wine. Its drive `Z:` is the root folder.
 
+use crate::firmware::{CORTEX_M, build};
+use crate::support::boards::Qemu;
 use crate::support::{Folder, Ran, assert_has, in_project};
 
 fn on_windows(folder: &Folder, arguments: &str) -> Ran {
@@ -81,4 +83,15 @@ fn a_debug_link_is_followed() {
 #[ignore = "run by .ci/other-systems"]
 fn recording_is_refused_with_the_way_round_it() {
     on_windows(&Folder::with("cycles"), "run -n 5 -- exe").assert_fails(2, &["only on Linux", "-pg"]);
+}
+
+#[test]
+#[ignore = "run by .ci/other-systems"]
+fn firmware_is_recorded_and_saved() {
+    let folder = Folder::with("cycles");
+    build(&folder, CORTEX_M, "arm-none-eabi-gcc -mcpu=cortex-m3 -O2", "exe");
+    let qemu = Qemu::start(&folder, &format!("{} -kernel exe", CORTEX_M.0));
+    on_windows(&folder, &format!("run --remote {} --duration 1 -o saved -- exe", qemu.address)).bytes();
+    assert_same(&folder, "export --format folded saved", "export --format folded saved");
+    assert_has(&folder.gmonr("export --format folded saved").text(), &["task;work"]);
 }
