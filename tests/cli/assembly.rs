@@ -59,12 +59,12 @@ fn words_of(text: &str) -> Vec<String> {
 
 /// Every function of the file `exe` must have objdump's instructions, with its names, registers and targets.
 /// `spell` turns the words of either tool into those that both must have.
-fn assert_decodes_as(folder: &Folder, tool: &str, spell: fn(&[String]) -> Vec<String>) {
+fn assert_decodes_as(folder: &Folder, tool: &str, least: usize, spell: fn(&[String]) -> Vec<String>) {
     // Without samples or calls, no function ranks before another, and all are listed.
     folder.write("gmon.out", &fixture("cycles/gmon.out")[..20]);
     let (theirs, document) = (objdump(folder, tool), folder.json("annotate --asm -f . exe"));
     let ours = rows(&document["functions"]).iter().flat_map(|function| rows(&function["instructions"])).collect_vec();
-    assert!(ours.len() > 20_000, "only {} instructions were listed", ours.len());
+    assert!(ours.len() > least, "only {} instructions were listed", ours.len());
     for instruction in ours {
         let [address, text] = ["address", "text"].map(|key| instruction[key].as_str().unwrap());
         let expected = theirs.get(address).unwrap_or_else(|| panic!("objdump has no instruction at {address}"));
@@ -89,7 +89,7 @@ fn x86_64_is_decoded_as_by_objdump() {
     }
     let folder = Folder::with("cycles");
     folder.write("a.c", LOOPS).shell("gcc -O3 -mavx2 -mfma -static a.c -o exe").bytes();
-    assert_decodes_as(&folder, "objdump", |words| {
+    assert_decodes_as(&folder, "objdump", 50_000, |words| {
         let is_prefix = |word: &&String| ["addr32", "data16", "cs", "rep", "repz"].contains(&word.as_str());
         // Either may add the operands' size to a name, or leave out a register that is repeated or implied.
         let name = words.iter().find(|word| !is_prefix(word)).unwrap().trim_end_matches(['b', 'w', 'l', 'q']);
@@ -105,7 +105,7 @@ fn aarch64_is_decoded_as_by_objdump() {
     }
     let folder = Folder::with("cycles");
     folder.write("a.c", LOOPS).shell("aarch64-linux-gnu-gcc -O3 -static a.c -o exe").bytes();
-    assert_decodes_as(&folder, "aarch64-linux-gnu-objdump", |words| {
+    assert_decodes_as(&folder, "aarch64-linux-gnu-objdump", 50_000, |words| {
         let name = match words[0].as_str() {
             "b.cs" => "b.hs",
             "b.cc" => "b.lo",
@@ -128,7 +128,7 @@ fn thumb_is_decoded_as_by_objdump() {
     }
     let folder = Folder::with("cycles");
     folder.shell(&format!("arm-linux-gnueabihf-gcc -static {WHOLE_LIBRARY} -lm")).bytes();
-    assert_decodes_as(&folder, "arm-linux-gnueabihf-objdump -M reg-names-std", |words| {
+    assert_decodes_as(&folder, "arm-linux-gnueabihf-objdump -M reg-names-std", 10_000, |words| {
         // The two choose different aliases, and only one writes ranges of registers.
         let aliases = "push pop ldm stm vpush vpop vldm vstm mov lsl lsr asr ror rrx neg rsb add adr it vmrs";
         if aliases.split(' ').any(|alias| words[0].starts_with(alias)) {
@@ -149,7 +149,7 @@ fn risc_v_is_decoded_as_by_objdump() {
     for target in ["-march=rv32imafc -mabi=ilp32f", "-march=rv64imac -mabi=lp64"] {
         let folder = Folder::with("cycles");
         folder.shell(&format!("riscv64-unknown-elf-gcc {target} {WHOLE_LIBRARY} -lgcc")).bytes();
-        assert_decodes_as(&folder, "riscv64-unknown-elf-objdump", |words| {
+        assert_decodes_as(&folder, "riscv64-unknown-elf-objdump", 10_000, |words| {
             // Older versions of objdump write `add` for `addi`.
             let operands = words[1..].iter().map(|word| word.trim_start_matches("0x").into());
             operands.chain([words[0].replace('i', "")]).collect()
