@@ -244,6 +244,9 @@ fn a_wrong_address_file_or_option_is_named() {
 fn firmware_or_an_emulator_that_is_given_as_a_program_leads_to_remote() {
     let Some((folder, _)) = firmware() else { return };
     folder.shell("rm gmon.out; $GMONR top exe").assert_fails(1, &["exe is firmware", "gmonr run --remote"]);
+    for command in ["$GMONR run ./exe", "$GMONR run exe", "chmod -x exe; $GMONR run ./exe"] {
+        folder.shell(command).assert_fails(126, &["it is firmware", "gmonr run --remote"]);
+    }
     if cfg!(has_runtime) && have(&["qemu-system-arm"]) {
         assert_has(&folder.gmonr("run -- qemu-system-arm --version").stderr(), &["[emulator]", "--remote"]);
     }

@@ -13,11 +13,18 @@ use std::process::Command;
 use bstr::ByteSlice;
 use goblin::elf::Elf;
 
+use crate::support::arena::Arena;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::text::as_path;
+use crate::symbols::binary::Binary;
 
 /// The kernel reads this much of a file to tell its kind.
 const HEADER_BYTES: u64 = 256;
+/// The cause and the hint.
+const FIRMWARE: (&str, &str) = (
+    "it is firmware",
+    "start it on a board or in an emulator, and sample it there with `gmonr run --remote HOST:PORT -- FIRMWARE`",
+);
 
 fn error(kind: ErrorKind, name: &Path, cause: impl AsRef<str>, hint: impl AsRef<str>) -> Error {
     Error { kind, ..Error::in_file(name, cause.as_ref(), hint.as_ref()) }
@@ -40,6 +47,7 @@ pub(super) fn find(name: &Path) -> Result<PathBuf> {
         return Err(why_not_executable(&file));
     }
     let hint = match name.is_file() {
+        true if is_firmware(name) => return Err(why_not_executable(name)),
         true => format!("write ./{} for the one in this folder", name.display()),
         false => "check its name, or give its path".into(),
     };
@@ -59,6 +67,7 @@ fn why_not_executable(path: &Path) -> Error {
         Err(failure) => (failure.to_string(), "check the folders in its path"),
         Ok(file) if file.is_dir() => ("it is a folder".into(), "name the program in it"),
         Ok(file) if !file.is_file() => ("it is not a regular file".into(), "name a program"),
+        Ok(_) if is_firmware(path) => (FIRMWARE.0.into(), FIRMWARE.1),
         Ok(file) if file.permissions().mode() & 0o111 == 0 => ("it is not executable".into(), "run `chmod +x` on it"),
         Ok(_) => (
             "only another user may, or its file system is mounted noexec".into(),
@@ -82,6 +91,7 @@ pub(super) fn why_not_started(name: &Path, failure: &io::Error) -> Error {
         Some(interpreter) if failure.kind() == io::ErrorKind::PermissionDenied => {
             (format!("its interpreter {} is not executable", interpreter.display()), "check that file's permissions")
         }
+        _ if failure.raw_os_error() == Some(libc::ENOEXEC) && is_firmware(name) => (FIRMWARE.0.into(), FIRMWARE.1),
         _ if failure.raw_os_error() == Some(libc::ENOEXEC) => {
             ("it is not a program for this machine".into(), "build and link it here, or put its emulator before it")
         }
@@ -92,6 +102,10 @@ pub(super) fn why_not_started(name: &Path, failure: &io::Error) -> Error {
     };
     let kind = if is_missing { ErrorKind::NoSuchProgram } else { ErrorKind::CannotRun };
     error(kind, name, format!("cannot run it: {cause}"), hint)
+}
+
+fn is_firmware(path: &Path) -> bool {
+    Binary::open(&Arena::default(), path, None).is_ok_and(|binary| binary.microcontroller.is_some())
 }
 
 fn header_of(path: &Path) -> Option<Vec<u8>> {
