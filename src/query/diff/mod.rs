@@ -8,6 +8,7 @@ mod gates;
 mod growth;
 mod inlining;
 mod matching;
+mod projection;
 mod risk;
 mod row;
 mod sequential;
