@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::load::notes::{self, Note};
 use crate::load::{CompiledFile, Source, SourceFinder};
-use crate::model::profile::{Profile, Text};
+use crate::model::profile::{Profile, SourceLine, Text};
 use crate::support::text::{as_path, file_name};
 
 /// Minified or generated code can have lines of any length.
@@ -31,6 +31,11 @@ impl<'s> Sources<'s> {
         let read = || self.finder.read(file, || files_named(self.profile, file_name(file)));
         let source = self.files.entry(file.clone()).or_insert_with(read).as_ref()?;
         Some(source.lines.get(line as usize - 1)?.chars().take(MAX_LINE_CHARACTERS).collect())
+    }
+
+    /// Only from a file that is still as it was compiled.
+    pub fn unchanged_line(&mut self, at: &SourceLine) -> Option<String> {
+        self.line(&at.file, at.line).filter(|_| self.files[&at.file].as_ref().is_some_and(|it| !it.has_changed))
     }
 
     pub fn excuse(&mut self, file: &Text) {

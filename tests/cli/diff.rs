@@ -136,6 +136,19 @@ fn more_work_is_slower_and_trips_both_gates() {
 }
 
 #[test]
+fn by_line_names_the_line_that_got_slower() {
+    let (folder, diff) = two_builds("work_tree_pg_g", "work_tree_heavier");
+    let first = &folder.json(&format!("{diff} --by line"))["rows"][0];
+    assert_eq!(json!([first["name"], first["verdict"]]), json!(["leaf_accumulate", "slower"]));
+    assert_eq!(first["line"], first["old_line"]);
+    let source = String::from_utf8(folder.read("programs/work_tree.c")).unwrap();
+    let text = source.lines().nth(number(&first["line"]) as usize - 1).unwrap().trim();
+    assert_eq!(first["text"], text);
+    assert_has(&folder.gmonr(&format!("{diff} --by line")).text(), &[&format!("work_tree.c:{}", first["line"]), text]);
+    folder.gmonr(&format!("{diff} --by line --format html")).assert_fails(2, &["--by line"]);
+}
+
+#[test]
 fn a_rise_from_no_samples_has_no_percentage() {
     let folder = Folder::with("work_tree_pg_g");
     folder.write("idle", Gmon::of("work_tree_pg_g").scaled(0).bytes());

@@ -20,7 +20,8 @@ const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executab
        gmonr diff [OPTIONS] EXE OLD NEW               two profiles of one build";
 
 fn only_the_commonest_in_short_help(option: Arg) -> Arg {
-    const COMMONEST: [&str; 12] = [
+    const COMMONEST: [&str; 13] = [
+        "by",
         "run",
         "runs",
         "format",
@@ -47,6 +48,9 @@ pub struct Arguments {
     /// The programs' arguments with --run, and otherwise more paths
     #[arg(last = true, value_name = "ARGS")]
     pub(super) after_dashes: Vec<OsString>,
+    /// What the rows are. Lines are matched by their text within a function
+    #[arg(long, value_enum, default_value = "function", conflicts_with_all = ["calls", "scale", "interactive"])]
+    pub(super) by: Rows,
     /// Compare shares of the total instead of amounts
     #[arg(long)]
     pub(super) normalize: bool,
@@ -66,7 +70,7 @@ pub struct Arguments {
     /// A separate debug file. Give it twice, old first, for two builds
     #[arg(long, value_name = "FILE")]
     pub(super) debug_file: Vec<PathBuf>,
-    /// For html and --interactive: look for the new side's moved sources in these folders, with : between them
+    /// For --by line, html and --interactive: look for moved sources in these folders, with : between them
     #[arg(short = 'I', long, value_name = "DIRS")]
     pub(super) directory_path: Vec<PathBuf>,
     /// Browse the changes in the terminal, with each side's callers, source and instructions
@@ -100,6 +104,12 @@ pub(super) struct GateOptions {
     /// The share of the new total that a function needs to trip a gate, unless it has many calls
     #[arg(long, value_name = "PCT", default_value = "2", value_parser = percentage)]
     pub(super) min_share: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Rows {
+    Function,
+    Line,
 }
 
 impl GateOptions {

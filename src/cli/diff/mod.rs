@@ -20,10 +20,11 @@ use crate::query::diff::{Clocks, Comparison, Finding, Gate, Method, NEW, OLD, Pa
 use crate::report::browser::{self, Browser, Scope};
 use crate::report::diff::DiffReport;
 use crate::report::page::{Page, Shape};
+use crate::report::sources::Sources;
 use crate::report::write_json;
 use crate::support::error::{Error, Result};
 use crate::symbols::symbolize::Detail;
-use arguments::DiffFormat;
+use arguments::{DiffFormat, Rows};
 
 /// One gate that was asked for.
 struct Limit<'p> {
@@ -37,6 +38,12 @@ impl Arguments {
     pub fn run(self, terminal: &mut Terminal) -> Result<()> {
         if self.interactive {
             require_an_interactive_terminal("gmonr diff")?;
+        }
+        if self.by == Rows::Line && self.table.format == DiffFormat::Html {
+            return Err(Error::usage(
+                "the page compares functions, and not lines",
+                "leave out --by line or --format html",
+            ));
         }
         if !self.pairs.run {
             return self.report(&self.open(self.inputs()?, self.focus.selection())?, terminal);
@@ -65,8 +72,8 @@ impl Arguments {
     }
 
     fn open(&self, [old, new]: [Input; 2], selection: Selection) -> Result<[Analysis; 2]> {
-        let detail =
-            if self.table.format == DiffFormat::Html || self.interactive { Detail::LINES } else { Detail::FUNCTIONS };
+        let needs_lines = self.table.format == DiffFormat::Html || self.interactive || self.by == Rows::Line;
+        let detail = if needs_lines { Detail::LINES } else { Detail::FUNCTIONS };
         let request = Request { selection, ..self.table.functions.request(detail) };
         let open = |input| Analysis::open(input, request, &reading_progress());
         let (old, new) = rayon::join(|| open(old), || open(new));
@@ -92,7 +99,10 @@ impl Arguments {
         };
         let limits = self.limits(analyses, &views)?;
         let sides = self.sides(analyses, views);
-        let comparison = Comparison::new(sides.each_ref(), method)?;
+        let mut comparison = Comparison::new(sides.each_ref(), method)?;
+        if self.by == Rows::Line {
+            self.compare_lines(&mut comparison, analyses);
+        }
 
         let method_of = |limit: &Limit| Method { normalize: self.normalize && limit.gate != Gate::More, ..method };
         let mut others = Vec::new();
@@ -112,8 +122,15 @@ impl Arguments {
             findings: &findings,
             style: self.table.style(),
             paired_command: &self.paired_command(analyses),
+            is_by_line: self.by == Rows::Line,
             has_chosen_processes: !self.focus.selection().processes.is_empty(),
         })
+    }
+
+    fn compare_lines(&self, comparison: &mut Comparison, analyses: &[Analysis; 2]) {
+        let finders = analyses.each_ref().map(|side| side.sources(&self.directory_path));
+        let mut sources = [OLD, NEW].map(|side| Sources::new(&finders[side], &analyses[side].profile));
+        comparison.compare_lines(&mut |side, at| sources[side].unchanged_line(at));
     }
 
     fn sides<'p>(&self, analyses: &[Analysis; 2], [old, new]: [View<'p>; 2]) -> [Side<'p>; 2] {

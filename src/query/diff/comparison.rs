@@ -4,6 +4,7 @@ use super::callers;
 use super::clocks::Pairing;
 use super::drift::Drift;
 use super::inlining;
+use super::lines::LineRow;
 use super::matching::{ArcChange, changed_arcs, pair_up};
 use super::risk::{Evidence, SAME_CALLS, Tests};
 use super::row::{Method, Row, Verdict};
@@ -35,6 +36,8 @@ pub struct Comparison<'c> {
     pub longer_waits: Vec<LongerWait>,
     /// Significant changes first, and then by size. With a scale, by their cost at the projected size.
     pub rows: Vec<Row>,
+    /// Empty unless they were asked for.
+    pub lines: Vec<LineRow>,
     /// Largest first.
     pub arcs: Vec<ArcChange>,
     pub tests: usize,
@@ -57,6 +60,7 @@ impl<'c> Comparison<'c> {
             waiting: None,
             longer_waits: Vec::new(),
             rows: pairs.iter().filter(is_active).map(|&ids| function_row(sides, ids)).collect(),
+            lines: Vec::new(),
             arcs: changed_arcs(sides, &pairs),
             tests: 0,
             finest_margin: None,

@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::lines::{place_of, text_of};
 use super::words::DiffReport;
 use crate::model::profile::WaitKind;
-use crate::query::diff::{Basis, Culprit, Finding, Gate, GrowthSource, Ids, NEW, OLD, Pairing, Remark, Row, Verdict};
+use crate::query::diff::{
+    Basis, Culprit, Finding, Gate, GrowthSource, Ids, LineRow, NEW, OLD, Pairing, Remark, Row, Verdict,
+};
 use crate::report::csv;
 use crate::report::keys::{MetricKeys, columns_in_unit};
 use crate::support::text::lossy;
@@ -91,12 +94,23 @@ struct DiffRow {
     may_be_drift: bool,
     #[serde(flatten)]
     growth: Option<GrowthKeys>,
+    #[serde(flatten)]
+    of_line: Option<LineKeys>,
     inlining_changed: bool,
     remark: Option<Remark>,
     /// The executable or library that holds it; null for the total.
     module: Option<String>,
     file: Option<String>,
     line: Option<u32>,
+}
+
+/// Only with `--by line`, where a row is one line of the function, and `line` is the new side's if that has it.
+#[derive(Serialize, JsonSchema)]
+struct LineKeys {
+    old_line: Option<u32>,
+    text: Option<String>,
+    /// Whether a side's source is missing or has changed, so that lines were matched by their place in the function.
+    matched_by_position: bool,
 }
 
 /// Only with `--scale`.
@@ -231,12 +245,29 @@ impl<'d> DiffReport<'d> {
             p_value: row.test.as_ref().map(|test| test.p_value),
             may_be_drift: row.may_be_drift(),
             growth: self.comparison.method.scale.map(|_| Self::growth_keys(row)),
+            of_line: None,
             inlining_changed: row.inlining_changed(),
             remark: row.remark,
             module: self.module_name(row.ids),
             file: location.map(|at| lossy(&at.file)),
             line: location.map(|at| at.line),
         }
+    }
+
+    fn document_rows(&self, limit: usize) -> Vec<DiffRow> {
+        if !self.is_by_line {
+            return self.comparison.rows.iter().take(limit).map(|row| self.document_row(row)).collect();
+        }
+        let of_line = |line: &LineRow| DiffRow {
+            line: place_of(line).map(|at| at.line),
+            of_line: Some(LineKeys {
+                old_line: line.line.places[OLD].as_ref().map(|at| at.line),
+                text: text_of(line).cloned(),
+                matched_by_position: line.line.is_by_position,
+            }),
+            ..self.document_row(&line.row)
+        };
+        self.comparison.lines.iter().take(limit).map(of_line).collect()
     }
 
     pub fn document(&self, limit: usize) -> DiffDocument {
@@ -275,7 +306,7 @@ impl<'d> DiffReport<'d> {
                 .test
                 .as_ref()
                 .and_then(|test| test.runs_to_confirm(self.change_of_interest())),
-            rows: comparison.rows.iter().take(limit).map(|row| self.document_row(row)).collect(),
+            rows: self.document_rows(limit),
             arcs: arcs.collect(),
             culprits: culprits.collect(),
             undecided: !self.undecided_gates().is_empty(),
@@ -287,8 +318,11 @@ impl<'d> DiffReport<'d> {
         let growth = if self.comparison.method.scale.is_some() { GROWTH_COLUMNS } else { "" };
         let has_waits = self.comparison.sides.iter().any(|side| !side.waits.is_empty());
         let waits = if has_waits { "old/wait_kind new/wait_kind" } else { "" };
-        let columns =
-            columns_in_unit(&format!("{ROW_COLUMNS} {growth} {waits}"), &self.comparison.sides[NEW].times.total);
+        let lines = if self.is_by_line { "old_line text" } else { "" };
+        let columns = columns_in_unit(
+            &format!("{ROW_COLUMNS} {growth} {waits} {lines}"),
+            &self.comparison.sides[NEW].times.total,
+        );
         match of_arcs {
             true => csv::write(out, "caller callee old_calls new_calls", document.arcs),
             false => csv::write(out, &columns, document.rows.into_iter().chain([document.total])),

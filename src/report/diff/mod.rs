@@ -3,6 +3,7 @@
 mod document;
 mod gates;
 mod growth;
+mod lines;
 mod sentences;
 mod table;
 mod words;

@@ -43,6 +43,8 @@ impl DiffReport<'_> {
         let rows = self.listed_rows();
         let (table, left_out) = if self.comparison.method.scale.is_some() {
             self.growth_table(&rows, limit, picks_rows)
+        } else if self.is_by_line {
+            self.line_table(limit, picks_rows)
         } else {
             self.change_table(&rows, limit, picks_rows)
         };
@@ -223,7 +225,7 @@ fn has_changed(row: &Row) -> bool {
     row.is_significant || row.locates_a_change() || row.calls_changed()
 }
 
-fn tone(row: &Row) -> Tone {
+pub(super) fn tone(row: &Row) -> Tone {
     match row.verdict {
         Verdict::Slower => Tone::Bad,
         Verdict::Faster => Tone::Good,

@@ -24,6 +24,8 @@ pub struct DiffReport<'d> {
     pub paired_command: &'d str,
     /// Whether `--process` was given. A view of `gmon.out` files does not show that, as the others were never read.
     pub has_chosen_processes: bool,
+    /// Whether the rows are source lines.
+    pub is_by_line: bool,
 }
 
 impl DiffReport<'_> {

@@ -5,6 +5,7 @@ mod drift;
 mod gates;
 mod growth;
 mod inlining;
+mod lines;
 mod matching;
 mod metrics;
 mod support;
