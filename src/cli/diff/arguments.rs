@@ -92,7 +92,7 @@ pub(super) struct GateOptions {
     /// Trip if the CPU time, the wall time or a function is confirmed slower by this much
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     pub(super) fail_if_slower: Option<f64>,
-    /// Trip if a metric is confirmed higher by this much, as in allocations=5. May be repeated
+    /// Trip if a metric is confirmed higher by this much, as in instructions=1. May be repeated
     #[arg(long, value_name = "METRIC=PCT", value_parser = metric_and_percentage)]
     pub(super) fail_if_more: Vec<(String, f64)>,
     /// Trip if calls rise by this much, in all or to one function
@@ -113,6 +113,10 @@ pub(super) enum Rows {
 }
 
 impl GateOptions {
+    pub(super) fn is_on_instructions(&self) -> bool {
+        self.fail_if_more.iter().any(|(metric, _)| metric == "instructions")
+    }
+
     pub(super) fn may_need_more_runs(&self) -> bool {
         self.fail_if_slower.is_some() || !self.fail_if_more.is_empty()
     }

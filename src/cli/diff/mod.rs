@@ -72,7 +72,8 @@ impl Arguments {
     }
 
     fn open(&self, [old, new]: [Input; 2], selection: Selection) -> Result<[Analysis; 2]> {
-        let needs_lines = self.table.format == DiffFormat::Html || self.interactive || self.by == Rows::Line;
+        let is_browsed = self.table.format == DiffFormat::Html || self.interactive;
+        let needs_lines = is_browsed || self.by == Rows::Line || self.gates.is_on_instructions();
         let detail = if needs_lines { Detail::LINES } else { Detail::FUNCTIONS };
         let request = Request { selection, ..self.table.functions.request(detail) };
         let open = |input| Analysis::open(input, request, &reading_progress());
@@ -107,7 +108,12 @@ impl Arguments {
         let method_of = |limit: &Limit| Method { normalize: self.normalize && limit.gate != Gate::More, ..method };
         let mut others = Vec::new();
         for limit in &limits {
-            others.push(limit.sides.as_ref().map(|it| Comparison::new(it.each_ref(), method_of(limit))).transpose()?);
+            let mut other =
+                limit.sides.as_ref().map(|it| Comparison::new(it.each_ref(), method_of(limit))).transpose()?;
+            if let Some(counts) = other.as_mut().filter(|it| limit.gate == Gate::More && it.metric().has_exact_self) {
+                self.compare_lines(counts, analyses);
+            }
+            others.push(other);
         }
         let mut findings = Vec::new();
         for (Limit { gate, limit, .. }, other) in limits.iter().zip(&others) {
@@ -147,6 +153,10 @@ impl Arguments {
         let in_default_metric = || self.sides(analyses, views.each_ref().map(|view| view.in_metric(DEFAULT_METRIC)));
         let (mut limits, shown) = (Vec::new(), &views[NEW]);
         if let Some(limit) = self.gates.fail_if_slower {
+            if shown.profile.metrics[DEFAULT_METRIC].has_exact_self {
+                let hint = "record more than one run, or use --fail-if-more instructions=PCT";
+                return Err(Error::usage("--fail-if-slower needs times, and a counted run has none", hint));
+            }
             limits.push(Limit { gate: Gate::Slower, limit, sides: (!shown.metric.is_time()).then(in_default_metric) });
         }
         for (name, limit) in &self.gates.fail_if_more {

@@ -47,7 +47,8 @@ pub enum Pairing {
 impl Clocks {
     pub fn of_runs(manifest: &Manifest) -> Vec<Self> {
         let ran_alone = manifest.pairs.as_ref().is_none_or(|pairs| !pairs.together);
-        manifest.runs.iter().map(Self::of).map(|it| Self { wall: it.wall.filter(|_| ran_alone), ..it }).collect()
+        let timed = manifest.runs.iter().filter(|run| !run.is_counted);
+        timed.map(Self::of).map(|it| Self { wall: it.wall.filter(|_| ran_alone), ..it }).collect()
     }
 
     pub(super) fn of(run: &Run) -> Self {

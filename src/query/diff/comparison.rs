@@ -20,6 +20,8 @@ use crate::support::error::{Error, Result};
 
 /// The rows stand for the total if they add up to this share of it.
 const NEARLY_ALL: f64 = 0.9;
+/// A longer path or environment changes the counts of the loader and the C library by up to this share of the total.
+const NEGLIGIBLE_COUNT: f64 = 0.0005;
 /// More CPU time explains a rise in wall time if it is this share of it.
 const MOST_OF_A_RISE: f64 = 0.75;
 
@@ -66,6 +68,7 @@ impl<'c> Comparison<'c> {
             finest_margin: None,
         };
         comparison.judge();
+        comparison.excuse_negligible_counts();
         inlining::excuse_unseen_inlining(sides, &mut comparison.rows, method);
         callers::excuse_moved_time(sides, &mut comparison.rows, method);
         comparison.explain_wall_time(&pairs);
@@ -163,6 +166,27 @@ impl<'c> Comparison<'c> {
             row.accept(own);
             if has_measured_stacks && row.is_on_both_sides() {
                 row.inclusive_verdict = Some(inclusive.as_ref().map_or(row.verdict, Verdict::of));
+            }
+        }
+    }
+
+    /// Whether it is a count that differs by no more than it would with another name for the program.
+    pub fn is_negligible(&self, row: &Row) -> bool {
+        let is_in_the_program =
+            (0..2).any(|side| row.ids[side].is_some_and(|id| self.sides[side].is_in_executable(id)));
+        let [old_total, _] = self.total.values(self.method);
+        self.metric().has_exact_self
+            && !is_in_the_program
+            && row.change(self.method).abs() < NEGLIGIBLE_COUNT * old_total
+    }
+
+    fn excuse_negligible_counts(&mut self) {
+        let are_negligible: Vec<_> = self.rows.iter().chain([&self.total]).map(|row| self.is_negligible(row)).collect();
+        for (row, is_negligible) in self.rows.iter_mut().chain([&mut self.total]).zip(are_negligible) {
+            if is_negligible {
+                (row.verdict, row.is_significant) = (Verdict::Unclear, false);
+                row.inclusive_verdict
+                    .take_if(|_| row.figures.iter().flatten().all(|it| it.inclusive_value <= it.value));
             }
         }
     }

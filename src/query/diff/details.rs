@@ -21,7 +21,9 @@ impl Comparison<'_> {
             }
         }
         let tests = Tests::of([None, None, None], evidence, self.method.risk(), self.allowance());
-        lines.iter_mut().zip(tests.own).for_each(|(line, test)| line.row.accept(test));
+        for (line, test) in lines.iter_mut().zip(tests.own) {
+            line.row.accept(test.filter(|_| !self.is_negligible(&line.row)));
+        }
         let size = |line: &LineRow| line.row.change(self.method).abs();
         lines.sort_by(|a, b| b.row.is_significant.cmp(&a.row.is_significant).then(size(b).total_cmp(&size(a))));
         self.lines = lines;

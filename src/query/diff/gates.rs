@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::comparison::Comparison;
+use super::count_gate::CountGate;
 use super::drift::Drift;
 use super::growth::GrowthSource;
 use super::risk::Test;
@@ -43,8 +44,9 @@ pub struct Finding<'c> {
     pub culprits: Vec<Culprit<'c>>,
     /// Only if it held.
     pub blind_spot: Option<BlindSpot<'c>>,
-    /// If it held: a sampled or timed total that may have risen by the limit all the same.
+    /// If it held: a total that may have risen by the limit all the same.
     pub undecided: Option<&'c Row>,
+    need: Need,
 }
 
 pub enum Culprit<'c> {
@@ -108,9 +110,11 @@ impl Gate {
         let partial =
             |side: usize| Some(Culprit::Partial(side, comparison.sides[side].times.total.metric.partial.as_ref()?));
         let partial_sides: Vec<_> = [OLD, NEW].into_iter().filter_map(partial).collect();
+        let counts = CountGate { comparison, limit, min_share };
         let (culprits, blind_spot) = match self {
             Self::More if !partial_sides.is_empty() => (partial_sides, None),
             Self::Slower => check_rise(comparison, comparison.wall.as_ref(), limit, min_share),
+            Self::More if comparison.metric().has_exact_self => check_counts(&counts),
             Self::More if comparison.metric().has_exact_total => check_exact_total(comparison, limit),
             Self::More => check_rise(comparison, None, limit, min_share),
             Self::MoreCalls => check_calls(comparison, limit, min_share),
@@ -119,8 +123,15 @@ impl Gate {
         let blind_spot =
             if self == Self::Slower { unjudged_wall_time(comparison, limit).or(blind_spot) } else { blind_spot };
         let has_held = culprits.is_empty();
-        let undecided = self.undecided(comparison, limit).filter(|_| has_held);
-        Finding { gate: self, limit, comparison, blind_spot: blind_spot.filter(|_| has_held), undecided, culprits }
+        let (undecided, need) = if self == Self::More && comparison.metric().has_exact_self {
+            let need = counts.runs_needed().map_or(Need::Nothing, Need::CountedPairs);
+            (counts.is_undecided().then_some(&comparison.total), need)
+        } else {
+            let undecided = self.undecided(comparison, limit);
+            (undecided, if undecided.is_some() { Need::TimedPairs } else { Need::Nothing })
+        };
+        let (blind_spot, undecided) = (blind_spot.filter(|_| has_held), undecided.filter(|_| has_held));
+        Finding { gate: self, limit, comparison, culprits, blind_spot, undecided, need }
     }
 
     fn undecided<'c>(self, comparison: &'c Comparison, limit: f64) -> Option<&'c Row> {
@@ -138,10 +149,14 @@ impl Gate {
 }
 
 impl<'c> Finding<'c> {
-    /// Of all the gates together. One that has tripped settles the job.
+    /// Of all the gates together. One that has tripped settles the job, once its counts are known to be steady.
     pub fn need_of(findings: &[Self]) -> Need {
+        let needs = || findings.iter().map(|finding| finding.need);
+        if let Some(counts) = needs().find(|need| matches!(need, Need::CountedPairs(_))) {
+            return counts;
+        }
         let have_held = findings.iter().all(|finding| finding.culprits.is_empty());
-        if have_held && findings.iter().any(|it| it.undecided.is_some()) { Need::TimedPairs } else { Need::Nothing }
+        needs().find(|&need| have_held && need == Need::TimedPairs).unwrap_or(Need::Nothing)
     }
 
     /// A run that failed or was stopped did less work, and would pass any gate.
@@ -245,6 +260,14 @@ fn unjudged_wall_time<'c>(comparison: &Comparison, limit: f64) -> Option<BlindSp
     let is_beyond_cpu_time = new - old > 2.0 * comparison.total.change(comparison.method);
     (is_unjudged && is_beyond_cpu_time && rises_by(limit, [old, new]))
         .then_some(BlindSpot::UnjudgedWallTime([old, new]))
+}
+
+fn check_counts<'c>(gate: &CountGate<'c>) -> Found<'c> {
+    let mut culprits: Vec<_> = gate.risen().into_iter().map(Culprit::Rise).collect();
+    if !culprits.is_empty() {
+        culprits.extend(gate.comparison.responsible_caller(Verdict::Slower).map(Culprit::Caller));
+    }
+    (culprits, None)
 }
 
 /// Only the total trips it, as the functions' parts may be sampled.

@@ -3,11 +3,13 @@
 mod callers;
 mod clocks;
 mod comparison;
+mod count_gate;
 mod details;
 mod drift;
 mod gates;
 mod growth;
 mod inlining;
+mod instructions;
 mod lines;
 mod matching;
 mod projection;

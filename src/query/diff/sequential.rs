@@ -14,4 +14,6 @@ pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 pub enum Need {
     Nothing,
     TimedPairs,
+    /// So many in all.
+    CountedPairs(usize),
 }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::{Clocks, Wall};
+use super::instructions::leave_out_spinning;
 use super::statistics::{Contrast, Series};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
@@ -108,12 +109,15 @@ impl<'p> Side<'p> {
         if view.samples.iter().any(|sample| sample.activity == Activity::Ready) {
             view.samples.to_mut().retain(|sample| sample.activity != Activity::Ready);
         }
+        if view.metric.has_exact_self {
+            leave_out_spinning(&mut view);
+        }
         let (profile, runs) = (view.profile, view.runs.len().max(1));
         // Clocks can be set beside samples only if those have a rate.
         if !is_of_cpu_time(&view) || !is_whole(&view) || profile.rate == 0 || clocks.len() != runs {
             clocks.clear();
         }
-        let counted = view.in_metric(DEFAULT_METRIC);
+        let counted = view.in_metric(if view.metric.has_exact_self { view.focus.metric } else { DEFAULT_METRIC });
         let mut recursive_calls = index_vec![0u64; profile.functions.len()];
         for call in counted.calls.iter().filter(|call| is_recursive(profile, call)) {
             let sum = &mut recursive_calls[profile.owner(call.to)];
@@ -141,6 +145,11 @@ impl<'p> Side<'p> {
 
     pub fn is_of_cpu_time(&self) -> bool {
         is_of_cpu_time(&self.times.view)
+    }
+
+    /// Whether a run had several threads or processes, whose counts may depend on which came first.
+    pub(super) fn may_race(&self) -> bool {
+        self.times.view.threads().count() > self.runs()
     }
 
     /// Whether gmonr's runtime recorded it, and not the system's.

@@ -117,6 +117,12 @@ impl Contrast {
         self.samples() > 0.0 && self.samples() >= TESTABLE_SAMPLES * size_of_a_sample
     }
 
+    /// How far the runs of one side lie apart at most, as a share of the mean of all.
+    pub fn relative_range(&self) -> f64 {
+        let range = |side: &Series| Statistics::max(side.values()) - Statistics::min(side.values());
+        range(&self.sides[0]).max(range(&self.sides[1])) / self.size()
+    }
+
     /// New over old.
     pub fn ratio(&self) -> f64 {
         let [old, new] = self.means();

@@ -57,7 +57,11 @@ impl FunctionSums {
         let mut all = Self::default();
         for ((_, is_measured), (sample, sums)) in by_stack {
             let innermost = profile.sampled_frame(sample).function;
-            all.own.entry(innermost).or_insert_with(|| Sums::zero(runs)).add(&sums);
+            let own = all.own.entry(innermost).or_insert_with(|| Sums::zero(runs));
+            own.add(&sums);
+            if view.metric.has_exact_self {
+                own.variance = 0.0;
+            }
             if is_measured {
                 for function in functions_on_stack(profile, sample) {
                     all.inclusive.entry(function).or_insert_with(|| Sums::zero(runs)).add(&sums);

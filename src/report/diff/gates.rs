@@ -40,6 +40,9 @@ impl<'d> DiffReport<'d> {
                 if std::ptr::eq(row, &finding.comparison.total) { report.quantity() } else { "wall time".into() };
             let runs = counted(finding.comparison.sides[NEW].runs(), "run");
             let doubt = match row.relative_interval() {
+                _ if finding.comparison.metric().has_exact_self && !finding.comparison.has_repeats() => {
+                    "it is unknown how far the threads' counts vary, which `gmonr diff --run --count` finds out".into()
+                }
                 Some([_, most]) => format!("{figure} may have risen by up to {}", figures::percent(most)),
                 None => format!("the samples do not show whether {figure} rose"),
             };
@@ -63,9 +66,9 @@ impl<'d> DiffReport<'d> {
         match *culprit {
             Culprit::Rise(row) if row.ids == [None; 2] => format!("{} {}.", self.name(row.ids), changed(row)),
             Culprit::Rise(row) if row.figures[OLD].is_none() => {
-                format!("{}, which is new, {}.", self_of(row), changed(row))
+                format!("{}, which is new, {}{}.", self_of(row), changed(row), self.where_it_rose(row))
             }
-            Culprit::Rise(row) => format!("{} {}.", self_of(row), changed(row)),
+            Culprit::Rise(row) => format!("{} {}{}.", self_of(row), changed(row), self.where_it_rose(row)),
             Culprit::Suspect(row) => {
                 format!("{} {}, the largest rise, but noise may explain it.", self_of(row), changed(row))
             }

@@ -1,14 +1,17 @@
 //! A comparison of source lines as a table.
 
+use itertools::Itertools;
+
 use super::table::tone;
 use super::words::DiffReport;
 use crate::model::profile::SourceLine;
-use crate::query::diff::{LineRow, NEW, OLD};
+use crate::query::diff::{LineRow, NEW, OLD, Row};
 use crate::report::table::{Column, Table};
 use crate::support::text::counted;
 
 /// Unless a limit is given, a table shows this many of the lines with no clear change.
 const LARGEST_OF_THE_REST: usize = 5;
+const NAMED_LINES: usize = 3;
 
 impl DiffReport<'_> {
     /// Also gives a sentence on the rows that it leaves out.
@@ -35,6 +38,19 @@ impl DiffReport<'_> {
         }
         let left_out = format!("Left out: {}.", counted(rest.len(), "other line"));
         (table, (!rest.is_empty()).then_some(left_out))
+    }
+
+    /// Such as ", most of all at scan.c:12 (+400000)", if lines were compared.
+    pub(super) fn where_it_rose(&self, function: &Row) -> String {
+        let in_words = |line: &LineRow| {
+            Some(format!(
+                "{} (+{})",
+                place_of(line)?.short(),
+                self.value_in_words(line.row.change(self.comparison.method))
+            ))
+        };
+        let lines = self.comparison.risen_lines(function.ids).filter_map(in_words).take(NAMED_LINES).join(", ");
+        if lines.is_empty() { lines } else { format!(", most of all at {lines}") }
     }
 }
 

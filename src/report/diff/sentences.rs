@@ -53,6 +53,7 @@ impl DiffReport<'_> {
         };
         let total = match comparison.basis {
             Basis::Executable => " Only the executable's own code is judged, as one side sees nothing else.",
+            _ if comparison.metric().has_exact_self => " They are exact, and leave out spinning in OpenMP and MPI.",
             _ if comparison.metric().has_exact_total && !comparison.method.normalize => " The totals are exact.",
             _ if comparison.wall.is_some() || !comparison.metric().includes.is_empty() => {
                 " Waiting for a core counts as no change."

@@ -157,7 +157,8 @@ impl DiffReport<'_> {
     pub(super) fn is_the_same(&self, row: &Row) -> bool {
         self.comparison.metric().has_exact_total
             && row.verdict == Verdict::Unclear
-            && row.change(self.comparison.method) == 0.0
+            && (row.change(self.comparison.method) == 0.0
+                || (row.ids == [None; 2] && self.comparison.is_negligible(row)))
     }
 
     /// The size of change, in percent, that the user would want to have settled.

@@ -1,6 +1,7 @@
 //! Comparisons of profiles that are made by the builder.
 
 mod calls;
+mod counts;
 mod drift;
 mod gates;
 mod growth;
