@@ -3,10 +3,11 @@
 use super::callers;
 use super::clocks::Pairing;
 use super::drift::Drift;
+use super::factors::Factors;
 use super::inlining;
 use super::lines::LineRow;
 use super::matching::{ArcChange, changed_arcs, pair_up};
-use super::risk::{Evidence, SAME_CALLS, Tests};
+use super::risk::{Evidence, SAME_WORK, Tests};
 use super::row::{Method, Row, Verdict};
 use super::side::{Basis, Ids, NEW, OLD, Side};
 use super::statistics::Contrast;
@@ -72,6 +73,7 @@ impl<'c> Comparison<'c> {
         inlining::excuse_unseen_inlining(sides, &mut comparison.rows, method);
         callers::excuse_moved_time(sides, &mut comparison.rows, method);
         comparison.explain_wall_time(&pairs);
+        comparison.add_factors();
         comparison.sort_rows();
         comparison.finest_margin = comparison.margins_in_evidence().reduce(f64::min);
         if let Some(scale) = method.scale {
@@ -218,10 +220,40 @@ impl<'c> Comparison<'c> {
         }
     }
 
+    /// Old and new, in one run, of a function's own code or of the total.
+    pub fn instructions(&self, row: &Row) -> Option<[f64; 2]> {
+        let on = |side: usize| {
+            let counted = self.sides[side].instructions.as_ref()?;
+            if row.ids == [None; 2] { Some(counted.total) } else { counted.own.get(&row.ids[side]?).copied() }
+        };
+        Some([on(OLD)?, on(NEW)?])
+    }
+
+    fn instructions_ratio(&self, row: &Row) -> Option<f64> {
+        self.instructions(row).map(|[old, new]| new / old).filter(|ratio| ratio.is_normal())
+    }
+
+    fn add_factors(&mut self) {
+        let is_of_work = self.sides[NEW].is_of_cpu_time() || self.metric().has_exact_self;
+        let divide = |row: &Row| {
+            let test = row.test.as_ref().filter(|_| is_of_work && !self.method.normalize)?;
+            let has_all_calls = row.figures.iter().flatten().all(|it| !it.calls.is_partial());
+            let (calls, instructions) = (self.calls_ratio(row).filter(|_| has_all_calls), self.instructions_ratio(row));
+            let factors = Factors::of(test, calls, instructions);
+            let is_divided =
+                matches!(row.verdict, Verdict::Slower | Verdict::Faster) && calls.or(instructions).is_some();
+            is_divided.then(|| (factors, factors.kind(test)))
+        };
+        let divided: Vec<_> = self.rows.iter().chain([&self.total]).map(divide).collect();
+        for (row, divided) in self.rows.iter_mut().chain([&mut self.total]).zip(divided) {
+            (row.factors, row.kind) = divided.map_or((None, None), |(factors, kind)| (Some(factors), kind));
+        }
+    }
+
     /// The functions whose calls rose for certain, while their samples are too few to show what that costs.
     pub fn only_called_more(&self) -> impl Iterator<Item = &Row> {
         let is_in_doubt = |row: &&Row| !row.is_significant && row.test.is_some() && row.change(self.method) > 0.0;
-        self.rows.iter().filter(is_in_doubt).filter(|row| self.calls_ratio(row).is_some_and(|it| it > 1.0 + SAME_CALLS))
+        self.rows.iter().filter(is_in_doubt).filter(|row| self.calls_ratio(row).is_some_and(|it| it > 1.0 + SAME_WORK))
     }
 
     fn evidence(&self, row: &Row) -> Evidence {
@@ -231,7 +263,10 @@ impl<'c> Comparison<'c> {
         Evidence {
             own: self.covers(row).then(|| self.contrast(|side| self.sides[side].own_sums(row.ids[side]))),
             inclusive: has_inclusive.then(|| self.contrast(|side| self.sides[side].inclusive_sums(row.ids[side]))),
-            calls_ratio: self.calls_ratio(row),
+            work_ratio: self
+                .instructions_ratio(row)
+                .or(self.calls_ratio(row))
+                .filter(|_| !self.metric().has_exact_self),
             is_alike: row.is_alike(),
         }
     }

@@ -6,6 +6,7 @@ mod comparison;
 mod count_gate;
 mod details;
 mod drift;
+mod factors;
 mod gates;
 mod growth;
 mod inlining;
@@ -28,6 +29,7 @@ mod wall;
 
 pub use clocks::{Clocks, Pairing};
 pub use comparison::Comparison;
+pub use factors::{ChangeKind, Factors};
 pub use gates::{BlindSpot, Culprit, Finding, Gate};
 pub use growth::{Growth, GrowthSource, Order, PROJECTED_SCALE};
 pub use lines::LineRow;

@@ -9,10 +9,10 @@ use super::statistics::Contrast;
 const WEIGHT_OF_A_TOTAL: f64 = 1.0;
 const WEIGHT_OF_SELF: f64 = 2.0;
 const WEIGHT_OF_INCLUSIVE: f64 = 1.0;
-/// The functions whose calls changed share this too. They spend it in one direction only, so it counts twice.
-const WEIGHT_OF_CHANGED_CALLS: f64 = 1.0;
-/// A function whose calls changed by more than this share does other work than before.
-pub(super) const SAME_CALLS: f64 = 0.05;
+/// The functions whose counts changed share this too. They spend it in one direction only, so it counts twice.
+const WEIGHT_OF_CHANGED_WORK: f64 = 1.0;
+/// A function whose counts changed by more than this share does other work than before.
+pub(super) const SAME_WORK: f64 = 0.05;
 
 /// One figure, judged at its part of the risk.
 pub struct Test {
@@ -27,8 +27,8 @@ pub struct Test {
 pub(super) struct Evidence {
     pub own: Option<Contrast>,
     pub inclusive: Option<Contrast>,
-    /// New calls over old calls, if both are exact.
-    pub calls_ratio: Option<f64>,
+    /// New over old, of its instructions or else of its calls, if both are exact.
+    pub work_ratio: Option<f64>,
     /// Whether it may be the same code on both sides.
     pub is_alike: bool,
 }
@@ -48,11 +48,11 @@ impl Test {
         Self { p_value: contrast.with_old_scaled(likeliest_drift).p_value(), contrast, risk, drift }
     }
 
-    /// Exact counts corroborate a change: where the calls changed, the time of one call shows the drift.
-    fn corroborated(self, calls_ratio: Option<f64>, allowance: Drift) -> Self {
-        let Some(calls_ratio) = calls_ratio.filter(|_| self.may_be_drift()) else { return self };
-        let of_one_call = self.contrast.ratio() / calls_ratio;
-        let test = Self::new(self.contrast.clone(), self.risk, allowance.narrowed_to(of_one_call, of_one_call));
+    /// Exact counts corroborate a change: where they changed, the time of equal work shows the drift.
+    fn corroborated(self, work_ratio: Option<f64>, allowance: Drift) -> Self {
+        let Some(work_ratio) = work_ratio.filter(|_| self.may_be_drift()) else { return self };
+        let of_equal_work = self.contrast.ratio() / work_ratio;
+        let test = Self::new(self.contrast.clone(), self.risk, allowance.narrowed_to(of_equal_work, of_equal_work));
         if test.is_significant() { test } else { self }
     }
 
@@ -110,23 +110,23 @@ impl Test {
 
 impl Evidence {
     fn is_a_witness(&self) -> bool {
-        self.is_alike && self.calls_ratio.is_none_or(|ratio| (ratio - 1.0).abs() <= SAME_CALLS)
+        self.is_alike && self.work_ratio.is_none_or(|ratio| (ratio - 1.0).abs() <= SAME_WORK)
     }
 
-    /// The part of its size that the change in its calls stands for.
-    fn size_of_changed_calls(&self) -> f64 {
-        let ratio = self.calls_ratio.filter(|ratio| (ratio - 1.0).abs() > SAME_CALLS).unwrap_or(1.0);
+    /// The part of its size that the change in its counts stands for.
+    fn size_of_changed_work(&self) -> f64 {
+        let ratio = self.work_ratio.filter(|ratio| (ratio - 1.0).abs() > SAME_WORK).unwrap_or(1.0);
         self.own.as_ref().map_or(0.0, Contrast::size) * (1.0 - ratio.min(1.0 / ratio))
     }
 
-    fn changed_as_its_calls_did(&self) -> bool {
-        self.own.as_ref().zip(self.calls_ratio).is_some_and(|(own, calls)| (own.ratio() > 1.0) == (calls > 1.0))
+    fn changed_as_its_work_did(&self) -> bool {
+        self.own.as_ref().zip(self.work_ratio).is_some_and(|(own, work)| (own.ratio() > 1.0) == (work > 1.0))
     }
 
-    /// What its further calls would cost at the old price.
-    fn cost_of_further_calls(&self) -> Option<f64> {
+    /// What its further work would cost at the old price.
+    fn cost_of_further_work(&self) -> Option<f64> {
         let [old, _] = self.own.as_ref()?.means();
-        Some(old * (self.calls_ratio? - 1.0))
+        Some(old * (self.work_ratio? - 1.0))
     }
 }
 
@@ -146,34 +146,34 @@ impl Tests {
         }
         let own_size: f64 = functions.iter().flat_map(|it| &it.own).map(Contrast::size).sum();
         let inclusive_size: f64 = functions.iter().flat_map(|it| &it.inclusive).map(Contrast::size).sum();
-        let changed_size: f64 = functions.iter().map(Evidence::size_of_changed_calls).sum();
+        let changed_size: f64 = functions.iter().map(Evidence::size_of_changed_work).sum();
         let weight_in_use = WEIGHT_OF_A_TOTAL * totals.iter().flatten().count() as f64
             + if own_size > 0.0 { WEIGHT_OF_SELF } else { 0.0 }
-            + if changed_size > 0.0 { WEIGHT_OF_CHANGED_CALLS } else { 0.0 }
+            + if changed_size > 0.0 { WEIGHT_OF_CHANGED_WORK } else { 0.0 }
             + if inclusive_size > 0.0 { WEIGHT_OF_INCLUSIVE } else { 0.0 };
         let risk_per_weight = risk / weight_in_use;
 
-        let further_cost: f64 = functions.iter().filter_map(Evidence::cost_of_further_calls).sum();
+        let further_cost: f64 = functions.iter().filter_map(Evidence::cost_of_further_work).sum();
         let [total, wall, waiting] = totals;
         let waiting = waiting.map(|it| Test::new(it, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance));
         let [total, wall] = [total, wall].map(|total| {
             let total = total?;
             let [old, _] = total.means();
-            let calls_ratio = (old + further_cost > 0.0 && old > 0.0).then(|| 1.0 + further_cost / old);
-            Some(Test::new(total, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance).corroborated(calls_ratio, allowance))
+            let work_ratio = (old + further_cost > 0.0 && old > 0.0).then(|| 1.0 + further_cost / old);
+            Some(Test::new(total, WEIGHT_OF_A_TOTAL * risk_per_weight, allowance).corroborated(work_ratio, allowance))
         });
 
         let against_the_rest = |function: usize, contrast: &Contrast, weight: f64, witnesses: &[Witness]| {
             let risk = weight * risk_per_weight;
             let others = witnesses.iter().filter(|it| it.function != Some(function)).copied().collect();
             let drift = allowance.shown_by(others, contrast, risk);
-            Test::new(contrast.clone(), risk, drift).corroborated(functions[function].calls_ratio, allowance)
+            Test::new(contrast.clone(), risk, drift).corroborated(functions[function].work_ratio, allowance)
         };
         let test_own = |(index, function): (usize, &Evidence)| {
             let own = function.own.as_ref()?;
             let mut weight = WEIGHT_OF_SELF * own.size() / own_size;
-            if changed_size > 0.0 && function.changed_as_its_calls_did() {
-                weight += 2.0 * WEIGHT_OF_CHANGED_CALLS * function.size_of_changed_calls() / changed_size;
+            if changed_size > 0.0 && function.changed_as_its_work_did() {
+                weight += 2.0 * WEIGHT_OF_CHANGED_WORK * function.size_of_changed_work() / changed_size;
             }
             Some(against_the_rest(index, own, weight, &witnesses))
         };

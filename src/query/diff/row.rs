@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::Pairing;
+use super::factors::{ChangeKind, Factors};
 use super::growth::Growth;
 use super::risk::Test;
 use super::side::{Figures, Ids, NEW, OLD};
@@ -67,6 +68,9 @@ pub struct Row {
     /// Whether it is `_start` or one of the C library's frames above `main`.
     pub only_starts_the_program: bool,
     pub growth: Option<Growth>,
+    /// Of a confirmed change, as far as there are counts.
+    pub factors: Option<Factors>,
+    pub kind: Option<ChangeKind>,
 }
 
 impl Method {
@@ -97,6 +101,8 @@ impl Row {
             is_significant: false,
             only_starts_the_program: false,
             growth: None,
+            factors: None,
+            kind: None,
         }
     }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::clocks::{Clocks, Wall};
-use super::instructions::leave_out_spinning;
+use super::instructions::{Instructions, leave_out_spinning};
 use super::statistics::{Contrast, Series};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
@@ -71,6 +71,8 @@ pub struct Side<'p> {
     recursive_calls: IndexVec<FunctionId, u64>,
     /// Of the functions that have waits among their own samples.
     pub waits: FxHashMap<FunctionId, WaitKinds>,
+    /// If the view is of CPU time or of these.
+    pub(super) instructions: Option<Instructions>,
 }
 
 impl Basis {
@@ -128,6 +130,7 @@ impl<'p> Side<'p> {
         Self {
             profile,
             waits: waits_by_function(&view),
+            instructions: Instructions::beside(&view).filter(|_| is_of_cpu_time(&view) || view.metric.has_exact_self),
             times: Times::of(view),
             sums,
             totals,

@@ -110,7 +110,7 @@ impl Scene {
         let evidence = |function: usize| Evidence {
             own: contrast(1.0, &|run| run.samples[function]),
             inclusive: contrast(1.0, &|run| run.samples[..2].iter().sum()).filter(|_| function == 0),
-            calls_ratio: self.calls_ratio.filter(|_| function == 0),
+            work_ratio: self.calls_ratio.filter(|_| function == 0),
             is_alike: true,
         };
         let allowance = if self.is_paired { Drift::NONE } else { Drift::up_to(self.allowance) };

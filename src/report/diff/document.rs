@@ -9,7 +9,8 @@ use super::lines::{place_of, text_of};
 use super::words::DiffReport;
 use crate::model::profile::WaitKind;
 use crate::query::diff::{
-    Basis, Culprit, Finding, Gate, GrowthSource, Ids, LineRow, NEW, OLD, Pairing, Remark, Row, Verdict,
+    Basis, ChangeKind, Culprit, Factors, Finding, Gate, GrowthSource, Ids, LineRow, NEW, OLD, Pairing, Remark, Row,
+    Verdict,
 };
 use crate::report::csv;
 use crate::report::keys::{MetricKeys, columns_in_unit};
@@ -92,6 +93,10 @@ struct DiffRow {
     p_value: Option<f64>,
     /// Whether only the allowance for drift keeps the change from being confirmed.
     may_be_drift: bool,
+    /// Null unless the change is confirmed and counts explain it. All but the calls need `--count`.
+    cause: Option<ChangeKind>,
+    /// What a confirmed change divides into; null without counts.
+    factors: Option<Factors>,
     #[serde(flatten)]
     growth: Option<GrowthKeys>,
     #[serde(flatten)]
@@ -244,6 +249,8 @@ impl<'d> DiffReport<'d> {
             change_high: interval.map(|[_, high]| high),
             p_value: row.test.as_ref().map(|test| test.p_value),
             may_be_drift: row.may_be_drift(),
+            cause: row.kind,
+            factors: row.factors,
             growth: self.comparison.method.scale.map(|_| Self::growth_keys(row)),
             of_line: None,
             inlining_changed: row.inlining_changed(),
@@ -320,7 +327,7 @@ impl<'d> DiffReport<'d> {
         let waits = if has_waits { "old/wait_kind new/wait_kind" } else { "" };
         let lines = if self.is_by_line { "old_line text" } else { "" };
         let columns = columns_in_unit(
-            &format!("{ROW_COLUMNS} {growth} {waits} {lines}"),
+            &format!("{ROW_COLUMNS} {growth} cause {waits} {lines}"),
             &self.comparison.sides[NEW].times.total,
         );
         match of_arcs {

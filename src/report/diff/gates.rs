@@ -68,7 +68,9 @@ impl<'d> DiffReport<'d> {
             Culprit::Rise(row) if row.figures[OLD].is_none() => {
                 format!("{}, which is new, {}{}.", self_of(row), changed(row), self.where_it_rose(row))
             }
-            Culprit::Rise(row) => format!("{} {}{}.", self_of(row), changed(row), self.where_it_rose(row)),
+            Culprit::Rise(row) => {
+                format!("{} {}{}.{}", self_of(row), changed(row), self.where_it_rose(row), self.reasons_for(row, "It"))
+            }
             Culprit::Suspect(row) => {
                 format!("{} {}, the largest rise, but noise may explain it.", self_of(row), changed(row))
             }

@@ -4,6 +4,7 @@ mod document;
 mod gates;
 mod growth;
 mod lines;
+mod reasons;
 mod sentences;
 mod table;
 mod words;

@@ -108,7 +108,7 @@ impl DiffReport<'_> {
             0 => {}
             changed => findings.push(format!("inlining changed for {}", counted(changed, "function"))),
         }
-        format!("{}; {}.{}", self.overall(), findings.join("; "), self.what_would_settle_it())
+        format!("{}; {}.{}{}", self.overall(), findings.join("; "), self.reasons(), self.what_would_settle_it())
     }
 
     /// The total and the wall time, each with what it is of. Waiting follows if only it shows a change.

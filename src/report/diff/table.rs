@@ -105,6 +105,9 @@ impl DiffReport<'_> {
         if self.comparison.has_much_unprofiled_time() {
             remarks.push(format!("in the profile only {}", pair(sides.map(|side| side.profiled_value()))));
         }
+        if let Some(counts) = self.comparison.instructions(total).filter(|_| !self.comparison.metric().has_exact_self) {
+            remarks.push(format!("{} instructions", counts.map(|it| figures::count(it.round() as u64)).join(" → ")));
+        }
         if self.comparison.wall.is_none() {
             remarks.extend(measured_wall.map(|seconds| format!("wall time, not judged: {}", pair(seconds))));
         }
@@ -214,6 +217,7 @@ impl DiffReport<'_> {
         {
             remarks.push(format!("calls to itself: {old} → {new}"));
         }
+        remarks.extend(self.remarks_on_reasons(row));
         if row.may_be_drift() {
             remarks.push("may be drift".into());
         }

@@ -64,3 +64,33 @@ fn one_run_of_several_threads_is_not_taken_for_exact() {
     assert_eq!(outcome(build(100.0), build(110.0)), (vec![], Need::CountedPairs(3)));
     assert_eq!(outcome(build(100.0), build(200.0)).0, ["scan", "total"]);
 }
+
+/// A counted run of `scan`, and then a timed one.
+fn kind_of_change(old: [f64; 3], new: [f64; 3]) -> Option<ChangeKind> {
+    let build = |[calls, millions, samples]: [f64; 3]| {
+        counted(["main scan"], &[[millions]])
+            .calls("main", "scan", calls as u64)
+            .next_run()
+            .samples("main scan", samples)
+    };
+    compare(build(old), build(new), METHOD, |it| it.named("scan").kind)
+}
+
+#[test]
+fn a_change_has_the_kind_of_its_largest_factor() {
+    use ChangeKind::*;
+    let old = [100.0, 10.0, 1000.0];
+    let changes = [[300.0, 33.0, 3500.0], [110.0, 30.0, 3500.0], [110.0, 12.0, 3500.0]];
+    assert_eq!(changes.map(|new| kind_of_change(old, new).unwrap()), [MoreCalls, MoreWork, SlowerWork]);
+    assert_eq!(changes.map(|new| kind_of_change(new, old).unwrap()), [FewerCalls, LessWork, FasterWork]);
+    assert_eq!(kind_of_change(old, [100.0, 10.0, 1010.0]), None);
+    // The time per instruction has the larger part, but noise may explain that.
+    assert_eq!(kind_of_change(old, [100.0, 10.6, 1140.0]), Some(MoreWork));
+}
+
+#[test]
+fn calls_alone_give_a_kind_only_if_they_explain_most_of_the_change() {
+    let build = |calls, samples| recorded("main scan").calls("main", "scan", calls).samples("main scan", samples);
+    let kind = |calls| compare(build(100, 1000.0), build(calls, 3000.0), METHOD, |it| it.named("scan").kind);
+    assert_eq!([kind(280), kind(120)], [Some(ChangeKind::MoreCalls), None]);
+}
