@@ -1,5 +1,7 @@
 //! `gmonr diff` tells change from noise.
 
+mod code;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand_distr::{Distribution, Poisson};

@@ -16,6 +16,7 @@ use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, Request, Selection};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::model::view::View;
+use crate::query::causes;
 use crate::query::diff::{Clocks, Comparison, Finding, Gate, Method, NEW, OLD, Pairing, Side};
 use crate::report::browser::{self, Browser, Scope};
 use crate::report::diff::DiffReport;
@@ -101,6 +102,7 @@ impl Arguments {
         let limits = self.limits(analyses, &views)?;
         let sides = self.sides(analyses, views);
         let mut comparison = Comparison::new(sides.each_ref(), method)?;
+        self.compare_code(&mut comparison, analyses);
         if self.by == Rows::Line {
             self.compare_lines(&mut comparison, analyses);
         }
@@ -111,6 +113,7 @@ impl Arguments {
             let mut other =
                 limit.sides.as_ref().map(|it| Comparison::new(it.each_ref(), method_of(limit))).transpose()?;
             if let Some(counts) = other.as_mut().filter(|it| limit.gate == Gate::More && it.metric().has_exact_self) {
+                self.compare_code(counts, analyses);
                 self.compare_lines(counts, analyses);
             }
             others.push(other);
@@ -131,6 +134,18 @@ impl Arguments {
             is_by_line: self.by == Rows::Line,
             has_chosen_processes: !self.focus.selection().processes.is_empty(),
         })
+    }
+
+    /// Code explains time and instructions, and says nothing of waiting or of the heap.
+    fn compare_code(&self, comparison: &mut Comparison, analyses: &[Analysis; 2]) {
+        let is_of_cpu_time = comparison.sides[NEW].is_of_cpu_time();
+        if self.scale.is_some() || !(is_of_cpu_time || comparison.metric().has_exact_self) {
+            return;
+        }
+        comparison.compare_code(self.table.functions.fold_system);
+        if is_of_cpu_time && comparison.rows.iter().any(|row| row.is_significant) {
+            comparison.compare_causes(&analyses.each_ref().map(causes::of));
+        }
     }
 
     fn compare_lines(&self, comparison: &mut Comparison, analyses: &[Analysis; 2]) {
@@ -288,6 +303,7 @@ fn notes_on(report: &DiffReport, analyses: &[Analysis; 2]) -> Vec<Note> {
     if report.comparison.method.pairing == Pairing::Together {
         notes.extend(notes::threads_on_one_core([old, new]));
     }
+    notes.extend(report.notes_on_code());
     notes.extend(report.notes_on_gates());
     notes.extend(merge(analyses.each_ref().map(crate::query::notes::on_analysis)));
     notes

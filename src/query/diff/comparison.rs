@@ -1,7 +1,10 @@
 //! Sets two sides beside each other, and judges every figure.
 
+use rustc_hash::FxHashMap;
+
 use super::callers;
 use super::clocks::Pairing;
+use super::code::CodeChange;
 use super::drift::Drift;
 use super::factors::Factors;
 use super::inlining;
@@ -39,6 +42,8 @@ pub struct Comparison<'c> {
     pub longer_waits: Vec<LongerWait>,
     /// Significant changes first, and then by size. With a scale, by their cost at the projected size.
     pub rows: Vec<Row>,
+    /// Of the confirmed changes and the largest functions, once it has been read.
+    pub code: FxHashMap<Ids, CodeChange>,
     /// Empty unless they were asked for.
     pub lines: Vec<LineRow>,
     /// Largest first.
@@ -63,6 +68,7 @@ impl<'c> Comparison<'c> {
             waiting: None,
             longer_waits: Vec::new(),
             rows: pairs.iter().filter(is_active).map(|&ids| function_row(sides, ids)).collect(),
+            code: FxHashMap::default(),
             lines: Vec::new(),
             arcs: changed_arcs(sides, &pairs),
             tests: 0,

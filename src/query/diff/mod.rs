@@ -2,6 +2,7 @@
 
 mod callers;
 mod clocks;
+mod code;
 mod comparison;
 mod count_gate;
 mod details;
@@ -16,6 +17,7 @@ mod matching;
 mod projection;
 mod risk;
 mod row;
+mod same_code;
 mod sequential;
 mod side;
 #[cfg(test)]
@@ -28,6 +30,7 @@ mod waits;
 mod wall;
 
 pub use clocks::{Clocks, Pairing};
+pub use code::CodeChange;
 pub use comparison::Comparison;
 pub use factors::{ChangeKind, Factors};
 pub use gates::{BlindSpot, Culprit, Finding, Gate};

@@ -97,6 +97,9 @@ struct DiffRow {
     cause: Option<ChangeKind>,
     /// What a confirmed change divides into; null without counts.
     factors: Option<Factors>,
+    /// Whether its machine code is the same apart from addresses. Null for a library's code, for inlined code whose
+    /// surroundings differ, and beyond the first 20 confirmed changes and the 20 largest functions.
+    same_code: Option<bool>,
     #[serde(flatten)]
     growth: Option<GrowthKeys>,
     #[serde(flatten)]
@@ -251,6 +254,7 @@ impl<'d> DiffReport<'d> {
             may_be_drift: row.may_be_drift(),
             cause: row.kind,
             factors: row.factors,
+            same_code: self.comparison.code.get(&row.ids).and_then(|code| code.is_same),
             growth: self.comparison.method.scale.map(|_| Self::growth_keys(row)),
             of_line: None,
             inlining_changed: row.inlining_changed(),
@@ -327,7 +331,7 @@ impl<'d> DiffReport<'d> {
         let waits = if has_waits { "old/wait_kind new/wait_kind" } else { "" };
         let lines = if self.is_by_line { "old_line text" } else { "" };
         let columns = columns_in_unit(
-            &format!("{ROW_COLUMNS} {growth} cause {waits} {lines}"),
+            &format!("{ROW_COLUMNS} {growth} cause same_code {waits} {lines}"),
             &self.comparison.sides[NEW].times.total,
         );
         match of_arcs {
