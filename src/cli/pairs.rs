@@ -78,7 +78,7 @@ impl PairOptions {
             }
             opened = open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
         }
-        let saved = self.save(&mut pairs, opened.as_ref().ok());
+        let saved = self.save(&mut pairs, opened.as_mut().ok());
         let mut analyses = opened?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
             analysis.notes.extend(session.notes().into_iter().chain(session.folder.note()));
@@ -128,12 +128,14 @@ impl PairOptions {
     }
 
     /// The old side goes first, so that it is the older of the last two runs.
-    fn save(&self, pairs: &mut Pairs, analyses: Option<&[Analysis; 2]>) -> Result<()> {
+    fn save(&self, pairs: &mut Pairs, mut analyses: Option<&mut [Analysis; 2]>) -> Result<()> {
         let mut folders = Vec::new();
         for (side, session) in pairs.sessions.iter_mut().enumerate() {
-            folders.extend(
-                session.folder.save(analyses.map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default())?,
-            );
+            let sources = analyses.as_ref().map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default();
+            if let Some(folder) = session.folder.save(sources)? {
+                analyses.iter_mut().for_each(|it| it[side].follow_move_to(&folder));
+                folders.push(folder);
+            }
         }
         let paths = match (&self.output, &folders[..]) {
             (Some(folder), _) => notes::quoted(folder),

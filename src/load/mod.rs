@@ -210,6 +210,18 @@ impl Analysis {
         })
     }
 
+    /// For when the saved run has moved since it was read. Machine code is read later, from the modules' files.
+    pub fn follow_move_to(&mut self, folder: &Path) {
+        let Some(saved) = self.saved.first_mut() else { return };
+        let modules = self.profile.modules.iter_mut().chain(self.unfolded.iter_mut().flat_map(|it| &mut it.modules));
+        for path in modules.flat_map(|module| std::iter::once(&mut module.path).chain(&mut module.debug_file)) {
+            if let Ok(within) = path.strip_prefix(&saved.folder) {
+                *path = folder.join(within);
+            }
+        }
+        saved.folder = folder.into();
+    }
+
     /// For a view of the run in the order of time.
     pub fn require_a_clock(&self) -> Result<()> {
         selection::require_a_clock(&self.profile, self.saved.first().map_or(&self.files[0], |saved| &saved.folder))

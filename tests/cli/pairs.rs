@@ -144,6 +144,7 @@ fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
     let document = folder.json("diff saved");
     assert_eq!(named(&document["rows"], "save")["inclusive_verdict"], "slower");
     assert_has(document["summary"].as_str().unwrap(), &["Slower overall", "save is slower with its callees"]);
+    assert_eq!(named(&folder.json("diff --run -n 1 old new")["rows"], "load")["same_code"], true);
     assert_close(number(&document["total"]["change"]), 0.18, 0.05);
     let table = folder.gmonr("diff --limit 0 saved").text();
     assert!(table.contains(" main") && !table.contains("__libc_start_call_main"), "{table}");
