@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::same_code::{FixedSections, is_same_code};
 use super::side::{Ids, NEW, OLD, Side};
-use crate::arch::instructions::Width;
+use crate::arch::instructions::{CACHE_LINE_BYTES, Width};
 use crate::load::{Disassembler, Disassembly};
 use crate::model::profile::{BodyId, FunctionId, ModuleId, Role, SourceLine};
 use crate::query::causes::Cause;
@@ -15,7 +15,6 @@ use crate::query::{Assembly, Vectorisation};
 use crate::support::Samples;
 use crate::support::arena::Arena;
 
-const CACHE_LINE_BYTES: u64 = 64;
 /// These flags change no code.
 const IDLE_FLAGS: [&str; 9] = [
     "-g",
@@ -55,7 +54,7 @@ pub(super) struct CodeReader<'r> {
     disassemblers: [Disassembler<'r>; 2],
     /// For each function, the one whose bodies have most of its own samples.
     holders: [FxHashMap<FunctionId, FunctionId>; 2],
-    sections: FxHashMap<[ModuleId; 2], FixedSections>,
+    sections: FxHashMap<[ModuleId; 2], Option<FixedSections>>,
 }
 
 /// The hottest loop at one line.
@@ -106,7 +105,7 @@ impl<'r> CodeReader<'r> {
             bodies[side].iter().map(|&body| self.disassemblers[side].decode(body)).collect()
         };
         let (old, new) = (decode(OLD)?, decode(NEW)?);
-        let sections = self.sections.entry(modules).or_insert_with(|| FixedSections::of(paths));
+        let sections = self.sections.entry(modules).or_insert_with(|| FixedSections::of(paths)).as_ref()?;
         Some(old.len() == new.len() && old.iter().zip(&new).all(|(old, new)| is_same_code([old, new], sections)))
     }
 

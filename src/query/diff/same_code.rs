@@ -4,6 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use crate::arch::Machine;
 use crate::arch::instructions::{Work, texts_without_addresses};
 use crate::load::Disassembly;
 use crate::model::names;
@@ -19,19 +20,22 @@ const LEAST_FIXED_ADDRESS: Address = 0x10000;
 const SLACK_BYTES: u64 = 256;
 
 /// Where each section lies in the old and in the new build of a module that is not position-independent.
-#[derive(Default)]
 pub(super) struct FixedSections(Vec<[Span; 2]>);
 
 impl FixedSections {
-    pub fn of(paths: [&Path; 2]) -> Self {
+    /// `None` for a processor whose addresses gmonr cannot tell from other operands.
+    pub fn of(paths: [&Path; 2]) -> Option<Self> {
         let arena = Arena::default();
-        let [Ok(old), Ok(new)] = paths.map(|path| Binary::open_part(&arena, path)) else { return Self::default() };
+        let [Ok(old), Ok(new)] = paths.map(|path| Binary::open_part(&arena, path)) else { return None };
+        if old.machine != new.machine || !matches!(old.machine, Machine::X86_64 | Machine::Aarch64) {
+            return None;
+        }
         let loaded = old.sections.iter().filter(|section| section.span.start != 0);
         if loaded.clone().any(|section| section.span.start < LEAST_FIXED_ADDRESS) {
-            return Self::default();
+            return Some(Self(Vec::new()));
         }
         let in_new = |name| new.sections.iter().find(|section| section.name == name);
-        Self(loaded.filter_map(|old| Some([old.span.clone(), in_new(old.name)?.span.clone()])).collect())
+        Some(Self(loaded.filter_map(|old| Some([old.span.clone(), in_new(old.name)?.span.clone()])).collect()))
     }
 
     /// An object moves within its section by no more than that grew or shrank.
