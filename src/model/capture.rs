@@ -9,6 +9,7 @@ pub use super::sample::{Activity, Callers, Level, Sample, ThreadId, WaitKind};
 
 use super::lifetime::Checkpoint;
 use super::metric::{DEFAULT_METRIC, Metric, MetricId, Metrics};
+use super::observation::{Fact, Observation};
 use crate::support::Address;
 use crate::support::ranges::{Span, span_at};
 use crate::support::stacks::{StackId, Stacks};
@@ -39,6 +40,7 @@ pub struct Capture {
     pub levels: Vec<Level>,
     pub checkpoints: Vec<Checkpoint>,
     pub calls: Vec<Call>,
+    pub observations: Vec<Observation<Code>>,
 }
 
 /// An executable or a shared library.
@@ -149,6 +151,16 @@ impl Capture {
         for level in &other.levels {
             if let Some(thread) = threads[level.thread] {
                 self.levels.push(Level { thread, metric: metrics[level.metric], ..*level });
+            }
+        }
+        for observation in &other.observations {
+            if let Some(thread) = threads[observation.thread] {
+                let frames: Vec<_> = observation.frames.iter().map(|&code| moved(code)).collect();
+                // An instruction may be on no sample's stack, and needs one to get its name.
+                if let (&[instruction], false) = (&frames[..], matches!(observation.fact, Fact::Regions { .. })) {
+                    self.stacks.push(None, instruction);
+                }
+                self.observations.push(Observation { thread, ..observation.with_frames(frames) });
             }
         }
         for call in &other.calls {

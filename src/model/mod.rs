@@ -10,6 +10,7 @@ pub mod losses;
 pub mod metric;
 pub mod names;
 pub mod note;
+pub mod observation;
 pub mod participants;
 pub mod profile;
 pub mod run;

@@ -7,6 +7,7 @@ use index_vec::{IndexVec, index_vec};
 pub use super::function::{Function, Inlining, Loss, Name, SourceLine, TAIL_CALLS, Text};
 use super::lifetime::Checkpoint;
 use super::metric::{Metric, MetricId, Metrics};
+use super::observation::Observation;
 pub use crate::model::capture::{Callers, Level, ModuleId, Sample, Thread, ThreadId, WaitKind};
 pub use crate::support::stacks::StackId;
 use crate::support::stacks::Stacks;
@@ -37,6 +38,8 @@ pub struct Profile {
     pub levels: Vec<Level>,
     pub checkpoints: Vec<Checkpoint>,
     pub calls: Vec<Call>,
+    /// Each has at least one frame.
+    pub observations: Vec<Observation<LocationId>>,
     /// Library code that was also called, or can be, in a way that is not counted.
     pub partly_counted: Vec<BodyId>,
     /// Where the place of a counted call is only roughly known: the other frames that may have made it.

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::lifetime::Moment;
 use super::metric::{DEFAULT_METRIC, Metric, MetricId};
-use super::profile::{Call, Callers, Profile, Range, Sample, StackId, ThreadId};
+use super::observation::Observation;
+use super::profile::{Call, Callers, LocationId, Profile, Range, Sample, StackId, ThreadId};
 use super::time::Period;
 use crate::support::Samples;
 
@@ -105,6 +106,11 @@ impl<'p> View<'p> {
 
     pub fn threads(&self) -> impl Iterator<Item = ThreadId> {
         self.profile.threads.indices().filter(|&thread| self.has_thread[thread])
+    }
+
+    /// They have no time, so a period has none.
+    pub fn observations(&self) -> impl Iterator<Item = &'p Observation<LocationId>> {
+        self.profile.observations.iter().filter(|it| self.focus.period.is_none() && self.focus.has_thread(it.thread))
     }
 
     /// The place in `runs` of the run that a thread belongs to.

@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::model::capture::{Call, Capture, Code, Identity, Level, Sample, Thread, ThreadId};
 use crate::model::lifetime::Checkpoint;
 use crate::model::metric::{MetricId, Metrics};
+use crate::model::observation::Observation;
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Period;
 use crate::support::stacks::{StackId, Stacks};
@@ -34,6 +35,8 @@ pub struct Builder {
     levels: Vec<Level>,
     checkpoints: Vec<Checkpoint>,
     with_lifetimes: Vec<Sample>,
+    /// Their threads have the numbers that they were opened with.
+    observations: Vec<Observation<Code>>,
 }
 
 #[derive(Default)]
@@ -109,6 +112,11 @@ impl Builder {
         self.checkpoints.extend(checkpoints);
     }
 
+    #[cfg(has_runtime)]
+    pub fn add_observation(&mut self, observation: Observation<Code>) {
+        self.observations.push(observation);
+    }
+
     /// Whether nothing has been added for an open thread.
     pub fn is_empty(&self, thread: ThreadId) -> bool {
         !self.open.contains_key(&thread)
@@ -158,6 +166,10 @@ impl Builder {
             for (&(returns_to, callee), &count) in calls {
                 capture.calls.push(Call { thread, returns_to, callee, count });
             }
+        }
+        for observation in &self.observations {
+            let closed = self.closed_as[observation.thread];
+            capture.observations.extend(closed.map(|thread| Observation { thread, ..observation.clone() }));
         }
         capture
     }

@@ -58,6 +58,13 @@ fn write_rows(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
         let row = |&Level { thread, metric, slice, value }: &Level| (thread.index(), metric.index(), slice, value);
         write_line(out, Rows { levels: levels.iter().map(row).collect(), ..Rows::default() })?;
     }
+    for observations in capture.observations.chunks(ROWS_IN_A_LINE) {
+        let observations = observations.iter().map(|it| {
+            let frames = it.frames.iter().map(|code| (code.module.index(), code.start)).collect();
+            (it.thread.index(), frames, it.seconds, it.fact.clone())
+        });
+        write_line(out, Rows { observations: observations.collect(), ..Rows::default() })?;
+    }
     for calls in capture.calls.chunks(ROWS_IN_A_LINE) {
         let calls = calls.iter().map(|&Call { thread, returns_to: from, callee: to, count }| {
             (thread.index(), from.module.index(), from.start, to.module.index(), to.start, count)

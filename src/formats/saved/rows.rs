@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::capture::{Activity, Call, Capture, Code, Identity, Level, ModuleId, Sample, Thread, ThreadId};
 use crate::model::lifetime::{Checkpoint, Lifetime};
 use crate::model::metric::{Metric, MetricId};
+use crate::model::observation::{Fact, Observation};
 use crate::model::time::Slice;
 use crate::support::Address;
 use crate::support::stacks::StackId;
@@ -41,6 +42,8 @@ pub struct Rows {
     pub lifetimes: Vec<LifetimeRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<CallRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub observations: Vec<ObservationRow>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +69,8 @@ pub type CheckpointRow = (f64, f64, f64, bool);
 pub type LifetimeRow = (SampleRow, u32, NonZeroU32);
 /// The thread, the module and address returned to, those of the callee, and the count.
 pub type CallRow = (usize, usize, Address, usize, Address, u64);
+/// The thread, the module and address of each frame, the seconds, and what was seen.
+pub type ObservationRow = (usize, Vec<(usize, Address)>, f64, Fact);
 
 impl ThreadRow {
     pub fn new(identity: &Identity) -> Self {
@@ -125,6 +130,12 @@ impl Reading {
         for (thread, metric, slice, value) in rows.levels {
             let (thread, metric, value) = (self.thread(thread)?, self.metric(metric)?, self.amount(value)?);
             self.capture.levels.push(Level { thread, metric, slice: checked_slice(slice)?, value });
+        }
+        for (thread, frames, seconds, fact) in rows.observations {
+            let frames =
+                frames.into_iter().map(|(module, address)| self.code(module, address)).collect::<Result<_, _>>()?;
+            let (thread, seconds) = (self.thread(thread)?, self.amount(seconds)?);
+            self.capture.observations.push(Observation { thread, frames, seconds, fact });
         }
         for (thread, from_module, from, to_module, to, count) in rows.calls {
             self.amount(count as f64)?;
