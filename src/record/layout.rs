@@ -176,7 +176,13 @@ pub mod sample {
     pub const CHARGED_TO_USER: usize = 4;
     /// The futexes of the watched locks that the thread holds, and zeros.
     pub const HELD_LOCKS: usize = 5;
-    pub const SNAPSHOT: usize = HELD_LOCKS + super::MAX_WATCHED_LOCKS;
+    /// The low word of each vector register, or zeros where the processor has met no subnormal number or flushes them.
+    pub const VECTORS: usize = HELD_LOCKS + super::MAX_WATCHED_LOCKS;
+    pub const VECTOR_REGISTERS: usize = 32;
+    /// After a system call on a descriptor: the length of its file's name, and then that name. Otherwise zero.
+    pub const FILE_LENGTH: usize = VECTORS + VECTOR_REGISTERS;
+    pub const FILE: usize = FILE_LENGTH + 1;
+    pub const SNAPSHOT: usize = FILE + 32;
 }
 
 /// A thread's registers, and then pieces of its stack by rising address: each is its address, its length in words, and
@@ -201,6 +207,12 @@ pub struct Call {
 }
 
 pub const BY_NAME: u64 = 1 << 63;
+
+/// Whether it is one of OpenMP's functions that start a region. Their calls are counted in every run.
+pub fn starts_a_region(name: &[u8]) -> bool {
+    let begins = |prefix: &[u8]| name.len() >= prefix.len() && name.iter().zip(prefix).all(|(one, other)| one == other);
+    (begins(b"GOMP_parallel") && !begins(b"GOMP_parallel_end")) || begins(b"__kmpc_fork_call")
+}
 /// In place of a return address: the entry only says that some calls of that function may go uncounted.
 pub const UNCOUNTED: u64 = 0;
 

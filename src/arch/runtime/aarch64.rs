@@ -106,11 +106,30 @@ pub fn thread_words() -> &'static [Cell<u64>; 2] {
 pub struct Context {
     _before_the_registers: [u64; 23],
     registers: [u64; REGISTER_COUNT],
+    _state_and_padding: [u64; 2],
+    /// The first of the records that follow is `fpsimd_context`.
+    magic: u32,
+    _size_and_status: [u32; 2],
+    control: u32,
+    vectors: [[u64; 2]; 32],
 }
 
 impl Context {
     pub fn register(&self, number: usize) -> u64 {
         self.registers[number]
+    }
+
+    /// Its low word, unless the processor flushes subnormal numbers to zero.
+    pub fn vector_if_subnormals_count(&self, number: usize) -> u64 {
+        const FPSIMD_MAGIC: u32 = 0x4650_8001;
+        const FLUSHES_TO_ZERO: u32 = 1 << 24;
+        let counts = self.magic == FPSIMD_MAGIC && self.control & FLUSHES_TO_ZERO == 0;
+        self.vectors.get(number).filter(|_| counts).map_or(0, |vector| vector[0])
+    }
+
+    /// A system call's result replaces its first argument, so that is not known.
+    pub fn finished_system_call(&self) -> Option<(u64, u64)> {
+        None
     }
 
     /// A handler returns into the vdso, and starts with a frame record that repeats two registers of its context.

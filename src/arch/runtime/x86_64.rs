@@ -118,13 +118,32 @@ pub fn thread_words() -> &'static [Cell<u64>; 2] {
 pub struct Context {
     _flags_link_and_stack: [u64; 5],
     registers: [u64; REGISTER_COUNT],
-    _rest: [u64; 16],
+    _flags_to_fault_address: [u64; 6],
+    /// As `fxsave` lays it out.
+    floating_point: *const [u64; 64],
+    _rest: [u64; 9],
 }
 
 impl Context {
     /// By DWARF's number.
     pub fn register(&self, number: usize) -> u64 {
         self.registers[[13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16][number]]
+    }
+
+    /// Its low word. The processor notes whether it has ever met a subnormal operand, and whether it takes those for zero.
+    pub fn vector_if_subnormals_count(&self, number: usize) -> u64 {
+        const MXCSR: usize = 3;
+        const HAS_MET_ONE: u64 = 1 << 1;
+        const TAKES_THEM_FOR_ZERO: u64 = 1 << 6;
+        // SAFETY: it is null or points into the signal's frame.
+        let state = unsafe { self.floating_point.as_ref() };
+        let state = state.filter(|state| state[MXCSR] & (HAS_MET_ONE | TAKES_THEM_FOR_ZERO) == HAS_MET_ONE);
+        state.and_then(|state| state[20..52].get(2 * number)).copied().unwrap_or(0)
+    }
+
+    /// The first argument and the result of a system call that has just returned. It leaves its return address in `rcx`.
+    pub fn finished_system_call(&self) -> Option<(u64, u64)> {
+        (self.register(2) == self.register(REGISTER_COUNT - 1)).then(|| (self.register(5), self.register(0)))
     }
 
     /// If a handler has been given its arguments and has not run yet: the context that its signal interrupted.

@@ -5,6 +5,7 @@ mod blocks;
 pub mod finder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod moment;
 mod preload;
 mod rounds;
 pub mod sampler;

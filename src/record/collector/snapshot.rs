@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::arch::{Abi, Registers};
 use crate::record::layout::{self, MAX_WATCHED_LOCKS, Word, sample, snapshot};
 use crate::replay::{AddressSpace, Replay, Unwound};
+use crate::support::text::lossy;
 use crate::symbols::unwind;
 
 const _: () = assert!(layout::MAX_FRAMES == unwind::MAX_FRAMES);
@@ -27,6 +28,8 @@ pub struct TickSample<'q> {
     /// All of it, and that in user mode.
     pub charged: [u64; 2],
     pub held_locks: [u64; MAX_WATCHED_LOCKS],
+    pub vectors: [u64; sample::VECTOR_REGISTERS],
+    pub file: Option<String>,
     pub snapshot: Snapshot<'q>,
 }
 
@@ -66,11 +69,15 @@ impl<'q> TickSample<'q> {
         let length = queue.get(sample::LENGTH)?.load(Relaxed) as usize;
         let (start, rest) = queue.split_off(..length)?.split_first_chunk::<{ sample::SNAPSHOT }>()?;
         let field = |index: usize| start[index].load(Relaxed);
+        let file = (sample::FILE..sample::SNAPSHOT).flat_map(|index| field(index).to_ne_bytes());
+        let file = file.take(field(sample::FILE_LENGTH) as usize);
         Some(Self {
             weight: Some(field(sample::WEIGHT)).filter(|weight| (1..=MAX_WEIGHT).contains(weight))?,
             time: Some(field(sample::TIME)).filter(|&time| time != 0),
             charged: [sample::CHARGED, sample::CHARGED_TO_USER].map(field),
             held_locks: std::array::from_fn(|index| field(sample::HELD_LOCKS + index)),
+            vectors: std::array::from_fn(|index| field(sample::VECTORS + index)),
+            file: Some(lossy(&file.collect::<Vec<_>>())).filter(|name| !name.is_empty()),
             snapshot: Snapshot::read(rest)?,
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::blocks::Blocks;
+use super::moment::Moment;
 use super::sampler::Sampler;
 use super::task::Schedule;
 use crate::formats::perf::record::RawSample;
@@ -61,6 +62,8 @@ pub struct Context {
     pub sampler: Option<Sampler>,
     pub clock: Clock,
     pub statuses: FxHashMap<ThreadId, ThreadStatus>,
+    /// What the sources of time have seen in this round, for the source of observations.
+    pub moments: Vec<Moment>,
     pub programs: FxHashMap<ModuleId, Program>,
     pub losses: Losses,
     pub polls: Polls,
@@ -94,8 +97,8 @@ pub struct Clock {
 impl Context {
     pub fn new(replay: Replay, blocks: Blocks, sampler: Option<Sampler>, tick_rate: u32) -> Self {
         let clock = Clock { start_nanoseconds: monotonic_nanoseconds(), tick_rate, last_round: 0.0, last_change: 0.0 };
-        let (statuses, programs, losses, polls) = Default::default();
-        Self { replay, blocks, sampler, clock, statuses, programs, losses, polls }
+        let (statuses, moments, programs, losses, polls) = Default::default();
+        Self { replay, blocks, sampler, clock, statuses, moments, programs, losses, polls }
     }
 
     pub fn status(&mut self, thread: ThreadId) -> &mut ThreadStatus {

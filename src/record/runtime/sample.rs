@@ -6,7 +6,7 @@ use crate::arch::{Context, REGISTER_COUNT};
 use crate::layout::{Word, sample};
 use crate::state::{self, Thread};
 use crate::system::{self, Clock, syscall};
-use crate::{modules, sandbox, snapshot};
+use crate::{descriptor, modules, sandbox, snapshot};
 
 const PR_GET_NAME: u64 = 16;
 
@@ -46,6 +46,10 @@ fn write(room: &[Word], thread: &Thread, context: &Context, weight: u64) -> Opti
         let is_held = futex != 0 && !sandbox::is_active() && system::word_at(holder).is_some_and(is_own);
         held.store(if is_held { futex } else { 0 }, Relaxed);
     }
+    for (number, word) in start[sample::VECTORS..sample::FILE_LENGTH].iter().enumerate() {
+        word.store(context.vector_if_subnormals_count(number), Relaxed);
+    }
+    start[sample::FILE_LENGTH].store(descriptor::write_name(context, &start[sample::FILE..]).unwrap_or(0), Relaxed);
     Some(length as u64)
 }
 

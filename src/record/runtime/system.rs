@@ -14,7 +14,7 @@ pub const NO_FILE: u64 = u64::MAX;
 pub const SIGSET_BYTES: u64 = 8;
 
 const MAP_FIXED_NOREPLACE: u64 = 0x10_0000;
-const AT_FDCWD: i64 = -100;
+pub const AT_FDCWD: i64 = -100;
 const O_CLOEXEC: u64 = 0o2_000_000;
 const ESRCH: i64 = 3;
 const SIG_SETMASK: u64 = 2;

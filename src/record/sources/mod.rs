@@ -5,6 +5,7 @@ mod calls;
 mod cpu;
 mod events;
 mod heap;
+mod observations;
 pub mod remote;
 mod waits;
 
@@ -13,6 +14,6 @@ use super::settings::Settings;
 
 /// Those that the settings ask for. Each adds its metrics to the builder, and they are called in this order.
 pub(super) fn all(settings: &Settings, context: &mut Context) -> Vec<Box<dyn Source>> {
-    let sources = [cpu::start, waits::start, events::start, calls::start, heap::start];
+    let sources = [cpu::start, waits::start, observations::start, events::start, calls::start, heap::start];
     sources.into_iter().filter_map(|start| start(settings, context)).collect()
 }

@@ -31,6 +31,14 @@ impl Segments {
         Some(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset))
     }
 
+    /// From `address` to the end of its segment. `bytes` are the whole file.
+    #[cfg(has_runtime)]
+    pub fn code_from<'b>(&self, bytes: &'b [u8], address: Address) -> Option<&'b [u8]> {
+        let mut code = self.of_type(PT_LOAD).filter(|segment| segment.is_executable());
+        let segment = code.find(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_filesz)?;
+        bytes.get(segment.file_range())?.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+    }
+
     /// `bytes` are the whole file.
     pub fn has_build_id(&self, bytes: &[u8], id: &[u8]) -> bool {
         let mut notes = self.of_type(PT_NOTE).filter_map(|segment| bytes.get(segment.file_range()));

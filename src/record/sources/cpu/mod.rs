@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::model::capture::{Activity, KERNEL, Sample, ThreadId};
 use crate::model::metric::Metrics;
 use crate::model::time::Slice;
+use crate::record::collector::moment::{Moment, State};
 use crate::record::collector::snapshot::TickSample;
 use crate::record::collector::source::{Context, KernelSample, Source};
 use crate::record::collector::task::Task;
@@ -94,6 +95,16 @@ impl Source for Cpu {
             thread.counting_samples += 1;
             return;
         }
+        if !is_ticking
+            && let Some(state) = State::at_a_kernel_sample(&sample.raw, unwound.function, process.id, seconds)
+        {
+            context.moments.push(Moment::new(
+                sample.thread,
+                &unwound.frames,
+                1.0 / f64::from(self.rates.rate()),
+                state,
+            ));
+        }
         let stack = context.replay.stack_of_sample(&sample.raw, unwound, &mut process.space);
         context.status(sample.thread).last_sample = Some((stack, seconds));
         let (activity, slice) = (sample.raw.activity(), Some(Slice::at(seconds)));
@@ -150,7 +161,7 @@ impl Source for Cpu {
 impl Cpu {
     /// `None` means that the queue is damaged.
     fn drain_queue(&mut self, id: ThreadId, written: u64, process: &mut Process, context: &mut Context) -> Option<()> {
-        let Context { blocks, replay, clock, statuses, .. } = context;
+        let Context { blocks, replay, clock, statuses, moments, .. } = context;
         let (shared, queue) = (blocks.process(process.id)?, blocks.thread(id)?);
         let read = queue.read.load(Relaxed);
         if read == written {
@@ -177,6 +188,9 @@ impl Cpu {
                 thread.counting_samples += weight;
                 continue;
             }
+            let state = State::at_a_tick(&tick, &unwound, is_in_kernel, process.id, seconds);
+            let stands_for = tick.weight as f64 / f64::from(self.rates.tick_rate);
+            moments.extend(state.map(|state| Moment::new(id, &unwound.frames, stands_for, state)));
             let held: Vec<_> = tick.held_locks.into_iter().filter(|&futex| futex != 0).collect();
             if weight == 0 && held.is_empty() {
                 continue;

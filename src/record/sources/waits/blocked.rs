@@ -1,11 +1,12 @@
 //! What `/proc` tells of a thread that is blocked: its system call, and so what it waits for.
 
-use std::io;
+use std::{fs, io};
 
 use super::locks::Futex;
 use crate::arch::system_calls::newer_form;
 use crate::arch::{Abi, Registers};
 use crate::model::capture::WaitKind;
+use crate::record::collector::moment::InSystemCall;
 use crate::record::collector::task::{Memory, PAGE_BYTES, Task};
 
 #[derive(PartialEq)]
@@ -63,6 +64,19 @@ impl Blocked {
         } else {
             libc::SYS_ppoll
         }
+    }
+
+    /// If it waits to read, write or sync a file.
+    pub fn file_call(&self, task: Task, kind: WaitKind) -> Option<InSystemCall> {
+        let has_no_file = [libc::SYS_msgrcv, libc::SYS_msgsnd, libc::SYS_sync, libc::SYS_msync].contains(&self.call);
+        if !matches!(kind, WaitKind::Reading | WaitKind::Writing) || has_no_file {
+            return None;
+        }
+        let file = fs::read_link(format!("/proc/{}/task/{}/fd/{}", task.pid, task.tid, self.arguments.first()?)).ok();
+        // A read may get less than it asks for.
+        let has_size = [libc::SYS_write, libc::SYS_pwrite64, libc::SYS_sendto].contains(&self.call);
+        let bytes = self.arguments.get(2).copied().filter(|_| has_size);
+        Some(InSystemCall { file: file.map(|path| path.to_string_lossy().into()), bytes, is_waiting: true })
     }
 
     pub fn futex(&self, memory: &Memory) -> Option<Futex> {

@@ -152,6 +152,7 @@ impl Waits {
             if let Some((watched, process)) = self.threads.get_mut(&thread).zip(processes.all.get_mut(&process)) {
                 poll_thread(watched, &mut process.space, self.labels, context);
                 watched.report_to(context.status(thread));
+                context.moments.extend(watched.take_file_wait(thread));
             }
             let before = std::mem::replace(&mut spent, own_cpu_time());
             self.allowance -= (spent - before).as_secs_f64();
@@ -227,11 +228,11 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
         |wait: &Wait| has_not_run && (wait.futex.is_none() || Blocked::read(task).is_ok_and(|it| it.is_some()));
     let wait = match earlier.filter(goes_on) {
         Some(wait) => Ok(Some(wait)),
-        None => find_wait(task, space, &mut context.replay),
+        None => find_wait(thread, task, space, &mut context.replay),
     };
     // A thread that ends during a poll can cause any error.
     if let Err(error) = &wait
-        && find_wait(task, space, &mut context.replay).is_err()
+        && find_wait(thread, task, space, &mut context.replay).is_err()
         && task.is_alive()
     {
         note_unwatched(&format!("/proc/{}/task/{} could not be read ({error})", task.pid, task.tid), context);
@@ -251,7 +252,12 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
     context.polls.run_queue_seconds += thread.enter(now, wait, schedule, labels);
 }
 
-fn find_wait(task: Task, space: &mut AddressSpace, replay: &mut Replay) -> io::Result<Option<Wait>> {
+fn find_wait(
+    thread: &mut WatchedThread,
+    task: Task,
+    space: &mut AddressSpace,
+    replay: &mut Replay,
+) -> io::Result<Option<Wait>> {
     let Some(blocked) = Blocked::read(task)? else { return Ok(None) };
     let memory = task.memory()?;
     let unwound = replay.unwind(blocked.registers(), &|address| memory.word_at(address), space);
@@ -260,5 +266,8 @@ fn find_wait(task: Task, space: &mut AddressSpace, replay: &mut Replay) -> io::R
         return Ok(None);
     }
     let (kind, futex) = (blocked.kind(&memory, || task.has_children()), blocked.futex(&memory));
+    if let Some(call) = blocked.file_call(task, kind) {
+        thread.file_wait = Some((unwound.frames.clone(), call));
+    }
     Ok(replay.builder.stack_of(&unwound.frames).map(|stack| Wait { stack, kind, futex }))
 }

@@ -5,7 +5,8 @@ use std::cell::Cell;
 use super::blame::{Blame, Sighting};
 use super::off_cpu::{OffCpuTime, Share, Wait};
 use super::stretches::Stretches;
-use crate::model::capture::{Activity, WaitKind};
+use crate::model::capture::{Activity, Code, ThreadId, WaitKind};
+use crate::record::collector::moment::{InSystemCall, Moment, State};
 use crate::record::collector::source::ThreadStatus;
 use crate::record::collector::task::{Schedule, Task, ThreadMarks};
 use crate::support::stacks::StackId;
@@ -46,6 +47,9 @@ pub struct WatchedThread {
     last_stack: Option<StackId>,
     /// Time that it was ready before it was seen anywhere.
     unplaced_ready_seconds: f64,
+    /// The latest wait for a file with its frames, and the time of such waits that has not been passed on yet.
+    pub file_wait: Option<(Vec<Code>, InSystemCall)>,
+    file_seconds: f64,
     pub waiting: Stretches,
     pub ready: Stretches,
     pub blame: Blame,
@@ -75,6 +79,12 @@ impl WatchedThread {
         status.wake_ups = is_paced.then(|| (schedule.map_or(0, |schedule| schedule.turns), last_poll));
         status.latest = schedule;
         status.name_while_waiting = wait.and_then(|_| self.name.clone());
+    }
+
+    pub fn take_file_wait(&mut self, id: ThreadId) -> Option<Moment> {
+        let seconds = std::mem::take(&mut self.file_seconds);
+        let (frames, call) = self.file_wait.as_ref().filter(|_| seconds != 0.0)?;
+        Some(Moment::new(id, frames, seconds, State::InSystemCall(call.clone())))
     }
 
     /// Of waiting, of being ready with no core, and of what the holders of its locks did.
@@ -143,6 +153,9 @@ impl WatchedThread {
     fn add_share(&mut self, share: Share, unknown: StackId) {
         let Wait { stack, kind, .. } = share.wait;
         self.waiting.add((stack, Activity::Waiting(kind)), share.seconds, share.period.clone());
+        if matches!(kind, WaitKind::Reading | WaitKind::Writing) {
+            self.file_seconds += share.seconds;
+        }
         if kind == WaitKind::Lock {
             self.blame.add(share, unknown);
         }
