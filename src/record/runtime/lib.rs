@@ -10,6 +10,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "../../arch/runtime/aarch64.rs")]
 mod arch;
 mod count;
+mod descriptor;
 mod dynamic;
 mod elf;
 #[path = "../../support/fingerprint.rs"]
@@ -26,6 +27,7 @@ mod maps;
 mod memory;
 mod modules;
 mod next;
+mod openmp;
 mod process;
 mod redirect;
 mod sample;
@@ -57,4 +59,5 @@ extern "C" fn construct() {
     process::start();
     wrappers::prepare();
     library_calls::start();
+    openmp::start();
 }

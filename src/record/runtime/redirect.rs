@@ -5,6 +5,8 @@
 
 use core::cell::Cell;
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Release;
 
 use crate::arch::{self, Slots};
 use crate::dynamic::{Dynamic, Reference, Version};
@@ -12,7 +14,7 @@ use crate::elf::Image;
 use crate::layout::{BY_NAME, UNCOUNTED};
 use crate::modules::Known;
 use crate::system::{self, EXECUTE, READ, WRITE, syscall};
-use crate::{count, libc, next};
+use crate::{count, libc, next, sandbox};
 
 /// Hooks, start-up code, and helpers that must keep more registers than a function does.
 const NOT_COUNTED: [&str; 9] = [
@@ -159,20 +161,33 @@ fn leads_to_the_plt_of(program: Image, reference: &Reference) -> bool {
 pub fn bypass_the_plt_of(program: Image, image: Image) {
     let references = image.dynamic().into_iter().flat_map(Dynamic::references);
     for reference in references.filter(|it| it.kind == arch::GLOB_DAT && leads_to_the_plt_of(program, it)) {
-        let page = reference.slot & !(libc::page_bytes() - 1);
-        if let Some(function) = next::first_definition(reference.name())
-            && protect(&(page..page + 1), READ | WRITE).is_some()
-        {
-            // SAFETY: the slot is writable, and leads to the same function as before.
-            unsafe { (reference.slot as *mut usize).write_volatile(function) };
-            if image.is_protected_after_relocation(page) {
-                protect(&(page..page + 1), READ);
-            }
+        if let Some(function) = next::first_definition(reference.name()) {
+            // SAFETY: it leads to the same function as before.
+            unsafe { set_slot(image, reference.slot, function) };
         }
     }
 }
 
-fn protect(pages: &Range<u64>, protection: u64) -> Option<u64> {
+/// Fails unless the slot is writable, or can be made so for a moment.
+///
+/// # Safety
+/// The slot must be an aligned word, and a call of `function` must do what the module expects of it.
+pub unsafe fn set_slot(image: Image, slot: u64, function: usize) -> Option<()> {
+    image.loaded().find(|segment| segment.is_writable() && image.range_of(segment).contains(&slot))?;
+    let page = slot & !(libc::page_bytes() - 1);
+    let is_protected = image.is_protected_after_relocation(page);
+    if is_protected && (sandbox::is_active() || protect(&(page..page + 1), READ | WRITE).is_none()) {
+        return None;
+    }
+    // SAFETY: the slot is writable.
+    unsafe { &*(slot as *const AtomicUsize) }.store(function, Release);
+    if is_protected {
+        protect(&(page..page + 1), READ);
+    }
+    Some(())
+}
+
+pub fn protect(pages: &Range<u64>, protection: u64) -> Option<u64> {
     // SAFETY: no caller takes away what the program needs.
     unsafe { syscall!(MPROTECT, pages.start, pages.end - pages.start, protection) }
 }

@@ -11,9 +11,10 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::capture::{Call, Code, ModuleId, ThreadId};
+use crate::model::observation::{Fact, Observation};
 use crate::record::collector::finder::VDSO;
 use crate::record::collector::source::{Context, Source};
-use crate::record::layout::{BY_NAME, UNCOUNTED, option};
+use crate::record::layout::{BY_NAME, UNCOUNTED, option, starts_a_region};
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, AddressSpace, Builder, Modules, Process};
 use crate::support::Address;
@@ -79,6 +80,14 @@ impl Source for Calls {
                 let site = (returns_to != UNCOUNTED).then(|| space.locate_counted(returns_to, modules));
                 self.counted_sites.extend(site.filter(|_| self.counts_library_calls));
                 let is_by_name = callee & BY_NAME != 0;
+                if let Some(site) = site.filter(|_| is_by_name && self.starts_a_region(place, modules)) {
+                    let (frames, fact) =
+                        (vec![Code::at(site.module, site.start.wrapping_sub(1))], Fact::Regions { count });
+                    replay.builder.add_observation(Observation { thread: thread.id, frames, seconds: 0.0, fact });
+                }
+                if is_by_name && !self.counts_library_calls {
+                    continue;
+                }
                 let callee = if is_by_name { self.callee_named_at(place, space, modules) } else { Some(place) };
                 match (site, callee) {
                     (Some(returns_to), Some(callee)) => {
@@ -160,6 +169,10 @@ impl Calls {
     fn symbols(&mut self, module: ModuleId, modules: &Modules) -> &Symbols {
         let read = || modules.files[module].bytes().and_then(Symbols::of).unwrap_or_default();
         self.by_module.entry(module).or_insert_with(read)
+    }
+
+    fn starts_a_region(&mut self, name: Code, modules: &Modules) -> bool {
+        self.symbols(name.module, modules).imports.get(&name.start).is_some_and(|name| starts_a_region(name.as_bytes()))
     }
 
     /// As for the loader, the first module that has the name wins. `None` if that counts its calls itself.

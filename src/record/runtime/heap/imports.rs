@@ -3,7 +3,7 @@
 //! These are the calls of the functions in `interfaces.rs`, and all those of a plug-in that was loaded with
 //! `RTLD_DEEPBIND`. Any that remain make the heap's figures partial.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::libraries::{self, LOADS, is_an_allocator};
 use super::{blocks, interfaces, roots};
@@ -11,10 +11,7 @@ use crate::dynamic::Reference;
 use crate::elf::Image;
 use crate::layout::{Word, heap_gap};
 use crate::next::Next;
-use crate::system::{READ, WRITE, syscall};
-use crate::{arch, libc, sandbox};
-
-const PT_GNU_RELRO: u32 = 0x6474_e552;
+use crate::{arch, libc, redirect};
 
 /// A function that the runtime defines.
 pub struct Export {
@@ -115,33 +112,13 @@ fn rebind(image: Image, exports: &[&Export], is_plugin: bool) {
             if let Some(interface) = function.interface {
                 interface.address.store(definitions.first as usize, Relaxed);
             }
-            is_bypassed &= write_slot(image, import.slot, function.wrapper).is_none();
+            // SAFETY: the wrapper does what the function does.
+            is_bypassed &= unsafe { redirect::set_slot(image, import.slot, function.wrapper as usize) }.is_none();
         }
         if is_bypassed {
             blocks::note_gap(heap_gap::BYPASSED);
         }
     }
-}
-
-fn write_slot(image: Image, slot: u64, value: u64) -> Option<()> {
-    image.loaded().find(|segment| segment.is_writable() && image.range_of(segment).contains(&slot))?;
-    let page_of = |address: u64| address & !(libc::page_bytes() - 1);
-    let relro = image.segments.iter().find(|segment| segment.kind == PT_GNU_RELRO).map(|it| image.range_of(it));
-    let is_protected = relro.is_some_and(|relro| (page_of(relro.start)..page_of(relro.end)).contains(&slot));
-    if is_protected && sandbox::is_active() {
-        return None;
-    }
-    // SAFETY: the wrapper does what the function does, and the page ends up as it was.
-    unsafe {
-        if is_protected {
-            syscall!(MPROTECT, page_of(slot), 1, READ | WRITE)?;
-        }
-        (*(slot as *const Word)).store(value, Release);
-        if is_protected {
-            syscall!(MPROTECT, page_of(slot), 1, READ);
-        }
-    }
-    Some(())
 }
 
 impl Wrapped {
