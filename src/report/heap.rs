@@ -59,6 +59,10 @@ impl HeapAccount<'_> {
             table.add([amount, name, share, leader], Tone::Plain);
         }
         table.write(out, style)?;
+        if let Some(&wrapper) = self.wrappers.last() {
+            let name = style.spelling.of(&self.profile.functions[wrapper].name);
+            style.write_closing(out, &[format!("Nearly all blocks come through {name}, so its callers are shown.")])?;
+        }
         writeln!(out)
     }
 }
