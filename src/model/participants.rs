@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex_lite::Regex;
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -17,6 +18,9 @@ use crate::model::profile::{Profile, ThreadId};
 pub enum Unit {
     Thread,
     Process,
+    /// All the processes of one executable.
+    #[value(skip)]
+    Program,
 }
 
 /// A thread or a process. All the processes of one MPI rank are one participant, over all runs.
@@ -36,14 +40,15 @@ impl Unit {
         match self {
             Self::Thread => "thread",
             Self::Process => "process",
+            Self::Program => "program",
         }
     }
 
     pub fn counted(self, count: usize) -> String {
         match (self, count) {
             (_, 1) => format!("1 {}", self.name()),
-            (Self::Thread, _) => format!("{count} threads"),
             (Self::Process, _) => format!("{count} processes"),
+            _ => format!("{count} {}s", self.name()),
         }
     }
 }
@@ -68,7 +73,9 @@ impl Participant {
                 None => Self { label: profile.module_name(0.into()), is_crowd: true, ..Self::default() },
             };
             // Two hosts or two runs can hand out the same number.
-            if let Some(identity) = thread.identity.as_ref().filter(|it| it.rank.is_none() || !has_ranks) {
+            if let Some(identity) =
+                thread.identity.as_ref().filter(|it| unit != Unit::Program && (it.rank.is_none() || !has_ranks))
+            {
                 participant.label.extend(has_folders.then(|| format!(", folder {}", identity.folder + 1)));
                 participant.label.extend(has_runs.then(|| format!(", run {}", thread.run + 1)));
             }
@@ -91,6 +98,7 @@ impl Participant {
         let tid = if unit == Unit::Thread { identity.tid } else { None };
         let shown_rank = if has_ranks { rank } else { None };
         let (label, is_crowd) = match (unit, shown_rank) {
+            (Unit::Program, _) => return Self { label: profile.module_name(program), ..Self::default() },
             (Unit::Process, Some(rank)) => (format!("rank {rank}"), false),
             (Unit::Process, None) => (numbered(&profile.module_name(program), pid), pid.is_none()),
             (Unit::Thread, Some(rank)) => (format!("{} of rank {rank}", numbered(&identity.name, tid)), tid.is_none()),
@@ -98,6 +106,43 @@ impl Participant {
         };
         Self { label, pid, tid, rank, is_crowd, threads: Vec::new() }
     }
+
+    fn identities<'p>(&self, profile: &'p Profile) -> impl Iterator<Item = (usize, &'p Identity)> {
+        self.threads.iter().map(|&id| &profile.threads[id]).filter_map(|it| Some((it.run, it.identity.as_ref()?)))
+    }
+
+    /// Those that the recording does not tell apart count as one.
+    pub fn processes(&self, profile: &Profile) -> usize {
+        self.identities(profile).map(|(run, it)| (run, it.folder, it.pid)).unique().count()
+    }
+
+    /// Enough to tell it from the other processes of its program: its source files, or else its first arguments.
+    pub fn arguments(&self, profile: &Profile) -> String {
+        const SOURCE_EXTENSIONS: &str = "c cc cpp cxx c++ cu f f77 f90 f95 f03 f08 for m mm rs go java py";
+        const MAX_CHARACTERS: usize = 48;
+        let words = self.identities(profile).next().and_then(|(_, it)| it.command.get(1..)).unwrap_or_default();
+        let is_a_source = |word: &&String| {
+            let extension = Path::new(word).extension().filter(|_| !word.starts_with('-') && !word.contains(' '));
+            extension.is_some_and(|extension| SOURCE_EXTENSIONS.split(' ').any(|it| extension.eq_ignore_ascii_case(it)))
+        };
+        // GCC names the file again without its folder.
+        let mut sources = words.iter().filter(is_a_source).unique_by(|&word| Path::new(word).file_stem()).peekable();
+        if sources.peek().is_some() {
+            return sources.take(3).join(" ");
+        }
+        let all = words.join(" ");
+        all.char_indices().nth(MAX_CHARACTERS).map_or(all.clone(), |(end, _)| format!("{}…", &all[..end]))
+    }
+}
+
+/// The threads of processes that later became another program by `exec`.
+pub fn replaced_threads(profile: &Profile) -> FxHashSet<ThreadId> {
+    let identities =
+        || profile.threads.iter_enumerated().filter_map(|(id, it)| Some((id, it.run, it.identity.as_ref()?)));
+    let programs = identities().map(|(_, run, it)| ((run, it.folder, it.pid), it.program)).into_group_map();
+    let was_replaced =
+        |run, it: &Identity| it.pid.is_some() && programs[&(run, it.folder, it.pid)].last() != Some(&it.program);
+    identities().filter(|&(_, run, identity)| was_replaced(run, identity)).map(|(id, ..)| id).collect()
 }
 
 /// One rank alone tells nobody apart, as in a batch job, where every process has rank 0.
@@ -114,7 +159,7 @@ pub fn meant_by(pattern: &Regex, unit: Unit, all: &[Participant]) -> Vec<bool> {
         (None, _) => pattern.is_match(&it.label),
         (Some(_), Unit::Thread) => it.tid == number,
         (Some(_), Unit::Process) if is_a_rank => it.rank == number,
-        (Some(_), Unit::Process) => it.pid == number,
+        (Some(_), _) => it.pid == number,
     };
     all.iter().map(is_meant).collect()
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::causes::Cause;
-use super::{Clock, HeapAccount, LongWait, Timeline, Times};
+use super::{Clock, HeapAccount, LongWait, Participant, Timeline, Times, Unit};
 use crate::model::metric::Metric;
 use crate::model::profile::{FunctionId, Role};
 
@@ -12,6 +12,7 @@ const ENOUGH_SAMPLES: f64 = 30.0;
 /// A function with this share of the time is the place to start, whatever phases the run has.
 const DOMINANT_SHARE: f64 = 0.6;
 const HOT_SHARE: f64 = 0.2;
+const BUSY_PROGRAM_SHARE: f64 = 0.03;
 /// Of the run's wall time.
 const LONG_PHASE_SHARE: f64 = 0.15;
 
@@ -31,6 +32,8 @@ pub enum NextStep {
     ShortRun,
     /// That of the largest cause.
     Cause,
+    /// So many executables each have a notable part of the time.
+    Programs(usize),
     HotFunction {
         function: FunctionId,
         share: f64,
@@ -63,7 +66,10 @@ impl NextStep {
         if !causes.is_empty() {
             return Self::Cause;
         }
-        Self::in_the_ranking(times)
+        match busy_programs(times) {
+            programs @ 2.. => Self::Programs(programs),
+            _ => Self::in_the_ranking(times),
+        }
     }
 
     fn in_the_heap(heap: &HeapAccount) -> Option<Self> {
@@ -92,6 +98,13 @@ impl NextStep {
             _ => Self::Flat,
         }
     }
+}
+
+fn busy_programs(times: &Times) -> usize {
+    let samples = times.view.samples_by_thread();
+    let programs = Participant::all_in(times.profile, Unit::Program).into_iter();
+    let sums = programs.map(|program| program.threads.iter().map(|&thread| samples[thread]).sum::<f64>());
+    sums.filter(|&sum| sum >= BUSY_PROGRAM_SHARE * times.total.samples).count()
 }
 
 fn long_phases(times: &Times) -> usize {

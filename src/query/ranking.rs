@@ -36,6 +36,9 @@ pub enum By {
     /// Processes, MPI ranks or the files of a sum, compared with each other
     #[schemars(skip)]
     Process,
+    /// Executables, each with all its processes, as of a build or a pipeline
+    #[schemars(skip)]
+    Program,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -82,6 +85,7 @@ impl By {
         match self {
             Self::Thread => Some(Unit::Thread),
             Self::Process => Some(Unit::Process),
+            Self::Program => Some(Unit::Program),
             _ => None,
         }
     }
@@ -124,7 +128,7 @@ impl Ranking<'_> {
             By::File => by_place(times, |at| SourceLine { line: 0, ..at.clone() }),
             By::Address => by_address(times),
             By::Module => by_module(times),
-            By::Thread | By::Process => Vec::new(),
+            By::Thread | By::Process | By::Program => Vec::new(),
         };
         if let Some(filter) = self.filter {
             let is_at_the_place =

@@ -6,6 +6,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::{Participant, Unit};
 use crate::load::{Analysis, needs_a_recording};
+use crate::model::participants::replaced_threads;
 use crate::model::profile::{FunctionId, ModuleId, Profile, Role, Sample};
 use crate::model::view::View;
 use crate::support::Samples;
@@ -100,7 +101,7 @@ impl Spread {
     pub fn of(analysis: &Analysis, unit: Unit) -> Result<Self> {
         let (profile, view) = (&analysis.profile, analysis.view());
         let Some(summed) = &analysis.summed else { return Self::within(&view, unit) };
-        if unit == Unit::Thread {
+        if unit != Unit::Process {
             return Err(needs_a_recording(&summed.files[0]));
         }
         if let [file] = &summed.files[..] {
@@ -121,6 +122,10 @@ impl Spread {
     /// Over the threads that the profile itself tells apart.
     pub fn within(view: &View, unit: Unit) -> Result<Self> {
         let mut participants = Participant::all_in(view.profile, unit);
+        let (samples, replaced) = (view.samples_by_thread(), replaced_threads(view.profile));
+        for participant in &mut participants {
+            participant.threads.retain(|thread| samples[*thread] > 0.0 || !replaced.contains(thread));
+        }
         participants.retain(|it| it.threads.iter().any(|&thread| view.focus.has_thread(thread)));
         Self::among(view, unit, participants)
     }
@@ -201,6 +206,7 @@ impl Spread {
 }
 
 /// If some have ranks, the others are the launcher's. An idle rank is a finding, and a `gmon.out` may be a rank's.
+/// Different programs are not meant to take the same time.
 fn choose_compared(
     profile: &Profile,
     unit: Unit,
@@ -209,7 +215,7 @@ fn choose_compared(
 ) -> Result<Vec<bool>> {
     let has_ranks = participants.iter().any(|it| it.rank.is_some());
     let mut is_compared: Vec<_> =
-        participants.iter().map(|it| !it.is_crowd && it.rank.is_some() == has_ranks).collect();
+        participants.iter().map(|it| unit != Unit::Program && !it.is_crowd && it.rank.is_some() == has_ranks).collect();
     let is_recorded = profile.threads.iter().any(|thread| thread.has_stacks);
     if unit == Unit::Thread || (is_recorded && !has_ranks) {
         let mut times = Vec::new();

@@ -56,12 +56,18 @@ struct OutlierKeys {
 
 #[derive(Serialize, JsonSchema)]
 struct ShareRow {
-    /// `NAME (NUMBER)`, `rank N` or the path of a profile.
+    /// `NAME (NUMBER)`, `rank N`, an executable's name or the path of a profile.
     name: String,
     pid: Option<u32>,
     tid: Option<u32>,
     /// Its MPI rank.
     rank: Option<u32>,
+    /// For a program: how many processes ran it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<usize>,
+    /// For a process: its source files, or else its first arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<String>,
     self_samples: f64,
     self_seconds: Option<f64>,
     /// Its share of all samples.
@@ -114,6 +120,8 @@ impl<'r> SpreadReport<'r> {
             pid: share.participant.pid,
             tid: share.participant.tid,
             rank: share.participant.rank,
+            processes: self.processes_of(share),
+            arguments: self.arguments_of(share),
             self_samples: share.samples,
             self_seconds: total.seconds(share.samples),
             percent: total.percent(share.samples),
@@ -145,6 +153,16 @@ impl<'r> SpreadReport<'r> {
         csv::write(out, &columns_in_unit(CSV_COLUMNS, &self.times.total), self.document(limit).rows)
     }
 
+    fn processes_of(&self, share: &Share) -> Option<usize> {
+        (self.spread.unit == Unit::Program).then(|| share.participant.processes(self.times.profile))
+    }
+
+    /// Ranks all have the same.
+    fn arguments_of(&self, Share { participant, .. }: &Share) -> Option<String> {
+        let has_its_own = self.spread.unit == Unit::Process && participant.rank.is_none() && !participant.is_crowd;
+        has_its_own.then(|| participant.arguments(self.times.profile)).filter(|arguments| !arguments.is_empty())
+    }
+
     fn amount(&self, samples: Samples) -> String {
         figures::amount_in_words(samples, &self.times.total)
     }
@@ -166,13 +184,20 @@ impl<'r> SpreadReport<'r> {
 
     fn table_of(&self, shown: &[&Share], labels: &Labels) -> Table {
         let (total, unit, has_parallel_time) = (&self.times.total, self.spread.unit, self.has_parallel_time());
+        let title = match unit {
+            Unit::Thread => "Thread",
+            Unit::Process => "Process",
+            Unit::Program => "Program",
+        };
         let mut table = Table::new(&[
             (if total.metric.is_time() { "Time" } else { "Total" }, Column::Number),
             ("±", Column::Spare),
             ("Share", Column::Number),
             ("Working", Column::Number),
             ("MPI, OpenMP", Column::Spare),
-            (if unit == Unit::Thread { "Thread" } else { "Process" }, Column::Name),
+            ("Processes", Column::Number),
+            (title, Column::Name),
+            ("Arguments", Column::Aside),
             ("Mostly in", Column::Aside),
         ]);
         for share in shown {
@@ -185,10 +210,12 @@ impl<'r> SpreadReport<'r> {
                 figures::percent(total.percent(share.samples)),
                 working,
                 parallel,
+                self.processes_of(share).map(|count| count.to_string()).unwrap_or_default(),
                 share.participant.label.clone(),
+                self.arguments_of(share).unwrap_or_default(),
                 share.hottest.map(|function| labels[function].clone()).unwrap_or_default(),
             ];
-            table.add(cells, if share.is_compared { Tone::Plain } else { Tone::Faint });
+            table.add(cells, if share.is_compared || unit == Unit::Program { Tone::Plain } else { Tone::Faint });
         }
         table
     }

@@ -254,7 +254,7 @@ impl<'t, 'p> Top<'t, 'p> {
             By::Line => ("line", ["Line", "Function"]),
             By::File => ("file", ["File", "Path"]),
             By::Address => ("place", ["Address", "Source"]),
-            By::Module | By::Thread | By::Process => ("module", ["Module", "Mostly in"]),
+            By::Module | By::Thread | By::Process | By::Program => ("module", ["Module", "Mostly in"]),
         }
     }
 
