@@ -71,7 +71,7 @@ impl Reporter<'_> {
         let system_code = SystemCode::of(&unfolded);
         let charged = if is_for_a_person { system_code.charged(&unfolded) } else { None };
         let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
-        let report = RunReport::new(&times, &folder.saved.manifest, saved_to);
+        let report = RunReport::new(&times, &unfolded, &folder.saved.manifest, saved_to);
         let has_notable_waiting = report.clock.notable_waiting().is_some();
         let mut notes = self.table.notes.gather(|| self.notes_on(folder, analysis, causes, has_notable_waiting));
         if !report.longest_waits.is_empty() {

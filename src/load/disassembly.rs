@@ -116,6 +116,11 @@ impl<'a> Disassembler<'a> {
         self.module_of(body).and_then(|module| module.debug.compilation_at(address)).unwrap_or_default()
     }
 
+    /// In the module of `body`.
+    pub fn variable_at(&mut self, body: BodyId, address: Address) -> Option<Name> {
+        Some(Name::Symbol(self.module_of(body)?.binary.variable_at(address)?.bytes().into()))
+    }
+
     fn module_of(&mut self, body: BodyId) -> Option<&OpenModule<'a>> {
         self.open(self.profile.functions[self.profile.owner(body)].module)
     }

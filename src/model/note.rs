@@ -38,3 +38,10 @@ pub fn quoted(path: &Path) -> String {
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
+
+/// In the unit that suits it, as in `1.5 µs`.
+pub fn duration(seconds: f64) -> String {
+    let (scale, unit) =
+        [(1.0, "s"), (1e-3, "ms")].into_iter().find(|&(scale, _)| seconds >= scale).unwrap_or((1e-6, "µs"));
+    format!("{:.1} {unit}", seconds / scale)
+}

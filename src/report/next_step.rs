@@ -7,7 +7,7 @@ use super::table::TableStyle;
 use crate::model::metric::Metric;
 use crate::model::note::{percent, quoted};
 use crate::model::profile::FunctionId;
-use crate::query::causes::Cause;
+use crate::query::causes::{Cause, Evidence};
 use crate::query::{NextStep, Times, passes};
 use crate::support::text::{counted, printable};
 
@@ -60,6 +60,9 @@ impl Closing<'_> {
                 let (offer, words) = self.annotation_of(function);
                 (format!("{} has {} of {whole}", name(function), percent(share)), offer, words)
             }
+            NextStep::Programs(count) => {
+                (format!("{count} programs share {whole}"), "compares them", "top --by program".into())
+            }
             NextStep::Phases(count) => {
                 (format!("The run has {count} long phases"), "shows them in order", "top --timeline".into())
             }
@@ -70,9 +73,12 @@ impl Closing<'_> {
     }
 
     fn words_for_a_cause(&self, cause: &Cause) -> (String, &'static str, String) {
-        let (offer, words) = match cause.explains_spinning() {
-            true => ("compares the threads", "top --by thread".into()),
-            false => self.annotation_of(cause.function),
+        let (offer, words) = match cause.evidence {
+            Evidence::Oversubscribed { .. } => ("compares the threads", "top --by thread".into()),
+            Evidence::SmallRegions { .. } => {
+                ("shows the lines that lead there", format!("top --callers {}", self.pattern_for(cause.function)))
+            }
+            _ => self.annotation_of(cause.function),
         };
         let place = cause.place_in_words(self.times.profile);
         (format!("The first thing to change is {} in {place}", cause.subject()), offer, words)

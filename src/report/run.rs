@@ -6,8 +6,10 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::file_calls::{FileCallRow, FileCalls};
 use super::heap::HeapDocument;
 use super::next_step::Closing;
+use super::regions::{self, RegionRow};
 use super::scaling::ScalingDocument;
 use super::table::TableStyle;
 use super::top::{Top, TopDocument};
@@ -16,7 +18,7 @@ use crate::formats::saved::Manifest;
 use crate::model::metric::Metric;
 use crate::model::run::Counters;
 use crate::query::causes::Cause;
-use crate::query::{self, Clock, HeapAccount, LongWait, NextStep, Ranking, Scaling, SystemCode, Times, View};
+use crate::query::{self, Clock, HeapAccount, LongWait, NextStep, Ranking, Region, Scaling, SystemCode, Times, View};
 
 /// The clocks of `gmonr run`, and the keys of `gmonr top`.
 #[derive(Serialize, JsonSchema)]
@@ -32,6 +34,10 @@ pub struct RunDocument {
     heap: Option<HeapDocument>,
     /// Where the program waited most, if waiting is a notable part of the wall time.
     longest_waits: Vec<LongWaitRow>,
+    /// The OpenMP regions that were counted, the longest first.
+    regions: Vec<RegionRow>,
+    /// The time in system calls on files, by the user's line. The longest comes first.
+    file_calls: Vec<FileCallRow>,
     #[serde(flatten)]
     top: TopDocument,
 }
@@ -48,10 +54,12 @@ pub struct RunReport<'r> {
     heap: Option<HeapAccount<'r>>,
     scaling: Option<Scaling<'r>>,
     pub longest_waits: Vec<LongWait>,
+    regions: Vec<Region>,
+    file_calls: FileCalls<'r>,
 }
 
 impl<'r> RunReport<'r> {
-    pub fn new(times: &'r Times<'r>, manifest: &'r Manifest, saved_to: Option<&'r Path>) -> Self {
+    pub fn new(times: &'r Times<'r>, unfolded: &View<'r>, manifest: &'r Manifest, saved_to: Option<&'r Path>) -> Self {
         let clock = Clock::new(&manifest.runs, times.total.value(times.total.samples));
         let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(times.profile.rate));
         Self {
@@ -62,6 +70,8 @@ impl<'r> RunReport<'r> {
             counters: query::counters_of(&manifest.runs),
             heap: HeapAccount::of(&times.view),
             scaling: Scaling::of(&times.view),
+            regions: Region::all_in(&times.view),
+            file_calls: FileCalls::new(unfolded, &query::counters_of(&manifest.runs)),
             longest_waits: waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples)),
         }
     }
@@ -81,6 +91,8 @@ impl<'r> RunReport<'r> {
         self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
         self.clock.write(out, style, &self.counters)?;
         self.scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
+        regions::write(out, style, self.times.profile, &self.regions, &self.clock)?;
+        self.file_calls.write(out, style, &self.clock)?;
         waits::write_sentence(out, style, self.times, &self.longest_waits)?;
         let mut top = self.top().with_system_code(system_code);
         let limit = limit.unwrap_or_else(|| top.put_telling_rows_first().min(ROWS));
@@ -102,6 +114,8 @@ impl<'r> RunReport<'r> {
             scaling: self.scaling.as_ref().map(Scaling::document),
             heap: self.heap.as_ref().map(HeapAccount::document),
             longest_waits: waits::rows(self.times, &self.longest_waits),
+            regions: regions::rows(self.times.profile, &self.regions),
+            file_calls: self.file_calls.document(),
             top: self.top().document(limit),
         }
     }

@@ -1,7 +1,9 @@
 //! The causes of slow code in real runs, each beside its cured twin, and the report that leads to them.
 
+use itertools::Itertools;
+
 use crate::support::scenes::{Report, with_program};
-use crate::support::{Folder, assert_has, rows};
+use crate::support::{Folder, assert_has, named, number, rows};
 
 fn slow_program(compile: &str) -> Option<Folder> {
     with_program(compile, "slow.c")
@@ -61,4 +63,79 @@ fn the_report_charges_a_library_to_its_caller_and_ends_with_a_command_that_works
     assert_eq!(command, "  gmonr annotate --function print_numbers saved");
     assert_has(&folder.gmonr(&command["  gmonr ".len()..]).text(), &["fprintf(file"]);
     assert_ne!(folder.record("./app printing").0["rows"][0]["name"], "print_numbers");
+}
+
+#[test]
+fn subnormal_numbers_are_seen_in_the_registers() {
+    let Some(folder) = slow_program("gcc") else { return };
+    assert_twins(&folder, "subnormals", &["mix_levels (slow.c:45)"]);
+}
+
+/// Whether it is a cause depends on two free cores, so this reads what the recorder saw.
+#[test]
+fn false_sharing_is_seen_only_within_one_cache_line() {
+    let Some(folder) = on_a_real_processor() else { return };
+    for (arguments, is_shared) in [("", true), ("cured", false)] {
+        let report = folder.record(&format!("-o run{arguments} ./app false-sharing {arguments}"));
+        let recording = folder.shell(&format!("gzip -dc run{arguments}/run-1/recording.jsonl.gz")).text();
+        assert_eq!(recording.contains(r#""kind":"false-sharing""#), is_shared, "{arguments}");
+        if report.note_codes().contains(&"false-sharing") {
+            assert_has(&message(&report, "false-sharing"), &["count_up", "in tallies"]);
+        }
+    }
+}
+
+#[test]
+fn small_writes_have_their_line_file_and_size() {
+    let Some(folder) = on_a_real_processor() else { return };
+    assert_twins(&folder, "small-io", &["log_lines (slow.c:51)", "log.txt in pieces of 20 bytes"]);
+    assert_has(&folder.gmonr("top slow").stderr(), &["Do not call fflush"]);
+}
+
+#[test]
+fn a_file_that_is_read_many_times_over_is_named() {
+    let Some(folder) = on_a_real_processor() else { return };
+    let report = folder.write("table.txt", vec![b'x'; 1 << 20]).record("./app rereading");
+    assert_has(&message(&report, "small-io"), &["read_table", "table.txt about"]);
+    let times = number(&report.0["counters"]["read_bytes"]) / f64::from(1 << 20);
+    assert_eq!(report.0["file_calls"][0]["times_read"], times);
+}
+
+#[test]
+fn a_wait_has_its_file() {
+    let Some(folder) = slow_program("gcc") else { return };
+    let report = folder.report_of("mkfifo table.txt; sleep 0.5 >table.txt & $GMONR run --format json ./app table");
+    let row = &report.0["file_calls"][0];
+    assert_eq!([&row["call"], &row["function"]], ["read", "read_table"]);
+    assert!(row["path"].as_str().unwrap().ends_with("/table.txt") && number(&row["waiting_seconds"]) > 0.2, "{row}");
+}
+
+#[test]
+fn regions_are_counted_and_tiny_ones_are_named() {
+    for compiler in ["gcc -fopenmp", "clang -fopenmp", "gcc -fopenmp -fno-plt -Wl,-z,now"] {
+        let Some(folder) = slow_program(compiler) else { continue };
+        // Threads that spin on a busy machine would take minutes.
+        let run = |words| folder.report_of(&format!("OMP_WAIT_POLICY=passive $GMONR run --format json ./app {words}"));
+        let [tiny, long] = ["small-regions", "small-regions cured"].map(run);
+        assert_eq!([&tiny, &long].map(|it| number(&it.0["regions"][0]["count"])), [20_000.0, 20.0], "{compiler}");
+        assert_has(&message(&tiny, "small-regions"), &["scale_in_parallel", "20000 times"]);
+        assert!(!long.note_codes().contains(&"small-regions"));
+        assert!(rows(&tiny.0["rows"]).iter().all(|row| row["calls"].is_null()), "they are no counted calls");
+    }
+}
+
+#[test]
+fn a_build_is_grouped_by_program_and_its_compilers_have_their_files() {
+    let Some(folder) = slow_program("gcc") else { return };
+    let script = "gcc -O2 -c programs/slow.c; gcc -O2 -c programs/recorded.c; exec sleep 0.1";
+    folder.write("build", script).record("-o saved sh build");
+    assert_eq!(named(&folder.json("top --by program saved")["rows"], "cc1")["processes"], 2);
+    let processes = folder.json("top --by process saved");
+    let compilers = rows(&processes["rows"]).iter().filter(|row| row["name"].as_str().unwrap().starts_with("cc1"));
+    let files: Vec<_> = compilers.map(|row| row["arguments"].as_str().unwrap()).sorted().collect();
+    assert_eq!(files, ["programs/recorded.c", "programs/slow.c"]);
+    let empty = rows(&processes["rows"]).iter().filter(|row| row["self_samples"] == 0.0);
+    for row in empty.filter(|row| row["name"].as_str().unwrap().starts_with("dash")) {
+        assert_eq!(rows(&processes["rows"]).iter().filter(|other| other["pid"] == row["pid"]).count(), 1, "{row}");
+    }
 }

@@ -31,6 +31,22 @@ pub enum Evidence {
     },
     /// The bytes from one access to the next. `None` if each is in another row, which a table of pointers leads to.
     Stride(Option<u64>),
+    Subnormals,
+    FalseSharing {
+        variable: Option<String>,
+    },
+    SmallIo {
+        fault: IoFault,
+        file: Option<String>,
+        /// The library's functions that made the system call, from the outermost inwards.
+        through: Vec<String>,
+    },
+    /// Of the costliest such region, and how many others are like it.
+    SmallRegions {
+        count: u64,
+        mean_seconds: f64,
+        others: usize,
+    },
     Oversubscribed {
         threads: usize,
         ready_seconds: f64,
@@ -43,6 +59,14 @@ pub enum DivisionKind {
     Integer,
     Float,
     SquareRoot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IoFault {
+    SmallReads { bytes: u64 },
+    SmallWrites { bytes: u64 },
+    Rereading { times: f64 },
+    Reopening,
 }
 
 /// A byte of an instruction.
@@ -67,6 +91,10 @@ impl Cause {
             Evidence::Unoptimized => "unoptimized",
             Evidence::Division { .. } => "division",
             Evidence::Stride(_) => "stride",
+            Evidence::Subnormals => "subnormals",
+            Evidence::FalseSharing { .. } => "false-sharing",
+            Evidence::SmallIo { .. } => "small-io",
+            Evidence::SmallRegions { .. } => "small-regions",
             Evidence::Oversubscribed { .. } => "oversubscribed",
         }
     }
@@ -78,7 +106,7 @@ impl Cause {
     }
 
     pub fn explains_spinning(&self) -> bool {
-        matches!(self.evidence, Evidence::Oversubscribed { .. })
+        matches!(self.evidence, Evidence::Oversubscribed { .. } | Evidence::SmallRegions { .. })
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod cause;
 mod division;
+mod io;
+mod registers;
 mod search;
 mod stride;
 mod teams;
@@ -10,5 +12,5 @@ mod tests;
 mod unoptimized;
 mod words;
 
-pub use cause::Cause;
+pub use cause::{Cause, Evidence};
 pub use search::of;

@@ -4,12 +4,12 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
 use super::cause::{Cause, Evidence, Finding, is_enough};
-use super::{division, stride, teams, unoptimized};
+use super::{division, io, registers, stride, teams, unoptimized};
 use crate::load::{Analysis, Disassembler, Disassembly};
 use crate::model::profile::{BodyId, FunctionId, Profile, Role, SourceLine};
 use crate::model::sample::Activity;
 use crate::model::view::View;
-use crate::query::{Assembly, Total};
+use crate::query::{Assembly, Total, counters_of};
 use crate::support::Samples;
 use crate::support::arena::Arena;
 
@@ -27,16 +27,24 @@ pub fn of(analysis: &Analysis) -> Vec<Cause> {
     let (running, mut disassembler) = (in_user_mode(&view), Disassembler::new(&arena, profile, false));
     let bodies = users_bodies(&running);
     let mut findings = Vec::from_iter(unoptimized::find(&running, &bodies, &mut disassembler));
+    let subnormals = registers::subnormals(&view);
     let hot = bodies.iter().filter(|(_, samples)| is_enough(*samples, total)).map(|&(body, _)| body).collect_vec();
     // A processor that gmonr cannot decode has no code.
     for assembly in Assembly::of_each(&running, disassembler.read(&hot).unwrap_or_default()) {
-        // The optimizer may yet hoist a division or swap two loops.
-        if !unoptimized::is_unoptimized(&assembly.code) {
+        // The optimizer may yet hoist a division or swap two loops, and subnormal numbers can slow any arithmetic.
+        let has_subnormals =
+            subnormals.iter().any(|it| it.place.body == assembly.code.body && is_enough(it.samples, total));
+        if !unoptimized::is_unoptimized(&assembly.code) && !has_subnormals {
             findings.extend(division::find(&assembly));
-            findings.extend(stride::find(&assembly));
+            findings.extend(stride::find(&assembly, &view));
         }
     }
+    findings.extend(subnormals);
+    findings.extend(registers::false_sharing(&view, |body, at| Some(disassembler.variable_at(body, at)?.short())));
+    let counters = counters_of(analysis.saved.iter().flat_map(|saved| &saved.manifest.runs));
+    findings.extend(io::find(&view, counters.read_bytes.unwrap_or(0)));
     findings.extend(teams::oversubscription(&view));
+    findings.extend(teams::small_regions(&view));
     findings.retain(|finding| is_enough(finding.samples, total));
     findings.sort_by(|a, b| b.samples.total_cmp(&a.samples));
     let causes = findings.into_iter().filter_map(|finding| cause_of(finding, total, profile, &mut disassembler));

@@ -6,12 +6,34 @@ use index_vec::index_vec;
 
 use super::cause::{Evidence, Finding, Place};
 use crate::model::profile::{LocationId, Loss};
+use crate::model::sample::Activity;
 use crate::model::view::View;
-use crate::query::Scaling;
+use crate::query::{Region, Scaling};
 use crate::support::Samples;
 
 /// Of all the spinning.
 const LEAST_SHARE_FOR_LACK_OF_CORES: f64 = 0.5;
+
+/// Entering and leaving a region costs a thread no more than this. The rest of its time in the library is waiting.
+const MAX_SECONDS_TO_ENTER: f64 = 5e-6;
+
+/// The regions that cost more to enter and leave than the work in them takes, together.
+pub fn small_regions(view: &View) -> Option<Finding> {
+    let regions = Region::all_in(view);
+    let threads = regions.first().and_then(|_| Scaling::of(view)).map_or(1, |scaling| scaling.threads);
+    let cost_of = |it: &Region| it.library_seconds.min(it.count as f64 * threads as f64 * MAX_SECONDS_TO_ENTER);
+    let small: Vec<_> = regions.iter().filter(|it| cost_of(it) > it.work_seconds).collect();
+    let worst = small.iter().max_by(|a, b| cost_of(a).total_cmp(&cost_of(b)))?;
+    Some(Finding {
+        evidence: Evidence::SmallRegions {
+            count: worst.count,
+            mean_seconds: worst.mean_seconds(),
+            others: small.len() - 1,
+        },
+        samples: small.iter().map(|it| cost_of(it)).sum::<f64>() * f64::from(view.profile.rate),
+        place: Place::of(view.profile, worst.location),
+    })
+}
 
 /// While one thread has no core, all the others may spin for it. Spinning that the threads would also do on cores of
 /// their own, because one of them has more work, does not count.
@@ -25,6 +47,10 @@ pub fn oversubscription(view: &View) -> Option<Finding> {
             work[sample.thread] += sample.weight;
             continue;
         };
+        // In the kernel it is falling asleep, or waking another thread.
+        if sample.activity != Activity::Running {
+            continue;
+        }
         spinning += sample.weight;
         in_mpi += if loss == Loss::Mpi { sample.weight } else { 0.0 };
         if let Some(location) =

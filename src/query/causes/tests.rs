@@ -1,12 +1,13 @@
 //! Each cause on made-up evidence, beside a cured twin.
 
-use super::cause::{DivisionKind, Evidence, Finding, is_enough};
-use super::{division, stride, teams, unoptimized};
+use super::cause::{DivisionKind, Evidence, Finding, IoFault, is_enough};
+use super::{division, io, registers, stride, teams, unoptimized};
 use crate::arch::instructions::{Instruction, decode_aarch64, decode_x86_64};
 use crate::load::{Disassembly, NamedInstruction};
 use crate::model::builder::{Builder, id};
 use crate::model::compilation::{Compilation, Language};
 use crate::model::metric::Metric;
+use crate::model::observation::{Fact, Observation, SystemCall};
 use crate::model::profile::Loss;
 use crate::model::sample::Activity;
 use crate::query::{Assembly, Obstacle};
@@ -48,7 +49,14 @@ fn divisions(code: Vec<Instruction>, samples: &[f64]) -> Vec<(Evidence, f64)> {
 }
 
 fn strides(code: Vec<Instruction>, samples: &[f64]) -> Vec<(Evidence, f64)> {
-    evidence(stride::find(&sampled(disassembly(code, None), samples)))
+    evidence(stride::find(&sampled(disassembly(code, None), samples), &Builder::recorded().0.view()))
+}
+
+/// In the latest thread. The stack is written as the builder takes it.
+fn observed(mut builder: Builder, stack: &str, seconds: f64, fact: Fact) -> Builder {
+    let frames = stack.rsplit(' ').map(|location| builder.location(location)).collect();
+    builder.0.observations.push(Observation { thread: builder.0.threads.last_idx(), frames, seconds, fact });
+    builder
 }
 
 #[test]
@@ -95,6 +103,8 @@ fn a_stride_is_a_long_step_at_which_the_samples_gather() {
 fn a_column_of_separate_rows_is_a_stride_and_a_table_of_indices_is_not() {
     // mov (%rdx),%rcx; movsd (%rcx,%rsi,8) or (%rsi,%rcx,8),%xmm0; add $8,%rdx; jne
     assert_eq!(strides(x86("488b0a f20f1004f1 4883c208 75f2"), &[5.0, 5.0, 90.0]), [(Evidence::Stride(None), 90.0)]);
+    // The same with the addition before the second load, where some processors put the samples.
+    assert_eq!(strides(x86("488b0a 4883c208 f20f1004f1 75f2"), &[5.0, 5.0, 90.0]), [(Evidence::Stride(None), 90.0)]);
     assert_eq!(strides(x86("488b0a f20f1004ce 4883c208 75f2"), &[5.0, 5.0, 90.0]), []);
 }
 
@@ -151,4 +161,74 @@ fn a_scalar_loop_says_what_keeps_it_from_vectors() {
     assert_eq!(obstacles(independent, "-O3"), Some(vec![]));
     assert_eq!(obstacles(packed, "-O3 -march=x86-64"), Some(vec![Obstacle::BaselineProcessor]));
     assert_eq!(obstacles(packed, "-O3 -march=znver3"), None);
+}
+
+#[test]
+fn a_step_that_the_registers_showed_counts_if_it_covers_much_memory() {
+    // add %edx,(%rax); add %r8,%rax; jne
+    let assembly = sampled(disassembly(x86("0110 4c01c0 75f9"), None), &[5.0, 90.0, 5.0]);
+    let with_span = |span| observed(Builder::recorded(), "hot:0", 1.0, Fact::Stride { step: 128, span });
+    assert_eq!(evidence(stride::find(&assembly, &with_span(1 << 24).0.view())), [(Evidence::Stride(Some(128)), 90.0)]);
+    assert_eq!(evidence(stride::find(&assembly, &with_span(1 << 14).0.view())), []);
+}
+
+#[test]
+fn subnormal_numbers_add_up_within_a_function() {
+    let builder =
+        observed(observed(Builder::recorded(), "decay:3", 0.25, Fact::Subnormals), "decay:4", 0.5, Fact::Subnormals);
+    assert_eq!(evidence(registers::subnormals(&builder.0.view())), [(Evidence::Subnormals, 75.0)]);
+}
+
+#[test]
+fn false_sharing_counts_only_while_the_threads_run_at_once() {
+    let found = |share_of_a_core: f64| {
+        let mut builder = Builder::recorded();
+        for tid in [2, 3] {
+            builder = observed(builder.thread(1, tid), "count:3", 0.5, Fact::FalseSharing { variable: Some(8) });
+            for step in 0..100 {
+                builder = builder.samples("count:3", share_of_a_core).at(f64::from(step) / 100.0 + 0.005);
+            }
+        }
+        evidence(registers::false_sharing(&builder.0.view(), |_, address| Some(format!("at {address}"))))
+    };
+    let evidence = Evidence::FalseSharing { variable: Some("at 8".into()) };
+    assert_eq!([found(1.0), found(0.5)], [[(evidence.clone(), 100.0)], [(evidence, 0.0)]]);
+}
+
+#[test]
+fn io_is_small_or_repeated_only_where_a_buffer_would_help() {
+    let fault = |function: &str, call: SystemCall, bytes_read| {
+        let builder =
+            observed(Builder::recorded(), &format!("main:1 save:2 libc/{function}"), 1.0, Fact::SystemCall(call));
+        let finding = io::find(&builder.0.view(), bytes_read).pop().filter(|finding| finding.samples == 100.0)?;
+        let Evidence::SmallIo { fault, .. } = finding.evidence else { return None };
+        Some(fault)
+    };
+    let of = |file: &str, bytes| SystemCall {
+        file: Some(file.into()),
+        bytes: Some(bytes),
+        samples: 100,
+        ..Default::default()
+    };
+    assert_eq!(fault("__libc_write", of("/log", 13.0), 0), Some(IoFault::SmallWrites { bytes: 13 }));
+    assert_eq!(fault("write", of("/log", 4096.0), 0), None);
+    assert_eq!(fault("write", of("socket", 13.0), 0), None);
+    assert_eq!(fault("kill", of("/log", 13.0), 0), None);
+    assert_eq!(fault("read", SystemCall { is_waiting: true, ..of("pipe", 13.0) }, 0), None);
+    assert_eq!(fault("open64", of("/log", 3.0), 0), Some(IoFault::Reopening));
+    let table = SystemCall { file_bytes: Some(1000), ..of("/table", 1000.0) };
+    assert_eq!(fault("read", table.clone(), 50_000), Some(IoFault::Rereading { times: 50.0 }));
+    assert_eq!(fault("read", table.clone(), 1000), None);
+    assert_eq!(fault("read", table, 1 << 40), None, "those bytes must be another file's");
+}
+
+#[test]
+fn a_region_is_small_by_its_count_and_not_by_its_waiting() {
+    let found = |count| {
+        let builder = observed(team([[10.0, 90.0, 0.0]; 2]), "solve:5", 0.0, Fact::Regions { count });
+        evidence(teams::small_regions(&builder.0.view()))
+    };
+    let small = Evidence::SmallRegions { count: 1 << 20, mean_seconds: 1.0 / f64::from(1 << 20), others: 0 };
+    assert!(matches!(&found(1 << 20)[..], [(evidence, samples)] if *evidence == small && samples.round() == 180.0));
+    assert_eq!(found(100), []);
 }

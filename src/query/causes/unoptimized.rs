@@ -59,7 +59,9 @@ pub fn is_unoptimized(code: &Disassembly) -> bool {
         return false;
     }
     if code.compilation.flags.is_some() {
-        return share_in_frame >= LEAST_CONFIRMING_SHARE;
+        // Only x86-64 and AArch64 have their operands decoded.
+        let has_operands = instructions.iter().any(|it| it.flow.reads != RegisterSet::default());
+        return share_in_frame >= LEAST_CONFIRMING_SHARE || !has_operands;
     }
     share_in_frame >= LEAST_SHARE_IN_FRAME
         && uses_few_registers(&instructions)

@@ -1,10 +1,11 @@
 //! Each cause as a note: what was seen, and the remedy in the program's language. It promises no gain, since
 //! processors differ.
 
-use super::cause::{Cause, DivisionKind, Evidence};
+use super::cause::{Cause, DivisionKind, Evidence, IoFault};
 use crate::model::compilation::Language;
-use crate::model::note::{Note, percent};
+use crate::model::note::{Note, duration, percent};
 use crate::model::profile::Profile;
+use crate::support::text::counted;
 
 impl Cause {
     pub fn note(&self, profile: &Profile) -> Note {
@@ -27,6 +28,10 @@ impl Cause {
             Evidence::Division { kind: DivisionKind::SquareRoot, .. } => "the square root",
             Evidence::Division { .. } => "the division",
             Evidence::Stride(_) => "the order of memory accesses",
+            Evidence::Subnormals => "the use of subnormal numbers",
+            Evidence::FalseSharing { .. } => "the false sharing",
+            Evidence::SmallIo { .. } => "the I/O",
+            Evidence::SmallRegions { .. } => "the parallel region",
             Evidence::Oversubscribed { .. } => "the spinning",
         }
     }
@@ -58,6 +63,33 @@ impl Cause {
                      little of each cache line."
                 )
             }
+            Evidence::Subnormals => format!(
+                "In {share} of the time, {place} computes with subnormal numbers, which lie very near zero. Many processors \
+                 take tens of times as long over those."
+            ),
+            Evidence::FalseSharing { variable } => format!(
+                "{share} of the time goes to an access in {place}, where threads write to different parts of one cache \
+                 line {}, and so keep taking it from each other.",
+                variable.as_ref().map_or("on the heap or a stack".into(), |name| format!("in {name}")),
+            ),
+            Evidence::SmallIo { fault, file, .. } => {
+                let file = file.as_deref().map_or("files", |file| if file == "pipe" { "a pipe" } else { file });
+                let deed = match fault {
+                    IoFault::SmallReads { bytes } => format!("reads {file} in pieces of {}", counted(bytes, "byte")),
+                    IoFault::SmallWrites { bytes } => {
+                        format!("writes to {file} in pieces of {}", counted(bytes, "byte"))
+                    }
+                    IoFault::Rereading { times } => format!("reads {file} about {times:.0} times over"),
+                    IoFault::Reopening => format!("opens {file} again and again"),
+                };
+                format!("{share} of the time goes to system calls from {place}, which {deed}.")
+            }
+            Evidence::SmallRegions { count, mean_seconds, others } => format!(
+                "{share} of the CPU time goes to entering and leaving the OpenMP region in {place}{}, which is more than \
+                 the work takes. It is entered {count} times, for {} on average.",
+                if *others > 0 { format!(" and {} like it", counted(others, "other")) } else { String::new() },
+                duration(*mean_seconds),
+            ),
             Evidence::Oversubscribed { threads, ready_seconds, is_mpi } => format!(
                 "{share} of the CPU time is spent spinning in {place} for a partner that has no core: the {threads} {} \
                  were ready without one for {ready_seconds:.2} s.",
@@ -81,6 +113,21 @@ impl Cause {
             Evidence::Stride(_) => {
                 "Swap the loops, so that the innermost one runs over the last index. For an array of structs, give the \
                  field an array of its own."
+            }
+            Evidence::Subnormals => remedy_for_subnormals(language),
+            Evidence::FalseSharing { .. } if language == Language::Fortran => {
+                "Let each thread add to a private variable, as with reduction(+:total), or keep their elements 64 bytes apart."
+            }
+            Evidence::FalseSharing { .. } if language == Language::Rust => {
+                "Let each thread work on a local variable and store it once, or give each a #[repr(align(64))] struct."
+            }
+            Evidence::FalseSharing { .. } => {
+                "Let each thread work on a local variable and store it once, or give each a struct with alignas(64)."
+            }
+            Evidence::SmallIo { fault, through, .. } => remedy_for_io(*fault, through, language),
+            Evidence::SmallRegions { .. } => {
+                "Make an outer loop parallel instead. Where the work is this small, remove the directive or give it an if \
+                 clause."
             }
             Evidence::Oversubscribed { is_mpi: true, .. } => "Start no more ranks than there are free cores.",
             Evidence::Oversubscribed { .. } => {
@@ -112,5 +159,41 @@ fn remedy_for_division(kind: DivisionKind, has_fixed_divisor: bool, language: La
              may take several roots at once."
         }
         (DivisionKind::SquareRoot, _) => "Compare squares instead, or take the root once outside the loop.",
+    }
+}
+
+fn remedy_for_subnormals(language: Language) -> &'static str {
+    match language {
+        Language::Fortran => {
+            "Flush them to zero with `call ieee_set_underflow_mode(gradual=.false.)` from ieee_arithmetic, or scale the data."
+        }
+        Language::Rust => "Set values to zero once they are negligible, or scale the data.",
+        Language::C | Language::Cpp => {
+            "Link with -ffast-math, which makes the processor flush them to zero. Or set values to zero once they are \
+             negligible, or scale the data."
+        }
+    }
+}
+
+/// `through` are the library's functions that made the system call, from the outermost inwards.
+fn remedy_for_io(fault: IoFault, through: &[String], language: Language) -> &'static str {
+    let passes = |part: &str| through.iter().any(|name| name.contains(part));
+    match (fault, language) {
+        (IoFault::Rereading { .. }, _) => "Read it once, and keep what is needed in memory.",
+        (IoFault::Reopening, _) => "Open it once, outside the loop.",
+        (IoFault::SmallWrites { .. }, _) if passes("close") => "Keep the file open, so that its buffer can fill.",
+        (_, Language::Rust) => "Wrap the file in a BufReader or a BufWriter, and do not flush it in the loop.",
+        (_, Language::Fortran) => "Do not flush or reposition the unit in the loop, and transfer whole arrays at once.",
+        (IoFault::SmallReads { .. }, _) => {
+            "Read through a buffer, as fread and getc do unless setvbuf has turned it off, or read large blocks."
+        }
+        (_, Language::Cpp) if passes("endl") || passes("ostream::flush") => {
+            "Write '\\n' in place of std::endl, and do not flush in the loop."
+        }
+        _ if passes("fflush") => "Do not call fflush in the loop.",
+        _ if passes("_IO_") || passes("printf") || passes("put") || passes("fwrite") => {
+            "Give the stream a full buffer with setvbuf(file, NULL, _IOFBF, 65536), and do not flush it in the loop."
+        }
+        _ => "Write through a buffer, as fwrite and fprintf do, or gather large blocks.",
     }
 }

@@ -17,6 +17,7 @@ mod runtime;
 mod segments;
 mod separate;
 mod stripped;
+mod variables;
 
 pub use calls::DirectCall;
 pub use file::{Binary, Binding, Container, Symbol, SymbolKind};

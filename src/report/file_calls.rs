@@ -1,0 +1,101 @@
+//! The files that a run spent its time on, in the report of `gmonr run`.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::figures;
+use super::table::{Column, Table, TableStyle, Tone};
+use crate::model::profile::Profile;
+use crate::model::run::Counters;
+use crate::query::{Clock, FileUse, View};
+use crate::support::text::lossy;
+
+const ROWS: usize = 5;
+/// A row with less of the wall time is left out of the table, as is one that rests on a few samples.
+const NOTABLE_SHARE: f64 = 0.05;
+const NOTABLE_SECONDS: f64 = 0.02;
+
+/// Seconds are summed over the threads and the runs.
+#[derive(Serialize, JsonSchema)]
+pub struct FileCallRow {
+    /// `read`, `write`, `open`, `seek` or `sync`.
+    call: &'static str,
+    /// A path, or a name such as `pipe`. Null for a row of many files, and where it is not known.
+    path: Option<String>,
+    running_seconds: f64,
+    waiting_seconds: f64,
+    /// Half of the time goes to transfers of at most this size.
+    typical_bytes: Option<f64>,
+    /// How many times over each run read the file, if that is known to be several.
+    times_read: Option<f64>,
+    /// The user's function that the calls came from, and their place in it.
+    function: String,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+pub struct FileCalls<'p> {
+    profile: &'p Profile,
+    rows: Vec<(FileUse<'p>, Option<f64>)>,
+}
+
+impl<'p> FileCalls<'p> {
+    /// The view must not be folded.
+    pub fn new(view: &View<'p>, counters: &Counters) -> Self {
+        let (all, runs) = (FileUse::all_in(view), view.runs.len().max(1));
+        let bytes_per_run = counters.read_bytes.unwrap_or(0) as f64 / runs as f64;
+        let times_read: Vec<_> = all.iter().map(|row| row.times_read(&all, bytes_per_run, runs)).collect();
+        Self { profile: view.profile, rows: all.into_iter().zip(times_read).collect() }
+    }
+
+    pub fn document(&self) -> Vec<FileCallRow> {
+        let row = |(row, times_read): &(FileUse, Option<f64>)| FileCallRow {
+            call: row.call.name(),
+            path: row.file.map(String::from),
+            running_seconds: row.running_seconds,
+            waiting_seconds: row.waiting_seconds,
+            typical_bytes: row.typical_bytes(),
+            times_read: *times_read,
+            function: self.profile.functions[row.function].name.full(),
+            file: row.line.map(|at| lossy(&at.file)),
+            line: row.line.map(|at| at.line),
+        };
+        self.rows.iter().map(row).collect()
+    }
+
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle, clock: &Clock) -> io::Result<()> {
+        let with_a_core =
+            (clock.wall_seconds - clock.run_queue_seconds).max(clock.profiled_seconds) * clock.runs as f64;
+        let notable =
+            self.rows.iter().take_while(|(row, _)| row.seconds() >= NOTABLE_SECONDS.max(NOTABLE_SHARE * with_a_core));
+        let mut table = Table::new(&[
+            ("Running", Column::Number),
+            ("Waiting", Column::Number),
+            ("Call", Column::Word),
+            ("Each", Column::Number),
+            ("From", Column::Name),
+            ("File", Column::Aside),
+        ]);
+        let seconds = |seconds: f64| if seconds >= 0.005 { figures::seconds(seconds) + " s" } else { String::new() };
+        for (row, times_read) in notable.clone().take(ROWS) {
+            let name = style.spelling.of(&self.profile.functions[row.function].name);
+            let again = times_read.map(|times| format!(", read {times:.0} times over")).unwrap_or_default();
+            let cells = [
+                seconds(row.running_seconds),
+                seconds(row.waiting_seconds),
+                row.call.name().into(),
+                row.typical_bytes().map(figures::bytes).unwrap_or_default(),
+                row.line.map_or(name.clone(), |at| format!("{name} ({})", at.short())),
+                format!("{}{again}", row.file.unwrap_or("(other files)")),
+            ];
+            table.add(cells, Tone::Plain);
+        }
+        if notable.count() == 0 {
+            return Ok(());
+        }
+        table.write(out, style)?;
+        writeln!(out)
+    }
+}
