@@ -40,6 +40,8 @@ pub struct Capture {
     pub levels: Vec<Level>,
     pub checkpoints: Vec<Checkpoint>,
     pub calls: Vec<Call>,
+    /// Of a counted run: the jumps that were taken, each with the address after it and its target.
+    pub jumps: Vec<Call>,
     pub observations: Vec<Observation<Code>>,
 }
 
@@ -163,10 +165,12 @@ impl Capture {
                 self.observations.push(Observation { thread, ..observation.with_frames(frames) });
             }
         }
-        for call in &other.calls {
-            if let Some(thread) = threads[call.thread] {
-                let (returns_to, callee) = (moved(call.returns_to), moved(call.callee));
-                self.calls.push(Call { thread, returns_to, callee, ..*call });
+        for (own, others) in [(&mut self.calls, &other.calls), (&mut self.jumps, &other.jumps)] {
+            for call in others {
+                if let Some(thread) = threads[call.thread] {
+                    let (returns_to, callee) = (moved(call.returns_to), moved(call.callee));
+                    own.push(Call { thread, returns_to, callee, ..*call });
+                }
             }
         }
     }

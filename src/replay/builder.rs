@@ -15,8 +15,8 @@ use crate::model::sample_table::SampleTable;
 use crate::model::time::Period;
 use crate::support::stacks::{StackId, Stacks};
 
-/// By the return address and the callee.
-type Calls = IndexMap<(Code, Code), u64, FxBuildHasher>;
+/// By the return address, the callee, and whether it is only a jump.
+type Calls = IndexMap<(Code, Code, bool), u64, FxBuildHasher>;
 
 #[derive(Default)]
 pub struct Builder {
@@ -46,7 +46,7 @@ struct OpenThread {
     levels: Vec<Level>,
 }
 
-fn add_count(calls: &mut Calls, ends: (Code, Code), count: u64) {
+fn add_count(calls: &mut Calls, ends: (Code, Code, bool), count: u64) {
     let sum = calls.entry(ends).or_default();
     *sum = sum.saturating_add(count);
 }
@@ -84,12 +84,16 @@ impl Builder {
         }
     }
 
-    pub fn add_call(&mut self, Call { thread, returns_to, callee, count }: Call) {
+    pub fn add_call(&mut self, call: Call) {
+        self.add_call_or_jump(call, false);
+    }
+
+    pub fn add_call_or_jump(&mut self, Call { thread, returns_to, callee, count }: Call, is_jump: bool) {
         let calls = match self.closed_as[thread] {
             Some(closed) => &mut self.threads[closed.index()],
             None => &mut self.open.entry(thread).or_default().calls,
         };
-        add_count(calls, (returns_to, callee), count);
+        add_count(calls, (returns_to, callee, is_jump), count);
     }
 
     pub fn add_level(&mut self, level: Level) {
@@ -163,8 +167,9 @@ impl Builder {
         };
         for ((run, identity), calls) in &self.threads {
             let thread = capture.threads.push(Thread { run: *run, has_stacks: true, identity: Some(identity.clone()) });
-            for (&(returns_to, callee), &count) in calls {
-                capture.calls.push(Call { thread, returns_to, callee, count });
+            for (&(returns_to, callee, is_jump), &count) in calls {
+                let list = if is_jump { &mut capture.jumps } else { &mut capture.calls };
+                list.push(Call { thread, returns_to, callee, count });
             }
         }
         for observation in &self.observations {

@@ -65,11 +65,14 @@ fn write_rows(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
         });
         write_line(out, Rows { observations: observations.collect(), ..Rows::default() })?;
     }
+    let call_row = |&Call { thread, returns_to: from, callee: to, count }: &Call| {
+        (thread.index(), from.module.index(), from.start, to.module.index(), to.start, count)
+    };
     for calls in capture.calls.chunks(ROWS_IN_A_LINE) {
-        let calls = calls.iter().map(|&Call { thread, returns_to: from, callee: to, count }| {
-            (thread.index(), from.module.index(), from.start, to.module.index(), to.start, count)
-        });
-        write_line(out, Rows { calls: calls.collect(), ..Rows::default() })?;
+        write_line(out, Rows { calls: calls.iter().map(call_row).collect(), ..Rows::default() })?;
+    }
+    for jumps in capture.jumps.chunks(ROWS_IN_A_LINE) {
+        write_line(out, Rows { jumps: jumps.iter().map(call_row).collect(), ..Rows::default() })?;
     }
     Ok(())
 }

@@ -43,6 +43,8 @@ pub struct Rows {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<CallRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jumps: Vec<CallRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub observations: Vec<ObservationRow>,
 }
 
@@ -137,12 +139,21 @@ impl Reading {
             let (thread, seconds) = (self.thread(thread)?, self.amount(seconds)?);
             self.capture.observations.push(Observation { thread, frames, seconds, fact });
         }
-        for (thread, from_module, from, to_module, to, count) in rows.calls {
-            self.amount(count as f64)?;
-            let (returns_to, callee) = (self.code(from_module, from)?, self.code(to_module, to)?);
-            self.capture.calls.push(Call { thread: self.thread(thread)?, returns_to, callee, count });
+        for row in rows.calls {
+            let call = self.call(row)?;
+            self.capture.calls.push(call);
+        }
+        for row in rows.jumps {
+            let jump = self.call(row)?;
+            self.capture.jumps.push(jump);
         }
         Ok(())
+    }
+
+    fn call(&mut self, (thread, from_module, from, to_module, to, count): CallRow) -> Result<Call, Fault> {
+        self.amount(count as f64)?;
+        let (returns_to, callee) = (self.code(from_module, from)?, self.code(to_module, to)?);
+        Ok(Call { thread: self.thread(thread)?, returns_to, callee, count })
     }
 
     pub fn finish(self) -> Result<Capture, Fault> {
