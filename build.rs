@@ -13,17 +13,23 @@ fn main() {
     println!("cargo::rerun-if-changed=src/support/fingerprint.rs");
     println!("cargo::rerun-if-changed=src/record/stack_hash.rs");
     println!("cargo::rerun-if-changed=src/arch/runtime");
-    println!("cargo::rustc-check-cfg=cfg(has_runtime, fuzzing)");
+    println!("cargo::rerun-if-changed=src/arch/translation/layout.rs");
+    println!("cargo::rerun-if-changed=src/record/sources/counts/protocol.rs");
+    println!("cargo::rustc-check-cfg=cfg(has_runtime, can_count, fuzzing)");
     // Windows gives the main thread 1 MiB of stack, and the limits on recursion assume the usual 8.
     if variable("CARGO_CFG_TARGET_OS") == "windows" {
         let option = if variable("CARGO_CFG_TARGET_ENV") == "msvc" { "/STACK:" } else { "-Wl,--stack," };
         println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
     }
     if TARGETS.iter().any(|&target| variable("TARGET") == target) {
-        compile_runtime("runtime.so", &[]);
+        compile_runtime("lib.rs", "runtime.so", &[]);
         // Only this one defines `malloc`, so that a program whose heap is not recorded pays nothing for it.
-        compile_runtime("runtime-heap.so", &["--cfg=heap"]);
+        compile_runtime("lib.rs", "runtime-heap.so", &["--cfg=heap"]);
         println!("cargo::rustc-cfg=has_runtime");
+    }
+    if variable("TARGET") == TARGETS[0] {
+        compile_runtime("counting.rs", "runtime-counting.so", &[]);
+        println!("cargo::rustc-cfg=can_count");
     }
 }
 
@@ -31,9 +37,10 @@ fn variable(name: &str) -> OsString {
     env::var_os(name).expect("Cargo sets it")
 }
 
-fn compile_runtime(file: &str, options: &[&str]) {
+fn compile_runtime(root: &str, file: &str, options: &[&str]) {
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["src/record/runtime/lib.rs", "--crate-name=gmonr_runtime", "--crate-type=cdylib", "--edition=2024"]);
+    rustc.arg(Path::new("src/record/runtime").join(root));
+    rustc.args(["--crate-name=gmonr_runtime", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(options).arg("--target").arg(variable("TARGET"));
     // Without LTO, `core` would bring in its need for an unwinder.
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);

@@ -45,6 +45,10 @@ pub struct Head {
     pub uncounted_modules: Word,
     /// Whether any process has restricted its own system calls.
     pub has_sandbox: Word,
+    /// Rises with each request of a counted thread.
+    pub requests: Word,
+    /// Whether requests are no longer answered.
+    pub has_ended: Word,
     pub blocks: [Block; MAX_BLOCKS],
 }
 
@@ -54,6 +58,7 @@ pub mod option {
     pub const KERNEL_SAMPLES: u64 = 2;
     /// The kernel would deliver a timer's pending signal to the program that `exec` starts.
     pub const SIGNALS_OUTLAST_EXEC: u64 = 4;
+    pub const COUNTS_INSTRUCTIONS: u64 = 8;
     /// Every block of the heap gets a stack.
     pub const EVERY_BLOCK: u64 = 1 << 8;
 }
@@ -74,6 +79,8 @@ pub mod state {
     pub const THREAD: u64 = 3;
     /// A thread that is gone while its process lives on.
     pub const ENDED_THREAD: u64 = 4;
+    /// A counted thread that waits for an answer.
+    pub const ASKING: u64 = 5;
 }
 
 /// A ring of records that any thread may add to. Each is a mark, its length and its contents. The mark is written last.
