@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use index_vec::{IndexVec, index_vec};
 
+use super::capture;
 pub use super::function::{Function, Inlining, Loss, Name, SourceLine, TAIL_CALLS, Text};
 use super::lifetime::Checkpoint;
 use super::metric::{Metric, MetricId, Metrics};
@@ -42,6 +43,10 @@ pub struct Profile {
     pub observations: Vec<Observation<LocationId>>,
     /// Library code that was also called, or can be, in a way that is not counted.
     pub partly_counted: Vec<BodyId>,
+    /// How often each instruction of a counted run ran, if the locations have lines. Folding leaves these where they are.
+    pub executions: Vec<(ThreadId, LocationId, u64)>,
+    /// The jumps that it took.
+    pub jumps: Vec<capture::Call>,
     /// Where the place of a counted call is only roughly known: the other frames that may have made it.
     pub possible_calls: Vec<(FrameId, BodyId)>,
     /// Each OpenMP region's body, once for every place that may have started it.
@@ -233,7 +238,10 @@ impl Profile {
 
     /// Whether its samples have their place in time.
     pub fn has_clock(&self) -> bool {
-        self.samples.iter().all(|sample| sample.slice.is_some()) && self.threads.iter().all(|thread| thread.has_stacks)
+        let mut timed = self.samples.iter().filter(|sample| !self.metrics[sample.metric].has_exact_self);
+        !self.metrics[0].has_exact_self
+            && timed.all(|sample| sample.slice.is_some())
+            && self.threads.iter().all(|thread| thread.has_stacks)
     }
 
     /// When the last sample of its longest run ended.

@@ -75,6 +75,10 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
         self.placement(module).counts_its_calls(body)
     }
 
+    pub fn is_loader(&self, module: ModuleId) -> bool {
+        self.placement(module).binary.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
+    }
+
     pub fn is_stub(&self, (module, body): Node) -> bool {
         self.placement(module).bodies[body].stub_for().is_some()
     }

@@ -4,6 +4,7 @@ mod bodies;
 mod call_sites;
 mod catalogue;
 mod charge;
+mod counted_calls;
 mod exits;
 mod frames;
 mod inline_trees;
@@ -56,6 +57,9 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
     }
     add_samples(&mut profile, capture, &locations);
     profile.observations = observed::locate(capture, &locations);
+    if detail.lines {
+        add_executions(&mut profile, capture);
+    }
     parallel::explain(&mut profile);
     charge::charge_to_callers(&mut profile);
     add_calls(&mut profile, capture, &locations);
@@ -89,6 +93,12 @@ fn add_calls(profile: &mut Profile, capture: &Capture, locations: &Locations) {
     for &(call, frame) in &locations.possible_callers {
         profile.possible_calls.extend(locations.callees[call].map(|callee| (frame, callee)));
     }
+}
+
+fn add_executions(profile: &mut Profile, capture: &Capture) {
+    let counted = profile.samples.iter().filter(|sample| profile.metrics[sample.metric].has_exact_self);
+    profile.executions = counted.map(|it| (it.thread, profile.stacks[it.stack].top, it.weight as u64)).collect();
+    profile.jumps.clone_from(&capture.jumps);
 }
 
 /// A bin that covers several locations becomes a sample for each, and they stay together in the list.

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::bodies::LinkedBodyId;
+use super::counted_calls;
 use super::exits::{CodeReader, Node};
 use super::placement::Placement;
 use super::routes::{Counts, Hop, Routes, Site};
@@ -36,9 +37,11 @@ pub fn place_with_tail_calls<'p, 'a>(
 
 /// Returns the addresses that it made up.
 fn restore(capture: &mut Capture, reader: &CodeReader) -> Vec<(StandIn, Code)> {
+    let counted = counted_calls::take_from(capture, reader);
     let mut restorer = Restorer { reader, callees: reader.callees_of(&capture.calls), stand_ins: IndexMap::default() };
     restorer.restore_stacks(capture);
     restorer.restore_calls(capture);
+    capture.calls.extend(counted);
     restorer.stand_ins.into_iter().collect()
 }
 
@@ -109,8 +112,7 @@ impl Restorer<'_, '_, '_, '_> {
     /// The loader's code runs between a stub and its function, and a module without code may be a mere label.
     fn can_be_jumped_to(&self, (module, body): Node) -> bool {
         let Placement { binary, bodies, .. } = self.reader.placement(module);
-        let is_loader = binary.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"));
-        binary.size() > 0 && !is_loader && !bodies[body].name.is("<plt>")
+        binary.size() > 0 && !self.reader.is_loader(module) && !bodies[body].name.is("<plt>")
     }
 
     fn restore_calls(&mut self, capture: &mut Capture) {
