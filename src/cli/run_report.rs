@@ -69,10 +69,11 @@ impl Reporter<'_> {
         let is_for_a_person = matches!(self.table.format, Format::Table | Format::Markdown);
         let unfolded = analysis.unfolded_view();
         let system_code = SystemCode::of(&unfolded);
-        let charged = if is_for_a_person { system_code.charged(&unfolded) } else { None };
+        let charged =
+            if is_for_a_person && !unfolded.metric.has_exact_self { system_code.charged(&unfolded) } else { None };
         let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
         let report = RunReport::new(&times, &unfolded, &folder.saved.manifest, saved_to);
-        let has_notable_waiting = report.clock.notable_waiting().is_some();
+        let has_notable_waiting = report.clock.is_some_and(|clock| clock.notable_waiting().is_some());
         let mut notes = self.table.notes.gather(|| self.notes_on(folder, analysis, causes, has_notable_waiting));
         if !report.longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");

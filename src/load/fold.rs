@@ -41,7 +41,9 @@ fn fold_measured(profile: &mut Profile, folded: &Folded) {
         shorter.push(if goes { caller } else { Some(profile.stacks.push(caller, stack.top)) });
     }
     for sample in &mut profile.samples {
-        sample.stack = shorter[sample.stack].unwrap_or(sample.stack);
+        let stack = shorter[sample.stack].unwrap_or(sample.stack);
+        sample.is_folded = profile.stacks[stack].top != profile.stacks[sample.stack].top;
+        sample.stack = stack;
     }
     // The user's comparator, inlined into the STL's sort, now stands directly beneath the sort's caller.
     if profile.threads.iter().all(|thread| thread.has_stacks) {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lifetime::{Checkpoint, Lifetime};
-use super::metric::MetricId;
+use super::metric::{Metric, MetricId};
 use super::time::Slice;
 use crate::support::Samples;
 use crate::support::stacks::StackId;
@@ -24,6 +24,8 @@ pub struct Sample {
     /// Of the weight: how unsure sampling leaves it. It is 0 for what was counted.
     pub variance: f64,
     pub callers: Callers,
+    /// Whether it has been given to a caller of the code that it was taken in.
+    pub is_folded: bool,
     /// With one, it is no part of its metric's total, and counts only [at a checkpoint](Self::live_at).
     pub lifetime: Option<Lifetime>,
 }
@@ -70,7 +72,18 @@ impl Sample {
     /// So many independent samples of a running thread, with a measured stack and no time.
     pub fn new(thread: ThreadId, stack: StackId, metric: MetricId, weight: Samples) -> Self {
         let (activity, callers) = (Activity::Running, Callers::Measured);
-        Self { thread, stack, metric, activity, slice: None, weight, variance: weight, callers, lifetime: None }
+        Self {
+            thread,
+            stack,
+            metric,
+            activity,
+            slice: None,
+            weight,
+            variance: weight,
+            callers,
+            is_folded: false,
+            lifetime: None,
+        }
     }
 
     /// One sample that stands for a `period` of events. With a period of one, every event is seen.
@@ -93,6 +106,11 @@ impl Sample {
         let scale = if self.variance > 0.0 { checkpoints[checkpoint].scale } else { 1.0 };
         let is_live = self.lifetime?.checkpoints().contains(&checkpoint) && scale > 0.0;
         is_live.then(|| Self { lifetime: None, ..self.scaled(scale) })
+    }
+
+    /// The part of its variance that applies to the function at the top of its stack.
+    pub fn own_variance(&self, metric: &Metric) -> f64 {
+        if metric.has_exact_self && !self.is_folded { 0.0 } else { self.variance }
     }
 
     pub fn wait(&self) -> Option<WaitKind> {

@@ -32,6 +32,9 @@ pub struct View<'p> {
     pub calls: Cow<'p, [Call]>,
     /// The runs that its threads belong to, in order.
     pub runs: Vec<usize>,
+    /// How many times each thread's exact counts go into its figures. Each timed run is taken to have done the work of
+    /// the first counted one.
+    pub repeats: IndexVec<ThreadId, u64>,
     /// A counted run has only instructions, and a timed run has all else.
     has_thread: IndexVec<ThreadId, bool>,
     /// Of the samples whose callers were estimated: how many it has, and how many it leaves out.
@@ -68,8 +71,11 @@ impl Profile {
     /// Which threads had their instructions counted.
     pub fn counted_threads(&self) -> IndexVec<ThreadId, bool> {
         let mut is_counted = index_vec![false; self.threads.len()];
-        for sample in self.samples.iter().filter(|sample| self.metrics[sample.metric].has_exact_self) {
-            is_counted[sample.thread] = true;
+        if let Some(metric) = self.metrics.position(|metric| metric.has_exact_self) {
+            self.samples
+                .iter()
+                .filter(|sample| sample.metric == metric)
+                .for_each(|sample| is_counted[sample.thread] = true);
         }
         is_counted
     }
@@ -82,15 +88,16 @@ impl<'p> View<'p> {
         let is_in_view = |thread| focus.has_thread(thread) && is_counted[thread] == metric.has_exact_self;
         let has_thread: IndexVec<ThreadId, bool> = profile.threads.indices().map(is_in_view).collect();
         let threads = profile.threads.iter_enumerated().filter(|&(id, _)| has_thread[id]);
-        let runs = threads.map(|(_, thread)| thread.run).sorted().dedup().collect();
+        let runs: Vec<_> = threads.map(|(_, thread)| thread.run).sorted().dedup().collect();
+        let repeats = repeats_of_counted(profile, focus, &is_counted, runs.len());
         let samples = samples_in(profile, focus);
         let estimated = |samples: &[Sample]| -> Samples {
             samples.iter().filter(|sample| sample.callers != Callers::Measured).map(|sample| sample.weight).sum()
         };
         let estimated = (estimated(&samples), estimated(&profile.samples) - estimated(&samples));
         let (focus, calls) = (focus.clone(), Cow::default());
-        let view = Self { profile, metric, focus, samples, calls, runs, has_thread, estimated };
-        Self { calls: view.calls_in_focus(&is_counted), ..view }
+        let view = Self { profile, metric, focus, samples, calls, runs, repeats, has_thread, estimated };
+        Self { calls: view.calls_in_focus(), ..view }
     }
 
     /// The same threads and period in another metric.
@@ -111,6 +118,11 @@ impl<'p> View<'p> {
     /// They have no time, so a period has none.
     pub fn observations(&self) -> impl Iterator<Item = &'p Observation<LocationId>> {
         self.profile.observations.iter().filter(|it| self.focus.period.is_none() && self.focus.has_thread(it.thread))
+    }
+
+    /// Whether it is of a counted run, or joined with one.
+    pub fn has_counts(&self) -> bool {
+        self.repeats.iter().any(|&repeats| repeats > 0)
     }
 
     /// The place in `runs` of the run that a thread belongs to.
@@ -139,7 +151,7 @@ impl<'p> View<'p> {
         }
     }
 
-    fn calls_in_focus(&self, is_counted: &IndexVec<ThreadId, bool>) -> Cow<'p, [Call]> {
+    fn calls_in_focus(&self) -> Cow<'p, [Call]> {
         let Self { profile, focus, .. } = self;
         if focus.period.is_some() {
             return Cow::default();
@@ -148,11 +160,8 @@ impl<'p> View<'p> {
         if self.has_thread.contains(&false) {
             calls = calls.iter().copied().filter(|call| self.has_thread[call.thread]).collect();
         }
-        if !self.metric.has_exact_self
-            && focus.threads.is_none()
-            && let Some(counted) = is_counted.position(|&is_counted| is_counted)
-        {
-            calls = self.calls_repeated_from(profile.threads[counted].run, is_counted).into();
+        if !self.metric.has_exact_self && self.has_counts() {
+            calls = self.calls_of_the_counted_run().into();
         }
         if focus.metric != DEFAULT_METRIC && !self.metric.has_exact_self {
             let mut has_samples = index_vec![false; profile.functions.len()];
@@ -164,16 +173,34 @@ impl<'p> View<'p> {
         calls
     }
 
-    /// Each timed run is taken to have made the calls of a counted run. They go to its first thread.
-    fn calls_repeated_from(&self, run: usize, is_counted: &IndexVec<ThreadId, bool>) -> Vec<Call> {
+    /// They go to the first thread of each timed run.
+    fn calls_of_the_counted_run(&self) -> Vec<Call> {
         let Profile { threads, calls, .. } = self.profile;
         let mut repeated = Vec::new();
         for thread in self.threads().unique_by(|&thread| threads[thread].run) {
-            let counted = calls.iter().filter(|call| is_counted[call.thread] && threads[call.thread].run == run);
-            repeated.extend(counted.map(|&call| Call { thread, ..call }));
+            repeated
+                .extend(calls.iter().filter(|call| self.repeats[call.thread] > 0).map(|&call| Call { thread, ..call }));
         }
         repeated
     }
+}
+
+/// Only whole runs can be joined, since their threads and times do not match.
+fn repeats_of_counted(
+    profile: &Profile,
+    focus: &Focus,
+    is_counted: &IndexVec<ThreadId, bool>,
+    runs: usize,
+) -> IndexVec<ThreadId, u64> {
+    let first = is_counted.position(|&is_counted| is_counted).map(|thread| profile.threads[thread].run);
+    let repeats = |thread: ThreadId| match profile.metrics[focus.metric].has_exact_self {
+        true => focus.has_thread(thread).into(),
+        false if focus.threads.is_none() && focus.period.is_none() && Some(profile.threads[thread].run) == first => {
+            runs as u64
+        }
+        false => 0,
+    };
+    is_counted.iter_enumerated().map(|(thread, &is_counted)| if is_counted { repeats(thread) } else { 0 }).collect()
 }
 
 fn samples_in<'p>(profile: &'p Profile, focus: &Focus) -> Cow<'p, [Sample]> {

@@ -8,9 +8,11 @@ use itertools::Itertools;
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 
+use super::executions::{Executions, LoopCounts};
 use super::loops::{Arithmetic, Loop, Vectorisation, loops_in};
 use super::obstacles::{self, Obstacle};
-use super::{Times, passes};
+use super::unit_costs::cost_of_one;
+use super::{Times, Total, passes};
 use crate::arch::instructions::Iteration;
 use crate::load::Disassembly;
 use crate::model::profile::{BodyId, Callers, FunctionId, Location, Role, Sample, SourceLine, StackId};
@@ -28,6 +30,8 @@ pub struct InstructionCost {
     pub called: Samples,
     /// Whether `own` is an equal part of a bin in which other instructions start too.
     pub is_estimate: bool,
+    /// How often it ran, if a run was counted.
+    pub executions: Option<u64>,
 }
 
 pub struct HotLoop {
@@ -42,6 +46,8 @@ pub struct HotLoop {
     pub arithmetic: Arithmetic,
     /// What keeps it from using vectors, or wider ones. `None` unless it is an innermost loop of the user's that could.
     pub obstacles: Option<Vec<Obstacle>>,
+    /// If a run was counted.
+    pub counts: Option<LoopCounts>,
 }
 
 pub struct Assembly {
@@ -81,6 +87,16 @@ pub fn bodies_to_disassemble(times: &Times, filter: Option<&Regex>) -> Vec<BodyI
     let is_library = |body| profile.modules[profile.functions[profile.owner(body)].module].role != Role::Users;
     bodies.sort_by(|&a, &b| is_library(a).cmp(&is_library(b)).then(samples[b].total_cmp(&samples[a])));
     bodies
+}
+
+impl HotLoop {
+    pub fn instructions_per_iteration(&self) -> Option<f64> {
+        self.counts.filter(|it| it.iterations > 0).map(|it| it.instructions as f64 / it.iterations as f64)
+    }
+
+    pub fn seconds_per_iteration(&self, total: &Total) -> Option<f64> {
+        cost_of_one(total, self.inclusive, self.counts?.iterations).filter(|_| total.metric.is_time())
+    }
 }
 
 impl Assembly {
@@ -124,6 +140,9 @@ impl Assembly {
         for assembly in &mut all {
             let module = profile.functions[profile.owner(assembly.code.body)].module;
             assembly.find_hot_loops(least, profile.modules[module].role == Role::Users);
+        }
+        if let Some(executions) = Executions::of(view) {
+            all.iter_mut().for_each(|assembly| assembly.add_counts(view, &executions));
         }
         all
     }
@@ -199,6 +218,17 @@ impl Assembly {
         }
     }
 
+    fn add_counts(&mut self, view: &View, executions: &Executions) {
+        let module = view.profile.functions[view.profile.owner(self.code.body)].module;
+        let executions = executions.in_body(module, &self.code);
+        for (index, cost) in self.costs.iter_mut().enumerate() {
+            cost.executions = Some(executions.of(index));
+        }
+        for hot in &mut self.loops {
+            hot.counts = Some(executions.of_loop(&hot.shape));
+        }
+    }
+
     /// A sample is taken at the start of an instruction, so those that start in a bin can have taken its samples.
     fn sampled_at(&self, location: &Location) -> Option<Range<usize>> {
         let first_from = |address| self.code.instructions.partition_point(|it| it.decoded.span.start < address);
@@ -224,6 +254,7 @@ impl Assembly {
                 is_estimate: shape.is_guessed
                     || self.shared_bins.iter().any(|bin| !bin.clone().map(is_own).all_equal()),
                 arithmetic,
+                counts: None,
                 shape,
             });
         }
@@ -264,7 +295,7 @@ fn samples_by_stack(view: &View) -> Vec<Sample> {
     for sample in view.samples.iter() {
         let sum = sums.entry((sample.stack, sample.callers == Callers::Measured)).or_insert(sample.part(0.0));
         sum.weight += sample.weight;
-        sum.variance += sample.variance;
+        sum.variance += sample.own_variance(view.metric);
     }
     sums.into_values().collect()
 }

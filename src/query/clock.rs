@@ -51,8 +51,10 @@ impl Clock {
         Some(Self::new(&saved.manifest.runs, total.rate.and(total.seconds(total.samples))?))
     }
 
+    /// Counting distorts the clocks, so counted runs are left out. There must be another.
     pub fn new(runs: &[Run], profiled_seconds: f64) -> Self {
-        let mean = |of: fn(&Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
+        let runs: Vec<_> = runs.iter().filter(|run| !run.is_counted).collect();
+        let mean = |of: fn(&Run) -> f64| runs.iter().copied().map(of).sum::<f64>() / runs.len() as f64;
         let (wall_seconds, user_seconds, system_seconds) =
             (mean(|run| run.wall_seconds), mean(|run| run.user_seconds), mean(|run| run.system_seconds));
         let profiled_seconds = profiled_seconds / runs.len() as f64;
@@ -99,7 +101,7 @@ impl Clock {
 
 pub fn counters_of<'r>(runs: impl IntoIterator<Item = &'r Run>) -> Counters {
     let mut sum = Counters::default();
-    runs.into_iter().flat_map(|run| &run.counters).for_each(|counters| sum.add(counters));
+    runs.into_iter().filter(|run| !run.is_counted).flat_map(|run| &run.counters).for_each(|counters| sum.add(counters));
     sum
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use index_vec::index_vec;
 use regex_lite::Regex;
 
+use super::executions::executions_of_lines;
 use super::{Times, passes};
 use crate::model::profile::{FrameId, FunctionId, Location, Profile, Role, SourceLine};
 use crate::model::view::View;
@@ -20,6 +21,8 @@ pub struct LineCost {
     pub called: Samples,
     /// Counted calls made from this line.
     pub calls: u64,
+    /// How often it ran, where that was counted.
+    pub executions: u64,
 }
 
 impl LineCost {
@@ -98,6 +101,9 @@ pub fn all_listings<'p>(times: &Times<'p>) -> BTreeMap<FunctionId, Listing<'p>> 
         let (frame, line) = outside_system(profile, &profile.locations[call.from]);
         let listing = listings.entry(function_of(frame)).or_default();
         listing.add(line, |cost| cost.calls = cost.calls.saturating_add(call.count));
+    }
+    for ((function, line), executions) in executions_of_lines(&times.view) {
+        listings.entry(function).or_default().add(Some(line), |cost| cost.executions = executions);
     }
     add_time_beneath_lines(times, &mut listings);
     listings

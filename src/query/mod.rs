@@ -9,6 +9,7 @@ mod clock;
 mod cycles;
 pub mod diff;
 pub mod digest;
+mod executions;
 mod file_calls;
 mod frames;
 mod heap;
@@ -38,6 +39,7 @@ mod times;
 mod total;
 mod tracks;
 mod tree;
+mod unit_costs;
 mod waits;
 
 use regex_lite::Regex;
@@ -73,6 +75,7 @@ pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};
 pub use tracks::{Bins, Curve, Track, tracks};
 pub use tree::{Branch, CallTree};
+pub use unit_costs::{Costs, UnitCosts};
 pub use waits::{LongWait, WaitKinds, longest_waits};
 
 use crate::model::profile::Name;

@@ -47,7 +47,7 @@ pub enum NextStep {
 impl NextStep {
     pub fn after(
         times: &Times,
-        clock: &Clock,
+        clock: Option<&Clock>,
         heap: Option<&HeapAccount>,
         waits: &[LongWait],
         causes: &[Cause],
@@ -55,12 +55,19 @@ impl NextStep {
         if let Some(step) = heap.and_then(Self::in_the_heap) {
             return step;
         }
-        if clock.is_recorded && clock.notable_waiting().is_some() && clock.waiting_seconds > clock.wall_seconds / 2.0 {
+        if let Some(clock) = clock
+            && clock.is_recorded
+            && clock.notable_waiting().is_some()
+            && clock.waiting_seconds > clock.wall_seconds / 2.0
+        {
             let share = (clock.waiting_seconds / clock.wall_seconds).min(1.0);
             return Self::Waiting { share, function: waits.first().map(|wait| wait.function) };
         }
         // Firmware cannot be started again, and a note says how to get more of its samples.
-        if clock.halted_seconds.is_none() && times.view.metric.counts_samples && times.total.samples < ENOUGH_SAMPLES {
+        if clock.is_none_or(|it| it.halted_seconds.is_none())
+            && times.view.metric.counts_samples
+            && times.total.samples < ENOUGH_SAMPLES
+        {
             return Self::ShortRun;
         }
         if !causes.is_empty() {
@@ -125,7 +132,7 @@ mod tests {
 
     fn step(builder: &Builder, cpu_seconds: f64, wall_seconds: f64) -> NextStep {
         let clock = Clock::new(&[Run { wall_seconds, user_seconds: cpu_seconds, ..Run::default() }], cpu_seconds);
-        NextStep::after(&Times::of(builder.0.view()), &clock, None, &[], &[])
+        NextStep::after(&Times::of(builder.0.view()), Some(&clock), None, &[], &[])
     }
 
     /// A second in which `stack_at` gives the stack of each hundredth.

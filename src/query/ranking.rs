@@ -173,8 +173,8 @@ struct Details {
 }
 
 impl Details {
-    fn add(&mut self, sample: &Sample) {
-        self.variance += sample.variance;
+    fn add(&mut self, sample: &Sample, times: &Times) {
+        self.variance += sample.own_variance(times.total.metric);
         self.waits.add(sample);
     }
 }
@@ -182,7 +182,7 @@ impl Details {
 fn details_by<K: Idx>(times: &Times, keys: usize, key_of: impl Fn(&Frame) -> K) -> IndexVec<K, Details> {
     let mut details: IndexVec<K, Details> = index_vec![Details::default(); keys];
     for sample in times.view.samples.iter() {
-        details[key_of(times.profile.sampled_frame(sample))].add(sample);
+        details[key_of(times.profile.sampled_frame(sample))].add(sample, times);
     }
     details
 }
@@ -262,7 +262,7 @@ fn gather<'p, K: Hash + Eq>(
         let function = profile.frames[location.frame].function;
         let Group { functions, details } = groups.entry(key_of(location, function)).or_default();
         functions.entry(function).or_insert((location, 0.0)).1 += sample.weight;
-        details.add(sample);
+        details.add(sample, times);
     }
     groups.into_iter().filter_map(|(key, Group { functions, details })| {
         let (&hottest, &(location, _)) = functions.iter().max_by(|(_, a), (_, b)| compare_times(a.1, b.1))?;

@@ -68,7 +68,8 @@ pub struct Spread {
 impl Part {
     fn of(profile: &Profile, sample: &Sample) -> Self {
         let function = profile.sampled_frame(sample).function;
-        let part = |working_in| Self { function, working_in, samples: sample.weight, variance: sample.variance };
+        let variance = sample.own_variance(&profile.metrics[sample.metric]);
+        let part = |working_in| Self { function, working_in, samples: sample.weight, variance };
         for location in profile.stacks.entries(sample.stack) {
             let is_lost = profile.functions[profile.owner_at(location)].loss.is_some();
             if (is_lost || profile.modules[profile.module_at(location)].role == Role::Parallel)

@@ -65,6 +65,9 @@ pub struct AnnotatedLine {
     self_value: f64,
     inlined_value: f64,
     called_value: Option<f64>,
+    /// If a run was counted: how often the line's most frequent instruction ran, summed over its inlined copies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    executions: Option<u64>,
     #[serde(skip)]
     cost: LineCost,
 }
@@ -86,6 +89,7 @@ fn annotated(
     sources: &mut Sources,
 ) -> AnnotatedFunction {
     let (function, total) = (&times.profile.functions[id], &times.total);
+    let has_counts = times.view.has_counts();
     let row = |file: &[u8], line, cost: LineCost, text| {
         let called = (total.stacks != StackSource::Estimated).then_some(cost.called);
         AnnotatedLine {
@@ -99,6 +103,7 @@ fn annotated(
             self_value: total.value(cost.own),
             inlined_value: total.value(cost.inlined),
             called_value: called.map(|called| total.value(called)),
+            executions: has_counts.then_some(cost.executions),
             cost,
         }
     };
@@ -143,8 +148,9 @@ impl<'t> Annotation<'t> {
                 row
             })
         });
-        let columns = "function file line self_seconds inlined_seconds calls text called_seconds";
-        csv::write(out, &columns_in_unit(columns, &self.times.total), rows)
+        let counts = if self.times.view.has_counts() { " executions" } else { "" };
+        let columns = format!("function file line self_seconds inlined_seconds calls text called_seconds{counts}");
+        csv::write(out, &columns_in_unit(&columns, &self.times.total), rows)
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
@@ -221,7 +227,7 @@ impl<'t> Annotation<'t> {
 }
 
 fn table_of(function: &AnnotatedFunction, total: &Total) -> Table {
-    let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
+    let numbers = ["Self", "Inlined", "Called", "Calls", "Executions", "Line"].map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
     let texts = without_common_indent(&function.lines);
     let mut previous: Option<&AnnotatedLine> = None;
@@ -229,7 +235,10 @@ fn table_of(function: &AnnotatedFunction, total: &Total) -> Table {
         let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
         let is_after_a_gap = is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line);
         if is_after_a_gap && line.line != 0 {
-            table.add(["", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from), Tone::Faint);
+            table.add(
+                ["", "", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from),
+                Tone::Faint,
+            );
         }
         let LineCost { own, inlined, called, .. } = line.cost;
         let cells = [
@@ -237,6 +246,7 @@ fn table_of(function: &AnnotatedFunction, total: &Total) -> Table {
             figures::amount_or_blank(inlined, total),
             figures::amount_or_blank(called, total),
             if line.calls > 0 { figures::count(line.calls) } else { String::new() },
+            if line.cost.executions > 0 { figures::count(line.cost.executions) } else { String::new() },
             if line.line == 0 { String::new() } else { line.line.to_string() },
             if line.line == 0 { "(no line)" } else { text.as_str() }.into(),
         ];

@@ -64,6 +64,16 @@ fn three_digits(number: f64) -> String {
     format!("{number:.decimals$}")
 }
 
+/// What one call, iteration or instruction costs, in the metric's unit.
+pub fn unit_cost(value: f64, total: &Total) -> String {
+    if !total.metric.is_time() {
+        return if value < 100.0 { format!("{value:.1}") } else { count(value.round() as u64) };
+    }
+    let scales = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (scale, unit) = scales.into_iter().find(|&(scale, _)| value >= 0.9995 * scale).unwrap_or((1e-9, "ns"));
+    format!("{} {unit}", three_digits(value / scale))
+}
+
 pub fn percent(percent: f64) -> String {
     format!("{percent:.1}%")
 }

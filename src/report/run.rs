@@ -26,8 +26,9 @@ pub struct RunDocument {
     command: Vec<String>,
     /// The folder given with `-o`, or else the one in the cache. Null if the run could not be kept.
     saved_to: Option<String>,
-    clock: Clock,
-    counters: Counters,
+    /// Null if the only run was counted, as is `counters`.
+    clock: Option<Clock>,
+    counters: Option<Counters>,
     /// Null unless the program ran OpenMP regions or called MPI.
     scaling: Option<ScalingDocument>,
     /// Null unless the heap was recorded.
@@ -49,7 +50,7 @@ pub struct RunReport<'r> {
     times: &'r Times<'r>,
     command: &'r [String],
     saved_to: Option<&'r Path>,
-    pub clock: Clock,
+    pub clock: Option<Clock>,
     counters: Counters,
     heap: Option<HeapAccount<'r>>,
     scaling: Option<Scaling<'r>>,
@@ -60,8 +61,9 @@ pub struct RunReport<'r> {
 
 impl<'r> RunReport<'r> {
     pub fn new(times: &'r Times<'r>, unfolded: &View<'r>, manifest: &'r Manifest, saved_to: Option<&'r Path>) -> Self {
-        let clock = Clock::new(&manifest.runs, times.total.value(times.total.samples));
-        let waiting = clock.notable_waiting().map(|seconds| seconds * f64::from(times.profile.rate));
+        let clock = times.total.seconds(times.total.samples).map(|seconds| Clock::new(&manifest.runs, seconds));
+        let waiting =
+            clock.and_then(|clock| clock.notable_waiting()).map(|seconds| seconds * f64::from(times.profile.rate));
         Self {
             times,
             command: &manifest.command,
@@ -89,10 +91,12 @@ impl<'r> RunReport<'r> {
         limit: Option<usize>,
     ) -> io::Result<()> {
         self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
-        self.clock.write(out, style, &self.counters)?;
+        self.clock.iter().try_for_each(|clock| clock.write(out, style, &self.counters))?;
         self.scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
-        regions::write(out, style, self.times.profile, &self.regions, &self.clock)?;
-        self.file_calls.write(out, style, &self.clock)?;
+        if let Some(clock) = &self.clock {
+            regions::write(out, style, self.times.profile, &self.regions, clock)?;
+            self.file_calls.write(out, style, clock)?;
+        }
         waits::write_sentence(out, style, self.times, &self.longest_waits)?;
         let mut top = self.top().with_system_code(system_code);
         let limit = limit.unwrap_or_else(|| top.put_telling_rows_first().min(ROWS));
@@ -101,7 +105,7 @@ impl<'r> RunReport<'r> {
 
     pub fn write_closing(&self, out: &mut impl Write, style: &TableStyle, causes: &[Cause]) -> io::Result<()> {
         let Self { times, command, saved_to, .. } = *self;
-        let step = NextStep::after(times, &self.clock, self.heap.as_ref(), &self.longest_waits, causes);
+        let step = NextStep::after(times, self.clock.as_ref(), self.heap.as_ref(), &self.longest_waits, causes);
         Closing { times, causes, command, saved_to }.write(out, style, &step)
     }
 
@@ -110,7 +114,7 @@ impl<'r> RunReport<'r> {
             command: self.command.into(),
             saved_to: self.saved_to.map(|folder| folder.display().to_string()),
             clock: self.clock,
-            counters: self.counters.clone(),
+            counters: self.clock.map(|_| self.counters.clone()),
             scaling: self.scaling.as_ref().map(Scaling::document),
             heap: self.heap.as_ref().map(HeapAccount::document),
             longest_waits: waits::rows(self.times, &self.longest_waits),

@@ -13,7 +13,9 @@ use crate::load::fold::is_foldable;
 use crate::model::names;
 use crate::model::note::FEW_SAMPLES;
 use crate::model::profile::{Function, FunctionId, Inlining, Name};
-use crate::query::{Breakdown, By, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, SystemCode, Times};
+use crate::query::{
+    Breakdown, By, Costs, Extremes, Inclusive, Labels, Ranked, Ranking, Spread, SystemCode, Times, UnitCosts,
+};
 use crate::support::text::{counted, lossy};
 
 /// Where the time went.
@@ -79,6 +81,18 @@ pub struct TopRow {
     /// For a function's own code, if both events were recorded and it has enough samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     instructions_per_cycle: Option<f64>,
+    /// For a function's counted instructions: one standard error of `inclusive_value`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inclusive_error_value: Option<f64>,
+    /// For a function's time, if a run was counted: the instructions of its own code, in as many runs as were timed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instructions: Option<u64>,
+    /// If a run was counted, and the figure is sure enough: `inclusive_value` over `calls`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value_per_call: Option<f64>,
+    /// Likewise, its own time outside the kernel over `instructions`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seconds_per_instruction: Option<f64>,
     #[serde(flatten)]
     waits: WaitKeys,
     /// With `--spread` or `--by module`: its own time over the threads or processes, if several are compared.
@@ -107,12 +121,22 @@ pub struct Top<'t, 'p> {
     breakdown: Option<Breakdown>,
     /// If the self times include it.
     system_code: Option<&'t SystemCode>,
+    unit_costs: Option<UnitCosts>,
 }
 
 impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
         let breakdown = (ranking.by == By::Function).then(|| Breakdown::of(&times.view));
-        Self { times, by: ranking.by, rows: ranking.rows(times), spread: None, breakdown, system_code: None }
+        let unit_costs = (ranking.by == By::Function).then(|| UnitCosts::of(times)).flatten();
+        Self {
+            times,
+            by: ranking.by,
+            rows: ranking.rows(times),
+            spread: None,
+            breakdown,
+            unit_costs,
+            system_code: None,
+        }
     }
 
     /// For rows of functions or modules.
@@ -173,6 +197,14 @@ impl<'t, 'p> Top<'t, 'p> {
         self.breakdown.as_ref()?.instructions_per_cycle(row.function)
     }
 
+    fn costs(&self, row: &Ranked) -> Costs {
+        self.unit_costs
+            .as_ref()
+            .filter(|_| self.spread.is_none())
+            .map(|it| it.of_function(row.function))
+            .unwrap_or_default()
+    }
+
     fn has_notable_kernel_time(&self, shown: &[Ranked]) -> bool {
         self.times.total.percent(shown.iter().filter_map(|row| self.in_kernel(row)).sum()) >= NOTABLE_KERNEL_PERCENT
     }
@@ -190,7 +222,7 @@ impl<'t, 'p> Top<'t, 'p> {
     }
 
     fn document_row(&self, row: &Ranked) -> TopRow {
-        let total = &self.times.total;
+        let (total, costs) = (&self.times.total, self.costs(row));
         TopRow {
             name: match row.address {
                 Some((_, offset)) => figures::with_offset(&names::full_text(row.symbol), offset),
@@ -220,6 +252,10 @@ impl<'t, 'p> Top<'t, 'p> {
             inclusive_value: row.inclusive.map(|it| total.value(it.samples)),
             kernel_seconds: self.in_kernel(row).and_then(|samples| total.seconds(samples)),
             instructions_per_cycle: self.instructions_per_cycle(row),
+            inclusive_error_value: costs.inclusive_error,
+            instructions: costs.instructions,
+            value_per_call: costs.per_call,
+            seconds_per_instruction: costs.seconds_per_instruction,
             waits: WaitKeys::new(&row.waits, total),
             spread: self.spread_of(row).map(|(extremes, spread)| SpreadKeys::new(extremes, spread, total)),
         }
@@ -265,8 +301,12 @@ impl<'t, 'p> Top<'t, 'p> {
             ("±", Column::Number),
             ("Share", Column::Number),
             ("Incl.", Column::Number),
+            ("±", Column::Number),
             ("Incl. %", Column::Spare),
             ("Calls", Column::Number),
+            ("Per call", Column::Number),
+            ("Instr.", Column::Spare),
+            ("Per instr.", Column::Number),
             ("Kind", Column::Word),
             ("Kernel", Column::Spare),
             ("IPC", Column::Number),
@@ -288,11 +328,11 @@ impl<'t, 'p> Top<'t, 'p> {
             ];
             let mut figures = self.figure_cells(row);
             if !has_counts {
-                figures[5].clear();
+                figures[6].clear();
             }
             // The spread takes the room of the inclusive time and the calls.
             if self.spread.is_some() && self.by == By::Function {
-                figures[3..6].fill(String::new());
+                figures[3..7].fill(String::new());
             }
             let spread = self
                 .spread_of(row)
@@ -322,19 +362,24 @@ impl<'t, 'p> Top<'t, 'p> {
         rows.iter().map(|row| labels[row.function].clone()).collect()
     }
 
-    fn figure_cells(&self, row: &Ranked) -> [String; 7] {
-        let total = &self.times.total;
+    fn figure_cells(&self, row: &Ranked) -> [String; 11] {
+        let (total, costs) = (&self.times.total, self.costs(row));
+        let unit_cost = |cost: Option<f64>| cost.map(|it| figures::unit_cost(it, total)).unwrap_or_default();
         [
             figures::amount(row.own, total),
             figures::amount_or_blank(row.error(), total),
             figures::percent(total.percent(row.own)),
             row.inclusive.map(|time| figures::inclusive_amount(time, total, 1)).unwrap_or_default(),
+            figures::amount_or_blank(costs.inclusive_error.unwrap_or(0.0).round(), total),
             row.inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
             match self.by {
                 By::Function => figures::calls_of(self.function(row), row.calls),
                 By::Symbol => figures::calls(row.calls),
                 _ => String::new(),
             },
+            unit_cost(costs.per_call),
+            costs.instructions.map(figures::count).unwrap_or_default(),
+            unit_cost(costs.seconds_per_instruction),
             figures::wait_kinds(&row.waits),
         ]
     }
@@ -368,6 +413,12 @@ impl<'t, 'p> Top<'t, 'p> {
         }
         if shown.iter().any(|row| row.error() > 0.0) {
             legend.push("± is the sampling error.".into());
+        }
+        if shown.iter().any(|row| self.costs(row).inclusive_error >= Some(0.5)) && legend.is_empty() {
+            legend.push("Self and Calls are exact, and ± is the sampling error of Incl.".into());
+        }
+        if shown.iter().any(|row| self.costs(row).seconds_per_instruction.is_some()) {
+            legend.push("Per call is Incl. over Calls, and Per instr. is Self over the counted instructions.".into());
         }
         if self.has_notable_kernel_time(shown) {
             legend.push("Kernel is the part of Self in system calls and page faults.".into());

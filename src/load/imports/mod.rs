@@ -25,6 +25,7 @@ const TELLING_BYTES: u64 = 16 << 10;
 /// What comes from a pipe or was compressed is held in memory.
 const MAX_HELD_BYTES: u64 = 4 << 30;
 
+#[allow(clippy::large_enum_variant, reason = "a command has only one")]
 pub enum Imported<'a> {
     /// It has names already.
     Folded(Profile),

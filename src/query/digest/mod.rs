@@ -58,7 +58,8 @@ impl<'p> Digest<'p> {
             _ => true,
         };
         let samples = profile.samples.iter().filter(|it| focus.has_thread(it.thread) && is_in_period(it));
-        Self::new(first, samples.copied().collect(), |thread| thread, MAX_STEPS)
+        let of_own_code = |it: &Sample| Sample { variance: it.own_variance(&profile.metrics[it.metric]), ..*it };
+        Self::new(first, samples.map(of_own_code).collect(), |thread| thread, MAX_STEPS)
     }
 
     /// Of one view as a whole, as if it were the first metric in one thread with no clock.
@@ -69,7 +70,7 @@ impl<'p> Digest<'p> {
             let plain = Sample { thread, metric: DEFAULT_METRIC, slice: None, ..sample.part(0.0) };
             let sum = sums.entry((sample.stack, sample.activity)).or_insert(plain);
             sum.weight += sample.weight;
-            sum.variance += sample.variance;
+            sum.variance += sample.own_variance(view.metric);
         }
         Self::new(view.clone(), sums.into_values().collect(), |_| ThreadId::new(0), MAX_STEPS)
     }

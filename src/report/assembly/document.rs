@@ -67,6 +67,18 @@ struct LoopRow {
     obstacles: Vec<String>,
     /// The codes of the notes that name a cause in it.
     causes: Vec<&'static str>,
+    /// If a run was counted: how often it was entered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    entries: Option<u64>,
+    /// Likewise, how often its body started. One iteration of an unrolled or vector loop does several of the source's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    iterations: Option<u64>,
+    /// With those of its inner loops, but not of its calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instructions_per_iteration: Option<f64>,
+    /// With its inner loops and its calls, if other runs were timed and it has enough samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seconds_per_iteration: Option<f64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -95,6 +107,9 @@ pub(super) struct InstructionRow {
     is_estimate: bool,
     /// In the functions that it called. It is null unless the stacks were measured.
     called_value: Option<f64>,
+    /// If a run was counted: how often it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    executions: Option<u64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -147,6 +162,10 @@ impl LoopRow {
                 .filter(|cause| cause.is_in(&assembly.code, &hot.shape.own_members))
                 .map(Cause::code)
                 .collect(),
+            entries: hot.counts.map(|counts| counts.entries),
+            iterations: hot.counts.map(|counts| counts.iterations),
+            instructions_per_iteration: hot.instructions_per_iteration(),
+            seconds_per_iteration: hot.seconds_per_iteration(total),
         }
     }
 }
@@ -179,6 +198,7 @@ impl InstructionRow {
             percent: total.percent(cost.own),
             is_estimate: cost.is_estimate,
             called_value: (total.stacks != StackSource::Estimated).then(|| total.value(cost.called)),
+            executions: cost.executions,
         }
     }
 }

@@ -69,7 +69,7 @@ impl<'l> AssemblyListing<'l> {
 
     /// It has a row for each of `rows`.
     pub fn table(&self, total: &Total, sources: &mut Sources) -> Table {
-        let numbers = ["Self", "Share", "Called"].map(|title| (title, Column::Number));
+        let numbers = ["Self", "Share", "Called", "Executions"].map(|title| (title, Column::Number));
         let mut table = Table::new(&[&numbers[..], &[("Source and instructions", Column::Source)]].concat());
         for (&row, margin) in self.rows.iter().zip(arrows::margins(self.rows.len(), &self.jumps())) {
             let (cost, text) = match row {
@@ -118,8 +118,15 @@ fn has_same_source(a: &NamedInstruction, b: &NamedInstruction) -> bool {
     a.line == b.line && of_a.eq(of_b)
 }
 
-fn cost_cells(cost: InstructionCost, total: &Total) -> [String; 3] {
+fn cost_cells(cost: InstructionCost, total: &Total) -> [String; 4] {
     let share = |samples| if samples > 0.0 { figures::percent(total.percent(samples)) } else { String::new() };
     let mark = if cost.is_estimate { "~" } else { "" };
-    [figures::amount_or_blank(cost.own, total), format!("{mark}{}", share(cost.own)), share(cost.called)]
+    // In a view of instructions, the first cell says that.
+    let executions = cost.executions.filter(|&count| count > 0 && total.metric.is_time()).map(figures::count);
+    [
+        figures::amount_or_blank(cost.own, total),
+        format!("{mark}{}", share(cost.own)),
+        share(cost.called),
+        executions.unwrap_or_default(),
+    ]
 }

@@ -25,6 +25,16 @@ fn sentence(assembly: &Assembly, hot: &HotLoop, number: usize, total: &Total) ->
         let rest = if has_inner_loops { "its inner loops and calls" } else { "its calls" };
         shares += &format!(", and {mark}{} with {rest}", figures::percent(inclusive));
     }
+    if let Some((counts, instructions)) = hot.counts.zip(hot.instructions_per_iteration()) {
+        let [entries, iterations] = [counts.entries, counts.iterations].map(figures::count);
+        let time = hot.seconds_per_iteration(total).map(|it| format!(" and {}", figures::unit_cost(it, total)));
+        shares += &format!(
+            ". Entered {}, for {} of {instructions:.1} instructions{}",
+            counted(entries, "time"),
+            counted(iterations, "iteration"),
+            time.unwrap_or_default()
+        );
+    }
     let arithmetic = format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic));
     [vec![arithmetic], obstacles_in_words(assembly, hot)].concat().join(" ")
 }

@@ -72,7 +72,8 @@ impl<'r> AssemblyReport<'r> {
                 row
             })
         });
-        csv::write(out, CSV_COLUMNS, rows)
+        let counts = if self.times.view.has_counts() { " executions" } else { "" };
+        csv::write(out, &format!("{CSV_COLUMNS}{counts}"), rows)
     }
 
     pub fn write_tables(&self, out: &mut impl Write, style: &TableStyle, sources: &mut Sources) -> io::Result<()> {
@@ -112,7 +113,7 @@ impl<'r> AssemblyReport<'r> {
         let is_cut = |(assembly, shown): &(Assembly, Vec<usize>)| shown.len() < assembly.costs.len();
         let left_out = format!("{} left out: see --limit and --function.", counted(self.left_out, "function"));
         let sentences = [
-            (!self.times.total.metric.is_charged_to_caller, LATE_SAMPLES),
+            (!self.times.total.metric.is_charged_to_caller && !self.times.total.metric.has_exact_self, LATE_SAMPLES),
             (costs().any(|cost| cost.is_estimate), "~ marks equal parts of a bin that holds several instructions."),
             (
                 self.bodies.iter().any(|(assembly, _)| has_guesses(assembly)),
