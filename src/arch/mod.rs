@@ -11,6 +11,8 @@ mod riscv;
 #[cfg(has_runtime)]
 pub mod system_calls;
 mod thumb;
+#[cfg(can_count)]
+pub mod translation;
 mod x86;
 
 pub use abi::{Abi, Registers};

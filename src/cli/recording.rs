@@ -9,6 +9,9 @@ use crate::support::error::{Error, Result};
 #[derive(Args)]
 #[command(next_help_heading = "What is recorded")]
 pub struct RecordingOptions {
+    /// Count every instruction and call exactly, which needs no -pg. Only the first run is counted, and any others are timed
+    #[arg(long, conflicts_with_all = ["heap", "library_calls", "event"])]
+    count: bool,
     /// Record the heap too: the metrics allocations, allocated, peak, leaked and lost
     #[arg(long, value_name = "BLOCKS", num_args = 0..=1, require_equals = true, default_missing_value = "sampled")]
     heap: Option<Blocks>,
@@ -44,6 +47,7 @@ impl RecordingOptions {
             records_heap: self.heap.is_some(),
             records_every_block: self.heap == Some(Blocks::All),
             counts_library_calls: self.library_calls,
+            counts_instructions: self.count,
         };
         match settings.option_for_the_kernel().or(settings.option_for_the_runtime()) {
             Some(option) if self.runtime == Runtime::System => Err(Error::usage(

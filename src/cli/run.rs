@@ -35,13 +35,13 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     debug_file: Option<PathBuf>,
     /// Browse the profile in the terminal while it is recorded. The program's output is printed when the view closes
-    #[arg(long)]
+    #[arg(long, conflicts_with = "count")]
     live: bool,
     /// Record this running process, until it ends or Ctrl-C is pressed. It is never stopped or signalled
-    #[arg(short, long, group = "running", value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "runtime"])]
+    #[arg(short, long, group = "running", value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "count", "runtime"])]
     pid: Option<u32>,
     /// Sample firmware through the GDB server of a debug probe or an emulator. PROGRAM is then its ELF file
-    #[arg(long, value_name = "HOST:PORT", group = "running", value_parser = parse_server, conflicts_with_all = ["runs", "exe", "allow_failure", "heap", "library_calls", "event", "runtime"])]
+    #[arg(long, value_name = "HOST:PORT", group = "running", value_parser = parse_server, conflicts_with_all = ["runs", "exe", "allow_failure", "heap", "library_calls", "count", "event", "runtime"])]
     remote: Option<String>,
     /// Stop recording that process or firmware after this long, as in 10, 1.5s or 200ms
     #[arg(long, value_name = "SECONDS", requires = "running", value_parser = parse_duration)]
@@ -104,6 +104,7 @@ impl Arguments {
                 tell(&format!("run {run} of {}", self.runs));
             }
             session.run_once(tell_of_lingering)?;
+            session.count_instructions(false);
             if session.was_stopped || (session.failure().is_some() && !self.allow_failure) {
                 break;
             }

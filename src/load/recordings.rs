@@ -65,6 +65,9 @@ impl Input {
         for (module, binary) in all.binaries.iter_mut_enumerated() {
             binary.name_stripped_code(addresses_in(&all.capture, module));
         }
+        if self.saved_runs().all(|run| run.is_counted) {
+            all.capture.retain_metrics(|_, metric| metric.has_exact_self);
+        }
         Ok(all)
     }
 }

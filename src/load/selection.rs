@@ -127,6 +127,7 @@ pub fn require_a_clock(profile: &Profile, source: &Path) -> Result<()> {
 fn how_to_record(metric: &str) -> String {
     match metric {
         "cpu" | "waiting" | "wall" | "blocking" => RECORD_IT.into(),
+        "instructions" => "count them with `gmonr run --count`".into(),
         "allocations" | "allocated" | "peak" | "leaked" | "lost" => "record the program with `gmonr run --heap`".into(),
         _ => "choose one of those, or record one of the kernel's events with `gmonr run --event NAME`".into(),
     }

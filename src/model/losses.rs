@@ -1,5 +1,7 @@
 //! What the sources of a recording missed, and the note on each kind of loss. A saved run holds these as they are.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::note::Note;
@@ -18,6 +20,9 @@ pub struct Losses {
     pub lost_heap_events: u64,
     /// Modules whose calls into libraries could not be counted.
     pub uncounted_modules: u64,
+    /// Programs whose instructions were not all counted, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub uncounted_programs: BTreeMap<String, String>,
 }
 
 impl Losses {
@@ -25,6 +30,7 @@ impl Losses {
     pub fn notes(runs: &[&Self]) -> impl Iterator<Item = Note> {
         let sum = |of: fn(&Self) -> u64| saturating_sum(runs.iter().map(|run| of(run)));
         let notes = [
+            uncounted_programs(runs.iter().flat_map(|run| run.uncounted_programs.clone()).collect()),
             damaged_memory(sum(|run| run.damaged_records)),
             unrecorded_threads(sum(|run| run.unrecorded_threads)),
             lost_heap_events(sum(|run| run.lost_heap_events)),
@@ -33,6 +39,16 @@ impl Losses {
         ];
         notes.into_iter().flatten()
     }
+}
+
+fn uncounted_programs(reasons: BTreeMap<String, String>) -> Option<Note> {
+    let (program, reason) = reasons.first_key_value()?;
+    let others = match reasons.len() as u64 - 1 {
+        0 => String::new(),
+        others => format!(" Those of {} are missing too.", counted(others, "other program")),
+    };
+    let message = format!("The counts are too low. Instructions of {program} are missing, because {reason}.{others}");
+    Some(Note::new("uncounted-instructions", message, "Sample that program instead, with `gmonr run` and no --count."))
 }
 
 fn damaged_memory(records: u64) -> Option<Note> {

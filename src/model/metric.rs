@@ -94,7 +94,7 @@ impl Metric {
     }
 
     /// Each sample is of one instruction, and its weight is how often that ran.
-    #[cfg(test)]
+    #[cfg(any(can_count, test))]
     pub fn instructions() -> Self {
         let metric = Self::new("instructions", MetricUnit::Count, "instructions");
         Self { has_exact_total: true, has_exact_self: true, ..metric }

@@ -39,6 +39,7 @@ pub struct Program {
     /// Whether some ended without a search for lost blocks.
     pub lacks_lost_blocks: bool,
     pub samples: u64,
+    pub instructions: u64,
     /// Samples within the runtime, which the capture leaves out.
     pub counting_samples: u64,
     /// Those of `samples` that were taken many at once, because the thread had missed its ticks.

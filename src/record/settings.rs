@@ -22,6 +22,8 @@ pub struct Settings {
     /// Whether the heap's blocks all get a stack, rather than a sample of them.
     pub records_every_block: bool,
     pub counts_library_calls: bool,
+    /// This one may change from run to run, since a counted run measures nothing else.
+    pub counts_instructions: bool,
 }
 
 /// How the collector comes by its processes.
@@ -45,7 +47,12 @@ impl Settings {
 
     /// An option that only gmonr's runtime can serve.
     pub fn option_for_the_runtime(&self) -> Option<&'static str> {
-        self.records_heap.then_some("--heap").or(self.counts_library_calls.then_some("--library-calls"))
+        let options = [
+            (self.records_heap, "--heap"),
+            (self.counts_library_calls, "--library-calls"),
+            (self.counts_instructions, "--count"),
+        ];
+        options.into_iter().find_map(|(is_set, option)| is_set.then_some(option))
     }
 }
 

@@ -91,6 +91,15 @@ impl AddressSpace {
         *self.generated.get_or_insert_with(|| modules.add_generated())
     }
 
+    /// Call it when the process has ended, since a JIT compiler adds to its map until then.
+    pub fn name_generated_code(&self, was_running: bool, modules: &mut Modules) {
+        if let Some((generated, pid)) = self.generated.zip(self.pid)
+            && let Some(map) = modules.finder.jit_map_of(pid, was_running)
+        {
+            modules.files[generated] = map;
+        }
+    }
+
     fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Region)> {
         let before_the_end = self.regions.range(..range.end).rev().map(|(&start, &region)| (start, region));
         before_the_end.take_while(move |(_, region)| region.end > range.start)

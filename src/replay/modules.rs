@@ -13,7 +13,7 @@ use crate::model::capture::{CUT_STACK, KERNEL, Module, ModuleId, UNKNOWN_CODE};
 const LARGEST_COPY: usize = 16 << 20;
 
 /// Finds the very file that a process had mapped. Its path may lead elsewhere or nowhere by now.
-pub trait Finder {
+pub trait Finder: Send {
     /// `None` for memory that belongs to no file. A file that cannot be found is [`ModuleFile::absent`].
     fn file_of(&self, mapping: &Mapping) -> Option<ModuleFile>;
 

@@ -172,13 +172,4 @@ impl Process {
             ..Identity::of(self.space.program.unwrap_or(modules.unknown))
         }
     }
-
-    /// Call it when the process has ended, since a JIT compiler adds to its map until then.
-    pub fn name_generated_code(&self, modules: &mut Modules) {
-        if let Some((generated, pid)) = self.space.generated.zip(self.pid)
-            && let Some(map) = modules.finder.jit_map_of(pid, self.was_running)
-        {
-            modules.files[generated] = map;
-        }
-    }
 }

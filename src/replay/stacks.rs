@@ -80,6 +80,14 @@ impl Replay {
         Unwound { is_truncated: has_missed_a_word.get() && is_cut, ..self.describe(frames) }
     }
 
+    /// The addresses of the function that holds `address`, if an unwind table has it.
+    #[cfg(can_count)]
+    pub fn function_at(&mut self, address: u64, space: &mut AddressSpace) -> Option<std::ops::Range<u64>> {
+        let code = space.known(address)?;
+        let function = self.unwinder.function_at(code, &mut (space, &mut self.modules))?;
+        Some(address - (code.start - function.start)..address.saturating_add(function.end - code.start))
+    }
+
     /// Says what the innermost of these frames was doing, and leaves out the runtime's.
     pub fn describe(&self, mut frames: Vec<Code>) -> Unwound {
         let leaf = frames.first().copied().unwrap_or(Code::at(self.modules.kernel, 0));

@@ -78,7 +78,7 @@ fn replayed(records: impl IntoIterator<Item = Record>) -> Vec<String> {
         }
     }
     for process in processes.all.values() {
-        process.name_generated_code(&mut replay.modules);
+        process.space.name_generated_code(false, &mut replay.modules);
         for thread in &process.threads {
             replay.builder.close_thread(thread.id, process.identity_of(thread, &replay.modules));
         }

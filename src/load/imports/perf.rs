@@ -165,7 +165,7 @@ impl<'a> PerfImporter<'a> {
     fn close_threads(&mut self, processes: Processes) {
         let Replay { modules, builder, .. } = &mut self.replay;
         for mut process in processes.all.into_values() {
-            process.name_generated_code(modules);
+            process.space.name_generated_code(false, modules);
             process.space.program.get_or_insert(modules.kernel);
             for thread in &process.threads {
                 if !builder.is_empty(thread.id) {

@@ -20,7 +20,8 @@ const SYSTEM_EMULATORS: [&str; 3] = ["qemu-system-", "renode", "FVP_"];
 pub fn on_runs(input: &Input) -> Vec<Note> {
     let recordings = || input.saved_runs().filter_map(|run| run.recording.as_ref());
     let failures: Vec<_> = input.saved_runs().filter_map(|run| run.failure.as_deref()).collect();
-    let cpu_seconds: f64 = input.saved_runs().map(|run| run.user_seconds + run.system_seconds).sum();
+    let cpu_seconds: f64 =
+        input.saved_runs().filter(|run| !run.is_counted).map(|run| run.user_seconds + run.system_seconds).sum();
     let notable = |of: fn(&SavedRecording) -> f64| {
         Some(recordings().map(of).sum())
             .filter(|&seconds: &f64| seconds >= NOTABLE_SECONDS.max(NOTABLE_SHARE * cpu_seconds))

@@ -1,6 +1,7 @@
 //! Matches the blocks of the shared memory with the processes and threads that they describe. The kernel tells of those
 //! too, and either it or the runtime may be the only one to.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,7 +15,7 @@ use crate::replay::{Builder, Modules, Process, ProcessId, ProcessState, Processe
 use crate::support::text::as_path;
 
 pub struct Blocks {
-    pub memory: SharedMemory,
+    pub memory: Arc<SharedMemory>,
     /// Processes that outlive the recording go on using their blocks.
     pub may_free: bool,
     /// Parts of the memory that made no sense.
@@ -33,6 +34,7 @@ pub struct Blocks {
 impl Blocks {
     pub fn new(memory: SharedMemory, loaded: LoadedModules) -> Self {
         let (pids, of_process, of_thread, by_serial, seen) = Default::default();
+        let memory = Arc::new(memory);
         Self { memory, may_free: true, damaged_records: 0, pids, of_process, of_thread, by_serial, seen, loaded }
     }
 

@@ -29,6 +29,7 @@ pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
         events: Vec::new(),
         records_heap: true,
         records_every_block: true,
+        counts_instructions: false,
         counts_library_calls: true,
     };
     let (modules, loaded) = OwnFiles { runtime: "runtime".into(), vdso: "vdso".into() }.modules();

@@ -9,7 +9,7 @@ pub mod moment;
 mod preload;
 mod rounds;
 pub mod sampler;
-mod shared;
+pub mod shared;
 pub mod snapshot;
 pub mod source;
 pub mod task;
@@ -52,16 +52,20 @@ impl Collector {
         let is_gvisor = fs::read_to_string("/proc/version").is_ok_and(|version| version.contains(GVISOR));
         let tick = if is_gvisor { GVISOR_TICK_NANOSECONDS } else { tick_nanoseconds() };
         let tick_rate = (1e9 / tick as f64).round() as u32;
-        let sampler = match Sampler::open(settings, tick_rate, access) {
-            Err(_) if access.preloads() && settings.option_for_the_kernel().is_none() => None,
-            opened => Some(opened?),
+        let sampler = match (!settings.counts_instructions).then(|| Sampler::open(settings, tick_rate, access)) {
+            Some(Err(_)) if access.preloads() && settings.option_for_the_kernel().is_none() => None,
+            opened => opened.transpose()?,
         };
-        let options = [(option::KERNEL_SAMPLES, sampler.is_some()), (option::SIGNALS_OUTLAST_EXEC, is_gvisor)];
+        let options = [
+            (option::KERNEL_SAMPLES, sampler.is_some()),
+            (option::SIGNALS_OUTLAST_EXEC, is_gvisor),
+            (option::COUNTS_INSTRUCTIONS, settings.counts_instructions),
+        ];
         let options = options.iter().filter(|(_, is_set)| *is_set).map(|(option, _)| option).sum();
         let failed =
             |error| Error::new(error, "raise that limit, or set TMPDIR to a folder that programs can run from");
         let memory = SharedMemory::new(tick, options).map_err(failed)?;
-        let preload = Preload::install(folder, settings.records_heap).map_err(failed)?;
+        let preload = Preload::install(folder, settings).map_err(failed)?;
         let (modules, loaded) = OwnFiles { runtime: preload.runtime(), vdso: preload.vdso() }.modules();
         let rate = sampler.as_ref().map_or(tick_rate, |sampler| sampler.clock.rate);
         let replay = Replay::new(modules, Builder::new(rate, Metrics::of_recording()));

@@ -11,24 +11,35 @@ use std::process::Command;
 use procfs::process::{MMapPath, Process};
 
 use super::finder::VDSO;
+use crate::record::settings::Settings;
 use crate::support::scratch::ScratchFolder;
 
 const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.so"));
 const RUNTIME_WITH_HEAP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime-heap.so"));
+#[cfg(can_count)]
+const COUNTING_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime-counting.so"));
 const RUNTIME_NAME: &str = "gmonr-runtime.so";
 
 pub struct Preload {
     /// Holds the runtime and a copy of the vdso.
     folder: ScratchFolder,
     records_heap: bool,
+    counts_instructions: bool,
 }
 
 impl Preload {
-    pub fn install(preferred: &Path, records_heap: bool) -> io::Result<Self> {
-        let install = |parent: &Path| write_files(parent, if records_heap { RUNTIME_WITH_HEAP } else { RUNTIME });
+    pub fn install(preferred: &Path, settings: &Settings) -> io::Result<Self> {
+        let Settings { records_heap, counts_instructions, .. } = *settings;
+        let runtime = match records_heap {
+            #[cfg(can_count)]
+            _ if counts_instructions => COUNTING_RUNTIME,
+            true => RUNTIME_WITH_HEAP,
+            false => RUNTIME,
+        };
+        let install = |parent: &Path| write_files(parent, runtime);
         let folder =
             install(preferred).or_else(|_| install(&std::env::temp_dir())).or_else(|_| install("/dev/shm".as_ref()))?;
-        Ok(Self { folder, records_heap })
+        Ok(Self { folder, records_heap, counts_instructions })
     }
 
     pub fn runtime(&self) -> PathBuf {
@@ -50,6 +61,11 @@ impl Preload {
         let mut sanitizer_options = OsString::from("verify_asan_link_order=0:");
         sanitizer_options.extend(std::env::var_os("ASAN_OPTIONS"));
         command.env("LD_PRELOAD", OsStr::from_bytes(&preloads.join(&b':'))).env("ASAN_OPTIONS", sanitizer_options);
+        if self.counts_instructions {
+            // The loader would register for restartable sequences before the runtime can refuse them.
+            let tunables = std::env::var_os("GLIBC_TUNABLES").into_iter().chain(["glibc.pthread.rseq=0".into()]);
+            command.env("GLIBC_TUNABLES", tunables.collect::<Vec<_>>().join(OsStr::new(":")));
+        }
     }
 }
 

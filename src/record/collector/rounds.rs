@@ -1,7 +1,6 @@
 //! Follows a run in rounds. Each finds the processes and threads that are new, has every source take their samples,
 //! closes those that have ended, and lets the sources poll the rest.
 
-use std::ffi::OsStr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashSet;
@@ -10,19 +9,17 @@ use super::finder::{mappings_of, mappings_of_program};
 use super::sampler::Timed;
 use super::shared::text_of;
 use super::source::{Context, KernelSample, Source};
-use super::task::Task;
+use super::task::{self, Task};
 use crate::formats::perf::record::Record;
 use crate::model::capture::{Capture, Identity};
 use crate::model::metric::Metrics;
 use crate::record::clocks::monotonic_nanoseconds;
-use crate::record::layout::RANK_VARIABLES;
 use crate::record::recorded::Recorded;
 use crate::record::settings::Settings;
 use crate::record::sources;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Processes};
 use crate::support::text::lossy;
 
-const MAX_COMMAND_BYTES: usize = 4096;
 /// From this many threads on, those that ran for less than a second are told apart only by program, name and rank.
 const MANY_THREADS: usize = 1024;
 
@@ -222,7 +219,7 @@ fn close_thread(thread: &ActiveThread, process: &mut Process, sources: &mut [Box
 }
 
 fn close_process(process: &mut Process, sources: &mut [Box<dyn Source>], context: &mut Context) {
-    process.name_generated_code(&mut context.replay.modules);
+    process.space.name_generated_code(process.was_running, &mut context.replay.modules);
     for source in sources {
         source.close_process(process, context);
     }
@@ -249,20 +246,9 @@ fn identity_of(thread: &ActiveThread, process: &Process, context: &Context) -> I
 /// A process that is over before this is called stays without its command.
 fn read_command(process: &mut Process, context: &Context) {
     let (None, Some(pid), ProcessState::Running) = (&process.command, process.pid, process.state) else { return };
-    let Ok(in_proc) = procfs::process::Process::new(pid.cast_signed()) else { return };
-    let mut bytes = 0;
-    let fits = |word: &String| {
-        bytes += word.len();
-        bytes <= MAX_COMMAND_BYTES
-    };
-    // It is empty until `exec` has set it up.
-    if let Some(words) = in_proc.cmdline().ok().filter(|words| !words.is_empty()) {
-        process.command = Some(words.into_iter().take_while(fits).collect());
-    }
+    process.command = task::command_of(pid);
     if context.blocks.process(process.id).is_none() {
-        let variables = in_proc.environ().unwrap_or_default();
-        let rank = RANK_VARIABLES.iter().find_map(|name| variables.get(OsStr::new(name)));
-        process.rank = rank.and_then(|rank| rank.to_str()?.parse().ok());
+        process.rank = task::rank_of(pid);
     }
 }
 

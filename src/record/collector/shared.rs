@@ -10,10 +10,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
-use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Head, Log, Table, Word, state};
+use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Head, Log, Table, Word, option, state};
 
 /// Only the pages that are written to take memory.
 const MAX_BYTES: u64 = 64 << 30;
+/// Each counted process reserves room for its translations.
+const MAX_BYTES_WHILE_COUNTING: u64 = 4 << 40;
 const HEAD_BYTES: u64 = (size_of::<Head>() as u64).next_multiple_of(BLOCK_ALIGNMENT);
 
 /// A file without a name, so it needs no disk and cannot be left behind.
@@ -39,7 +41,8 @@ unsafe impl Shared for Word {}
 
 impl SharedMemory {
     pub fn new(period_nanoseconds: u64, options: u64) -> io::Result<Self> {
-        let bytes = MAX_BYTES.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
+        let most = if options & option::COUNTS_INSTRUCTIONS == 0 { MAX_BYTES } else { MAX_BYTES_WHILE_COUNTING };
+        let bytes = most.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
         if bytes < HEAD_BYTES + (size_of::<layout::Process>() + 2 * size_of::<layout::Thread>()) as u64 {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }

@@ -1,16 +1,20 @@
 //! What `/proc` tells a parent about a thread, without stopping or waking it.
 
 use std::cell::RefCell;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
 use procfs::FromRead;
-use procfs::process::{Schedstat, Stat, StatFlags, Status};
+use procfs::process::{Process, Schedstat, Stat, StatFlags, Status};
 use rustc_hash::FxHashMap;
+
+use crate::record::layout::RANK_VARIABLES;
 
 /// Memory is read in pieces that no processor's pages are smaller than.
 pub const PAGE_BYTES: u64 = 4096;
+const MAX_COMMAND_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Task {
@@ -37,8 +41,25 @@ pub struct ThreadMarks {
 
 /// A process's memory, read a page at a time.
 pub struct Memory {
-    file: File,
+    pub file: File,
     pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
+}
+
+/// A process has none until `exec` has set it up.
+pub fn command_of(pid: u32) -> Option<Vec<String>> {
+    let words = Process::new(pid.cast_signed()).ok()?.cmdline().ok().filter(|words| !words.is_empty())?;
+    let mut bytes = 0;
+    let fits = |word: &String| {
+        bytes += word.len();
+        bytes <= MAX_COMMAND_BYTES
+    };
+    Some(words.into_iter().take_while(fits).collect())
+}
+
+/// Its MPI rank.
+pub fn rank_of(pid: u32) -> Option<u32> {
+    let variables = Process::new(pid.cast_signed()).ok()?.environ().ok()?;
+    RANK_VARIABLES.iter().find_map(|name| variables.get(OsStr::new(name)))?.to_str()?.parse().ok()
 }
 
 impl Task {
@@ -94,6 +115,12 @@ impl Task {
 }
 
 impl Memory {
+    /// The process has run since they were read.
+    #[cfg(can_count)]
+    pub fn forget_pages(&self) {
+        self.pages.borrow_mut().clear();
+    }
+
     pub fn half_word_at(&self, address: u64) -> Option<u32> {
         Some((self.word_at(address & !7)? >> (address % 8 * 8)) as u32)
     }

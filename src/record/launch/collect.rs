@@ -54,6 +54,7 @@ impl Session {
             self.remarks.unrecorded.extend(unrecorded_members(recorded, &outcome));
         }
 
+        self.require_counts(recorded.as_ref(), outcome.pid)?;
         let chosen = recorded.as_ref().and_then(|recorded| self.choose(recorded, !inbox.files.is_empty()));
         let writer = self.writer_of(&inbox.files, &outcome).map(|path| ModuleFile::as_it_is(&path));
         let loaded = recorded.iter().flat_map(|recorded| &recorded.files).chain(&writer);
@@ -70,6 +71,18 @@ impl Session {
         self.folder.copy_modules([program].into_iter().chain(recorded.iter().flat_map(|recorded| &recorded.files)));
         self.folder.saved.manifest.runs.push(run);
         Ok(())
+    }
+
+    /// Once the command itself is counted, the runtime tells of all that it misses.
+    fn require_counts(&self, recorded: Option<&Recorded>, pid: u32) -> Result<()> {
+        let Some(recorded) = recorded.filter(|it| self.plan.settings.counts_instructions && !it.pids.contains(&pid))
+        else {
+            return Ok(());
+        };
+        let guess = "gmonr's runtime could not enter it, as under setuid or `ulimit -v`";
+        let reason = recorded.losses.uncounted_programs.values().next().map_or(guess, String::as_str);
+        let cause = format!("its instructions were not counted, because {reason}");
+        Err(Error::in_file(self.plan.name(), cause, "leave out --count to sample it instead"))
     }
 
     /// Zeros would mislead where the runtime could not count.
@@ -251,9 +264,9 @@ impl Session {
     }
 }
 
-/// Where the runtime did not go, only the file tells whether a program counts its calls.
+/// Where the runtime did not go or counted instructions, only the file tells whether a program counts its calls.
 fn with_unentered_counting(mut recorded: Recorded) -> Recorded {
-    for (&module, program) in recorded.programs.iter_mut().filter(|(_, program)| !program.was_entered) {
+    for (&module, program) in recorded.programs.iter_mut().filter(|(_, it)| !it.was_entered || it.instructions > 0) {
         program.counts_calls =
             recorded.files[module].bytes().is_some() && is_built_with_pg(&recorded.files[module].path);
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::basic_blocks;
 use super::inbox::Inbox;
 use super::profiles;
 use super::session::Session;
@@ -43,7 +44,13 @@ impl Session {
             .collect();
         chosen.sort_by_key(|&(&module, program)| {
             let has_file = recorded.files[module].bytes().is_some();
-            std::cmp::Reverse((has_file, any_counts && is_named(module), program.samples, is_named(module), module))
+            std::cmp::Reverse((
+                has_file,
+                any_counts && is_named(module),
+                (program.samples, program.instructions),
+                is_named(module),
+                module,
+            ))
         });
         let programs: Vec<_> = chosen.into_iter().map(|(&module, _)| module).collect();
         (!programs.is_empty()).then_some(Chosen { recorded, programs })
@@ -64,7 +71,7 @@ impl Session {
             }
             self.folder.list_modules();
         }
-        let mut run = outcome.as_run();
+        let mut run = Run { is_counted: self.plan.settings.counts_instructions, ..outcome.as_run() };
         let (arena, folder, manifest) = (Arena::default(), &self.folder.saved.folder, &self.folder.saved.manifest);
         let debug_file = manifest.debug_file.as_ref().map(|file| folder.join(file));
         let binary = Binary::open(&arena, &folder.join(&manifest.executable), debug_file.as_deref());
@@ -132,7 +139,10 @@ impl Session {
         let is_in_a_profile =
             |identity: &Identity| !counts.is_empty() && identity.pid.is_some_and(|pid| main.unentered.contains(&pid));
         capture.samples.retain(|sample| !capture.threads[sample.thread].identity.as_ref().is_some_and(is_in_a_profile));
-        profiles::write(&summarise(&capture, code, summary_rate), binary, &summary)?;
+        let blocks = if run.is_counted { basic_blocks::take_from(&mut capture, binary) } else { Vec::new() };
+        let mut gmon = summarise(&capture, code, summary_rate);
+        gmon.blocks.extend(blocks);
+        profiles::write(&gmon, binary, &summary)?;
         run.profiles.insert(0, self.within_folder(&summary));
 
         let seconds = |are_chosen: bool, samples: fn(&Program) -> u64| {

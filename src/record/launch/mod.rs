@@ -2,6 +2,7 @@
 
 mod affinity;
 mod attach;
+mod basic_blocks;
 mod builds;
 mod collect;
 mod executable;

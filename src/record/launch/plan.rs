@@ -54,6 +54,29 @@ impl Plan {
         self.executable.is_some() || self.debug_file.is_some() || is_built_with_pg(program)
     }
 
+    /// A launcher that cannot be entered would hide from gmonr what it starts.
+    pub(super) fn refuse_what_cannot_be_counted(&self, program: &Path) -> Result<()> {
+        if !self.settings.counts_instructions {
+            return Ok(());
+        }
+        let hint = "leave out --count to sample it instead";
+        if cfg!(not(can_count)) {
+            return Err(Error::usage("--count works only on x86-64 Linux with glibc", hint));
+        }
+        for path in [program.into(), which::which(self.name()).unwrap_or_default()] {
+            if let Some(obstacle) =
+                Binary::open_part(&Arena::default(), &path).ok().and_then(|it| it.obstacle_to_recording())
+            {
+                return Err(Error::in_file(
+                    &path,
+                    format!("its instructions cannot be counted, because {obstacle}"),
+                    hint,
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// What keeps gmonr's runtime out of a program that is to be profiled. A launcher may be anything.
     pub(super) fn obstacle_in(&self, program: &Path) -> Result<Option<String>> {
         if self.attachment.is_some() || !self.is_known_to_be_profiled(program) {

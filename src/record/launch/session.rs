@@ -41,6 +41,7 @@ impl Session {
     /// Checks all that can be checked before the program runs.
     pub fn start(plan: Plan) -> Result<Self> {
         let program = plan.find_program()?;
+        plan.refuse_what_cannot_be_counted(&program)?;
         let obstacle = plan.obstacle_in(&program)?.filter(|_| plan.settings.runtime == Runtime::Gmonr);
         signals::survive_the_file_size_limit();
         signals::survive_truncated_files();
@@ -67,6 +68,11 @@ impl Session {
     /// In place of the terminal, which a live view has taken.
     pub fn read_input_from(&mut self, terminal: Arc<OwnedFd>) {
         self.plan.input = StandardInput::Terminal(terminal);
+    }
+
+    /// Whether the next runs are counted, or else timed.
+    pub fn count_instructions(&mut self, counts: bool) {
+        self.plan.settings.counts_instructions = counts;
     }
 
     pub fn run_count(&self) -> usize {

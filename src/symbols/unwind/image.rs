@@ -110,7 +110,7 @@ impl<'f> Image<'f> {
         Some(self.headers.segments.of_type(PT_GNU_EH_FRAME).next()?.p_vaddr)
     }
 
-    fn indexed_rule_at(self, address: Address) -> Option<Rule> {
+    pub fn indexed_rule_at(self, address: Address) -> Option<Rule> {
         let index_address = self.index_address()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_address);
         let index = EhFrameHdr::new(self.bytes_from(index_address)?, LittleEndian);

@@ -61,6 +61,13 @@ impl Unwinder {
         self.0.is_at_a_system_call(leaf)
     }
 
+    /// The function that holds `code`, if the module's index of unwind tables has it.
+    #[cfg(can_count)]
+    pub fn function_at(&mut self, code: Code, space: &mut dyn Space) -> Option<crate::support::ranges::Span> {
+        let mut walker = Walker { knowledge: &mut self.0, stack: &|_| None, space };
+        Some(walker.image(code.module)?.indexed_rule_at(code.start)?.function)
+    }
+
     /// The start of the function that holds `code`, if unwinding has met it there. Otherwise `code` itself.
     pub fn function_of(&self, code: Code) -> Code {
         self.0.function_of(code).unwrap_or(code)

@@ -1,0 +1,309 @@
+//! Answers the requests of the counted threads, and takes each one's counts when it ends.
+
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::thread::futex::{self, Flags, Timespec};
+
+use super::process::{Process, Slot};
+use super::protocol::{self, Mailbox, RESUMED, request, stop};
+use super::tally::{Tally, Totals};
+use crate::model::capture::{CUT_STACK, Call, Identity, ModuleId, ThreadId};
+use crate::model::losses::Losses;
+use crate::model::metric::Metric;
+use crate::record::collector::shared::{Shared, SharedMemory, text_of};
+use crate::record::layout::{Head, Word, state};
+use crate::record::recorded::Program;
+use crate::replay::Replay;
+use crate::support::text::lossy;
+
+/// The instructions between two stacks grow from this with the square of their number. So a thread has 600 stacks after
+/// 20 million instructions, and 5,000 after 10 billion.
+const FIRST_PERIOD: u64 = 1000;
+/// Later threads start as if they had taken some stacks already, and do not take one in each region.
+const THREADS_IN_DETAIL: u64 = 64;
+const HEAD_START: u64 = 600;
+/// Later threads with fewer instructions than this are told apart only by program, name and rank.
+const BRIEF_THREAD: u64 = 100_000_000;
+const MAX_PATH_BYTES: usize = 4096;
+
+// SAFETY: it is made of atomic words.
+unsafe impl Shared for protocol::Process {}
+// SAFETY: as above.
+unsafe impl Shared for protocol::Thread {}
+
+pub struct Counted {
+    pub replay: Replay,
+    pub programs: FxHashMap<ModuleId, Program>,
+    pub pids: FxHashSet<u32>,
+    pub losses: Losses,
+}
+
+pub struct Server<'m> {
+    memory: &'m SharedMemory,
+    counted: Counted,
+    /// Both by the number of their block of shared memory, in the order of their start.
+    processes: IndexMap<usize, Process<'m>>,
+    threads: IndexMap<usize, Thread<'m>>,
+    threads_so_far: u64,
+    /// By pid: the programs that are being started and have not announced themselves yet.
+    execs: IndexMap<u32, String>,
+}
+
+struct Thread<'m> {
+    id: ThreadId,
+    process: usize,
+    pid: u32,
+    tid: u32,
+    shared: &'m protocol::Thread,
+    tally: Tally,
+    samples: u64,
+    is_in_detail: bool,
+    is_in_exec: bool,
+    last_slot: Option<Slot>,
+}
+
+fn low_half(word: &Word) -> &AtomicU32 {
+    // SAFETY: only the kernel reads it at this size.
+    unsafe { AtomicU32::from_ptr(word.as_ptr().cast()) }
+}
+
+/// Has the server look at the memory again.
+pub fn wake(head: &Head) {
+    head.requests.fetch_add(1, Release);
+    _ = futex::wake(low_half(&head.requests), Flags::empty(), 1);
+}
+
+impl<'m> Server<'m> {
+    pub fn new(memory: &'m SharedMemory, replay: Replay) -> Self {
+        let (programs, pids, losses, processes, threads, execs) = Default::default();
+        Self {
+            memory,
+            counted: Counted { replay, programs, pids, losses },
+            processes,
+            threads,
+            threads_so_far: 0,
+            execs,
+        }
+    }
+
+    pub fn run(mut self) -> Counted {
+        let head = self.memory.head();
+        loop {
+            let seen = head.requests.load(Acquire);
+            if head.has_ended.load(Acquire) != 0 {
+                break;
+            }
+            for (block, _) in self.memory.blocks().filter(|&(_, state)| state == state::ASKING) {
+                self.answer(block);
+            }
+            let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+            _ = futex::wait(low_half(&head.requests), Flags::empty(), seen as u32, Some(&second));
+        }
+        self.close_processes(|_| true);
+        for program in self.execs.into_values() {
+            let reason = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
+            self.counted.losses.uncounted_programs.insert(program, reason.into());
+        }
+        if let Some(program) = self.counted.losses.uncounted_programs.keys().next() {
+            let partial = Some(format!("not all instructions of {program} were counted"));
+            self.counted.replay.builder.metrics.add(Metric { partial, ..Metric::instructions() });
+        }
+        self.counted
+    }
+
+    fn answer(&mut self, block: usize) {
+        self.memory.head().blocks[block].state.store(state::TAKEN, Relaxed);
+        let Some(shared) = self.memory.block::<protocol::Thread>(block) else { return };
+        let mailbox = &shared.mailbox;
+        let arguments = mailbox.arguments.each_ref().map(|word| word.load(Relaxed));
+        let answer = match mailbox.request.load(Relaxed) {
+            request::START_THREAD => self.start_thread(block, shared, arguments),
+            request => self.serve(block, request, arguments),
+        };
+        mailbox.answer.store(answer.unwrap_or(0), Relaxed);
+        mailbox.request.store(0, Release);
+        _ = futex::wake(low_half(&mailbox.request), Flags::empty(), 1);
+    }
+
+    fn start_thread(&mut self, block: usize, shared: &'m protocol::Thread, arguments: [u64; 5]) -> Option<u64> {
+        let [process, cache, headers, pid, tid] = arguments;
+        let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
+        if !self.processes.contains_key(&process) {
+            self.close_processes(|process| process.code.is_gone());
+            self.execs.shift_remove(&pid);
+            let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
+            let Some(opened) = opened else {
+                let name = lossy(&text_of(&shared.mailbox.name));
+                self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
+                return None;
+            };
+            if procfs::process::Process::new(pid.cast_signed())
+                .and_then(|it| it.stat())
+                .is_ok_and(|it| it.num_threads > 1)
+            {
+                opened.shared.stop.store(stop::EARLY_THREADS, Relaxed);
+            }
+            self.processes.insert(process, opened);
+        }
+        let thread_blocks = &mut self.processes[&process].thread_blocks;
+        if !thread_blocks.contains(&block) {
+            thread_blocks.push(block);
+        }
+        self.counted.pids.insert(pid);
+        self.threads_so_far += 1;
+        let is_in_detail = self.threads_so_far <= THREADS_IN_DETAIL;
+        let (id, samples) = (self.counted.replay.builder.open_thread(), if is_in_detail { 0 } else { HEAD_START });
+        let (tally, is_in_exec, last_slot) = Default::default();
+        let thread = Thread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
+        thread.set_pace();
+        self.threads.insert(block, thread);
+        Some(1)
+    }
+
+    fn serve(&mut self, block: usize, request: u64, [first, second, third, ..]: [u64; 5]) -> Option<u64> {
+        let (thread, replay) = (self.threads.get_mut(&block)?, &mut self.counted.replay);
+        let (process, mailbox) = (self.processes.get_mut(&thread.process)?, &thread.shared.mailbox);
+        thread.take_interruptions();
+        if std::mem::take(&mut thread.is_in_exec) {
+            self.execs.shift_remove(&thread.pid);
+        }
+        // Its first call goes through the loader, so a stub might otherwise never be seen to reach its function.
+        if let Some((returns_to, callee)) = thread.last_slot.as_ref().and_then(|slot| process.binding_of(slot, replay))
+        {
+            replay.builder.add_call_or_jump(Call { thread: thread.id, returns_to, callee, count: 0 }, true);
+            thread.last_slot = None;
+        }
+        match request {
+            _ if process.shared.stop.load(Relaxed) != 0 => return None,
+            request::TRANSLATE => match process.translate([first, second, third], replay) {
+                Ok((address, slot)) => {
+                    thread.last_slot = slot.or(thread.last_slot.take());
+                    mailbox.samples_regions.store(1, Relaxed);
+                    return Some(address);
+                }
+                Err(reason) => {
+                    process.shared.stop.store(reason, Relaxed);
+                    return None;
+                }
+            },
+            request::SAMPLE => {
+                let callers = process.callers(mailbox, replay);
+                let (block, count) = (process.blocks.get(first as usize)?, thread.count_of(first as usize));
+                thread.tally.add_sample(first as u32, block, count, callers);
+                process.regions.entry(block.region).or_insert(callers);
+                thread.samples += u64::from(count > 1);
+                thread.set_pace();
+            }
+            request::FORGET => process.forget(first..second, third != 0),
+            request::EXEC => {
+                let mut path = vec![0; MAX_PATH_BYTES];
+                _ = process.code.memory.file.read_at(&mut path, first);
+                self.execs.insert(thread.pid, lossy(path.split(|&byte| byte == 0).next()?));
+                thread.is_in_exec = true;
+            }
+            request::END_THREAD => self.close_thread(first as usize),
+            _ => {}
+        }
+        Some(1)
+    }
+
+    /// Its block is left with zeros, for the process's next thread.
+    fn close_thread(&mut self, block: usize) {
+        let Some(mut thread) = self.threads.shift_remove(&block) else { return };
+        let Some(process) = self.processes.get(&thread.process) else { return };
+        let Counted { replay, programs, .. } = &mut self.counted;
+        thread.take_interruptions();
+        let counts: Vec<_> = (0..process.blocks.len()).map(|number| thread.take_count_of(number)).collect();
+        let totals = Totals {
+            thread: thread.id,
+            tally: &thread.tally,
+            blocks: &process.blocks,
+            counts: &counts,
+            regions: &process.regions,
+            unknown_callers: replay.labelled(CUT_STACK),
+            left_out: replay.modules.runtime,
+        };
+        let instructions = totals.add_to(&mut replay.builder);
+
+        let program = programs.entry(process.identity.program).or_default();
+        (program.instructions, program.was_entered) = (program.instructions.saturating_add(instructions), true);
+        let name = lossy(&text_of(&thread.shared.mailbox.name));
+        let mut identity = Identity { pid: Some(thread.pid), tid: Some(thread.tid), name, ..process.identity.clone() };
+        if !thread.is_in_detail && instructions < BRIEF_THREAD {
+            (identity.pid, identity.tid, identity.command) = (None, None, Vec::new());
+        }
+        replay.builder.close_thread(thread.id, identity);
+    }
+
+    fn close_processes(&mut self, is_over: impl Fn(&Process) -> bool) {
+        let ended: Vec<usize> = self.processes.iter().filter(|(_, it)| is_over(it)).map(|(&block, _)| block).collect();
+        for block in ended {
+            let is_its_own = |thread: &Thread| thread.process == block;
+            while let Some((&thread, _)) = self.threads.iter().find(|(_, thread)| is_its_own(thread)) {
+                self.close_thread(thread);
+            }
+            let process = self.processes.shift_remove(&block).expect("it was just listed");
+            let Counted { replay, losses, .. } = &mut self.counted;
+            process.space.name_generated_code(false, &mut replay.modules);
+            if let reason @ 1.. = process.shared.stop.load(Relaxed) {
+                let program = replay.modules.files[process.identity.program].path.display().to_string();
+                losses.uncounted_programs.insert(program, reason_for(reason).into());
+            }
+            // One that outlives the recording goes on using its blocks.
+            if process.code.is_gone() {
+                self.memory.free(block, process.shared);
+                for &block in &process.thread_blocks {
+                    self.memory.block::<protocol::Thread>(block).inspect(|shared| self.memory.free(block, *shared));
+                }
+            }
+        }
+    }
+}
+
+impl Thread<'_> {
+    fn set_pace(&self) {
+        let Mailbox { period, samples_regions, .. } = &self.shared.mailbox;
+        period.store(FIRST_PERIOD + self.samples.pow(2) / 4, Relaxed);
+        samples_regions.store(self.is_in_detail.into(), Relaxed);
+    }
+
+    fn count_of(&self, block: usize) -> u64 {
+        self.shared.credits[block].load(Relaxed).wrapping_sub(self.shared.countdowns[block].load(Relaxed))
+    }
+
+    fn take_count_of(&self, block: usize) -> u64 {
+        let count = self.count_of(block);
+        if count != 0 {
+            [&self.shared.credits[block], &self.shared.countdowns[block]]
+                .iter()
+                .for_each(|word| word.store(0, Relaxed));
+        }
+        count
+    }
+
+    fn take_interruptions(&mut self) {
+        let mailbox = &self.shared.mailbox;
+        for [block, address] in mailbox.interruptions.iter().take(mailbox.interruption_count.swap(0, Acquire) as usize)
+        {
+            let block = block.load(Relaxed);
+            self.tally.add_interruption(block as u32, address.load(Relaxed), block & RESUMED != 0);
+        }
+    }
+}
+
+fn reason_for(stop: u64) -> &'static str {
+    match stop {
+        stop::INSTRUCTION => "counting stopped at an instruction that is unknown, or that uses segments",
+        stop::FULL => "counting stopped when it had run more code than gmonr has room for",
+        stop::NO_MEMORY => "counting stopped for lack of memory",
+        stop::SANDBOX => "counting stopped when it restricted its own system calls",
+        stop::UNREADABLE => "gmonr may not read its memory, as in a container of its own or under ptrace_scope 2",
+        stop::SHADOW_STACK => "it runs with a shadow stack",
+        stop::EARLY_THREADS => "it had started threads before counting could begin",
+        _ => "counting stopped when gmonr did not answer it in time",
+    }
+}
