@@ -6,6 +6,8 @@ mod blocking;
 mod browser;
 mod cache;
 mod causes;
+#[cfg(can_count)]
+mod count;
 mod damage;
 mod debug_files;
 mod diff;
