@@ -33,7 +33,9 @@ fn transcripts(page: &str) -> Vec<(String, Vec<String>)> {
 
 /// The words with one blank between them. A measured figure may be any, or be left blank.
 fn words_of(text: &str, figures: Figures) -> String {
-    let is_a_figure = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && !word.contains(char::is_alphabetic);
+    let is_a_figure = |word: &str| {
+        word.contains(|c: char| c.is_ascii_digit()) && !word.trim_end_matches('M').contains(char::is_alphabetic)
+    };
     // That column is there only if a sample fell in the kernel.
     let may_differ = |word: &str| is_a_figure(word) || word == "Kernel";
     text.split_whitespace().filter(|word| figures == Figures::Fixed || !may_differ(word)).join(" ")
@@ -91,6 +93,13 @@ fn the_page_on_openmp_and_mpi() {
 fn the_page_on_memory() {
     if cfg!(has_runtime) && have(&["gcc"]) {
         follow("docs/memory.md", &with_examples(), Figures::Measured);
+    }
+}
+
+#[test]
+fn the_page_on_counting() {
+    if cfg!(can_count) && have(&["gcc", "patch"]) {
+        follow("docs/counting.md", &with_examples(), Figures::Measured);
     }
 }
 
