@@ -8,7 +8,7 @@ use super::Total;
 use crate::model::profile::{FunctionId, Loss, Profile, Sample, ThreadId, WaitKind};
 use crate::model::sample::Activity;
 use crate::model::view::View;
-use crate::support::Samples;
+use crate::support::{Samples, heaviest};
 
 pub struct Scaling<'p> {
     pub profile: &'p Profile,
@@ -82,17 +82,6 @@ fn before_the_team(profile: &Profile, serial: &[&Sample], of_workers: &[&Sample]
     if profile.forks.is_empty() { 0.0 } else { serial.iter().filter_map(idle).sum() }
 }
 
-/// The user's function with most of these samples, and their sum.
-fn leader(profile: &Profile, samples: &[&Sample]) -> Option<(FunctionId, Samples)> {
-    let mut sums: BTreeMap<FunctionId, Samples> = BTreeMap::new();
-    for sample in samples {
-        if let Some(function) = profile.users_function(sample) {
-            *sums.entry(function).or_default() += sample.weight;
-        }
-    }
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
-}
-
 /// `unborn` is the time of [`before_the_team`].
 fn losses_in(wall: &View, serial: &[&Sample], unborn: Samples) -> Vec<Lost> {
     let mut by_cause: BTreeMap<Loss, Vec<&Sample>> = BTreeMap::new();
@@ -109,7 +98,8 @@ fn losses_in(wall: &View, serial: &[&Sample], unborn: Samples) -> Vec<Lost> {
         // The threads that wait between regions are in no function, so the serial code stands for them.
         let (blamed, unborn) = if cause == Loss::Serial { (serial, unborn) } else { (&samples[..], 0.0) };
         let (spinning, asleep) = (sum(&samples, |it| it.wait().is_none()), sum(&samples, |it| it.wait().is_some()));
-        losses.push(Lost { cause, spinning, asleep: asleep + unborn, leader: leader(wall.profile, blamed) });
+        let leader = heaviest(blamed.iter().filter_map(|it| Some((wall.profile.users_function(it)?, it.weight))));
+        losses.push(Lost { cause, spinning, asleep: asleep + unborn, leader });
     }
     losses.sort_by(|a, b| b.all().total_cmp(&a.all()));
     losses

@@ -14,7 +14,7 @@ use super::waits::WaitKinds;
 use crate::model::profile::{FunctionId, Role, Sample, StackId, WaitKind};
 use crate::model::sample::Activity;
 use crate::model::time::Period;
-use crate::support::Samples;
+use crate::support::{Samples, heaviest};
 
 const MAX_BINS: usize = 240;
 /// A phase lasts for at least this share of the run, and for this many periods of the sampling clock.
@@ -192,16 +192,15 @@ fn name_of(times: &Times, phase: &Stretch, neighbours: &[&Stretch], candidates: 
 
 fn phase(times: &Times, bins: &[Bin], period: Period, function: Option<FunctionId>) -> Phase {
     let profile = times.profile;
-    let (mut waits, mut weights) = (WaitKinds::default(), BTreeMap::<FunctionId, Samples>::new());
+    let (mut waits, mut weights) = (WaitKinds::default(), Vec::new());
     for sample in bins.iter().flat_map(|bin| &bin.samples) {
         waits.add(sample);
         if sample.activity != Activity::Ready {
             let of_user = profile.users_functions(sample).next().filter(|&it| !times.only_starts_the_program(it));
-            let function = of_user.unwrap_or(profile.sampled_frame(sample).function);
-            *weights.entry(function).or_default() += sample.weight;
+            weights.push((of_user.unwrap_or(profile.sampled_frame(sample).function), sample.weight));
         }
     }
-    let hottest = weights.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(function, _)| function);
+    let hottest = heaviest(weights).map(|(function, _)| function);
     let cpu_seconds = times.total.value(bins.iter().map(|bin| bin.on_cpu).sum()) / times.total.runs as f64;
     let cores = cpu_seconds / (period.end - period.start).max(f64::MIN_POSITIVE);
     Phase { function: function.or(hottest), is_start_up: false, period, cores, waits, hottest }

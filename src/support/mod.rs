@@ -14,6 +14,10 @@ pub mod system;
 pub mod text;
 pub mod tree;
 
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
 /// A place in the profiled program, as the linker numbered it.
 pub type Address = u64;
 
@@ -23,4 +27,13 @@ pub type Samples = f64;
 /// Adds counts that a damaged profile may have made absurdly large.
 pub fn saturating_sum(counts: impl IntoIterator<Item = u64>) -> u64 {
     counts.into_iter().fold(0, u64::saturating_add)
+}
+
+/// The key with the largest sum, and that sum. Ties go to the smallest key.
+pub fn heaviest<K: Copy + Ord + Hash>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    let mut sums: FxHashMap<K, f64> = FxHashMap::default();
+    for (key, weight) in weights {
+        *sums.entry(key).or_default() += weight;
+    }
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
 }

@@ -1,7 +1,6 @@
 //! Notes on time that a report in gprof's layout lists under the wrong name.
 
 use index_vec::{IndexVec, index_vec};
-use rustc_hash::FxHashMap;
 
 use crate::gprof::attribute::Table;
 use crate::gprof::rows::{Attribution, RowId};
@@ -10,21 +9,12 @@ use crate::model::names;
 use crate::model::profile::{BodyId, Frame};
 use crate::query::FrameTimes;
 use crate::support::text::counted;
-use crate::support::{Samples, saturating_sum};
+use crate::support::{Samples, heaviest, saturating_sum};
 use crate::symbols::symbolize::LinkedBodyId;
 
 const DROPPED_SHARE: f64 = 0.02;
 const INLINED_SHARE: f64 = 0.05;
 const HOST_SHARE: f64 = 0.10;
-
-/// The key with the largest sum. Ties go to the smallest key.
-fn heaviest<K: Copy + Ord + std::hash::Hash>(weights: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    let mut sums: FxHashMap<K, f64> = FxHashMap::default();
-    for (key, weight) in weights {
-        *sums.entry(key).or_default() += weight;
-    }
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
-}
 
 /// gprof's rows beside the bodies that really ran.
 struct Blame<'b, 'a> {
@@ -53,7 +43,7 @@ pub(super) fn wrong_caller<'a>(subject: &Subject<'_, 'a>, blamed: &Attribution<'
             misplaced.push(((site.body, neighbour, *callee), call.count as f64));
         }
     }
-    let ((caller, neighbour, callee), count) = heaviest(misplaced.into_iter())?;
+    let ((caller, neighbour, callee), count) = heaviest(misplaced)?;
     let all: f64 = capture.calls.iter().map(|call| call.count as f64).sum();
     let matters = count >= DROPPED_SHARE * all || subject.is_notable(subject.samples[callee], DROPPED_SHARE);
     let [caller, neighbour, callee] = [caller, neighbour, callee].map(|body| subject.body_name(body));

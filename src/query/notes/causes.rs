@@ -1,7 +1,5 @@
 //! Notes that say why time was spent: in the kernel, on short-lived blocks, or at a barrier.
 
-use std::collections::BTreeMap;
-
 use bstr::ByteSlice;
 
 use crate::model::capture::KERNEL;
@@ -13,7 +11,7 @@ use crate::model::run::Counters;
 use crate::model::sample::Activity;
 use crate::model::view::{Focus, View};
 use crate::query::{Scaling, Total};
-use crate::support::Samples;
+use crate::support::{Samples, heaviest};
 
 const NOTABLE_SHARE: f64 = 0.1;
 const NOTABLE_SHARE_IN_FAULTS: f64 = 0.25;
@@ -34,11 +32,7 @@ const NOTABLE_BYTES: f64 = 64e6;
 
 /// The function with most of the samples that `function_of` gives one for, and their sum.
 fn leader(view: &View, function_of: impl Fn(&Sample) -> Option<FunctionId>) -> Option<(FunctionId, Samples)> {
-    let mut sums: BTreeMap<FunctionId, Samples> = BTreeMap::new();
-    for sample in view.samples.iter() {
-        function_of(sample).into_iter().for_each(|function| *sums.entry(function).or_default() += sample.weight);
-    }
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+    heaviest(view.samples.iter().filter_map(|sample| Some((function_of(sample)?, sample.weight))))
 }
 
 fn sum(view: &View, is_meant: impl Fn(&Sample) -> bool) -> Samples {
