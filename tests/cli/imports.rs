@@ -133,6 +133,7 @@ fn what_only_looks_like_folded_stacks_is_refused_with_the_cause() {
         .gmonr("top both")
         .assert_fails(1, &["two counts", "gmonr diff"]);
     folder.write("none", "# nothing ran\n").gmonr("top none").assert_fails(1, &["no stacks"]);
+    folder.shell(": | $GMONR top -").assert_fails(1, &["no stacks"]);
     folder.write("empty", "").gmonr("top empty").assert_fails(1, &["is empty", "write it again"]);
     folder
         .write("calls", "version: 1\nevents: Ir\nfn=main\n16 20\n")

@@ -85,7 +85,7 @@ pub fn read<'a>(
         if is_perf_data(&start) {
             let data = PerfData::read(arena, path, whole_of(arena, path, start, rest)?)?;
             perf.get_or_insert_with(|| PerfImporter::new(arena, program)).add_run(path, &data)?;
-        } else if is_folded(&start) {
+        } else if is_folded(&start) || start.is_empty() {
             folded.get_or_insert_with(|| FoldedReader::new(path)).add_run(path, start.chain(rest))?;
         } else {
             let hint = "pass what `perf record` wrote, or lines such as `main;parse;read 30`";
