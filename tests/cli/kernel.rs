@@ -94,8 +94,11 @@ fn an_event_is_a_metric() {
 fn a_note_names_page_faults_as_the_cause() {
     let Some(folder) = with_program("gcc", "kernel.c") else { return };
     for prefix in ["", WITHOUT_PERF] {
-        let run = folder.record_as_a_user(prefix, "./app keeps_faulting");
+        let saved = format!("saved{}", prefix.len());
+        let run = folder.record_as_a_user(prefix, &format!("-o {saved} ./app keeps_faulting"));
         assert_has(&run.assert_note("page-faults").0["notes"].to_string(), &["in touch"]);
+        let [folded, plain] = ["--fold-system", ""].map(|option| folder.json(&format!("top {option} {saved}")));
+        assert_eq!(folded["notes"], plain["notes"]);
         assert!(!folder.record_as_a_user(prefix, "./app mixed").note_codes().contains(&"page-faults"));
     }
 }
