@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::file::Binary;
-use super::{elf, pe, separate};
+use super::{debug_files, elf, pe};
 use crate::arch::Machine;
 use crate::formats::{folded, gmon};
 use crate::support::arena::Arena;
@@ -20,7 +20,7 @@ impl<'a> Binary<'a> {
                 "pass the executable that it was linked into",
             ));
         }
-        if let Some(mut debug) = separate::debug_file_for(&binary, debug_file)? {
+        if let Some(mut debug) = debug_files::debug_file_for(&binary, debug_file)? {
             if !binary.has_symbols() {
                 binary.symbols = std::mem::take(&mut debug.symbols);
                 binary.object_files = std::mem::take(&mut debug.object_files);
