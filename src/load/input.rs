@@ -7,7 +7,7 @@ use crate::formats::gmon::{self, Contents, DEFAULT_PROFILE, FileFormat, Gmon};
 use crate::formats::saved::{self, Saved};
 use crate::model::note::quoted;
 use crate::support::arena::Arena;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 
@@ -125,11 +125,9 @@ impl Input {
 
     pub fn open_program<'a>(&self, arena: &'a Arena) -> Result<Binary<'a>> {
         if !self.executable.exists() {
-            return Err(Error::in_file(
-                &self.executable,
-                "no such file",
-                "name the program that wrote the profile: gmonr EXE gmon.out. `gmonr top` reads the last recorded run",
-            ));
+            let hint =
+                "name the program that wrote the profile: gmonr EXE gmon.out. `gmonr top` reads the last recorded run";
+            return Err(Error::in_file(&self.executable, "no such file", hint).of_kind(ErrorKind::NotFound));
         }
         let mut binary = Binary::open(arena, &self.executable, self.debug_file.as_deref())?;
         if let Some(table) = &self.symbol_table {
@@ -150,7 +148,7 @@ impl Input {
         let mut files = Vec::new();
         for path in paths {
             if path.as_os_str() != "-" && path.try_exists().is_ok_and(|exists| !exists) {
-                return Err(missing_profile(binary, path));
+                return Err(missing_profile(binary, path).of_kind(ErrorKind::NotFound));
             }
             files.extend(gmon::profiles_in(path)?);
         }

@@ -13,7 +13,7 @@ use crate::model::participants::{Participant, Unit, meant_by};
 use crate::model::profile::{Profile, ThreadId};
 use crate::model::time::Period;
 use crate::model::view::Focus;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 
 const LABELS_IN_A_HINT: usize = 5;
 const RECORD_IT: &str = "record the program with `gmonr run -o saved -- PROGRAM`, and name that folder";
@@ -44,6 +44,7 @@ impl Selection<'_> {
         let metric = profile.metrics.named(name).ok_or_else(|| {
             let at_hand = profile.metrics.iter().map(|metric| &metric.name).join(", ");
             Error::in_file(source, format!("it has no metric called {name}, only {at_hand}"), how_to_record(name))
+                .of_kind(ErrorKind::NoSuchMetric)
         })?;
         // Zero would be a wrong figure.
         if let Some(reason) = profile.why_unmeasured(metric) {

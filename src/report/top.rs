@@ -70,11 +70,11 @@ pub struct TopRow {
     /// In a ranking of addresses: that of the instruction or the bin, in hexadecimal, as the linker numbered it.
     pub address: Option<String>,
     /// Its own part of the metric, in the metric's unit.
-    self_value: f64,
+    pub self_value: f64,
     /// One standard error of `self_value`.
-    error_value: f64,
+    pub error_value: f64,
     /// With the code inlined into it and the functions that it calls.
-    inclusive_value: Option<f64>,
+    pub inclusive_value: Option<f64>,
     /// For a function: the part of `self_seconds` that was in system calls and page faults, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     kernel_seconds: Option<f64>,

@@ -13,22 +13,45 @@ pub struct Error {
     pub(crate) hint: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
+    /// A file does not exist.
+    NotFound,
+    /// A file exists, and the system would not let it be read.
+    Unreadable,
+    /// The profile lacks the metric that was asked for.
+    NoSuchMetric,
+    /// Anything else, as a rule a file that is damaged or not what it should be.
     Input,
+    // Only the command has the rest.
+    #[doc(hidden)]
     Usage,
+    #[doc(hidden)]
     ClosedPipe,
+    #[doc(hidden)]
     NoSuchProgram,
+    #[doc(hidden)]
     CannotRun,
 }
 
 impl Error {
+    /// For a caller that handles some errors by itself.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
     pub(crate) fn new(cause: impl fmt::Display, hint: impl fmt::Display) -> Self {
         Self { kind: ErrorKind::Input, cause: cause.to_string(), hint: hint.to_string() }
     }
 
     pub(crate) fn usage(cause: impl fmt::Display, hint: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Usage, ..Self::new(cause, hint) }
+        Self::new(cause, hint).of_kind(ErrorKind::Usage)
     }
 
     pub(crate) fn in_file(path: &Path, cause: impl fmt::Display, hint: impl fmt::Display) -> Self {
@@ -36,7 +59,8 @@ impl Error {
     }
 
     pub(crate) fn reading(path: &Path, error: io::Error) -> Self {
-        Self::in_file(path, format_args!("cannot read it: {error}"), "check the path and its permissions")
+        let kind = if error.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Unreadable };
+        Self::in_file(path, format_args!("cannot read it: {error}"), "check the path and its permissions").of_kind(kind)
     }
 
     pub(crate) fn writing(path: &Path, error: io::Error) -> Self {
@@ -56,7 +80,7 @@ impl From<io::Error> for Error {
             _ => ErrorKind::Input,
         };
         let cause = format!("cannot write to standard output: {error}");
-        Self { kind, ..Self::new(cause, "check that its destination has free space") }
+        Self::new(cause, "check that its destination has free space").of_kind(kind)
     }
 }
 

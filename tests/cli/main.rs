@@ -24,6 +24,7 @@ mod imports;
 mod inline_chains;
 mod kernel;
 mod layers;
+mod library;
 mod library_calls;
 mod manual;
 mod metrics;
