@@ -332,8 +332,7 @@ impl<'p> Side<'p> {
         }
         if weights.is_empty() {
             for sample in self.times.view.samples.iter().filter(|it| profile.sampled_frame(it).function == callee) {
-                let frames = profile.stacks.entries(sample.stack).filter_map(|location| profile.users_part(location));
-                if let Some(caller) = frames.map(|(frame, _)| profile.frames[frame].function).find(|&id| id != callee) {
+                if let Some(caller) = profile.users_functions(sample).find(|&id| id != callee) {
                     *weights.entry(caller).or_default() += sample.weight;
                 }
             }
