@@ -98,6 +98,7 @@ fn counts_keep_their_fractions_in_every_view() {
     const SECONDS: &str = "main;parse 0.12\nmain;solve 0.31\n";
     let folder = Folder::with("cycles");
     assert_has(&folder.write("seconds", SECONDS).gmonr("top seconds").text(), &["0.12", "0.31", "0.43"]);
+    assert_has(&folder.gmonr("diff seconds seconds").text(), &["0.43"]);
     assert_eq!(folder.gmonr("export --format folded seconds").text(), SECONDS);
     assert_has(&folder.gmonr("export --format svg seconds").text(), &["solve (31 units of 0.01"]);
     assert_has(&folder.gmonr("export --format callgrind seconds").text(), &["summary: 43\n"]);

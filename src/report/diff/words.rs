@@ -86,7 +86,7 @@ impl DiffReport<'_> {
         match self.comparison.metric().unit {
             MetricUnit::Seconds if self.is_in_milliseconds() => format!("{:.1}", 1000.0 * value),
             MetricUnit::Seconds => figures::seconds(value),
-            MetricUnit::Count => figures::count(value.round() as u64),
+            MetricUnit::Count => figures::count_of(self.comparison.metric(), value),
             MetricUnit::Bytes => figures::bytes(value),
         }
     }
