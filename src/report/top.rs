@@ -326,14 +326,7 @@ impl<'t, 'p> Top<'t, 'p> {
                 figures::amount_or_blank(in_kernel.unwrap_or(0.0), &self.times.total),
                 self.instructions_per_cycle(row).map(|it| format!("{it:.2}")).unwrap_or_default(),
             ];
-            let mut figures = self.figure_cells(row);
-            if !has_counts {
-                figures[6].clear();
-            }
-            // The spread takes the room of the inclusive time and the calls.
-            if self.spread.is_some() && self.by == By::Function {
-                figures[3..7].fill(String::new());
-            }
+            let figures = self.figure_cells(row, has_counts);
             let spread = self
                 .spread_of(row)
                 .map(|(it, spread)| spread::cells(it, spread, &self.times.total))
@@ -362,17 +355,21 @@ impl<'t, 'p> Top<'t, 'p> {
         rows.iter().map(|row| labels[row.function].clone()).collect()
     }
 
-    fn figure_cells(&self, row: &Ranked) -> [String; 11] {
+    fn figure_cells(&self, row: &Ranked, has_counts: bool) -> [String; 11] {
+        // The spread takes the room of the inclusive time and the calls.
+        let has_room = self.spread.is_none() || self.by != By::Function;
+        let inclusive = row.inclusive.filter(|_| has_room);
         let (total, costs) = (&self.times.total, self.costs(row));
         let unit_cost = |cost: Option<f64>| cost.map(|it| figures::unit_cost(it, total)).unwrap_or_default();
         [
             figures::amount(row.own, total),
             figures::amount_or_blank(row.error(), total),
             figures::percent(total.percent(row.own)),
-            row.inclusive.map(|time| figures::inclusive_amount(time, total, 1)).unwrap_or_default(),
+            inclusive.map(|time| figures::inclusive_amount(time, total, 1)).unwrap_or_default(),
             figures::amount_or_blank(costs.inclusive_error.unwrap_or(0.0).round(), total),
-            row.inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
+            inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
             match self.by {
+                _ if !has_counts || !has_room => String::new(),
                 By::Function => figures::calls_of(self.function(row), row.calls),
                 By::Symbol => figures::calls(row.calls),
                 _ => String::new(),
