@@ -9,6 +9,7 @@ use crate::model::profile::{Profile, Role};
 use crate::query::digest::Digest;
 use crate::query::{self, Assembly, Clock, Focus, Spelling, View};
 use crate::report::diff::DiffReport;
+use crate::report::findings::findings_of;
 use crate::report::page::{MachineCode, Page, Shape};
 use crate::report::sources::Sources;
 use crate::support::arena::Arena;
@@ -35,6 +36,8 @@ pub fn of_profile(
     if let Some(clock) = Clock::of(analysis) {
         page.add_account("Wall time", &clock, clock.runs);
     }
+    let causes = query::causes::of(analysis);
+    page.add_findings(&findings_of(analysis, &causes));
     let on_sources = add_sources(&mut page, digests.iter().map(|shape| &shape.of), finder);
     if !wants_notes {
         return (page, Vec::new());
@@ -47,12 +50,9 @@ pub fn of_profile(
     for (id, metric) in profile.metrics.iter_enumerated() {
         let mut on_metric = query::notes::on_view(&View::new(profile, &Focus { metric: id, ..focus.clone() }));
         on_metric.extend(on_stacks.clone().filter(|_| metric.covers(times.view.metric)));
-        if id == focus.metric {
-            on_metric.extend(query::causes::of(analysis).iter().map(|cause| cause.note(profile)));
-        }
         page.add_notes(&on_metric, Some(metric));
         if id == focus.metric {
-            notes.extend(on_metric);
+            notes.extend(on_metric.into_iter().chain(causes.iter().map(|cause| cause.note(profile))));
         }
     }
     page.add_notes(&on_sources, None);

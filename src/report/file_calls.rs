@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::figures;
+use super::finding::Finding;
 use super::table::{Column, Table, TableStyle, Tone};
+use crate::model::metric::Metric;
 use crate::model::profile::Profile;
 use crate::model::run::Counters;
 use crate::query::{Clock, FileUse, View};
-use crate::support::text::lossy;
+use crate::support::text::{lossy, printable};
 
 const ROWS: usize = 5;
 /// A row with less of the wall time is left out of the table, as is one that rests on a few samples.
@@ -65,11 +67,27 @@ impl<'p> FileCalls<'p> {
         self.rows.iter().map(row).collect()
     }
 
-    pub fn write(&self, out: &mut impl Write, style: &TableStyle, clock: &Clock) -> io::Result<()> {
+    fn notable(&self, clock: &Clock) -> impl Iterator<Item = &(FileUse<'p>, Option<f64>)> {
         let with_a_core =
             (clock.wall_seconds - clock.run_queue_seconds).max(clock.profiled_seconds) * clock.runs as f64;
-        let notable =
-            self.rows.iter().take_while(|(row, _)| row.seconds() >= NOTABLE_SECONDS.max(NOTABLE_SHARE * with_a_core));
+        let least = NOTABLE_SECONDS.max(NOTABLE_SHARE * with_a_core);
+        self.rows.iter().take_while(move |(row, _)| row.seconds() >= least).take(ROWS)
+    }
+
+    pub fn findings(&self, clock: &Clock) -> Vec<Finding> {
+        let finding = |(row, times_read): &(FileUse, Option<f64>)| {
+            let (name, seconds) = (self.profile.functions[row.function].name.short(), figures::seconds(row.seconds()));
+            let size = row.typical_bytes().map(|it| format!(", {} at a time", figures::bytes(it))).unwrap_or_default();
+            let file = printable(row.file.unwrap_or("various files"));
+            let message =
+                format!("{name} takes {seconds} s to {} {file}{size}{}.", row.call.name(), repeats(*times_read));
+            let metric = if row.waiting_seconds > row.running_seconds { Metric::WAITING } else { Metric::CPU };
+            Finding { line: row.line.cloned(), ..Finding::new(message, metric, Some(row.function)) }
+        };
+        self.notable(clock).map(finding).collect()
+    }
+
+    pub fn write(&self, out: &mut impl Write, style: &TableStyle, clock: &Clock) -> io::Result<()> {
         let mut table = Table::new(&[
             ("Running", Column::Number),
             ("Waiting", Column::Number),
@@ -79,23 +97,26 @@ impl<'p> FileCalls<'p> {
             ("File", Column::Aside),
         ]);
         let seconds = |seconds: f64| if seconds >= 0.005 { figures::seconds(seconds) + " s" } else { String::new() };
-        for (row, times_read) in notable.clone().take(ROWS) {
+        for (row, times_read) in self.notable(clock) {
             let name = style.spelling.of(&self.profile.functions[row.function].name);
-            let again = times_read.map(|times| format!(", read {times:.0} times over")).unwrap_or_default();
             let cells = [
                 seconds(row.running_seconds),
                 seconds(row.waiting_seconds),
                 row.call.name().into(),
                 row.typical_bytes().map(figures::bytes).unwrap_or_default(),
                 row.line.map_or(name.clone(), |at| format!("{name} ({})", at.short())),
-                format!("{}{again}", row.file.unwrap_or("(other files)")),
+                format!("{}{}", row.file.unwrap_or("(other files)"), repeats(*times_read)),
             ];
             table.add(cells, Tone::Plain);
         }
-        if notable.count() == 0 {
+        if self.notable(clock).next().is_none() {
             return Ok(());
         }
         table.write(out, style)?;
         writeln!(out)
     }
+}
+
+fn repeats(times_read: Option<f64>) -> String {
+    times_read.map(|times| format!(", read {times:.0} times over")).unwrap_or_default()
 }

@@ -9,6 +9,8 @@ pub mod diff;
 pub mod export;
 pub mod figures;
 mod file_calls;
+pub mod finding;
+pub mod findings;
 mod heap;
 pub mod inlines;
 mod keys;

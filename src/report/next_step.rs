@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use super::finding::Finding;
 use super::table::TableStyle;
 use crate::model::metric::Metric;
 use crate::model::note::{percent, quoted};
@@ -34,6 +35,17 @@ impl Closing<'_> {
         style.write_text(out, &format!("{finding}, and this {offer}:"))?;
         // A command that is wrapped could not be pasted.
         writeln!(out, "{}{}", if style.markdown { "\n    " } else { "  " }, printable(&command))
+    }
+
+    /// The sentence alone, if it is about one function.
+    pub fn finding(&self, step: &NextStep) -> Option<Finding> {
+        let (metric, function) = match *step {
+            NextStep::Heap { metric, function, .. } => (metric, Some(function)),
+            NextStep::Waiting { function, .. } => (Metric::WAITING, function),
+            NextStep::HotFunction { function, .. } => (&*self.times.view.metric.name, Some(function)),
+            _ => return None,
+        };
+        Some(Finding::new(self.words_for(step).0 + ".", metric, function))
     }
 
     /// What was found, what the command shows, and its words.

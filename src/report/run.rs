@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::file_calls::{FileCallRow, FileCalls};
+use super::finding::Finding;
 use super::heap::HeapDocument;
 use super::next_step::Closing;
 use super::regions::{self, RegionRow};
@@ -105,8 +106,21 @@ impl<'r> RunReport<'r> {
 
     pub fn write_closing(&self, out: &mut impl Write, style: &TableStyle, causes: &[Cause]) -> io::Result<()> {
         let Self { times, command, saved_to, .. } = *self;
-        let step = NextStep::after(times, self.clock.as_ref(), self.heap.as_ref(), &self.longest_waits, causes);
-        Closing { times, causes, command, saved_to }.write(out, style, &step)
+        Closing { times, causes, command, saved_to }.write(out, style, &self.next_step(causes))
+    }
+
+    /// `None` if it would only repeat the first cause, or names no function.
+    pub fn answer(&self, causes: &[Cause]) -> Option<Finding> {
+        let Self { times, command, saved_to, .. } = *self;
+        Closing { times, causes, command, saved_to }.finding(&self.next_step(causes))
+    }
+
+    pub fn findings_on_files(&self) -> Vec<Finding> {
+        self.clock.map_or(Vec::new(), |clock| self.file_calls.findings(&clock))
+    }
+
+    fn next_step(&self, causes: &[Cause]) -> NextStep {
+        NextStep::after(self.times, self.clock.as_ref(), self.heap.as_ref(), &self.longest_waits, causes)
     }
 
     pub fn document(&self, limit: usize) -> RunDocument {

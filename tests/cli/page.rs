@@ -185,6 +185,8 @@ fn with_the_shop() -> Option<Folder> {
         ("peak", "", 0.4, 99.0),
     ];
     folder.write("views.json", json!(views.map(view)).to_string());
+    let faults = format!("gcc -g '{}' -o faults", in_project("tests/page/faults.c").display());
+    folder.shell(&format!("{faults}; $GMONR run --heap -o slow ./faults; $GMONR export slow -o faults.html")).bytes();
     add_page(&folder, "estimated", &Folder::with("cycles"));
     add_page(&folder, "inlined", &Folder::with("cpp"));
     add_unrelated_page(&folder);

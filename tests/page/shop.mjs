@@ -207,3 +207,13 @@ check("an empty view says why", "shop", async (visit) => {
   await visit.click("#system");
   assert.match(await visit.text("#details .ways"), /system code, which this view folds.*Show system code/);
 });
+
+check("the page opens with the report's answer, and each finding leads to its line", "faults", async (visit) => {
+  assert.match(await visit.text("#findings"), /No pointer reaches .* from forgets/);
+  await visit.click("#findings ::-p-text(without optimi)");
+  assert.match(await visit.text(".source .current"), /the slow loop/);
+  await visit.click("#findings ::-p-text(No pointer reaches)");
+  assert.match(await visit.text("#headline"), /lost/);
+  assert.match(await visit.text(".source .current"), /malloc/);
+  await visit.assertAccessible();
+});

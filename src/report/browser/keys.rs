@@ -5,7 +5,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::flame;
 use super::scene::Scene;
 use super::scope::{Scope, TimeSpan};
-use super::sheet::{Page, Target};
+use super::sheet::{Page, Target, key_of};
 use super::state::{Browser, Prompt, Visit};
 use crate::model::profile::FunctionId;
 use crate::query::Order;
@@ -120,6 +120,11 @@ impl Browser {
                 self.visits.push(Visit::new(visit.page.clone(), side));
                 self.prepare_sheet(scene);
                 self.visit_mut().jump_to(row);
+            }
+            Target::Finding { metric, function, line } => {
+                self.open(Page::Source(function), side, scene);
+                self.visit_mut().opening_row = line.map(|line| key_of(Some(line)));
+                return self.rescope(Scope { metric: Some(metric), ..self.scope.clone() }, scene);
             }
             Target::Scope(scope) => {
                 self.go_back();

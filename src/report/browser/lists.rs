@@ -5,6 +5,7 @@ use super::sheet::{Page, Row, Sheet, Target, key_of};
 use crate::model::profile::FunctionId;
 use crate::query::{Direction, Labels, Neighbours, Order, Ranking};
 use crate::report::diff::DiffReport;
+use crate::report::finding::Finding;
 use crate::report::table::{Column, Table, Tone};
 use crate::report::top::Top;
 use crate::report::{figures, neighbours};
@@ -21,8 +22,10 @@ pub fn ranking(side: &Side, order: Order, limit: usize) -> Sheet {
         Order::Inclusive => Some("Ranked by inclusive time.".into()),
         Order::Calls => Some("Ranked by calls.".into()),
     };
+    let is_about_this_view = |finding: &&Finding| finding.metric == side.times.view.metric.name && side.is_whole();
+    let answer = side.reader.findings().iter().find(is_about_this_view);
     Sheet {
-        heading: heading.into_iter().collect(),
+        heading: answer.map(|it| format!("{} i leads there.", it.message)).into_iter().chain(heading).collect(),
         is_partial: shown.len() < top.rows.len(),
         ..Sheet::of(top.table_of(shown, &side.style), rows)
     }

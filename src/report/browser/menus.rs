@@ -8,6 +8,7 @@ use super::scope::Scope;
 use super::sheet::{Row, Sheet, Target, key_of};
 use crate::query::{Focus, Participant, Total, Unit, View};
 use crate::report::figures;
+use crate::report::finding::Finding;
 use crate::report::table::{Column, Table, Tone, wrapping};
 use crate::support::text::lossy;
 
@@ -28,7 +29,7 @@ H Tab         Go to the hottest line or instruction, and on to the next hottest
 +             Unfold or fold a branch of the call tree
 o             Rank by self time, inclusive time or calls
 m t r         Choose the metric, a thread or process, or a range of time
-i             Show the notes on how to read this profile
+i             Show what the report found, and the notes on how to read it
 0 x           In a comparison: show the changes; switch between old and new
 w z p         Live: last seconds or whole run; pause; the program's output
 Ctrl-L        Draw the screen again
@@ -41,11 +42,33 @@ pub fn keys() -> Sheet {
     Sheet::of_lines("Keys", KEYS.lines().map(Into::into))
 }
 
+/// Enter on a finding leads to its line.
 pub fn notes(scene: &Scene) -> Sheet {
+    let findings = if scene.comparison.is_none() { scene.sides[0].reader.findings() } else { &[] };
     let on_sources = scene.sides.iter().flat_map(|side| side.reader.sources.notes());
-    let paragraphs = scene.notes.iter().cloned().chain(on_sources).map(|it| format!("{}\n{}\n", it.message, it.hint));
-    let text = textwrap::fill(&paragraphs.collect_vec().join("\n"), wrapping(TEXT_WIDTH));
-    Sheet::of_lines(if text.is_empty() { "There are no notes." } else { "Notes" }, text.lines().map(Into::into))
+    let mut paragraphs = Vec::new();
+    for Finding { message, hint, metric, function, line } in findings {
+        let target = function.map(|function| Target::Finding { metric: metric.clone(), function, line: line.clone() });
+        paragraphs.push((format!("{message}\n{hint}"), target.unwrap_or_default()));
+    }
+    for note in scene.notes.iter().cloned().chain(on_sources) {
+        if findings.iter().all(|finding| finding.message != note.message) {
+            paragraphs.push((format!("{}\n{}", note.message, note.hint), Target::Nowhere));
+        }
+    }
+    let (mut table, mut rows) = (Table::new(&[("", Column::Source)]), Vec::new());
+    for (text, target) in &paragraphs {
+        for line in textwrap::fill(text.trim_end(), wrapping(TEXT_WIDTH)).lines().chain([""]) {
+            table.add([line.into()], Tone::Plain);
+            rows.push(Row { key: rows.len() as u64, target: target.clone(), ..Row::default() });
+        }
+    }
+    let heading = match (findings.len(), paragraphs.len()) {
+        (_, 0) => "There are no notes.",
+        (0, _) => "Notes",
+        _ => "Findings and notes. Enter leads to a finding's line.",
+    };
+    Sheet { heading: vec![heading.into()], ..Sheet::of(table, rows) }
 }
 
 /// A carriage return starts its line anew, as a progress bar means it to.

@@ -7,8 +7,10 @@ use super::sheet::{RowKey, key_of};
 use crate::load::{Analysis, Disassembler, SourceFinder};
 use crate::model::note::Note;
 use crate::model::profile::FunctionId;
-use crate::query::{CallTree, Links, Listing, Times, all_listings};
+use crate::query::{CallTree, Links, Listing, Times, all_listings, causes};
 use crate::report::diff::DiffReport;
+use crate::report::finding::Finding;
+use crate::report::findings::findings_of;
 use crate::report::sources::Sources;
 use crate::report::table::TableStyle;
 use crate::support::arena::Arena;
@@ -18,6 +20,7 @@ pub struct Reader<'a> {
     pub analysis: &'a Analysis,
     pub(super) sources: Sources<'a>,
     pub(super) disassembler: Disassembler<'a>,
+    findings: OnceCell<Vec<Finding>>,
 }
 
 pub struct Scene<'s, 'a> {
@@ -50,7 +53,16 @@ impl<'a> Reader<'a> {
             analysis,
             sources: Sources::new(finder, profile),
             disassembler: Disassembler::new(arena, profile, folds_system),
+            findings: OnceCell::new(),
         }
+    }
+
+    /// Only a saved run has them. A `gmon.out`'s causes are among its notes.
+    pub(super) fn findings(&self) -> &[Finding] {
+        if self.analysis.saved.is_empty() {
+            return &[];
+        }
+        self.findings.get_or_init(|| findings_of(self.analysis, &causes::of(self.analysis)))
     }
 }
 
@@ -69,6 +81,12 @@ impl<'s, 'a> Scene<'s, 'a> {
 impl<'s, 'a> Side<'s, 'a> {
     fn new(reader: &'s mut Reader<'a>, times: &'s Times<'s>, style: TableStyle) -> Self {
         Self { times, reader, style, links: OnceCell::new(), tree: OnceCell::new(), listings: OnceCell::new() }
+    }
+
+    /// Whether all that the command chose is in view.
+    pub fn is_whole(&self) -> bool {
+        let (shown, chosen) = (&self.times.view.focus, &self.reader.analysis.focus);
+        (&shown.threads, &shown.period) == (&chosen.threads, &chosen.period)
     }
 
     pub fn links_by_call_site(&self) -> &Links<'s> {

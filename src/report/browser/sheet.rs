@@ -44,6 +44,12 @@ pub enum Target {
     /// Another row of this sheet.
     Row(usize),
     Scope(Box<Scope>),
+    /// A line of source, in another metric if need be.
+    Finding {
+        metric: String,
+        function: FunctionId,
+        line: Option<SourceLine>,
+    },
 }
 
 #[derive(Default)]

@@ -51,6 +51,8 @@ pub(super) struct Visit {
     pub cursor: usize,
     /// Until the user moves it, the cursor goes wherever a new sheet puts it. From then on it stays with its row.
     pub has_moved: bool,
+    /// Where it starts, in place of the sheet's own choice.
+    pub opening_row: Option<RowKey>,
     /// The first row on the screen. `None` puts the cursor's row in the middle.
     pub top: Option<usize>,
     /// How far the main column is scrolled sideways.
@@ -68,6 +70,7 @@ impl Visit {
             wants_all_rows: false,
             cursor: 0,
             has_moved: false,
+            opening_row: None,
             top: None,
             shift: 0,
         }
@@ -94,8 +97,8 @@ impl Visit {
     }
 
     fn replace_sheet(&mut self, sheet: Sheet) {
-        let kept =
-            self.row().filter(|_| self.has_moved).and_then(|old| sheet.rows.iter().position(|it| it.key == old.key));
+        let key = self.row().filter(|_| self.has_moved).map(|row| row.key).or(self.opening_row);
+        let kept = sheet.rows.iter().position(|row| Some(row.key) == key);
         (self.cursor, self.sheet, self.is_stale) = (kept.unwrap_or(sheet.first_cursor), sheet, false);
     }
 }

@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::catalogue::or_none;
+use super::catalogue::{Key, or_none};
 use super::document::{Page, Shape, packed};
 use super::machine_code::MachineCode;
 use super::tables::{Numbering, Tables};
@@ -13,10 +13,15 @@ use crate::model::profile::{FunctionId, Location, Profile, ThreadId};
 use crate::query::digest::{Digest, Overview};
 use crate::query::{Focus, Labels, Spelling, Unit};
 use crate::report::figures::moment;
+use crate::report::finding::Finding;
 use crate::support::text::printable;
 
 /// More threads than this are counted and not named.
 const NAMED_THREADS: usize = 3;
+
+fn key(function: FunctionId) -> Key {
+    function.index() + 1
+}
 
 impl Page {
     pub fn of_profile(shapes: &[Shape<Digest>], code: &MachineCode, focus: &Focus, spelling: Spelling) -> Self {
@@ -27,7 +32,6 @@ impl Page {
         let threads: Vec<_> = profile.threads.indices().filter(|&thread| focus.has_thread(thread)).collect();
         page.add_overview(profile, focus, &threads);
 
-        let key = |id: FunctionId| id.index() + 1;
         let places: IndexVec<ThreadId, _> =
             profile.threads.indices().map(|id| threads.partition_point(|&it| it < id)).collect();
         for Shape { folds_system, of: digest } in shapes {
@@ -48,6 +52,16 @@ impl Page {
             page.set("bodies", packed(&bodies).into());
         }
         page
+    }
+
+    pub fn add_findings(&mut self, findings: &[Finding]) {
+        let mut list = Vec::new();
+        for Finding { message, hint, metric, function, line } in findings {
+            let key = function.map(key).filter(|key| self.catalogue.functions.contains_key(key));
+            let line = self.catalogue.line(line.as_ref());
+            list.push(json!({ "message": message, "hint": hint, "metric": metric, "key": key, "line": line }));
+        }
+        self.set("findings", list.into());
     }
 
     fn add_overview(&mut self, profile: &Profile, focus: &Focus, threads: &[ThreadId]) {

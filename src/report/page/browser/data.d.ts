@@ -3,6 +3,8 @@ interface PageData {
   title: string;
   /** Which threads and what period the page was narrowed to when it was written. */
   part?: string;
+  /** The answers of the report. The page opens on the first that is of its metric. */
+  findings?: Finding[];
   notes: Note[];
   /** One for the run, or one for each side of a comparison. */
   accounts: Account[];
@@ -38,6 +40,15 @@ interface Note {
   hint: string;
   /** A note on the figures holds for all of one metric. One on the input has none, and always holds. */
   metric: string | null;
+}
+
+interface Finding {
+  message: string;
+  hint: string;
+  /** Where it leads. Without a line, that is the function's hottest. */
+  metric: string;
+  key: Key | null;
+  line: Line;
 }
 
 /** Where a run's wall time went. */

@@ -8,8 +8,21 @@ function drawTitle() {
   document.title = `${data.title} · gmonr`;
   byId("title").textContent = data.title;
   byId("part").textContent = data.part ?? "";
+  byId("findings").append(...(data.findings ?? []).map(findingRow));
   const longest = Math.max(...data.accounts.map(({ parts }) => sum(parts, (part) => part.seconds)));
   byId("accounts").append(...data.accounts.map((account) => accountRow(account, longest)));
+}
+
+/** @param {Finding} finding */
+function findingRow({ message, hint, metric, key, line }) {
+  const leadThere = async () => {
+    const everywhere = { process: "", thread: "", from: "", to: "", search: "", module: "", page: "" };
+    await go({ ...everywhere, metric, function: String(key ?? ""), line: line === NONE ? "" : String(line) });
+    showDetails();
+  };
+  const link = actionButton("link", "", leadThere);
+  link.append(...withCode(message));
+  return element("li", "", link, " ", element("span", "aside", ...withCode(hint)));
 }
 
 /**

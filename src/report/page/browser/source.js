@@ -60,7 +60,8 @@ async function chooseLine(line) {
 
 function chosenLine() {
   if (state.line !== "") return Number(state.line);
-  return listing && hottestLines(listing).at(0);
+  const found = openingFinding()?.line ?? NONE;
+  return found === NONE ? listing && hottestLines(listing).at(0) : found;
 }
 
 /**

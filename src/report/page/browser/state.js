@@ -82,7 +82,13 @@ function allKeys() {
 function chosenKey() {
   if (Object.hasOwn(data.functions, state.function)) return Number(state.function);
   const keys = allKeys();
-  return keys.find(isInTheLists) ?? keys.at(0);
+  return openingFinding()?.key ?? keys.find(isInTheLists) ?? keys.at(0);
+}
+
+/** Until the reader chooses, the page shows what the report found in this metric. */
+function openingFinding() {
+  if (state.function !== "" || !view.isWhole || state.module !== "") return undefined;
+  return data.findings?.find(({ metric, key }) => metric === state.metric && key !== null && view.functions.has(key));
 }
 
 /**
