@@ -51,6 +51,7 @@ pub use breakdown::Breakdown;
 pub use calls::Calls;
 pub use clock::{Clock, counters_of, instructions_per_cycle};
 pub use cycles::cycles;
+pub use executions::executions_of_lines;
 pub use file_calls::{FileCall, FileUse};
 pub use frames::FrameTimes;
 pub use heap::HeapAccount;

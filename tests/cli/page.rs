@@ -187,6 +187,7 @@ fn with_the_shop() -> Option<Folder> {
     folder.write("views.json", json!(views.map(view)).to_string());
     let faults = format!("gcc -g '{}' -o faults", in_project("tests/page/faults.c").display());
     folder.shell(&format!("{faults}; $GMONR run --heap -o slow ./faults; $GMONR export slow -o faults.html")).bytes();
+    folder.shell("$GMONR run --count -o exact ./faults 100000; $GMONR export exact -o counted.html").bytes();
     add_page(&folder, "estimated", &Folder::with("cycles"));
     add_page(&folder, "inlined", &Folder::with("cpp"));
     add_unrelated_page(&folder);

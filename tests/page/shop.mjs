@@ -217,3 +217,9 @@ check("the page opens with the report's answer, and each finding leads to its li
   assert.match(await visit.text(".source .current"), /malloc/);
   await visit.assertAccessible();
 });
+
+check("lines and loops show how often they ran", "faults", async (visit) => {
+  await visit.open("counted", "function=sums&instructions=shown");
+  assert.equal(await visit.text(".source .current .executions"), "100001");
+  assert.match(await visit.text(".instructions"), /Entered 1 time, for 100000 iterations/);
+});

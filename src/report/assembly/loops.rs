@@ -25,18 +25,18 @@ fn sentence(assembly: &Assembly, hot: &HotLoop, number: usize, total: &Total) ->
         let rest = if has_inner_loops { "its inner loops and calls" } else { "its calls" };
         shares += &format!(", and {mark}{} with {rest}", figures::percent(inclusive));
     }
-    if let Some((counts, instructions)) = hot.counts.zip(hot.instructions_per_iteration()) {
-        let [entries, iterations] = [counts.entries, counts.iterations].map(figures::count);
-        let time = hot.seconds_per_iteration(total).map(|it| format!(" and {}", figures::unit_cost(it, total)));
-        shares += &format!(
-            ". Entered {}, for {} of {instructions:.1} instructions{}",
-            counted(entries, "time"),
-            counted(iterations, "iteration"),
-            time.unwrap_or_default()
-        );
-    }
+    shares.extend(counts_in_words(hot, total).map(|counts| format!(". {counts}")));
     let arithmetic = format!("Loop {number}{line}: {shares}. {}.", arithmetic_in_words(&hot.arithmetic));
     [vec![arithmetic], obstacles_in_words(assembly, hot)].concat().join(" ")
+}
+
+/// `None` unless a run was counted.
+pub fn counts_in_words(hot: &HotLoop, total: &Total) -> Option<String> {
+    let (counts, instructions) = hot.counts.zip(hot.instructions_per_iteration())?;
+    let [entries, iterations] = [counts.entries, counts.iterations].map(figures::count);
+    let (entries, iterations) = (counted(entries, "time"), counted(iterations, "iteration"));
+    let time = hot.seconds_per_iteration(total).map(|it| format!(" and {}", figures::unit_cost(it, total)));
+    Some(format!("Entered {entries}, for {iterations} of {instructions:.1} instructions{}", time.unwrap_or_default()))
 }
 
 /// Why it has no vectors or only narrow ones, or else how to ask the compiler.

@@ -5,7 +5,7 @@ mod document;
 mod listing;
 mod loops;
 
-pub use loops::arithmetic_in_words;
+pub use loops::{arithmetic_in_words, counts_in_words, obstacles_in_words};
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

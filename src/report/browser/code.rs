@@ -24,7 +24,7 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
     let (times, function) = (side.times, &side.times.profile.functions[id]);
     let nothing = Listing::default();
     let lines = lines_of(function, side.listing(id).unwrap_or(&nothing));
-    let numbers = ["Self", "Inlined", "Called", "Calls", "Line"].map(|title| (title, Column::Number));
+    let numbers = ["Self", "Inlined", "Called", "Calls", "Executions", "Line"].map(|title| (title, Column::Number));
     let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
     let (mut rows, mut costs, mut has_text) = (Vec::new(), Vec::new(), false);
     for (at, cost) in lines {
@@ -35,9 +35,10 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
             continue;
         }
         let amounts = [cost.own, cost.inlined, cost.called].map(|it| figures::amount_or_blank(it, &times.total));
-        let calls = if cost.calls > 0 { figures::count(cost.calls) } else { String::new() };
+        let counts =
+            [cost.calls, cost.executions].map(|count| if count > 0 { figures::count(count) } else { String::new() });
         let text = if at.is_none() { "(no line)".into() } else { text.unwrap_or_default().replace('\t', "    ") };
-        let cells = amounts.into_iter().chain([calls, number_of(at.as_ref(), function), text]);
+        let cells = amounts.into_iter().chain(counts).chain([number_of(at.as_ref(), function), text]);
         table.add(cells, if samples > 0.0 { Tone::Plain } else { Tone::Faint });
         costs.push(cost);
         rows.push(Row {

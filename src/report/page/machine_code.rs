@@ -10,8 +10,8 @@ use super::catalogue::{Catalogue, Key};
 use crate::load::NamedInstruction;
 use crate::model::names::BYTES_PER_NAME;
 use crate::model::profile::{BodyId, FunctionId, Location, Name, Profile};
-use crate::query::{Assembly, Spelling};
-use crate::report::assembly::arithmetic_in_words;
+use crate::query::{Assembly, HotLoop, Spelling, Total};
+use crate::report::assembly::{arithmetic_in_words, counts_in_words, obstacles_in_words};
 use crate::support::parallel;
 use crate::support::text::printable;
 
@@ -28,7 +28,7 @@ pub struct MachineCode<'m> {
 pub(super) struct PageBody<'m> {
     owner: Key,
     instructions: Vec<PageInstruction<'m>>,
-    /// What each computes, by the number of its last instruction.
+    /// What each computes and how often, by the number of its last instruction.
     loops: BTreeMap<usize, String>,
 }
 
@@ -65,6 +65,8 @@ impl<'m> MachineCode<'m> {
     }
 
     pub(super) fn bodies(&self, key: impl Fn(FunctionId) -> Key, catalogue: &mut Catalogue) -> Vec<PageBody<'_>> {
+        let view = self.profile.view();
+        let total = Total::of(&view);
         let body = |assembly: &Assembly| PageBody {
             owner: key(self.profile.owner(assembly.code.body)),
             instructions: assembly
@@ -73,7 +75,7 @@ impl<'m> MachineCode<'m> {
                 .iter()
                 .map(|it| self.instruction(assembly, it, catalogue))
                 .collect(),
-            loops: assembly.loops.iter().map(|it| (it.shape.latch, arithmetic_in_words(&it.arithmetic))).collect(),
+            loops: assembly.loops.iter().map(|it| (it.shape.latch, loop_in_words(assembly, it, &total))).collect(),
         };
         self.assemblies.iter().map(body).collect()
     }
@@ -103,4 +105,9 @@ impl<'m> MachineCode<'m> {
         let innermost = inlined.first().map_or("", |call| &self.spelled[&call.name]);
         (offset(decoded.span.start), printable(&format!("{}{target}", decoded.text)).into(), innermost, lines)
     }
+}
+
+fn loop_in_words(assembly: &Assembly, hot: &HotLoop, total: &Total) -> String {
+    let facts = std::iter::once(arithmetic_in_words(&hot.arithmetic)).chain(counts_in_words(hot, total));
+    facts.map(|fact| fact + ".").chain(obstacles_in_words(assembly, hot)).collect::<Vec<_>>().join(" ")
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use index_vec::IndexVec;
 use indexmap::IndexSet;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,6 +13,7 @@ use super::catalogue::{Catalogue, Key, LEFT_OUT_KEY, or_none};
 use crate::model::profile::{FunctionId, Location, ThreadId};
 use crate::model::sample::{Activity, Callers};
 use crate::query::digest::{Bounds, CallKind, Digest};
+use crate::query::executions_of_lines;
 use crate::report::export::caveat;
 use crate::support::stacks::StackId;
 
@@ -33,6 +35,7 @@ pub struct Tables {
     sites: Sites,
     activities: Value,
     calls: Calls,
+    executions: Vec<(Key, isize, u64)>,
     bare_links: Vec<(Key, Key, bool)>,
     cycles: BTreeMap<Key, usize>,
     bounds: Option<Value>,
@@ -101,6 +104,7 @@ impl Tables {
             sites,
             activities: activities.into_iter().map(activity_data).collect(),
             calls: Calls::new(digest, numbering, catalogue),
+            executions: executions(digest, numbering, catalogue),
             bare_links: digest.bare_links.iter().map(|it| (key(it.caller), key(it.callee), it.is_inlined)).collect(),
             cycles: in_cycles.map(|(&id, &number)| (key(id), number)).collect(),
             bounds: digest.bounds.as_ref().map(|bounds| bounds_data(digest, bounds, key)),
@@ -183,6 +187,13 @@ impl Calls {
         }
         table
     }
+}
+
+/// How often each line of a function on the page ran.
+fn executions(digest: &Digest, numbering: &Numbering, catalogue: &mut Catalogue) -> Vec<(Key, isize, u64)> {
+    let lines = executions_of_lines(&digest.times.view).into_iter().sorted();
+    let shown = lines.filter(|((function, _), _)| digest.functions.contains(function));
+    shown.map(|((function, line), count)| ((numbering.key)(function), catalogue.line(Some(line)), count)).collect()
 }
 
 fn activity_data(activity: Activity) -> Value {

@@ -139,6 +139,8 @@ interface Tables {
   activities: { name: string; track: Track }[];
   /** The `caller` is `NONE` where a function calls a part of itself. `user` made the call on its `line`. */
   calls: { caller: Key[]; callee: Key[]; user: Key[]; line: Line[]; kind: CallKind[]; thread: number[]; count: number[] };
+  /** How often each line ran in all threads, if a run was counted. */
+  executions: [key: Key, line: Line, count: number][];
   /** The links that have neither samples nor counts, as from a function to its inlined code that made a call. */
   bareLinks: [caller: Key, callee: Key, isInlined: boolean][];
   cycles: Record<Key, number>;
@@ -241,6 +243,7 @@ interface LineCost {
   /** Only measured stacks tell. */
   called: number;
   calls: number;
+  executions: number;
 }
 
 /** The machine code of one symbol. */

@@ -66,7 +66,7 @@ function listingOf(view, key) {
   const { steps, samples, calls } = view.profile;
   /** @type {Map<Line, LineCost>} */
   const costs = new Map();
-  const costAt = (/** @type {Line} */ line) => entry(costs, line, () => ({ own: 0, inlined: 0, called: 0, calls: 0 }));
+  const costAt = (/** @type {Line} */ line) => entry(costs, line, () => ({ own: 0, inlined: 0, called: 0, calls: 0, executions: 0 }));
   /** @type {Map<string, number>} */
   const throughCallees = new Map();
   const { exits, isBeneathACall } = exitsFrom(view.profile, key);
@@ -81,6 +81,9 @@ function listingOf(view, key) {
   }
   for (const row of rowsWith(calls.user, key)) {
     if (view.counts[row] > 0) costAt(calls.line[row]).calls += view.counts[row];
+  }
+  for (const [owner, line, count] of view.isWhole ? view.profile.executions : []) {
+    if (owner === key) costAt(line).executions += count;
   }
   return { key, costs, throughCallees };
 }

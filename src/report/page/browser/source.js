@@ -6,7 +6,7 @@ const MAX_COSTLY_LINES = 150;
 const CONTEXT = 3;
 const JUMPS = 3;
 /** @type {[keyof LineCost, string][]} */
-const LINE_COLUMNS = [["own", "Self"], ["inlined", "Inlined"], ["called", "Called"], ["calls", "Calls"]];
+const LINE_COLUMNS = [["own", "Self"], ["inlined", "Inlined"], ["called", "Called"], ["calls", "Calls"], ["executions", "Executions"]];
 
 /**
  * The source, and the instructions if they are asked for, beneath a bar that leads to the hottest lines.
@@ -155,7 +155,7 @@ function remark(text) {
  */
 function costCell(name, value, hottest) {
   if (value === 0) return element("td", name);
-  const cell = name === "calls" ? element("td", "number", callsPerRun(value)) : meterCell(value / hottest, fineAmount(value));
+  const cell = name === "calls" || name === "executions" ? element("td", "number", callsPerRun(value)) : meterCell(value / hottest, fineAmount(value));
   cell.classList.add(name);
   return cell;
 }
