@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::support::gmon::sampled;
-use crate::support::{Folder, assert_close, assert_has, fixture, have, named, number, rows, sum};
+use crate::support::{Folder, X86_64, assert_close, assert_has, fixture, have, named, number, rows, sum};
 
 /// Each function is all that a test samples, so each has a loop that is hot.
 const LOOPS: &str = r#"
@@ -84,7 +84,7 @@ fn assert_decodes_as(folder: &Folder, tool: &str, least: usize, spell: fn(&[Stri
 
 #[test]
 fn x86_64_is_decoded_as_by_objdump() {
-    if !cfg!(target_arch = "x86_64") || !have(&["gcc -static", "objdump"]) {
+    if !have(&[X86_64, "gcc -static", "objdump"]) {
         return;
     }
     let folder = Folder::with("cycles");

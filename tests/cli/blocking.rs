@@ -1,12 +1,12 @@
 //! Waits for locks are charged to what the holder was doing. Each scene reports how long its threads really waited.
 
 use crate::support::scenes::Report;
-use crate::support::{Folder, assert_has, have, number};
+use crate::support::{Folder, RECORDER, assert_has, have, number};
 
 const UNKNOWN: &str = "[unknown holder]";
 
 fn built() -> Option<Folder> {
-    if !cfg!(has_runtime) || !have(&["g++"]) {
+    if !have(&[RECORDER, "g++"]) {
         return None;
     }
     let folder = Folder::with("cycles");

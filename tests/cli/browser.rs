@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use itertools::Itertools;
 
-use crate::support::{Folder, GMONR, assert_has, have, rows};
+use crate::support::{Folder, GMONR, RECORDER, assert_has, have, in_project, rows};
 use terminal::Terminal;
 
 const ENTER: &str = "\r";
@@ -283,4 +283,23 @@ fn without_a_terminal_the_error_names_the_plain_command() {
     folder.gmonr("diff --interactive exe gmon.out gmon.out").assert_fails(2, &["needs a terminal", "`gmonr diff`"]);
     folder.gmonr("run --live -- touch ran").assert_fails(2, &["needs a terminal", "`gmonr run`"]);
     assert!(!folder.path("ran").exists());
+}
+
+#[test]
+fn a_finding_leads_to_its_line_in_its_own_metric() {
+    if !have(&[RECORDER, "gcc"]) {
+        return;
+    }
+    let folder = Folder::with("cycles");
+    let source = in_project("tests/page/faults.c");
+    folder.shell(&format!("gcc -g '{}' -o faults; $GMONR run --heap -o saved ./faults 0", source.display())).bytes();
+    let mut terminal = open(&folder, "top --interactive saved");
+    terminal
+        .press("i")
+        .wait_for(&["Findings"])
+        .press("/No pointer")
+        .press(ENTER)
+        .wait_for_cursor_at("No pointer reaches");
+    terminal.press(ENTER).wait_for(&[" lost"]).wait_for_cursor_at("malloc");
+    assert!(terminal.press("q").finish().success());
 }

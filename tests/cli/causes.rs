@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::support::scenes::{Report, with_program};
-use crate::support::{Folder, assert_has, named, number, rows};
+use crate::support::{Folder, X86_64, assert_has, have, named, number, rows};
 
 fn slow_program(compile: &str) -> Option<Folder> {
     with_program(compile, "slow.c")
@@ -11,7 +11,7 @@ fn slow_program(compile: &str) -> Option<Folder> {
 
 /// Where samples land is the processor's affair, and an emulator puts them elsewhere.
 fn on_a_real_processor() -> Option<Folder> {
-    slow_program("gcc").filter(|_| cfg!(target_arch = "x86_64"))
+    slow_program("gcc").filter(|_| have(&[X86_64]))
 }
 
 fn message(report: &Report, code: &str) -> String {

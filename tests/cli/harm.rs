@@ -122,7 +122,7 @@ fn later_libraries_that_replace_wrapped_functions_still_get_their_calls() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs an x86-64 processor")]
 fn a_program_without_a_c_library_is_left_to_the_kernels_sampler() {
     let Some(folder) = with_scenes("gcc").filter(|_| crate::support::have(&["perf_event_open"])) else { return };
     let source = r#"static void call(long number, long first, long second) {

@@ -67,7 +67,7 @@ fn the_gate_on_calls_owns_up_to_those_that_only_samples_show() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs an x86-64 processor")]
 fn calls_through_an_unknown_kind_of_plt_are_owned_up_to() {
     let Some(folder) = with_program("gcc -fno-builtin", "library_calls.c").filter(|_| have(&["ld.lld"])) else {
         return;
@@ -105,7 +105,7 @@ fn a_fixed_programs_stand_in_for_a_function_counts_each_call_once() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs an x86-64 processor")]
 fn bytes_that_only_look_like_a_call_stay_as_they_are() {
     let Some(folder) = with_program("gcc", "library_calls.c") else { return };
     folder.shell("./app has_a_lookalike").bytes();

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex_lite::Regex;
 
 use crate::support::boards::Qemu;
-use crate::support::{Folder, assert_has, have, in_project};
+use crate::support::{Folder, RECORDER, assert_has, have, in_project};
 
 /// Whether a page's figures come from stored profiles, or differ from run to run.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,21 +77,21 @@ fn the_pages_that_use_fixtures() {
 
 #[test]
 fn the_guide() {
-    if cfg!(has_runtime) && have(&["gcc", "patch"]) {
+    if have(&[RECORDER, "gcc", "patch"]) {
         follow("docs/guide.md", &with_examples(), Figures::Measured);
     }
 }
 
 #[test]
 fn the_page_on_openmp_and_mpi() {
-    if cfg!(has_runtime) && have(&["mpicc", "mpirun.openmpi"]) {
+    if have(&[RECORDER, "mpicc", "mpirun.openmpi"]) {
         follow("docs/parallel.md", &with_examples(), Figures::Measured);
     }
 }
 
 #[test]
 fn the_page_on_memory() {
-    if cfg!(has_runtime) && have(&["gcc"]) {
+    if have(&[RECORDER, "gcc"]) {
         follow("docs/memory.md", &with_examples(), Figures::Measured);
     }
 }
@@ -105,7 +105,7 @@ fn the_page_on_counting() {
 
 #[test]
 fn the_page_on_the_timeline() {
-    if cfg!(has_runtime) && have(&["gcc"]) {
+    if have(&[RECORDER, "gcc"]) {
         follow("docs/timeline.md", &with_examples(), Figures::Measured);
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, rows, sum};
+use crate::support::{Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, rows, sum};
 
 /// With `fixtures/programs/phases.c` recorded as `saved`.
 pub fn with_phases() -> Option<Folder> {
-    (cfg!(has_runtime) && have(&["gcc"])).then(|| {
+    have(&[RECORDER, "gcc"]).then(|| {
         let folder = Folder::with("cycles");
         folder.shell("gcc -O2 -g -pg programs/phases.c -o app; $GMONR run -o saved ./app").bytes();
         folder

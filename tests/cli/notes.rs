@@ -58,7 +58,7 @@ fn faults_of_the_recording_are_noted_by_every_command() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs an x86-64 processor")]
 fn calls_that_gprof_lists_under_the_callers_neighbour_are_noted() {
     // `idle` is so short that the next function's call returns within the same sixteen bytes.
     let source = "volatile int turns;

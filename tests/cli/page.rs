@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::export::hostile;
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, Ran, elf, have, in_project};
+use crate::support::{Folder, RECORDER, Ran, elf, have, in_project};
 
 fn drive(folder: &Folder, script: &str) {
     drive_in("chromium", folder, script);
@@ -41,7 +41,7 @@ fn with_pages(cases: &[&str]) -> Folder {
 
 /// With one of the programs in `tests/page/` built as `exe`, where it can be recorded.
 fn with_program(source: &str) -> Option<Folder> {
-    (cfg!(has_runtime) && have(&["gcc"])).then(|| {
+    have(&[RECORDER, "gcc"]).then(|| {
         let folder = Folder::with("cycles");
         folder.write(source, std::fs::read(in_project("tests/page").join(source)).unwrap());
         folder.shell(&format!("gcc -g -pg -pthread -Iprograms {source} -o exe")).bytes();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, rows, sum};
+use crate::support::{Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, rows, sum};
 use crate::waiting::built;
 
 fn names(document: &Value) -> Vec<&str> {
@@ -59,7 +59,7 @@ fn ranks_that_were_recorded_apart_are_compared() {
 
 #[test]
 fn the_slow_rank_of_an_mpi_job_is_named_although_the_others_spin() {
-    if !cfg!(has_runtime) || !have(&["mpicc", "mpirun.openmpi"]) {
+    if !have(&[RECORDER, "mpicc", "mpirun.openmpi"]) {
         return;
     }
     let folder = Folder::with("cycles");

@@ -1,11 +1,11 @@
 //! Stacks through code that gives an unwinder little to go by. A caller is right, or its absence is shown.
 
-use crate::support::{Folder, have};
+use crate::support::{Folder, RECORDER, have};
 
 const GAP: &str = "[missing frames]";
 
 fn built(flags: &str) -> Option<Folder> {
-    if !cfg!(has_runtime) || !have(&["gcc"]) {
+    if !have(&[RECORDER, "gcc"]) {
         return None;
     }
     let folder = Folder::with("cycles");

@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use crate::support::scenes::Report;
-use crate::support::{Folder, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum};
+use crate::support::{Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum};
 
 const WAIT: f64 = 0.5;
 const ONE_CORE: &str = "taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
 
 pub fn built(flags: &str) -> Option<Folder> {
-    if !cfg!(has_runtime) || !have(&["gcc", flags.split(' ').next().unwrap()]) {
+    if !have(&[RECORDER, "gcc", flags.split(' ').next().unwrap()]) {
         return None;
     }
     let folder = Folder::with("cycles");

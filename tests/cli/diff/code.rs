@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, assert_has, have, named};
+use crate::support::{Folder, RECORDER, assert_has, have, named};
 
 /// Builds `old` and `new` with `NEW` as 0 and as 1, and records each once.
 fn recorded(source: &str, flags: [&str; 2]) -> Option<Folder> {
-    if !cfg!(has_runtime) || !have(&["gcc"]) {
+    if !have(&[RECORDER, "gcc"]) {
         return None;
     }
     let folder = Folder::with("cycles");

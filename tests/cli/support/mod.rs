@@ -21,6 +21,10 @@ use tempfile::TempDir;
 
 pub const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
 
+/// What a test may need of the machine, besides tools.
+pub const RECORDER: &str = "a system that gmonr can record on";
+pub const X86_64: &str = "an x86-64 processor";
+
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -48,6 +52,11 @@ pub fn have(tools: &[&str]) -> bool {
 
 /// A tool may be installed without its libraries, or be forbidden to do its work in a container.
 fn passes_its_trial(tool: &str) -> bool {
+    match tool {
+        RECORDER => return cfg!(has_runtime),
+        X86_64 => return cfg!(target_arch = "x86_64"),
+        _ => {}
+    }
     let name = tool.split(' ').next().unwrap();
     if name == "perf_event_open" {
         let ran = Folder::with("cycles").gmonr("run -F 1000 true");
@@ -85,7 +94,11 @@ pub fn have_gnu_demangler() -> bool {
 }
 
 fn skip_for_lack_of(missing: &str) {
-    assert!(std::env::var_os("GMONR_NO_SKIPS").is_none(), "{missing} is missing, and GMONR_NO_SKIPS is set");
+    // No installation can change the processor.
+    assert!(
+        missing == X86_64 || std::env::var_os("GMONR_NO_SKIPS").is_none(),
+        "{missing} is missing, and GMONR_NO_SKIPS is set"
+    );
     // Straight to the terminal, past the harness's capture.
     _ = writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap());
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Folder, GMONR, Ran, fixture, have, number, rows};
+use super::{Folder, GMONR, RECORDER, Ran, fixture, have, number, rows};
 
 /// The CPU time that most scenes take, in seconds.
 pub const SCENE: f64 = 0.06;
@@ -15,7 +15,7 @@ pub const SCENE: f64 = 0.06;
 /// A folder with `./app`, built by `compile`, and its libraries. Builds are kept for as long as their sources last.
 pub fn with_scenes(compile: &str) -> Option<Folder> {
     let compiler = compile.split(' ').next().unwrap();
-    if !cfg!(has_runtime) || !have(&["gcc", compiler]) {
+    if !have(&[RECORDER, "gcc", compiler]) {
         return None;
     }
     let library = if compile.contains("-static") { "programs/library.c" } else { "-L. -lshared '-Wl,-rpath,$ORIGIN'" };
