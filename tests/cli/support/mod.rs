@@ -10,12 +10,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -24,6 +26,10 @@ pub const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
 /// What a test may need of the machine, besides tools.
 pub const RECORDER: &str = "a system that gmonr can record on";
 pub const X86_64: &str = "an x86-64 processor";
+
+/// The starts of the names of variables that the commands must not inherit.
+const CHANGES_BEHAVIOUR: [&str; 9] =
+    ["COLUMNS", "NO_COLOR", "GPROF_PATH", "GMON_OUT_PREFIX", "LD_PRELOAD", "MALLOC_", "OMP_", "GOMP_", "KMP_"];
 
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -107,15 +113,22 @@ pub fn gprof() -> String {
     std::env::var("GPROF").unwrap_or("gprof".into())
 }
 
+/// `nohup`, a shell's background job and a CI runner each leave some of these changed, and commands would inherit that.
+fn reset_signals_and_limits() -> std::io::Result<()> {
+    for signal in 1..libc::SIGRTMIN() {
+        // SAFETY: it installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) })?)
+}
+
 /// A temporary folder to run commands in, and another that is their cache folder.
 pub struct Folder(TempDir, TempDir);
 
 impl Folder {
     /// With a fixture's `exe` and `gmon.out`, and the fixtures' sources.
     pub fn with(case: &str) -> Self {
-        // A shell starts a background job with Ctrl-C ignored, and the commands would inherit that.
-        // SAFETY: it installs no handler.
-        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let folder = Self(TempDir::new().unwrap(), TempDir::new().unwrap());
         for entry in fs::read_dir(in_project("fixtures").join(case))
             .unwrap()
@@ -157,8 +170,14 @@ impl Folder {
             .env("GMONR_DEBUG_DIR", self.path("no-system-debug-files"))
             .env("XDG_CACHE_HOME", self.1.path())
             .env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"))
-            .env_remove("COLUMNS")
-            .env_remove("GPROF_PATH");
+            .env("LC_ALL", "C.UTF-8");
+        for (name, _) in std::env::vars_os() {
+            if CHANGES_BEHAVIOUR.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        // SAFETY: it makes only system calls.
+        unsafe { command.pre_exec(reset_signals_and_limits) };
         command
     }
 
