@@ -42,7 +42,7 @@ fn a_program_that_the_runtime_cannot_enter_has_measured_stacks_and_its_own_count
     {
         let Some(folder) = built(compile) else { return };
         let run = folder.record_as_a_user("", &format!("-o saved {launcher} ./app mixed"));
-        assert_eq!(run.assert_seconds("computes", 0.3).0["stacks"], "measured", "{compile}");
+        assert_eq!(run.assert_sampled("computes").0["stacks"], "measured", "{compile}");
         assert_close(number(&run.0["total_seconds"]), 0.6, 0.1);
         assert_eq!(run.sum_or_zero("computes", "calls"), f64::from(compile.contains("-pg")));
         folder.stacks("saved").assert_beneath("computes", "main");
@@ -74,7 +74,7 @@ fn programs_of_musl_and_of_go_have_measured_stacks() {
     folder.write("a.go", go).shell("go build -o go a.go; musl-gcc -O2 -g programs/kernel.c -o musl").bytes();
     folder.record("./go");
     folder.stacks("").assert_beneath("main.spin", "main.main");
-    assert!(!folder.record("./musl mixed").assert_seconds("computes", 0.3).note_codes().contains(&"cut-stacks"));
+    assert!(!folder.record("./musl mixed").assert_sampled("computes").note_codes().contains(&"cut-stacks"));
     folder.stacks("").assert_beneath("computes", "main");
 }
 

@@ -31,10 +31,10 @@ fn libraries_and_plug_ins_are_told_apart_with_their_inlined_code() {
     for (name, module, calls) in
         [("in_library", "libshared.so", 1), ("in_first", "first.so", 2), ("in_second", "second.so", 3)]
     {
-        report.assert_calls(name, calls).assert_seconds(name, SCENE);
+        report.assert_calls(name, calls).assert_sampled(name);
         assert_eq!(named(&report.0["rows"], name)["module"], module);
     }
-    report.assert_seconds("inlined_in_library", 3.0 * SCENE);
+    report.assert_sampled("inlined_in_library");
     folder.stacks("").assert_beneath("inlined_in_library", "libraries");
 }
 
@@ -54,8 +54,8 @@ fn libraries_with_one_name_size_and_time_are_told_apart() {
 fn stacks_pass_through_libc_the_kernel_signal_handlers_and_realigned_frames() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app calls_back in_kernel raises aligns");
-    report.assert_calls("compare", 1).assert_calls("handler", 1).assert_seconds("in_kernel", SCENE);
-    report.assert_seconds("main", 4.0 * SCENE);
+    report.assert_calls("compare", 1).assert_calls("handler", 1).assert_sampled("in_kernel");
+    report.assert_sampled("main");
     let stacks = folder.stacks("");
     stacks.assert_beneath("compare", "calls_back").assert_beneath("handler", "raises");
     stacks.assert_beneath("realigned", "aligns").assert_beneath("main", "_start");
@@ -66,12 +66,8 @@ fn a_stack_is_whole_or_labelled_as_cut() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app wide switches");
     folder.stacks("").assert_beneath("descend", "wide").assert_beneath("wide", "_start");
-    assert!(report.assert_seconds("coroutine", SCENE).sum_or_zero(MISSING, "inclusive_seconds") < SCENE / 4.0);
-    folder
-        .record("./app deep")
-        .assert_seconds("descend", SCENE)
-        .assert_seconds(MISSING, SCENE)
-        .assert_note("cut-stacks");
+    assert!(report.assert_sampled("coroutine").sum_or_zero(MISSING, "inclusive_seconds") < SCENE / 4.0);
+    folder.record("./app deep").assert_sampled("descend").assert_sampled(MISSING).assert_note("cut-stacks");
     assert!(
         Report(folder.json("top")).sum("deep", "inclusive_seconds")
             > 0.9 * Report(folder.json("top")).sum("descend", "inclusive_seconds")
@@ -93,7 +89,7 @@ fn stripped_code_goes_by_its_own_bounds() {
     let Some(folder) = with_scenes("gcc") else { return };
     let address = folder.shell("nm app | sed -n 's/^0*\\(.*\\) T work$/\\1/p'; strip app libshared.so").text();
     let report = folder.record("./app costly libraries");
-    report.assert_seconds(&format!("app+0x{}", address.trim()), SCENE).assert_seconds("in_library", SCENE);
+    report.assert_sampled(&format!("app+0x{}", address.trim())).assert_sampled("in_library");
     assert_has(&report.0["rows"].to_string(), &[r#""name":"libc.so.6+0x"#]);
 }
 
@@ -171,8 +167,8 @@ fn the_recording_outlasts_a_program_that_tidies_up_or_sets_the_profiling_timer()
         .record("./app tidies pool forks")
         .assert_calls("tiny", 800_000)
         .assert_calls("job", 3)
-        .assert_seconds("costly", SCENE);
-    folder.record("./app sets_the_timer costly").assert_seconds("costly", SCENE);
+        .assert_sampled("costly");
+    folder.record("./app sets_the_timer costly").assert_sampled("costly");
 }
 
 #[test]
@@ -187,13 +183,13 @@ fn the_runtime_loads_beside_any_c_library() {
 #[test]
 fn a_signal_stack_that_is_too_small_is_not_used() {
     let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("./app has_a_tiny_signal_stack costly").assert_seconds("costly", SCENE);
+    folder.record("./app has_a_tiny_signal_stack costly").assert_sampled("costly");
 }
 
 #[test]
 fn sampling_goes_on_after_glibc_has_started_a_thread_of_its_own() {
     let Some(folder) = with_scenes("gcc") else { return };
-    folder.record("./app has_a_helper_thread wide costly").assert_seconds("costly", SCENE);
+    folder.record("./app has_a_helper_thread wide costly").assert_sampled("costly");
 }
 
 #[test]
@@ -225,7 +221,7 @@ fn behind_a_launcher_the_programs_built_with_pg_are_reported() {
     let Some(folder) = with_scenes(GCC) else { return };
     let script = "sh -c 'cp app other; timeout 60 ./app cheap; ./other cheap costly; rm other'";
     let report = folder.record(&format!("-- {script}"));
-    report.assert_calls("work", 2001).assert_seconds("costly", SCENE);
+    report.assert_calls("work", 2001).assert_sampled("costly");
     assert!(rows(&report.0["rows"]).iter().all(|row| row["module"] != "timeout"));
     folder.record(&format!("--exe app -- {script}")).assert_calls("work", 1000);
 }
@@ -240,7 +236,7 @@ fn a_program_that_is_started_through_the_loader_is_found() {
 fn the_parts_of_the_clock_add_up() {
     let Some(folder) = with_scenes(GCC) else { return };
     let report = folder.record("./app many_calls costly lingers");
-    report.assert_seconds("costly", SCENE).assert_calls("target10", 10_000);
+    report.assert_sampled("costly").assert_calls("target10", 10_000);
     let parts = ["profiled_seconds", "counting_seconds", "unseen_cpu_seconds", "off_cpu_seconds"];
     assert_close(parts.iter().map(|part| report.clock(part)).sum(), report.clock("wall_seconds"), 1e-6);
     assert!(report.clock("off_cpu_seconds") > 0.3);

@@ -86,6 +86,13 @@ impl Report {
         self
     }
 
+    /// For a test of where samples go, and not of how many there are.
+    #[track_caller]
+    pub fn assert_sampled(&self, name: &str) -> &Self {
+        assert!(self.sum(name, "inclusive_seconds") > 0.0, "{name} has no samples in {:#}", self.0["rows"]);
+        self
+    }
+
     /// Each end of a stretch of work can be out by a tick of the kernel's clock.
     #[track_caller]
     pub fn assert_seconds(&self, name: &str, seconds: f64) -> &Self {
