@@ -11,6 +11,7 @@
 //! The library is this small on purpose. For everything else, run the `gmonr` command with `--format json`.
 
 #![warn(missing_docs)]
+#![deny(unsafe_code)]
 // Some of the shared code is there only for recording.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
@@ -21,9 +22,11 @@ mod gprof;
 mod load;
 mod model;
 mod query;
+#[allow(unsafe_code)]
 mod record;
 mod replay;
 mod report;
+#[allow(unsafe_code)]
 mod support;
 mod symbols;
 

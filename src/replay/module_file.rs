@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use memmap2::{Mmap, MmapMut};
 
+use crate::support::arena::map_file;
 use crate::support::{fingerprint, system};
 use crate::symbols::binary::Segments;
 
@@ -58,9 +59,7 @@ impl ModuleFile {
     }
 
     pub fn of_file(path: &Path, file: &File) -> Option<Self> {
-        // SAFETY: the map is only read, and `bytes` refuses it once the file has been rewritten in place. Until then, a
-        // part that was cut off reads as zeros.
-        let map = unsafe { Mmap::map(file) }.ok()?;
+        let map = map_file(file).ok()?;
         let segments = Segments::of(&map).unwrap_or_default();
         let start: Vec<_> = map.iter().copied().take(8 * fingerprint::WORDS).collect();
         let (fingerprint, mapped) = (Some(fingerprint_of(&start)), Some((map, file.metadata().ok()?)));

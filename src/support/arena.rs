@@ -19,12 +19,16 @@ impl Arena {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        // SAFETY: the map is only read, and linkers replace a file rather than rewrite it in place.
-        let map = unsafe { Mmap::map(&File::open(path)?)? };
-        Ok(self.maps.push_get(Box::new(map)))
+        Ok(self.maps.push_get(Box::new(map_file(&File::open(path)?)?)))
     }
 
     pub fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         self.buffers.push_get(bytes)
     }
+}
+
+pub fn map_file(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the map is only read, and linkers replace a file rather than rewrite it in place. While gmonr records, a
+    // part that was cut off reads as zeros, and `ModuleFile` notices the change.
+    unsafe { Mmap::map(file) }
 }

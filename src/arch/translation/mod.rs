@@ -9,6 +9,7 @@ mod blocks;
 mod cache;
 mod emitter;
 #[allow(dead_code, reason = "some of it is only for the runtime")]
+#[allow(unsafe_code, reason = "the runtime shares it")]
 pub mod layout;
 mod region;
 mod translator;

@@ -1,6 +1,7 @@
 //! Demangling: full names as GNU spells them, and short ones for tables.
 
 mod ada;
+#[allow(unsafe_code, reason = "it calls GNU's demangler")]
 mod cpp;
 mod mangling;
 mod short;
