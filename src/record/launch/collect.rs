@@ -10,7 +10,7 @@ use super::affinity;
 use super::executable;
 use super::inbox::Inbox;
 use super::measurements::Chosen;
-use super::plan::{has_an_obstacle, is_built_with_pg};
+use super::plan::is_built_with_pg;
 use super::process_tree::Member;
 use super::profiles;
 use super::session::Session;
@@ -125,7 +125,7 @@ impl Session {
             _ if settings.runtime == Runtime::System => return Ok(None),
             (Some(attachment), _) => Access::Attach(attachment.pid),
             (None, Some(_)) => Access::FromOutside,
-            (None, None) if has_an_obstacle(&self.program) => Access::PreloadIntoChildren,
+            (None, None) if self.refuses_the_runtime => Access::PreloadIntoChildren,
             (None, None) => Access::Preload,
         };
         let is_asked_for =
@@ -198,7 +198,7 @@ impl Session {
         let unaccounted = outcome.tree.seen.values().filter(|it| !is_recorded(it.pid) && !inbox.has_one_of(it.pid));
         let mut programs = unaccounted.filter_map(|member| member.executable.as_deref());
         let has_no_other = inbox.files.is_empty() && !has_counts;
-        if (has_no_other && self.could_have_written_the_stray(outcome)) || programs.any(is_built_with_pg) {
+        if (has_no_other && self.may_have_written_gmon_out(outcome)) || programs.any(is_built_with_pg) {
             return inbox.claim_stray();
         }
         self.remarks.has_stray_profile = true;
@@ -206,7 +206,7 @@ impl Session {
     }
 
     /// A command without `-pg` may have copied or unpacked the file, which must then stay where it is.
-    fn could_have_written_the_stray(&self, outcome: &Outcome) -> bool {
+    fn may_have_written_gmon_out(&self, outcome: &Outcome) -> bool {
         self.plan.is_known_to_be_profiled(&self.program) || self.writer_of(&[DEFAULT_PROFILE.into()], outcome).is_some()
     }
 

@@ -96,6 +96,6 @@ pub(super) fn is_built_with_pg(path: &Path) -> bool {
     Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
 }
 
-pub(super) fn has_an_obstacle(path: &Path) -> bool {
+pub(super) fn refuses_the_runtime(path: &Path) -> bool {
     Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.obstacle_to_recording().is_some())
 }

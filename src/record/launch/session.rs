@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::builds::Builds;
 use super::input::StandardInput;
-use super::plan::Plan;
+use super::plan::{Plan, refuses_the_runtime};
 use super::remarks::Remarks;
 use super::signals::{self, Requests};
 use crate::model::note::Note;
@@ -23,6 +23,8 @@ pub struct Session {
     pub(super) program: PathBuf,
     /// What keeps gmonr's runtime out of that file.
     pub(super) obstacle: Option<String>,
+    /// The same for any file, also one that may be only a launcher.
+    pub(super) refuses_the_runtime: bool,
     pub folder: RunFolder,
     pub(super) builds: Builds,
     pub(super) requests: Requests,
@@ -51,6 +53,7 @@ impl Session {
         let mut folder = RunFolder::create(&plan.destination, command)?;
         folder.saved.manifest.counts_library_calls = plan.settings.counts_library_calls;
         Ok(Self {
+            refuses_the_runtime: refuses_the_runtime(&program),
             builds: Builds::default(),
             plan,
             program,
