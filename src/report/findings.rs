@@ -5,7 +5,7 @@ use super::finding::Finding;
 use super::run::RunReport;
 use crate::load::Analysis;
 use crate::model::metric::{DEFAULT_METRIC, Metric};
-use crate::query::causes::Cause;
+use crate::query::causes::{Cause, Evidence};
 use crate::query::{HeapAccount, SystemCode, Times, View};
 
 /// The report's own answer comes first. A part of a run has only its causes.
@@ -14,7 +14,9 @@ pub fn findings_of(analysis: &Analysis, causes: &[Cause]) -> Vec<Finding> {
     for cause in causes {
         let note = cause.note(view.profile);
         let finding = Finding::new(note.message, &view.metric.name, Some(cause.function));
-        findings.push(Finding { hint: note.hint, line: cause.line.clone(), ..finding });
+        // All of a function is unoptimized, so its hottest line is the one to show.
+        let line = cause.line.clone().filter(|_| cause.evidence != Evidence::Unoptimized);
+        findings.push(Finding { hint: note.hint, line, ..finding });
     }
     let is_whole = view.focus.metric == DEFAULT_METRIC && view.focus.threads.is_none() && view.focus.period.is_none();
     if let ([saved], true) =

@@ -210,7 +210,7 @@ check("an empty view says why", "shop", async (visit) => {
 
 check("the page opens with the report's answer, and each finding leads to its line", "faults", async (visit) => {
   assert.match(await visit.text("#findings"), /No pointer reaches .* from forgets/);
-  await visit.click("#findings ::-p-text(without optimi)");
+  await visit.click("#findings ::-p-text(not optimized)");
   assert.match(await visit.text(".source .current"), /the slow loop/);
   await visit.click("#findings ::-p-text(No pointer reaches)");
   assert.match(await visit.text("#headline"), /lost/);

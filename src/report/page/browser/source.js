@@ -59,9 +59,8 @@ async function chooseLine(line) {
 }
 
 function chosenLine() {
-  if (state.line !== "") return Number(state.line);
-  const found = openingFinding()?.line ?? NONE;
-  return found === NONE ? listing && hottestLines(listing).at(0) : found;
+  const asked = state.line === "" ? (openingFinding()?.line ?? NONE) : Number(state.line);
+  return asked !== NONE && listing?.costs.has(asked) ? asked : listing && hottestLines(listing).at(0);
 }
 
 /**
