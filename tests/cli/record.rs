@@ -250,7 +250,7 @@ fn the_program_runs_under_limits_and_gmonr_says_what_is_missing() {
     let within = |kilobytes: u32, scenes: &str| {
         folder.report_of(&format!("ulimit -f {kilobytes}; $GMONR run --format json ./app {scenes}"))
     };
-    within(6000, "cheap pool").assert_calls("cheap", 1).assert_note("unrecorded-threads");
+    within(7000, "cheap pool").assert_calls("cheap", 1).assert_note("unrecorded-threads");
     within(100, "cheap").assert_calls("work", 1000).assert_note("system-runtime");
     folder
         .report_of("mkdir 'a b:c'; TMPDIR=$PWD/'a b:c' $GMONR run --format json ./app cheap")
