@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Seek, SeekFrom, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::support::error::{Error, Result};
 
@@ -83,7 +85,7 @@ fn shared_input() -> io::Result<File> {
 fn feed(mut pipe: PipeWriter, spool: &Mutex<Spool>) -> io::Result<()> {
     let (mut chunk, mut position) = (vec![0; CHUNK_BYTES], 0);
     // With no events asked for, a pipe is ready once it has no reader.
-    while !becomes_ready(pipe.as_raw_fd(), 0, Duration::ZERO) {
+    while !becomes_ready(&pipe, PollFlags::empty(), Duration::ZERO) {
         let Some(bytes) = spool.lock().expect("nothing panics while it is locked").read_at(&mut chunk, position)?
         else {
             break;
@@ -105,7 +107,7 @@ impl Spool {
         if self.has_ended {
             return Ok(None);
         }
-        if !becomes_ready(self.source.as_raw_fd(), libc::POLLIN, PATIENCE) {
+        if !becomes_ready(&self.source, PollFlags::IN, PATIENCE) {
             return Ok(Some(0));
         }
         let bytes = self.source.read(chunk)?;
@@ -116,8 +118,6 @@ impl Spool {
     }
 }
 
-pub(super) fn becomes_ready(descriptor: RawFd, events: i16, patience: Duration) -> bool {
-    let mut request = libc::pollfd { fd: descriptor, events, revents: 0 };
-    // SAFETY: it only fills in `revents`.
-    unsafe { libc::poll(&mut request, 1, patience.as_millis() as i32) > 0 }
+pub(super) fn becomes_ready(file: impl AsFd, events: PollFlags, timeout: Duration) -> bool {
+    poll(&mut [PollFd::new(&file, events)], timeout.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
 }

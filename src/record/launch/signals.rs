@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -80,10 +81,8 @@ fn add_catchers(change: isize) {
 
 /// Makes a write beyond `ulimit -f` an error instead of gmonr's end. A handler, unlike `SIG_IGN`, does not outlast `exec`.
 pub fn survive_the_file_size_limit() {
-    extern "C" fn carry_on(_: c_int) {}
     if handler_of(libc::SIGXFSZ) == libc::SIG_DFL {
-        // SAFETY: the handler does nothing.
-        unsafe { libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) };
+        _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
     }
 }
 
@@ -94,22 +93,19 @@ pub fn survive_truncated_files() {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
         // SAFETY: the page is one that could not be read. Any other fault comes again, with its default effect.
         unsafe {
-            let page = info.si_addr().map_addr(|address| address & !(libc::getauxval(libc::AT_PAGESZ) as usize - 1));
+            let page = info.si_addr().map_addr(|address| address & !(rustix::param::page_size() - 1));
             if info.si_code != libc::BUS_ADRERR || libc::mmap(page, 1, libc::PROT_READ, flags, -1, 0) != page {
                 libc::signal(signal, libc::SIG_DFL);
                 libc::raise(signal);
             }
         }
     }
-    set_handler(libc::SIGBUS, fill_with_zeros);
-}
-
-fn set_handler(signal: c_int, handler: extern "C" fn(c_int, &libc::siginfo_t, *mut c_void)) {
-    // SAFETY: each handler here is safe at any moment.
+    // SAFETY: the handler is safe at any moment. signal-hook would also call Rust's own, which resets the signal.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler as *const () as _, libc::SA_SIGINFO | libc::SA_RESTART);
-        libc::sigaction(signal, &action, std::ptr::null_mut());
+        (action.sa_sigaction, action.sa_flags) =
+            (fill_with_zeros as *const () as _, libc::SA_SIGINFO | libc::SA_RESTART);
+        libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     }
 }
 
@@ -123,12 +119,13 @@ pub fn handler_of(signal: c_int) -> libc::sighandler_t {
 }
 
 pub fn send(pid: u32, signal: c_int) {
-    // SAFETY: it touches no memory.
-    unsafe { libc::kill(pid.cast_signed(), signal) };
+    if let Some((pid, signal)) = Pid::from_raw(pid.cast_signed()).zip(Signal::from_named_raw(signal)) {
+        _ = kill_process(pid, signal);
+    }
 }
 
 pub fn shares_our_process_group(pid: u32) -> bool {
-    // SAFETY: they touch no memory.
+    // SAFETY: they touch no memory. Within a PID namespace the group can be 0, which rustix does not allow for.
     unsafe { libc::getpgid(pid.cast_signed()) == libc::getpgrp() }
 }
 

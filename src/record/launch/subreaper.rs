@@ -9,6 +9,9 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::time::Duration;
 
+use rustix::event::PollFlags;
+use rustix::process::{getpid, set_child_subreaper};
+
 use super::input::becomes_ready;
 use super::signals::{self, Request};
 use super::usage::{Scheduling, Traffic, Usage};
@@ -73,7 +76,7 @@ impl Subreaper {
     }
 
     pub fn next_event(&mut self, patience: Duration) -> Event {
-        if !becomes_ready(self.messages.as_raw_fd(), libc::POLLIN, patience) {
+        if !becomes_ready(&self.messages, PollFlags::IN, patience) {
             return Event::Nothing;
         }
         if let Ok(message) = receive(&mut self.messages) {
@@ -114,7 +117,7 @@ fn split(pipe: RawFd) -> io::Result<()> {
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_SETMASK, &all, &mut before);
         let on_child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        _ = set_child_subreaper(Some(getpid()));
         let scheduling = Scheduling::own();
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
@@ -145,7 +148,7 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
         // When each relayed signal last came to all of gmonr's process group, as a terminal or a batch system sends it.
         let mut sent_to_all = [None; signals::RELAYED.len()];
         // So `pkill gmonr` does not look like a signal to the whole group.
-        libc::prctl(libc::PR_SET_NAME, c"subreaper".as_ptr());
+        _ = rustix::thread::set_name(c"subreaper");
         libc::dup2(pipe, 0);
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
             (1..1024).for_each(|descriptor| _ = libc::close(descriptor));

@@ -5,6 +5,8 @@
 use std::ffi::CStr;
 use std::io::Write;
 
+use rustix::fs::{Mode, OFlags, open};
+
 use crate::model::run::Counters;
 
 /// `ru_inblock` and `ru_oublock` count in these.
@@ -102,13 +104,8 @@ impl Traffic {
 /// With the number of bytes that were read. All are 0 for a file that is not there.
 fn first_numbers_in(path: &CStr) -> ([u64; 2], u64) {
     let mut text = [0_u8; 128];
-    // SAFETY: `read` stays within the buffer, and fails harmlessly if `open` did.
-    let length = unsafe {
-        let file = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-        let length = libc::read(file, text.as_mut_ptr().cast(), text.len());
-        libc::close(file);
-        length.max(0) as usize
-    };
+    let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let length = file.and_then(|file| rustix::io::read(file, &mut text)).unwrap_or(0);
     let words = str::from_utf8(&text[..length]).unwrap_or_default().split_ascii_whitespace();
     let mut numbers = words.filter_map(|word| word.parse().ok());
     (std::array::from_fn(|_| numbers.next().unwrap_or(0)), length as u64)
