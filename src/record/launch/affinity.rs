@@ -7,7 +7,7 @@ use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use crate::support::error::{Error, Result};
 
-/// gmonr is allowed to use this one, and two jobs on one machine are likely to get different ones.
+/// The core that gmonr is on. It is sure to be allowed, and two jobs on one machine are likely to get different ones.
 pub fn current_core() -> Result<usize> {
     let core = Some(sched_getcpu()).filter(|&core| core < CpuSet::MAX_CPU);
     core.ok_or_else(|| Error::new("cannot choose a core for the two builds", "leave out --together"))

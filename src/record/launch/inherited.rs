@@ -1,4 +1,4 @@
-//! What gmonr was started with and Rust's start-up changes. The command must get it as it was.
+//! Rust's start-up ignores `SIGPIPE` and opens closed standard streams. This undoes both for the command.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,9 +10,9 @@ static IS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = take_note;
+static BEFORE_MAIN: extern "C" fn() = save;
 
-extern "C" fn take_note() {
+extern "C" fn save() {
     IGNORES_BROKEN_PIPES.store(handler_of(libc::SIGPIPE) == libc::SIG_IGN, Relaxed);
     for (stream, is_closed) in (0..).zip(&IS_CLOSED) {
         // SAFETY: it touches no memory.

@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use crate::support::error::{Error, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
-const PATIENCE: Duration = Duration::from_millis(20);
+const READ_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub enum StandardInput {
@@ -77,7 +77,7 @@ impl StandardInput {
     }
 }
 
-/// It has the same position as gmonr's own.
+/// A duplicate of gmonr's standard input, which shares its position.
 fn shared_input() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
@@ -107,7 +107,7 @@ impl Spool {
         if self.has_ended {
             return Ok(None);
         }
-        if !becomes_ready(&self.source, PollFlags::IN, PATIENCE) {
+        if !becomes_ready(&self.source, PollFlags::IN, READ_TIMEOUT) {
             return Ok(Some(0));
         }
         let bytes = self.source.read(chunk)?;

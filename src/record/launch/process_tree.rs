@@ -1,4 +1,4 @@
-//! Polls a command's processes in `/proc`, for what neither runtime tells.
+//! Polls a command's processes in `/proc`, to find those that no runtime reports.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::record::clocks::own_cpu_time;
 
-const NAMED_IN_A_LIST: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Clone)]
 pub struct Member {
@@ -43,13 +43,13 @@ pub fn members_below(root: u32) -> Vec<Member> {
 pub struct ProcessTree {
     pub seen: FxHashMap<u32, Member>,
     /// After a poll, the next waits this many times as long as it took.
-    restraint: u32,
+    backoff: u32,
     next_poll: Instant,
 }
 
 impl ProcessTree {
-    pub fn new(restraint: u32) -> Self {
-        Self { seen: FxHashMap::default(), restraint, next_poll: Instant::now() }
+    pub fn new(backoff: u32) -> Self {
+        Self { seen: FxHashMap::default(), backoff, next_poll: Instant::now() }
     }
 
     pub fn poll_below(&mut self, root: u32) {
@@ -57,14 +57,14 @@ impl ProcessTree {
             let before = own_cpu_time();
             let running = members_below(root).into_iter().filter(|member| member.executable.is_some());
             self.seen.extend(running.map(|member| (member.pid, member)));
-            self.next_poll = Instant::now() + (own_cpu_time() - before) * self.restraint;
+            self.next_poll = Instant::now() + (own_cpu_time() - before) * self.backoff;
         }
     }
 }
 
 /// `sleep (4711), cat (4712) and 3 more`.
 pub fn list_of(members: &[Member]) -> String {
-    let named: Vec<_> = members.iter().take(NAMED_IN_A_LIST).map(|it| format!("{} ({})", it.name, it.pid)).collect();
+    let named: Vec<_> = members.iter().take(MAX_NAMED).map(|it| format!("{} ({})", it.name, it.pid)).collect();
     match members.len() - named.len() {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),

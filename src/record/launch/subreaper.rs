@@ -14,11 +14,11 @@ use rustix::process::{getpid, set_child_subreaper};
 
 use super::input::becomes_ready;
 use super::signals::{self, Request};
-use super::usage::{Scheduling, Traffic, Usage};
+use super::usage::{IoBytes, Scheduling, Usage};
 use super::{executable, inherited};
 use crate::record::clocks::monotonic_nanoseconds;
 
-/// gmonr passes a signal on within this long.
+/// Two arrivals of a signal within this time count as one.
 const SAME_SIGNAL_NANOSECONDS: u64 = 1_000_000_000;
 
 /// What is known of a process at its start or at its end.
@@ -51,8 +51,8 @@ impl Subreaper {
     pub fn start(mut command: Command) -> io::Result<Self> {
         let (mut messages, writer) = io::pipe()?;
         let pipe = writer.as_raw_fd();
-        // SAFETY: `split` calls only functions that are safe between fork and exec.
-        unsafe { command.pre_exec(move || split(pipe)) };
+        // SAFETY: `fork_command` calls only functions that are safe between fork and exec.
+        unsafe { command.pre_exec(move || fork_command(pipe)) };
         executable::keep_binaries_from_the_shell(&mut command)?;
         let child = command.spawn()?;
         drop(writer);
@@ -75,14 +75,14 @@ impl Subreaper {
         }
     }
 
-    pub fn next_event(&mut self, patience: Duration) -> Event {
-        if !becomes_ready(&self.messages, PollFlags::IN, patience) {
+    pub fn next_event(&mut self, timeout: Duration) -> Event {
+        if !becomes_ready(&self.messages, PollFlags::IN, timeout) {
             return Event::Nothing;
         }
         if let Ok(message) = receive(&mut self.messages) {
             return Event::Ended(message.into());
         }
-        // To the command, the subreaper is its parent. Whoever killed it meant gmonr.
+        // To the command, the subreaper is its parent. So a SIGKILL for it was meant for gmonr.
         if self.child.wait().is_ok_and(|status| status.signal() == Some(libc::SIGKILL)) {
             signals::send(std::process::id(), libc::SIGKILL);
         }
@@ -110,7 +110,7 @@ fn receive(pipe: &mut PipeReader) -> io::Result<Message> {
 }
 
 /// Forks once more. The child returns, to become the command, and the parent stays as the subreaper.
-fn split(pipe: RawFd) -> io::Result<()> {
+fn fork_command(pipe: RawFd) -> io::Result<()> {
     // SAFETY: the sets are plain numbers, and this process has one thread.
     unsafe {
         let (mut all, mut before) = std::mem::zeroed();
@@ -137,7 +137,7 @@ fn split(pipe: RawFd) -> io::Result<()> {
     }
 }
 
-/// `before_sleep` is this process's, from before the command could end.
+/// Reaps processes and relays signals until no process is left. `before_sleep` was read before the command started.
 ///
 /// # Safety
 /// It closes every other descriptor, and the `blocked` signals must be all.
@@ -151,7 +151,9 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
         _ = rustix::thread::set_name(c"subreaper");
         libc::dup2(pipe, 0);
         if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
-            (1..1024).for_each(|descriptor| _ = libc::close(descriptor));
+            for descriptor in 1..1024 {
+                libc::close(descriptor);
+            }
         }
         loop {
             let (now, scheduling) = (monotonic_nanoseconds(), Scheduling::own());
@@ -189,9 +191,9 @@ unsafe fn reap_all(command: libc::pid_t, pipe: RawFd, blocked: &libc::sigset_t, 
 
 fn reap(pid: libc::pid_t, at_nanoseconds: u64) -> Message {
     let mut usage = Usage { scheduling: Scheduling::of(pid), ..Usage::zero() };
-    let (mut status, traffic) = (0, Traffic::own());
+    let (mut status, io) = (0, IoBytes::own());
     // SAFETY: it only fills in numbers.
     unsafe { libc::wait4(pid, &mut status, libc::__WALL, &mut usage.resources) };
-    usage.traffic = Traffic::own().since(traffic);
+    usage.io = IoBytes::own().since(io);
     Message { pid: pid.cast_unsigned(), status, at_nanoseconds, usage }
 }

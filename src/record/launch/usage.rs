@@ -19,7 +19,7 @@ pub struct Usage {
     pub resources: libc::rusage,
     /// Only its first thread's.
     pub scheduling: Scheduling,
-    pub traffic: Traffic,
+    pub io: IoBytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,11 +33,11 @@ pub struct Scheduling {
 /// The bytes that passed through `read`, `write` and their relatives.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Traffic {
+pub struct IoBytes {
     read: u64,
     written: u64,
-    /// What this reading itself adds to `read`. It is 0 if the kernel does not count.
-    cost: u64,
+    /// The bytes that reading these counters adds to `read`. It is 0 if the kernel does not count.
+    own_read: u64,
 }
 
 /// The sums over the processes of a run.
@@ -57,9 +57,9 @@ impl Usage {
 
     /// Of the calling process, as it will be once that has written `more` bytes.
     pub fn own(more: usize) -> Self {
-        let mut usage = Self { scheduling: Scheduling::own(), traffic: Traffic::own(), ..Self::zero() };
-        usage.traffic.read += usage.traffic.cost;
-        usage.traffic.written += more as u64;
+        let mut usage = Self { scheduling: Scheduling::own(), io: IoBytes::own(), ..Self::zero() };
+        usage.io.read += usage.io.own_read;
+        usage.io.written += more as u64;
         // SAFETY: it only fills in numbers.
         unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage.resources) };
         usage
@@ -88,20 +88,20 @@ impl Scheduling {
     }
 }
 
-impl Traffic {
-    /// Reaping a child adds the child's to it.
+impl IoBytes {
+    /// They include the bytes of every child that has been reaped.
     pub fn own() -> Self {
-        let ([read, written], cost) = first_numbers_in(c"/proc/self/io");
-        Self { read, written, cost }
+        let ([read, written], own_read) = first_numbers_in(c"/proc/self/io");
+        Self { read, written, own_read }
     }
 
     pub fn since(self, before: Self) -> Self {
-        let read = self.read.saturating_sub(before.read + before.cost);
+        let read = self.read.saturating_sub(before.read + before.own_read);
         Self { read, written: self.written.saturating_sub(before.written), ..self }
     }
 }
 
-/// With the number of bytes that were read. All are 0 for a file that is not there.
+/// The first two numbers in a file, and the bytes that were read. All are 0 for a file that is not there.
 fn first_numbers_in(path: &CStr) -> ([u64; 2], u64) {
     let mut text = [0_u8; 128];
     let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
@@ -125,9 +125,8 @@ impl Totals {
 
         let count =
             |of: fn(&libc::rusage) -> libc::c_long| (of(&usage.resources) - of(&before.resources)).max(0) as u64;
-        let traffic = |of: fn(&Traffic) -> u64| {
-            (usage.traffic.cost > 0).then(|| of(&usage.traffic).saturating_sub(of(&before.traffic)))
-        };
+        let io =
+            |of: fn(&IoBytes) -> u64| (usage.io.own_read > 0).then(|| of(&usage.io).saturating_sub(of(&before.io)));
         self.counters.add(&Counters {
             peak_resident_bytes: 1024 * usage.resources.ru_maxrss as u64,
             // `exec` keeps the peak of the copy of gmonr that it replaces. That copy grows a little after `before`.
@@ -136,8 +135,8 @@ impl Totals {
             major_page_faults: count(|it| it.ru_majflt),
             context_switches: count(|it| it.ru_nvcsw + it.ru_nivcsw),
             involuntary_context_switches: count(|it| it.ru_nivcsw),
-            read_bytes: traffic(|it| it.read),
-            written_bytes: traffic(|it| it.written),
+            read_bytes: io(|it| it.read),
+            written_bytes: io(|it| it.written),
             storage_read_bytes: BLOCK_BYTES * count(|it| it.ru_inblock),
             storage_written_bytes: BLOCK_BYTES * count(|it| it.ru_oublock),
             processor: None,
