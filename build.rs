@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGETS: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
@@ -37,6 +37,16 @@ fn variable(name: &str) -> OsString {
     env::var_os(name).expect("Cargo sets it")
 }
 
+/// Linking with this makes a runtime start after the C library, and ties it to no version of any symbol. It must need
+/// no other library: a program with a glibc of its own would get the system's copy of that one, and fail to start.
+fn empty_libc() -> PathBuf {
+    let library = Path::new(&variable("OUT_DIR")).join("empty-libc.so");
+    let mut linker = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
+    linker.args(["-shared", "-nostdlib", "-Wl,-soname,libc.so.6", "-xassembler", "/dev/null", "-o"]).arg(&library);
+    assert!(linker.status().is_ok_and(|status| status.success()), "the linker did not run");
+    library
+}
+
 fn compile_runtime(root: &str, file: &str, options: &[&str]) {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.arg(Path::new("src/record/runtime").join(root));
@@ -44,8 +54,7 @@ fn compile_runtime(root: &str, file: &str, options: &[&str]) {
     rustc.args(options).arg("--target").arg(variable("TARGET"));
     // Without LTO, `core` would bring in its need for an unwinder.
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
-    // Before glibc 2.34, some of the functions that the runtime needs were in these three.
-    rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -l:librt.so.1");
+    rustc.arg("-Clink-args=-nostartfiles -Wl,--no-as-needed").arg(format!("-Clink-arg={}", empty_libc().display()));
     // It takes the addresses of its own functions, and writes to its own table of symbols.
     rustc.arg("-Clink-args=-Wl,-Bsymbolic-functions,-z,separate-code");
     rustc.args(["-Cforce-unwind-tables", "-o"]).arg(Path::new(&variable("OUT_DIR")).join(file));

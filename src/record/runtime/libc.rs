@@ -1,25 +1,20 @@
 //! The little that the runtime needs of glibc.
 
-use core::ffi::{c_char, c_int, c_uint, c_void};
+use core::ffi::{c_char, c_int};
 
 pub(crate) use crate::arch::weak_address;
 
 const AT_PAGESZ: u64 = 6;
 
 // The runtime is also loaded beside an older glibc, as in a container, or beside musl. So it is not linked with the C
-// library, which would tie these names to versions, and those that only glibc has are weak.
+// library, which would tie these names to versions, and those that only glibc has are weak. Before 2.34, glibc
+// kept most functions for threads and plug-ins in other libraries, which a program may load late or never.
 unsafe extern "C" {
     static environ: *const *const u8;
     safe fn __errno_location() -> *mut c_int;
     pub safe fn getauxval(key: u64) -> u64;
-    pub fn dlsym(handle: isize, name: *const c_char) -> usize;
-    pub safe fn dlerror() -> usize;
-    pub fn dlopen(name: *const u8, flags: c_int) -> usize;
     fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, usize) -> c_int, data: usize) -> c_int;
     pub safe fn pthread_self() -> u64;
-    safe fn pthread_attr_getstacksize(attributes: &ThreadAttributes, bytes: &mut u64) -> c_int;
-    pub fn pthread_key_create(key: *mut c_uint, destructor: extern "C" fn(*const c_void)) -> c_int;
-    pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
 
 /// Defines a function that gives a symbol's address, or `None` where the C library lacks it.
@@ -36,22 +31,13 @@ macro_rules! weak {
 pub(crate) use weak;
 
 weak!(__libc_stack_end: &'static u64);
+weak!(dlsym: unsafe extern "C" fn(handle: isize, name: *const c_char) -> usize);
+weak!(dlerror: extern "C" fn() -> usize);
 weak!(_r_debug: &'static LoaderState);
 weak!(__register_atfork: unsafe extern "C" fn(prepare: usize, parent: usize, child: extern "C" fn(), library: usize));
 weak! {
     /// It takes no lock, and came with glibc 2.35.
     _dl_find_object: unsafe extern "C" fn(address: u64, found: *mut FoundObject) -> c_int
-}
-
-/// `pthread_attr_t`. Zeros stand for the defaults.
-#[repr(C)]
-pub struct ThreadAttributes([u64; 8]);
-
-/// The size of the stack that a thread gets.
-pub fn stack_bytes(attributes: Option<&ThreadAttributes>) -> u64 {
-    let mut bytes = 0;
-    pthread_attr_getstacksize(attributes.unwrap_or(&ThreadAttributes([0; 8])), &mut bytes);
-    bytes
 }
 
 /// The start of `struct r_debug`.

@@ -6,14 +6,16 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::elf::Image;
 use crate::layout::option;
 use crate::modules::{self, Known};
+use crate::next::Next;
 use crate::redirect::{self, Redirection};
-use crate::{arch, count, libc, memory, sandbox, state, wrappers};
+use crate::{arch, count, memory, sandbox, state, timer, wrappers};
 
 /// The modules whose own calls are not counted.
 const LEFT_ALONE: [&str; 6] = ["libc.", "libpthread.", "libdl.", "ld-", "linux-vdso", "gmonr-runtime"];
-const RTLD_LAZY_IF_LOADED: i32 = 5;
+const RTLD_LAZY_IF_LOADED: usize = 5;
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static DLOPEN: Next = Next::new(c"dlopen");
 
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
@@ -36,7 +38,7 @@ fn redirect_new_modules(occasion: Occasion) {
         unsafe {
             if occasion != Occasion::Lookup {
                 redirect_module(known, occasion);
-            } else if let handle @ 1.. = libc::dlopen(known.name(), RTLD_LAZY_IF_LOADED) {
+            } else if let handle @ 1.. = DLOPEN.call([known.name() as usize, RTLD_LAZY_IF_LOADED, 0, 0]) {
                 redirect_module(known, occasion);
                 wrappers::DLCLOSE.call([handle, 0, 0, 0]);
             }
@@ -65,6 +67,8 @@ extern "C" fn __gmon_start__() {
     #[cfg(heap)]
     crate::heap::on_module_start();
     if HAS_STARTED.load(Relaxed) {
+        // An old glibc's libpthread takes the signal when it is loaded.
+        timer::restore_handler();
         redirect_new_modules(Occasion::Load);
     }
 }

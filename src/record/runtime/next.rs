@@ -78,20 +78,20 @@ impl Next {
     fn look_up(&self) -> usize {
         let address = match own_link_map() {
             Some(_) => self.search(Version::Default).map_or(0, |(_, address)| address),
-            None => self.look_up_beside_musl(),
+            None => self.look_up_beside_musl().unwrap_or(0),
         };
         self.address.store(address, Relaxed);
         address
     }
 
-    fn look_up_beside_musl(&self) -> usize {
+    fn look_up_beside_musl(&self) -> Option<usize> {
         // SAFETY: the name ends in a zero byte.
-        let address = unsafe { libc::dlsym(RTLD_NEXT, self.name.as_ptr()) };
+        let address = unsafe { libc::dlsym()?(RTLD_NEXT, self.name.as_ptr()) };
         if address == 0 {
             // Or the program would find this error.
-            libc::dlerror();
+            libc::dlerror()?();
         }
-        address
+        Some(address)
     }
 
     /// For a function whose versions differ: the one that the code at `caller` was linked with. After a tail call that

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::layout::{self, BLOCK_ALIGNMENT, MAX_TABLES, option};
+use crate::next::Next;
 use crate::state::{self, Thread};
 use crate::system::{self, Resource, syscall};
 use crate::{arch, libc, memory, sample, signal_stack, timer};
@@ -15,15 +16,38 @@ use crate::{arch, libc, memory, sample, signal_stack, timer};
 const MAIN_STACK_BYTES: u64 = 120 << 20;
 /// More than glibc's record of a thread takes, with a guard page.
 const THREAD_RECORD_BYTES: u64 = 8192;
+const NO_KEY: u32 = u32::MAX;
 
 /// Its destructor tells when a thread ends.
-static KEY: AtomicU32 = AtomicU32::new(u32::MAX);
+static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 /// Threads that have begun to end. They may still make counted calls, so a later thread cleans up after them.
 static ENDING: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
+static PTHREAD_KEY_CREATE: Next = Next::new(c"pthread_key_create");
+static PTHREAD_SETSPECIFIC: Next = Next::new(c"pthread_setspecific");
+static PTHREAD_ATTR_GETSTACKSIZE: Next = Next::new(c"pthread_attr_getstacksize");
+
+/// `pthread_attr_t`. Zeros stand for the defaults.
+#[repr(C)]
+pub struct Attributes([u64; 8]);
+
+/// An old glibc has these functions only once libpthread is loaded, and until then there is one thread.
 pub fn prepare() {
-    // SAFETY: the key is only read by threads that start later.
-    unsafe { libc::pthread_key_create(KEY.as_ptr(), end) };
+    if KEY.load(Relaxed) == NO_KEY && PTHREAD_KEY_CREATE.find() != 0 {
+        // SAFETY: the key is only read by threads that start later.
+        unsafe { PTHREAD_KEY_CREATE.call([KEY.as_ptr() as usize, end as *const () as usize, 0, 0]) };
+    }
+}
+
+/// The size of the stack that a thread gets.
+pub fn stack_bytes(attributes: Option<&Attributes>) -> u64 {
+    let (defaults, mut bytes) = (Attributes([0; 8]), 0);
+    if PTHREAD_ATTR_GETSTACKSIZE.find() != 0 {
+        let attributes = &raw const *attributes.unwrap_or(&defaults);
+        // SAFETY: it only fills in the size.
+        unsafe { PTHREAD_ATTR_GETSTACKSIZE.call([attributes as usize, &raw mut bytes as usize, 0, 0]) };
+    }
+    bytes
 }
 
 /// The main thread, or the one that forked, whose block, tables and timer were its parent's.
@@ -41,7 +65,7 @@ pub fn start_the_first() {
 /// Starts on a thread that did not come through a wrapper, such as one of glibc's own. Signals must be blocked.
 pub fn adopt() -> Option<&'static Thread> {
     let is_main = system::tid() == system::pid();
-    let thread = create(if is_main { system::limit(Resource::Stack) } else { libc::stack_bytes(None) })?;
+    let thread = create(if is_main { system::limit(Resource::Stack) } else { stack_bytes(None) })?;
     if is_main {
         thread.stack_top.set(libc::__libc_stack_end().copied().unwrap_or(0));
         thread.stack_bytes.set(MAIN_STACK_BYTES);
@@ -101,8 +125,10 @@ fn begin(thread: &'static Thread) {
     shared.has_timer.store(thread.timer.get().is_some().into(), Relaxed);
     sample::note_name(thread);
     block.announce(layout::state::THREAD);
-    // SAFETY: the key has the destructor `end`.
-    unsafe { libc::pthread_setspecific(KEY.load(Relaxed), (&raw const *thread).cast()) };
+    if KEY.load(Relaxed) != NO_KEY {
+        // SAFETY: the key has the destructor `end`.
+        unsafe { PTHREAD_SETSPECIFIC.call([KEY.load(Relaxed) as usize, &raw const *thread as usize, 0, 0]) };
+    }
 }
 
 /// Jumps to the program's routine, so that no frame of the runtime lies in the way of `pthread_exit`.

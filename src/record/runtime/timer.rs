@@ -103,7 +103,11 @@ pub fn start_reminder() {
 }
 
 extern "C" fn on_reminder(_: c_int, _: &SignalInfo, _: &Context) {
-    if !has_displaced_glibc() && !sandbox::is_active() {
+    restore_handler();
+}
+
+pub fn restore_handler() {
+    if state::process().is_some() && !has_displaced_glibc() && !sandbox::is_active() {
         install_handler();
     }
 }

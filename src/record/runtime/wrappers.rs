@@ -4,11 +4,14 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use crate::dynamic::Dynamic;
+use crate::elf::Image;
 use crate::layout::option;
-use crate::libc::{self, ThreadAttributes};
 use crate::next::Next;
-use crate::{arch, memory, modules, process, state, system, threads, timer};
+use crate::threads::Attributes;
+use crate::{arch, libc, memory, modules, process, redirect, state, system, threads, timer};
 
+const EAGAIN: c_int = 11;
 const SIGEV_THREAD: u32 = 2;
 
 static PTHREAD_CREATE: Next = Next::new(c"pthread_create");
@@ -29,9 +32,24 @@ pub fn prepare() {
     for next in EXECS.iter().copied().chain([&PTHREAD_CREATE]) {
         next.find();
     }
-    // It came with glibc 2.28.
+    let optional = [&PTHREAD_CREATE, &THRD_CREATE, &TIMER_CREATE, &MQ_NOTIFY, &DLCLOSE];
+    if optional.iter().any(|next| next.find() == 0) {
+        libc::for_each_object(&mut |object| clear_weak_references(Image::of(object), &optional));
+    }
+    // It came with glibc 2.28, so a plug-in may bring a substitute.
     if THRD_CREATE.find() == 0 {
         THRD_CREATE.hide();
+    }
+}
+
+/// A module asks whether a library is loaded by a weak reference to one of its functions, and must not find a wrapper.
+fn clear_weak_references(image: Image, wrapped: &[&Next]) {
+    let imports = image.dynamic().into_iter().flat_map(Dynamic::imports);
+    for import in imports.filter(|import| import.kind == arch::GLOB_DAT) {
+        if wrapped.iter().any(|next| import.is_named(next.name()) && next.find() == 0) {
+            // SAFETY: without the runtime, the loader would have stored the same.
+            unsafe { redirect::set_slot(image, import.slot, 0) };
+        }
     }
 }
 
@@ -42,13 +60,17 @@ pub fn has_started_threads() -> bool {
 /// `create` is given the routine and the argument to start with, and returns zero if it succeeds.
 fn create_recorded(
     start: [usize; 2],
-    attributes: Option<&ThreadAttributes>,
+    attributes: Option<&Attributes>,
     create: impl FnOnce([usize; 2]) -> c_int,
 ) -> c_int {
     process::start();
     HAS_STARTED_THREADS.store(true, Release);
-    let stack_bytes = libc::stack_bytes(attributes);
-    let Some(thread) = state::process().and_then(|_| threads::create(stack_bytes)) else { return create(start) };
+    if state::process().is_none() {
+        return create(start);
+    }
+    threads::prepare();
+    let stack_bytes = threads::stack_bytes(attributes);
+    let Some(thread) = threads::create(stack_bytes) else { return create(start) };
     thread.start.set(start);
     thread.stack_bytes.set(stack_bytes);
     state::thread().inspect(|creator| creator.settle_heap());
@@ -62,12 +84,10 @@ fn create_recorded(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pthread_create(
-    id: usize,
-    attributes: Option<&ThreadAttributes>,
-    routine: usize,
-    argument: usize,
-) -> c_int {
+extern "C" fn pthread_create(id: usize, attributes: Option<&Attributes>, routine: usize, argument: usize) -> c_int {
+    if PTHREAD_CREATE.find() == 0 {
+        return EAGAIN;
+    }
     let address = attributes.map_or(0, |attributes| &raw const *attributes as usize);
     // SAFETY: these are its arguments.
     create_recorded([routine, argument], attributes, |[routine, argument]| unsafe {

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::elf::Image;
 use crate::layout::Word;
-use crate::libc::{self, LoadedObject};
+use crate::libc::LoadedObject;
 
 const PT_TLS: u32 = 7;
 
@@ -22,7 +22,7 @@ const MARKS_OF_AN_ALLOCATOR: [&str; 4] = ["malloc", "mallocx", "mi_malloc", "tc_
 type Spans = [[Word; 2]; NAMES.len()];
 static CODE_AND_DATA: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 static VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
-/// These start from a thread's `pthread_self`.
+/// These start from [`thread_base`].
 static THREAD_VARIABLES: Spans = [const { [const { Word::new(0) }; 2] }; NAMES.len()];
 
 static END_OF_PROGRAM: Word = Word::new(0);
@@ -61,7 +61,7 @@ pub fn add(object: &LoadedObject, is_plugin: bool) {
     }
     // Only a library that was there at the start has them at the same place in every thread.
     if let Some(segment) = image.segments.iter().find(|segment| segment.kind == PT_TLS && !is_plugin) {
-        let offset = object.thread_variables.wrapping_sub(libc::pthread_self());
+        let offset = object.thread_variables.wrapping_sub(thread_base());
         store(&THREAD_VARIABLES[index], offset..offset.wrapping_add(segment.bytes));
     }
 }
@@ -103,6 +103,11 @@ pub fn end_of_program() -> u64 {
 
 /// Those of all the libraries, and the calling thread's.
 pub fn variables() -> impl Iterator<Item = Range<u64>> {
-    let of_this_thread = THREAD_VARIABLES.iter().map(|span| load(span, libc::pthread_self()));
+    let of_this_thread = THREAD_VARIABLES.iter().map(|span| load(span, thread_base()));
     VARIABLES.iter().map(|span| load(span, 0)).chain(of_this_thread)
+}
+
+/// An address at a fixed distance from this thread's variables. An old glibc's `pthread_self` is 0 without libpthread.
+fn thread_base() -> u64 {
+    crate::arch::thread_words().as_ptr() as u64
 }
