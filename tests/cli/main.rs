@@ -46,6 +46,7 @@ mod snapshots;
 mod sources;
 mod spread;
 mod support;
+mod systems;
 mod tables;
 mod tail_calls;
 mod targets;
