@@ -133,7 +133,7 @@ impl Context {
     }
 
     /// A handler returns into the vdso, and starts with a frame record that repeats two registers of its context.
-    pub fn beneath_a_waiting_handler(&self) -> Option<&Self> {
+    pub fn before_pending_handler(&self) -> Option<&Self> {
         const AT_SYSINFO_EHDR: u64 = 33;
         const INFO_BYTES: u64 = 128;
         unsafe extern "C" {

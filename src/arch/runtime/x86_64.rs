@@ -147,7 +147,7 @@ impl Context {
     }
 
     /// If a handler has been given its arguments and has not run yet: the context that its signal interrupted.
-    pub fn beneath_a_waiting_handler(&self) -> Option<&Self> {
+    pub fn before_pending_handler(&self) -> Option<&Self> {
         let earlier = self.register(STACK_POINTER).wrapping_add(8);
         let [signal, info, context] = [5, 4, 1].map(|number| self.register(number));
         let is_waiting =

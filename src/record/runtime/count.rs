@@ -12,14 +12,14 @@ const HASH_SHIFT: u32 = 18;
 
 arch::hooks!(state::MODE, state::MCOUNT, state::FENTRY, count_a_new_call);
 
-/// As a rule this makes no system call, so a signal handler may get here in the middle of it.
+/// Signals stay unblocked unless a table is added, so a signal handler may re-enter this.
 pub extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {
     process::start();
     if state::mode() != RECORDING {
         return;
     }
     let Some((table, calls)) = table_with_room().or_else(|| system::without_signals(add_table)) else {
-        memory::note_an_unrecorded_thread();
+        memory::count_unrecorded_thread();
         return state::table().set(GAVE_UP);
     };
     if callee & BY_NAME == 0 {
@@ -28,9 +28,9 @@ pub extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {
     }
     modules::notice(returns_to);
     let hash = returns_to.wrapping_add(callee.wrapping_mul(2)).wrapping_mul(HASH_FACTOR) >> HASH_SHIFT;
-    let home = hash as usize / size_of::<Call>();
+    let first_probe = hash as usize / size_of::<Call>();
     // A signal handler may have added this very call since the hook looked. Then both entries add up.
-    let mut probes = (0..calls.len()).filter_map(|step| calls.get((home + step) & (calls.len() - 1)));
+    let mut probes = (0..calls.len()).filter_map(|step| calls.get((first_probe + step) & (calls.len() - 1)));
     if let Some(call) = probes.find(|call| call.count.compare_exchange(0, 1, Acquire, Relaxed).is_ok()) {
         call.returns_to.store(returns_to, Relaxed);
         call.callee.store(callee, Release);
@@ -51,7 +51,7 @@ fn table_with_room() -> Option<(&'static Table, &'static [Call])> {
     (table.used.load(Relaxed) < calls.len() as u64 / 2).then_some((table, calls))
 }
 
-/// An outgrown table stays, since a hook that a signal interrupted may yet count in it. The next starts empty, which
+/// A full table stays mapped, since a hook that a signal interrupted may still count in it. The next starts empty, which
 /// gives the busiest calls the best entries.
 fn add_table() -> Option<(&'static Table, &'static [Call])> {
     let thread = state::thread().or_else(threads::adopt)?;

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::elf::Image;
 use crate::layout::option;
-use crate::modules::{self, Known};
+use crate::modules::{self, Module};
 use crate::next::Next;
 use crate::redirect::{self, Redirection};
 use crate::{arch, count, memory, sandbox, state, timer, wrappers};
@@ -48,7 +48,7 @@ fn redirect_new_modules(occasion: Occasion) {
 
 /// # Safety
 /// The module must stay loaded.
-unsafe fn redirect_module(known: &Known, occasion: Occasion) -> Option<()> {
+unsafe fn redirect_module(known: &Module, occasion: Occasion) -> Option<()> {
     // SAFETY: the caller's promise. The program comes first, and is never unloaded.
     let (image, program): (Image, Image) = unsafe { (known.image()?, modules::known().next()?.image()?) };
     let may_be_running = occasion != Occasion::Load && wrappers::has_started_threads();
@@ -78,7 +78,7 @@ pub fn start() {
     HAS_STARTED.store(true, Relaxed);
 }
 
-/// Failing that, a plug-in is mostly entered through a function that `dlsym` has found.
+/// Where `__gmon_start__` is not the runtime's, a plug-in is still mostly entered through a function that `dlsym` has found.
 #[unsafe(naked)]
 extern "C" fn before_dlsym() {
     extern "C" fn redirect() {

@@ -24,7 +24,7 @@ extern "C" fn mlockall(flags: c_int) -> c_int {
     let is_for_all = flags & MCL_CURRENT != 0 && flags & !(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
     // A sanitizer's does nothing, since it could never lock its terabytes of shadow memory.
     let can_choose = is_for_all && memory::head().is_some() && !sandbox::is_active() && MLOCKALL.is_glibcs();
-    let rest = match can_choose.then(|| lock_the_programs(flags & MCL_ONFAULT != 0)).flatten() {
+    let rest = match can_choose.then(|| lock_program_mappings(flags & MCL_ONFAULT != 0)).flatten() {
         None => flags,
         Some(0) if flags & MCL_FUTURE != 0 => flags & !MCL_CURRENT,
         Some(result) => return libc::with_errno(result as c_int),
@@ -34,11 +34,11 @@ extern "C" fn mlockall(flags: c_int) -> c_int {
 }
 
 /// Gives what the kernel would, or `None` if the mappings cannot be locked one by one.
-fn lock_the_programs(is_on_fault: bool) -> Option<i64> {
+fn lock_program_mappings(is_on_fault: bool) -> Option<i64> {
     let mut result = 0;
     // SAFETY: locking changes no contents. A range without access can be locked, but not brought in.
     unsafe {
-        maps::for_each_of_the_programs(|Mapping { range, .. }| {
+        maps::for_each_program_mapping(|Mapping { range, .. }| {
             let bytes = range.end - range.start;
             if result == 0 {
                 result = system::call_for_error(call::MLOCK2, &[range.start, bytes, MLOCK_ONFAULT]);

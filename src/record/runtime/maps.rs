@@ -15,7 +15,7 @@ pub struct Mapping<'l> {
 }
 
 /// Leaves out the runtime's and the kernel's.
-pub fn for_each_of_the_programs(mut visit: impl FnMut(&Mapping)) -> Option<()> {
+pub fn for_each_program_mapping(mut visit: impl FnMut(&Mapping)) -> Option<()> {
     // The process's own list is empty once the main thread has ended. A thread's came with Linux 3.17.
     let paths = [c"/proc/thread-self/maps", c"/proc/self/maps"];
     let file = paths.iter().find_map(|path| system::open(path.as_ptr().cast(), false))?;

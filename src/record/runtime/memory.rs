@@ -11,11 +11,11 @@ const MADV_NOHUGEPAGE: u64 = 15;
 pub const MADV_DONTDUMP: u64 = 16;
 pub const MADV_WIPEONFORK: u64 = 18;
 /// A collector that has done nothing for this long has been killed or stopped.
-const PATIENCE_MILLISECONDS: u32 = 3000;
+const COLLECTOR_TIMEOUT_MILLISECONDS: u32 = 3000;
 
 static HEAD: AtomicPtr<Head> = AtomicPtr::new(core::ptr::null_mut());
-/// The collector's round at which it was last waited for in vain.
-static ROUND_GIVEN_UP: Word = Word::new(u64::MAX);
+/// The collector's round at the last timeout. Nobody waits again until it has moved on.
+static TIMED_OUT_ROUND: Word = Word::new(u64::MAX);
 /// Whether the program has asked for all future mappings to be locked.
 pub static LOCKS_NEW_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
@@ -146,7 +146,7 @@ impl Mapped {
     }
 }
 
-pub fn note_an_unrecorded_thread() {
+pub fn count_unrecorded_thread() {
     if let Some(head) = head() {
         head.unrecorded_threads.fetch_add(1, Relaxed);
     }
@@ -160,7 +160,7 @@ impl<const WORDS: usize> Log<WORDS> {
         let position = loop {
             match self.written.try_update(Relaxed, Relaxed, |start| Some(start + length).filter(fits)) {
                 Ok(position) => break position,
-                Err(_) if may_wait => wait_for_a_round()?,
+                Err(_) if may_wait => wait_for_the_collector()?,
                 Err(_) => return None,
             }
         };
@@ -174,18 +174,18 @@ impl<const WORDS: usize> Log<WORDS> {
     }
 }
 
-fn wait_for_a_round() -> Option<()> {
+fn wait_for_the_collector() -> Option<()> {
     let rounds = &head()?.rounds;
     let round = rounds.load(Relaxed);
-    if round == ROUND_GIVEN_UP.load(Relaxed) {
+    if round == TIMED_OUT_ROUND.load(Relaxed) {
         return None;
     }
-    for _ in 0..PATIENCE_MILLISECONDS {
+    for _ in 0..COLLECTOR_TIMEOUT_MILLISECONDS {
         system::sleep_a_millisecond();
         if rounds.load(Relaxed) != round {
             return Some(());
         }
     }
-    ROUND_GIVEN_UP.store(round, Relaxed);
+    TIMED_OUT_ROUND.store(round, Relaxed);
     None
 }

@@ -1,4 +1,4 @@
-//! Tells the collector of the executable and its libraries. It may look only after the process is gone.
+//! Tells the collector of the executable and its libraries. The process may be gone before the collector reads this.
 //!
 //! `dlopen` is not wrapped, since it searches the `RUNPATH` of whoever calls it. A plug-in is listed once a call or a
 //! sample is seen in it, and before any `dlclose`.
@@ -11,18 +11,18 @@ use crate::layout::{Word, module};
 use crate::system::{self, MREMAP_MAYMOVE, Resource, syscall};
 use crate::{libc, memory, sandbox, state};
 
-/// At one time.
+/// Loaded at the same time.
 const MAX_MODULES: usize = 4096;
 const MAX_PATH_BYTES: usize = 4096;
 /// Most paths are shorter, and get a record of their own size. So a loop of `dlopen` does not fill the log.
 const SHORT_PATH_BYTES: usize = 256;
 /// Unloaded modules keep at most one part in so many of it.
-const PARTS_OF_THE_ADDRESS_SPACE: u64 = 64;
+const ADDRESS_SPACE_DIVISOR: u64 = 64;
 const AT_EXECFN: u64 = 31;
 const MREMAP_DONTUNMAP: u64 = 4;
 
 /// A module that is loaded, unless `end` is zero.
-pub struct Known {
+pub struct Module {
     /// Setting it claims the entry.
     start: Word,
     /// Written last.
@@ -42,11 +42,11 @@ pub struct Known {
 }
 
 // SAFETY: it is made of atomic words.
-static KNOWN: [Known; MAX_MODULES] = unsafe { core::mem::zeroed() };
+static KNOWN: [Module; MAX_MODULES] = unsafe { core::mem::zeroed() };
 static USED_ENTRIES: Word = Word::new(0);
 static LISTINGS: Word = Word::new(0);
 
-pub fn known() -> impl Iterator<Item = &'static Known> {
+pub fn known() -> impl Iterator<Item = &'static Module> {
     KNOWN.iter().take(USED_ENTRIES.load(Relaxed) as usize).filter(|known| known.end.load(Acquire) != 0)
 }
 
@@ -54,7 +54,7 @@ fn hash_of(name: &[u8]) -> u64 {
     name.iter().fold(0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
-/// Gives the number of this listing.
+/// Adds the modules that are new, and returns the number of this listing.
 pub fn list_all() -> u64 {
     let listing = LISTINGS.fetch_add(1, Relaxed) + 1;
     // The entries are mostly in the loader's order.
@@ -62,7 +62,7 @@ pub fn list_all() -> u64 {
     libc::for_each_object(&mut |object| {
         let image = Image::of(object);
         let (start, hash) = (image.span().start, hash_of(image.name()));
-        let is_it = |known: &&Known| known.start.load(Relaxed) == start && known.hash_of_name.load(Relaxed) == hash;
+        let is_it = |known: &&Module| known.start.load(Relaxed) == start && known.hash_of_name.load(Relaxed) == hash;
         match in_order.next().into_iter().chain(known()).find(is_it) {
             Some(known) => _ = known.listing.fetch_max(listing, Relaxed),
             None => add(image),
@@ -92,7 +92,7 @@ pub fn notice(address: u64) {
 fn add(image: Image) {
     // The kernel may leave a hole between the code and the data, and generated code may come to lie there.
     let span = image.span_of_code();
-    let claim = |known: &Known| known.start.compare_exchange(0, span.start, Acquire, Relaxed).is_ok();
+    let claim = |known: &Module| known.start.compare_exchange(0, span.start, Acquire, Relaxed).is_ok();
     let Some(index) = KNOWN.iter().position(claim) else { return };
     let known = &KNOWN[index];
     USED_ENTRIES.fetch_max(index as u64 + 1, Relaxed);
@@ -205,8 +205,8 @@ pub fn announce_again() {
     }
 }
 
-/// Keeps the addresses of the plug-ins that are gone from being used again, so that each has one meaning for good.
-pub fn forget_the_unloaded() {
+/// Reserves the addresses of unloaded plug-ins, so that an address in a count never belongs to two modules.
+pub fn remove_unloaded() {
     let listing = list_all();
     for known in known().filter(|known| !known.was_in(listing)) {
         // With their data, so that the reserved ranges join. The kernel limits a process's number of mappings.
@@ -229,13 +229,13 @@ pub fn forget_the_unloaded() {
 fn reserve(range: Range<u64>) {
     static RESERVED_BYTES: Word = Word::new(0);
     let bytes = range.end - range.start;
-    let allowed = system::limit(Resource::AddressSpace).min(1 << 47) / PARTS_OF_THE_ADDRESS_SPACE;
+    let allowed = system::limit(Resource::AddressSpace).min(1 << 47) / ADDRESS_SPACE_DIVISOR;
     if bytes > 0 && RESERVED_BYTES.fetch_add(bytes, Relaxed) + bytes <= allowed {
         system::map_at(range.start, bytes, 0);
     }
 }
 
-impl Known {
+impl Module {
     pub fn was_in(&self, listing: u64) -> bool {
         self.listing.load(Relaxed) >= listing
     }

@@ -1,4 +1,4 @@
-//! Finds the function that the program would have called, had the runtime not stood in front of it.
+//! Finds the function that the program would have called, if the runtime did not wrap it.
 //!
 //! `dlsym(RTLD_NEXT)` does not serve. Before glibc 2.36 it gives a function's oldest version, it skips hidden versions,
 //! and it may allocate or wait for the loader's lock.

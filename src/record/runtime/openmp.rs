@@ -4,7 +4,7 @@
 use crate::dynamic::{Dynamic, Reference};
 use crate::elf::Image;
 use crate::layout::{BY_NAME, option, starts_a_region};
-use crate::modules::{self, Known};
+use crate::modules::{self, Module};
 use crate::system::{self, EXECUTE, MAP_FRESH, NO_FILE, READ, WRITE};
 use crate::{arch, count, libc, memory, next, redirect, sandbox, state};
 
@@ -41,7 +41,7 @@ fn region_starts(image: Image) -> impl Iterator<Item = (Reference, usize)> {
     starts.filter_map(|import| next::first_definition(import.name()).map(|function| (import, function)))
 }
 
-fn count_in(known: &Known, image: Image) -> Option<()> {
+fn count_in(known: &Module, image: Image) -> Option<()> {
     region_starts(image).next()?;
     let page = libc::page_bytes();
     let room = system::map(page, READ | WRITE, MAP_FRESH, NO_FILE)?;

@@ -1,4 +1,4 @@
-//! Starts the recording of a process, again after a fork, and stands in for glibc's control of profiling.
+//! Starts the recording of a process, again after a fork, and replaces glibc's control of profiling.
 
 use core::ffi::c_int;
 use core::ptr::null_mut;
@@ -18,8 +18,8 @@ static RANK: AtomicU64 = AtomicU64::new(0);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 static IS_IN_OTHER_NAMESPACE: AtomicBool = AtomicBool::new(false);
 
-/// What `__monstartup` was given before it was known whose runtime is in charge. The first library to be initialised
-/// makes the program call it, and one that does not need glibc comes before glibc.
+/// The arguments of a `__monstartup` that came before glibc had started, as when the first library to be initialised
+/// does not need glibc. They are passed on if glibc's runtime takes over.
 static EARLY_RANGE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 static MONSTARTUP: Next = Next::new(c"__monstartup");
@@ -28,20 +28,20 @@ static MCLEANUP: Next = Next::new(c"_mcleanup");
 
 /// Other libraries' constructors may run first, so every way into the runtime calls this.
 pub fn start() {
-    let is_too_early = memory::head().is_none() && !libc::has_started();
-    if !is_too_early && MODE.0.compare_exchange(NEW, IDLE, Acquire, Relaxed).is_ok() {
+    let is_before_libc = memory::head().is_none() && !libc::has_started();
+    if !is_before_libc && MODE.0.compare_exchange(NEW, IDLE, Acquire, Relaxed).is_ok() {
         system::without_signals(|| {
             let is_attached = memory::head().is_some() || attach().is_some();
             MODE.0.store(if is_attached { announce() } else { LEFT_TO_GLIBC }, Release);
         });
         let [low, high] = EARLY_RANGE.each_ref().map(|end| end.swap(0, Relaxed));
         if high != 0 {
-            left_to_glibc(&MONSTARTUP, low, high);
+            forward_to_glibc(&MONSTARTUP, low, high);
         }
     }
 }
 
-/// On kernels before 4.14, which wipe no pages, this alone notices a fork.
+/// Before Linux 4.14 there is no `MADV_WIPEONFORK`, and only this handler detects a fork.
 extern "C" fn start_in_child() {
     // The program's own handler may have run first, and made a counted call.
     if ANNOUNCED_PID.load(Relaxed) != system::pid() {
@@ -79,10 +79,10 @@ fn rank() -> Option<u64> {
 fn announce() -> u32 {
     PROCESS.store(null_mut(), Relaxed);
     state::HEAP.store(null_mut(), Relaxed);
-    timer::forget_reminder();
+    timer::forget_watchdog();
     let has_forked = ANNOUNCED_PID.swap(system::pid(), Relaxed) != 0;
     let (Some(head), Some(block)) = (memory::head(), memory::take(size_of::<Process>())) else {
-        memory::note_an_unrecorded_thread();
+        memory::count_unrecorded_thread();
         return IDLE;
     };
     if let Some(namespace) = system::inode_of(c"/proc/self/ns/pid".as_ptr().cast()) {
@@ -103,8 +103,8 @@ fn announce() -> u32 {
     } else {
         modules::list_all();
     }
-    threads::start_the_first();
-    timer::start_reminder();
+    threads::start_first_thread();
+    timer::start_watchdog();
     #[cfg(heap)]
     crate::heap::blocks::start(process);
     running_mode()
@@ -114,8 +114,8 @@ fn running_mode() -> u32 {
     if IS_PAUSED.load(Relaxed) { IDLE } else { RECORDING }
 }
 
-/// Calls glibc's function if its runtime is in charge, and says whether it was.
-fn left_to_glibc(function: &Next, first: usize, second: usize) -> bool {
+/// Calls glibc's function if glibc does the profiling, and says whether it does.
+fn forward_to_glibc(function: &Next, first: usize, second: usize) -> bool {
     start();
     let is_left = MODE.0.load(Acquire) == LEFT_TO_GLIBC;
     if is_left {
@@ -128,13 +128,13 @@ fn left_to_glibc(function: &Next, first: usize, second: usize) -> bool {
 /// A program linked with `-pg` calls this before `main`.
 #[unsafe(no_mangle)]
 extern "C" fn __monstartup(low: usize, high: usize) {
-    if !left_to_glibc(&MONSTARTUP, low, high) {
+    if !forward_to_glibc(&MONSTARTUP, low, high) {
         if MODE.0.load(Relaxed) == NEW {
             EARLY_RANGE[0].store(low, Relaxed);
             EARLY_RANGE[1].store(high, Relaxed);
         }
         state::note_counted_code();
-        timer::tolerate_sigprof();
+        timer::ignore_sigprof();
         moncontrol(1);
     }
 }
@@ -146,7 +146,7 @@ extern "C" fn monstartup(low: usize, high: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn moncontrol(is_on: c_int) {
-    if !left_to_glibc(&MONCONTROL, is_on as usize, 0)
+    if !forward_to_glibc(&MONCONTROL, is_on as usize, 0)
         && let Some(process) = state::process()
     {
         IS_PAUSED.store(is_on == 0, Relaxed);
@@ -160,7 +160,7 @@ extern "C" fn moncontrol(is_on: c_int) {
 /// This is where glibc writes `gmon.out`. The collector has everything already, except plug-ins under an older glibc.
 #[unsafe(no_mangle)]
 extern "C" fn _mcleanup() {
-    if !left_to_glibc(&MCLEANUP, 0, 0) && !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid() {
+    if !forward_to_glibc(&MCLEANUP, 0, 0) && !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid() {
         modules::list_all();
     }
 }

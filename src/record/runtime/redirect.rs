@@ -12,7 +12,7 @@ use crate::arch::{self, Slots};
 use crate::dynamic::{Dynamic, Reference, Version};
 use crate::elf::Image;
 use crate::layout::{BY_NAME, UNCOUNTED};
-use crate::modules::Known;
+use crate::modules::Module;
 use crate::system::{self, EXECUTE, READ, WRITE, syscall};
 use crate::{count, libc, next, sandbox};
 
@@ -85,7 +85,7 @@ impl Slots for Stubs {
 
 impl Redirection {
     /// Tells the collector of each function that the module can still call uncounted. Fails if its code cannot be changed.
-    pub fn apply(&self, known: &Known) -> Option<()> {
+    pub fn apply(&self, known: &Module) -> Option<()> {
         let stubs = self.redirect(known);
         let mut last_name = core::ptr::null();
         for import in self.imports() {
@@ -107,7 +107,7 @@ impl Redirection {
         imports.filter(is_counted_here)
     }
 
-    fn redirect(&self, known: &Known) -> Option<Stubs> {
+    fn redirect(&self, known: &Module) -> Option<Stubs> {
         let Self { image, may_be_running, .. } = *self;
         let in_slots =
             || self.imports().filter(|it| arch::SLOT_RELOCATIONS.contains(&it.kind) && it.has_usual_convention());

@@ -13,7 +13,7 @@ const PR_GET_NAME: u64 = 16;
 /// `weight` is the number of periods that the sample stands for.
 pub fn take(thread: &Thread, mut context: &Context, weight: u64) {
     // A signal that comes at the same tick, such as the program's own `SIGPROF`, is set up first.
-    while let Some(earlier) = context.beneath_a_waiting_handler() {
+    while let Some(earlier) = context.before_pending_handler() {
         context = earlier;
     }
     modules::notice(context.register(REGISTER_COUNT - 1));

@@ -25,7 +25,7 @@ pub fn nanoseconds(clock: Clock) -> u64 {
     if is_active() { 0 } else { system::nanoseconds(clock) }
 }
 
-/// Finds a sandbox that outlasted `exec`, or that of a container which refuses to read memory.
+/// Detects a sandbox that was inherited across `exec`, and a container that forbids `process_vm_readv`.
 pub fn prepare() {
     let run_has_one = memory::head().is_some_and(|head| head.has_sandbox.load(Relaxed) != 0);
     // SAFETY: it takes no pointer.

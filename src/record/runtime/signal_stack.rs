@@ -7,7 +7,7 @@ use crate::{libc, sandbox, timer};
 const MIN_BYTES: u64 = 256 << 10;
 const MAX_BYTES: u64 = 256 << 20;
 /// Each takes at most one part in so many of a limited address space.
-const PARTS_OF_THE_ADDRESS_SPACE: u64 = 128;
+const ADDRESS_SPACE_DIVISOR: u64 = 128;
 const SS_DISABLE: u32 = 2;
 /// The key for the size of the kernel's frame for a signal. Kernels that lack it have frames of under a page.
 const AT_MINSIGSTKSZ: u64 = 51;
@@ -35,11 +35,8 @@ fn current() -> SignalStack {
 
 /// The program's handlers with `SA_ONSTACK` run on it too, and alone they would have had the thread's whole stack.
 pub fn bytes_for(thread_stack_bytes: u64) -> u64 {
-    let share = if sandbox::is_active() {
-        MAX_BYTES
-    } else {
-        system::limit(Resource::AddressSpace) / PARTS_OF_THE_ADDRESS_SPACE
-    };
+    let share =
+        if sandbox::is_active() { MAX_BYTES } else { system::limit(Resource::AddressSpace) / ADDRESS_SPACE_DIVISOR };
     thread_stack_bytes.min(share).clamp(MIN_BYTES, MAX_BYTES)
 }
 
@@ -53,7 +50,7 @@ pub unsafe fn offer(address: u64, bytes: u64) {
     }
 }
 
-/// When its thread ends, AddressSanitizer would unmap the stack as its own.
+/// Removes the stack before its thread ends, when AddressSanitizer would unmap it as its own.
 pub fn withdraw(address: u64) {
     if current().address == address {
         let none = NONE;

@@ -62,7 +62,7 @@ impl Reader {
         }
     }
 
-    fn read(self, address: u64, room: &[Word]) -> Excerpt<'_> {
+    fn read(self, address: u64, room: &[Word]) -> Copied<'_> {
         let words = match self {
             Self::Kernel => system::read_memory(address, room),
             Self::Direct { start, end } if (start..end).contains(&address) && address.is_multiple_of(8) => {
@@ -75,14 +75,14 @@ impl Reader {
             }
             Self::Direct { .. } => 0,
         };
-        Excerpt(address, room.get(..words).unwrap_or_default())
+        Copied(address, room.get(..words).unwrap_or_default())
     }
 }
 
 /// A copy of the memory at an address.
-struct Excerpt<'w>(u64, &'w [Word]);
+struct Copied<'w>(u64, &'w [Word]);
 
-impl<'w> Excerpt<'w> {
+impl<'w> Copied<'w> {
     /// The caller's frame pointer and the return address.
     fn frame_record(&self, address: u64) -> Option<&'w [Word; 2]> {
         self.1.get((address.checked_sub(self.0)? / 8) as usize..)?.first_chunk()
@@ -90,15 +90,15 @@ impl<'w> Excerpt<'w> {
 }
 
 /// Follows the frame pointers through a copy of the stack, and then through a window that moves.
-struct Chain<'q> {
+struct FrameChain<'q> {
     reader: Reader,
-    copy: Excerpt<'q>,
+    copy: Copied<'q>,
     window: &'q [Word],
     windows_left: usize,
     frame: Option<u64>,
 }
 
-impl<'q> Iterator for Chain<'q> {
+impl<'q> Iterator for FrameChain<'q> {
     /// A frame's address and its record.
     type Item = (u64, &'q [Word; 2]);
 
@@ -136,13 +136,13 @@ impl<'q> Pieces<'q> {
         if copy.1.len() == words && words < MAX_FRAMES {
             return None;
         }
-        let mut chain = Chain { reader, copy, window, windows_left: MAX_WINDOWS, frame: Some(frame_pointer) };
+        let mut chain = FrameChain { reader, copy, window, windows_left: MAX_WINDOWS, frame: Some(frame_pointer) };
         let whole_room = self.room;
         self.room = &whole_room[..whole_room.len().saturating_sub(OUTER_WORDS)];
         self.add_records(chain.by_ref().take(MAX_FRAMES));
         self.room = whole_room;
-        let outer_frame = skip_to_the_outer_frames(&mut chain);
-        self.add_records(Chain { windows_left: 2 * OUTER_FRAMES, frame: outer_frame, ..chain });
+        let outer_frame = skip_to_outer_frames(&mut chain);
+        self.add_records(FrameChain { windows_left: 2 * OUTER_FRAMES, frame: outer_frame, ..chain });
         let root = top.saturating_sub(8 * ROOT_WORDS as u64).max(self.end);
         self.add(root, (top.saturating_sub(root) / 8) as usize, |room| reader.read(root, room));
         outer_frame
@@ -153,16 +153,16 @@ impl<'q> Pieces<'q> {
             if frame >= self.end {
                 self.add(frame, record.len(), |room| {
                     room.iter().zip(record).for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
-                    Excerpt(frame, room)
+                    Copied(frame, room)
                 });
             }
         }
     }
 
     /// Adds a piece of at most `words`, if there is room.
-    fn add(&mut self, address: u64, words: usize, fill: impl FnOnce(&'q [Word]) -> Excerpt<'q>) -> Excerpt<'q> {
+    fn add(&mut self, address: u64, words: usize, fill: impl FnOnce(&'q [Word]) -> Copied<'q>) -> Copied<'q> {
         let Some([start, length, room @ ..]) = self.room.get(self.used..self.used + 2 + words) else {
-            return Excerpt(address, &[]);
+            return Copied(address, &[]);
         };
         let copy = fill(room);
         start.store(address, Relaxed);
@@ -174,7 +174,7 @@ impl<'q> Pieces<'q> {
 }
 
 /// Goes to the end of a chain, and gives a frame that is [`OUTER_FRAMES`] or up to twice as many before it.
-fn skip_to_the_outer_frames(chain: &mut Chain) -> Option<u64> {
+fn skip_to_outer_frames(chain: &mut FrameChain) -> Option<u64> {
     let (mut last_mark, mut mark_before) = (None, None);
     for (frame, _) in chain.step_by(OUTER_FRAMES) {
         mark_before = last_mark.replace(frame);

@@ -35,6 +35,7 @@ pub static HEAP: AtomicPtr<Heap> = AtomicPtr::new(null_mut());
 pub static COUNTS_CALLS: AtomicBool = AtomicBool::new(false);
 /// glibc's hooks.
 pub static MCOUNT: Next = Next::new(c"_mcount");
+#[cfg(target_arch = "x86_64")]
 pub static FENTRY: Next = Next::new(c"__fentry__");
 
 /// What only this process knows of a thread. It lies just above the thread's stack for signals, and starts as zeros.
@@ -44,10 +45,10 @@ pub struct Thread {
     pub tid: Cell<u64>,
     pub timer: Cell<Option<c_int>>,
     pub block: Cell<Option<Mapped>>,
-    pub next_ending: Cell<*mut Thread>,
+    pub next_exiting: Cell<*mut Thread>,
     pub tables: [Cell<Option<Mapped>>; MAX_TABLES],
     /// The mapping that holds this and the stack for signals: its address and its size.
-    pub home: Cell<(u64, u64)>,
+    pub mapping: Cell<(u64, u64)>,
     /// No frame lies above this address. Zero if it is not known.
     pub stack_top: Cell<u64>,
     /// So many bytes beneath `stack_top` belong to this stack, if they are mapped at all.
@@ -77,7 +78,9 @@ pub fn mode() -> u32 {
 pub fn note_counted_code() {
     if !COUNTS_CALLS.load(Relaxed) {
         COUNTS_CALLS.store(true, Relaxed);
-        process().inspect(|process| process.counts_calls.store(1, Relaxed));
+        if let Some(process) = process() {
+            process.counts_calls.store(1, Relaxed);
+        }
     }
 }
 

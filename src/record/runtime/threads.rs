@@ -21,7 +21,7 @@ const NO_KEY: u32 = u32::MAX;
 /// Its destructor tells when a thread ends.
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 /// Threads that have begun to end. They may still make counted calls, so a later thread cleans up after them.
-static ENDING: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
+static EXITING: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
 static PTHREAD_KEY_CREATE: Next = Next::new(c"pthread_key_create");
 static PTHREAD_SETSPECIFIC: Next = Next::new(c"pthread_setspecific");
@@ -51,8 +51,8 @@ pub fn stack_bytes(attributes: Option<&Attributes>) -> u64 {
 }
 
 /// The main thread, or the one that forked, whose block, tables and timer were its parent's.
-pub fn start_the_first() {
-    ENDING.store(null_mut(), Relaxed);
+pub fn start_first_thread() {
+    EXITING.store(null_mut(), Relaxed);
     #[cfg(heap)]
     crate::heap::pause::forget_other_threads();
     state::table().set(state::NO_TABLE);
@@ -79,20 +79,20 @@ pub fn create(stack_bytes: u64) -> Option<&'static Thread> {
     const ABOVE_THE_STACK: u64 = (size_of::<Thread>() as u64 + 8).next_multiple_of(64);
     let guard = libc::page_bytes();
     let bytes = (guard + signal_stack::bytes_for(stack_bytes) + ABOVE_THE_STACK).next_multiple_of(BLOCK_ALIGNMENT);
-    let Some(home) = memory::private(bytes) else {
-        memory::note_an_unrecorded_thread();
+    let Some(mapping) = memory::private(bytes) else {
+        memory::count_unrecorded_thread();
         return None;
     };
     // SAFETY: the memory is there. Zeros are valid for every field, except that `Option`s must be written.
     unsafe {
-        syscall!(MPROTECT, home, guard, 0);
-        let thread = (home + bytes - ABOVE_THE_STACK) as *mut Thread;
+        syscall!(MPROTECT, mapping, guard, 0);
+        let thread = (mapping + bytes - ABOVE_THE_STACK) as *mut Thread;
         (&raw mut (*thread).timer).write(Cell::new(None));
         (&raw mut (*thread).block).write(Cell::new(None));
         for table in 0..MAX_TABLES {
             (&raw mut (*thread).tables[table]).write(Cell::new(None));
         }
-        (*thread).home.set((home, bytes));
+        (*thread).mapping.set((mapping, bytes));
         #[cfg(heap)]
         crate::heap::pause::add(&*thread);
         thread.as_ref()
@@ -108,17 +108,17 @@ fn begin(thread: &'static Thread) {
     #[cfg(heap)]
     crate::heap::pause::on_thread_start(thread);
     let (Some(block), Some(shared), Some(process)) = (thread.block.get(), thread.shared(), state::process()) else {
-        return memory::note_an_unrecorded_thread();
+        return memory::count_unrecorded_thread();
     };
     // In another PID namespace the collector cannot tell that the kernel's samples are of this very thread.
     if process.pid.load(Relaxed) != 0 || !memory::has_option(option::KERNEL_SAMPLES) {
-        let bottom = thread.home.get().0;
+        let bottom = thread.mapping.get().0;
         // SAFETY: it is unmapped only by `release`.
         unsafe { signal_stack::offer(bottom, &raw const *thread as u64 - bottom) };
-        thread.timer.set(timer::start(thread).or_else(|| {
-            memory::note_an_unrecorded_thread();
-            None
-        }));
+        thread.timer.set(timer::start(thread));
+        if thread.timer.get().is_none() {
+            memory::count_unrecorded_thread();
+        }
     }
     shared.process_serial.store(process.serial.load(Relaxed), Relaxed);
     shared.tid.store(thread.tid.get(), Relaxed);
@@ -162,30 +162,30 @@ extern "C" fn end(_: *const c_void) {
     if let Some(timer) = thread.timer.take() {
         timer::stop(timer);
     }
-    signal_stack::withdraw(thread.home.get().0);
+    signal_stack::withdraw(thread.mapping.get().0);
     sample::note_name(thread);
     thread.settle_heap();
-    release_the_ended();
-    add_to_ending(thread);
+    release_ended_threads();
+    add_to_exiting(thread);
 }
 
-fn add_to_ending(thread: &Thread) {
-    _ = ENDING.try_update(Release, Relaxed, |next| {
-        thread.next_ending.set(next);
+fn add_to_exiting(thread: &Thread) {
+    _ = EXITING.try_update(Release, Relaxed, |next| {
+        thread.next_exiting.set(next);
         Some((&raw const *thread).cast_mut())
     });
 }
 
-fn release_the_ended() {
-    let mut next = ENDING.swap(null_mut(), Acquire);
+fn release_ended_threads() {
+    let mut next = EXITING.swap(null_mut(), Acquire);
     // SAFETY: the swap made the list this thread's alone, and each entry is mapped until it is released here.
     while let Some(thread) = unsafe { next.as_ref() } {
-        next = thread.next_ending.get();
+        next = thread.next_exiting.get();
         if system::thread_is_gone(thread.tid.get()) {
             // SAFETY: it is gone, and off the list.
             unsafe { release(thread) };
         } else {
-            add_to_ending(thread);
+            add_to_exiting(thread);
         }
     }
 }
@@ -203,7 +203,7 @@ pub unsafe fn release(thread: &Thread) {
             block.unmap();
             block.announce(layout::state::ENDED_THREAD);
         }
-        let (home, bytes) = thread.home.get();
-        system::unmap(home, bytes);
+        let (mapping, bytes) = thread.mapping.get();
+        system::unmap(mapping, bytes);
     }
 }

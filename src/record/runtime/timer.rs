@@ -13,8 +13,8 @@ use crate::{memory, sample, sandbox};
 /// reset its handler, and glibc's own handler ignores a timer.
 pub const SIGNAL: u64 = 33;
 /// The other signal that glibc keeps. It installs a handler only to cancel a thread, and that too ignores a timer.
-const REMINDER: u64 = 32;
-const PERIODS_BETWEEN_REMINDERS: u64 = 4;
+const WATCHDOG_SIGNAL: u64 = 32;
+const WATCHDOG_PERIODS: u64 = 4;
 const NO_TIMER: c_int = -1;
 /// Longer than any `exec` takes.
 const POSTPONEMENT_NANOSECONDS: u64 = 250_000_000;
@@ -31,7 +31,7 @@ const SIGEV_THREAD_ID: u32 = 4;
 type Handler = extern "C" fn(c_int, &SignalInfo, &Context);
 
 static FLAGS: AtomicU64 = AtomicU64::new(SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_ONSTACK);
-static REMINDER_TIMER: AtomicI32 = AtomicI32::new(NO_TIMER);
+static WATCHDOG_TIMER: AtomicI32 = AtomicI32::new(NO_TIMER);
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The start of a timer's `siginfo_t`.
@@ -65,16 +65,16 @@ pub fn install_handler() {
         GLIBC_HANDLER.store(installed, Release);
         set_handler(SIGNAL, on_signal);
     }
-    // Once a thread is cancelled, the reminder would go to glibc's handler, and on whatever small stack is in use.
-    if has_displaced_glibc() && REMINDER_TIMER.load(Relaxed) != NO_TIMER {
-        stop(REMINDER_TIMER.swap(NO_TIMER, Relaxed));
+    // Once a thread is cancelled, the watchdog would go to glibc's handler, and on whatever small stack is in use.
+    if wraps_glibc_handler() && WATCHDOG_TIMER.load(Relaxed) != NO_TIMER {
+        stop(WATCHDOG_TIMER.swap(NO_TIMER, Relaxed));
     }
 }
 
 /// From now on samples are taken on each thread's own stack, as glibc takes them.
 pub fn avoid_signal_stacks() {
     FLAGS.fetch_and(!SA_ONSTACK, Relaxed);
-    for (signal, handler) in [(SIGNAL, on_signal as Handler), (REMINDER, on_reminder), (SIGPROF, ignore)] {
+    for (signal, handler) in [(SIGNAL, on_signal as Handler), (WATCHDOG_SIGNAL, on_watchdog), (SIGPROF, ignore)] {
         if handler_of(signal) == handler as usize {
             set_handler(signal, handler);
         }
@@ -84,41 +84,40 @@ pub fn avoid_signal_stacks() {
 extern "C" fn ignore(_: c_int, _: &SignalInfo, _: &Context) {}
 
 /// Under glibc's runtime `SIGPROF` has a handler, so programs built with `-pg` feel free to set its timer.
-pub fn tolerate_sigprof() {
+pub fn ignore_sigprof() {
     if handler_of(SIGPROF) == 0 {
         set_handler(SIGPROF, ignore);
     }
 }
 
-/// glibc also starts threads by itself, for `aio_read` or `SIGEV_THREAD`, and takes the handler unnoticed if one of them
-/// is the first. So the first thread has a slower timer that puts it back, until that has happened.
-pub fn start_reminder() {
-    if handler_of(REMINDER) <= SIG_IGN {
-        set_handler(REMINDER, on_reminder);
+/// glibc replaces the handler when it creates its first thread, and no wrapper sees one for `aio_read` or `SIGEV_THREAD`.
+/// So until then, a slower timer in the first thread puts the handler back.
+pub fn start_watchdog() {
+    if handler_of(WATCHDOG_SIGNAL) <= SIG_IGN {
+        set_handler(WATCHDOG_SIGNAL, on_watchdog);
     }
-    if !has_displaced_glibc() {
-        REMINDER_TIMER
-            .store(create(REMINDER, system::tid(), PERIODS_BETWEEN_REMINDERS, 0).unwrap_or(NO_TIMER), Relaxed);
+    if !wraps_glibc_handler() {
+        WATCHDOG_TIMER.store(create(WATCHDOG_SIGNAL, system::tid(), WATCHDOG_PERIODS, 0).unwrap_or(NO_TIMER), Relaxed);
     }
 }
 
-extern "C" fn on_reminder(_: c_int, _: &SignalInfo, _: &Context) {
+extern "C" fn on_watchdog(_: c_int, _: &SignalInfo, _: &Context) {
     restore_handler();
 }
 
 pub fn restore_handler() {
-    if state::process().is_some() && !has_displaced_glibc() && !sandbox::is_active() {
+    if state::process().is_some() && !wraps_glibc_handler() && !sandbox::is_active() {
         install_handler();
     }
 }
 
-fn has_displaced_glibc() -> bool {
+fn wraps_glibc_handler() -> bool {
     GLIBC_HANDLER.load(Relaxed) > SIG_IGN
 }
 
 /// A forked child has none of its parent's timers, and their numbers will be given out again.
-pub fn forget_reminder() {
-    REMINDER_TIMER.store(NO_TIMER, Relaxed);
+pub fn forget_watchdog() {
+    WATCHDOG_TIMER.store(NO_TIMER, Relaxed);
 }
 
 /// The signal carries the thread, since a program may have changed its thread pointer when that arrives.
@@ -150,7 +149,7 @@ pub fn postpone() {
     if let Some(timer) = state::thread().and_then(|thread| thread.timer.get()) {
         set(timer, 1, POSTPONEMENT_NANOSECONDS);
     }
-    set(REMINDER_TIMER.load(Relaxed), PERIODS_BETWEEN_REMINDERS, POSTPONEMENT_NANOSECONDS);
+    set(WATCHDOG_TIMER.load(Relaxed), WATCHDOG_PERIODS, POSTPONEMENT_NANOSECONDS);
 }
 
 pub fn stop(timer: c_int) {

@@ -1,4 +1,4 @@
-//! Stands in front of the functions of glibc's that start a thread, unload a module or run another program.
+//! Wraps the functions of glibc that start a thread, unload a module or run another program.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -73,7 +73,9 @@ fn create_recorded(
     let Some(thread) = threads::create(stack_bytes) else { return create(start) };
     thread.start.set(start);
     thread.stack_bytes.set(stack_bytes);
-    state::thread().inspect(|creator| creator.settle_heap());
+    if let Some(creator) = state::thread() {
+        creator.settle_heap();
+    }
     let result = create([threads::enter as *const () as usize, &raw const *thread as usize]);
     timer::install_handler();
     if result != 0 {
@@ -127,7 +129,7 @@ extern "C" fn notify<const INDEX: usize>(value: usize) {
 }
 
 /// Passes `call` the address of a notification whose thread will be recorded, or else of the one that was asked for.
-fn with_recorded(asked: Option<&Notification>, call: impl FnOnce(usize) -> usize) -> c_int {
+fn with_recorded_notification(asked: Option<&Notification>, call: impl FnOnce(usize) -> usize) -> c_int {
     let Some(mut notification) = asked.copied() else { return call(0) as c_int };
     let function = notification.function;
     let has_or_takes = |entry: &AtomicUsize| {
@@ -149,7 +151,7 @@ extern "C" fn timer_create() {
         // SAFETY: every version takes these arguments.
         let create: extern "C" fn(usize, usize, usize) -> usize =
             unsafe { core::mem::transmute(TIMER_CREATE.find_for(caller.to_bits())) };
-        with_recorded(notification, |notification| create(clock, notification, id))
+        with_recorded_notification(notification, |notification| create(clock, notification, id))
     }
     arch::with_return_address!(body)
 }
@@ -157,16 +159,21 @@ extern "C" fn timer_create() {
 #[unsafe(no_mangle)]
 extern "C" fn mq_notify(queue: usize, notification: Option<&Notification>) -> c_int {
     // SAFETY: these are its arguments.
-    with_recorded(notification, |notification| unsafe { MQ_NOTIFY.call([queue, notification, 0, 0]) })
+    with_recorded_notification(notification, |notification| unsafe { MQ_NOTIFY.call([queue, notification, 0, 0]) })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn dlclose(handle: usize) -> c_int {
     process::start();
-    state::process().inspect(|_| _ = modules::list_all());
+    let is_recorded = state::process().is_some();
+    if is_recorded {
+        modules::list_all();
+    }
     // SAFETY: this passes on its own argument.
     let result = unsafe { DLCLOSE.call([handle, 0, 0, 0]) } as c_int;
-    state::process().inspect(|_| modules::forget_the_unloaded());
+    if is_recorded {
+        modules::remove_unloaded();
+    }
     result
 }
 

@@ -70,7 +70,7 @@ fn stop_counting(thread: &mut Thread, program: Registers, reason: u64) {
 pub extern "C" fn on_child(thread: &mut Thread) {
     let program = thread.processor.registers;
     if thread.has_forked && thread.start_process_after_fork().is_none() {
-        memory::note_an_unrecorded_thread();
+        memory::count_unrecorded_thread();
         return stop_counting(thread, program, stop::NO_MEMORY);
     }
     match thread.announce() {

@@ -78,7 +78,7 @@ impl Marker<'_> {
 
     fn mark_from_mappings(&self) -> Option<()> {
         let mut readable_end = 0;
-        maps::for_each_of_the_programs(|mapping| {
+        maps::for_each_program_mapping(|mapping| {
             if mapping.is_readable {
                 self.flag_as_protected(readable_end..mapping.range.start);
                 readable_end = mapping.range.end;
