@@ -8,7 +8,7 @@ use crate::layout::option;
 use crate::modules::{self, Module};
 use crate::next::Next;
 use crate::redirect::{self, Redirection};
-use crate::{arch, count, memory, sandbox, state, timer, wrappers};
+use crate::{arch, count, libc, memory, sandbox, state, timer, wrappers};
 
 /// The modules whose own calls are not counted.
 const LEFT_ALONE: [&str; 6] = ["libc.", "libpthread.", "libdl.", "ld-", "linux-vdso", "gmonr-runtime"];
@@ -69,6 +69,10 @@ extern "C" fn __gmon_start__() {
     if HAS_STARTED.load(Relaxed) {
         // An old glibc's libpthread takes the signal when it is loaded.
         timer::restore_handler();
+        // Before glibc 2.35, a sample cannot tell which module it is in.
+        if libc::_dl_find_object().is_none() && state::process().is_some() && !sandbox::is_active() {
+            modules::list_all();
+        }
         redirect_new_modules(Occasion::Load);
     }
 }

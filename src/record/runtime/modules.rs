@@ -1,7 +1,7 @@
 //! Tells the collector of the executable and its libraries. The process may be gone before the collector reads this.
 //!
 //! `dlopen` is not wrapped, since it searches the `RUNPATH` of whoever calls it. A plug-in is listed once a call or a
-//! sample is seen in it, and before any `dlclose`.
+//! sample is seen in it, or under an older glibc as it starts, and before any `dlclose`.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
