@@ -9,6 +9,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "../../arch/runtime/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "../../arch/runtime/aarch64.rs")]
 mod arch;
+mod attributes;
 mod count;
 mod descriptor;
 mod dynamic;

@@ -6,6 +6,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
+use crate::attributes::stack_bytes;
 use crate::layout::{self, BLOCK_ALIGNMENT, MAX_TABLES, option};
 use crate::next::Next;
 use crate::state::{self, Thread};
@@ -25,11 +26,6 @@ static EXITING: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 
 static PTHREAD_KEY_CREATE: Next = Next::new(c"pthread_key_create");
 static PTHREAD_SETSPECIFIC: Next = Next::new(c"pthread_setspecific");
-static PTHREAD_ATTR_GETSTACKSIZE: Next = Next::new(c"pthread_attr_getstacksize");
-
-/// `pthread_attr_t`. Zeros stand for the defaults.
-#[repr(C)]
-pub struct Attributes([u64; 8]);
 
 /// An old glibc has these functions only once libpthread is loaded, and until then there is one thread.
 pub fn prepare() {
@@ -37,17 +33,6 @@ pub fn prepare() {
         // SAFETY: the key is only read by threads that start later.
         unsafe { PTHREAD_KEY_CREATE.call([KEY.as_ptr() as usize, end as *const () as usize, 0, 0]) };
     }
-}
-
-/// The size of the stack that a thread gets.
-pub fn stack_bytes(attributes: Option<&Attributes>) -> u64 {
-    let (defaults, mut bytes) = (Attributes([0; 8]), 0);
-    if PTHREAD_ATTR_GETSTACKSIZE.find() != 0 {
-        let attributes = &raw const *attributes.unwrap_or(&defaults);
-        // SAFETY: it only fills in the size.
-        unsafe { PTHREAD_ATTR_GETSTACKSIZE.call([attributes as usize, &raw mut bytes as usize, 0, 0]) };
-    }
-    bytes
 }
 
 /// The main thread, or the one that forked, whose block, tables and timer were its parent's.

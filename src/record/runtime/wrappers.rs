@@ -4,11 +4,11 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use crate::attributes::{self, Attributes};
 use crate::dynamic::Dynamic;
 use crate::elf::Image;
 use crate::layout::option;
 use crate::next::Next;
-use crate::threads::Attributes;
 use crate::{arch, libc, memory, modules, process, redirect, state, system, threads, timer};
 
 const EAGAIN: c_int = 11;
@@ -69,7 +69,7 @@ fn create_recorded(
         return create(start);
     }
     threads::prepare();
-    let stack_bytes = threads::stack_bytes(attributes);
+    let stack_bytes = attributes::stack_bytes(attributes);
     let Some(thread) = threads::create(stack_bytes) else { return create(start) };
     thread.start.set(start);
     thread.stack_bytes.set(stack_bytes);

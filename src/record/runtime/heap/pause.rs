@@ -68,7 +68,7 @@ pub fn on_thread_start(thread: &Thread) {
     if thread.tid.get() == system::pid() {
         own.stack.set([top.saturating_sub(bytes), top]);
     } else if top == 0 {
-        own.stack.set([end.saturating_sub(crate::threads::stack_bytes(None)), end]);
+        own.stack.set([end.saturating_sub(crate::attributes::stack_bytes(None)), end]);
     } else {
         own.stack.set([top - bytes, end]);
         roots::exclude(top - bytes..end);
