@@ -17,6 +17,8 @@ const MAX_BYTES: u64 = 64 << 30;
 /// Each counted process reserves room for its translations.
 const MAX_BYTES_WHILE_COUNTING: u64 = 4 << 40;
 const HEAD_BYTES: u64 = (size_of::<Head>() as u64).next_multiple_of(BLOCK_ALIGNMENT);
+/// Enough for one process with one thread, and a megabyte for its tables of calls.
+const MIN_BYTES: u64 = HEAD_BYTES + (size_of::<layout::Process>() + size_of::<layout::Thread>()) as u64 + (1 << 20);
 
 /// A file without a name, so it needs no disk and cannot be left behind.
 pub struct SharedMemory {
@@ -43,7 +45,7 @@ impl SharedMemory {
     pub fn new(period_nanoseconds: u64, options: u64) -> io::Result<Self> {
         let most = if options & option::COUNTS_INSTRUCTIONS == 0 { MAX_BYTES } else { MAX_BYTES_WHILE_COUNTING };
         let bytes = most.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
-        if bytes < HEAD_BYTES + (size_of::<layout::Process>() + 2 * size_of::<layout::Thread>()) as u64 {
+        if bytes < MIN_BYTES {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }
         let name = format!("gmonr-{:016x}", RandomState::new().hash_one(0));
