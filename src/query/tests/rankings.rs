@@ -131,10 +131,14 @@ fn templates_are_short_but_distinct_and_a_filter_takes_either_spelling() {
 }
 
 #[test]
-fn a_namesake_that_is_only_on_a_stack_leaves_the_plain_name_to_the_sampled_one() {
-    let profile = Builder::recorded().samples("lib/tally tally", 1.0).0;
-    let labels = Labels::new(&Times::of(profile.view()), Spelling::Short, profile.functions.indices());
-    assert_eq!(profile.functions.indices().map(|id| &labels[id]).collect::<Vec<_>>(), ["tally (lib)", "tally"]);
+fn namesakes_on_measured_stacks_keep_their_labels_whichever_has_the_self_time() {
+    let labels_with = |samples_in_the_library| {
+        let profile =
+            Builder::recorded().samples("lib/tally tally", 1.0).samples("lib/tally", samples_in_the_library).0;
+        let labels = Labels::new(&Times::of(profile.view()), Spelling::Short, profile.functions.indices());
+        profile.functions.indices().map(|id| labels[id].to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!([labels_with(0.0), labels_with(1.0)], [["tally (lib)", "tally (app)"]; 2]);
 }
 
 #[test]
