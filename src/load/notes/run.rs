@@ -109,11 +109,11 @@ fn missing_modules(input: &Input) -> Option<Note> {
 
 fn lockstep(seconds: f64) -> Note {
     let message = format!(
-        "For {seconds:.2} s of CPU time a loop ran in step with the kernel's tick, so each turn was sampled at the same \
+        "For {seconds:.2} s of CPU time a loop ran in step with the sampler, so each turn was sampled at the same \
          few points. ± allows for that, and a function between those points may be missing altogether."
     );
     let hint =
-        "Use the kernel's sampler (`gmonr run -F 1000`) where it is allowed, or change the loop's period a little.";
+        "Sample at another rate (`gmonr run -F 1000`) where it is allowed, or change the loop's period a little.";
     Note::new("lockstep", message, hint)
 }
 
