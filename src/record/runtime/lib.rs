@@ -1,8 +1,9 @@
 //! The library that `gmonr run` preloads into a program. It counts calls, and on a timer copies registers and stack
 //! into shared memory. `build.rs` compiles it as a crate of its own, once with `heap` and once without.
 //!
-//! It runs inside signal handlers and function prologues. So it never allocates or locks, and it makes its system calls
-//! itself, which also keeps `errno` as it was and sanitizers out of its way.
+//! Most of it runs inside signal handlers and function prologues. So it takes memory from the kernel and never from the
+//! program's allocator, and makes its system calls itself, which also keeps `errno` as it was and sanitizers out of its
+//! way. The only locks that it takes are the loader's, to list the modules.
 
 #![no_std]
 
