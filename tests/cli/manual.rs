@@ -16,10 +16,12 @@ enum Figures {
     Measured,
 }
 
-/// Each command of a page, with the lines that are shown beneath it.
-fn transcripts(page: &str) -> Vec<(String, Vec<String>)> {
+/// A command, with the lines that are shown beneath it.
+type Transcript = (String, Vec<String>);
+
+fn transcripts(page: &str) -> Vec<Transcript> {
     let text = fs::read_to_string(in_project(page)).unwrap();
-    let mut transcripts: Vec<(String, Vec<String>)> = Vec::new();
+    let mut transcripts: Vec<Transcript> = Vec::new();
     for block in text.split("```console\n").skip(1) {
         for line in block.lines().take_while(|line| *line != "```") {
             match line.strip_prefix("$ ") {
@@ -45,7 +47,7 @@ fn follow(page: &str, folder: &Folder, figures: Figures) {
     follow_transcripts(page, transcripts(page), folder, figures);
 }
 
-fn follow_transcripts(page: &str, transcripts: Vec<(String, Vec<String>)>, folder: &Folder, figures: Figures) {
+fn follow_transcripts(page: &str, transcripts: Vec<Transcript>, folder: &Folder, figures: Figures) {
     assert!(!transcripts.is_empty(), "{page} shows no commands");
     let environment = r#"export PATH="$(dirname "$GMONR"):$PATH" OMPI_MCA_btl=self,vader
                          export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"#;
@@ -65,13 +67,37 @@ fn with_examples() -> Folder {
     folder
 }
 
-#[test]
-fn the_pages_that_use_fixtures() {
-    let folder = Folder::with("work_tree_pg_g");
-    follow("docs/top.md", &folder, Figures::Fixed);
+/// A page's commands, divided before the first that starts so.
+fn parts_of(page: &str, first_of_the_rest: &str) -> [Vec<Transcript>; 2] {
+    let mut first = transcripts(page);
+    let start = first.iter().position(|(command, _)| command.starts_with(first_of_the_rest)).unwrap();
+    let rest = first.split_off(start);
+    [first, rest]
+}
+
+fn with_fixtures() -> Folder {
+    let folder = with_examples();
     folder.shell(&format!("ln -s '{0}'/work_tree_* '{0}' .", in_project("fixtures").display())).bytes();
-    for page in ["README.md", "docs/inlining.md"] {
-        follow(page, &folder, Figures::Fixed);
+    folder
+}
+
+#[test]
+fn the_readme() {
+    let (page, folder) = ("README.md", with_fixtures());
+    let [recorded, stored] = parts_of(page, "gmonr fixtures");
+    follow_transcripts(page, stored, &folder, Figures::Fixed);
+    if have(&[RECORDER, "gcc"]) {
+        follow_transcripts(page, recorded, &folder, Figures::Measured);
+    }
+}
+
+#[test]
+fn the_page_on_top() {
+    let (page, folder) = ("docs/top.md", with_fixtures());
+    let [stored, recorded] = parts_of(page, "gcc");
+    follow_transcripts(page, stored, &folder, Figures::Fixed);
+    if have(&[RECORDER, "gcc"]) {
+        follow_transcripts(page, recorded, &folder, Figures::Measured);
     }
 }
 
@@ -104,18 +130,10 @@ fn the_page_on_counting() {
 }
 
 #[test]
-fn the_page_on_the_timeline() {
-    if have(&[RECORDER, "gcc"]) {
-        follow("docs/timeline.md", &with_examples(), Figures::Measured);
-    }
-}
-
-#[test]
 fn the_page_on_firmware() {
     if have(&["arm-none-eabi-nm", "qemu-system-arm"]) {
         let (page, folder) = ("docs/firmware.md", with_examples());
-        let mut build = transcripts(page);
-        let mut rest = build.split_off(1);
+        let [build, mut rest] = parts_of(page, "gmonr");
         follow_transcripts(page, build, &folder, Figures::Measured);
         let qemu = Qemu::start(&folder, "qemu-system-arm -M mps2-an385 -kernel sensor.elf");
         for (command, _) in &mut rest {
