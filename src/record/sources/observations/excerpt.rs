@@ -6,6 +6,8 @@ use crate::support::Address;
 
 /// A longer loop, or the start of a function that lies further back, is not decoded.
 const MAX_BYTES: u64 = 512;
+/// Most hot loops end within so many bytes, which are tried first.
+const USUAL_BYTES: u64 = 64;
 
 pub struct Excerpt {
     instructions: Vec<Instruction>,
@@ -22,11 +24,16 @@ impl Excerpt {
         function: Address,
         decode: impl Fn(Address, u64) -> Vec<Instruction>,
     ) -> Option<Self> {
-        let mut ahead = decode(address, MAX_BYTES);
         let leads_back = |it: &Instruction| {
             it.control != Control::Call && it.target.is_some_and(|target| (function..=address).contains(&target))
         };
-        let last = ahead.iter().position(|it| leads_back(it) || it.control == Control::Stop);
+        let is_last = |it: &Instruction| leads_back(it) || it.control == Control::Stop || it.is_computed_jump();
+        let mut ahead = decode(address, USUAL_BYTES);
+        // The final one may have been cut short.
+        if !ahead.iter().rev().skip(1).any(is_last) {
+            ahead = decode(address, MAX_BYTES);
+        }
+        let last = ahead.iter().position(is_last);
         ahead.truncate(last.map_or(ahead.len(), |last| last + 1));
         let header = ahead.last().filter(|it| leads_back(it)).and_then(|it| it.target);
         let start = header.unwrap_or(function);

@@ -17,11 +17,11 @@ use crate::record::collector::source::{Context, Source};
 use crate::record::settings::Settings;
 use crate::replay::{Modules, Processes};
 
-/// A function is examined once it has so many samples, and this share of all.
-const LEAST_SAMPLES: u32 = 3;
-const LEAST_SHARE: f64 = 0.03;
+/// An instruction is examined once it has so many samples, and its function has this share of all.
+const LEAST_SAMPLES: u32 = 2;
+const LEAST_SHARE: f64 = 0.05;
 /// Decoding is the one costly step, so it is done this often at first, and then once for every so many samples.
-const FIRST_EXCERPTS: usize = 32;
+const FIRST_EXCERPTS: usize = 16;
 const SAMPLES_PER_EXCERPT: usize = 32;
 /// Each thread has rows of its own, and a program may start threads without end.
 const MAX_ROWS: usize = 20_000;
@@ -30,6 +30,7 @@ struct Observations {
     start: SystemTime,
     samples: usize,
     by_function: FxHashMap<Code, u32>,
+    by_instruction: FxHashMap<Code, u32>,
     excerpts: FxHashMap<Code, Option<Excerpt>>,
     subnormal_seconds: IndexMap<(ThreadId, Code), f64>,
     strides: IndexMap<(ThreadId, Code), Stride>,
@@ -45,12 +46,14 @@ struct Stride {
 }
 
 pub fn start(_: &Settings, _: &mut Context) -> Option<Box<dyn Source>> {
-    let (samples, by_function, excerpts, subnormal_seconds, strides, sharing, system_calls) = Default::default();
+    let (samples, by_function, by_instruction, excerpts, subnormal_seconds, strides, sharing, system_calls) =
+        Default::default();
     let start = SystemTime::now();
     Some(Box::new(Observations {
         start,
         samples,
         by_function,
+        by_instruction,
         excerpts,
         subnormal_seconds,
         strides,
@@ -100,9 +103,13 @@ impl Observations {
 
     /// If so, its excerpt has been read.
     fn is_worth_a_look(&mut self, code: Code, running: &Running, modules: &Modules) -> bool {
-        let in_function = self.by_function.entry(running.function).or_default();
-        (*in_function, self.samples) = (in_function.saturating_add(1), self.samples + 1);
-        let is_hot = *in_function >= LEAST_SAMPLES && f64::from(*in_function) >= LEAST_SHARE * self.samples as f64;
+        let count = |counts: &mut FxHashMap<Code, u32>, key| {
+            *counts.entry(key).and_modify(|it| *it = it.saturating_add(1)).or_insert(1)
+        };
+        let (in_function, at_instruction) =
+            (count(&mut self.by_function, running.function), count(&mut self.by_instruction, code));
+        self.samples += 1;
+        let is_hot = at_instruction >= LEAST_SAMPLES && f64::from(in_function) >= LEAST_SHARE * self.samples as f64;
         if is_hot && self.excerpts.len() < FIRST_EXCERPTS + self.samples / SAMPLES_PER_EXCERPT {
             let file = &modules.files[code.module];
             let decode = |address, bytes: u64| {
