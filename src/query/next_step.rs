@@ -18,7 +18,7 @@ const LONG_PHASE_SHARE: f64 = 0.15;
 
 #[derive(Debug, PartialEq)]
 pub enum NextStep {
-    /// The function that holds most of the heap's peak, or else makes most of its allocations, with its share.
+    /// The function that leads the heap's lost bytes, its allocations or its peak, with its share.
     Heap {
         metric: &'static str,
         function: FunctionId,
@@ -73,17 +73,21 @@ impl NextStep {
         if !causes.is_empty() {
             return Self::Cause;
         }
-        match busy_programs(times) {
-            programs @ 2.. => Self::Programs(programs),
-            _ => Self::in_the_ranking(times),
-        }
+        Self::in_the_ranking(times)
     }
 
     fn in_the_heap(heap: &HeapAccount) -> Option<Self> {
         let line = |name| heap.lines.iter().find(|line| line.total.metric.name == name);
         // Blocks that are freed again at once never show in the peak.
         let is_churn = line(Metric::ALLOCATED)?.total.samples > 10.0 * line(Metric::PEAK)?.total.samples;
-        let metric = if is_churn { Metric::ALLOCATIONS } else { Metric::PEAK };
+        let lost = line(Metric::LOST).filter(|line| line.is_measured).map_or(0.0, |line| line.total.samples);
+        let metric = if lost > line(Metric::PEAK)?.total.samples / 2.0 {
+            Metric::LOST
+        } else if is_churn {
+            Metric::ALLOCATIONS
+        } else {
+            Metric::PEAK
+        };
         let (function, part) = line(metric)?.leader?;
         Some(Self::Heap { metric, function, share: part / line(metric)?.total.samples })
     }
@@ -98,6 +102,9 @@ impl NextStep {
         let hottest = hottest.map(|(function, own)| (function, own / times.total.samples));
         if let Some((function, share @ DOMINANT_SHARE..)) = hottest {
             return Self::HotFunction { function, share };
+        }
+        if let programs @ 2.. = busy_programs(times) {
+            return Self::Programs(programs);
         }
         match (long_phases(times), hottest) {
             (phases @ 2.., _) => Self::Phases(phases),
@@ -146,6 +153,16 @@ mod tests {
         assert_eq!(step(&hot, 1.0, 1.0), NextStep::HotFunction { function: id(&hot.0, "solve"), share: 1.0 });
         assert_eq!(step(&hot, 1.0, 4.0), NextStep::Waiting { share: 0.75, function: None });
         assert_eq!(step(&Builder::recorded().samples("main solve", 5.0), 0.05, 0.05), NextStep::ShortRun);
+    }
+
+    #[test]
+    fn several_programs_are_compared_unless_one_function_dominates() {
+        let with_a_helper = |weight| {
+            let builder = Builder::recorded().samples("main solve", 100.0).samples("helper/run", 0.0).thread(2, 2);
+            builder.with_identity(|it| it.program = 1.into()).samples("helper/run", weight)
+        };
+        assert_eq!(step(&with_a_helper(100.0), 2.0, 2.0), NextStep::Programs(2));
+        assert!(matches!(step(&with_a_helper(10.0), 1.1, 1.1), NextStep::HotFunction { .. }));
     }
 
     #[test]

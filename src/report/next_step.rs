@@ -54,8 +54,12 @@ impl Closing<'_> {
         let whole = super::figures::whole(&self.times.total);
         match *step {
             NextStep::Heap { metric, function, share } => {
-                let verb = if metric == Metric::PEAK { "holds" } else { "makes" };
-                let finding = format!("{} {verb} {} of the {metric}", name(function), percent(share));
+                let whole = match metric {
+                    Metric::LOST => "the lost bytes",
+                    Metric::PEAK => "the heap's peak",
+                    _ => "the allocations",
+                };
+                let finding = format!("{} accounts for {} of {whole}", name(function), percent(share));
                 (finding, "shows the calls that lead there", format!("top --metric {metric} --tree"))
             }
             NextStep::Waiting { share, function } => {
@@ -65,7 +69,8 @@ impl Closing<'_> {
             }
             NextStep::ShortRun => {
                 let finding = format!("The run has only {}", counted(self.times.total.samples.round(), "sample"));
-                (finding, "takes more", self.longer_run())
+                let (offer, option) = self.closer_look();
+                (finding, offer, self.run_with(&option))
             }
             NextStep::Cause => self.words_for_a_cause(&self.causes[0]),
             NextStep::HotFunction { function, share } => {
@@ -116,9 +121,21 @@ impl Closing<'_> {
         shlex::try_quote(&pattern).map_or(pattern.clone(), Into::into)
     }
 
+    /// What the option does, and the option. It must work here, where the kernel's sampler may be forbidden.
+    fn closer_look(&self) -> (&'static str, String) {
+        let profile = self.times.profile;
+        // That sampler's rates are prime, and those of the tick and of a gmon.out are round.
+        if !profile.rate.is_multiple_of(10) && profile.rate < HIGH_RATE / 2 {
+            ("takes more", format!("-F {HIGH_RATE}"))
+        } else if cfg!(target_arch = "x86_64") && profile.has_clock() && !self.times.view.has_counts() {
+            ("counts every instruction instead", "--count".into())
+        } else {
+            ("takes more", "-n 20".into())
+        }
+    }
+
     /// The program's arguments are left out, since they may hold secrets and the report may go to a log.
-    fn longer_run(&self) -> String {
-        let option = if self.times.profile.rate < HIGH_RATE / 2 { format!("-F {HIGH_RATE}") } else { "-n 20".into() };
+    fn run_with(&self, option: &str) -> String {
         let program = self.command.first().map(|program| quoted(program.as_ref())).unwrap_or_default();
         format!("run {option} -- {program}{}", if self.command.len() > 1 { " ..." } else { "" })
     }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::support::scenes::{Report, with_program};
+use crate::support::scenes::{Report, WITHOUT_PERF, with_program};
 use crate::support::{Folder, X86_64, assert_has, have, named, number, rows};
 
 fn slow_program(compile: &str) -> Option<Folder> {
@@ -138,4 +138,12 @@ fn a_build_is_grouped_by_program_and_its_compilers_have_their_files() {
     for row in empty.filter(|row| row["name"].as_str().unwrap().starts_with("dash")) {
         assert_eq!(rows(&processes["rows"]).iter().filter(|other| other["pid"] == row["pid"]).count(), 1, "{row}");
     }
+}
+
+#[test]
+fn a_short_run_is_offered_an_option_that_works_without_the_kernels_sampler() {
+    let Some(folder) = slow_program("gcc") else { return };
+    let report = folder.shell(&format!("{WITHOUT_PERF} $GMONR run ./app nothing")).stderr();
+    let option = if cfg!(target_arch = "x86_64") { "--count" } else { "-n 20" };
+    assert!(report.ends_with(&format!("  gmonr run {option} -- ./app ...\n")), "{report}");
 }
