@@ -127,13 +127,16 @@ fn regions_are_counted_and_tiny_ones_are_named() {
 #[test]
 fn a_build_is_grouped_by_program_and_its_compilers_have_their_files() {
     let Some(folder) = slow_program("gcc") else { return };
-    let script = "gcc -O2 -c programs/slow.c; gcc -O2 -c programs/recorded.c; exec sleep 0.1";
+    // A command is read from /proc, so each compiler is kept waiting for its source until gmonr has had a turn.
+    let script = "for file in one.c two.c; do
+                      mkfifo $file; (sleep 1; cat programs/slow.c) >$file & gcc -O2 -c $file &
+                  done; wait; exec sleep 0.1";
     folder.write("build", script).record("-o saved sh build");
     assert_eq!(named(&folder.json("top --by program saved")["rows"], "cc1")["processes"], 2);
     let processes = folder.json("top --by process saved");
     let compilers = rows(&processes["rows"]).iter().filter(|row| row["name"].as_str().unwrap().starts_with("cc1"));
     let files: Vec<_> = compilers.map(|row| row["arguments"].as_str().unwrap()).sorted().collect();
-    assert_eq!(files, ["programs/recorded.c", "programs/slow.c"]);
+    assert_eq!(files, ["one.c", "two.c"]);
     let empty = rows(&processes["rows"]).iter().filter(|row| row["self_samples"] == 0.0);
     for row in empty.filter(|row| row["name"].as_str().unwrap().starts_with("dash")) {
         assert_eq!(rows(&processes["rows"]).iter().filter(|other| other["pid"] == row["pid"]).count(), 1, "{row}");
