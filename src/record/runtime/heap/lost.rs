@@ -6,27 +6,31 @@ use core::cell::Cell;
 use core::ops::Range;
 
 use super::blocks::Recorder;
-use super::live::{Flag, LiveBlocks};
+use super::live::{LiveBlocks, Ranges, SMALL_BYTES};
 use super::reader::Reader;
-use super::{libraries, pause, roots, shadow};
+use super::shadow::{self, COUNTED};
+use super::{libraries, pause, roots};
 use crate::libc;
 use crate::maps::{self, Mapping};
 
-/// A larger block may have pages that were never used.
-const MAX_DIRECT_BYTES: u64 = 64 << 10;
+/// The kernel's usual limit.
+const MAX_MAPPINGS: usize = 1 << 16;
 /// What an allocator puts between two blocks that follow each other.
 const MAX_HEADER_BYTES: u64 = 24;
 
 struct Marker<'m> {
     blocks: &'m LiveBlocks,
     reader: &'m Reader,
+    /// A block may have a guard page.
+    readable: Ranges,
     /// The search ends when this is zero, so the arrays of a program without leaks are seldom read.
     unreached: Cell<usize>,
 }
 
 /// Tells the collector of the lost blocks, unless the roots cannot be found. The other threads must be paused.
 pub fn report(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) -> Option<()> {
-    let marker = Marker { blocks, reader, unreached: Cell::new(blocks.count()) };
+    let readable = Ranges::with_room_for(MAX_MAPPINGS)?;
+    let marker = Marker { blocks, reader, readable, unreached: Cell::new(blocks.count) };
     marker.mark_from_threads();
     marker.mark_from_mappings()?;
     marker.mark_from_blocks();
@@ -34,12 +38,15 @@ pub fn report(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) -> Optio
     marker.mark_from_blocks();
 
     let mut bytes = 0;
-    for index in (0..blocks.count()).filter(|&index| !blocks.has(index, Flag::Reached)) {
-        let block = blocks.block(index)?;
-        bytes += block.bytes;
-        if block.is_sampled {
-            recorder.log_lost_block(blocks.address(index));
-        }
+    if !marker.is_done() {
+        COUNTED.for_each(reader, |address, block| {
+            if !blocks.is_reached(address) {
+                bytes += block.bytes;
+                if block.is_sampled {
+                    recorder.log_lost_block(address);
+                }
+            }
+        });
     }
     recorder.set_lost_bytes(bytes);
     Some(())
@@ -53,9 +60,10 @@ impl Marker<'_> {
     /// Says whether the search must go on.
     #[inline(always)]
     fn mark(&self, pointer: u64) -> bool {
-        if let Some(index) = self.blocks.find(pointer)
-            && self.blocks.push(index, Flag::Reached)
+        if let Some(start) = self.blocks.find(pointer)
+            && self.blocks.reach(start)
         {
+            self.blocks.push(start);
             self.unreached.update(|count| count - 1);
         }
         !self.is_done()
@@ -77,24 +85,17 @@ impl Marker<'_> {
     }
 
     fn mark_from_mappings(&self) -> Option<()> {
-        let mut readable_end = 0;
+        let mut has_mappings = false;
         maps::for_each_program_mapping(|mapping| {
-            if mapping.is_readable {
-                self.flag_as_protected(readable_end..mapping.range.start);
-                readable_end = mapping.range.end;
-            }
-            if mapping.is_readable && mapping.is_writable && !self.is_done() {
-                self.mark_from_mapping(mapping);
+            has_mappings = true;
+            if mapping.is_readable && !self.is_done() {
+                self.readable.push(mapping.range.clone());
+                if mapping.is_writable {
+                    self.mark_from_mapping(mapping);
+                }
             }
         })?;
-        self.flag_as_protected(readable_end..u64::MAX);
-        (readable_end != 0).then_some(())
-    }
-
-    fn flag_as_protected(&self, range: Range<u64>) {
-        if !range.is_empty() {
-            self.blocks.overlapping(range).for_each(|index| self.blocks.set(index, Flag::Protected));
-        }
+        has_mappings.then_some(())
     }
 
     fn mark_from_mapping(&self, mapping: &Mapping) {
@@ -117,9 +118,11 @@ impl Marker<'_> {
     /// A large block has a mapping of its own, which the kernel may have joined to any other.
     fn mark_from_between_blocks(&self, range: Range<u64>) {
         let mut start = range.start;
-        for block in self.blocks.overlapping(range.clone()).map(|index| self.blocks.range(index)) {
+        let mut next = self.blocks.find(start).or_else(|| self.blocks.first_in(range.clone()));
+        while let Some(block) = next.map(|block| self.blocks.range(block)) {
             self.mark_from_variables(start..block.start);
             start = block.end;
+            next = self.blocks.first_in(block.end.max(block.start + 1)..range.end);
         }
         self.mark_from_variables(start..range.end);
     }
@@ -134,7 +137,7 @@ impl Marker<'_> {
 
     /// glibc's lists point at the headers of free chunks, which overlap the last eight bytes of the block before.
     fn is_header_of_a_chunk(&self, pointer: u64) -> bool {
-        let block = self.blocks.find(pointer).map(|index| self.blocks.range(index));
+        let block = self.blocks.find(pointer).map(|start| self.blocks.range(start));
         pointer.is_multiple_of(16) && block.is_some_and(|block| pointer != block.start && block.end - pointer <= 8)
     }
 
@@ -155,15 +158,20 @@ impl Marker<'_> {
     }
 
     fn mark_from_blocks(&self) {
-        while let Some(index) = self.blocks.pop() {
-            let range = self.blocks.range(index);
-            if self.blocks.has(index, Flag::Protected) || range.end - range.start > MAX_DIRECT_BYTES {
-                self.mark_from(range);
-            } else if !self.is_done() {
-                for word in 0..(range.end - range.start) as usize / 8 {
-                    // SAFETY: the block is live, and lies in readable mappings.
-                    self.mark(unsafe { (range.start as *const u64).add(word).read_volatile() });
-                }
+        let mut mapping = 0..0;
+        while let Some(start) = self.blocks.pop().filter(|_| !self.is_done()) {
+            let block = self.blocks.range(start);
+            if !mapping.contains(&start) {
+                mapping = self.readable.find(start).unwrap_or(0..0);
+            }
+            // A large block may have pages that were never used.
+            if block.end > mapping.end || block.end - start > SMALL_BYTES {
+                self.mark_from(block);
+                continue;
+            }
+            for word in 0..(block.end - start) as usize / 8 {
+                // SAFETY: the block lies in a readable mapping.
+                self.mark(unsafe { (start as *const u64).add(word).read_volatile() });
             }
         }
     }

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::blocks::Recorder;
 use super::libraries;
-use super::live::{Flag, LiveBlocks};
+use super::live::LiveBlocks;
 use super::reader::Reader;
 use super::shadow::COUNTED;
 use crate::layout::Word;
@@ -30,14 +30,16 @@ weak! {
 
 /// The other threads must be paused.
 pub fn release(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) {
+    blocks.clear_queue();
     let first_file = _IO_list_all().map(|first| first.load(Relaxed));
     let retain_from = |range: Range<u64>| {
         reader.for_each_word(range, |pointer| {
-            if let Some(index) = blocks.find(pointer).filter(|&index| blocks.address(index) == pointer)
+            if blocks.is_start(pointer)
                 && Some(pointer) != first_file
-                && blocks.block(index).is_some_and(|block| block.is_from_a_library)
+                && blocks.block(pointer).is_some_and(|block| block.is_from_a_library)
             {
-                blocks.push(index, Flag::Retained);
+                blocks.remove(pointer);
+                blocks.push(pointer);
             }
             true
         });
@@ -47,8 +49,7 @@ pub fn release(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) {
         retain_from(file + BUFFER_OF_A_FILE..file + BUFFER_OF_A_FILE + 8);
     }
     libraries::variables().for_each(retain_from);
-    while let Some(index) = blocks.pop() {
-        let address = blocks.address(index);
+    while let Some(address) = blocks.pop() {
         let Some(block) = COUNTED.take(address) else { continue };
         recorder.freed(address, block);
         if !block.bytes.is_multiple_of(BUFFER_BYTES) {

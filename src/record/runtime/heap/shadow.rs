@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::entry::{self, BYTES_PER_CELL, Block, Entry};
 use super::reader::Reader;
-use super::table::Table;
+use super::table::{LEAF_SPAN, Table};
 
 const MAX_ANCESTORS: usize = 8;
 
@@ -68,6 +68,11 @@ impl Shadow {
     /// Whether it has never had a block.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The size of the address space in which its blocks can start.
+    pub fn span_bytes(&self) -> u64 {
+        self.0.leaves().count() as u64 * LEAF_SPAN
     }
 
     pub fn mapped_bytes(&self) -> u64 {
