@@ -118,7 +118,10 @@ mod tests {
     #[test]
     fn whole_memory_is_read_and_damage_is_survived_and_noticed() {
         let whole = collect_after_writes(&[]);
-        assert_eq!((whole.capture.samples.len(), whole.capture.calls.len(), whole.losses.damaged_records), (5, 1, 0));
+        let (with_lifetimes, samples): (Vec<&_>, _) =
+            whole.capture.samples.iter().partition(|it| it.lifetime.is_some());
+        assert_eq!(with_lifetimes.len(), 1);
+        assert_eq!((samples.len(), whole.capture.calls.len(), whole.losses.damaged_records), (5, 1, 0));
         let mut random = StdRng::seed_from_u64(1);
         let noticed = (0..500).filter(|round| {
             let mut writes = vec![0; round % 300];
