@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use itertools::Itertools;
 
-use crate::support::boards::{INTERRUPT, Mock, Moment, STACK_POINTER, Server, range_in};
+use crate::support::boards::{INTERRUPT, Mock, Moment, STACK_POINTER, Server, packet, range_in};
 use crate::support::{Folder, GMONR, Ran, assert_close, assert_has, have, number};
 
 const FIRMWARE: &str = "#define APART __attribute__((noipa))
@@ -62,7 +62,10 @@ fn only_code_and_the_stack_are_read_and_nothing_is_written() {
     ran.bytes();
     assert_eq!(saved_stacks(&folder), [WHOLE_STACK]);
     let (reads, others): (Vec<_>, Vec<_>) = server.requests.iter().partition(|request| request.starts_with('m'));
-    assert_eq!(others.iter().unique().skip(1).map(|it| it.as_str()).collect_vec(), ["c", INTERRUPT, "g"]);
+    assert_eq!(
+        others.iter().filter(|it| !it.starts_with('q')).unique().map(|it| it.as_str()).collect_vec(),
+        ["c", INTERRUPT, "g"]
+    );
     let of_data = reads.iter().map(|read| range_in(read)).filter(|&(address, _)| address > 0x9000).collect_vec();
     assert_eq!(of_data, [(STACK_POINTER, 16); 10]);
 }
@@ -93,6 +96,25 @@ fn a_handler_has_no_caller_whatever_frame_the_exception_made() {
     for exception_return in [0xffff_fff1, 0xffff_fff9, 0xffff_fffd, 0xffff_ffe9, 0xffff_ffed, 0xffff_ffbc] {
         record(&folder, &Moment { stack: vec![0, exception_return], ..moment.clone() }, |_, _| false).0.bytes();
         assert_eq!(saved_stacks(&folder), ["outer;inner"]);
+    }
+}
+
+#[test]
+fn a_halt_at_a_handlers_first_instruction_is_a_sample_except_in_qemu() {
+    let Some((folder, moment)) = firmware() else { return };
+    let entering = Moment { pc: address_of(&folder, "outer"), lr: 0xffff_fff9, stack: Vec::new() };
+    for (reply, expected) in [("", &["outer", WHOLE_STACK][..]), ("ENABLE=1,NOIRQ=2,NOTIMER=4", &[WHOLE_STACK])] {
+        let moments = [moment.clone(), entering.clone()];
+        let (ran, _) = record(&folder, &moment, move |server, request| {
+            server.moment = moments[server.halts % 2].clone();
+            let is_for_qemu = request == "qqemu.sstepbits";
+            if is_for_qemu {
+                server.send(reply);
+            }
+            is_for_qemu
+        });
+        ran.bytes();
+        assert_eq!(saved_stacks(&folder).iter().sorted().collect_vec(), expected.iter().collect_vec());
     }
 }
 
@@ -184,6 +206,26 @@ fn a_reset_ends_the_recording() {
     ran.assert_fails(1, &["the target was reset"]);
     assert!(server.is_running);
     assert_eq!(saved_stacks(&folder), [WHOLE_STACK]);
+}
+
+#[test]
+fn a_breakpoint_is_named_and_not_taken_for_a_sample() {
+    let Some((folder, moment)) = firmware() else { return };
+    let moment = Moment { lr: 0, ..moment };
+    let (ran, server) = record(&folder, &moment, |server, request| {
+        let is_due = request == "g" && server.halts == 3 && server.requests.last_chunk().unwrap() == &[INTERRUPT, "g"];
+        // The report of the next halt goes out with the registers, so that it is sure to come before an interrupt.
+        if is_due {
+            server.write(&(packet(&server.registers()) + &packet("S05")));
+        }
+        if request == "c" && server.requests.last_chunk().is_some_and(|it| it == &[INTERRUPT, "g", "c"]) {
+            server.is_running = server.halts < 3;
+        }
+        is_due
+    });
+    ran.assert_fails(1, &["halted by itself at 0x", "(in inner)"]);
+    assert!(server.is_running);
+    assert_eq!(folder.json("top saved")["total_samples"].as_f64().map(f64::round), Some(3.0));
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub struct Backtrace {
 struct Place {
     function: Span,
     is_outermost: bool,
-    may_return: bool,
+    outline: Outline,
     /// These come before the rule, because many compilers leave epilogues and early returns out of their tables.
     epilogues: Vec<Epilogue>,
     rule: Option<Rule>,
@@ -75,8 +75,20 @@ impl<'f> FirmwareUnwinder<'f> {
 
     /// A loop can lead back to the entry point too, but only after a call has set the link register.
     pub fn is_at_reset(&self, registers: &Registers) -> bool {
+        registers.instruction_pointer() == self.entry && self.has_no_return_address(registers)
+    }
+
+    /// Whether an interrupt has just been taken, and its handler is about to run and return.
+    pub fn is_entering_a_handler(&mut self, registers: &Registers) -> bool {
+        let Some(address) = registers.instruction_pointer() else { return false };
+        let Some(place) = self.place(address, false) else { return false };
+        let has_no_caller = place.outline.is_trap_handler || self.has_no_return_address(registers);
+        place.function.start == address && place.outline.may_return && has_no_caller
+    }
+
+    fn has_no_return_address(&self, registers: &Registers) -> bool {
         let link = registers.abi.link_register.and_then(|link| registers.get(link));
-        registers.instruction_pointer() == self.entry && link.is_some_and(|it| self.processor.marks_the_first_frame(it))
+        link.is_some_and(|address| self.processor.marks_the_first_frame(address))
     }
 
     pub fn unwind(&mut self, mut registers: Registers, stack: Stack) -> Backtrace {
@@ -119,7 +131,7 @@ impl<'f> FirmwareUnwinder<'f> {
             }
         }
         // Other schedulers leave anything at all as the return address of a task that never ends.
-        if place.may_return { Caller::Unknown } else { Caller::None }
+        if place.outline.may_return { Caller::Unknown } else { Caller::None }
     }
 
     fn place(&mut self, address: Address, is_in_call: bool) -> Option<Rc<Place>> {
@@ -147,6 +159,6 @@ impl<'f> FirmwareUnwinder<'f> {
             Some(_) => Epilogue::without_calls(image, address, &function),
         };
         let call = if is_in_call { image.call_before(resumes_at) } else { None };
-        Some(Place { function, is_outermost, may_return: outline.may_return, epilogues, rule, call })
+        Some(Place { function, is_outermost, outline, epilogues, rule, call })
     }
 }

@@ -2,6 +2,8 @@
 
 use super::terminal::Terminal;
 use super::{ENTER, ESCAPE, open};
+use crate::firmware::{CORTEX_M, build};
+use crate::support::boards::Qemu;
 use crate::support::{Folder, GMONR, assert_has, have, named, number};
 
 /// It goes from phase to phase as the test creates files, and gives up after two minutes.
@@ -97,4 +99,18 @@ fn ctrl_c_stops_the_run_and_output_that_is_redirected_goes_to_its_file() {
     assert_has(&transcript(&terminal), &["terminals: 101", "and this"]);
     assert!(folder.read("out.txt").starts_with(b"line 0\nline 1\n") && !folder.read("out.txt").contains(&0x1b));
     assert!(number(&named(&folder.json("top saved")["rows"], "early")["self_seconds"]) > 0.0);
+}
+
+#[test]
+fn firmware_is_shown_as_it_is_sampled() {
+    if !have(&["qemu-system-arm", "arm-none-eabi-nm"]) {
+        return;
+    }
+    let folder = Folder::with("cycles");
+    build(&folder, CORTEX_M, "arm-none-eabi-gcc -mcpu=cortex-m3 -O2", "exe");
+    let qemu = Qemu::start(&folder, &format!("{} -kernel exe", CORTEX_M.0));
+    let mut terminal = open(&folder, &format!("run --live --remote {} -o saved -- exe", qemu.address));
+    terminal.wait_for(&["Live: ", "work"]).press("q").wait_for(&["the recording goes on"]);
+    assert!(terminal.press("\x03").finish().success());
+    assert!(number(&named(&folder.json("top saved")["rows"], "work")["inclusive_seconds"]) > 0.0);
 }

@@ -113,6 +113,10 @@ fn checksum(payload: &str) -> String {
     format!("{:02x}", payload.bytes().fold(0, u8::wrapping_add))
 }
 
+pub fn packet(payload: &str) -> String {
+    format!("${payload}#{}", checksum(payload))
+}
+
 /// The address and the length in a request such as `m100,4`.
 pub fn range_in(request: &str) -> (u32, u32) {
     let numbers = request.rsplit([':', 'm']).next().unwrap().split(',');
@@ -125,7 +129,7 @@ impl Server {
     }
 
     pub fn send(&mut self, payload: &str) {
-        self.write(&format!("${payload}#{}", checksum(payload)));
+        self.write(&packet(payload));
     }
 
     pub fn hang_up(&mut self) {

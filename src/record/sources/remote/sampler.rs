@@ -29,7 +29,8 @@ pub struct Sampler<'f> {
     /// The mean time for which the target runs between two samples.
     interval: Duration,
     pub samples: u64,
-    /// Both end with the last sample that was taken.
+    halts: u64,
+    /// Both end with the last halt.
     pub running: Duration,
     pub halted: Duration,
     has_left_reset: bool,
@@ -48,6 +49,7 @@ impl<'f> Sampler<'f> {
             thread,
             interval: Duration::from_secs(1) / frequency,
             samples: 0,
+            halts: 0,
             running: Duration::ZERO,
             halted: Duration::ZERO,
             has_left_reset: false,
@@ -69,9 +71,12 @@ impl<'f> Sampler<'f> {
             let backtrace = self.read_stack(&mut target, stop)?;
             target.resume()?;
             self.running += halted_at - resumed_at;
-            self.add(&backtrace);
+            if let Some(backtrace) = backtrace {
+                self.add(&backtrace);
+            }
             resumed_at = Instant::now();
             self.halted += resumed_at - halted_at;
+            self.halts += 1;
         }
         Ok(())
     }
@@ -79,11 +84,12 @@ impl<'f> Sampler<'f> {
     /// It is random, so as not to fall in step with the firmware's timers. Behind a slow probe it is long enough for the
     /// target to run half of the time.
     fn next_interval(&self) -> Duration {
-        let mean_halt = self.halted.div_f64(self.samples.max(1) as f64);
+        let mean_halt = self.halted.div_f64(self.halts.max(1) as f64);
         self.interval.max(mean_halt).mul_f64(0.5 + fastrand::f64())
     }
 
-    fn read_stack(&mut self, target: &mut Target, stop: Stop) -> Result<Backtrace> {
+    /// `None` for a halt that says nothing about the firmware.
+    fn read_stack(&mut self, target: &mut Target, stop: Stop) -> Result<Option<Backtrace>> {
         let registers = target.registers()?;
         let is_at_reset = self.unwinder.is_at_reset(&registers);
         if is_at_reset && (self.has_left_reset || stop == Stop::ByItself) {
@@ -98,13 +104,18 @@ impl<'f> Sampler<'f> {
                 "look there for a fault or a breakpoint, or turn on the server's semihosting",
             ));
         }
+        // QEMU takes a pending interrupt as it halts. On a busy host, where it often waits for a core while its timers go
+        // on, most samples would be of that.
+        if target.is_qemu && self.unwinder.is_entering_a_handler(&registers) {
+            return Ok(None);
+        }
         let stack = RefCell::new(StackReader::new(target, registers.stack_pointer().unwrap_or(0)));
         let backtrace = self.unwinder.unwind(registers, &|address| stack.borrow_mut().word_at(address));
         stack.into_inner().finish()?;
         for &address in &backtrace.frames {
             self.check.compare_around(address, target)?;
         }
-        Ok(backtrace)
+        Ok(Some(backtrace))
     }
 
     fn add(&mut self, backtrace: &Backtrace) {

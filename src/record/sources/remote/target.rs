@@ -23,6 +23,7 @@ pub struct Target {
     read_bytes: usize,
     /// QEMU halts at any byte that it gets while running, so only a processor that is halted may be told to continue.
     is_halted: bool,
+    pub is_qemu: bool,
 }
 
 #[derive(PartialEq)]
@@ -40,13 +41,14 @@ impl Target {
     pub fn connect(address: &str, processor: Microcontroller) -> Result<Self> {
         let connection = Connection::open(address)?;
         let offsets = (0..processor.register_names().count()).map(|register| Some(4 * register)).collect();
-        let mut target = Self { connection, processor, offsets, read_bytes: 0, is_halted: true };
+        let mut target = Self { connection, processor, offsets, read_bytes: 0, is_halted: true, is_qemu: false };
         // pyOCD needs a list here.
         let features = Features::of(&target.ask("qSupported:swbreak+;hwbreak+")?);
         target.read_bytes = (features.packet_bytes.saturating_sub(4) / 2).clamp(4, 2048) & !3;
         if features.can_drop_acknowledgements && target.ask("QStartNoAckMode")? == b"OK" {
             target.connection.acknowledges = false;
         }
+        target.is_qemu = target.ask("qqemu.sstepbits")?.starts_with(b"ENABLE");
         if features.has_description {
             target.read_description()?;
         }
