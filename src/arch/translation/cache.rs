@@ -73,6 +73,8 @@ pub struct Cache {
     pub block_count: u32,
     /// The place of the exit for a lookup that misses.
     pub miss: u32,
+    /// Whether any caller reads the flags that its callee leaves. Until one does, a counter may change them before a return.
+    pub flags_outlive_returns: bool,
     /// The copies that a branch may lead to.
     pub entries: BTreeMap<Address, u32>,
     /// Each call has only one copy, so that the processor predicts its return.

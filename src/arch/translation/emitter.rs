@@ -166,7 +166,8 @@ impl<'e, 's> Emitter<'e, 's> {
 
     /// `next` is the program's next instruction. Gives the block's number.
     fn count(&mut self, block: Block, next: Address) -> u32 {
-        let (number, keeps_flags) = (self.cache.block_count, !self.source.overwrites_flags(next));
+        let number = self.cache.block_count;
+        let keeps_flags = !self.source.ignores_flags(next, self.cache.flags_outlive_returns);
         let mut point = Point::before(next);
         self.out.mark(point);
         if keeps_flags {

@@ -50,6 +50,15 @@ pub enum Flow {
     Return,
 }
 
+/// What becomes of the flags, from the most harmless on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum FlagUse {
+    Overwritten,
+    Returned,
+    Unknown,
+    Read,
+}
+
 pub struct Region {
     pub entry: Address,
     instructions: FxHashMap<Address, Decoded>,
@@ -115,30 +124,46 @@ impl Source<'_> {
     }
 
     /// Whether a counter may change the flags just before `address`.
-    pub fn overwrites_flags(&mut self, address: Address) -> bool {
-        !self.can_change && self.overwrites(COUNTERS_FLAGS, address, &mut LOOKAHEAD.clone())
+    pub fn ignores_flags(&mut self, address: Address, flags_outlive_returns: bool) -> bool {
+        let allowed = if flags_outlive_returns { FlagUse::Overwritten } else { FlagUse::Returned };
+        !self.can_change && self.use_of(COUNTERS_FLAGS, address, &mut LOOKAHEAD.clone()) <= allowed
     }
 
-    fn overwrites(&mut self, mut flags: u32, mut address: Address, steps_left: &mut u32) -> bool {
+    /// The gravest use on any path from `address`.
+    fn use_of(&mut self, mut flags: u32, mut address: Address, steps_left: &mut u32) -> FlagUse {
+        let (mut gravest, mut has_pushed) = (FlagUse::Overwritten, false);
         while flags != 0 {
-            let Some(decoded) = self.decode(address).filter(|_| *steps_left > 0) else { return false };
+            let Some(decoded) = self.decode(address).filter(|_| *steps_left > 0) else {
+                return gravest.max(FlagUse::Unknown);
+            };
             *steps_left -= 1;
             if decoded.instruction.rflags_read() & flags != 0 {
-                return false;
+                return FlagUse::Read;
             }
             address = match decoded.flow {
                 Flow::Next => decoded.end(),
                 Flow::Jump(target) | Flow::Call(target) => target,
-                Flow::Branch(target) if self.overwrites(flags, target, steps_left) => decoded.end(),
+                Flow::Branch(target) => {
+                    gravest = gravest.max(self.use_of(flags, target, steps_left));
+                    decoded.end()
+                }
                 // No calling convention passes flags through a pointer or the PLT, whose lazy binding destroys them.
-                Flow::IndirectCall => return true,
-                Flow::IndirectJump => return decoded.instruction.is_ip_rel_memory_operand(),
-                _ => return false,
+                Flow::IndirectCall => return gravest,
+                Flow::IndirectJump if decoded.instruction.is_ip_rel_memory_operand() => return gravest,
+                // After a push, a return may be a jump to anywhere.
+                Flow::Return if !has_pushed => return gravest.max(FlagUse::Returned),
+                _ => return gravest.max(FlagUse::Unknown),
             };
+            has_pushed |= writes_to_the_stack(&decoded.instruction);
             flags &= !decoded.overwritten_flags();
         }
-        true
+        gravest
     }
+}
+
+fn writes_to_the_stack(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Push
+        || (instruction.op0_kind() == OpKind::Memory && instruction.memory_base() == Register::RSP)
 }
 
 impl Region {
@@ -172,6 +197,12 @@ impl Region {
         }
         region.labels.retain(|label| region.instructions.contains_key(label));
         region.labels.contains(&entry).then_some(region)
+    }
+
+    /// Whether it reads flags that a function leaves, as only hand-written code does.
+    pub fn reads_flags_after_a_call(&self, source: &mut Source) -> bool {
+        let mut calls = self.instructions.values().filter(|it| matches!(it.flow, Flow::Call(_) | Flow::IndirectCall));
+        calls.any(|call| source.use_of(COUNTERS_FLAGS, call.end(), &mut LOOKAHEAD.clone()) == FlagUse::Read)
     }
 
     /// In the compiler's order, but starting with the entry.

@@ -120,6 +120,10 @@ impl Translator {
             true => None,
             false => Some(Region::explore(source, target, has_copy).ok_or(Obstacle::Instruction)?),
         };
+        if !cache.flags_outlive_returns && region.as_ref().is_some_and(|it| it.reads_flags_after_a_call(source)) {
+            cache.flags_outlive_returns = true;
+            cache.forget(memory, 0..Address::MAX);
+        }
 
         let mut emitter = Emitter::new(cache, memory, source, region.as_ref());
         if let Some(site) = site {
