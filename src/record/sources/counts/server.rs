@@ -20,12 +20,12 @@ use crate::record::recorded::Program;
 use crate::replay::Replay;
 use crate::support::text::lossy;
 
-/// The instructions between two stacks grow from this with the square of their number. So a thread has 600 stacks after
-/// 20 million instructions, and 5,000 after 10 billion.
+/// The instructions between two stacks grow from this with the cube of their number. So a thread has 400 stacks after
+/// 25 million instructions, and 1,800 after 10 billion.
 const FIRST_PERIOD: u64 = 1000;
 /// Later threads start as if they had taken some stacks already, and do not take one in each region.
 const THREADS_IN_DETAIL: u64 = 64;
-const HEAD_START: u64 = 600;
+const HEAD_START: u64 = 400;
 /// Later threads with fewer instructions than this are told apart only by program, name and rank.
 const BRIEF_THREAD: u64 = 100_000_000;
 const MAX_PATH_BYTES: usize = 4096;
@@ -108,7 +108,10 @@ impl<'m> Server<'m> {
             let reason = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
             self.counted.losses.uncounted_programs.insert(program, reason.into());
         }
-        if let Some(program) = self.counted.losses.uncounted_programs.keys().next() {
+        let had_no_memory = (head.unrecorded_threads.load(Relaxed) > 0).then_some("a child");
+        if let Some(program) =
+            self.counted.losses.uncounted_programs.keys().next().map(String::as_str).or(had_no_memory)
+        {
             let partial = Some(format!("not all instructions of {program} were counted"));
             self.counted.replay.builder.metrics.add(Metric { partial, ..Metric::instructions() });
         }
@@ -267,7 +270,7 @@ impl<'m> Server<'m> {
 impl Thread<'_> {
     fn set_pace(&self) {
         let Mailbox { period, samples_regions, .. } = &self.shared.mailbox;
-        period.store(FIRST_PERIOD + self.samples.pow(2) / 4, Relaxed);
+        period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
         samples_regions.store(self.is_in_detail.into(), Relaxed);
     }
 
