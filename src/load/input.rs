@@ -69,10 +69,15 @@ impl Input {
     pub fn of_saved(saved: Vec<Saved>) -> Self {
         let mut runs = vec![Vec::new(); saved.iter().map(|it| it.manifest.runs.len()).max().unwrap_or(0)];
         for Saved { folder, manifest } in &saved {
-            for (profiles, run) in runs.iter_mut().zip(&manifest.runs) {
-                profiles.extend(run.profiles.iter().map(|profile| folder.join(profile)));
+            // Each timed run is taken to have made the calls of the first counted one.
+            let (counted, timed): (Vec<_>, Vec<_>) = manifest.runs.iter().partition(|run| run.is_counted);
+            let (own, shared) = if timed.is_empty() { (counted, None) } else { (timed, counted.first().copied()) };
+            for (profiles, run) in runs.iter_mut().zip(own) {
+                let all = run.profiles.iter().chain(shared.iter().flat_map(|counted| &counted.profiles));
+                profiles.extend(all.map(|profile| folder.join(profile)));
             }
         }
+        runs.retain(|profiles| !profiles.is_empty());
         let Saved { folder, manifest } = &saved[0];
         let (executable, debug_file) =
             (folder.join(&manifest.executable), manifest.debug_file.as_ref().map(|it| folder.join(it)));

@@ -139,6 +139,10 @@ impl Session {
         let is_in_a_profile =
             |identity: &Identity| !counts.is_empty() && identity.pid.is_some_and(|pid| main.unentered.contains(&pid));
         capture.samples.retain(|sample| !capture.threads[sample.thread].identity.as_ref().is_some_and(is_in_a_profile));
+        // A counted run has them all already.
+        if !run.is_counted && self.folder.saved.manifest.runs.iter().any(|earlier| earlier.is_counted) {
+            capture.calls.clear();
+        }
         let blocks = if run.is_counted { basic_blocks::take_from(&mut capture, binary) } else { Vec::new() };
         let mut gmon = summarise(&capture, code, summary_rate);
         gmon.blocks.extend(blocks);

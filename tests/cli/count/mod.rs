@@ -69,6 +69,12 @@ fn handlers_and_coroutines_see_the_program_as_it_is() {
 }
 
 #[test]
+fn flags_outlive_a_function_that_was_translated_before_any_caller_needed_them() {
+    let Some(folder) = built("") else { return };
+    counted(&folder, "keeps_flags").assert_calls("does_nothing", 10);
+}
+
+#[test]
 fn an_exception_passes() {
     let Some(folder) = with_program("g++", "heap.cpp") else { return };
     // The `operator new` that throws nothing catches the second one itself.
@@ -159,12 +165,14 @@ fn gprof_shows_the_count_of_each_line() {
 
 #[test]
 fn later_runs_are_timed_and_joined_with_the_counts() {
-    let Some(folder) = built("") else { return };
+    let Some(folder) = built("-pg") else { return };
     let alone = folder.record("--count ./app calls");
     assert_eq!((&alone.0["metric"]["name"], &alone.0["clock"]), (&"instructions".into(), &Value::Null));
-    let joined = folder.record("--count -n 3 ./app calls");
+    let joined = folder.record("--count -n 3 -o saved ./app calls");
     assert_eq!((&joined.0["metric"]["name"], &joined.0["runs"]), (&"cpu".into(), &2.into()));
     let instructions = alone.sum("turns", "self_value");
     assert_eq!(joined.assert_calls("often", 20_000).sum("turns", "instructions"), 2.0 * instructions);
     assert_eq!(Report(folder.json("top --metric instructions")).sum("turns", "self_value"), instructions);
+    let flat_profile = folder.gmonr("-p saved").text();
+    assert_has(flat_profile.lines().find(|line| line.ends_with(" often")).unwrap(), &[" 20000 "]);
 }
