@@ -93,6 +93,14 @@ fn check(system: System) {
         record("small", "").assert_seconds("in_a_thread", 0.1).assert_seconds("before_threads", 0.1);
         check_figures(&record("app", "is_measured"), &format!("{options} {counting}"));
     }
+    let count = |command: &str| folder.record_as_a_user(outer, &format!("--count -- {inner} ./{command}"));
+    if inner.is_empty() {
+        count("app endures").assert_calls("runs_a_plug_in", 1);
+        count("small").assert_calls("in_a_thread", 1);
+        count("app is_measured").assert_calls("works", 1).assert_calls("getppid", 30_000);
+    } else {
+        count("small").assert_note("uncounted-instructions");
+    }
 }
 
 fn check_figures(report: &Report, flags: &str) {
