@@ -1,6 +1,7 @@
 //! Prints the tables of `docs/performance.md`. `cargo bench -- NAME` prints only some.
 
 mod browser;
+mod counting;
 mod heap;
 mod kernel;
 mod measure;
@@ -39,6 +40,10 @@ fn main() {
     if is_wanted("heap") {
         build(&["lua_plain", "containers_plain"]);
         heap::print_tables(&inputs);
+    }
+    if is_wanted("counting") {
+        build(&["lua_plain", "sqlite_plain", "containers_plain", "glslang_plain", "llvm"]);
+        counting::print_tables(&inputs);
     }
     if is_wanted("kernel") {
         build(&["lua_plain", "sqlite_plain"]);
