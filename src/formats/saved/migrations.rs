@@ -1,7 +1,7 @@
 //! Reads what earlier releases saved.
 //!
 //! Format 1 has only `gmon.out` files, and its manifest lacks only keys that have defaults. Format 2 adds recordings,
-//! which have CPU time and waiting but no clock.
+//! which have CPU time and waiting but no clock. Format 3 lacks only keys that have defaults.
 
 use std::io::Read;
 use std::path::Path;

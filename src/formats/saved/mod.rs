@@ -16,7 +16,7 @@ use crate::support::error::{Error, Result};
 use crate::support::files::{read_text, write_atomically};
 
 pub const MANIFEST: &str = "manifest.json";
-const FORMAT_VERSION: u32 = 3;
+const FORMAT_VERSION: u32 = 4;
 pub const SIDES: [&str; 2] = ["old", "new"];
 
 /// Paths are relative to the folder. What format 1 lacks has a default.
