@@ -63,14 +63,14 @@ impl Scaling<'_> {
             self.serial_share.map(|share| format!(" {} of the wall time is serial.", figures::percent(100.0 * share)));
         let percent = |samples: Samples| 100.0 * samples / self.available();
         let ready = (total.percent(self.ready) >= NOTABLE_READY_PERCENT)
-            .then(|| format!(" For another {} they had no core.", figures::amount_in_words(self.ready, total)));
+            .then(|| format!(" For another {}, the threads had no core.", figures::amount_in_words(self.ready, total)));
         let sentence = format!(
             "{} parallel threads had {} together, and lost {} of it.{}{}",
             self.threads,
             figures::amount_in_words(self.available(), total),
             figures::percent(percent(lost)),
-            ready.unwrap_or_default(),
-            serial.unwrap_or_default()
+            serial.unwrap_or_default(),
+            ready.unwrap_or_default()
         );
         style.write_text(out, &sentence)?;
         writeln!(out)?;
