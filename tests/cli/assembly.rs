@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::support::gmon::sampled;
 use crate::support::{Folder, X86_64, assert_close, assert_has, fixture, have, named, number, rows, sum};
 
-/// Each function is all that a test samples, so each has a loop that is hot.
+/// Each function is all that a test samples, so each has a loop that is hot. The samples of a division land on the next
+/// instruction, so that is `digit`'s too.
 const LOOPS: &str = r#"
 #include <stdlib.h>
 #include <time.h>
@@ -22,7 +23,7 @@ APART double chain(double value) {
     return value;
 }
 static inline long digit(long number, long base) {
-    return number % base;
+    return number % base ^ 1;
 }
 APART long digits(long base) {
     long sum = 0;
@@ -242,7 +243,7 @@ fn instructions_name_their_line_their_inlined_function_and_their_callee() {
     }
     let folder = recorded("");
     let inlined = folder.gmonr("annotate --asm -f ^digit$ saved").text();
-    assert_has(&inlined, &["digits (a.c:16)", "a.c:14 in digit  return number % base;", "div"]);
+    assert_has(&inlined, &["digits (a.c:16)", "a.c:14 in digit  return number % base ^ 1;", "div"]);
     let document = folder.json("annotate --asm -f ^main$ saved");
     let instructions = rows(&document["functions"][0]["instructions"]);
     let call_to = |name: &str| instructions.iter().find(|it| it["target_name"] == name).unwrap();
