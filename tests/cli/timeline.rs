@@ -79,9 +79,12 @@ fn the_firefox_profiler_gets_times_waits_inlined_frames_and_lines() {
 fn the_firefox_profilers_own_reader_opens_the_export() {
     const READER: &str = "node_modules/.bin/profiler-cli";
     let Some(folder) = with_phases().filter(|_| have(&["node", READER])) else { return };
+    // The reader gives its own daemon only half a second to start.
     let script = format!(
         "read_it() {{ PROFILER_CLI_SESSION_DIR=$PWD/sessions '{}' \"$@\"; }}; trap 'read_it stop' EXIT
-         $GMONR export saved -o profile.json.gz; read_it load profile.json.gz; read_it thread samples",
+         $GMONR export saved -o profile.json.gz
+         for try in 1 2 3 4 5; do read_it load profile.json.gz && break; sleep 3; read_it stop || true; done
+         read_it thread samples",
         in_project(READER).display()
     );
     assert_has(&folder.shell(&script).text(), &["app!mix", "app!solve", "[sleep]"]);
