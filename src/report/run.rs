@@ -27,8 +27,9 @@ pub struct RunDocument {
     command: Vec<String>,
     /// The folder given with `-o`, or else the one in the cache. Null if the run could not be kept.
     saved_to: Option<String>,
-    /// Null if the only run was counted, as is `counters`.
+    /// Null if the only run was counted.
     clock: Option<Clock>,
+    /// Null if the only run was counted, and for firmware.
     counters: Option<Counters>,
     /// Null unless the program ran OpenMP regions or called MPI.
     scaling: Option<ScalingDocument>,
@@ -128,7 +129,7 @@ impl<'r> RunReport<'r> {
             command: self.command.into(),
             saved_to: self.saved_to.map(|folder| folder.display().to_string()),
             clock: self.clock,
-            counters: self.clock.map(|_| self.counters.clone()),
+            counters: self.clock.filter(|clock| clock.halted_seconds.is_none()).map(|_| self.counters.clone()),
             scaling: self.scaling.as_ref().map(Scaling::document),
             heap: self.heap.as_ref().map(HeapAccount::document),
             longest_waits: waits::rows(self.times, &self.longest_waits),

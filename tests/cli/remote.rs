@@ -87,6 +87,7 @@ fn the_samples_and_the_halts_add_up_to_the_wall_time() {
     assert!(halts < 16.0, "a slow server was not asked less often");
     assert_close(seconds("profiled_seconds") + seconds("halted_seconds"), seconds("wall_seconds"), 1e-6);
     assert_close(seconds("waiting_seconds"), 0.0, 1e-6);
+    assert!(report["counters"].is_null(), "no kernel counted for firmware");
 }
 
 #[test]
