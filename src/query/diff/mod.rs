@@ -4,7 +4,6 @@ mod callers;
 mod clocks;
 mod code;
 mod comparison;
-mod count_gate;
 mod details;
 mod drift;
 mod factors;

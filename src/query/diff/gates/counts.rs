@@ -1,9 +1,10 @@
 //! The gate on counted instructions. One run a side decides it, but true counts can vary too, as with racing threads or
 //! random hash seeds. So it asks for further counts before it trips.
 
-use super::comparison::Comparison;
-use super::row::{Row, Verdict};
-use super::side::{NEW, OLD};
+use super::culprit::Culprit;
+use crate::query::diff::comparison::Comparison;
+use crate::query::diff::row::{Row, Verdict};
+use crate::query::diff::side::{NEW, OLD};
 
 /// So many runs a side that agree show that the counts are steady.
 const RUNS_IF_STEADY: usize = 3;
@@ -21,8 +22,16 @@ pub(super) struct CountGate<'c> {
 }
 
 impl<'c> CountGate<'c> {
+    pub fn culprits(&self) -> Vec<Culprit<'c>> {
+        let mut culprits: Vec<_> = self.risen().into_iter().map(Culprit::Rise).collect();
+        if !culprits.is_empty() {
+            culprits.extend(self.comparison.responsible_caller(Verdict::Slower).map(Culprit::Caller));
+        }
+        culprits
+    }
+
     /// The total if it rose by the limit, and the functions that did or that explain that.
-    pub fn risen(&self) -> Vec<&'c Row> {
+    fn risen(&self) -> Vec<&'c Row> {
         let Comparison { total, rows, method, .. } = self.comparison;
         let limit = self.limit + if self.rests_on_one_race() { ALLOWANCE_FOR_RACES } else { 0.0 };
         let rose = |row: &Row| row.is_significant && row.change(*method) > 0.0;
