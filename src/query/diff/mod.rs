@@ -4,6 +4,7 @@ mod callers;
 mod clocks;
 mod code;
 mod comparison;
+mod counts;
 mod details;
 mod drift;
 mod factors;
