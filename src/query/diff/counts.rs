@@ -60,19 +60,23 @@ impl Comparison<'_> {
     pub fn is_negligible(&self, row: &Row) -> bool {
         let is_in_the_program =
             (0..2).any(|side| row.ids[side].is_some_and(|id| self.sides[side].is_in_executable(id)));
-        let [old_total, _] = self.total.values(self.method);
-        self.metric().has_exact_self
-            && !is_in_the_program
-            && row.change(self.method).abs() < NEGLIGIBLE_COUNT * old_total
+        !is_in_the_program && row.change(self.method).abs() < self.least_count()
+    }
+
+    fn least_count(&self) -> f64 {
+        if self.metric().has_exact_self { NEGLIGIBLE_COUNT * self.total.values(self.method)[OLD] } else { 0.0 }
     }
 
     pub(super) fn excuse_negligible_counts(&mut self) {
+        let (least, method) = (self.least_count(), self.method);
         let are_negligible: Vec<_> = self.rows.iter().chain([&self.total]).map(|row| self.is_negligible(row)).collect();
         for (row, is_negligible) in self.rows.iter_mut().chain([&mut self.total]).zip(are_negligible) {
             if is_negligible {
                 (row.verdict, row.is_significant) = (Verdict::Unclear, false);
-                row.inclusive_verdict
-                    .take_if(|_| row.figures.iter().flatten().all(|it| it.inclusive_value <= it.value));
+            }
+            let [old, new] = row.inclusive_values(method);
+            if row.inclusive_changed() && !row.is_significant && (new - old).abs() < least {
+                row.inclusive_verdict = Some(Verdict::Unclear);
             }
         }
     }
