@@ -39,15 +39,20 @@ pub struct Finding<'c> {
 impl Gate {
     /// Calls that only one side counts would pass for a rise or hide one.
     pub fn require_alike(self, manifests: [Option<&Manifest>; 2]) -> Result<()> {
-        let side = match manifests.map(|manifest| manifest.is_some_and(|it| it.counts_library_calls)) {
-            [true, false] if self == Self::MoreCalls => "old",
-            [false, true] if self == Self::MoreCalls => "new",
-            _ => return Ok(()),
+        if self != Self::MoreCalls {
+            return Ok(());
+        }
+        let has = |is_so: fn(&Manifest) -> bool| manifests.map(|manifest| manifest.is_some_and(is_so));
+        let options = [
+            ("--count", "every call", has(|it| it.runs.iter().any(|run| run.is_counted))),
+            ("--library-calls", "the calls into libraries", has(|it| it.counts_library_calls)),
+        ];
+        let Some((option, calls, sides)) = options.into_iter().find(|(.., [old, new])| old != new) else {
+            return Ok(());
         };
-        let cause = format!(
-            "only the {side} side counts the calls into libraries, so its calls cannot be held against the other's"
-        );
-        Err(Error::new(cause, "record both with --library-calls, or neither"))
+        let side = if sides[OLD] { "old" } else { "new" };
+        let cause = format!("only the {side} side counts {calls}, so its calls cannot be held against the other's");
+        Err(Error::new(cause, format!("record both with {option}, or neither")))
     }
 
     /// `min_share` is the percentage of the new total that makes a function matter.
