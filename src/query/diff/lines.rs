@@ -114,7 +114,7 @@ fn sums_by_line(side: &Side) -> FxHashMap<FunctionId, BTreeMap<usize, Sums>> {
         let offset = function.line.as_ref().map_or(0, |start| line.saturating_sub(start.line));
         let sums = functions.entry(id).or_default().entry(offset as usize).or_insert_with(|| Sums::zero(side.runs()));
         sums.by_run[view.run_of(sample.thread)] += sample.weight;
-        sums.variance += if view.metric.has_exact_self { 0.0 } else { sample.variance };
+        sums.variance += sample.own_variance(view.metric);
     }
     functions
 }

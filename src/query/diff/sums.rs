@@ -47,21 +47,19 @@ impl Sums {
 impl FunctionSums {
     pub fn of(view: &View) -> Self {
         let (profile, runs) = (view.profile, view.runs.len().max(1));
-        let mut by_stack: IndexMap<(StackId, bool), (&Sample, Sums), FxBuildHasher> = IndexMap::default();
+        let mut by_stack: IndexMap<(StackId, bool), (&Sample, Sums, f64), FxBuildHasher> = IndexMap::default();
         for sample in view.samples.iter() {
             let key = (sample.stack, sample.callers == Callers::Measured);
-            let (_, sums) = by_stack.entry(key).or_insert_with(|| (sample, Sums::zero(runs)));
+            let (_, sums, own_variance) = by_stack.entry(key).or_insert_with(|| (sample, Sums::zero(runs), 0.0));
             sums.by_run[view.run_of(sample.thread)] += sample.weight;
             sums.variance += sample.variance;
+            *own_variance += sample.own_variance(view.metric);
         }
         let mut all = Self::default();
-        for ((_, is_measured), (sample, sums)) in by_stack {
+        for ((_, is_measured), (sample, sums, own_variance)) in by_stack {
             let innermost = profile.sampled_frame(sample).function;
             let own = all.own.entry(innermost).or_insert_with(|| Sums::zero(runs));
-            own.add(&sums);
-            if view.metric.has_exact_self {
-                own.variance = 0.0;
-            }
+            own.add(&Sums { variance: own_variance, ..sums.clone() });
             if is_measured {
                 for function in functions_on_stack(profile, sample) {
                     all.inclusive.entry(function).or_insert_with(|| Sums::zero(runs)).add(&sums);
