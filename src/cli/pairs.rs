@@ -13,7 +13,7 @@ use super::terminal::tell;
 use crate::formats::saved;
 use crate::load::{Analysis, Input, notes, unchanged_sources};
 use crate::query::diff::{Need, PAIRS_AT_LOOKS, TIME_LIMIT};
-use crate::record::launch::{Pairs, Plan, StandardInput};
+use crate::record::launch::{PairKind, Pairs, Plan, StandardInput};
 use crate::record::saving::Destination;
 use crate::support::error::{Error, Result};
 use crate::support::text::counted;
@@ -50,33 +50,23 @@ impl PairOptions {
         open: impl Fn([Input; 2]) -> Result<[Analysis; 2]>,
         need: Option<impl Fn(&mut [Analysis; 2]) -> Result<Need>>,
     ) -> Result<([Analysis; 2], Result<()>)> {
-        let mut pairs = Pairs::start(self.plans(programs, arguments, debug_files)?, self.together, tell_of_lingering)?;
+        let plans = self.plans(programs, arguments, debug_files)?;
+        let counts = plans[0].settings.counts_instructions;
+        let mut pairs = Pairs::start(plans, self.together, tell_of_lingering)?;
         let deadline = Instant::now() + TIME_LIMIT;
-        tell("warming up");
-        pairs.warm_up()?;
-        let planned = self.runs.map_or(PAIRS_AT_LOOKS[0], |runs| runs as usize);
-        for pair in 1..=planned {
-            tell(&format!("pair {pair} of {planned}"));
-            self.run_pair(&mut pairs)?;
-        }
+        self.run_planned_pairs(&mut pairs, counts)?;
         let may_go_on = self.runs.is_none() && need.is_some() && Instant::now() < deadline;
         if may_go_on {
             pairs.divide_the_risk_among(PAIRS_AT_LOOKS.len() as u8);
         }
-        let mut opened = open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
+        let open = |pairs: &Pairs| open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
+        let mut opened = open(&pairs);
         // An error in a gate comes again with the report, once the runs are saved.
-        while let (Ok(analyses), Some(need)) = (&mut opened, &need) {
-            let next_look = PAIRS_AT_LOOKS.into_iter().find(|&look| look > pairs.count());
-            match (need(analyses), next_look) {
-                (Ok(Need::TimedPairs), Some(look)) if may_go_on && Instant::now() < deadline => {
-                    tell(&format!("a gate cannot decide yet; going on to {look} pairs"));
-                    while pairs.count() < look && Instant::now() < deadline {
-                        self.run_pair(&mut pairs)?;
-                    }
-                }
-                _ => break,
-            }
-            opened = open(pairs.sessions.each_ref().map(|session| input_of(&session.folder)));
+        while let (Ok(analyses), Some(need)) = (&mut opened, &need)
+            && let Ok(need) = need(analyses)
+            && self.run_further_pairs(&mut pairs, need, may_go_on.then_some(deadline))?
+        {
+            opened = open(&pairs);
         }
         let saved = self.save(&mut pairs, opened.as_mut().ok());
         let mut analyses = opened?;
@@ -86,9 +76,43 @@ impl PairOptions {
         Ok((analyses, saved))
     }
 
+    fn run_planned_pairs(&self, pairs: &mut Pairs, counts: bool) -> Result<()> {
+        tell("warming up");
+        pairs.warm_up()?;
+        let planned = self.runs.map_or(PAIRS_AT_LOOKS[0] + usize::from(counts), |runs| runs as usize);
+        for pair in 1..=planned {
+            let is_counted = counts && pair == 1;
+            tell(&format!("pair {pair} of {planned}{}", if is_counted { ", which is counted" } else { "" }));
+            self.run_pair(pairs, if is_counted { PairKind::Counted } else { PairKind::Timed })?;
+        }
+        Ok(())
+    }
+
+    /// Gives whether it ran any. Without a deadline it times no more.
+    fn run_further_pairs(&self, pairs: &mut Pairs, need: Need, deadline: Option<Instant>) -> Result<bool> {
+        let has_time = || deadline.is_some_and(|deadline| Instant::now() < deadline);
+        let (before, timed) = (pairs.count(), pairs.count_of(PairKind::Timed));
+        match (need, PAIRS_AT_LOOKS.into_iter().find(|&look| look > timed)) {
+            (Need::CountedPairs(wanted), _) => {
+                tell(&format!("checking whether the counts vary; going on to {wanted} counted pairs"));
+                for _ in pairs.count_of(PairKind::Counted)..wanted {
+                    self.run_pair(pairs, PairKind::Counted)?;
+                }
+            }
+            (Need::TimedPairs, Some(look)) if has_time() => {
+                tell(&format!("a gate cannot decide yet; going on to {look} timed pairs"));
+                for _ in (timed..look).take_while(|_| has_time()) {
+                    self.run_pair(pairs, PairKind::Timed)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(pairs.count() > before)
+    }
+
     /// A failure keeps the earlier pairs.
-    fn run_pair(&self, pairs: &mut Pairs) -> Result<()> {
-        let ran = pairs.run_pair();
+    fn run_pair(&self, pairs: &mut Pairs, kind: PairKind) -> Result<()> {
+        let ran = pairs.run_pair(kind);
         if ran.is_err() && pairs.count() > 0 {
             self.save(pairs, None)?;
         }

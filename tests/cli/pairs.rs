@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::scenes::with_scenes;
-use crate::support::{Folder, assert_close, assert_has, named, number};
+use crate::support::{Folder, assert_close, assert_has, have, named, number};
 
 /// A folder in which `old` and `new` are scripts that do these things, and then play a scene.
 fn with_scripts(old: &str, new: &str) -> Option<Folder> {
@@ -165,4 +165,64 @@ fn a_function_of_a_library_without_pg_is_never_said_to_have_no_calls() {
     let document = folder.json("diff old new");
     let old = &named(&document["rows"], "visit")["old"];
     assert!(old.is_object() && old["calls"].is_null(), "{old}");
+}
+
+/// A folder in which `old` and `new` are built from this source with `NEW` as 0 and as 1.
+fn with_counted_builds(source: &str) -> Option<Folder> {
+    if !cfg!(all(has_runtime, target_arch = "x86_64")) || !have(&["gcc"]) {
+        return None;
+    }
+    let folder = Folder::with("cycles");
+    folder.write("app.c", format!("#include <unistd.h>\n#include \"programs/spin.h\"\n{source}"));
+    folder.shell("gcc -O1 -g -DNEW=0 app.c -o old; gcc -O1 -g -DNEW=1 app.c -o new; cp old same_but_longer").bytes();
+    Some(folder)
+}
+
+#[test]
+fn one_counted_pair_passes_the_gate_and_a_rise_is_counted_again_and_named_with_its_line() {
+    let source = "APART void scan(void) {
+            for (volatile int i = 0; i < (NEW ? 1020 : 1000); i++);
+        }
+        APART void rest(void) { for (volatile int i = 0; i < 9000; i++); }
+        int main(void) { for (int i = 0; i < 200; i++) scan(), rest(); return 0; }";
+    let Some(folder) = with_counted_builds(source) else { return };
+    let gate = "diff --run --count -n 1 --fail-if-more instructions=1";
+    let same = folder.json(&format!("{gate} old same_but_longer"));
+    assert_eq!(json!([same["new_runs"], same["undecided"], same["total"]["verdict"]]), json!([1, false, "unclear"]));
+    let ran = folder.gmonr(&format!("{gate} -o saved old new"));
+    ran.assert_fails(3, &["instructions in scan went from", "at app.c:4 (+", "more instructions per call (+2.0%)"]);
+    assert_eq!(folder.json("diff saved")["new_runs"], 3);
+    folder.gmonr("diff --fail-if-slower 5 saved").assert_fails(2, &["needs times"]);
+}
+
+#[test]
+fn counts_that_vary_from_run_to_run_do_not_trip_the_gate() {
+    // The builds share a tally, and every other run does twice the work. At first that is the new build's run.
+    let source = r#"#include <fcntl.h>
+        int main(void) {
+            int tally = open("tally", O_CREAT | O_WRONLY | O_APPEND, 0600);
+            long turns = write(tally, "", 1) * 100000 * (2 - lseek(tally, 0, SEEK_CUR) % 2);
+            for (volatile long i = 0; i < turns; i++);
+            return 0;
+        }"#;
+    let Some(folder) = with_counted_builds(source) else { return };
+    let document = folder.json("diff --run --count -n 1 --fail-if-more instructions=1 old new");
+    assert_eq!(json!([document["new_runs"], document["undecided"]]), json!([10, true]));
+}
+
+#[test]
+fn one_pair_is_counted_and_the_others_are_timed_and_a_change_has_its_kind() {
+    let source = "APART void step(void) { for (volatile int i = 0; i < 10000; i++); }
+        int main(void) { for (int i = 0; i < (NEW ? 12000 : 1000); i++) step(); return 0; }";
+    let Some(folder) = with_counted_builds(source) else { return };
+    let document = folder.json("diff --run --count -n 7 --confidence 50 old new");
+    assert_eq!(
+        json!([document["new_runs"], document["basis"], document["metric"]["name"]]),
+        json!([6, "clocks", "cpu"])
+    );
+    let step = named(&document["rows"], "step");
+    assert_eq!(
+        json!([step["cause"], step["factors"]["calls"], step["new"]["calls"]]),
+        json!(["more-calls", 12.0, 12000])
+    );
 }

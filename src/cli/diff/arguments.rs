@@ -10,6 +10,7 @@ use crate::cli::options::{FocusOptions, Format, Formats, TableOptions, percentag
 use crate::cli::pairs::PairOptions;
 use crate::formats::saved;
 use crate::load::{DEFAULT_EXECUTABLE, Input, is_import, is_stream, notes};
+use crate::model::metric::Metric;
 use crate::support::error::{Error, Result};
 
 const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executables, which it runs
@@ -20,7 +21,8 @@ const FORMS: &str = "gmonr diff [OPTIONS] --run OLD NEW [-- ARGS]   two executab
        gmonr diff [OPTIONS] EXE OLD NEW               two profiles of one build";
 
 fn only_the_commonest_in_short_help(option: Arg) -> Arg {
-    const COMMONEST: [&str; 13] = [
+    const COMMONEST: [&str; 14] = [
+        "count",
         "by",
         "run",
         "runs",
@@ -114,7 +116,7 @@ pub(super) enum Rows {
 
 impl GateOptions {
     pub(super) fn is_on_instructions(&self) -> bool {
-        self.fail_if_more.iter().any(|(metric, _)| metric == "instructions")
+        self.fail_if_more.iter().any(|(metric, _)| *metric == Metric::instructions().name)
     }
 
     pub(super) fn may_need_more_runs(&self) -> bool {

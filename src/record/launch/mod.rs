@@ -23,7 +23,7 @@ mod watch;
 
 pub use attach::Attachment;
 pub use input::StandardInput;
-pub use pairs::Pairs;
+pub use pairs::{PairKind, Pairs};
 pub use plan::Plan;
 pub use process_tree::{Member, list_of};
 pub use session::Session;

@@ -19,6 +19,12 @@ pub struct Pairs {
     on_lingering: OnLingering,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum PairKind {
+    Counted,
+    Timed,
+}
+
 impl Pairs {
     /// Checks all that can be checked before either build runs.
     pub fn start(plans: [Plan; 2], together: bool, on_lingering: OnLingering) -> Result<Self> {
@@ -37,6 +43,7 @@ impl Pairs {
     pub fn warm_up(&self) -> Result<()> {
         for (side, session) in SIDES.iter().zip(&self.sessions) {
             let mut unkept = Session::start(Plan { destination: Destination::Nowhere, ..session.plan.clone() })?;
+            unkept.count_instructions(false);
             unkept.run_once(self.on_lingering)?;
             unkept.check_success(side, "in the warm-up", "fix that and run again")?;
         }
@@ -47,6 +54,11 @@ impl Pairs {
         self.sessions[0].run_count()
     }
 
+    pub fn count_of(&self, kind: PairKind) -> usize {
+        let runs = &self.sessions[0].folder.saved.manifest.runs;
+        runs.iter().filter(|run| run.is_counted == (kind == PairKind::Counted)).count()
+    }
+
     pub fn divide_the_risk_among(&mut self, looks: u8) {
         self.sessions
             .iter_mut()
@@ -55,7 +67,8 @@ impl Pairs {
     }
 
     /// After an error, only the earlier pairs are left.
-    pub fn run_pair(&mut self) -> Result<()> {
+    pub fn run_pair(&mut self, kind: PairKind) -> Result<()> {
+        self.sessions.iter_mut().for_each(|session| session.count_instructions(kind == PairKind::Counted));
         let complete = self.count();
         self.run_both().inspect_err(|_| self.sessions.iter_mut().for_each(|it| it.keep_only_the_first(complete)))
     }
