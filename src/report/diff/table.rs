@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use super::words::{DiffReport, signed_percent};
-use crate::query::diff::{NEW, OLD, Remark, Row, Verdict};
+use crate::model::profile::Role;
+use crate::query::diff::{Comparison, NEW, OLD, Remark, Row, Verdict};
 use crate::report::figures;
 use crate::report::table::{Column, Table, Tone};
 use crate::support::text::counted;
@@ -66,13 +67,17 @@ impl DiffReport<'_> {
         let mut table = self.table(&shown);
         self.add_totals(&mut table);
 
-        let changed_among = |rows: &[&Row]| rows.iter().filter(|row| has_changed(row)).count();
+        let changed_among = |rows: &[&Row]| rows.iter().filter(|row| self.has_changed(row)).count();
         let others = counted(rows.len() - shown.len(), "other function");
         let left_out = match changed_among(rows) - changed_among(&shown) {
             0 => format!("Left out: {others} with no clear change."),
             changed => format!("Left out: {others}, {changed} of them with a change."),
         };
         (table, (shown.len() < rows.len()).then_some(left_out))
+    }
+
+    fn has_changed(&self, row: &Row) -> bool {
+        row.is_significant || row.locates_a_change() || self.has_notable_calls(row)
     }
 
     /// The confirmed changes, the largest of the rest, and those whose calls changed.
@@ -83,11 +88,24 @@ impl DiffReport<'_> {
         for (place, row) in rest.into_iter().enumerate() {
             let has_figures = !row.values(self.comparison.method).iter().all(|&value| self.rounds_to_zero(value));
             let is_large = place < LARGEST_OF_THE_REST && row.most_percent() >= NOTABLE_PERCENT && has_figures;
-            if is_large || row.calls_changed() {
+            if is_large || self.has_notable_calls(row) {
                 shown.push(row);
             }
         }
         shown
+    }
+
+    /// A counted run has every call of the loader and the C library, and a few of those always change.
+    fn has_notable_calls(&self, row: &Row) -> bool {
+        let Comparison { total, sides, .. } = self.comparison;
+        let is_users = |side: usize| {
+            let (profile, function) = (sides[side].profile, &sides[side].profile.functions[row.ids[side]?]);
+            Some(profile.modules[function.module].role == Role::Users && !function.symbol.ends_with(b"@plt"))
+        };
+        let ([old, new], all) = (row.calls().map(Option::unwrap_or_default), total.calls()[NEW].unwrap_or(0));
+        let are_many = old.abs_diff(new) as f64 >= NOTABLE_PERCENT / 100.0 * all as f64;
+        let is_counted = self.comparison.instructions(total).is_some();
+        row.calls_changed() && (!is_counted || are_many || is_users(NEW).or(is_users(OLD)) == Some(true))
     }
 
     fn add_totals(&self, table: &mut Table) {
@@ -223,10 +241,6 @@ impl DiffReport<'_> {
         }
         remarks.join("; ")
     }
-}
-
-fn has_changed(row: &Row) -> bool {
-    row.is_significant || row.locates_a_change() || row.calls_changed()
 }
 
 pub(super) fn tone(row: &Row) -> Tone {
