@@ -111,12 +111,12 @@ impl DiffReport<'_> {
         format!("{}; {}.{}{}", self.overall(), findings.join("; "), self.reasons(), self.what_would_settle_it())
     }
 
-    /// The total and the wall time, each with what it is of. Waiting follows if only it shows a change.
+    /// The total and the wall time, each with what it is of. Waiting follows if nothing else tells of its change.
     fn totals(&self) -> Vec<(&Row, String)> {
-        let Comparison { total, wall, waiting, .. } = self.comparison;
+        let Comparison { total, wall, waiting, longer_waits, .. } = self.comparison;
         let mut totals = vec![(total, self.quantity())];
         totals.extend(wall.iter().map(|wall| (wall, "wall time".into())));
-        if wall.as_ref().is_some_and(|wall| !wall.is_significant) {
+        if wall.as_ref().is_some_and(|wall| !wall.is_significant || longer_waits.is_empty()) {
             totals.extend(waiting.iter().filter(|it| it.is_significant).map(|waiting| (waiting, "waiting".into())));
         }
         totals

@@ -34,8 +34,9 @@ pub(super) fn check_rise<'c>(
         culprits.extend(comparison.responsible_caller(Verdict::Slower).map(Culprit::Caller));
     }
     let of_wall = wall.filter(|wall| rose(wall)).map(Culprit::Wall);
-    if let Some(culprit) = of_wall.or_else(|| added_waiting(comparison, wall?, limit).map(Culprit::Waiting)) {
-        culprits.push(culprit);
+    let of_waiting = wall.and_then(|wall| added_waiting(comparison, wall, limit)).map(Culprit::Waiting);
+    if of_wall.is_some() || of_waiting.is_some() {
+        culprits.extend(of_wall.into_iter().chain(of_waiting));
         culprits.extend(comparison.longer_waits.iter().map(Culprit::Wait));
     }
     (culprits, weakness(comparison, wall, limit))
