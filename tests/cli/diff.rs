@@ -392,7 +392,10 @@ fn two_sizes_show_a_quadratic_function_and_trip_the_gate() {
     }
     let table = folder.gmonr("diff --scale 4 small large").text();
     assert_has(&table, &["quadratic", "linear", "At 100 times the new size, compare will dominate."]);
-    assert_has(&folder.gmonr("diff --scale 4 small large --format csv").text(), &[",growth_source,", ",2.0,2.0,2.0,calls,"]);
+    assert_has(
+        &folder.gmonr("diff --scale 4 small large --format csv").text(),
+        &[",growth_source,", ",2.0,2.0,2.0,calls,"],
+    );
 
     let ran = folder.gmonr("diff --scale 4 --fail-if-growth-above 1.5 small large");
     ran.assert_fails(3, &["compare grows with exponent 2.00", "called from main"]);
