@@ -15,7 +15,7 @@ use super::run_report::{Reporter, report_stream};
 use super::terminal::{Stream, Terminal, tell};
 use crate::record::launch::{self, Attachment, Member, Plan, Session, StandardInput};
 use crate::record::saving::Destination;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -38,10 +38,10 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "count")]
     live: bool,
     /// Record this running process, until it ends or Ctrl-C is pressed. It is never stopped or signalled
-    #[arg(short, long, group = "running", value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "heap", "library_calls", "count", "runtime"])]
+    #[arg(short, long, group = "running", value_parser = clap::value_parser!(u32).range(1..1 << 22), conflicts_with_all = ["command", "runs", "runtime"])]
     pid: Option<u32>,
     /// Sample firmware through the GDB server of a debug probe or an emulator. PROGRAM is then its ELF file
-    #[arg(long, value_name = "HOST:PORT", group = "running", value_parser = parse_server, conflicts_with_all = ["runs", "exe", "allow_failure", "heap", "library_calls", "count", "event", "runtime"])]
+    #[arg(long, value_name = "HOST:PORT", group = "running", value_parser = parse_server, conflicts_with_all = ["runs", "exe", "allow_failure", "event", "runtime"])]
     remote: Option<String>,
     /// Stop recording that process or firmware after this long, as in 10, 1.5s or 200ms
     #[arg(long, value_name = "SECONDS", requires = "running", value_parser = parse_duration)]
@@ -58,6 +58,13 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, matches: &ArgMatches, terminal: &mut Terminal) -> Result<()> {
         let stream = report_stream(matches);
+        let is_running = self.pid.is_some() || self.remote.is_some();
+        if is_running && let Some(option) = self.recording.resolve()?.option_for_the_runtime() {
+            return Err(Error::usage(
+                format!("{option} needs gmonr's runtime, which cannot enter what --pid or --remote records"),
+                format!("leave out {option}, or let gmonr start the program"),
+            ));
+        }
         if let Some(server) = self.remote {
             let Self { command, output, debug_file, duration, live, table, .. } = self;
             let frequency = self.recording.frequency;

@@ -3,16 +3,17 @@
 use super::events::Event;
 
 /// Whose runtime counts the calls and takes the samples.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Runtime {
     /// gmonr's own, which records stacks, libraries, threads and forks
+    #[default]
     Gmonr,
     /// The C library's, as when the program runs alone
     System,
 }
 
 /// The same for every run of a session, and for both sides of a comparison.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub runtime: Runtime,
     /// Samples a second.

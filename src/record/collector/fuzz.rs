@@ -12,7 +12,7 @@ use crate::arch::Abi;
 use crate::model::metric::Metrics;
 use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Log, Word, heap_event, sample, snapshot, state};
 use crate::record::recorded::Recorded;
-use crate::record::settings::{Runtime, Settings};
+use crate::record::settings::Settings;
 use crate::replay::{Builder, ModuleFile, Replay};
 
 /// Where the made-up process has its stack, and this very executable as its program.
@@ -23,15 +23,8 @@ const STACK_WORDS: usize = 64;
 /// Each ten bytes are a write: which part of the memory, which word of it, and the value.
 pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
     let memory = SharedMemory::new(4_000_000, 0).expect("the memory can be made");
-    let settings = Settings {
-        runtime: Runtime::Gmonr,
-        frequency: None,
-        events: Vec::new(),
-        records_heap: true,
-        records_every_block: true,
-        counts_instructions: false,
-        counts_library_calls: true,
-    };
+    let settings =
+        Settings { records_heap: true, records_every_block: true, counts_library_calls: true, ..Settings::default() };
     let (modules, loaded) = OwnFiles { runtime: "runtime".into(), vdso: "vdso".into() }.modules();
     let replay = Replay::new(modules, Builder::new(250, Metrics::of_recording()));
     let programs_side = memory.try_clone().expect("the memory can be mapped again");
