@@ -59,6 +59,7 @@ impl Metric {
     pub const PEAK: &str = "peak";
     pub const LEAKED: &str = "leaked";
     pub const LOST: &str = "lost";
+    pub const INSTRUCTIONS: &str = "instructions";
 
     pub fn new(name: &str, unit: MetricUnit, meaning: &str) -> Self {
         Self { name: name.into(), unit, meaning: meaning.into(), ..Self::default() }
@@ -96,7 +97,7 @@ impl Metric {
     /// Each sample is of one instruction, and its weight is how often that ran.
     #[cfg(any(can_count, test))]
     pub fn instructions() -> Self {
-        let metric = Self::new("instructions", MetricUnit::Count, "instructions");
+        let metric = Self::new(Self::INSTRUCTIONS, MetricUnit::Count, "instructions");
         Self { has_exact_total: true, has_exact_self: true, ..metric }
     }
 

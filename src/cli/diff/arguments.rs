@@ -116,7 +116,7 @@ pub(super) enum Rows {
 
 impl GateOptions {
     pub(super) fn is_on_instructions(&self) -> bool {
-        self.fail_if_more.iter().any(|(metric, _)| *metric == Metric::instructions().name)
+        self.fail_if_more.iter().any(|(metric, _)| metric == Metric::INSTRUCTIONS)
     }
 
     pub(super) fn may_need_more_runs(&self) -> bool {
