@@ -185,3 +185,21 @@ fn the_stored_run_of_format_3_opens() {
         assert_ne!(folder.gmonr(&format!("{command} saved")).text(), "", "{command}");
     }
 }
+
+/// The system's libraries were taken out of them.
+#[test]
+fn the_stored_runs_of_format_4_open() {
+    let folder = Folder::with("cycles");
+    for name in ["run-v4", "run-v4-counted"] {
+        std::os::unix::fs::symlink(in_project("fixtures/stored").join(name), folder.path(name)).unwrap();
+        for command in ["", "annotate", &format!("diff {name}"), "export --format html"] {
+            assert_ne!(folder.gmonr(&format!("{command} {name}")).text(), "", "{command} {name}");
+        }
+    }
+    let own = |options: &str, function| Report(folder.json(&format!("top {options}"))).sum(function, "self_value");
+    assert_eq!(own("--metric lost run-v4", "lose"), 5000.0);
+    assert_eq!(own("--metric peak --from 0.1 --to 0.2 run-v4", "keep"), 3000.0);
+    assert_eq!(own("--metric instructions run-v4-counted", "find"), 12747.0);
+    let line = &folder.json("annotate --metric instructions -f find run-v4-counted")["functions"][0]["lines"][1];
+    assert_eq!([&line["line"], &line["executions"], &line["calls"]], [22, 1475, 1475]);
+}
