@@ -30,6 +30,8 @@ pub enum NextStep {
         function: Option<FunctionId>,
     },
     ShortRun,
+    /// A short run whose instructions were counted too.
+    Counts,
     /// That of the largest cause.
     Cause,
     /// So many executables each have a notable part of the time.
@@ -68,7 +70,7 @@ impl NextStep {
             && times.view.metric.counts_samples
             && times.total.samples < ENOUGH_SAMPLES
         {
-            return Self::ShortRun;
+            return if times.view.has_counts() { Self::Counts } else { Self::ShortRun };
         }
         if !causes.is_empty() {
             return Self::Cause;

@@ -72,6 +72,9 @@ impl Closing<'_> {
                 let (offer, option) = self.closer_look();
                 (finding, offer, self.run_with(&option))
             }
+            NextStep::Counts => {
+                ("The timed runs have too few samples".into(), "shows the counts", "top --metric instructions".into())
+            }
             NextStep::Cause => self.words_for_a_cause(&self.causes[0]),
             NextStep::HotFunction { function, share } => {
                 let (offer, words) = self.annotation_of(function);

@@ -176,3 +176,10 @@ fn later_runs_are_timed_and_joined_with_the_counts() {
     let flat_profile = folder.gmonr("-p saved").text();
     assert_has(flat_profile.lines().find(|line| line.ends_with(" often")).unwrap(), &[" 20000 "]);
 }
+
+#[test]
+fn runs_that_are_too_short_to_time_lead_to_the_counts() {
+    let Some(folder) = built("") else { return };
+    let report = folder.gmonr("run --count -n 2 --format table -o saved true").text();
+    assert!(report.ends_with("  gmonr top --metric instructions saved\n"), "{report}");
+}
