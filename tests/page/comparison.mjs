@@ -19,6 +19,14 @@ check("the table has the figures and the verdicts of diff", "slower", async (rea
   assert.match(await reader.text("#details"), /^spin[^]*Verdict\s+slower[^]*noise \+= round/);
 });
 
+check("the figures leave room for the names", "slower", async (_, page) => {
+  for (const width of [400, 1024, 1280, 1500, 1920]) {
+    await page.setViewportSize({ width, height: 800 });
+    const room = await page.locator("td.function").first().evaluate((cell) => cell.clientWidth);
+    assert.ok(room >= 120, `${room} px at ${width} px`);
+  }
+});
+
 check("only the frames that changed are coloured", "slower", async (reader, page) => {
   assert.deepEqual(await coloursOf(page, "spin"), ["slower", "unclear"]);
   assert.deepEqual(await coloursOf(page, "growing"), ["slower-beneath"]);
