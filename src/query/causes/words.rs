@@ -169,8 +169,8 @@ fn remedy_for_subnormals(language: Language) -> &'static str {
         }
         Language::Rust => "Set values to zero once they are negligible, or scale the data.",
         Language::C | Language::Cpp => {
-            "Link with -ffast-math, which makes the processor flush them to zero. Or set values to zero once they are \
-             negligible, or scale the data."
+            "Link with -ffast-math, which makes the processor flush them to zero and so can change results. Or set \
+             values to zero once they are negligible, or scale the data."
         }
     }
 }
