@@ -50,7 +50,9 @@ pub struct Arguments {
     /// The programs' arguments with --run, and otherwise more paths
     #[arg(last = true, value_name = "ARGS")]
     pub(super) after_dashes: Vec<OsString>,
-    /// What the rows are. Lines are matched by their text within a function
+    /// What the rows are
+    ///
+    /// Lines are matched by their text within a function.
     #[arg(long, value_enum, default_value = "function", conflicts_with_all = ["calls", "scale", "interactive"])]
     pub(super) by: Rows,
     /// Compare shares of the total instead of amounts
@@ -59,7 +61,7 @@ pub struct Arguments {
     /// Show the caller-to-callee counts that changed, instead of the functions
     #[arg(long, conflicts_with_all = ["from", "to"])]
     pub(super) calls: bool,
-    /// The new side's input is this many times as large: show how each function grows
+    /// The new side's input is this many times as large: show the growth
     #[arg(long, value_name = "FACTOR", value_parser = factor)]
     #[arg(conflicts_with_all = ["normalize", "calls", "from", "to", "fail_if_slower", "fail_if_more", "fail_if_more_calls"])]
     pub(super) scale: Option<f64>,
@@ -75,7 +77,7 @@ pub struct Arguments {
     /// For --by line, html and --interactive: look for moved sources in these folders, with : between them
     #[arg(short = 'I', long, value_name = "DIRS")]
     pub(super) directory_path: Vec<PathBuf>,
-    /// Browse the changes in the terminal, with each side's callers, source and instructions
+    /// Browse the changes in the terminal, with each side's callers and source
     #[arg(long, conflicts_with_all = ["calls", "format", "limit", "GateOptions"])]
     pub(super) interactive: bool,
     #[command(flatten)]
