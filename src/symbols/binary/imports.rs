@@ -56,8 +56,10 @@ impl<'a> Binary<'a> {
         let mut jumps = Vec::new();
         for Branch { span, target, is_call } in self.branches(section.span.clone()) {
             if let (Target::Slot(slot), false) = (target, is_call) {
-                // At most an `endbr` and a prefix come before the jump.
-                jumps.push(Stub { start: span.start - (span.start - section.span.start) % 8, slot });
+                // A stub of 8 bytes starts with its jump. In one of 16, an `endbr` and mold's `mov` may come first.
+                let offset = span.start - section.span.start;
+                let before_the_jump = if offset.is_multiple_of(8) { 0 } else { offset % 16 };
+                jumps.push(Stub { start: span.start - before_the_jump, slot });
             }
         }
         jumps

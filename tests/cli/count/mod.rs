@@ -183,3 +183,13 @@ fn runs_that_are_too_short_to_time_lead_to_the_counts() {
     let report = folder.gmonr("run --count -n 2 --format table -o saved true").text();
     assert!(report.ends_with("  gmonr top --metric instructions saved\n"), "{report}");
 }
+
+#[test]
+fn a_call_through_any_linkers_stub_reaches_its_function() {
+    let Some(folder) = built("").filter(|_| have(&["mold", "ld.lld"])) else { return };
+    folder.write("a.c", "#include <unistd.h>\nint main(void) { for (int i = 0; i < 3000; i++) getppid(); }");
+    for linker in ["bfd", "gold", "lld", "mold"] {
+        folder.shell(&format!("gcc -O2 -pg -fuse-ld={linker} -Wl,-z,lazy a.c -o app")).bytes();
+        folder.record("--count ./app").assert_calls("getppid", 3000);
+    }
+}
