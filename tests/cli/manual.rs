@@ -38,8 +38,8 @@ fn words_of(text: &str, figures: Figures) -> String {
     let is_a_figure = |word: &str| {
         word.contains(|c: char| c.is_ascii_digit()) && !word.trim_end_matches('M').contains(char::is_alphabetic)
     };
-    // That column is there only if a sample fell in the kernel.
-    let may_differ = |word: &str| is_a_figure(word) || word == "Kernel";
+    // A column that is there only if a sample fell in the kernel, and the units of a time, which follow its size.
+    let may_differ = |word: &str| is_a_figure(word) || ["Kernel", "Seconds", "s", "ms"].contains(&word);
     text.split_whitespace().filter(|word| figures == Figures::Fixed || !may_differ(word)).join(" ")
 }
 
