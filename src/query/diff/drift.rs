@@ -97,7 +97,11 @@ impl Drift {
         let sum = |of: fn(&Witness) -> f64| others.iter().map(of).sum::<f64>();
         let variance_of_others = sum(|it| (it.weight * it.error).powi(2)) / weight.powi(2);
         let noise = sum(|it| it.weight * it.error.powi(2)) / weight;
-        let scatter = scatter(((high - low) / INTERQUARTILE_RANGE).powi(2), noise, others.len());
+        let mut scatter = scatter(((high - low) / INTERQUARTILE_RANGE).powi(2), noise, others.len());
+        if !figure.has_repeats() {
+            // The fewer the witnesses, the more scatter they can miss by chance, and no other run would show it.
+            scatter = scatter.max(PLAUSIBLE_SCATTER.powi(2) / (others.len() as f64).sqrt());
+        }
         let own_error = figure.error_of_ratio();
         let further_error = (own_error.powi(2) + variance_of_others + scatter).sqrt() - own_error;
         let slack = -Normal::standard().inverse_cdf(risk / 2.0) * further_error;

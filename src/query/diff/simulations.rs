@@ -171,9 +171,19 @@ fn a_machine_that_drifts_between_the_sides() {
 
 #[test]
 fn drift_in_programs_of_other_shapes() {
-    Scene { functions: &[400.0; 50], ..DRIFTING }.assert_holds("drift, 50 equal", ONE_RUN, [0.9, 0.95]);
-    Scene { functions: &[3000.0, 300.0, 200.0], ..DRIFTING }.assert_holds("drift, 1 dominant", ONE_RUN, [0.8, 0.95]);
-    Scene { functions: &[1000.0, 3000.0], ..DRIFTING }.assert_holds("drift, only 2", ONE_RUN, [0.8, 0.95]);
+    let shapes: [(&str, &[f64], f64); 3] = [
+        ("50 equal", &[400.0; 50], 0.9),
+        ("1 dominant", &[3000.0, 300.0, 200.0], 0.8),
+        ("only 2", &[1000.0, 3000.0], 0.8),
+    ];
+    for (name, functions, power) in shapes {
+        Scene { functions, ..DRIFTING }.assert_holds(&format!("drift, {name}"), ONE_RUN, [power, 0.95]);
+        Scene { functions, scatter: 0.05, ..DRIFTING }.assert_holds(
+            &format!("drift and scatter, {name}"),
+            ONE_RUN,
+            [0.7, 0.95],
+        );
+    }
 }
 
 /// A large interpreter: 1,550 samples in 440 functions, of which the first has 30%. The others follow Zipf's law.
