@@ -76,14 +76,17 @@ impl Arguments {
             .with_causes(&causes);
         let finder = analysis.sources(&self.directory_path);
         let (out, mut sources) = (&mut terminal.out, Sources::new(&finder, times.profile));
+        let notes = |sources: &Sources| {
+            self.table.notes.gather(|| [query::notes::with_causes(analysis, &causes), sources.notes()].concat())
+        };
         match self.table.format {
             Format::Table | Format::Markdown => report.write_tables(out, &self.table.style(), &mut sources)?,
             Format::Json => {
                 let document = report.document(&mut sources);
-                write_json(out, document, &self.table.notes.with_causes(analysis, sources.notes()))?;
+                write_json(out, document, &notes(&sources))?;
             }
             Format::Csv => report.write_csv(out, &mut sources)?,
         }
-        terminal.write_notes(&self.table.notes.with_causes(analysis, sources.notes()))
+        terminal.write_notes(&notes(&sources))
     }
 }

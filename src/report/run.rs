@@ -66,16 +66,17 @@ impl<'r> RunReport<'r> {
         let clock = times.total.seconds(times.total.samples).map(|seconds| Clock::new(&manifest.runs, seconds));
         let waiting =
             clock.and_then(|clock| clock.notable_waiting()).map(|seconds| seconds * f64::from(times.profile.rate));
+        let counters = query::counters_of(&manifest.runs);
         Self {
             times,
             command: &manifest.command,
             saved_to,
             clock,
-            counters: query::counters_of(&manifest.runs),
             heap: HeapAccount::of(&times.view),
             scaling: Scaling::of(&times.view),
             regions: Region::all_in(&times.view),
-            file_calls: FileCalls::new(unfolded, &query::counters_of(&manifest.runs)),
+            file_calls: FileCalls::new(unfolded, &counters),
+            counters,
             longest_waits: waiting.map_or(Vec::new(), |samples| longest_waits(&times.view, samples)),
         }
     }
