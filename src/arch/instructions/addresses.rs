@@ -23,11 +23,16 @@ fn pattern(text: &str) -> Regex {
 pub fn texts_without_addresses<'i>(instructions: impl Iterator<Item = &'i Instruction>) -> Vec<String> {
     let (mut texts, mut holding_pages) = (Vec::new(), BTreeSet::new());
     for instruction in instructions {
-        let mut text = DISTANCE.replace_all(&instruction.text, "?").into_owned();
+        // The patterns are slow, and few instructions need them.
+        let mut text = instruction.text.clone();
+        if text.contains("%rip") || text.contains("%fs") {
+            text = DISTANCE.replace_all(&text, "?").into();
+        }
         if instruction.target.is_some() || has_stem(&text, "adr ldr") {
             text = LAST_ADDRESS.replace(&text, " ?").into();
         }
-        if let Some(parts) = WITHIN_A_PAGE.captures(&text)
+        if !holding_pages.is_empty()
+            && let Some(parts) = WITHIN_A_PAGE.captures(&text)
             && let [before, base] = parts.iter().skip(1).flatten().map(|it| it.as_str()).collect::<Vec<_>>()[..]
             && holding_pages.contains(base)
         {
