@@ -22,6 +22,10 @@ fn main() {
         println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
     }
     if TARGETS.iter().any(|&target| variable("TARGET") == target) {
+        // Relocating the executable would take a sixth of the time of a small report.
+        if !variable("CARGO_CFG_TARGET_FEATURE").to_string_lossy().contains("crt-static") {
+            println!("cargo::rustc-link-arg-bins=-no-pie");
+        }
         compile_runtime("lib.rs", "runtime.so", &[]);
         // Only this one defines `malloc`, so that a program whose heap is not recorded pays nothing for it.
         compile_runtime("lib.rs", "runtime-heap.so", &["--cfg=heap"]);
