@@ -80,20 +80,16 @@ impl Arguments {
         format: Format,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        match self.output_file() {
-            // pprof's format is compressed by itself.
-            Some(path)
-                if format != Format::Pprof && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) =>
-            {
-                write_atomically(path, |out| {
-                    let mut packed = BufWriter::new(GzEncoder::new(out, Compression::default()));
-                    write(&mut packed)?;
-                    packed.into_inner()?.finish().map(drop)
-                })
-            }
-            Some(path) => write_atomically(path, |out| write(out)),
-            None => Ok(write(&mut terminal.out)?),
+        let Some(path) = self.output_file() else { return Ok(write(&mut terminal.out)?) };
+        // pprof's format is compressed by itself.
+        if format == Format::Pprof || !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) {
+            return write_atomically(path, write);
         }
+        write_atomically(path, |out| {
+            let mut packed = BufWriter::new(GzEncoder::new(out, Compression::default()));
+            write(&mut packed)?;
+            packed.into_inner()?.finish().map(drop)
+        })
     }
 
     fn output_file(&self) -> Option<&Path> {

@@ -75,12 +75,8 @@ fn man_page(definition: Command, out: &mut impl Write) -> io::Result<()> {
         page.render_description_section(&mut section)?;
         page.render_options_section(&mut section)?;
         let title = format!(".SH \"GMONR {}\"", subcommand.get_name().to_uppercase());
-        out.write_all(
-            String::from_utf8_lossy(&section)
-                .replace(".SH DESCRIPTION", &title)
-                .replace(".SH OPTIONS\n", "")
-                .as_bytes(),
-        )?;
+        let section = String::from_utf8_lossy(&section).replace(".SH DESCRIPTION", &title);
+        out.write_all(section.replace(".SH OPTIONS\n", "").as_bytes())?;
     }
     page.render_extra_section(out)
 }

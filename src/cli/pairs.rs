@@ -71,7 +71,7 @@ impl PairOptions {
         let saved = self.save(&mut pairs, opened.as_mut().ok());
         let mut analyses = opened?;
         for (analysis, session) in analyses.iter_mut().zip(&pairs.sessions) {
-            analysis.notes.extend(session.notes().into_iter().chain(session.folder.note()));
+            analysis.notes.extend(session.remarks.notes().into_iter().chain(session.folder.note()));
         }
         Ok((analyses, saved))
     }

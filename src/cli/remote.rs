@@ -61,10 +61,7 @@ impl Remote {
             session.record(&stop_requests)
         };
         drop(stop_requests);
-        Reporter { table: &self.table, stream, notes: Vec::new(), has_watched_waits: false }.save_and_report(
-            &mut session.folder,
-            recorded,
-            terminal,
-        )
+        let reporter = Reporter { table: &self.table, stream, notes: Vec::new(), has_watched_waits: false };
+        reporter.save_and_report(&mut session.folder, recorded, terminal)
     }
 }

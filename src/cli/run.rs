@@ -77,12 +77,9 @@ impl Arguments {
         let mut session = Session::start(self.plan(stream)?)?;
         let recorded = if self.live { self.record_live(&mut session) } else { self.record(&mut session) };
         terminal.program_status = Some(session.exit_status).filter(|&status| status != 0 && !self.allow_failure);
-        let (notes, has_watched_waits) = (session.notes(), !session.has_fallen_back());
-        Reporter { table: &self.table, stream, notes, has_watched_waits }.save_and_report(
-            &mut session.folder,
-            recorded,
-            terminal,
-        )
+        let (notes, has_watched_waits) = (session.remarks.notes(), session.remarks.fallback.is_none());
+        let reporter = Reporter { table: &self.table, stream, notes, has_watched_waits };
+        reporter.save_and_report(&mut session.folder, recorded, terminal)
     }
 
     fn plan(&self, report_stream: Stream) -> Result<Plan> {

@@ -11,7 +11,7 @@ use super::terminal::{Stream, Terminal, reading_progress, tell};
 use crate::load::notes::{self, Note};
 use crate::load::{Analysis, Input, unchanged_sources};
 use crate::query::causes::Cause;
-use crate::query::{self, SystemCode, Times, View};
+use crate::query::{self, Clock, SystemCode, Times, View};
 use crate::record::saving::RunFolder;
 use crate::report::run::RunReport;
 use crate::report::write_json;
@@ -73,8 +73,7 @@ impl Reporter<'_> {
             if is_for_a_person && !unfolded.metric.has_exact_self { system_code.charged(&unfolded) } else { None };
         let times = Times::of(View::new(charged.as_ref().unwrap_or(&analysis.profile), &analysis.focus));
         let report = RunReport::new(&times, &unfolded, &folder.saved.manifest, saved_to);
-        let has_notable_waiting = report.clock.is_some_and(|clock| clock.notable_waiting().is_some());
-        let mut notes = self.table.notes.gather(|| self.notes_on(folder, analysis, causes, has_notable_waiting));
+        let mut notes = self.table.notes.gather(|| self.notes_on(folder, analysis, causes, report.clock));
         if !report.longest_waits.is_empty() {
             notes.retain(|note| note.code != "no-samples");
         }
@@ -104,21 +103,13 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    fn notes_on(
-        &self,
-        folder: &RunFolder,
-        analysis: &Analysis,
-        causes: &[Cause],
-        has_notable_waiting: bool,
-    ) -> Vec<Note> {
+    fn notes_on(&self, folder: &RunFolder, analysis: &Analysis, causes: &[Cause], clock: Option<Clock>) -> Vec<Note> {
         let mut notes = [query::notes::with_causes(analysis, causes), self.notes.clone()].concat();
         notes.extend(folder.note());
         notes.extend(query::notes::on_the_heap(&analysis.view()));
-        notes.extend(query::notes::memory_beside_the_heap(
-            &analysis.view(),
-            &query::counters_of(&folder.saved.manifest.runs),
-        ));
-        if has_notable_waiting && self.has_watched_waits {
+        let counters = query::counters_of(&folder.saved.manifest.runs);
+        notes.extend(query::notes::memory_beside_the_heap(&analysis.view(), &counters));
+        if clock.is_some_and(|clock| clock.notable_waiting().is_some()) && self.has_watched_waits {
             notes.extend(notes::on_waiting(&input_of(folder)));
         }
         let is_repeatable = !analysis.profile.modules[0].is_firmware;

@@ -11,7 +11,7 @@ use super::fold::fold_system;
 use crate::arch::instructions::{Control, Instruction};
 use crate::model::capture::{Capture, Code, ModuleId};
 use crate::model::compilation::Compilation;
-use crate::model::profile::{BodyId, FrameId, Name, Profile, SourceLine};
+use crate::model::profile::{BodyId, FrameId, Function, Name, Profile, SourceLine};
 use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
@@ -202,17 +202,12 @@ fn capture_at(binary: &Binary, addresses: impl Iterator<Item = Address>) -> Capt
 }
 
 fn inlined_calls(profile: &Profile, frame: FrameId) -> Rc<[InlinedCall]> {
-    let inlined = profile.inline_chain(frame).filter(|&frame| profile.frames[frame].parent.is_some());
-    let call = |frame: FrameId| {
-        let (function, call_site) = (profile.function_of(frame), profile.frames[frame].call_site.clone());
-        InlinedCall {
-            name: function.name.clone(),
-            definition: function.line.clone(),
-            call_site,
-            is_system: function.is_system,
-        }
-    };
-    inlined.map(call).collect()
+    let mut calls = Vec::new();
+    for frame in profile.inline_chain(frame).map(|id| &profile.frames[id]).filter(|frame| frame.parent.is_some()) {
+        let Function { name, line, is_system, .. } = profile.functions[frame.function].clone();
+        calls.push(InlinedCall { name, definition: line, call_site: frame.call_site.clone(), is_system });
+    }
+    calls.into()
 }
 
 fn never_returns(symbol: &[u8]) -> bool {

@@ -50,11 +50,8 @@ impl Input {
             [folder] if folder.is_dir() => Self::of_saved(vec![Saved::open(folder)?]),
             folders if folders.iter().all(|folder| saved::is_saved_run(folder)) => Self::of_one_job(folders)?,
             [folder, ..] if folder.is_dir() => {
-                return Err(Error::in_file(
-                    folder,
-                    "this is a folder, not an executable",
-                    "pass only saved runs, or the executable first",
-                ));
+                let hint = "pass only saved runs, or the executable first";
+                return Err(Error::in_file(folder, "this is a folder, not an executable", hint));
             }
             [executable, imports @ ..] if imports.first().is_some_and(|first| is_import(first)) => {
                 Self::of_imports(Some(executable), imports)
@@ -90,11 +87,8 @@ impl Input {
         for other in &saved[1..] {
             if other.program_checksum()? != program {
                 let cause = format!("it is a run of another program or build than {}", folders[0].display());
-                return Err(Error::in_file(
-                    &other.folder,
-                    cause,
-                    "sum runs of one build, or compare two with `gmonr diff`",
-                ));
+                let hint = "sum runs of one build, or compare two with `gmonr diff`";
+                return Err(Error::in_file(&other.folder, cause, hint));
             }
         }
         Ok(Self::of_saved(saved))
@@ -117,11 +111,8 @@ impl Input {
     pub fn open<'a>(self, arena: &'a Arena, progress: Progress) -> Result<ProfiledProgram<'a>> {
         if let Some(import) = self.imports.first() {
             let hint = format!("read it with `gmonr top {}`", quoted(import));
-            return Err(Error::in_file(
-                import,
-                "gprof's report needs a gmon.out, and this is a perf.data or folded stacks",
-                hint,
-            ));
+            let cause = "gprof's report needs a gmon.out, and this is a perf.data or folded stacks";
+            return Err(Error::in_file(import, cause, hint));
         }
         let binary = self.open_program(arena)?;
         let (gmon, contents) = self.sum(&binary, &self.runs.concat(), progress)?;
@@ -140,11 +131,8 @@ impl Input {
         }
         if !binary.has_symbols() {
             let hint = "pass the unstripped file, or its debug file with --debug-file";
-            return Err(Error::in_file(
-                &self.executable,
-                "the executable is stripped, so its functions have no names",
-                hint,
-            ));
+            let cause = "the executable is stripped, so its functions have no names";
+            return Err(Error::in_file(&self.executable, cause, hint));
         }
         Ok(binary)
     }
@@ -163,32 +151,21 @@ impl Input {
 
 fn missing_profile(binary: &Binary, path: &Path) -> Error {
     let program = binary.path.display();
-    match binary.writes_a_profile() {
-        true => Error::in_file(
-            path,
-            "no such file",
-            format!(
-                "run {program} first: it writes gmon.out into its working folder, on normal exit only. If it did exit, \
-                 glibc's table of calls may have overflowed: use `gmonr run`, or from glibc 2.38 on set \
-                 GLIBC_TUNABLES=glibc.gmon.minarcs=1000000"
-            ),
-        ),
-        false if binary.counts_calls() => Error::in_file(
-            path,
-            format!("no such file, and {program} was compiled with -pg but not linked with it"),
-            "add -pg to the command that links, then run it",
-        ),
-        false if binary.microcontroller.is_some() => Error::in_file(
-            path,
-            format!("no such file, and {program} is firmware, which writes no profile"),
-            format!(
-                "sample it through a probe's or an emulator's GDB server: gmonr run --remote HOST:PORT -- {program}"
-            ),
-        ),
-        false => Error::in_file(
-            path,
-            format!("no such file, and {program} was not built with -pg"),
-            "compile and link it with -pg, then run it",
-        ),
+    if binary.writes_a_profile() {
+        let hint = format!(
+            "run {program} first: it writes gmon.out into its working folder, on normal exit only. If it did exit, \
+             glibc's table of calls may have overflowed: use `gmonr run`, or from glibc 2.38 on set \
+             GLIBC_TUNABLES=glibc.gmon.minarcs=1000000"
+        );
+        return Error::in_file(path, "no such file", hint);
     }
+    let (reason, hint) = if binary.counts_calls() {
+        ("was compiled with -pg but not linked with it", "add -pg to the command that links, then run it".into())
+    } else if binary.microcontroller.is_some() {
+        let hint = "sample it through a probe's or an emulator's GDB server: gmonr run --remote HOST:PORT";
+        ("is firmware, which writes no profile", format!("{hint} -- {program}"))
+    } else {
+        ("was not built with -pg", "compile and link it with -pg, then run it".into())
+    };
+    Error::in_file(path, format!("no such file, and {program} {reason}"), hint)
 }

@@ -73,14 +73,8 @@ pub struct Analysis {
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self {
-            detail,
-            fold_system: false,
-            asked_about: None,
-            estimates: true,
-            selection: Selection::default(),
-            offers_all_metrics: false,
-        }
+        let selection = Selection::default();
+        Self { detail, fold_system: false, asked_about: None, estimates: true, selection, offers_all_metrics: false }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -199,15 +193,8 @@ impl Analysis {
     fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Result<Self> {
         let focus = request.selection.focus_on(&profile, input.saved.first().map_or(&files[0], |it| &it.folder))?;
         let unfolded = request.fold_system.then(|| Request { fold_system: false, ..request }.shape(profile.clone()));
-        Ok(Self {
-            profile: request.shape(profile),
-            unfolded,
-            focus,
-            notes,
-            files,
-            saved: input.saved.clone(),
-            summed: None,
-        })
+        let (profile, saved) = (request.shape(profile), input.saved.clone());
+        Ok(Self { profile, unfolded, focus, notes, files, saved, summed: None })
     }
 
     /// For when the saved run has moved since it was read. Machine code is read later, from the modules' files.

@@ -48,11 +48,8 @@ impl Selection<'_> {
         })?;
         // Zero would be a wrong figure.
         if let Some(reason) = profile.why_unmeasured(metric) {
-            return Err(Error::in_file(
-                source,
-                format!("it has no figure for {name}, because {reason}"),
-                "record a run that exits by itself",
-            ));
+            let cause = format!("it has no figure for {name}, because {reason}");
+            return Err(Error::in_file(source, cause, "record a run that exits by itself"));
         }
         Ok(metric)
     }
@@ -117,12 +114,10 @@ pub fn needs_a_recording(gmon_file: &Path) -> Error {
 }
 
 pub fn require_a_clock(profile: &Profile, source: &Path) -> Result<()> {
-    match profile.has_clock() {
-        true => Ok(()),
-        false => {
-            Err(Error::in_file(source, "it has no clock, so it does not say when its samples were taken", RECORD_IT))
-        }
+    if profile.has_clock() {
+        return Ok(());
     }
+    Err(Error::in_file(source, "it has no clock, so it does not say when its samples were taken", RECORD_IT))
 }
 
 fn how_to_record(metric: &str) -> String {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use crate::formats::saved::Saved;
 use crate::model::profile::Profile;
-use crate::support::files::{folders_around, read_text};
+use crate::support::files::{folders_around, last_change, read_text};
 use crate::support::text::{as_path, lossy};
 
 /// Files that were copied or checked out together differ by up to this much.
@@ -43,7 +43,7 @@ impl SourceFinder {
         let folders = lists.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
         Self {
             folders: std::iter::once(".".into()).chain(folders).chain(folders_around(executable)).collect(),
-            built: modified(executable),
+            built: last_change(executable),
             checksums: BTreeMap::new(),
         }
     }
@@ -84,7 +84,7 @@ impl SourceFinder {
         if let Some(&then) = self.checksums.get(&*path.to_string_lossy()) {
             return checksum(found) != Some(then);
         }
-        let (Some(saved), Some(built)) = (modified(found), self.built) else { return false };
+        let (Some(saved), Some(built)) = (last_change(found), self.built) else { return false };
         saved.duration_since(built).is_ok_and(|age| age > COPYING_TIME)
     }
 
@@ -152,10 +152,6 @@ fn ends_lines_at_a_lone_cr(source: &Path) -> bool {
 
 fn checksum(path: &Path) -> Option<u32> {
     Some(crc32fast::hash(&read_text(path).ok()?))
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|found| found.modified()).ok()
 }
 
 fn without_first_part(path: &Path) -> Option<&Path> {

@@ -107,11 +107,8 @@ impl Builder {
     pub fn add_lifetimes(&mut self, checkpoints: Vec<Checkpoint>, samples: Vec<Sample>) {
         for sample in samples {
             let lifetime = sample.lifetime.map(|lifetime| lifetime.after(self.checkpoints.len()));
-            self.with_lifetimes.extend(self.closed_as[sample.thread].map(|thread| Sample {
-                thread,
-                lifetime,
-                ..sample
-            }));
+            let closed = self.closed_as[sample.thread];
+            self.with_lifetimes.extend(closed.map(|thread| Sample { thread, lifetime, ..sample }));
         }
         self.checkpoints.extend(checkpoints);
     }
@@ -181,7 +178,7 @@ impl Builder {
 
     /// Adds an open thread's samples so far to a `capture`, with those that its sources have not added yet.
     pub fn copy_open_thread(&self, thread: ThreadId, identity: Identity, pending: Vec<Sample>, capture: &mut Capture) {
-        let added = self.open.get(&thread).into_iter().flat_map(|open| open.samples.samples());
+        let added = self.samples_of(thread);
         let thread = capture.threads.push(Thread { run: self.run, has_stacks: true, identity: Some(identity) });
         capture.samples.extend(added.chain(pending).map(|sample| Sample { thread, ..sample }));
     }

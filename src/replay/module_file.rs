@@ -98,7 +98,7 @@ impl ModuleFile {
     }
 
     pub fn stamp(&self) -> Option<u64> {
-        self.mapped.as_ref().map(|(_, metadata)| stamp_of(metadata))
+        self.metadata().map(stamp_of)
     }
 
     pub fn modified_seconds(&self) -> Option<u64> {
@@ -107,8 +107,7 @@ impl ModuleFile {
 
     /// Whether its path still leads to the same contents.
     pub fn is_in_place(&self) -> bool {
-        let now = fs::metadata(&self.path).ok();
-        self.mapped.as_ref().zip(now).is_some_and(|((_, then), now)| stamp_of(then) == stamp_of(&now))
+        fs::metadata(&self.path).is_ok_and(|now| self.stamp() == Some(stamp_of(&now)))
     }
 
     /// The contents, unless another build has overwritten them. It is cheap, and may miss a change far into the file.
@@ -127,9 +126,7 @@ impl ModuleFile {
 
     /// The copy keeps the time of the build.
     pub fn copy_to(&self, target: &Path) -> io::Result<()> {
-        let (Some(bytes), Some((_, metadata))) = (self.bytes(), &self.mapped) else {
-            return Err(io::ErrorKind::NotFound.into());
-        };
+        let (bytes, metadata) = self.bytes().zip(self.metadata()).ok_or(io::ErrorKind::NotFound)?;
         fs::write(target, bytes)?;
         // It may have been rewritten meanwhile.
         self.bytes().ok_or(io::ErrorKind::NotFound)?;

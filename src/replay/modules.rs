@@ -48,16 +48,8 @@ impl Modules {
         let [unknown, cut, kernel] = [UNKNOWN_CODE, CUT_STACK, KERNEL].map(|name| {
             *by_path_and_fingerprint.entry((name.into(), None)).or_insert(files.push(ModuleFile::absent(name)))
         });
-        Self {
-            files,
-            finder: Box::new(finder),
-            by_path_and_fingerprint,
-            unknown,
-            cut,
-            kernel,
-            runtime: None,
-            room_for_copies: 0,
-        }
+        let finder = Box::new(finder);
+        Self { files, finder, by_path_and_fingerprint, unknown, cut, kernel, runtime: None, room_for_copies: 0 }
     }
 
     /// A file that is in the table already keeps its number.

@@ -138,13 +138,8 @@ impl Process {
 
     pub fn add_thread(&mut self, tid: u32, started: f64, builder: &mut Builder) -> &mut ActiveThread {
         self.by_tid.insert(tid, self.threads.len());
-        self.threads.push_mut(ActiveThread {
-            id: builder.open_thread(),
-            tid,
-            name: String::new(),
-            started,
-            exited: None,
-        })
+        let id = builder.open_thread();
+        self.threads.push_mut(ActiveThread { id, tid, name: String::new(), started, exited: None })
     }
 
     pub fn thread_or_new(&mut self, tid: u32, started: f64, builder: &mut Builder) -> &mut ActiveThread {

@@ -33,8 +33,7 @@ pub fn start(pid: u32, tid: u32, parent: u32) -> Record {
 }
 
 pub fn map(pid: u32, addresses: Range<u64>, path: &str) -> Record {
-    let (path, inode, build_id) = (path.into(), None, None);
-    Record::Mapped(Mapping { pid, addresses, file_offset: 0, path, inode, build_id, is_kernel: false })
+    Record::Mapped(Mapping { pid, addresses, path: path.into(), ..Mapping::default() })
 }
 
 /// In user mode, with these addresses as its call chain.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::Builder;
@@ -38,6 +39,11 @@ fn read_through<R: Read>(path: &Path, wrap: impl FnOnce(File) -> R) -> Result<Ve
         return Err(Error::in_file(path, cause, "check that it is the file you meant"));
     }
     Ok(bytes)
+}
+
+/// Of a regular file.
+pub fn last_change(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok().filter(|found| found.is_file())?.modified().ok()
 }
 
 /// The folder that holds `path`, which is never the empty path.

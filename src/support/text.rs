@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, is_separator};
 
 use bstr::ByteSlice;
+use itertools::Itertools;
 
 pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
@@ -31,6 +32,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 fn is_control(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `a, b, c and 2 more`.
+pub fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
+    const NAMED: usize = 3;
+    let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
+    names.take(NAMED).join(", ") + &more
 }
 
 /// `1 call`, `2 calls`.

@@ -49,22 +49,15 @@ pub fn as_getopt_reads(words: Vec<OsString>, definition: &Command) -> Result<Vec
 fn with_argument_files(words: Vec<OsString>) -> Result<Vec<OsString>> {
     let (mut pending, mut expanded, mut files) = (VecDeque::from(words), Vec::new(), 0);
     while let Some(word) = pending.pop_front() {
-        let Some(path) = word
-            .as_encoded_bytes()
-            .strip_prefix(b"@")
-            .map(as_path)
-            .filter(|path| !expanded.is_empty() && path.exists())
-        else {
+        let named = word.as_encoded_bytes().strip_prefix(b"@").map(as_path);
+        let Some(path) = named.filter(|path| !expanded.is_empty() && path.exists()) else {
             expanded.push(word);
             continue;
         };
         files += 1;
         if files > MAX_ARGUMENT_FILES {
-            return Err(Error::in_file(
-                &path,
-                "argument files include each other without end",
-                "remove the @FILE that leads back here",
-            ));
+            let cause = "argument files include each other without end";
+            return Err(Error::in_file(&path, cause, "remove the @FILE that leads back here"));
         }
         let text = read_text(&path)?;
         let words = split_words(&text).ok_or_else(|| {

@@ -120,24 +120,16 @@ impl Arguments {
         if let Some(clash) = &profile.clash
             && !self.exact
         {
-            return Err(Error::new(
-                clash,
-                "gprof cannot sum those; if one build wrote them, use --exact or `gmonr top`",
-            ));
+            let hint = "gprof cannot sum those; if one build wrote them, use --exact or `gmonr top`";
+            return Err(Error::new(clash, hint));
         }
         if profile.histograms.is_empty() && !profile.has_call_graph && profile.blocks.is_empty() && !self.file_info {
-            return Err(Error::in_file(
-                path,
-                "the file ends after its header, so it is truncated",
-                "run the program again and let it finish",
-            ));
+            let cause = "the file ends after its header, so it is truncated";
+            return Err(Error::in_file(path, cause, "run the program again and let it finish"));
         }
         if listings.flat && profile.histograms.is_empty() {
-            return Err(Error::in_file(
-                path,
-                "the profile has no histogram, so there is no flat profile",
-                "leave out -p",
-            ));
+            let cause = "the profile has no histogram, so there is no flat profile";
+            return Err(Error::in_file(path, cause, "leave out -p"));
         }
         if listings.graph && !profile.has_call_graph && !self.exact {
             let hint = "compile with -pg, and with -fno-inline if every call was inlined; `gmonr inlines` shows those";
@@ -147,17 +139,12 @@ impl Arguments {
     }
 
     fn notes_on_request(&self, program: &ProfiledProgram, attribution: &Attribution, filters: &Filters) -> Vec<Note> {
-        let others = [
-            (self.static_call_graph && !program.binary.can_find_calls()).then(cannot_find_calls),
-            (!program.gmon.blocks.is_empty() && !self.line).then(unused_blocks),
-            (self.style().demangling == Some(Demangling::D)).then(no_demangler_for_d),
-        ];
-        [
-            unmatched_symspecs(filters, attribution),
-            notes::on_reading(&program.binary, &program.debug),
-            others.into_iter().flatten().collect(),
-        ]
-        .concat()
+        let mut notes = unmatched_symspecs(filters, attribution);
+        notes.extend(notes::on_reading(&program.binary, &program.debug));
+        notes.extend((self.static_call_graph && !program.binary.can_find_calls()).then(cannot_find_calls));
+        notes.extend((!program.gmon.blocks.is_empty() && !self.line).then(unused_blocks));
+        notes.extend((self.style().demangling == Some(Demangling::D)).then(no_demangler_for_d));
+        notes
     }
 }
 

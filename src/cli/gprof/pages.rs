@@ -60,15 +60,11 @@ impl<'p, W: Write> Pages<'p, W> {
         if listings.counts {
             report.write_execution_counts(self.next_page()?)?;
         }
-        let missing = match listings.source {
-            true => self.write_sources(
-                options,
-                report,
-                &attribute::source_files(&program.binary, &attribution.functions),
-                &program.binary.path,
-            )?,
-            false => Vec::new(),
-        };
+        let mut missing = Vec::new();
+        if listings.source {
+            let paths = attribute::source_files(&program.binary, &attribution.functions);
+            missing = self.write_sources(options, report, &paths, &program.binary.path)?;
+        }
         if options.function_ordering {
             report.write_function_order(self.out)?;
         }
@@ -76,11 +72,8 @@ impl<'p, W: Write> Pages<'p, W> {
             let text = read_text(path)?;
             let map: Vec<_> = nm_lines(&text).filter(|line| !line.file.is_empty()).collect();
             if map.is_empty() {
-                return Err(Error::in_file(
-                    path,
-                    "no line has the form `FILE:ADDRESS T NAME`",
-                    "pass the output of `nm --print-file-name *.o`",
-                ));
+                let cause = "no line has the form `FILE:ADDRESS T NAME`";
+                return Err(Error::in_file(path, cause, "pass the output of `nm --print-file-name *.o`"));
             }
             report.write_file_order(self.out, &map)?;
         }
@@ -95,11 +88,8 @@ impl<'p, W: Write> Pages<'p, W> {
         executable: &Path,
     ) -> Result<Vec<&'a [u8]>> {
         let finder = SourceFinder::new(&options.directory_path, executable);
-        let how = Annotation {
-            all_lines: options.all_lines,
-            min_count: options.min_count,
-            table_length: options.table_length,
-        };
+        let Arguments { all_lines, min_count, table_length, .. } = *options;
+        let how = Annotation { all_lines, min_count, table_length };
         let (mut missing, mut written, mut carried) = (Vec::new(), Vec::new(), 0);
         for file in report.annotated_files(paths) {
             let Some(text) = finder.find(file.path).and_then(|found| read_bytes(&found).ok()) else {
@@ -110,11 +100,8 @@ impl<'p, W: Write> Pages<'p, W> {
                 // Namesakes from different folders must not overwrite each other.
                 let name = [file_name(file.path), b"-ann"].concat();
                 let earlier = written.iter().filter(|other| **other == name).count();
-                let target = as_path(&name).with_added_extension(if earlier == 0 {
-                    String::new()
-                } else {
-                    (earlier + 1).to_string()
-                });
+                let number = if earlier == 0 { String::new() } else { (earlier + 1).to_string() };
+                let target = as_path(&name).with_added_extension(number);
                 write_atomically(&target, |out| report.write_annotated(out, &file, &text, how, &mut carried))?;
                 written.push(name);
             } else {

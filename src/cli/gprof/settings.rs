@@ -38,13 +38,8 @@ impl Arguments {
         let wish = |asking: &[&str], refusing: &str, refusals: &[OsString]| {
             // With a symspec, the negative option asks for the listing too.
             let negative = places(refusing).zip(refusals).map(|(place, symspec)| (place, !symspec.is_empty()));
-            asking
-                .iter()
-                .flat_map(|id| places(id))
-                .map(|place| (place, true))
-                .chain(negative)
-                .max()
-                .map(|(_, is_wanted)| is_wanted)
+            let positive = asking.iter().flat_map(|id| places(id)).map(|place| (place, true));
+            positive.chain(negative).max().map(|(_, is_wanted)| is_wanted)
         };
         let flat = wish(&["flat_profile"], "no_flat_profile", &self.no_flat_profile);
         let graph =
@@ -68,13 +63,8 @@ impl Arguments {
 
     pub(super) fn symspecs(&self) -> SymspecsByListing {
         let parse = |lists: &[&Vec<OsString>]| -> Vec<_> {
-            lists
-                .iter()
-                .copied()
-                .flatten()
-                .filter(|text| !text.is_empty())
-                .map(|text| Symspec::new(text.as_encoded_bytes()))
-                .collect()
+            let texts = lists.iter().copied().flatten().filter(|text| !text.is_empty());
+            texts.map(|text| Symspec::new(text.as_encoded_bytes())).collect()
         };
         let specs = |include: &[&Vec<OsString>], exclude: &[&Vec<OsString>]| Symspecs {
             include: parse(include),
@@ -145,49 +135,30 @@ impl Arguments {
     }
 
     pub(super) fn refuse_senseless_pairs(&self) -> Result<()> {
-        let is_json = self.format == Format::Json;
         let wants_source =
             !self.annotated_source.is_empty() || self.no_annotated_source.iter().any(|symspec| !symspec.is_empty());
-        let refusals = [
-            (self.exact && self.line, "-l", "--exact", "use `gmonr top --by line`"),
-            (
-                self.exact && self.no_static,
-                "-a",
-                "--exact",
-                "-a blames the wrong functions on purpose, so leave out one of them",
-            ),
-            (
-                self.exact && self.ignore_non_functions,
-                "-D",
-                "--exact",
-                "--exact gives every symbol its own code, so leave out -D",
-            ),
-            (is_json && wants_source, "-A", "--format json", "use `gmonr annotate --format json`"),
-            (is_json && self.file_info, "-i", "--format json", "leave out one of them"),
-            (
-                is_json && self.function_ordering,
-                "-r",
-                "--format json",
-                "-r prints one name on each line, so leave out --format",
-            ),
-            (
-                is_json && self.file_ordering.is_some(),
-                "-R",
-                "--format json",
-                "-R prints one name on each line, so leave out --format",
-            ),
-            (is_json && self.traditional, "-T", "--format json", "-T only changes the text, so leave it out"),
-            (is_json && self.width.is_some(), "-w", "--format json", "-w only changes the text, so leave it out"),
-            (
-                is_json && self.explain,
-                "--explain",
-                "--format json",
-                "`gmonr --generate schema-report` describes the keys",
-            ),
+        let against_exact = [
+            (self.line, "-l", "use `gmonr top --by line`"),
+            (self.no_static, "-a", "-a blames the wrong functions on purpose, so leave out one of them"),
+            (self.ignore_non_functions, "-D", "--exact gives every symbol its own code, so leave out -D"),
         ];
-        match refusals.into_iter().find(|(applies, ..)| *applies) {
-            Some((_, option, other, hint)) => Err(Error::usage(format!("{option} cannot be used with {other}"), hint)),
-            None => Ok(()),
+        let against_json = [
+            (wants_source, "-A", "use `gmonr annotate --format json`"),
+            (self.file_info, "-i", "leave out one of them"),
+            (self.function_ordering, "-r", "-r prints one name on each line, so leave out --format"),
+            (self.file_ordering.is_some(), "-R", "-R prints one name on each line, so leave out --format"),
+            (self.traditional, "-T", "-T only changes the text, so leave it out"),
+            (self.width.is_some(), "-w", "-w only changes the text, so leave it out"),
+            (self.explain, "--explain", "`gmonr --generate schema-report` describes the keys"),
+        ];
+        let is_json = self.format == Format::Json;
+        for (is_set, other, options) in
+            [(self.exact, "--exact", &against_exact[..]), (is_json, "--format json", &against_json)]
+        {
+            if is_set && let Some((_, option, hint)) = options.iter().find(|(is_given, ..)| *is_given) {
+                return Err(Error::usage(format!("{option} cannot be used with {other}"), hint));
+            }
         }
+        Ok(())
     }
 }

@@ -59,7 +59,7 @@ pub struct RawSample {
     pub stack: Vec<u8>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Mapping {
     pub pid: u32,
     pub addresses: Range<u64>,

@@ -44,11 +44,9 @@ pub(super) fn give_callers(profile: &mut Profile, graph: &CallGraph) {
         let callers = if walker.has_one_way[body] { Callers::Deduced } else { Callers::Guessed };
         for (caller, samples) in walker.walk(&mut profile.stacks, body, whole, parcel) {
             for &(part, top) in parts {
-                let weight = if samples == whole { part.weight } else { part.weight * samples / whole };
-                let (stack, variance) = (
-                    profile.stacks.push(caller, top),
-                    if samples == whole { part.variance } else { part.variance * samples / whole },
-                );
+                let share = |of_all: f64| if samples == whole { of_all } else { of_all * samples / whole };
+                let (stack, weight, variance) =
+                    (profile.stacks.push(caller, top), share(part.weight), share(part.variance));
                 profile.samples.push(Sample { stack, weight, variance, callers, ..*part });
             }
         }

@@ -1,12 +1,12 @@
 //! Finds the very files that perf's processes had mapped.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::formats::jit_map;
 use crate::formats::perf::record::Mapping;
 use crate::replay::{Finder, ModuleFile};
-use crate::support::files::folder_of;
+use crate::support::files::{folder_of, last_change};
 
 /// A process may go on naming its code for a while after perf has stopped.
 const JIT_MAP_GRACE: Duration = Duration::from_secs(3600);
@@ -25,13 +25,9 @@ pub fn folder_in_perfs_cache(build_id: &[u8]) -> Option<PathBuf> {
     let cache = std::env::var_os("PERF_BUILDID_DIR")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".debug")))?;
-    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex::encode(build_id);
     let (first, rest) = hex.split_at_checked(2)?;
     Some(cache.join(".build-id").join(first).join(rest))
-}
-
-fn last_change(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok().filter(|it| it.is_file())?.modified().ok()
 }
 
 impl MappedFiles {

@@ -7,28 +7,24 @@ use super::{Note, Subject, percent};
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
 use crate::support::ranges::length;
+use crate::support::text::first_few;
 use crate::support::text::{counted, lossy};
 use crate::symbols::binary::{Container, is_counting_code, is_root_of_the_users_code, is_start_up_code};
 use crate::symbols::fit::Writer;
 use crate::symbols::symbolize::LinkedBodyId;
 
 const NOTABLE_SHARE: f64 = 0.10;
-const LIBRARIES_IN_A_NOTE: usize = 3;
 
 impl Subject<'_, '_> {
     /// MinGW's table has an entry for every 50 bytes of code, within these limits, and the first is not used.
     pub(super) fn arc_overflow(&self) -> Option<Note> {
         let room = (length(&self.program.gmon.histograms.first()?.span) / 50).clamp(50, 65_534) - 1;
         let is_full = self.program.contents.iter().any(|file| file.arcs == room);
-        (is_full && self.program.binary.container == Container::Pe).then(|| {
-            Note::new(
-                "arc-overflow",
-                format!(
-                    "MinGW's table of calls is full at {room} pairs of caller and callee. It counted nothing after that, so the counts are lower bounds and callers are missing."
-                ),
-                "Self times are whole. For the counts, compile fewer files with -pg, or profile a smaller part of the work.",
-            )
-        })
+        let message = format!(
+            "MinGW's table of calls is full at {room} pairs of caller and callee. It counted nothing after that, so the counts are lower bounds and callers are missing."
+        );
+        let hint = "Self times are whole. For the counts, compile fewer files with -pg, or profile a smaller part of the work.";
+        (is_full && self.program.binary.container == Container::Pe).then(|| Note::new("arc-overflow", message, hint))
     }
 
     pub(super) fn counting_overhead(&self) -> Option<Note> {
@@ -37,17 +33,13 @@ impl Subject<'_, '_> {
             sampled.filter(|&(body, _)| is_counting_code(self.placement.bodies[body].name)).collect();
         let samples = counting.iter().map(|(_, samples)| *samples).sum();
         let &(hottest, _) = counting.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-        self.is_notable(samples, NOTABLE_SHARE).then(|| {
-            Note::new(
-                "counting-overhead",
-                format!(
-                    "{} of the samples are in the code that counts calls, above all {}. That is the cost of -pg, not the program's own work.",
-                    percent(self.share(samples)),
-                    self.body_name(hottest)
-                ),
-                "For undisturbed times without counts, compile without -pg and keep it in the command that links.",
-            )
-        })
+        let (share, name) = (percent(self.share(samples)), self.body_name(hottest));
+        let message = format!(
+            "{share} of the samples are in the code that counts calls, above all {name}. That is the cost of -pg, not \
+             the program's own work."
+        );
+        let hint = "For undisturbed times without counts, compile without -pg and keep it in the command that links.";
+        self.is_notable(samples, NOTABLE_SHARE).then(|| Note::new("counting-overhead", message, hint))
     }
 
     pub(super) fn unseen_library(&self) -> Option<Note> {
@@ -56,10 +48,7 @@ impl Subject<'_, '_> {
         }
         let libraries = self.program.binary.own_libraries();
         let first = lossy(libraries.first()?);
-        let mut names = libraries.iter().take(LIBRARIES_IN_A_NOTE).map(|name| lossy(name)).join(", ");
-        if libraries.len() > LIBRARIES_IN_A_NOTE {
-            names += &format!(" and {} more", libraries.len() - LIBRARIES_IN_A_NOTE);
-        }
+        let names = first_few(libraries.iter().map(|name| lossy(name)));
         let hint = match self.program.binary.is_recordable() {
             true => "`gmonr run -- PROGRAM` samples libraries too.".into(),
             false => format!("Link the code of {first} into the program itself."),

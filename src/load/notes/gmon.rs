@@ -28,34 +28,26 @@ impl Subject<'_, '_> {
             }
         };
         let program = self.program.binary.path.display();
-        Some(Note::new(
-            "mismatched-binary",
-            format!(
-                "{program} is not the build that wrote this profile: {evidence}. The names in this report are probably wrong."
-            ),
-            "Run this build again, or pass the executable that ran. `gmonr run -o DIR` keeps the two together.",
-        ))
+        let message = format!(
+            "{program} is not the build that wrote this profile: {evidence}. The names in this report are probably wrong."
+        );
+        let hint = "Run this build again, or pass the executable that ran. `gmonr run -o DIR` keeps the two together.";
+        Some(Note::new("mismatched-binary", message, hint))
     }
 
     pub(super) fn zero_rate(&self) -> Option<Note> {
-        (self.program.gmon.unit().rate == 0).then(|| {
-            Note::new(
-                "zero-rate",
-                "The profile gives its sampling rate as 0, so every time here is a number of samples, not seconds.",
-                "Shares are still right. For seconds, divide by the rate of the timer, or set it in the code that writes the profile.",
-            )
-        })
+        let message =
+            "The profile gives its sampling rate as 0, so every time here is a number of samples, not seconds.";
+        let hint = "Shares are still right. For seconds, divide by the rate of the timer, or set it in the code that writes the profile.";
+        (self.program.gmon.unit().rate == 0).then(|| Note::new("zero-rate", message, hint))
     }
 
     pub(super) fn mixed_rates(&self) -> Option<Note> {
         let (first, other) = (self.program.gmon.unit().rate, self.program.gmon.other_rate?);
-        Some(Note::new(
-            "mixed-rates",
-            format!(
-                "Profiles sampled at {first} Hz and at {other} Hz were summed, and all samples count at {first} Hz."
-            ),
-            "Report on them one at a time, or compare them with `gmonr diff`.",
-        ))
+        let message = format!(
+            "Profiles sampled at {first} Hz and at {other} Hz were summed, and all samples count at {first} Hz."
+        );
+        Some(Note::new("mixed-rates", message, "Report on them one at a time, or compare them with `gmonr diff`."))
     }
 
     pub(super) fn counter_overflow(&self) -> Option<Note> {
@@ -76,16 +68,14 @@ impl Subject<'_, '_> {
         let bytes = self.program.gmon.histograms.first()?.bin_bytes();
         let shared: f64 =
             self.placement.pieces.iter().filter(|piece| piece.share < 1.0).map(|piece| piece.samples).sum();
-        (bytes > COARSE_BIN_BYTES && self.share(shared) >= NOTABLE_SHARE).then(|| {
-            Note::new(
-                "coarse-bins",
-                format!(
-                    "Each histogram bin covers {bytes:.0} bytes, and {} of the samples lie in bins that several functions share. Their time is divided by size, which is a guess.",
-                    percent(self.share(shared))
-                ),
-                "Record with more bins or over a narrower range of addresses.",
-            )
-        })
+        let message = format!(
+            "Each histogram bin covers {bytes:.0} bytes, and {} of the samples lie in bins that several functions \
+             share. Their time is divided by size, which is a guess.",
+            percent(self.share(shared))
+        );
+        let hint = "Record with more bins or over a narrower range of addresses.";
+        (bytes > COARSE_BIN_BYTES && self.share(shared) >= NOTABLE_SHARE)
+            .then(|| Note::new("coarse-bins", message, hint))
     }
 
     pub(super) fn outside_code(&self) -> Option<Note> {
@@ -94,17 +84,15 @@ impl Subject<'_, '_> {
         let samples = outside.iter().map(|piece| piece.samples).sum();
         let low = outside.iter().map(|piece| piece.span.start).min()?;
         let high = outside.iter().map(|piece| piece.span.end).max()?;
-        (self.fit.writer == Writer::Debugger && self.share(samples) >= NOTABLE_SHARE).then(|| {
-            Note::new(
-                "outside-code",
-                format!(
-                    "{} of the samples lie within {low:#x}-{high:#x}, at addresses where {} has no code, so they have no name.",
-                    percent(self.share(samples)),
-                    self.program.binary.path.display()
-                ),
-                "Look them up in the memory map: they may be ROM, a boot loader or another build. A halted core reads as 0xffffffff.",
-            )
-        })
+        let (share, program) = (self.share(samples), self.program.binary.path.display());
+        let message = format!(
+            "{} of the samples lie within {low:#x}-{high:#x}, at addresses where {program} has no code, so they have no name.",
+            percent(share)
+        );
+        let hint = "Look them up in the memory map: they may be ROM, a boot loader or another build. A halted core \
+                    reads as 0xffffffff.";
+        (self.fit.writer == Writer::Debugger && share >= NOTABLE_SHARE)
+            .then(|| Note::new("outside-code", message, hint))
     }
 
     pub(super) fn no_debug_info(&self) -> Option<Note> {
@@ -189,21 +177,15 @@ impl Subject<'_, '_> {
             }
             Writer::Debugger | Writer::Pspsdk => "Record for longer, or sum several profiles.",
         };
-        match self.capture.total_samples() {
-            0 => Some(Note::new(
-                "no-samples",
-                "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.",
-                hint,
-            )),
-            samples @ ..FEW_SAMPLES => Some(Note::new(
-                "few-samples",
-                format!(
-                    "The times rest on {}, so they are rough. Time in shared libraries or spent waiting is never sampled.",
-                    counted(samples, "sample")
-                ),
-                hint,
-            )),
-            _ => None,
+        let samples = self.capture.total_samples();
+        if samples == 0 {
+            let message = "The profile holds no samples: the run was too short, or its time went to shared libraries or to waiting.";
+            return Some(Note::new("no-samples", message, hint));
         }
+        let message = format!(
+            "The times rest on {}, so they are rough. Time in shared libraries or spent waiting is never sampled.",
+            counted(samples, "sample")
+        );
+        (samples < FEW_SAMPLES).then(|| Note::new("few-samples", message, hint))
     }
 }

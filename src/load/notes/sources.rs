@@ -17,9 +17,6 @@ pub fn changed_source(path: &[u8]) -> Note {
         "{} has changed since the program was built. If its lines moved, the times stand beside the wrong text.",
         lossy(path)
     );
-    Note::new(
-        "changed-source",
-        message,
-        "Build and run the program again, or restore the source that it was built from.",
-    )
+    let hint = "Build and run the program again, or restore the source that it was built from.";
+    Note::new("changed-source", message, hint)
 }

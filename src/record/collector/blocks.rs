@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finder::{LoadedModule, LoadedModules};
-use super::shared::{SharedMemory, text_of};
+use super::shared::{Shared, SharedMemory, text_of};
 use crate::model::capture::ThreadId;
 use crate::record::clocks::monotonic_nanoseconds;
 use crate::record::layout::{self, Word, module, state};
@@ -128,22 +128,23 @@ impl Blocks {
     }
 
     pub fn free_thread(&mut self, thread: ThreadId) {
-        if let Some((shared, &block)) = self.thread(thread).zip(self.of_thread.get(&thread)) {
-            self.free(block, shared);
-        }
         if let Some(block) = self.of_thread.remove(&thread) {
-            self.seen.remove(&block);
+            self.release::<layout::Thread>(block);
         }
     }
 
     pub fn free_process(&mut self, process: ProcessId) {
-        if let Some((shared, &block)) = self.process(process).zip(self.of_process.get(&process)) {
-            self.free(block, shared);
-        }
         if let Some(block) = self.of_process.remove(&process) {
-            self.seen.remove(&block);
+            self.release::<layout::Process>(block);
             self.by_serial.retain(|_, other| *other != process);
         }
+    }
+
+    fn release<T: Shared>(&mut self, block: usize) {
+        if let Some(contents) = self.memory.block::<T>(block) {
+            self.free(block, contents);
+        }
+        self.seen.remove(&block);
     }
 }
 

@@ -161,15 +161,7 @@ pub fn mappings_of(pid: u32) -> Vec<Mapping> {
             _ => continue,
         };
         let (addresses, inode) = (map.address.0..map.address.1, Some(map.inode));
-        mappings.push(Mapping {
-            pid,
-            addresses,
-            file_offset: map.offset,
-            path,
-            inode,
-            build_id: None,
-            is_kernel: false,
-        });
+        mappings.push(Mapping { pid, addresses, file_offset: map.offset, path, inode, ..Mapping::default() });
     }
     mappings
 }
@@ -182,10 +174,9 @@ pub fn mappings_of_program(pid: u32) -> Option<Vec<Mapping>> {
     let bias = process.auxv().ok()?.get(&libc::AT_ENTRY)?.wrapping_sub(linked_entry);
     let mut mappings = Vec::new();
     for segment in file.segments.of_type(PT_LOAD).filter(|segment| segment.is_executable()) {
-        let (addresses, inode) =
-            (span_at(segment.p_vaddr.wrapping_add(bias), segment.p_filesz), file.metadata().map(|it| it.ino()));
-        let (path, file_offset) = (path.clone(), segment.p_offset);
-        mappings.push(Mapping { pid, addresses, file_offset, path, inode, build_id: None, is_kernel: false });
+        let addresses = span_at(segment.p_vaddr.wrapping_add(bias), segment.p_filesz);
+        let (path, file_offset, inode) = (path.clone(), segment.p_offset, file.metadata().map(|it| it.ino()));
+        mappings.push(Mapping { pid, addresses, file_offset, path, inode, ..Mapping::default() });
     }
     Some(mappings)
 }

@@ -1,14 +1,15 @@
 //! The collector's side of the shared memory. The program can write all over it, so nothing in it is trusted.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::process::{Resource, getrlimit};
 
 use crate::record::layout::{self, BLOCK_ALIGNMENT, Call, Head, Log, Table, Word, option, state};
 
@@ -44,12 +45,16 @@ unsafe impl Shared for Word {}
 impl SharedMemory {
     pub fn new(period_nanoseconds: u64, options: u64) -> io::Result<Self> {
         let most = if options & option::COUNTS_INSTRUCTIONS == 0 { MAX_BYTES } else { MAX_BYTES_WHILE_COUNTING };
-        let bytes = most.min(limit(libc::RLIMIT_FSIZE)).min(limit(libc::RLIMIT_AS) / 8);
+        let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
+        let bytes = most.min(limit(Resource::Fsize)).min(limit(Resource::As) / 8);
         if bytes < MIN_BYTES {
             return Err(io::Error::other("`ulimit -f` or `ulimit -v` is too low"));
         }
         let name = format!("gmonr-{:016x}", RandomState::new().hash_one(0));
-        let file = sealed_file(&name, bytes)?;
+        let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.set_len(bytes)?;
+        // The seal keeps the program from shrinking the file under the collector's map.
+        _ = fcntl_add_seals(&file, SealFlags::SHRINK);
         let memory = Self { map: MmapOptions::new().map_raw(&file)?, file, name };
         let head = memory.head();
         head.period_nanoseconds.store(period_nanoseconds, Relaxed);
@@ -141,31 +146,4 @@ impl<const WORDS: usize> Log<WORDS> {
 /// The bytes of some words, up to the first zero.
 pub fn text_of(words: &[Word]) -> Vec<u8> {
     words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take_while(|&byte| byte != 0).collect()
-}
-
-fn limit(resource: libc::__rlimit_resource_t) -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
-    // SAFETY: it only fills in `limit`.
-    unsafe { libc::getrlimit(resource, &mut limit) };
-    limit.rlim_cur
-}
-
-/// The seal keeps the program from shrinking the file under the collector's map.
-fn sealed_file(name: &str, bytes: u64) -> io::Result<File> {
-    // SAFETY: the name is a C string, and the new descriptor has no other owner.
-    let file = unsafe {
-        // glibc has a function for it only from 2.27 on.
-        match libc::syscall(
-            libc::SYS_memfd_create,
-            CString::new(name)?.as_ptr(),
-            libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING,
-        ) {
-            -1 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor as i32),
-        }
-    };
-    file.set_len(bytes)?;
-    // SAFETY: the descriptor is open.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) };
-    Ok(file)
 }

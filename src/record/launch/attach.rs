@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use procfs::ProcError;
 use procfs::process::Process;
 
-use super::process_tree::ProcessTree;
 use super::signals::{Request, Requests};
 use super::usage::Totals;
 use super::watch::Outcome;
@@ -76,11 +75,9 @@ impl Attachment {
         Ok(Outcome {
             pid: self.pid,
             status: Some(ExitStatus::default()),
-            stopped_by: None,
             wall_seconds: start.elapsed().as_secs_f64(),
             totals: totals_of(&process).or(last).map_or_else(Totals::default, |last| difference(last, &first)),
-            tree: ProcessTree::new(0),
-            left_running: Vec::new(),
+            ..Outcome::default()
         })
     }
 }

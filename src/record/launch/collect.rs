@@ -1,12 +1,13 @@
 //! One run: the command is started, and what both runtimes measured is gathered.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustc_hash::FxHashSet;
+use rustix::thread::{CpuSet, sched_setaffinity};
 
-use super::affinity;
 use super::executable;
 use super::inbox::Inbox;
 use super::measurements::Chosen;
@@ -158,21 +159,17 @@ impl Session {
             collector.preload_into(&mut command);
         }
         if let Some(core) = self.plan.core {
-            affinity::pin(&mut command, core);
+            // The command's threads and children inherit that, and gmonr itself stays free to use the other cores.
+            let mut cores = CpuSet::new();
+            cores.set(core);
+            // SAFETY: the system call is safe between fork and exec.
+            unsafe { command.pre_exec(move || Ok(sched_setaffinity(None, &cores)?)) };
         }
         let is_preloaded = collector.is_some() && self.obstacle.is_none();
         let is_known = self.plan.executable.is_some() || (!is_preloaded && is_built_with_pg(&self.program));
         let executable = is_known.then_some(self.program.as_path());
-        let outcome = Watch {
-            collector,
-            is_preloaded,
-            inbox,
-            requests: &mut self.requests,
-            executable,
-            on_lingering,
-            tap: &self.tap,
-        }
-        .run(command)?;
+        let Self { requests, tap, .. } = self;
+        let outcome = Watch { collector, is_preloaded, inbox, requests, executable, on_lingering, tap }.run(command)?;
         if let Some(feeder) = feeder.filter(|feeder| feeder.is_finished()) {
             feeder.join().expect("the feeder does not panic")?;
         }

@@ -26,10 +26,6 @@ const FIRMWARE: (&str, &str) = (
     "start it on a board or in an emulator, and sample it there with `gmonr run --remote HOST:PORT -- FIRMWARE`",
 );
 
-fn error(kind: ErrorKind, name: &Path, cause: impl AsRef<str>, hint: impl AsRef<str>) -> Error {
-    Error { kind, ..Error::in_file(name, cause.as_ref(), hint.as_ref()) }
-}
-
 fn is_a_path(name: &Path) -> bool {
     name.as_os_str().as_bytes().contains(&b'/')
 }
@@ -51,18 +47,17 @@ pub(super) fn find(name: &Path) -> Result<PathBuf> {
         true => format!("write ./{} for the one in this folder", name.display()),
         false => "check its name, or give its path".into(),
     };
-    Err(error(ErrorKind::NoSuchProgram, name, "no such program in PATH", hint))
+    Err(Error::in_file(name, "no such program in PATH", hint).of_kind(ErrorKind::NoSuchProgram))
 }
 
 fn why_not_executable(path: &Path) -> Error {
     let (cause, hint) = match fs::metadata(path) {
         Err(failure) if failure.kind() == io::ErrorKind::NotFound => {
-            let hint = if path.is_symlink() {
-                "mend this link, whose target is gone"
-            } else {
-                "check the path, or build it first"
+            let hint = match path.is_symlink() {
+                true => "mend this link, whose target is gone",
+                false => "check the path, or build it first",
             };
-            return error(ErrorKind::NoSuchProgram, path, "no such program", hint);
+            return Error::in_file(path, "no such program", hint).of_kind(ErrorKind::NoSuchProgram);
         }
         Err(failure) => (failure.to_string(), "check the folders in its path"),
         Ok(file) if file.is_dir() => ("it is a folder".into(), "name the program in it"),
@@ -74,7 +69,7 @@ fn why_not_executable(path: &Path) -> Error {
             "check its permissions, or copy it elsewhere",
         ),
     };
-    error(ErrorKind::CannotRun, path, format!("cannot run it: {cause}"), hint)
+    Error::in_file(path, format!("cannot run it: {cause}"), hint).of_kind(ErrorKind::CannotRun)
 }
 
 /// For a file that was found, and that `exec` has refused.
@@ -101,7 +96,7 @@ pub(super) fn why_not_started(name: &Path, failure: &io::Error) -> Error {
         _ => (failure.to_string(), "check that it runs by itself, and the limits that `ulimit -a` shows"),
     };
     let kind = if is_missing { ErrorKind::NoSuchProgram } else { ErrorKind::CannotRun };
-    error(kind, name, format!("cannot run it: {cause}"), hint)
+    Error::in_file(name, format!("cannot run it: {cause}"), hint).of_kind(kind)
 }
 
 fn is_firmware(path: &Path) -> bool {

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use crate::formats::gmon::{DEFAULT_PROFILE, pid_in_name};
 use crate::support::error::{Error, Result};
+use crate::support::files::last_change;
 
 const INCOMING: &str = "incoming";
 const EARLIER_PROFILE: &str = "earlier";
@@ -15,10 +16,6 @@ pub(super) struct Inbox {
     pub files: Vec<PathBuf>,
     /// When the `gmon.out` in the working folder was last changed before the run, if there is one.
     earlier: Option<SystemTime>,
-}
-
-fn last_change(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()
 }
 
 impl Inbox {

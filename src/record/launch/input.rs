@@ -47,12 +47,8 @@ impl StandardInput {
         if kind.is_file() {
             Ok(Self::File(source.stream_position()?))
         } else if kind.is_fifo() || kind.is_socket() {
-            Ok(Self::Pipe(Arc::new(Mutex::new(Spool {
-                source,
-                copy: tempfile::tempfile()?,
-                bytes: 0,
-                has_ended: false,
-            }))))
+            let spool = Spool { source, copy: tempfile::tempfile()?, bytes: 0, has_ended: false };
+            Ok(Self::Pipe(Arc::new(Mutex::new(spool))))
         } else {
             Ok(Self::Inherited)
         }

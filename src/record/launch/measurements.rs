@@ -44,13 +44,8 @@ impl Session {
             .collect();
         chosen.sort_by_key(|&(&module, program)| {
             let has_file = recorded.files[module].bytes().is_some();
-            std::cmp::Reverse((
-                has_file,
-                any_counts && is_named(module),
-                (program.samples, program.instructions),
-                is_named(module),
-                module,
-            ))
+            let work = (program.samples, program.instructions);
+            std::cmp::Reverse((has_file, any_counts && is_named(module), work, is_named(module), module))
         });
         let programs: Vec<_> = chosen.into_iter().map(|(&module, _)| module).collect();
         (!programs.is_empty()).then_some(Chosen { recorded, programs })
@@ -82,12 +77,8 @@ impl Session {
             run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
         }
         if let Some(chosen) = chosen {
-            self.add_recording(
-                &mut run,
-                chosen,
-                inbox,
-                binary.as_ref().map_err(|error| Error::new(&error.cause, &error.hint))?,
-            )?;
+            let binary = binary.as_ref().map_err(|error| Error::new(&error.cause, &error.hint))?;
+            self.add_recording(&mut run, chosen, inbox, binary)?;
         }
         if self.plan.settings.runtime == Runtime::Gmonr && run.unrecorded_profiles().next().is_some() {
             let guess = "a process had its environment cleared, or ran in a container, under an emulator, under another user or on another host";

@@ -1,6 +1,5 @@
 //! Runs a command, collects what each of its processes measured, and saves that with the program's files.
 
-mod affinity;
 mod attach;
 mod basic_blocks;
 mod builds;

@@ -1,10 +1,11 @@
 //! Runs two builds in pairs, so that both meet the same machine.
 
+use rustix::thread::{CpuSet, sched_getcpu};
+
 use std::io::{self, IsTerminal, Seek};
 use std::os::unix::fs::FileTypeExt;
 use std::time::SystemTime;
 
-use super::affinity;
 use super::plan::Plan;
 use super::session::Session;
 use super::watch::OnLingering;
@@ -28,7 +29,11 @@ pub enum PairKind {
 impl Pairs {
     /// Checks all that can be checked before either build runs.
     pub fn start(plans: [Plan; 2], together: bool, on_lingering: OnLingering) -> Result<Self> {
-        let core = if together { Some(affinity::current_core()?) } else { None };
+        // gmonr's own core is sure to be allowed, and two jobs on one machine are likely to get different ones.
+        let core = together.then(sched_getcpu);
+        if core.is_some_and(|core| core >= CpuSet::MAX_CPU) {
+            return Err(Error::new("cannot choose a core for the two builds", "leave out --together"));
+        }
         let [old, new] = plans.map(|plan| Session::start(Plan { core, ..plan }));
         let mut sessions = [old?, new?];
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -60,10 +65,9 @@ impl Pairs {
     }
 
     pub fn divide_the_risk_among(&mut self, looks: u8) {
-        self.sessions
-            .iter_mut()
-            .flat_map(|it| &mut it.folder.saved.manifest.pairs)
-            .for_each(|pairs| pairs.looks = looks);
+        for pairs in self.sessions.iter_mut().flat_map(|session| &mut session.folder.saved.manifest.pairs) {
+            pairs.looks = looks;
+        }
     }
 
     /// After an error, only the earlier pairs are left.

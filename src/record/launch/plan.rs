@@ -64,14 +64,9 @@ impl Plan {
             return Err(Error::usage("--count works only on x86-64 Linux with glibc", hint));
         }
         for path in [program.into(), which::which(self.name()).unwrap_or_default()] {
-            if let Some(obstacle) =
-                Binary::open_part(&Arena::default(), &path).ok().and_then(|it| it.obstacle_to_recording())
-            {
-                return Err(Error::in_file(
-                    &path,
-                    format!("its instructions cannot be counted, because {obstacle}"),
-                    hint,
-                ));
+            if let Some(obstacle) = obstacle_to_recording(&path) {
+                let cause = format!("its instructions cannot be counted, because {obstacle}");
+                return Err(Error::in_file(&path, cause, hint));
             }
         }
         Ok(())
@@ -96,6 +91,6 @@ pub(super) fn is_built_with_pg(path: &Path) -> bool {
     Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.writes_a_profile())
 }
 
-pub(super) fn refuses_the_runtime(path: &Path) -> bool {
-    Binary::open_part(&Arena::default(), path).is_ok_and(|binary| binary.obstacle_to_recording().is_some())
+pub(super) fn obstacle_to_recording(path: &Path) -> Option<&'static str> {
+    Binary::open_part(&Arena::default(), path).ok()?.obstacle_to_recording()
 }

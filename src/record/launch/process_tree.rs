@@ -7,8 +7,7 @@ use procfs::process::{Process, StatFlags};
 use rustc_hash::FxHashMap;
 
 use crate::record::clocks::own_cpu_time;
-
-const MAX_NAMED: usize = 3;
+use crate::support::text::first_few;
 
 #[derive(Clone)]
 pub struct Member {
@@ -40,33 +39,30 @@ pub fn members_below(root: u32) -> Vec<Member> {
 }
 
 /// Each process as it was at the last poll that found it running.
+#[derive(Default)]
 pub struct ProcessTree {
     pub seen: FxHashMap<u32, Member>,
     /// After a poll, the next waits this many times as long as it took.
     backoff: u32,
-    next_poll: Instant,
+    next_poll: Option<Instant>,
 }
 
 impl ProcessTree {
     pub fn new(backoff: u32) -> Self {
-        Self { seen: FxHashMap::default(), backoff, next_poll: Instant::now() }
+        Self { backoff, ..Self::default() }
     }
 
     pub fn poll_below(&mut self, root: u32) {
-        if Instant::now() >= self.next_poll {
+        if self.next_poll.is_none_or(|due| Instant::now() >= due) {
             let before = own_cpu_time();
             let running = members_below(root).into_iter().filter(|member| member.executable.is_some());
             self.seen.extend(running.map(|member| (member.pid, member)));
-            self.next_poll = Instant::now() + (own_cpu_time() - before) * self.backoff;
+            self.next_poll = Some(Instant::now() + (own_cpu_time() - before) * self.backoff);
         }
     }
 }
 
 /// `sleep (4711), cat (4712) and 3 more`.
 pub fn list_of(members: &[Member]) -> String {
-    let named: Vec<_> = members.iter().take(MAX_NAMED).map(|it| format!("{} ({})", it.name, it.pid)).collect();
-    match members.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+    first_few(members.iter().map(|member| format!("{} ({})", member.name, member.pid)))
 }

@@ -35,17 +35,39 @@ pub struct Remarks {
 
 impl Remarks {
     pub fn notes(&self) -> Vec<Note> {
-        let notes = [
-            unserved("unseen-heap", "The heap", &self.unseen_heaps),
-            unserved("uncounted-library-calls", "The calls into libraries", &self.uncounted_programs),
-            self.fallback.as_deref().map(system_runtime),
-            forked_children(self.forked_children, self.doubtful_children),
-            other_programs(self.other_profiles),
-            self.has_stray_profile.then(stray_profile),
-            left_running(&self.left_running),
-            unrecorded_programs(&self.unrecorded),
-        ];
-        notes.into_iter().flatten().collect()
+        let mut notes = Vec::from_iter(unserved("unseen-heap", "The heap", &self.unseen_heaps));
+        notes.extend(unserved("uncounted-library-calls", "The calls into libraries", &self.uncounted_programs));
+        notes.extend(self.fallback.as_deref().map(system_runtime));
+        notes.extend(forked_children(self.forked_children, self.doubtful_children));
+        if self.other_profiles > 0 {
+            let profiles = counted(self.other_profiles, "profile");
+            let message =
+                format!("The report leaves out {profiles} that other programs wrote, or that a full disk cut short.");
+            notes.push(Note::new("other-programs", message, "To see another program's profile, name it with --exe."));
+        }
+        if self.has_stray_profile {
+            let message = "The gmon.out in this folder changed during the run, but gmonr saw no -pg program that could \
+                           have written it. It is not in the report.";
+            let hint = "If one of the command's processes wrote it, keep LD_PRELOAD and GMONR_MEMORY in that process's \
+                        environment.";
+            notes.push(Note::new("stray-profile", message, hint));
+        }
+        if !self.left_running.is_empty() {
+            let message =
+                format!("gmonr did not wait for {}, which the command left running.", list_of(&self.left_running));
+            let hint = "To wait for a program that is not built with -pg, name it with --exe.";
+            notes.push(Note::new("left-running", message, hint));
+        }
+        if !self.unrecorded.is_empty() {
+            let message = format!(
+                "gmonr's runtime was not loaded into {}, so that time is not sampled.",
+                list_of(&self.unrecorded)
+            );
+            let hint =
+                "To record it, link the program dynamically and keep LD_PRELOAD and GMONR_MEMORY in its environment.";
+            notes.push(Note::new("unrecorded-programs", message, hint));
+        }
+        notes
     }
 }
 
@@ -85,31 +107,4 @@ fn forked_children(certain: usize, doubtful: usize) -> Option<Note> {
     }
     let hint = "gmonr's own runtime records forks exactly. It needs a dynamically linked glibc program.";
     (!sentences.is_empty()).then(|| Note::new("forked-children", sentences.join(" "), hint))
-}
-
-fn other_programs(count: usize) -> Option<Note> {
-    let profiles = counted(count, "profile");
-    let message = format!("The report leaves out {profiles} that other programs wrote, or that a full disk cut short.");
-    (count > 0).then(|| Note::new("other-programs", message, "To see another program's profile, name it with --exe."))
-}
-
-fn stray_profile() -> Note {
-    Note::new(
-        "stray-profile",
-        "The gmon.out in this folder changed during the run, but gmonr saw no -pg program that could have written it. It \
-         is not in the report.",
-        "If one of the command's processes wrote it, keep LD_PRELOAD and GMONR_MEMORY in that process's environment.",
-    )
-}
-
-fn unrecorded_programs(members: &[Member]) -> Option<Note> {
-    let message = format!("gmonr's runtime was not loaded into {}, so that time is not sampled.", list_of(members));
-    let hint = "To record it, link the program dynamically and keep LD_PRELOAD and GMONR_MEMORY in its environment.";
-    (!members.is_empty()).then(|| Note::new("unrecorded-programs", message, hint))
-}
-
-fn left_running(members: &[Member]) -> Option<Note> {
-    let message = format!("gmonr did not wait for {}, which the command left running.", list_of(members));
-    let hint = "To wait for a program that is not built with -pg, name it with --exe.";
-    (!members.is_empty()).then(|| Note::new("left-running", message, hint))
 }

@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use super::builds::Builds;
 use super::input::StandardInput;
-use super::plan::{Plan, refuses_the_runtime};
+use super::plan::{Plan, obstacle_to_recording};
 use super::remarks::Remarks;
 use super::signals::{self, Requests};
-use crate::model::note::Note;
 use crate::record::live::Tap;
 use crate::record::saving::RunFolder;
 use crate::record::settings::Runtime;
@@ -28,7 +27,7 @@ pub struct Session {
     pub folder: RunFolder,
     pub(super) builds: Builds,
     pub(super) requests: Requests,
-    pub(super) remarks: Remarks,
+    pub remarks: Remarks,
     /// Takes the next run's standard output and error, if they are to be shown only on a failure.
     pub(super) held_output: Option<fs::File>,
     /// Whether the user has asked gmonr to stop.
@@ -53,7 +52,7 @@ impl Session {
         let mut folder = RunFolder::create(&plan.destination, command)?;
         folder.saved.manifest.counts_library_calls = plan.settings.counts_library_calls;
         Ok(Self {
-            refuses_the_runtime: refuses_the_runtime(&program),
+            refuses_the_runtime: obstacle_to_recording(&program).is_some(),
             builds: Builds::default(),
             plan,
             program,
@@ -96,14 +95,5 @@ impl Session {
     /// How the last run ended, unless it was whole and succeeded.
     pub fn failure(&self) -> Option<&str> {
         self.folder.saved.manifest.runs.last()?.failure.as_deref()
-    }
-
-    /// Whether some of the program ran under the C library's runtime although gmonr's was asked for.
-    pub fn has_fallen_back(&self) -> bool {
-        self.remarks.fallback.is_some()
-    }
-
-    pub fn notes(&self) -> Vec<Note> {
-        self.remarks.notes()
     }
 }

@@ -23,12 +23,13 @@ const QUIET_WAIT: Duration = Duration::from_millis(200);
 /// Other programs that it leaves behind get this long to start the profiled one.
 const GRACE: Duration = Duration::from_secs(2);
 /// Polls of the process tree take at most one part in so many of a core. Under the system's runtime more depends on them.
-const RESTRAINT_WHILE_RECORDING: u32 = 400;
-const RESTRAINT_OTHERWISE: u32 = 20;
+const BACKOFF_WHILE_RECORDING: u32 = 400;
+const BACKOFF_OTHERWISE: u32 = 20;
 
 /// Tells the user that the command has ended, and that these processes of it are waited for.
 pub type OnLingering = fn(&[Member]);
 
+#[derive(Default)]
 pub(super) struct Outcome {
     /// The command's own process, and how it ended.
     pub pid: u32,
@@ -122,15 +123,8 @@ impl Watch<'_> {
         if let Some(collector) = &mut self.collector {
             collector.start_clock_at(subreaper.command.at_nanoseconds);
         }
-        let mut outcome = Outcome {
-            pid: subreaper.command.pid,
-            status: None,
-            stopped_by: None,
-            wall_seconds: 0.0,
-            totals: Totals::default(),
-            tree: ProcessTree::new(if self.is_preloaded { RESTRAINT_WHILE_RECORDING } else { RESTRAINT_OTHERWISE }),
-            left_running: Vec::new(),
-        };
+        let tree = ProcessTree::new(if self.is_preloaded { BACKOFF_WHILE_RECORDING } else { BACKOFF_OTHERWISE });
+        let mut outcome = Outcome { pid: subreaper.command.pid, tree, ..Outcome::default() };
         let mut aftermath = None;
         loop {
             let event = subreaper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));

@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-
 use super::modules::KeptModules;
 use super::staging::{Destination, Staging};
 use crate::formats::saved::{Manifest, Saved};
 use crate::model::note::Note;
 use crate::replay::ModuleFile;
 use crate::support::error::Result;
+use crate::support::text::first_few;
 
 pub const RECORDING: &str = "recording.jsonl.gz";
-const NAMED_FILES: usize = 3;
 
 /// Dropping it removes the runs, unless they were saved.
 pub struct RunFolder {
@@ -84,10 +82,7 @@ fn not_saved(reason: &str) -> Note {
 }
 
 fn uncopied_files(files: &[(PathBuf, String)]) -> Option<Note> {
-    let mut list = files.iter().take(NAMED_FILES).map(|(path, why)| format!("{} ({why})", path.display())).join(", ");
-    if files.len() > NAMED_FILES {
-        list += &format!(" and {} more", files.len() - NAMED_FILES);
-    }
+    let list = first_few(files.iter().map(|(path, why)| format!("{} ({why})", path.display())));
     let message = format!(
         "The saved run has no copy of {list}. It reads the original, and loses its function names if that is rebuilt or removed."
     );

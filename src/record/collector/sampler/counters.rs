@@ -65,6 +65,13 @@ fn units_of(mut online: Vec<i32>, mut units: Vec<Unit>) -> Vec<Unit> {
     units
 }
 
+pub fn attributes(sees_the_kernel: bool) -> perf_event_attr {
+    let mut attributes = perf_event_attr::default();
+    attributes.set_exclude_kernel((!sees_the_kernel).into());
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
 /// `None` stands for whichever core the target runs on.
 pub fn open(
     mut attributes: perf_event_attr,
@@ -126,9 +133,7 @@ pub struct ProcessorCounters(Vec<(String, Counter)>);
 
 impl ProcessorCounters {
     pub fn open(units: &[Unit], sees_the_kernel: bool) -> Self {
-        let mut attributes = perf_event_attr::default();
-        attributes.set_exclude_kernel((!sees_the_kernel).into());
-        attributes.set_exclude_hv(1);
+        let attributes = attributes(sees_the_kernel);
         let counter = |name: &&str| {
             let event: Event = name.parse().ok()?;
             let files = units.iter().map(|unit| open(attributes, &event, unit, None, Target::Children).ok());

@@ -46,7 +46,7 @@ const MAX_STACK_BYTES_BESIDE_THE_RUNTIME: usize = 24 << 10;
 /// A record, its time, and the number of its event among those that the user asked for, unless it is the clock's.
 pub type Timed = (u64, Option<usize>, Record);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct KernelClock {
     pub rate: u32,
     /// How much of the stack each sample has.
@@ -59,6 +59,7 @@ pub struct KernelClock {
     pub counts_losses: bool,
 }
 
+#[derive(Default)]
 pub struct Sampler {
     pub clock: KernelClock,
     /// The clock, and then the events.
@@ -138,21 +139,8 @@ impl Sampler {
             let attributes = attributes_of(&event, clock);
             Stream { event, attributes, layout: layout_of(attributes), counters: Vec::new() }
         };
-        Self {
-            clock,
-            streams: [Event::cpu_time()].into_iter().chain(settings.events.clone()).map(stream_of).collect(),
-            stream_of: FxHashMap::default(),
-            units: counters::units(),
-            rings: BTreeMap::new(),
-            ring_bytes,
-            processor: None,
-            thread_counters: Vec::new(),
-            taken_until: 0,
-            lost_records: 0,
-            throttles: 0,
-            early: Vec::new(),
-            attached: None,
-        }
+        let streams = [Event::cpu_time()].into_iter().chain(settings.events.clone()).map(stream_of).collect();
+        Self { clock, streams, units: counters::units(), ring_bytes, ..Self::default() }
     }
 
     fn start(&mut self, access: Access) -> std::result::Result<(), Refusal> {
@@ -205,16 +193,13 @@ impl Sampler {
     }
 
     fn check_events(&self) -> Result<()> {
-        match self.streams.iter().find(|stream| stream.event.happens_in_the_kernel() && !self.clock.sees_the_kernel) {
-            None => Ok(()),
-            Some(stream) => Err(Error::new(
-                format!(
-                    "{} happen in the kernel, which kernel.perf_event_paranoid hides from this user",
-                    stream.event.name
-                ),
-                "set it to 1, or see where threads block with `gmonr top --waiting`",
-            )),
-        }
+        let mut events = self.streams.iter().map(|stream| &stream.event);
+        let Some(hidden) = events.find(|event| event.happens_in_the_kernel() && !self.clock.sees_the_kernel) else {
+            return Ok(());
+        };
+        let cause =
+            format!("{} happen in the kernel, which kernel.perf_event_paranoid hides from this user", hidden.name);
+        Err(Error::new(cause, "set it to 1, or see where threads block with `gmonr top --waiting`"))
     }
 
     /// Leaves a ring three quarters empty.
@@ -285,7 +270,7 @@ fn stack_bytes_for(settings: &Settings, rate: u32, ring_bytes: usize, access: Ac
 
 fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     use bindings::*;
-    let mut attributes = perf_event_attr::default();
+    let mut attributes = counters::attributes(clock.sees_the_kernel);
     let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     attributes.sample_type = (fields | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
     attributes.set_exclude_callchain_kernel(1);
@@ -294,8 +279,6 @@ fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_use_clockid(1);
     attributes.set_sample_id_all(1);
-    attributes.set_exclude_kernel((!clock.sees_the_kernel).into());
-    attributes.set_exclude_hv(1);
     // Nobody waits for the ring, so waking anybody would be wasted.
     attributes.set_watermark(1);
     attributes.wakeup_watermark = u32::MAX;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
-use perf_event_open_sys::bindings::{PERF_SAMPLE_TIME, perf_event_attr};
+use perf_event_open_sys::bindings::PERF_SAMPLE_TIME;
 use rustc_hash::FxHashMap;
 
 use super::counters::{self, Target, Unit};
@@ -26,13 +26,11 @@ pub struct ThreadCounter {
 
 impl ThreadCounter {
     pub fn open(event: &Event, units: &[Unit], sees_the_kernel: bool) -> io::Result<Self> {
-        let mut attributes = perf_event_attr::default();
+        let mut attributes = counters::attributes(sees_the_kernel);
         (attributes.sample_type, attributes.clockid) = (PERF_SAMPLE_TIME.into(), libc::CLOCK_MONOTONIC);
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
         attributes.set_inherit_stat(1);
-        attributes.set_exclude_kernel((!sees_the_kernel).into());
-        attributes.set_exclude_hv(1);
         let mut rings = Vec::new();
         for unit in units {
             for &core in &unit.cores {

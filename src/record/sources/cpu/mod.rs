@@ -18,7 +18,6 @@ use crate::record::collector::task::Task;
 use crate::record::layout;
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Builder, Process, ProcessState, Processes, Replay, Unwound};
-use crate::support::stacks::StackId;
 use choice::{Account, Choice, Missing, Rates, Sighting};
 use cross_check::CrossCheck;
 use lockstep::{Lockstep, Tick};
@@ -98,12 +97,8 @@ impl Source for Cpu {
         if !is_ticking
             && let Some(state) = State::at_a_kernel_sample(&sample.raw, unwound.function, process.id, seconds)
         {
-            context.moments.push(Moment::new(
-                sample.thread,
-                &unwound.frames,
-                1.0 / f64::from(self.rates.rate()),
-                state,
-            ));
+            let stands_for = 1.0 / f64::from(self.rates.rate());
+            context.moments.push(Moment::new(sample.thread, &unwound.frames, stands_for, state));
         }
         let stack = context.replay.stack_of_sample(&sample.raw, unwound, &mut process.space);
         context.status(sample.thread).last_sample = Some((stack, seconds));
@@ -199,8 +194,13 @@ impl Cpu {
             status.last_sample = Some((stack, seconds));
             status.holding.extend(held.into_iter().map(|futex| (futex, stack)));
             if weight > 0 {
-                let caller = replay.builder.stacks[stack].caller;
-                let variance = thread.variance_of(tick.weight, &unwound, caller, seconds, status.wake_ups, self.rates);
+                let (rate, ticks) = (f64::from(self.rates.tick_rate), tick.weight as f64);
+                let place = (unwound.function, replay.builder.stacks[stack].caller);
+                let wake_ups = status.wake_ups.map(|(count, seconds)| (count, seconds * rate));
+                let in_lockstep = thread.lockstep.add(Tick { time: seconds * rate, weight: ticks, place, wake_ups });
+                // The ticks of one long system call were all spent there. Other missed ticks may have been spent anywhere.
+                let at_random = if unwound.is_at_a_system_call { ticks } else { ticks * ticks };
+                let variance = (in_lockstep + at_random) * self.rates.weight_of_ticks(1).powi(2);
                 let activity = if is_in_kernel { Activity::InKernel } else { Activity::Running };
                 let sample = Sample { variance, activity, ..Sample::new(id, stack, Metrics::CPU, weight as f64) };
                 add_ending_at(sample, seconds, &mut replay.builder);
@@ -210,27 +210,6 @@ impl Cpu {
             }
         }
         Some(())
-    }
-}
-
-impl SampledThread {
-    /// Of a sample that stands for so many `ticks`.
-    fn variance_of(
-        &mut self,
-        ticks: u64,
-        unwound: &Unwound,
-        caller: Option<StackId>,
-        seconds: f64,
-        wake_ups: Option<(u64, f64)>,
-        rates: Rates,
-    ) -> f64 {
-        let (rate, weight) = (f64::from(rates.tick_rate), ticks as f64);
-        let wake_ups = wake_ups.map(|(count, seconds)| (count, seconds * rate));
-        let in_lockstep =
-            self.lockstep.add(Tick { time: seconds * rate, weight, place: (unwound.function, caller), wake_ups });
-        // The ticks of one long system call were all spent there. Other missed ticks may have been spent anywhere.
-        let at_random = if unwound.is_at_a_system_call { weight } else { weight * weight };
-        (in_lockstep + at_random) * rates.weight_of_ticks(1).powi(2)
     }
 }
 

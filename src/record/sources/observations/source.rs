@@ -1,7 +1,6 @@
 //! Takes the moments that the sources of time have passed on, and examines those in hot code.
 
 use std::ops::RangeInclusive;
-use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -26,8 +25,8 @@ const SAMPLES_PER_EXCERPT: usize = 32;
 /// Each thread has rows of its own, and a program may start threads without end.
 const MAX_ROWS: usize = 20_000;
 
+#[derive(Default)]
 struct Observations {
-    start: SystemTime,
     samples: usize,
     by_function: FxHashMap<Code, u32>,
     by_instruction: FxHashMap<Code, u32>,
@@ -46,20 +45,7 @@ struct Stride {
 }
 
 pub fn start(_: &Settings, _: &mut Context) -> Option<Box<dyn Source>> {
-    let (samples, by_function, by_instruction, excerpts, subnormal_seconds, strides, sharing, system_calls) =
-        Default::default();
-    let start = SystemTime::now();
-    Some(Box::new(Observations {
-        start,
-        samples,
-        by_function,
-        by_instruction,
-        excerpts,
-        subnormal_seconds,
-        strides,
-        sharing,
-        system_calls,
-    }))
+    Some(Box::new(Observations::default()))
 }
 
 impl Source for Observations {
@@ -71,14 +57,11 @@ impl Source for Observations {
     fn finish(&mut self, context: &mut Context) {
         self.take_moments(context);
         let row = |(thread, code), seconds, fact| Observation { thread, frames: vec![code], seconds, fact };
-        let mut all = [self.sharing.finish(), self.system_calls.finish(self.start)].concat();
+        let mut all = [self.sharing.finish(), self.system_calls.finish()].concat();
         all.extend(self.subnormal_seconds.iter().map(|(&key, &seconds)| row(key, seconds, Fact::Subnormals)));
         for (&key, Stride { seconds, step, addresses }) in &self.strides {
-            all.push(row(
-                key,
-                *seconds,
-                Fact::Stride { step: *step, span: addresses.end().abs_diff(*addresses.start()) },
-            ));
+            let span = addresses.end().abs_diff(*addresses.start());
+            all.push(row(key, *seconds, Fact::Stride { step: *step, span }));
         }
         for observation in all {
             context.replay.builder.add_observation(observation);

@@ -29,34 +29,41 @@ struct Sum {
     samples: u64,
 }
 
-#[derive(Default)]
-pub struct SystemCalls(IndexMap<Key, Sum>);
+pub struct SystemCalls {
+    rows: IndexMap<Key, Sum>,
+    start_of_run: SystemTime,
+}
+
+impl Default for SystemCalls {
+    fn default() -> Self {
+        Self { rows: IndexMap::new(), start_of_run: SystemTime::now() }
+    }
+}
 
 impl SystemCalls {
     pub fn add(&mut self, thread: ThreadId, frames: Vec<Code>, seconds: f64, call: InSystemCall) {
         let size_class = call.bytes.map(|bytes| u64::BITS - bytes.leading_zeros());
         let file = call.file.map(without_inode);
         let mut key = Key { thread, frames, file, size_class, is_waiting: call.is_waiting };
-        if self.0.len() >= MAX_NAMED_ROWS && !self.0.contains_key(&key) {
+        if self.rows.len() >= MAX_NAMED_ROWS && !self.rows.contains_key(&key) {
             key.file = None;
         }
-        if self.0.len() < 2 * MAX_NAMED_ROWS || self.0.contains_key(&key) {
-            let sum = self.0.entry(key).or_default();
+        if self.rows.len() < 2 * MAX_NAMED_ROWS || self.rows.contains_key(&key) {
+            let sum = self.rows.entry(key).or_default();
             sum.seconds += seconds;
             sum.bytes += call.bytes.unwrap_or(0) as f64;
             sum.samples += 1;
         }
     }
 
-    /// `start` is when the run began.
-    pub fn finish(&mut self, start: SystemTime) -> Vec<Observation<Code>> {
+    pub fn finish(&mut self) -> Vec<Observation<Code>> {
         let observation = |(Key { thread, frames, file, size_class, is_waiting }, sum): (Key, Sum)| {
-            let file_bytes = file.as_deref().and_then(|file| size_if_unchanged(file, start));
+            let file_bytes = file.as_deref().and_then(|file| size_if_unchanged(file, self.start_of_run));
             let bytes = size_class.map(|_| sum.bytes / sum.samples as f64);
             let fact = Fact::SystemCall(SystemCall { file, file_bytes, bytes, samples: sum.samples, is_waiting });
             Observation { thread, frames, seconds: sum.seconds, fact }
         };
-        self.0.drain(..).filter(|(_, sum)| sum.seconds > 0.0).map(observation).collect()
+        self.rows.drain(..).filter(|(_, sum)| sum.seconds > 0.0).map(observation).collect()
     }
 }
 

@@ -1,7 +1,5 @@
 //! Conclusions from made-up registers.
 
-use std::time::SystemTime;
-
 use super::excerpt::Excerpt;
 use super::sharing::{Sharing, Write};
 use super::system_calls::SystemCalls;
@@ -81,18 +79,14 @@ fn false_sharing_needs_other_bytes_of_one_line_at_one_time() {
 fn transfers_are_kept_apart_by_size_and_their_rows_are_limited() {
     let mut calls = SystemCalls::default();
     let mut add = |file: String, bytes| {
-        calls.add(
-            ThreadId::new(0),
-            Vec::new(),
-            1.0,
-            InSystemCall { file: Some(file), bytes: Some(bytes), is_waiting: false },
-        )
+        let call = InSystemCall { file: Some(file), bytes: Some(bytes), is_waiting: false };
+        calls.add(ThreadId::new(0), Vec::new(), 1.0, call)
     };
     for (inode, bytes) in [(1, 12), (2, 14), (3, 4096)] {
         add(format!("pipe:[{inode}]"), bytes);
     }
     (0..10_000).for_each(|number| add(format!("file {number}"), 1));
-    let rows = calls.finish(SystemTime::now());
+    let rows = calls.finish();
     let Fact::SystemCall(first) = &rows[0].fact else { panic!("{rows:?}") };
     assert_eq!((first.file.as_deref(), first.bytes, rows[0].seconds), (Some("pipe"), Some(13.0), 2.0));
     assert_eq!((rows.len(), rows.iter().map(|row| row.seconds).sum::<f64>()), (4097, 10_003.0));

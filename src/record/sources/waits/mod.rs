@@ -78,11 +78,8 @@ impl Source for Waits {
                     note_unwatched("they ran in another PID namespace", context);
                 }
                 let task = process.pid.map(|pid| Task { pid, tid: thread.tid });
-                WatchedThread::new(
-                    task,
-                    thread.started,
-                    context.status(thread.id).earlier.filter(|_| process.was_running),
-                )
+                let earlier = context.status(thread.id).earlier.filter(|_| process.was_running);
+                WatchedThread::new(task, thread.started, earlier)
             });
         }
     }
@@ -194,10 +191,8 @@ impl Waits {
                 let memory = memory.get_or_insert_with(|| task.memory()).as_ref().ok()?;
                 let holder = futex.holder(|address| memory.half_word_at(address))?;
                 let mut threads = process.threads.iter().filter_map(|thread| self.threads.get(&thread.id));
-                Some((
-                    holder,
-                    threads.find(|it| it.marks().is_some_and(|marks| holder.is(marks)))?.sighting(futex.address),
-                ))
+                let holding = threads.find(|it| it.marks().is_some_and(|marks| holder.is(marks)))?;
+                Some((holder, holding.sighting(futex.address)))
             };
             let (found, has_moved) =
                 (*holders.entry(futex.address).or_insert_with(find), *last_moved >= self.round_start);

@@ -58,13 +58,8 @@ pub struct WatchedThread {
 impl WatchedThread {
     /// `schedule` has the sums of a thread that is older than `start`.
     pub fn new(task: Option<Task>, start: f64, schedule: Option<Schedule>) -> Self {
-        Self {
-            task,
-            off_cpu: OffCpuTime::starting_at(start, schedule),
-            last_moved: start,
-            started: start,
-            ..Self::default()
-        }
+        let off_cpu = OffCpuTime::starting_at(start, schedule);
+        Self { task, off_cpu, last_moved: start, started: start, ..Self::default() }
     }
 
     /// Takes in the latest sample of the running thread.
