@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::arch::instructions::{Control, Element, Width, Work};
 use crate::load::Disassembly;
+use crate::support::graph::{Graph, Node};
 
 /// A loop in which fewer than one in so many instructions work on vectors is not a vector loop.
 const SPARSEST_VECTOR_LOOP: usize = 10;
@@ -53,27 +54,23 @@ pub struct Arithmetic {
 /// Which instructions can follow which, among those that can be reached.
 struct FlowGraph {
     predecessors: Vec<Vec<usize>>,
-    /// Reverse postorder, in which an instruction comes after those that dominate it.
-    order: Vec<usize>,
-    /// Each instruction's place in `order`.
-    rank: Vec<usize>,
+    reached: Vec<usize>,
+    latches_by_header: BTreeMap<usize, Vec<usize>>,
 }
 
 /// Inner loops come before the loops around them.
 pub fn loops_in(code: &Disassembly) -> Vec<Loop> {
     let graph = FlowGraph::new(&successors(code), code.entry);
     let is_computed_jump = |&index: &usize| code.instructions[index].decoded.is_computed_jump();
-    let has_several_tables = graph.order.iter().copied().filter(is_computed_jump).count() > 1;
+    let has_several_tables = graph.reached.iter().copied().filter(is_computed_jump).count() > 1;
     let (mut loops, mut is_taken) = (Vec::new(), vec![false; code.instructions.len()]);
-    let found = graph
-        .latches_by_header()
-        .into_iter()
-        .map(|(header, latches)| (graph.members(header, &latches), header, latches));
+    let found =
+        graph.latches_by_header.iter().map(|(&header, latches)| (graph.members(header, latches), header, latches));
     for (members, header, latches) in found.sorted_by_key(|(members, ..)| members.len()) {
         loops.push(Loop {
             header,
             own_members: members.iter().copied().filter(|&it| !std::mem::replace(&mut is_taken[it], true)).collect(),
-            latch: latches.into_iter().max().unwrap_or(header),
+            latch: latches.iter().copied().max().unwrap_or(header),
             is_guessed: has_several_tables && members.iter().any(is_computed_jump),
             members,
         });
@@ -118,53 +115,25 @@ fn add_cases(code: &Disassembly, successors: &mut [Vec<usize>]) {
 
 impl FlowGraph {
     fn new(successors: &[Vec<usize>], entry: usize) -> Self {
-        let (mut predecessors, mut order) = (vec![Vec::new(); successors.len()], Vec::new());
-        let mut path = vec![(entry, successors[entry].iter())];
-        while let Some((node, unseen)) = path.last_mut() {
-            let Some(&next) = unseen.next() else {
-                order.push(*node);
-                path.pop();
-                continue;
-            };
-            predecessors[next].push(*node);
-            if predecessors[next].len() == 1 && next != entry {
-                path.push((next, successors[next].iter()));
-            }
+        let edges = successors.iter().zip(0..).flat_map(|(next, from)| next.iter().map(move |&to| (from, to as Node)));
+        let tree = Graph::new(successors.len(), edges).dominators(&[entry as Node]);
+        let reached: Vec<_> = tree.iter().map(|&(node, _)| node as usize).collect();
+        let mut place_of = vec![0; successors.len()];
+        for (place, &node) in reached.iter().enumerate() {
+            place_of[node] = place;
         }
-        order.reverse();
-        let mut rank = vec![usize::MAX; successors.len()];
-        for (place, &node) in order.iter().enumerate() {
-            rank[node] = place;
-        }
-        Self { predecessors, order, rank }
-    }
-
-    /// The nearest dominator of each instruction, both as places in `order`, by Cooper, Harvey and Kennedy's method.
-    fn dominators(&self) -> Vec<Option<usize>> {
-        let mut dominators = vec![None; self.order.len()];
-        dominators[0] = Some(0);
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for (place, &node) in self.order.iter().enumerate().skip(1) {
-                let known =
-                    self.predecessors[node].iter().map(|&it| self.rank[it]).filter(|&it| dominators[it].is_some());
-                let nearest = known.reduce(|a, b| common_dominator(&dominators, a, b));
-                has_changed |= std::mem::replace(&mut dominators[place], nearest) != nearest;
-            }
-        }
-        dominators
-    }
-
-    fn latches_by_header(&self) -> BTreeMap<usize, Vec<usize>> {
-        let (dominators, mut latches) = (self.dominators(), BTreeMap::<_, Vec<_>>::new());
-        for (place, &header) in self.order.iter().enumerate() {
-            for &from in &self.predecessors[header] {
-                if self.rank[from] >= place && common_dominator(&dominators, place, self.rank[from]) == place {
-                    latches.entry(header).or_default().push(from);
+        let mut predecessors = vec![Vec::new(); successors.len()];
+        let mut latches_by_header = BTreeMap::<_, Vec<_>>::new();
+        for &from in &reached {
+            for &to in &successors[from] {
+                predecessors[to].push(from);
+                let mut dominators = std::iter::successors(Some(place_of[from]), |&place| tree[place].1);
+                if dominators.find(|&place| place <= place_of[to]) == Some(place_of[to]) {
+                    latches_by_header.entry(to).or_default().push(from);
                 }
             }
         }
-        latches
+        Self { predecessors, reached, latches_by_header }
     }
 
     /// All that reaches a latch without passing the header.
@@ -177,13 +146,6 @@ impl FlowGraph {
         }
         members.into_iter().collect()
     }
-}
-
-fn common_dominator(dominators: &[Option<usize>], mut a: usize, mut b: usize) -> usize {
-    while a != b {
-        (a, b) = (a.min(b), dominators[a.max(b)].unwrap_or(0));
-    }
-    a
 }
 
 impl Arithmetic {
@@ -252,12 +214,8 @@ mod tests {
 
     fn body_of(decoded: Vec<Instruction>) -> Disassembly {
         let unnamed = |decoded| NamedInstruction { decoded, line: None, inlined: Default::default(), callee: None };
-        Disassembly {
-            body: 0.into(),
-            instructions: decoded.into_iter().map(unnamed).collect(),
-            entry: 0,
-            compilation: Default::default(),
-        }
+        let instructions = decoded.into_iter().map(unnamed).collect();
+        Disassembly { body: 0.into(), instructions, entry: 0, compilation: Default::default() }
     }
 
     fn kind_of(decoded: Vec<Instruction>) -> Vectorisation {
