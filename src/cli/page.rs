@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::load::fold::has_system_code_to_fold;
 use crate::load::{Analysis, Disassembler, Request, SourceFinder};
 use crate::model::note::Note;
-use crate::model::profile::{Profile, Role};
+use crate::model::profile::Profile;
 use crate::query::digest::Digest;
 use crate::query::{self, Assembly, Clock, Focus, Spelling, View};
 use crate::report::diff::DiffReport;
@@ -97,7 +97,7 @@ fn add_sources<'d>(page: &mut Page, digests: impl Iterator<Item = &'d Digest<'d>
     let Some(profile) = digests.peek().map(|digest| digest.times.profile) else { return Vec::new() };
     let mut sources = Sources::new(finder, profile);
     for (function, at) in digests.flat_map(Digest::lines).unique_by(|(_, at)| at.clone()).take(MAX_SOURCE_LINES) {
-        if profile.modules[profile.functions[function].module].role != Role::Users {
+        if !profile.is_in_users_module(function) {
             sources.excuse(&at.file);
         }
         if let Some(text) = sources.line(&at.file, at.line) {

@@ -251,11 +251,4 @@ impl Profile {
         self.samples
             .push(Sample { callers: Callers::Guessed, ..Sample::new(ThreadId::new(0), stack, Metrics::CPU, weight) });
     }
-
-    /// `stack` starts with the outermost caller.
-    pub fn add_measured(&mut self, stack: &[LocationId], weight: Samples) {
-        let thread = self.threads.push(Thread { run: 0, has_stacks: true, identity: None });
-        let stack = stack.iter().fold(None, |caller, &location| Some(self.stacks.push(caller, location))).unwrap();
-        self.samples.push(Sample::new(thread, stack, Metrics::CPU, weight));
-    }
 }

@@ -203,6 +203,21 @@ impl Profile {
         self.function_of(self.locations[location].frame).module
     }
 
+    /// Whether it is in a module that the user built. It may still be from a system header.
+    pub fn is_in_users_module(&self, function: FunctionId) -> bool {
+        self.modules[self.functions[function].module].role == Role::Users
+    }
+
+    /// Whether the user wrote it.
+    pub fn is_users(&self, function: FunctionId) -> bool {
+        self.is_in_users_module(function) && !self.functions[function].is_system
+    }
+
+    /// Every function on a sample's stack, from the innermost outwards.
+    pub fn functions_on(&self, sample: &Sample) -> impl Iterator<Item = FunctionId> + use<'_> {
+        self.frames_at(self.stacks.entries(sample.stack)).map(|frame| frame.function)
+    }
+
     /// The innermost frame of a location that the user wrote, with the line that it is at.
     pub fn users_part(&self, location: LocationId) -> Option<(FrameId, Option<&SourceLine>)> {
         if self.modules[self.module_at(location)].role != Role::Users {

@@ -15,7 +15,7 @@ use super::unit_costs::cost_of_one;
 use super::{Times, Total, passes};
 use crate::arch::instructions::Iteration;
 use crate::load::Disassembly;
-use crate::model::profile::{BodyId, Callers, FunctionId, Location, Role, Sample, SourceLine, StackId};
+use crate::model::profile::{BodyId, Callers, FunctionId, Location, Sample, SourceLine, StackId};
 use crate::model::view::View;
 use crate::support::Samples;
 
@@ -84,7 +84,7 @@ pub fn bodies_to_disassemble(times: &Times, filter: Option<&Regex>) -> Vec<BodyI
     if bodies.is_empty() && filter.is_some() {
         bodies.extend(profile.bodies.indices().filter(|&body| matches(profile.owner(body))));
     }
-    let is_library = |body| profile.modules[profile.functions[profile.owner(body)].module].role != Role::Users;
+    let is_library = |body| !profile.is_in_users_module(profile.owner(body));
     bodies.sort_by(|&a, &b| is_library(a).cmp(&is_library(b)).then(samples[b].total_cmp(&samples[a])));
     bodies
 }
@@ -138,8 +138,7 @@ impl Assembly {
         }
         let least = HOT_SHARE * stacks.iter().map(|sample| sample.weight).sum::<Samples>();
         for assembly in &mut all {
-            let module = profile.functions[profile.owner(assembly.code.body)].module;
-            assembly.find_hot_loops(least, profile.modules[module].role == Role::Users);
+            assembly.find_hot_loops(least, profile.is_in_users_module(profile.owner(assembly.code.body)));
         }
         if let Some(executions) = Executions::of(view) {
             all.iter_mut().for_each(|assembly| assembly.add_counts(view, &executions));
@@ -178,14 +177,8 @@ impl Assembly {
 
     fn without_costs(code: Disassembly) -> Self {
         let costs = vec![InstructionCost::default(); code.instructions.len()];
-        Self {
-            code,
-            costs,
-            loops: Vec::new(),
-            visits: Vec::new(),
-            callees: FxHashMap::default(),
-            shared_bins: Vec::new(),
-        }
+        let (loops, visits, callees, shared_bins) = Default::default();
+        Self { code, costs, loops, visits, callees, shared_bins }
     }
 
     /// `locations` are those of the sample's stack in this body, each with the function that it called, if it did.

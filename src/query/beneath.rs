@@ -28,5 +28,5 @@ pub fn samples_beneath(view: &View, callers: impl Iterator<Item = FunctionId>) -
 
 /// Each once, even if it recurs.
 pub(super) fn functions_on_stack(profile: &Profile, sample: &Sample) -> FxHashSet<FunctionId> {
-    profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function).collect()
+    profile.functions_on(sample).collect()
 }

@@ -6,7 +6,7 @@ use super::Total;
 use crate::model::metric::Metric;
 use crate::model::profile::{FunctionId, Profile, Sample};
 use crate::model::view::View;
-use crate::support::Samples;
+use crate::support::{Samples, heaviest};
 
 /// A function that makes this share of the allocations, for several callers, is a wrapper such as `xmalloc`.
 const SHARE_OF_A_WRAPPER: f64 = 0.95;
@@ -43,13 +43,8 @@ impl<'p> HeapAccount<'p> {
 
 /// Of the innermost functions that are not among `skipped`, the one with the most, and its part.
 fn leader_beyond(view: &View, skipped: &[FunctionId]) -> Option<(FunctionId, Samples)> {
-    let profile = view.profile;
-    let function_of = |sample: &Sample| {
-        let mut functions = profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function);
-        functions.find(|function| !skipped.contains(function))
-    };
-    let own = view.samples.iter().map(|it| (function_of(it), it.weight)).into_grouping_map().sum();
-    let (function, part) = own.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))?;
+    let function_of = |sample: &Sample| view.profile.functions_on(sample).find(|it| !skipped.contains(it));
+    let (function, part) = heaviest(view.samples.iter().map(|it| (function_of(it), it.weight)))?;
     Some((function?, part))
 }
 

@@ -49,8 +49,7 @@ pub struct Listing<'p> {
 /// The user's own code comes first, and the hottest first.
 pub fn listings<'p>(times: &Times<'p>, filter: Option<&Regex>) -> Vec<(FunctionId, Listing<'p>)> {
     let functions = &times.profile.functions;
-    let is_not_the_users =
-        |id: FunctionId| functions[id].is_system || times.profile.modules[functions[id].module].role != Role::Users;
+    let is_not_the_users = |id: FunctionId| !times.profile.is_users(id);
     let mut listings = all_listings(times);
     if filter.is_some() {
         // A function that was only called has nothing on its lines, but can still be asked for.

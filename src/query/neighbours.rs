@@ -35,7 +35,11 @@ impl Direction {
 impl<'p> Neighbours<'p> {
     /// `links` are those by call site.
     pub fn of(links: &Links<'p>, function: FunctionId, direction: Direction) -> Self {
-        Self::new(function, links.flows.iter().filter(|(link, _)| direction.ends(link).0 == function), direction)
+        Self::new(
+            function,
+            links.flows.iter().filter(|(link, _)| direction.ends(link).0 == function).collect(),
+            direction,
+        )
     }
 
     /// Of each function whose name matches, by inclusive time.
@@ -46,18 +50,11 @@ impl<'p> Neighbours<'p> {
         let mut functions = links.functions(times);
         functions.retain(|&id| passes(Some(pattern), &times.profile.functions[id].name));
         functions.sort_by(|&a, &b| times.inclusive[b].samples.total_cmp(&times.inclusive[a].samples));
-        functions.into_iter().map(|id| Self::new(id, by_function.get(id.index()).iter().copied(), direction)).collect()
+        functions.into_iter().map(|id| Self::new(id, by_function.get(id.index()).into(), direction)).collect()
     }
 
-    fn new<'l>(
-        function: FunctionId,
-        links: impl Iterator<Item = (&'l Link<'p>, &'l Flow)>,
-        direction: Direction,
-    ) -> Self
-    where
-        'p: 'l,
-    {
-        let mut links: Vec<_> = links.map(|(link, flow)| (direction.ends(link).1, *link, *flow)).collect();
+    fn new(function: FunctionId, links: Vec<(&Link<'p>, &Flow)>, direction: Direction) -> Self {
+        let mut links: Vec<_> = links.into_iter().map(|(link, flow)| (direction.ends(link).1, *link, *flow)).collect();
         links.sort_by(|(.., a), (.., b)| b.time.samples.total_cmp(&a.time.samples).then(b.calls.cmp(&a.calls)));
         Self { function, links }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::causes::Cause;
 use super::{Clock, HeapAccount, LongWait, Participant, Timeline, Times, Unit};
 use crate::model::metric::Metric;
-use crate::model::profile::{FunctionId, Role};
+use crate::model::profile::FunctionId;
 
 /// With fewer, even the leading function's share is rough.
 const ENOUGH_SAMPLES: f64 = 30.0;
@@ -96,10 +96,7 @@ impl NextStep {
 
     fn in_the_ranking(times: &Times) -> Self {
         let profile = times.profile;
-        let is_users = |id: FunctionId| {
-            let function = &profile.functions[id];
-            profile.modules[function.module].role == Role::Users && !function.is_system && function.loss.is_none()
-        };
+        let is_users = |id: FunctionId| profile.is_users(id) && profile.functions[id].loss.is_none();
         let hottest = times.own.iter_enumerated().filter(|&(id, _)| is_users(id)).max_by(|a, b| a.1.total_cmp(b.1));
         let hottest = hottest.map(|(function, own)| (function, own / times.total.samples));
         if let Some((function, share @ DOMINANT_SHARE..)) = hottest {

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Calls, FrameTimes, Inclusive, Times, Unit, WaitKinds, passes};
-use crate::model::profile::{Frame, FunctionId, Location, Name, Profile, Sample, SourceLine, Text};
+use crate::model::profile::{Frame, FunctionId, Location, ModuleId, Name, Profile, Sample, SourceLine, Text};
 use crate::support::{Address, Samples};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, JsonSchema)]
@@ -234,14 +234,12 @@ fn by_address<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
 }
 
 fn by_module<'p>(times: &Times<'p>) -> Vec<Ranked<'p>> {
-    let inclusive = times.of_modules();
-    let groups = gather(times, |_, function| times.profile.functions[function].module);
-    let rows = groups.map(|(module, _, row)| Ranked {
-        line: None,
-        inclusive: Some(Inclusive::exactly(inclusive[module])),
-        ..row
-    });
-    rows.collect()
+    let profile = times.profile;
+    let weights = times.steps.inclusive_by(profile.modules.len(), |frame| profile.function_of(frame).module);
+    // A `gmon.out` sees one module, so nothing here is an estimate.
+    let inclusive = |module: ModuleId| Some(Inclusive::exactly(weights[module].all));
+    let groups = gather(times, |_, function| profile.functions[function].module);
+    groups.map(|(module, _, row)| Ranked { line: None, inclusive: inclusive(module), ..row }).collect()
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use bstr::ByteSlice;
-use index_vec::{IndexVec, index_vec};
+use index_vec::{Idx, IndexVec, index_vec};
 
 use crate::model::profile::{Callers, FrameId, Function, FunctionId, ModuleId, Profile, SourceLine, StackId};
 use crate::model::view::View;
@@ -70,15 +70,8 @@ impl<'p> Steps<'p> {
             for frame in chain.drain(..).rev() {
                 let is_inlined = profile.frames[frame].parent.is_some();
                 let call_site = if is_inlined { profile.frames[frame].call_site.as_ref() } else { called_at };
-                list.push(Step {
-                    frame,
-                    caller,
-                    call_site,
-                    own: 0.0,
-                    within: 0.0,
-                    called: 0.0,
-                    total: Weight::default(),
-                });
+                let total = Weight::default();
+                list.push(Step { frame, caller, call_site, own: 0.0, within: 0.0, called: 0.0, total });
                 caller = Some(list.len() - 1);
             }
             tops.push(list.len() - 1);
@@ -107,14 +100,20 @@ impl<'p> Steps<'p> {
         Self { depth_first: DepthFirst::new(list.iter().map(|step| step.caller)), list, tops }
     }
 
+    /// The weight in and beneath the frames of each key, in which no sample counts twice.
+    pub fn inclusive_by<K: Idx>(&self, keys: usize, key_of: impl Fn(FrameId) -> K) -> IndexVec<K, Weight> {
+        let mut weights = vec![Weight::default(); keys];
+        for (step, key) in self.outermost(keys, |step| Some(key_of(self.list[step].frame).index())) {
+            weights[key] += self.list[step].total;
+        }
+        weights.into()
+    }
+
     /// Which functions are the C library's frames above `main`, or above a thread's own function. If that library is
     /// stripped, some have only an offset for a name.
     pub fn start_up_code(&self, profile: &Profile) -> IndexVec<FunctionId, bool> {
-        let is_libc: IndexVec<ModuleId, _> = profile
-            .modules
-            .indices()
-            .map(|id| C_LIBRARIES.iter().any(|it| profile.module_name(id).starts_with(it)))
-            .collect();
+        let names_libc = |id| C_LIBRARIES.iter().any(|it| profile.module_name(id).starts_with(it));
+        let is_libc: IndexVec<ModuleId, _> = profile.modules.indices().map(names_libc).collect();
         let mut is_start_up = index_vec![false; profile.functions.len()];
         for step in &self.list {
             let caller = step.caller.map(|caller| profile.frames[self.list[caller].frame].function);

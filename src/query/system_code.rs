@@ -26,7 +26,7 @@ impl SystemCode {
             |id: FunctionId| *known.entry(id).or_insert_with(|| is_foldable(profile, &profile.functions[id]));
         for sample in view.samples.iter() {
             let mut called = None;
-            for function in profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function) {
+            for function in profile.functions_on(sample) {
                 if is_system(function) {
                     called = Some(function);
                     continue;

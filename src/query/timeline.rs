@@ -11,7 +11,7 @@ use super::phases::{Stretch, join_into_phases};
 use super::times::Times;
 use super::tracks::Bins;
 use super::waits::WaitKinds;
-use crate::model::profile::{FunctionId, Role, Sample, StackId, WaitKind};
+use crate::model::profile::{FunctionId, Sample, StackId, WaitKind};
 use crate::model::sample::Activity;
 use crate::model::time::Period;
 use crate::support::{Samples, heaviest};
@@ -96,10 +96,8 @@ fn phases_in(times: &Times, period: Period, least_seconds: f64) -> Vec<Phase> {
             _ => named.push((stretch.bins.clone(), function, waits)),
         }
     }
-    named
-        .into_iter()
-        .map(|(range, function, _)| phase(times, &filled[range.clone()], bins.period_of(range), function))
-        .collect()
+    let named = named.into_iter();
+    named.map(|(range, function, _)| phase(times, &filled[range.clone()], bins.period_of(range), function)).collect()
 }
 
 fn fill(times: &Times, bins: &Bins) -> Vec<Bin> {
@@ -174,11 +172,7 @@ fn stretches(times: &Times, bins: &[Bin], candidates: &[FunctionId]) -> Vec<Stre
 
 /// Where no function tells a phase from its neighbours, the innermost one that holds nearly all of it is its name.
 fn name_of(times: &Times, phase: &Stretch, neighbours: &[&Stretch], candidates: &[FunctionId]) -> Option<FunctionId> {
-    let profile = times.profile;
-    let is_users = |&at: &usize| {
-        let function = &profile.functions[candidates[at]];
-        !function.is_system && profile.modules[function.module].role == Role::Users
-    };
+    let is_users = |&at: &usize| times.profile.is_users(candidates[at]);
     let mut present: Vec<_> = (0..candidates.len()).filter(|&at| phase.share(at) >= 0.5).collect();
     if present.iter().any(is_users) {
         present.retain(is_users);

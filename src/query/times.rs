@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::steps::{Steps, Weight};
 use super::{Calls, Total};
-use crate::model::profile::{BodyId, FunctionId, ModuleId, Profile, Range};
+use crate::model::profile::{BodyId, FunctionId, Profile, Range};
 use crate::model::view::View;
 use crate::support::Samples;
 
@@ -79,15 +79,11 @@ impl<'p> Times<'p> {
     pub fn of(view: View<'p>) -> Self {
         let profile = view.profile;
         let (steps, functions) = (Steps::of(&view), profile.functions.len());
-        let function_of = |step: usize| profile.frames[steps.list[step].frame].function;
         let mut own = index_vec![0.0; functions];
-        for (index, step) in steps.list.iter().enumerate() {
-            own[function_of(index)] += step.own;
+        for step in &steps.list {
+            own[profile.frames[step.frame].function] += step.own;
         }
-        let mut weights: IndexVec<FunctionId, Weight> = index_vec![Weight::default(); functions];
-        for (step, function) in steps.outermost(functions, |step| Some(function_of(step).index())) {
-            weights[function] += steps.list[step].total;
-        }
+        let weights = steps.inclusive_by(functions, |frame| profile.frames[frame].function);
         let range = |id| profile.ranges.as_ref().map(|ranges| view.narrowed(ranges.functions[id]));
         Self {
             profile,
@@ -119,32 +115,15 @@ impl<'p> Times<'p> {
     }
 
     pub(super) fn unplaced(&self) -> Samples {
-        self.profile
-            .ranges
-            .as_ref()
-            .map_or(0.0, |ranges| self.view.narrowed(Range { low: 0.0, high: ranges.unplaced }).high)
+        let Some(ranges) = &self.profile.ranges else { return 0.0 };
+        self.view.narrowed(Range { low: 0.0, high: ranges.unplaced }).high
     }
 
     pub(super) fn of_bodies(&self) -> IndexVec<BodyId, Inclusive> {
         let Self { profile, steps, .. } = self;
-        let body_of = |step: usize| Some(profile.frames[steps.list[step].frame].body.index());
-        let mut weights: IndexVec<BodyId, Weight> = index_vec![Weight::default(); profile.bodies.len()];
-        for (step, body) in steps.outermost(weights.len(), body_of) {
-            weights[body] += steps.list[step].total;
-        }
+        let weights = steps.inclusive_by(profile.bodies.len(), |frame| profile.frames[frame].body);
         let range = |id| profile.ranges.as_ref().map(|ranges| self.view.narrowed(ranges.bodies[id]));
         weights.iter_enumerated().map(|(id, &weight)| Inclusive::new(weight, range(id))).collect()
-    }
-
-    /// A `gmon.out` sees one module, so nothing here is an estimate.
-    pub(super) fn of_modules(&self) -> IndexVec<ModuleId, Samples> {
-        let Self { profile, steps, .. } = self;
-        let module_of = |step: usize| Some(profile.function_of(steps.list[step].frame).module.index());
-        let mut samples: IndexVec<ModuleId, Samples> = index_vec![0.0; profile.modules.len()];
-        for (step, module) in steps.outermost(samples.len(), module_of) {
-            samples[module] += steps.list[step].total.all;
-        }
-        samples
     }
 
     /// The part of a function's time that came one way, which is at most `limit`.

@@ -23,12 +23,9 @@ impl<'p> Bounds<'p> {
     ) -> Self {
         let is_kept = |link: &Link| functions.contains(&link.caller) && functions.contains(&link.callee);
         let estimated = links.flows.iter().filter(|(link, flow)| is_kept(link) && flow.time.is_estimate());
+        let active = functions.iter().filter(|&&id| times.is_active(id));
         Self {
-            functions: functions
-                .iter()
-                .filter(|&&id| times.is_active(id))
-                .map(|&id| (id, times.inclusive[id]))
-                .collect(),
+            functions: active.map(|&id| (id, times.inclusive[id])).collect(),
             links: estimated.map(|(link, flow)| (*link, flow.time)).collect(),
             steps: of_steps(times, links, steps),
         }

@@ -19,7 +19,7 @@ pub use stacks::DigestStep;
 use super::steps::Steps;
 use super::{Link, Links, StackSource, Times, View, cycles};
 use crate::model::metric::DEFAULT_METRIC;
-use crate::model::profile::{BodyId, FunctionId, Profile, Role, Sample, SourceLine, ThreadId};
+use crate::model::profile::{BodyId, FunctionId, Profile, Sample, SourceLine, ThreadId};
 use crate::model::view::Focus;
 use crate::support::Samples;
 
@@ -101,8 +101,7 @@ impl<'p> Digest<'p> {
     /// The bodies that lead each metric. The user's lead with the library code that they call.
     pub fn leading_bodies(&self) -> Vec<BodyId> {
         let profile = self.times.profile;
-        let is_users =
-            |&body: &BodyId| profile.modules[profile.functions[profile.owner(body)].module].role == Role::Users;
+        let is_users = |&body: &BodyId| profile.is_in_users_module(profile.owner(body));
         let mut weights: IndexMap<_, Samples> = IndexMap::new();
         for (_, sample) in &self.samples {
             let bodies = || profile.stacks.entries(sample.stack).map(|at| profile.frame_at(at).body);

@@ -35,13 +35,11 @@ pub(super) fn merge<'p>(
         let (frame, caller) = (&profile.frames[step.frame], step.caller.map(|caller| places[caller]));
         let function = Some(frame.function).filter(|function| functions.contains(function));
         let is_cold = step.total.all <= too_cold;
-        let place = add(
-            &mut merged,
-            match is_cold {
-                true => DigestStep { caller, function: None, is_inlined: false, call_site: None },
-                false => DigestStep { caller, function, is_inlined: frame.parent.is_some(), call_site: step.call_site },
-            },
-        );
+        let merged_step = match is_cold {
+            true => DigestStep { caller, function: None, is_inlined: false, call_site: None },
+            false => DigestStep { caller, function, is_inlined: frame.parent.is_some(), call_site: step.call_site },
+        };
+        let place = add(&mut merged, merged_step);
         let beneath_the_gap = DigestStep { caller: Some(place), function, is_inlined: false, call_site: None };
         innermost.push(if is_cold && step.own > 0.0 { add(&mut merged, beneath_the_gap) } else { place });
         places.push(place);

@@ -94,9 +94,7 @@ fn the_costliest_lines_come_with_context_that_stops_at_the_functions_start() {
 fn inlined() -> Profile {
     let builder = Builder::recorded().samples("main:1", 1.0).samples("main:2+scan:20", 2.0);
     let builder = builder.samples("main:2+scan:21+scan:20", 4.0).samples("main:3+std_sort:70+std_swap:80", 8.0);
-    let mut builder = builder.samples("load:10+scan:20", 3.0);
-    builder.location("load:11+cold");
-    builder.0
+    builder.samples("load:10+scan:20", 3.0).code("load:11+cold").0
 }
 
 #[test]
@@ -139,9 +137,7 @@ fn the_inline_tree_is_cut_by_roots_size_internals_and_filter() {
 
 #[test]
 fn a_copy_without_samples_is_in_no_listing_or_tree_and_exposes_no_internals() {
-    let mut builder = Builder(inlined());
-    builder.location("load:12+std_swap");
-    let profile = builder.0;
+    let profile = Builder(inlined()).code("load:12+std_swap").0;
     assert_eq!(costs(&profile, "load"), [(10, [0.0, 3.0, 0.0], 0)]);
     let inlines = Inlines::new(&profile.view(), None);
     assert!(inlines.rows.iter().any(|row| row.function == id(&profile, "std_swap") && row.is_internal));

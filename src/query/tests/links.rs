@@ -97,9 +97,7 @@ fn a_range_is_rounded_outwards_and_wide_beyond_a_tenth() {
 #[test]
 fn a_function_is_active_if_time_may_lie_beneath_it_but_not_for_unplaced_time_alone() {
     let builder = Builder::without_stacks().calls("main:1", "leaf", 1_000_000).calls("main:2+rare", "leaf", 1);
-    let mut builder = builder.samples("leaf", 1.0).samples("callback", 50.0);
-    builder.location("main:3+unused");
-    let profile = builder.estimated();
+    let profile = builder.samples("leaf", 1.0).samples("callback", 50.0).code("main:3+unused").estimated();
     let times = Times::of(profile.view());
     let state = ["rare", "unused"].map(|it| (times.has_time(id(&profile, it)), times.is_active(id(&profile, it))));
     assert_eq!(state, [(false, true), (false, false)]);

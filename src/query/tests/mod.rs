@@ -13,18 +13,13 @@ use regex_lite::Regex;
 
 use super::*;
 use crate::load::fold::fold_system;
-use crate::model::profile::{FunctionId, Profile};
+use crate::model::builder::Builder;
+use crate::model::profile::{FunctionId, Name, Profile};
 
 /// `main` calls `walk`, which recurses through `visit` and calls `leaf`. `main` also has `leaf` inlined.
 fn recursive() -> Profile {
-    let mut profile = Profile::with_functions(&["main", "walk", "visit", "leaf"]);
-    profile.threads.clear();
-    let [main, walk, visit, leaf] = [0, 1, 2, 3].map(|function| profile.add_body(function));
-    let copy = profile.add_inlined(main, 3);
-    profile.add_measured(&[main, walk, visit, walk, leaf], 8.0);
-    profile.add_measured(&[main, walk, walk], 2.0);
-    profile.add_measured(&[copy], 1.0);
-    profile
+    let builder = Builder::recorded().samples("main walk visit walk leaf", 8.0);
+    builder.samples("main walk walk", 2.0).samples("main+leaf", 1.0).0
 }
 
 #[test]
@@ -62,14 +57,8 @@ fn the_tree_folds_direct_recursion_and_is_cut_from_the_cold_end() {
 
 #[test]
 fn folding_removes_system_frames_even_between_the_users_own() {
-    let mut profile = Profile::with_functions(&["main", "sort", "lambda"]);
-    profile.functions[1].is_system = true;
-    let main = profile.add_body(0);
-    let sort = profile.add_inlined(main, 1);
-    let lambda = profile.add_inlined(sort, 2);
-    profile.add_measured(&[sort], 3.0);
-    profile.add_measured(&[lambda], 4.0);
-    let profile = fold_system(profile, None);
+    let builder = Builder::recorded().samples("main+std_sort", 3.0).samples("main+std_sort+lambda", 4.0);
+    let profile = fold_system(builder.0, None);
     let times = Times::of(profile.view());
     assert_eq!(times.own.raw, [3.0, 0.0, 4.0]);
     assert_eq!(times.inclusive.raw, [7.0, 0.0, 4.0].map(Inclusive::exactly));
@@ -77,13 +66,7 @@ fn folding_removes_system_frames_even_between_the_users_own() {
 
 #[test]
 fn whole_samples_do_not_all_go_to_the_larger_fraction() {
-    let mut profile = Profile::with_functions(&["main", "small"]);
-    let main = profile.add_body(0);
-    let small = profile.add_inlined(main, 1);
-    for _ in 0..100 {
-        profile.add_measured(&[main], 0.75);
-        profile.add_measured(&[small], 0.25);
-    }
+    let profile = (0..100).fold(Builder::recorded(), |it, _| it.samples("main", 0.75).samples("main+small", 0.25)).0;
     let view = in_whole_samples(profile.view());
     assert!(view.samples.iter().all(|sample| sample.weight.fract() == 0.0));
     assert_eq!(Times::of(view).own.raw, [75.0, 25.0]);
@@ -91,11 +74,8 @@ fn whole_samples_do_not_all_go_to_the_larger_fraction() {
 
 #[test]
 fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
-    let mut profile = Profile::with_functions(&["tally", "tally", "tally"]);
-    for (function, weight) in [(0, 1.0), (1, 5.0)] {
-        let body = profile.add_body(function);
-        profile.add_measured(&[body], weight);
-    }
+    let mut profile = Builder::recorded().samples("warm", 1.0).samples("hot", 5.0).code("cold").0;
+    profile.functions.iter_mut().for_each(|function| function.name = Name::Symbol(b"tally"[..].into()));
     let (times, ids) = (Times::of(profile.view()), [0, 1, 2].map(FunctionId::new));
     let all = Labels::new(&times, Spelling::Short, ids);
     assert_eq!(ids.map(|id| &all[id]), ["tally #2", "tally", "tally #3"]);
@@ -104,10 +84,7 @@ fn a_namesake_with_time_has_one_label_whoever_else_is_shown() {
 
 #[test]
 fn a_stack_too_deep_to_list_is_marked_as_cut() {
-    let mut profile = Profile::with_functions(&["deep"]);
-    let deep = profile.add_body(0);
-    profile.add_measured(&[deep; 5000], 1.0);
-    profile.add_measured(&[deep; 3], 1.0);
+    let profile = Builder::recorded().samples(&["deep"; 5000].join(" "), 1.0).samples("deep deep deep", 1.0).0;
     let listed: Vec<_> = stacks(&profile.view()).map(|stack| (stack.locations.len(), stack.is_cut)).collect();
     assert_eq!(listed, [(3, false), (1000, true)]);
 }

@@ -20,7 +20,7 @@ use serde_json::Value;
 use super::Export;
 use crate::model::capture::Identity;
 use crate::model::metric::MetricUnit;
-use crate::model::profile::{FrameId, LocationId, ModuleId, Profile, Role, Sample, SourceLine, StackId, ThreadId};
+use crate::model::profile::{FrameId, LocationId, ModuleId, Profile, Sample, SourceLine, StackId, ThreadId};
 use crate::model::sample::Activity;
 use crate::query;
 use crate::support::text::lossy;
@@ -145,7 +145,7 @@ impl<'p> Writer<'p> {
             let mut stack = profile.stacks[id].caller.and_then(|caller| known[&caller]);
             for place in places_at(profile, profile.stacks[id].top) {
                 let (function, number) = (profile.function_of(place.0), self.places.insert_full(place).0 as u32);
-                let is_users = !function.is_system && profile.modules[function.module].role == Role::Users;
+                let is_users = profile.is_users(profile.frames[place.0].function);
                 let frame = fx::Frame::RelativeAddressFromInstructionPointer(self.libraries[function.module], number);
                 stack = self.push(thread, stack, frame, self.categories[usize::from(!is_users)]);
             }
@@ -167,9 +167,8 @@ impl<'p> Writer<'p> {
         frame: fx::Frame,
         category: CategoryHandle,
     ) -> Option<StackHandle> {
-        let frame = self
-            .output
-            .intern_frame(thread, FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() });
+        let info = FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() };
+        let frame = self.output.intern_frame(thread, info);
         Some(self.output.intern_stack(thread, caller, frame))
     }
 

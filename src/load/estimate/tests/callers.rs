@@ -24,6 +24,11 @@ fn range(profile: &Profile, function: &str) -> (f64, f64) {
     limits(profile.ranges.as_ref().unwrap().functions[id(profile, function)])
 }
 
+/// In the order in which the functions were first named.
+fn all_ranges(builder: Builder) -> Vec<(f64, f64)> {
+    builder.estimated().ranges.unwrap().functions.into_iter().map(limits).collect()
+}
+
 fn with_calls(calls: &[(&str, &str, u64)]) -> Builder {
     calls.iter().fold(Builder::without_stacks(), |builder, &(from, to, count)| builder.calls(from, to, count))
 }
@@ -125,6 +130,29 @@ fn measured_stacks_and_waits_stay_as_they_are() {
     assert_eq!(range(&recorded().samples("main:9 copy", 7.0).estimated(), "copy"), (4.0, 4.0));
     let profile = recorded().waits("main save nap", WaitKind::Sleep, 2.0).estimated();
     assert_eq!(stack_of(&profile, &profile.samples[0]), "main save nap");
+}
+
+#[test]
+fn time_passes_through_a_cycle_to_the_function_that_guards_it() {
+    let cycle = with_calls(&[("main", "exec", 5), ("exec", "step", 5), ("step", "exec", 5), ("step", "leaf", 5)]);
+    let builder = cycle.calls("main", "idle", 5).samples("leaf", 80.0).samples("exec", 15.0).samples("idle", 5.0);
+    assert_eq!(all_ranges(builder), [(100.0, 100.0), (95.0, 95.0), (80.0, 95.0), (80.0, 80.0), (5.0, 5.0)]);
+}
+
+#[test]
+fn two_copies_dominate_together_and_an_unknown_caller_widens_every_range() {
+    let copies = with_calls(&[("main:1+wrapper", "leaf", 1), ("main:2+wrapper", "leaf", 1)]);
+    let builder = copies.samples("leaf", 10.0).samples("callback", 3.0);
+    assert_eq!(all_ranges(builder), [(10., 13.), (10., 13.), (10., 13.), (3., 3.)]);
+}
+
+#[test]
+fn a_call_of_uncertain_place_may_be_any_of_its_frames() {
+    let mut builder = with_calls(&[("main", "leaf", 1)]).samples("leaf", 10.0);
+    let copy = builder.location("main+inlined");
+    builder.0.possible_calls.push((builder.0.locations[copy].frame, BodyId::new(1)));
+    let profile = builder.estimated();
+    assert_eq!((range(&profile, "inlined"), profile.samples[0].callers), ((0.0, 10.0), Callers::Guessed));
 }
 
 #[test]

@@ -129,46 +129,6 @@ fn the_truth_lies_in_the_range_of_every_link_and_branch() {
 }
 
 #[test]
-fn time_passes_through_a_cycle_to_the_function_that_guards_it() {
-    let mut profile = Profile::with_functions(&["main", "exec", "step", "leaf", "idle"]);
-    let [main, exec, step, leaf, idle] = [0, 1, 2, 3, 4].map(|function| profile.add_body(function));
-    for (from, to) in [(main, exec), (exec, step), (step, exec), (step, leaf), (main, idle)] {
-        profile.add_call(from, to, 5);
-    }
-    [(leaf, 80.0), (exec, 15.0), (idle, 5.0)].into_iter().for_each(|(at, weight)| profile.add_sample(at, weight));
-    let ranges = estimate(profile).ranges.unwrap().functions;
-    let expected = [(100.0, 100.0), (95.0, 95.0), (80.0, 95.0), (80.0, 80.0), (5.0, 5.0)];
-    assert_eq!(ranges.into_iter().map(limits).collect::<Vec<_>>(), expected);
-}
-
-#[test]
-fn two_copies_dominate_together_and_an_unknown_caller_widens_every_range() {
-    let mut profile = Profile::with_functions(&["main", "wrapper", "leaf", "callback"]);
-    let [main, leaf, callback] = [0, 2, 3].map(|function| profile.add_body(function));
-    for _ in 0..2 {
-        let copy = profile.add_inlined(main, 1);
-        profile.add_call(copy, leaf, 1);
-    }
-    profile.add_sample(leaf, 10.0);
-    profile.add_sample(callback, 3.0);
-    let ranges = estimate(profile).ranges.unwrap().functions;
-    assert_eq!(ranges.into_iter().map(limits).collect::<Vec<_>>(), [(10., 13.), (10., 13.), (10., 13.), (3., 3.)]);
-}
-
-#[test]
-fn a_call_of_uncertain_place_may_be_any_of_its_frames() {
-    let mut profile = Profile::with_functions(&["main", "inlined", "leaf"]);
-    let [main, leaf] = [0, 2].map(|function| profile.add_body(function));
-    let copy = profile.add_inlined(main, 1);
-    profile.add_call(main, leaf, 1);
-    profile.possible_calls.push((profile.locations[copy].frame, BodyId::new(1)));
-    profile.add_sample(leaf, 10.0);
-    let profile = estimate(profile);
-    assert_eq!(limits(profile.ranges.unwrap().functions[1]), (0.0, 10.0));
-    assert_eq!(profile.samples[0].callers, Callers::Guessed);
-}
-
-#[test]
 fn a_very_deep_chain_keeps_its_whole_stacks_in_linear_memory() {
     const DEPTH: usize = 30_000;
     let mut profile = Profile::with_functions(&[vec!["main"], vec!["link"; DEPTH]].concat());
