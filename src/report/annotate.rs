@@ -141,13 +141,7 @@ impl<'t> Annotation<'t> {
     }
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
-        let rows = self.document.functions.iter().flat_map(|function| {
-            function.lines.iter().map(|line| {
-                let mut row = serde_json::json!(line);
-                row["function"] = function.name.clone().into();
-                row
-            })
-        });
+        let rows = self.document.functions.iter().flat_map(|it| csv::with_function(&it.name, &it.lines));
         let counts = if self.times.view.has_counts() { " executions" } else { "" };
         let columns = format!("function file line self_seconds inlined_seconds calls text called_seconds{counts}");
         csv::write(out, &columns_in_unit(&columns, &self.times.total), rows)
@@ -158,14 +152,10 @@ impl<'t> Annotation<'t> {
         let labels = Labels::new(self.times, style.spelling, self.document.functions.iter().map(|it| it.id));
         for (function, (id, listing)) in self.document.functions.iter().zip(&self.listings) {
             writeln!(out)?;
-            style.write_text(out, &self.heading(*id, listing, &labels[*id]))?;
-            if style.markdown {
-                writeln!(out)?;
-            }
+            style.write_caption(out, &self.heading(*id, listing, &labels[*id]))?;
             table_of(function, &self.times.total).write(out, style)?;
         }
-        writeln!(out)?;
-        style.write_text(out, &self.closing(style))
+        style.write_paragraph(out, &self.closing(style))
     }
 
     fn share(&self, samples: f64) -> String {
@@ -216,42 +206,39 @@ impl<'t> Annotation<'t> {
         if listing.weight > 0.0 {
             let all = self.share(hidden.iter().map(|(_, listing)| listing.weight).sum());
             let label = &Labels::new(self.times, style.spelling, [*hottest])[*hottest];
-            above_all = format!(
-                ", with {all} of {}, above all {label} ({})",
-                figures::whole(&self.times.total),
-                self.share(listing.weight)
-            );
+            let (whole, most) = (figures::whole(&self.times.total), self.share(listing.weight));
+            above_all = format!(", with {all} of {whole}, above all {label} ({most})");
         }
         format!("{legend} {} left out{above_all}: see --limit and --function.", counted(hidden.len(), "function"))
     }
 }
 
+pub(super) fn empty_table() -> Table {
+    Table::of_numbers(&["Self", "Inlined", "Called", "Calls", "Executions", "Line"], &[("Source", Column::Source)])
+}
+
+pub(super) fn add_line(table: &mut Table, cost: LineCost, total: &Total, number_and_text: [String; 2]) {
+    let amounts = [cost.own, cost.inlined, cost.called].map(|it| figures::amount_or_blank(it, total));
+    let counts =
+        [cost.calls, cost.executions].map(|count| if count > 0 { figures::count(count) } else { String::new() });
+    let tone = if cost.total() + cost.called > 0.0 { Tone::Plain } else { Tone::Faint };
+    table.add(amounts.into_iter().chain(counts).chain(number_and_text), tone);
+}
+
 fn table_of(function: &AnnotatedFunction, total: &Total) -> Table {
-    let numbers = ["Self", "Inlined", "Called", "Calls", "Executions", "Line"].map(|title| (title, Column::Number));
-    let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
+    let mut table = empty_table();
     let texts = without_common_indent(&function.lines);
     let mut previous: Option<&AnnotatedLine> = None;
     for (line, text) in function.lines.iter().zip(&texts) {
         let is_new_file = previous.map(|it| &it.file).or(function.file.as_ref()) != Some(&line.file);
         let is_after_a_gap = is_new_file || previous.is_some_and(|previous| previous.line + 1 != line.line);
         if is_after_a_gap && line.line != 0 {
-            table.add(
-                ["", "", "", "", "", "⋮", if is_new_file { &line.file } else { "" }].map(String::from),
-                Tone::Faint,
-            );
+            let file = if is_new_file { line.file.clone() } else { String::new() };
+            add_line(&mut table, LineCost::default(), total, ["⋮".into(), file]);
         }
-        let LineCost { own, inlined, called, .. } = line.cost;
-        let cells = [
-            figures::amount_or_blank(own, total),
-            figures::amount_or_blank(inlined, total),
-            figures::amount_or_blank(called, total),
-            if line.calls > 0 { figures::count(line.calls) } else { String::new() },
-            if line.cost.executions > 0 { figures::count(line.cost.executions) } else { String::new() },
-            if line.line == 0 { String::new() } else { line.line.to_string() },
-            if line.line == 0 { "(no line)" } else { text.as_str() }.into(),
-        ];
-        let has_time = own + inlined + called > 0.0;
-        table.add(cells, if has_time { Tone::Plain } else { Tone::Faint });
+        let cells =
+            if line.line == 0 { [String::new(), "(no line)".into()] } else { [line.line.to_string(), text.clone()] };
+        add_line(&mut table, line.cost, total, cells);
         previous = Some(line);
     }
     table

@@ -44,11 +44,8 @@ impl Clock {
             let in_kernel = self.system_seconds.min(unexplained);
             let outside = "Shared libraries, mcount or other processes: -static shows the first two.";
             parts.push(other(unexplained - in_kernel, "on the CPU, outside the executable", outside));
-            parts.push(other(
-                in_kernel,
-                "in the kernel",
-                "System calls and page faults: `strace -c` counts the calls.",
-            ));
+            let remedy = "System calls and page faults: `strace -c` counts the calls.";
+            parts.push(other(in_kernel, "in the kernel", remedy));
         }
         let remedy = "The cores were taken: use a quieter machine, or fewer threads.";
         parts.push(Part { seconds: self.run_queue_seconds, name: "ready, with no core", remedy, activity: "ready" });
@@ -82,18 +79,11 @@ impl Clock {
         writeln!(out)?;
         let parts = self.parts();
         let whole: f64 = parts.iter().map(|part| part.seconds).sum();
-        let mut table = Table::new(&[
-            (heading, Column::Number),
-            ("Share", Column::Number),
-            ("Spent", Column::Name),
-            ("Remedy", Column::Aside),
-        ]);
+        let mut table = Table::of_numbers(&[heading, "Share"], &[("Spent", Column::Name), ("Remedy", Column::Aside)]);
         for Part { seconds, name, remedy, .. } in parts {
             let remedy = if Self::is_notable(seconds, whole) { remedy } else { "" };
-            table.add(
-                [summed(seconds), figures::percent(100.0 * seconds / whole), name.into(), remedy.into()],
-                Tone::Plain,
-            );
+            let share = figures::percent(100.0 * seconds / whole);
+            table.add([summed(seconds), share, name.into(), remedy.into()], Tone::Plain);
         }
         table.write(out, style)?;
         writeln!(out)

@@ -17,11 +17,19 @@ pub fn write<T: Serialize>(out: &mut impl Write, columns: &str, rows: impl IntoI
     writer.write_record(columns.split_whitespace().map(|column| column.replace('/', "_"))).map_err(keep_kind)?;
     for row in rows {
         let row = serde_json::to_value(row)?;
-        writer
-            .write_record(columns.split_whitespace().map(|column| cell(row.pointer(&format!("/{column}")))))
-            .map_err(keep_kind)?;
+        let cells = columns.split_whitespace().map(|column| cell(row.pointer(&format!("/{column}"))));
+        writer.write_record(cells).map_err(keep_kind)?;
     }
     writer.flush()
+}
+
+/// The rows of one function, each with its name as the key `function`.
+pub fn with_function(name: &str, rows: &[impl Serialize]) -> impl Iterator<Item = Value> {
+    rows.iter().map(move |row| {
+        let mut row = serde_json::json!(row);
+        row["function"] = name.into();
+        row
+    })
 }
 
 fn cell(value: Option<&Value>) -> String {

@@ -88,14 +88,12 @@ impl<'p> FileCalls<'p> {
     }
 
     pub fn write(&self, out: &mut impl Write, style: &TableStyle, clock: &Clock) -> io::Result<()> {
-        let mut table = Table::new(&[
-            ("Running", Column::Number),
-            ("Waiting", Column::Number),
-            ("Call", Column::Word),
-            ("Each", Column::Number),
-            ("From", Column::Name),
-            ("File", Column::Aside),
-        ]);
+        if self.notable(clock).next().is_none() {
+            return Ok(());
+        }
+        let others =
+            [("Call", Column::Word), ("Each", Column::Number), ("From", Column::Name), ("File", Column::Aside)];
+        let mut table = Table::of_numbers(&["Running", "Waiting"], &others);
         let seconds = |seconds: f64| if seconds >= 0.005 { figures::seconds(seconds) + " s" } else { String::new() };
         for (row, times_read) in self.notable(clock) {
             let name = style.spelling.of(&self.profile.functions[row.function].name);
@@ -108,9 +106,6 @@ impl<'p> FileCalls<'p> {
                 format!("{}{}", row.file.unwrap_or("(other files)"), repeats(*times_read)),
             ];
             table.add(cells, Tone::Plain);
-        }
-        if self.notable(clock).next().is_none() {
-            return Ok(());
         }
         table.write(out, style)?;
         writeln!(out)

@@ -38,20 +38,13 @@ impl HeapAccount<'_> {
 
     pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
         let heading = if self.lines[0].total.runs > 1 { "Each run" } else { "Heap" };
-        let columns = [
-            (heading, Column::Number),
-            ("--metric", Column::Word),
-            ("Share", Column::Number),
-            ("Led by", Column::Name),
-        ];
-        let mut table = Table::new(&columns);
+        let others = [("--metric", Column::Word), ("Share", Column::Number), ("Led by", Column::Name)];
+        let mut table = Table::of_numbers(&[heading], &others);
         for line in self.lines.iter().filter(|line| line.is_measured) {
             let (share, leader) = line.leader.map_or(Default::default(), |(function, part)| {
                 let function = &self.profile.functions[function];
-                (
-                    figures::percent(line.total.percent(part)),
-                    figures::with_line(&style.spelling.of(&function.name), function),
-                )
+                let name = figures::with_line(&style.spelling.of(&function.name), function);
+                (figures::percent(line.total.percent(part)), name)
             });
             let amount = figures::amount(line.mean_of_the_runs(), &line.total);
             let Metric { name, partial, .. } = line.total.metric;

@@ -15,6 +15,7 @@ use crate::query::{InlineBranch, InlinedRow, Inlines, Labels, Times, Total};
 use crate::support::text::{counted, lossy};
 
 const SITES_IN_A_TABLE: usize = 3;
+const TIME_COLUMNS: [&str; 3] = ["With inlined", "Share", "Self"];
 const TREES: usize = 8;
 /// Thinner branches are left out unless all are asked for.
 const LEAST_SHARE: f64 = 0.01;
@@ -138,18 +139,11 @@ impl<'t> InlineTables<'t> {
         let labels = Labels::new(times, style.spelling, in_rows.chain(branches.iter().map(|branch| branch.function)));
 
         let share = figures::percent(times.total.percent(inlines.samples()));
-        style.write_text(
-            out,
-            &format!(
-                "{} Inlined code holds {share} of {}.",
-                figures::headline(&times.total),
-                figures::whole(&times.total)
-            ),
-        )?;
+        let (headline, whole) = (figures::headline(&times.total), figures::whole(&times.total));
+        style.write_text(out, &format!("{headline} Inlined code holds {share} of {whole}."))?;
         writeln!(out)?;
         self.table_of_functions(&rows, &labels).write(out, style)?;
-        writeln!(out)?;
-        style.write_text(out, &closing(inlines.rows.len() - rows.len()))?;
+        style.write_paragraph(out, &closing(inlines.rows.len() - rows.len()))?;
         if !branches.is_empty() {
             writeln!(out)?;
         }
@@ -174,16 +168,15 @@ impl<'t> InlineTables<'t> {
 
     fn time_cells(&self, own: f64, with_inlined: f64) -> [String; 3] {
         let total = &self.times.total;
-        [
-            figures::amount(with_inlined, total),
-            figures::percent(total.percent(with_inlined)),
-            figures::amount(own, total),
-        ]
+        let share = figures::percent(total.percent(with_inlined));
+        [figures::amount(with_inlined, total), share, figures::amount(own, total)]
     }
 
     fn table_of_functions(&self, rows: &[ShownRow], labels: &Labels) -> Table {
-        let mut table =
-            table_with(&[("Inlined", Column::Word), ("Function", Column::Name), ("Call sites", Column::Aside)]);
+        let mut table = Table::of_numbers(
+            &TIME_COLUMNS,
+            &[("Inlined", Column::Word), ("Function", Column::Name), ("Call sites", Column::Aside)],
+        );
         for (row, sites, more) in rows {
             let is_away = self.times.profile.functions[row.function].inlining() == Inlining::Away;
             let words = [if is_away { "everywhere" } else { "partly" }.into(), labels[row.function].clone()];
@@ -202,17 +195,16 @@ impl<'t> InlineTables<'t> {
     }
 
     fn table_of_branches(&self, branches: &[InlineBranch], labels: &Labels) -> Table {
-        let mut table = table_with(&[("What was inlined into what", Column::Name), ("Call site", Column::Aside)]);
+        let mut table = Table::of_numbers(
+            &TIME_COLUMNS,
+            &[("What was inlined into what", Column::Name), ("Call site", Column::Aside)],
+        );
         for (branch, marks) in branches.iter().zip(branch_marks(&branches.iter().map(|it| it.depth).collect_vec())) {
             let names = [marks + &labels[branch.function], branch.call_site.map(SourceLine::short).unwrap_or_default()];
             table.add(self.time_cells(branch.own, branch.total).into_iter().chain(names), Tone::Plain);
         }
         table
     }
-}
-
-fn table_with(columns: &[(&str, Column)]) -> Table {
-    Table::new(&[&["With inlined", "Share", "Self"].map(|title| (title, Column::Number)), columns].concat())
 }
 
 fn closing(rows_left_out: usize) -> String {

@@ -111,11 +111,8 @@ impl WaitKeys {
 
     /// `columns`, and in a table of waiting the kind too.
     pub fn after(columns: &str, total: &Total) -> String {
-        format!(
-            "{} {}",
-            columns_in_unit(columns, total),
-            if total.has_waits || total.metric.name == Metric::WAITING { "wait_kind" } else { "" }
-        )
+        let has_kinds = total.has_waits || total.metric.name == Metric::WAITING;
+        columns_in_unit(columns, total) + if has_kinds { " wait_kind" } else { "" }
     }
 }
 

@@ -49,9 +49,7 @@ pub struct Document<T> {
 }
 
 pub fn write_json(out: &mut impl Write, content: impl Serialize, notes: &[Note]) -> io::Result<()> {
-    serde_json::to_writer_pretty(
-        &mut *out,
-        &Document { schema_version: SCHEMA_VERSION, content, notes: notes.into() },
-    )?;
+    let document = Document { schema_version: SCHEMA_VERSION, content, notes: notes.into() };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
 }

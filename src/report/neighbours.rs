@@ -98,13 +98,7 @@ impl<'t> NeighbourReport<'t> {
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
         let document = self.document();
-        let rows = document.functions.iter().flat_map(|function| {
-            function.rows.iter().map(|row| {
-                let mut row = serde_json::json!(row);
-                row["function"] = function.function.name.clone().into();
-                row
-            })
-        });
+        let rows = document.functions.iter().flat_map(|it| csv::with_function(&it.function.name, &it.rows));
         csv::write(out, &columns_in_unit(CSV_COLUMNS, &self.times.total), rows)
     }
 
@@ -114,10 +108,7 @@ impl<'t> NeighbourReport<'t> {
         style.write_text(out, &figures::headline(&self.times.total))?;
         for (neighbours, links) in self.shown() {
             writeln!(out)?;
-            style.write_text(out, &self.heading(neighbours, &labels[neighbours.function]))?;
-            if style.markdown {
-                writeln!(out)?;
-            }
+            style.write_caption(out, &self.heading(neighbours, &labels[neighbours.function]))?;
             let title = if self.direction == Direction::Callers { "Caller" } else { "Callee" };
             table_of(self.times, links, &labels, title).write(out, style)?;
         }
@@ -158,8 +149,8 @@ impl<'t> NeighbourReport<'t> {
 }
 
 pub(super) fn table_of(times: &Times, links: &[(FunctionId, Link, Flow)], labels: &Labels, title: &str) -> Table {
-    let numbers = ["Incl.", "Incl. %", "Calls"].map(|title| (title, Column::Number));
-    let mut table = Table::new(&[&numbers[..], &[(title, Column::Name), ("Call site", Column::Aside)]].concat());
+    let mut table =
+        Table::of_numbers(&["Incl.", "Incl. %", "Calls"], &[(title, Column::Name), ("Call site", Column::Aside)]);
     let has_counts = links.iter().any(|(_, link, flow)| flow.calls > 0 || link.is_inlined);
     for (neighbour, link, flow) in links {
         let is_recursion = link.caller == link.callee;

@@ -60,12 +60,7 @@ pub fn write(
     if notable == 0 {
         return Ok(());
     }
-    let mut table = Table::new(&[
-        ("Entered", Column::Number),
-        ("Mean length", Column::Number),
-        ("Working", Column::Number),
-        ("OpenMP region", Column::Name),
-    ]);
+    let mut table = Table::of_numbers(&["Entered", "Mean length", "Working"], &[("OpenMP region", Column::Name)]);
     for region in &regions[..notable.min(ROWS)] {
         let (function, line) = place_of(profile, region);
         let name = style.spelling.of(&profile.functions[function].name);

@@ -74,13 +74,8 @@ impl Scaling<'_> {
         );
         style.write_text(out, &sentence)?;
         writeln!(out)?;
-        let mut table = Table::new(&[
-            ("Share", Column::Number),
-            ("Spinning", Column::Number),
-            ("Asleep", Column::Number),
-            ("Lost", Column::Word),
-            ("Mostly in", Column::Name),
-        ]);
+        let words = [("Lost", Column::Word), ("Mostly in", Column::Name)];
+        let mut table = Table::of_numbers(&["Share", "Spinning", "Asleep"], &words);
         let notable: Vec<_> = self.losses.iter().filter(|lost| percent(lost.all()) >= NOTABLE_PERCENT).collect();
         for lost in &notable {
             let leader = lost.leader.map(|(function, _)| &self.profile.functions[function]);

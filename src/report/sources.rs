@@ -46,10 +46,8 @@ impl<'s> Sources<'s> {
         let is_missed = |(path, source): &(&Text, &Option<Source>)| source.is_none() && !self.excused.contains(*path);
         let missing: Vec<_> = self.files.iter().filter(is_missed).map(|(path, _)| &path[..]).collect();
         let changed = self.files.iter().find(|(_, source)| source.as_ref().is_some_and(|source| source.has_changed));
-        notes::missing_sources(&missing)
-            .into_iter()
-            .chain(changed.map(|(path, _)| notes::changed_source(path)))
-            .collect()
+        let changed = changed.map(|(path, _)| notes::changed_source(path));
+        notes::missing_sources(&missing).into_iter().chain(changed).collect()
     }
 }
 

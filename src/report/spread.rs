@@ -243,20 +243,17 @@ impl<'r> SpreadReport<'r> {
             true => "time",
             false => "amount",
         };
-        let mut sentences = vec![format!(
-            "Over {}, the least {what} is {least}, the mean {mean} and the most {most}.",
-            over(self.spread)
-        )];
+        let over = over(self.spread);
+        let mut sentences =
+            vec![format!("Over {over}, the least {what} is {least}, the mean {mean} and the most {most}.")];
         let Some(Outlier { share, mean_of_others, cause }) = self.spread.outlier else {
             sentences.push("None stands out by more than sampling error.".into());
             return sentences;
         };
         let share = &self.spread.shares[share];
         let [own, others] = [share.working, mean_of_others].map(|it| self.amount(it));
-        sentences.push(format!(
-            "Furthest out is {}, with {own} where the others average {others}.",
-            share.participant.label
-        ));
+        let label = &share.participant.label;
+        sentences.push(format!("Furthest out is {label}, with {own} where the others average {others}."));
         if let Some((function, own, others)) = cause {
             let (function, own, others) = (&labels[function], self.amount(own), self.amount(others));
             sentences.push(format!("It differs most in {function}: {own} against {others}."));

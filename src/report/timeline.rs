@@ -93,20 +93,17 @@ impl TimelineReport<'_> {
             hottest_function: phase.hottest.map(full_name),
         };
         let tracks = self.tracks.iter().take(limit);
+        let tracks =
+            tracks.map(|it| TrackRow { name: &it.participant.label, running: &it.running, off_cpu: &it.off_cpu });
+        let curves = self.curves.iter().map(|it| CurveRow { metric: MetricKeys::new(it.metric), values: &it.values });
         TimelineDocument {
             total: TotalKeys::new(&self.times.total),
             from_seconds: self.timeline.period.start,
             to_seconds: self.timeline.period.end,
             start_up_seconds: self.timeline.start_up_seconds,
             phases: self.timeline.phases.iter().map(phase).collect(),
-            tracks: tracks
-                .map(|it| TrackRow { name: &it.participant.label, running: &it.running, off_cpu: &it.off_cpu })
-                .collect(),
-            curves: self
-                .curves
-                .iter()
-                .map(|it| CurveRow { metric: MetricKeys::new(it.metric), values: &it.values })
-                .collect(),
+            tracks: tracks.collect(),
+            curves: curves.collect(),
         }
     }
 
@@ -155,14 +152,9 @@ impl TimelineReport<'_> {
         let phases = &self.timeline.phases;
         let labels =
             Labels::new(self.times, style.spelling, phases.iter().flat_map(|it| [it.function, it.hottest]).flatten());
-        let mut table = Table::new(&[
-            ("From", Column::Number),
-            ("To", Column::Number),
-            ("Cores", Column::Spare),
-            ("Phase", Column::Name),
-            ("Doing", Column::Word),
-            ("Mostly in", Column::Extra),
-        ]);
+        let others =
+            [("Cores", Column::Spare), ("Phase", Column::Name), ("Doing", Column::Word), ("Mostly in", Column::Extra)];
+        let mut table = Table::of_numbers(&["From", "To"], &others);
         for phase in phases {
             let cells = [
                 self.moment(phase.period.start),
@@ -187,11 +179,8 @@ impl TimelineReport<'_> {
         }
         for Curve { metric, values } in &self.curves {
             let most = values.iter().copied().fold(0.0, f64::max);
-            let top = if metric.unit == MetricUnit::Bytes {
-                figures::bytes(most)
-            } else {
-                figures::count(most.round() as u64)
-            };
+            let is_a_size = metric.unit == MetricUnit::Bytes;
+            let top = if is_a_size { figures::bytes(most) } else { figures::count(most.round() as u64) };
             let strip = values.iter().map(|value| block(value / most).unwrap_or('\u{a0}'));
             table.add([strip.collect(), format!("in use, up to {top}")], Tone::Plain);
         }

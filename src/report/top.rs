@@ -128,15 +128,8 @@ impl<'t, 'p> Top<'t, 'p> {
     pub fn new(times: &'t Times<'p>, ranking: &Ranking) -> Self {
         let breakdown = (ranking.by == By::Function).then(|| Breakdown::of(&times.view));
         let unit_costs = (ranking.by == By::Function).then(|| UnitCosts::of(times)).flatten();
-        Self {
-            times,
-            by: ranking.by,
-            rows: ranking.rows(times),
-            spread: None,
-            breakdown,
-            unit_costs,
-            system_code: None,
-        }
+        let (by, rows) = (ranking.by, ranking.rows(times));
+        Self { times, by, rows, spread: None, breakdown, unit_costs, system_code: None }
     }
 
     /// For rows of functions or modules.
@@ -198,11 +191,8 @@ impl<'t, 'p> Top<'t, 'p> {
     }
 
     fn costs(&self, row: &Ranked) -> Costs {
-        self.unit_costs
-            .as_ref()
-            .filter(|_| self.spread.is_none())
-            .map(|it| it.of_function(row.function))
-            .unwrap_or_default()
+        let shown = self.unit_costs.as_ref().filter(|_| self.spread.is_none());
+        shown.map(|it| it.of_function(row.function)).unwrap_or_default()
     }
 
     fn has_notable_kernel_time(&self, shown: &[Ranked]) -> bool {
@@ -327,11 +317,9 @@ impl<'t, 'p> Top<'t, 'p> {
                 self.instructions_per_cycle(row).map(|it| format!("{it:.2}")).unwrap_or_default(),
             ];
             let figures = self.figure_cells(row, has_counts);
-            let spread = self
-                .spread_of(row)
-                .map(|(it, spread)| spread::cells(it, spread, &self.times.total))
-                .unwrap_or_default();
-            let cells = figures.into_iter().chain(causes).chain(spread).chain(self.name_cells(row, label, style));
+            let spread = self.spread_of(row).map(|(it, spread)| spread::cells(it, spread, &self.times.total));
+            let cells = figures.into_iter().chain(causes).chain(spread.unwrap_or_default());
+            let cells = cells.chain(self.name_cells(row, label, style));
             let cells = cells.chain(self.system_code.map(|_| self.library_cell(row, style)));
             table.add(cells, if row.own > 0.0 { Tone::Plain } else { Tone::Faint });
         }

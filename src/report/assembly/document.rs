@@ -141,6 +141,7 @@ impl BodyRow {
 impl LoopRow {
     fn new(assembly: &Assembly, hot: &HotLoop, causes: &[Cause], total: &Total) -> Self {
         let (line, arithmetic) = (assembly.line_of(hot), &hot.arithmetic);
+        let causes = causes.iter().filter(|cause| cause.is_in(&assembly.code, &hot.shape.own_members));
         Self {
             address: hexadecimal(assembly.code.instructions[hot.shape.header].decoded.span.start),
             file: line.map(|at| lossy(&at.file)),
@@ -157,11 +158,7 @@ impl LoopRow {
             vector_bits: if let Some(Width::Bits(bits)) = arithmetic.width { Some(bits) } else { None },
             vector_element: arithmetic.element.map(name_of),
             obstacles: obstacles_in_words(assembly, hot),
-            causes: causes
-                .iter()
-                .filter(|cause| cause.is_in(&assembly.code, &hot.shape.own_members))
-                .map(Cause::code)
-                .collect(),
+            causes: causes.map(Cause::code).collect(),
             entries: hot.counts.map(|counts| counts.entries),
             iterations: hot.counts.map(|counts| counts.iterations),
             instructions_per_iteration: hot.instructions_per_iteration(),

@@ -69,8 +69,10 @@ impl<'l> AssemblyListing<'l> {
 
     /// It has a row for each of `rows`.
     pub fn table(&self, total: &Total, sources: &mut Sources) -> Table {
-        let numbers = ["Self", "Share", "Called", "Executions"].map(|title| (title, Column::Number));
-        let mut table = Table::new(&[&numbers[..], &[("Source and instructions", Column::Source)]].concat());
+        let mut table = Table::of_numbers(
+            &["Self", "Share", "Called", "Executions"],
+            &[("Source and instructions", Column::Source)],
+        );
         for (&row, margin) in self.rows.iter().zip(arrows::margins(self.rows.len(), &self.jumps())) {
             let (cost, text) = match row {
                 ListingRow::Gap => (InstructionCost::default(), "  ⋮".into()),
@@ -80,10 +82,8 @@ impl<'l> AssemblyListing<'l> {
             };
             let is_idle = matches!(row, ListingRow::Instruction(_)) && cost.own + cost.called == 0.0;
             let text = if margin.is_empty() { text } else { format!("{margin} {text}") };
-            table.add(
-                cost_cells(cost, total).into_iter().chain([text]),
-                if is_idle { Tone::Faint } else { Tone::Plain },
-            );
+            let tone = if is_idle { Tone::Faint } else { Tone::Plain };
+            table.add(cost_cells(cost, total).into_iter().chain([text]), tone);
         }
         table
     }

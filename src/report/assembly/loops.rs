@@ -54,36 +54,25 @@ pub fn obstacles_in_words(assembly: &Assembly, hot: &HotLoop) -> Vec<String> {
 }
 
 fn obstacle_in_words(obstacle: &Obstacle, compilation: &Compilation) -> String {
-    match obstacle {
-        Obstacle::Call(callee) => match callee.as_ref().map(|name| name.short()).as_deref().map(without_plt) {
-            Some("sqrt" | "sqrtf") => {
-                "Its sqrt may have to set errno, which rules out vectors: see -fno-math-errno.".into()
-            }
-            Some(name) => format!("Its call of {name} rules out vectors, unless that is inlined or moved out."),
-            None => "Its call through a pointer rules out vectors.".into(),
+    let words = match obstacle {
+        Obstacle::Call(None) => "Its call through a pointer rules out vectors.",
+        Obstacle::Call(Some(callee)) => match callee.short().trim_end_matches("@plt") {
+            "sqrt" | "sqrtf" => "Its sqrt may have to set errno, which rules out vectors: see -fno-math-errno.",
+            name => return format!("Its call of {name} rules out vectors, unless that is inlined or moved out."),
         },
         Obstacle::FloatSum if compilation.compiler == Compiler::Rustc => {
-            "Its floating-point sum may not be reordered: keep several partial sums.".into()
+            "Its floating-point sum may not be reordered: keep several partial sums."
         }
         Obstacle::FloatSum => {
-            "Its floating-point sum may not be reordered: allow that with -ffast-math, or with OpenMP's \
-                               simd reduction."
-                .into()
+            "Its floating-point sum may not be reordered: allow that with -ffast-math, or with OpenMP's simd reduction."
         }
         Obstacle::CarriedThroughMemory => {
-            "Each iteration passes a value to the next through memory: keep a running total \
-                                           in a local variable."
-                .into()
+            "Each iteration passes a value to the next through memory: keep a running total in a local variable."
         }
-        Obstacle::Flags => "Its compiler's flags leave vectorising off for most loops: -O3 turns it on.".into(),
-        Obstacle::BaselineProcessor => {
-            "Its flags allow no wider vectors: -march=native uses those of the processor.".into()
-        }
-    }
-}
-
-fn without_plt(name: &str) -> &str {
-    name.trim_end_matches("@plt")
+        Obstacle::Flags => "Its compiler's flags leave vectorising off for most loops: -O3 turns it on.",
+        Obstacle::BaselineProcessor => "Its flags allow no wider vectors: -march=native uses those of the processor.",
+    };
+    words.into()
 }
 
 pub fn arithmetic_in_words(arithmetic: &Arithmetic) -> String {
@@ -108,16 +97,12 @@ pub fn arithmetic_in_words(arithmetic: &Arithmetic) -> String {
 }
 
 fn vector_in_words(width: Width, element: Option<Element>) -> String {
-    match (width, element) {
-        (Width::Bits(bits), Some(element)) => {
-            format!("{bits} bits wide ({} × {})", bits / element.bits(), name_of(element))
-        }
-        (Width::Bits(bits), None) => format!("{bits} bits wide"),
-        (Width::Scalable, Some(element)) => {
-            format!("as wide as the processor's vector registers ({})", name_of(element))
-        }
-        (Width::Scalable, None) => "as wide as the processor's vector registers".into(),
-    }
+    let (size, count) = match width {
+        Width::Bits(bits) => (format!("{bits} bits wide"), element.map(|it| format!("{} × ", bits / it.bits()))),
+        Width::Scalable => ("as wide as the processor's vector registers".into(), None),
+    };
+    let Some(element) = element else { return size };
+    format!("{size} ({}{})", count.unwrap_or_default(), name_of(element))
 }
 
 /// As C calls it.

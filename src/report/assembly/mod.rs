@@ -64,13 +64,10 @@ impl<'r> AssemblyReport<'r> {
 
     pub fn write_csv(&self, out: &mut impl Write, sources: &mut Sources) -> io::Result<()> {
         let document = self.document(sources);
-        let rows = document.functions.iter().flat_map(|body| {
-            body.instructions.iter().map(|instruction| {
-                let mut row = serde_json::json!(instruction);
-                row["function"] = body.function.name.clone().into();
-                row["inlined_function"] = row["inlined"][0]["name"].clone();
-                row
-            })
+        let rows = document.functions.iter().flat_map(|it| csv::with_function(&it.function.name, &it.instructions));
+        let rows = rows.map(|mut row| {
+            row["inlined_function"] = row["inlined"][0]["name"].clone();
+            row
         });
         let counts = if self.times.view.has_counts() { " executions" } else { "" };
         csv::write(out, &format!("{CSV_COLUMNS}{counts}"), rows)
@@ -81,13 +78,9 @@ impl<'r> AssemblyReport<'r> {
         style.write_text(out, &figures::headline(total))?;
         for (assembly, shown) in &self.bodies {
             writeln!(out)?;
-            for sentence in
-                [heading(self.times, assembly, style.spelling)].into_iter().chain(self.loop_sentences(assembly))
-            {
-                style.write_text(out, &sentence)?;
-                if style.markdown {
-                    writeln!(out)?;
-                }
+            style.write_caption(out, &heading(self.times, assembly, style.spelling))?;
+            for sentence in self.loop_sentences(assembly) {
+                style.write_caption(out, &sentence)?;
             }
             AssemblyListing::new(assembly, shown, style.spelling).table(total, sources).write(out, style)?;
         }
@@ -109,14 +102,14 @@ impl<'r> AssemblyReport<'r> {
             return vec!["No function with machine code to show. `gmonr top` lists those that ran.".into()];
         }
         let costs = || self.bodies.iter().flat_map(|(assembly, _)| &assembly.costs);
-        let has_guesses = |assembly: &Assembly| assembly.loops.iter().any(|hot| hot.shape.is_guessed);
+        let has_guesses = |(assembly, _): &(Assembly, _)| assembly.loops.iter().any(|hot| hot.shape.is_guessed);
         let is_cut = |(assembly, shown): &(Assembly, Vec<usize>)| shown.len() < assembly.costs.len();
         let left_out = format!("{} left out: see --limit and --function.", counted(self.left_out, "function"));
         let sentences = [
             (!self.times.total.metric.is_charged_to_caller && !self.times.total.metric.has_exact_self, LATE_SAMPLES),
             (costs().any(|cost| cost.is_estimate), "~ marks equal parts of a bin that holds several instructions."),
             (
-                self.bodies.iter().any(|(assembly, _)| has_guesses(assembly)),
+                self.bodies.iter().any(has_guesses),
                 "A loop around a computed jump has ~, since that jump's targets are guessed.",
             ),
             (self.bodies.iter().any(is_cut), "--function NAME shows a whole function."),

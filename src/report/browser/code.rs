@@ -9,9 +9,8 @@ use super::sheet::{Page, Row, Sheet, Target, key_of};
 use crate::load::NamedInstruction;
 use crate::model::profile::{Function, FunctionId, Profile, SourceLine};
 use crate::query::{Assembly, Labels, LineCost, Listing};
+use crate::report::annotate;
 use crate::report::assembly::{self, AssemblyListing, LATE_SAMPLES, ListingRow, loop_sentences};
-use crate::report::figures;
-use crate::report::table::{Column, Table, Tone};
 use crate::support::Address;
 use crate::support::error::Result;
 
@@ -24,8 +23,7 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
     let (times, function) = (side.times, &side.times.profile.functions[id]);
     let nothing = Listing::default();
     let lines = lines_of(function, side.listing(id).unwrap_or(&nothing));
-    let numbers = ["Self", "Inlined", "Called", "Calls", "Executions", "Line"].map(|title| (title, Column::Number));
-    let mut table = Table::new(&[&numbers[..], &[("Source", Column::Source)]].concat());
+    let mut table = annotate::empty_table();
     let (mut rows, mut costs, mut has_text) = (Vec::new(), Vec::new(), false);
     for (at, cost) in lines {
         let text = at.as_ref().and_then(|at| side.reader.sources.line(&at.file, at.line));
@@ -34,12 +32,8 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
         if text.is_none() && samples == 0.0 && cost.calls == 0 {
             continue;
         }
-        let amounts = [cost.own, cost.inlined, cost.called].map(|it| figures::amount_or_blank(it, &times.total));
-        let counts =
-            [cost.calls, cost.executions].map(|count| if count > 0 { figures::count(count) } else { String::new() });
         let text = if at.is_none() { "(no line)".into() } else { text.unwrap_or_default().replace('\t', "    ") };
-        let cells = amounts.into_iter().chain(counts).chain([number_of(at.as_ref(), function), text]);
-        table.add(cells, if samples > 0.0 { Tone::Plain } else { Tone::Faint });
+        annotate::add_line(&mut table, cost, &times.total, [number_of(at.as_ref(), function), text]);
         costs.push(cost);
         rows.push(Row {
             key: key_of(&at),

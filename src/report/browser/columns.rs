@@ -2,7 +2,7 @@
 
 use textwrap::core::display_width;
 
-use super::sheet::{Sheet, is_figure};
+use super::sheet::Sheet;
 use crate::report::table::Column;
 
 const GAP: usize = 2;
@@ -59,7 +59,7 @@ impl<'c> Columns<'c> {
         for (column, (cell, &width)) in cells.into_iter().zip(&self.widths).enumerate().filter(|(_, it)| *it.1 > 0) {
             let text = clipped(cell, if column == main { shift } else { 0 }, width);
             let padding = " ".repeat(width.saturating_sub(display_width(&text)));
-            line += &if is_figure(self.sheet.columns[column].1) { padding + &text } else { text + &padding };
+            line += &if self.sheet.columns[column].1.is_figure() { padding + &text } else { text + &padding };
             line += &" ".repeat(GAP);
         }
         line

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use textwrap::core::display_width;
 
@@ -30,12 +31,7 @@ impl Browser {
         self.prepare_sheet(scene);
         let (area, has_colour) = (buffer.area, scene.sides[0].style.colour);
         let heading = self.heading(scene, area);
-        let parts = [
-            Constraint::Length(1),
-            Constraint::Length(heading.len() as u16),
-            Constraint::Fill(1),
-            Constraint::Length(2),
-        ];
+        let parts = [Length(1), Length(heading.len() as u16), Fill(1), Length(2)];
         let [tabs, above, body, beneath] = Layout::vertical(parts).areas(area);
         self.draw_tabs(buffer, tabs, scene);
         for (line, area) in heading.iter().zip(above.rows()) {

@@ -67,7 +67,7 @@ pub fn callers_and_callees(side: &Side, function: FunctionId) -> Sheet {
             rows.push(Row::of_function(function, 0));
             continue;
         };
-        let (_, of_links) = neighbours::table_of(times, links, &labels, "").into_parts();
+        let of_links = neighbours::table_of(times, links, &labels, "").rows;
         for ((mut cells, tone), (neighbour, link, _)) in of_links.into_iter().zip(links) {
             cells.insert(numbers.len(), role.into());
             table.add(cells, tone);

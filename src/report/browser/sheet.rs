@@ -13,9 +13,10 @@ use crate::report::table::{Column, Table, Tone};
 /// Tells a row from the others, and stays the same in another metric or a later profile.
 pub type RowKey = u64;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Page {
     Changes,
+    #[default]
     Ranking,
     Tree,
     /// With the branch that fills the width, unless all do.
@@ -120,7 +121,7 @@ impl Page {
 impl Sheet {
     /// Each of the table's rows gives its cells to one of `rows`.
     pub fn of(table: Table, rows: impl IntoIterator<Item = Row>) -> Self {
-        let (columns, cells) = table.into_parts();
+        let Table { columns, rows: cells } = table;
         let rows: Vec<_> =
             rows.into_iter().zip(cells).map(|(row, (cells, tone))| Row { cells, tone: Some(tone), ..row }).collect();
         let measured = columns.into_iter().enumerate().map(|(column, (title, kind))| {
@@ -145,7 +146,7 @@ impl Sheet {
     /// The text is searched as it stands, and with no capital letter in either case.
     pub fn matches(&self, row: &Row, wanted: &str) -> bool {
         let is_exact = wanted.contains(char::is_uppercase);
-        let mut texts = row.cells.iter().zip(&self.columns).filter(|(_, (_, kind, _))| !is_figure(*kind));
+        let mut texts = row.cells.iter().zip(&self.columns).filter(|(_, (_, kind, _))| !kind.is_figure());
         texts.any(|(text, _)| if is_exact { text.contains(wanted) } else { text.to_lowercase().contains(wanted) })
     }
 }
@@ -155,8 +156,4 @@ impl Row {
     pub fn of_function(function: FunctionId, key: RowKey) -> Self {
         Self { function: Some(function), key, target: Target::Page(Page::Source(function)), ..Self::default() }
     }
-}
-
-pub fn is_figure(kind: Column) -> bool {
-    matches!(kind, Column::Number | Column::Spare)
 }

@@ -14,6 +14,7 @@ use crate::query::diff::NEW;
 /// Naming every function would delay the first screen, so a list has only so many until more are needed.
 const FIRST_ROWS: usize = 150;
 
+#[derive(Default)]
 pub struct Browser {
     pub scope: Scope,
     /// If the program still runs.
@@ -42,6 +43,7 @@ pub(super) enum Prompt {
     Range,
 }
 
+#[derive(Default)]
 pub(super) struct Visit {
     pub page: Page,
     pub side: usize,
@@ -61,19 +63,7 @@ pub(super) struct Visit {
 
 impl Visit {
     pub fn new(page: Page, side: usize) -> Self {
-        let sheet = Sheet::default();
-        Self {
-            page,
-            side,
-            sheet,
-            is_stale: true,
-            wants_all_rows: false,
-            cursor: 0,
-            has_moved: false,
-            opening_row: None,
-            top: None,
-            shift: 0,
-        }
+        Self { page, side, is_stale: true, ..Self::default() }
     }
 
     pub fn row(&self) -> Option<&Row> {
@@ -106,17 +96,7 @@ impl Visit {
 impl Browser {
     pub fn new(page: Page, scope: Scope) -> Self {
         let side = if page == Page::Changes { NEW } else { 0 };
-        Self {
-            scope,
-            live: None,
-            order: Order::Own,
-            visits: vec![Visit::new(page, side)],
-            toggled_branches: FxHashSet::default(),
-            prompt: None,
-            search: None,
-            message: None,
-            page_rows: 1,
-        }
+        Self { scope, visits: vec![Visit::new(page, side)], page_rows: 1, ..Self::default() }
     }
 
     /// It starts with the last few seconds.

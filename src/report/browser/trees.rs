@@ -85,8 +85,6 @@ pub fn flame_graph(side: &Side, root: Option<RowKey>) -> Sheet {
 
 fn caveat(side: &Side) -> Vec<String> {
     let is_estimated = side.times.total.stacks != StackSource::Measured;
-    is_estimated
-        .then(|| "Callers are estimated from call counts. `gmonr run` measures them.".into())
-        .into_iter()
-        .collect()
+    let caveat = "Callers are estimated from call counts. `gmonr run` measures them.";
+    if is_estimated { vec![caveat.into()] } else { Vec::new() }
 }

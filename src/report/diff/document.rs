@@ -282,7 +282,7 @@ impl<'d> DiffReport<'d> {
     }
 
     pub fn document(&self, limit: usize) -> DiffDocument {
-        let comparison = self.comparison;
+        let (comparison, test) = (self.comparison, self.comparison.total.test.as_ref());
         let arcs = comparison.arcs.iter().take(limit).map(|arc| ArcRow {
             caller: self.full_name(arc.caller),
             callee: self.full_name(arc.callee),
@@ -312,11 +312,7 @@ impl<'d> DiffReport<'d> {
             new_wall_seconds: comparison.sides[NEW].wall_seconds(),
             old_profiled_seconds: self.seconds(OLD, comparison.sides[OLD].profiled_value()),
             new_profiled_seconds: self.seconds(NEW, comparison.sides[NEW].profiled_value()),
-            runs_needed: comparison
-                .total
-                .test
-                .as_ref()
-                .and_then(|test| test.runs_to_confirm(self.change_of_interest())),
+            runs_needed: test.and_then(|test| test.runs_to_confirm(self.change_of_interest())),
             rows: self.document_rows(limit),
             arcs: arcs.collect(),
             culprits: culprits.collect(),

@@ -46,11 +46,8 @@ impl<'d> DiffReport<'d> {
                 Some([_, most]) => format!("{figure} may have risen by up to {}", figures::percent(most)),
                 None => format!("the samples do not show whether {figure} rose"),
             };
-            Some(format!(
-                "{}: after {runs} of the new build, {doubt}, and the limit is {}%.",
-                option_of(finding),
-                finding.limit
-            ))
+            let (option, limit) = (option_of(finding), finding.limit);
+            Some(format!("{option}: after {runs} of the new build, {doubt}, and the limit is {limit}%."))
         };
         self.findings.iter().filter_map(line).collect()
     }

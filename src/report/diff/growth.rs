@@ -8,12 +8,8 @@ use crate::support::text::counted;
 impl DiffReport<'_> {
     /// Also gives a sentence on the rows that it leaves out.
     pub(super) fn growth_table(&self, rows: &[&Row], limit: usize, picks_rows: bool) -> (Table, Option<String>) {
-        let shown: Vec<_> = rows
-            .iter()
-            .copied()
-            .filter(|row| row.growth.is_some() || row.is_only_called_now() || !picks_rows)
-            .take(limit)
-            .collect();
+        let is_shown = |row: &&Row| row.growth.is_some() || row.is_only_called_now() || !picks_rows;
+        let shown: Vec<_> = rows.iter().copied().filter(is_shown).take(limit).collect();
         let mut table = Table::new(&[
             ("Growth", Column::Number),
             ("Interval", Column::Number),

@@ -21,7 +21,6 @@ impl DiffReport<'_> {
         let wanted = if picks_rows { limit.min(confirmed + LARGEST_OF_THE_REST) } else { limit };
         let (shown, rest) = lines.split_at(wanted.min(lines.len()));
 
-        let numbers = ["Old", "New", "Change", "±", "%"].map(|title| (title, Column::Number));
         let others = [
             ("Verdict", Column::Word),
             ("Function", Column::Name),
@@ -29,7 +28,7 @@ impl DiffReport<'_> {
             ("Remark", Column::Extra),
             ("Source", Column::Source),
         ];
-        let mut table = Table::new(&[&numbers[..], &others].concat());
+        let mut table = Table::of_numbers(&["Old", "New", "Change", "±", "%"], &others);
         for (line, name) in shown.iter().zip(self.labels(shown.iter().map(|line| line.row.ids))) {
             let [old, new, change, margin, percent, verdict, ..] = self.cells(&line.row, String::new());
             let (place, text) = (place_of(line).map(SourceLine::short), text_of(line).cloned());
@@ -43,11 +42,8 @@ impl DiffReport<'_> {
     /// Such as ", most of all at scan.c:12 (+400000)", if lines were compared.
     pub(super) fn where_it_rose(&self, function: &Row) -> String {
         let in_words = |line: &LineRow| {
-            Some(format!(
-                "{} (+{})",
-                place_of(line)?.short(),
-                self.value_in_words(line.row.change(self.comparison.method))
-            ))
+            let rise = self.value_in_words(line.row.change(self.comparison.method));
+            Some(format!("{} (+{rise})", place_of(line)?.short()))
         };
         let lines = self.comparison.risen_lines(function.ids).filter_map(in_words).take(NAMED_LINES).join(", ");
         if lines.is_empty() { lines } else { format!(", most of all at {lines}") }

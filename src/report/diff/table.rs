@@ -24,7 +24,6 @@ impl DiffReport<'_> {
 
     /// Of these functions, without the totals.
     pub fn table(&self, rows: &[&Row]) -> Table {
-        let numbers = ["Old", "New", "Change", "±", "%"].map(|title| (title, Column::Number));
         let others = [
             ("Verdict", Column::Word),
             ("Inclusive", Column::Spare),
@@ -32,7 +31,7 @@ impl DiffReport<'_> {
             ("Function", Column::Name),
             ("Remark", Column::Aside),
         ];
-        let mut table = Table::new(&[&numbers[..], &others].concat());
+        let mut table = Table::of_numbers(&["Old", "New", "Change", "±", "%"], &others);
         for (row, name) in rows.iter().zip(self.labels(rows.iter().map(|row| row.ids))) {
             table.add(self.cells(row, name), tone(row));
         }
@@ -53,11 +52,9 @@ impl DiffReport<'_> {
         writeln!(out)?;
         table.write(out, &self.style)?;
         if let Some(left_out) = left_out {
-            writeln!(out)?;
-            self.style.write_text(out, &format!("{left_out} --limit 0 shows all."))?;
+            self.style.write_paragraph(out, &format!("{left_out} --limit 0 shows all."))?;
         }
-        writeln!(out)?;
-        self.style.write_text(out, &self.outcome())
+        self.style.write_paragraph(out, &self.outcome())
     }
 
     /// Also gives a sentence on the rows that it leaves out.
@@ -152,19 +149,13 @@ impl DiffReport<'_> {
         let method = self.comparison.method;
         let [old, new] = self.value_cells(row);
         let change = row.change(method);
+        let sign = if change < 0.0 && !self.rounds_to_zero(change) { "-" } else { "+" };
+        let margin = row.test.as_ref().map(|test| test.margin()).filter(|&it| it > 0.0);
         [
             old,
             new,
-            format!(
-                "{}{}",
-                if change < 0.0 && !self.rounds_to_zero(change) { "-" } else { "+" },
-                self.value(change.abs())
-            ),
-            row.test
-                .as_ref()
-                .map(|test| test.margin())
-                .filter(|&it| it > 0.0)
-                .map_or(String::new(), |it| self.value(it)),
+            format!("{sign}{}", self.value(change.abs())),
+            margin.map_or(String::new(), |it| self.value(it)),
             row.relative_change(method).map_or(String::new(), signed_percent),
             if self.is_the_same(row) { "same" } else { self.word_for(row.verdict) }.into(),
             [OLD, NEW].map(|side| self.inclusive_on(side, row)).join(" → "),
@@ -189,8 +180,8 @@ impl DiffReport<'_> {
 
     pub fn write_arc_table(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
         let arcs = &self.comparison.arcs;
-        let numbers = ["Old calls", "New calls", "Change"].map(|title| (title, Column::Number));
-        let mut table = Table::new(&[&numbers[..], &[("Caller", Column::Name), ("Callee", Column::Name)]].concat());
+        let names = [("Caller", Column::Name), ("Callee", Column::Name)];
+        let mut table = Table::of_numbers(&["Old calls", "New calls", "Change"], &names);
         let labels = self.labels(arcs.iter().take(limit).flat_map(|arc| [arc.caller, arc.callee]));
         for (arc, labels) in arcs.iter().zip(labels.chunks(2)) {
             let [old, new] = arc.calls;
@@ -202,10 +193,8 @@ impl DiffReport<'_> {
             writeln!(out)?;
         }
         let left_out = if arcs.len() > limit { " --limit 0 shows all." } else { "" };
-        self.style.write_text(
-            out,
-            &format!("{} changed.{left_out}{}", counted(arcs.len(), "caller-to-callee count"), self.lossy_calls()),
-        )
+        let counts = counted(arcs.len(), "caller-to-callee count");
+        self.style.write_text(out, &format!("{counts} changed.{left_out}{}", self.lossy_calls()))
     }
 
     /// What the columns do not say about a row.

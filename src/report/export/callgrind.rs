@@ -41,10 +41,8 @@ impl Export<'_> {
             let count = calls.entry(link).or_default();
             *count = flow.calls.max(*count);
         }
-        let calls = Grouped::new(
-            profile.functions.len(),
-            calls.iter().map(|(&link, &count)| (link.caller.index(), (link, count))),
-        );
+        let calls = calls.iter().map(|(&link, &count)| (link.caller.index(), (link, count)));
+        let calls = Grouped::new(profile.functions.len(), calls);
         let (mut files, mut names) = (Names::default(), Names::default());
         for &id in &self.functions {
             writeln!(out, "\nfl={}\nfn={}", files.refer_to(&self.file_of(id)), names.refer_to(&self.labels[id]))?;

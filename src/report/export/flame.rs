@@ -34,11 +34,8 @@ impl Export<'_> {
             frames.dedup_by_key(|frame| frame.function);
             let mut line = if stack.is_cut { format!("{CUT_LABEL};") } else { String::new() };
             for frame in frames {
-                line.extend([
-                    names[&frame.function].as_str(),
-                    if frame.parent.is_some() { inlined_mark } else { "" },
-                    ";",
-                ]);
+                let mark = if frame.parent.is_some() { inlined_mark } else { "" };
+                line.extend([names[&frame.function].as_str(), mark, ";"]);
             }
             line.extend(stack.wait.map(|kind| format!("[{}];", kind.name())));
             line.pop();

@@ -145,13 +145,7 @@ impl<'e> Export<'e> {
             sample: self.pprof_samples(&mut tables),
             location: self.pprof_locations(&mut tables),
             function: self.pprof_functions(&mut tables),
-            mapping: self
-                .times
-                .profile
-                .modules
-                .indices()
-                .map(|module| self.pprof_mapping(&mut tables, module))
-                .collect(),
+            mapping: self.times.profile.modules.indices().map(|id| self.pprof_mapping(&mut tables, id)).collect(),
             comment: vec![tables.text(self.caveat())],
             period_type: Some(time),
             period: period.round() as i64,

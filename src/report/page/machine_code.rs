@@ -12,6 +12,7 @@ use crate::model::names::BYTES_PER_NAME;
 use crate::model::profile::{BodyId, FunctionId, Location, Name, Profile};
 use crate::query::{Assembly, HotLoop, Spelling, Total};
 use crate::report::assembly::{arithmetic_in_words, counts_in_words, obstacles_in_words};
+use crate::report::figures;
 use crate::support::parallel;
 use crate::support::text::printable;
 
@@ -67,15 +68,11 @@ impl<'m> MachineCode<'m> {
     pub(super) fn bodies(&self, key: impl Fn(FunctionId) -> Key, catalogue: &mut Catalogue) -> Vec<PageBody<'_>> {
         let view = self.profile.view();
         let total = Total::of(&view);
-        let body = |assembly: &Assembly| PageBody {
-            owner: key(self.profile.owner(assembly.code.body)),
-            instructions: assembly
-                .code
-                .instructions
-                .iter()
-                .map(|it| self.instruction(assembly, it, catalogue))
-                .collect(),
-            loops: assembly.loops.iter().map(|it| (it.shape.latch, loop_in_words(assembly, it, &total))).collect(),
+        let body = |assembly: &Assembly| {
+            let instructions = assembly.code.instructions.iter().map(|it| self.instruction(assembly, it, catalogue));
+            let loops = assembly.loops.iter().map(|it| (it.shape.latch, loop_in_words(assembly, it, &total)));
+            let owner = key(self.profile.owner(assembly.code.body));
+            PageBody { owner, instructions: instructions.collect(), loops: loops.collect() }
         };
         self.assemblies.iter().map(body).collect()
     }
@@ -88,10 +85,8 @@ impl<'m> MachineCode<'m> {
     ) -> PageInstruction<'_> {
         let NamedInstruction { decoded, line, inlined, callee } = instruction;
         let body = assembly.code.body;
-        let offset = |address: u64| match address.wrapping_sub(self.profile.bodies[body].address).cast_signed() {
-            ahead @ 0.. => format!("+{ahead:#x}"),
-            behind => format!("-{:#x}", behind.unsigned_abs()),
-        };
+        let start = self.profile.bodies[body].address;
+        let offset = |address: u64| figures::with_offset("", address.wrapping_sub(start).cast_signed());
         let target = match (callee, decoded.target.filter(|&target| assembly.code.index_of(target).is_some())) {
             (Some((name, _)), _) => format!(" <{}>", self.spelled[name]),
             (None, Some(target)) => format!(" <{}>", offset(target)),

@@ -47,21 +47,34 @@ pub enum Tone {
     Faint,
 }
 
-pub type TableRow = (Vec<String>, Tone);
-
 pub struct Table {
-    columns: Vec<(String, Column)>,
-    rows: Vec<TableRow>,
+    pub(super) columns: Vec<(String, Column)>,
+    /// The cells are free of control characters.
+    pub(super) rows: Vec<(Vec<String>, Tone)>,
+}
+
+impl Column {
+    pub fn is_figure(self) -> bool {
+        matches!(self, Self::Number | Self::Spare)
+    }
 }
 
 impl TableStyle {
     /// The sentences beneath a table, after a blank line, if there are any.
     pub fn write_closing(&self, out: &mut impl Write, sentences: &[String]) -> io::Result<()> {
-        if sentences.is_empty() {
-            return Ok(());
-        }
+        if sentences.is_empty() { Ok(()) } else { self.write_paragraph(out, &sentences.join(" ")) }
+    }
+
+    /// After a blank line.
+    pub fn write_paragraph(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
         writeln!(out)?;
-        self.write_text(out, &sentences.join(" "))
+        self.write_text(out, text)
+    }
+
+    /// A line directly above a table. Markdown needs a blank line between the two.
+    pub fn write_caption(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
+        self.write_text(out, text)?;
+        if self.markdown { writeln!(out) } else { Ok(()) }
     }
 
     pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
@@ -84,6 +97,12 @@ impl Table {
         Self { columns: columns.iter().map(|&(title, kind)| (title.into(), kind)).collect(), rows: Vec::new() }
     }
 
+    /// It starts with columns of numbers.
+    pub fn of_numbers(titles: &[&str], others: &[(&str, Column)]) -> Self {
+        let numbers: Vec<_> = titles.iter().map(|&title| (title, Column::Number)).collect();
+        Self::new(&[&numbers, others].concat())
+    }
+
     pub fn add(&mut self, cells: impl IntoIterator<Item = String>, tone: Tone) {
         self.add_lines(cells.into_iter().map(|cell| vec![cell]), tone);
     }
@@ -93,11 +112,6 @@ impl Table {
         let cells =
             cells.into_iter().map(|lines| lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
         self.rows.push((cells.collect(), tone));
-    }
-
-    /// The columns and the rows, for another layout. The cells are free of control characters.
-    pub fn into_parts(self) -> (Vec<(String, Column)>, Vec<TableRow>) {
-        (self.columns, self.rows)
     }
 
     /// Columns that are blank throughout are left out.
@@ -122,12 +136,7 @@ impl Table {
     fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
         let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
         write_row(self.columns.iter().map(|(title, _)| title.clone()).collect())?;
-        write_row(
-            self.columns
-                .iter()
-                .map(|(_, kind)| if matches!(kind, Column::Number | Column::Spare) { "--:" } else { "---" }.into())
-                .collect(),
-        )?;
+        write_row(self.columns.iter().map(|(_, kind)| if kind.is_figure() { "--:" } else { "---" }.into()).collect())?;
         self.rows.iter().try_for_each(|(cells, _)| {
             let cells = cells.iter().zip(&self.columns).map(|(cell, (_, kind))| {
                 let quote =
@@ -171,10 +180,10 @@ impl Table {
             column.set_padding((if column.index == 0 { 0 } else { GAP }, 0));
             // Code has no good place to break, so lines are filled to the edge.
             column.set_delimiter(if *kind == Column::Aside { ' ' } else { '\0' });
-            if matches!(kind, Column::Number | Column::Spare | Column::Word) {
+            if kind.is_figure() || *kind == Column::Word {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
-            if matches!(kind, Column::Number | Column::Spare) {
+            if kind.is_figure() {
                 column.set_cell_alignment(CellAlignment::Right);
             }
         }

@@ -40,7 +40,7 @@ pub(super) fn debug_file_for<'a>(binary: &Binary<'a>, named: Option<&Path>) -> R
 }
 
 fn path_for_build_id(id: &[u8]) -> Option<PathBuf> {
-    let hex: String = id.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex::encode(&id[..id.len().min(64)]);
     let (folder, file) = hex.split_at_checked(2)?;
     Some(debug_root().join(format!(".build-id/{folder}/{file}.debug")))
 }

@@ -18,10 +18,8 @@ use crate::support::text::as_path;
 
 impl<'a> Binary<'a> {
     pub fn plt_sections(&self) -> impl Iterator<Item = &Section<'a>> {
-        [".plt", ".plt.sec", ".plt.got", ".iplt"]
-            .into_iter()
-            .filter_map(|name| self.section(name))
-            .filter(|it| it.is_code)
+        let names = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+        names.into_iter().filter_map(|name| self.section(name)).filter(|it| it.is_code)
     }
 
     /// Each stub with the library function that it leads to.
@@ -88,10 +86,8 @@ impl<'a> Binary<'a> {
     /// The entries of the offset table, each with the name of the function whose address the loader puts there.
     pub fn slots(&self) -> impl Iterator<Item = (Address, Name<'a>)> {
         let tables = [".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt", ".rel.dyn"];
-        self.slots
-            .get_or_init(|| tables.into_iter().flat_map(|table| self.relocated_slots(table)).collect())
-            .iter()
-            .copied()
+        let read = || tables.into_iter().flat_map(|table| self.relocated_slots(table)).collect();
+        self.slots.get_or_init(read).iter().copied()
     }
 
     /// The addresses that a relocation section fills with the address of a named function.

@@ -14,11 +14,8 @@ impl<'a> Binary<'a> {
     pub fn open(arena: &'a Arena, path: &Path, debug_file: Option<&Path>) -> Result<Self> {
         let mut binary = Self::open_part(arena, path)?;
         if binary.is_object_file {
-            return Err(Error::in_file(
-                path,
-                "this is an object file, not a linked program",
-                "pass the executable that it was linked into",
-            ));
+            let hint = "pass the executable that it was linked into";
+            return Err(Error::in_file(path, "this is an object file, not a linked program", hint));
         }
         if let Some(mut debug) = debug_files::debug_file_for(&binary, debug_file)? {
             if !binary.has_symbols() {
@@ -55,11 +52,8 @@ impl<'a> Binary<'a> {
             _ => return Err(not_an_executable(path, data)),
         };
         parsed.map_err(|error| {
-            Error::in_file(
-                path,
-                format_args!("the executable is damaged or truncated ({error})"),
-                "copy or link it again",
-            )
+            let cause = format!("the executable is damaged or truncated ({error})");
+            Error::in_file(path, cause, "copy or link it again")
         })
     }
 }

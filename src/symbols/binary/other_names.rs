@@ -31,20 +31,16 @@ impl<'a> Binary<'a> {
     pub fn with_names(arena: &'a Arena, path: &Path, functions: impl IntoIterator<Item = (Span, String)>) -> Self {
         let layout = Layout { big_endian: false, pointer_bytes: 8 };
         let mut binary = Self::new(arena, path, Container::Elf, Machine::X86_64, layout);
-        binary.sections.push(Section {
-            name: b".text",
-            span: 0..u64::MAX,
-            is_code: true,
-            is_compressed: false,
-            data: &[],
-        });
+        let span = 0..u64::MAX;
+        binary.sections.push(Section { name: b".text", span, is_code: true, is_compressed: false, data: &[] });
         binary.add_names(functions);
         binary
     }
 
     pub fn add_names(&mut self, functions: impl IntoIterator<Item = (Span, String)>) {
         for (span, name) in functions {
-            self.add_function(name, span);
+            let name = Name::new(self.arena.keep(name.into()));
+            self.add_function(name, span, Binding::Global);
         }
         self.symbols.sort_by_key(|symbol| symbol.address);
     }
@@ -80,14 +76,14 @@ impl<'a> Binary<'a> {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    fn add_function(&mut self, name: String, span: Span) {
+    fn add_function(&mut self, name: Name<'a>, span: Span, binding: Binding) {
         self.symbols.push(Symbol {
-            name: Name::new(self.arena.keep(name.into())),
+            name,
             address: span.start,
             size: length(&span).try_into().unwrap_or(u32::MAX),
             object_file: 0,
             index: self.symbols.len() as u32,
-            binding: Binding::Global,
+            binding,
             kind: SymbolKind::Function,
             in_code: true,
         });
@@ -105,19 +101,11 @@ impl<'a> Binary<'a> {
     /// Replaces the symbols with the `t` and `T` lines of a table.
     pub fn use_symbol_table(&mut self, path: &Path) -> Result<()> {
         let lines = nm_lines(self.arena.keep(read_text(path)?));
-        self.symbols = (lines.filter(|line| matches!(line.letter, b't' | b'T')))
-            .zip(0..)
-            .map(|(line, index)| Symbol {
-                index,
-                name: Name::new(line.name),
-                address: line.address,
-                size: 0,
-                object_file: 0,
-                binding: if line.letter == b't' { Binding::Local } else { Binding::Global },
-                kind: SymbolKind::Function,
-                in_code: true,
-            })
-            .collect();
+        self.symbols.clear();
+        for line in lines.filter(|line| matches!(line.letter, b't' | b'T')) {
+            let binding = if line.letter == b't' { Binding::Local } else { Binding::Global };
+            self.add_function(Name::new(line.name), line.address..line.address, binding);
+        }
         self.has_external_symbols = true;
         self.symbols.sort_by_key(|symbol| symbol.address);
         if self.symbols.is_empty() {

@@ -44,15 +44,13 @@ pub(super) fn parse<'a>(arena: &'a Arena, path: &Path, data: &'a [u8]) -> Result
         // The stored size is rounded up to the file's alignment.
         let stored = section.size_of_raw_data.min(section.virtual_size) as usize;
         let address = optional.windows_fields.image_base.saturating_add(section.virtual_address.into());
+        let rest = data.get(section.pointer_to_raw_data as usize..);
         binary.sections.push(Section {
             name: name.bytes(),
             span: span_at(address, section.virtual_size.into()),
             is_code: section.characteristics & (IMAGE_SCN_CNT_CODE | IMAGE_SCN_MEM_EXECUTE) != 0,
             is_compressed: false,
-            data: data
-                .get(section.pointer_to_raw_data as usize..)
-                .and_then(|rest| rest.get(..stored))
-                .unwrap_or_default(),
+            data: rest.and_then(|rest| rest.get(..stored)).unwrap_or_default(),
         });
     }
     read_symbols(&mut binary, symbols, names)?;
