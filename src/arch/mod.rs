@@ -6,7 +6,6 @@ mod abi;
 mod code;
 pub mod instructions;
 mod machine;
-mod microcontroller;
 mod riscv;
 #[cfg(has_runtime)]
 pub mod system_calls;
@@ -17,5 +16,4 @@ mod x86;
 
 pub use abi::{Abi, Registers};
 pub use code::{Branch, Effect, Flow, Register, Stub, Target};
-pub use machine::Machine;
-pub use microcontroller::Microcontroller;
+pub use machine::{Machine, Microcontroller};

@@ -1,17 +1,19 @@
 //! Opens the modules of a capture, whether that was saved, imported or is still being recorded.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use crate::formats::jit_map;
-use crate::model::capture::{Capture, Module, ModuleId};
+use crate::model::capture::{Capture, Module, ModuleId, UNKNOWN_CODE};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::symbols::binary::Binary;
+use crate::symbols::debuginfo::DebugInfo;
 
 /// `origin` is where the module was when it ran, and `file` is where it is now, unless it is lost.
 pub fn open_module<'a>(
@@ -59,4 +61,48 @@ fn busiest_program(capture: &Capture) -> Option<ModuleId> {
         a.1[0].total_cmp(&b.1[0]).then(a.1[1].total_cmp(&b.1[1])).then(a.0.cmp(&b.0))
     };
     weights.into_iter().max_by(by_weight).map(|(program, _)| program)
+}
+
+pub type OpenModule<'a> = Rc<(Binary<'a>, DebugInfo<'a>)>;
+
+pub struct LiveModules<'a> {
+    arena: &'a Arena,
+    /// The program's.
+    debug_file: Option<&'a Path>,
+    /// Only those with symbols, since stripped code is named where it has samples.
+    known: FxHashMap<PathBuf, OpenModule<'a>>,
+}
+
+impl<'a> LiveModules<'a> {
+    pub fn new(arena: &'a Arena, debug_file: Option<&'a Path>) -> Self {
+        Self { arena, debug_file, known: FxHashMap::default() }
+    }
+
+    /// The same samples with only the modules that they use, the busiest program first, and those modules.
+    pub fn open_for(&mut self, so_far: &Capture) -> (Capture, Vec<OpenModule<'a>>) {
+        let mut capture = with_used_modules(so_far);
+        if capture.modules.is_empty() {
+            capture.modules.push(Module { path: PathBuf::new(), origin: UNKNOWN_CODE.into() });
+        }
+        let modules = capture.modules.indices().map(|module| self.open(&capture, module)).collect();
+        (capture, modules)
+    }
+
+    fn open(&mut self, capture: &Capture, id: ModuleId) -> OpenModule<'a> {
+        let Module { path, origin } = &capture.modules[id];
+        if let Some(known) = self.known.get(origin) {
+            return known.clone();
+        }
+        let open = |debug_file| open_module(self.arena, origin, Some(path), debug_file).ok();
+        let opened = open(self.debug_file.filter(|_| id == 0)).or_else(|| open(None));
+        let mut binary = opened.unwrap_or_else(|| Binary::without_file(self.arena, origin));
+        let has_symbols = binary.has_symbols();
+        binary.name_stripped_code(addresses_in(capture, id));
+        let debug = DebugInfo::new(&binary);
+        let module = Rc::new((binary, debug));
+        if has_symbols {
+            self.known.insert(origin.clone(), module.clone());
+        }
+        module
+    }
 }

@@ -1,4 +1,4 @@
-//! What was inlined, where, and what it cost. All of it is measured.
+//! What was inlined, where, and what it cost. These times need no callers, and so are always measured.
 
 use index_vec::{IndexVec, index_vec};
 use indexmap::IndexMap;
@@ -6,11 +6,34 @@ use regex_lite::Regex;
 use rustc_hash::FxBuildHasher;
 
 use super::tree::in_reading_order;
-use super::{FrameTimes, Total, passes};
+use super::{Total, passes};
 use crate::model::profile::{FrameId, FunctionId, Profile, SourceLine};
 use crate::model::view::View;
 use crate::support::Samples;
 use crate::support::grouped::Grouped;
+
+pub struct FrameTimes {
+    pub own: IndexVec<FrameId, Samples>,
+    /// With the code inlined into it.
+    pub within: IndexVec<FrameId, Samples>,
+}
+
+impl FrameTimes {
+    pub fn of(view: &View) -> Self {
+        let profile = view.profile;
+        let mut own = index_vec![0.0; profile.frames.len()];
+        for sample in view.samples.iter() {
+            own[profile.location_of(sample).frame] += sample.weight;
+        }
+        let mut within = own.clone();
+        for (id, frame) in profile.frames.iter_enumerated().rev() {
+            if let Some(parent) = frame.parent {
+                within[parent] += within[id];
+            }
+        }
+        Self { own, within }
+    }
+}
 
 /// The inlined copies of one function.
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ use index_vec::{Idx, IndexVec, index_vec};
 use crate::model::profile::{Callers, FrameId, Function, FunctionId, ModuleId, Profile, SourceLine, StackId};
 use crate::model::view::View;
 use crate::support::Samples;
-use crate::support::tree::DepthFirst;
+use crate::support::graph::DepthFirst;
 
 const THREAD_STARTERS: [&str; 6] = ["clone", "clone3", "__clone", "__clone3", "thread_start", "start_thread"];
 const C_LIBRARIES: [&str; 4] = ["libc.", "libc-2", "libpthread", "ld-musl"];

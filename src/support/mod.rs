@@ -12,7 +12,6 @@ pub mod scratch;
 pub mod stacks;
 pub mod system;
 pub mod text;
-pub mod tree;
 
 use std::hash::Hash;
 

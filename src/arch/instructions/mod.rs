@@ -1,7 +1,6 @@
 //! Decodes machine code, for the processors that `annotate --asm` knows.
 
 mod aarch64;
-mod addresses;
 mod dataflow;
 mod instruction;
 mod iteration;
@@ -10,9 +9,8 @@ mod thumb;
 mod x86_64;
 
 pub use aarch64::decode as decode_aarch64;
-pub use addresses::texts_without_addresses;
 pub use dataflow::{Access, FIRST_VECTOR, Operation, RegisterSet};
-pub use instruction::{Control, Element, Instruction, Width, Work};
+pub use instruction::{Control, Element, Instruction, Width, Work, texts_without_addresses};
 pub use iteration::{CACHE_LINE_BYTES, Iteration, Walk};
 pub use riscv::decode as decode_riscv;
 pub use thumb::decode as decode_thumb;

@@ -9,8 +9,7 @@ use itertools::Itertools;
 use super::call_graph::{CallGraph, Root};
 use crate::model::profile::{Callers, FrameId, Profile, Range, Ranges};
 use crate::support::Samples;
-use crate::support::graph::{Graph, Node};
-use crate::support::tree::DepthFirst;
+use crate::support::graph::{DepthFirst, Graph, Node};
 
 /// One pass over the graph follows this many sampled frames, one for each bit.
 type Set = u128;

@@ -2,7 +2,6 @@
 
 mod event_names;
 mod gaps;
-mod kernel_symbols;
 mod mapped_files;
 mod perf;
 

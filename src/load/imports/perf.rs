@@ -7,8 +7,7 @@ use itertools::Itertools;
 
 use super::event_names::metric_names;
 use super::gaps::Gaps;
-use super::kernel_symbols::Kernel;
-use super::mapped_files::MappedFiles;
+use super::mapped_files::{Kernel, MappedFiles};
 use crate::formats::perf::record::{Mapping, RawSample, Record};
 use crate::formats::perf::{Event, PerfData};
 use crate::load::modules::{addresses_in, open_module, with_used_modules};

@@ -4,14 +4,12 @@ mod counting;
 mod gmon;
 mod reading;
 mod run;
-mod sources;
 
 use index_vec::IndexVec;
 
 pub use crate::model::note::{Note, percent, quoted};
-pub use reading::on_reading;
+pub use reading::{changed_source, missing_sources, on_reading};
 pub use run::{different_runtimes, on_runs, on_waiting, threads_on_one_core};
-pub use sources::{changed_source, missing_sources};
 
 use crate::load::ProfiledProgram;
 use crate::model::capture::Capture;

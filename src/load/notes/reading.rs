@@ -1,8 +1,9 @@
-//! Notes on what went wrong while a module's debug information and names were read.
+//! Notes on what went wrong while debug information, names and source files were read.
 
 use super::Note;
 use crate::model::names;
 use crate::support::system::GNU_CPP_LIBRARY;
+use crate::support::text::{counted, lossy};
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 
@@ -29,4 +30,22 @@ pub fn on_reading(binary: &Binary, debug: &DebugInfo) -> Vec<Note> {
         notes.push(Note::new("no-demangler", message, "Install GCC's C++ library, or pass --no-demangle."));
     }
     notes
+}
+
+pub fn missing_sources(paths: &[&[u8]]) -> Option<Note> {
+    let others = match paths.len().checked_sub(1)? {
+        0 => String::new(),
+        others => format!(", nor {}", counted(others, "other file")),
+    };
+    let message = format!("The source file {} was not found{others}.", lossy(paths[0]));
+    Some(Note::new("missing-source", message, "Pass the folder that holds the sources of this build with -I."))
+}
+
+pub fn changed_source(path: &[u8]) -> Note {
+    let message = format!(
+        "{} has changed since the program was built. If its lines moved, the times stand beside the wrong text.",
+        lossy(path)
+    );
+    let hint = "Build and run the program again, or restore the source that it was built from.";
+    Note::new("changed-source", message, hint)
 }

@@ -1,8 +1,6 @@
 //! A profile reduced to what a reader elsewhere needs to add up any metric, threads and period by itself, as the HTML
 //! page does: the stacks as a tree of functions and lines, the samples, and the counted calls.
 
-mod bounds;
-mod calls;
 mod overview;
 mod stacks;
 
@@ -10,18 +8,17 @@ use index_vec::{IndexVec, index_vec};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-
-pub use bounds::Bounds;
-pub use calls::{CallKind, CallSite};
-pub use overview::Overview;
-pub use stacks::DigestStep;
+use serde::Serialize;
 
 use super::steps::Steps;
 use super::{Link, Links, StackSource, Times, View, cycles};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::model::profile::{BodyId, FunctionId, Profile, Sample, SourceLine, ThreadId};
 use crate::model::view::Focus;
+use crate::query::listing::outside_system;
 use crate::support::Samples;
+pub use overview::Overview;
+pub use stacks::{Bounds, DigestStep};
 
 /// The coldest are left out.
 pub const MAX_FUNCTIONS: usize = 50_000;
@@ -87,7 +84,7 @@ impl<'p> Digest<'p> {
         let is_estimated = times.total.stacks != StackSource::Measured;
         Self {
             samples: samples.iter().map(|sample| (innermost[all_steps.tops[sample.stack]], *sample)).collect(),
-            calls: calls::by_site(&times.view, &functions, thread_of),
+            calls: by_site(&times.view, &functions, thread_of),
             bare_links: bare_links.map(|(link, _)| *link).filter(is_kept).collect(),
             cycles: cycles(&times.view),
             is_start_up: all_steps.start_up_code(profile),
@@ -170,6 +167,55 @@ fn hottest_functions(times: &Times, links: &Links, steps: &Steps) -> IndexSet<Fu
     let (share, calls) = (|id: FunctionId| shares[id].unwrap_or(-1.0), |id: FunctionId| times.calls[id].count());
     all.sort_by(|&a, &b| share(b).total_cmp(&share(a)).then(calls(b).cmp(&calls(a))));
     all.into_iter().chain(links.functions(times)).unique().take(MAX_FUNCTIONS).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CallKind {
+    /// From another function. Only these are a function's calls.
+    Entry,
+    Recursion,
+    /// To an outlined part or a parallel region, which is the compiler's doing.
+    Part,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct CallSite<'p> {
+    /// `None` too where a function calls a part of itself.
+    pub caller: Option<FunctionId>,
+    pub callee: FunctionId,
+    /// The function on whose `line` the call stands, which for system code is the one that it is inlined into.
+    pub user: Option<FunctionId>,
+    pub line: Option<&'p SourceLine>,
+    pub kind: CallKind,
+    pub thread: ThreadId,
+}
+
+pub(super) fn by_site<'p>(
+    view: &View<'p>,
+    functions: &IndexSet<FunctionId>,
+    thread_of: fn(ThreadId) -> ThreadId,
+) -> IndexMap<CallSite<'p>, u64> {
+    let (profile, is_region) = (view.profile, view.profile.region_bodies());
+    let kept = |function: FunctionId| functions.contains(&function).then_some(function);
+    let mut counts: IndexMap<CallSite, u64> = IndexMap::new();
+    for call in view.calls.iter() {
+        let Some(callee) = kept(profile.owner(call.to)) else { continue };
+        let from = profile.frame_at(call.from);
+        let kind = match profile.owner(from.body) == callee {
+            _ if is_region[call.to] => CallKind::Part,
+            true if from.body == call.to => CallKind::Recursion,
+            true => CallKind::Part,
+            false => CallKind::Entry,
+        };
+        let caller = kept(from.function).filter(|&caller| caller != callee || kind == CallKind::Recursion);
+        let (frame, line) = outside_system(profile, &profile.locations[call.from]);
+        let user = kept(profile.frames[frame].function);
+        let site = CallSite { caller, callee, user, line: user.and(line), kind, thread: thread_of(call.thread) };
+        let count = counts.entry(site).or_default();
+        *count = count.saturating_add(call.count);
+    }
+    counts
 }
 
 #[cfg(test)]

@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::basic_blocks;
-use super::inbox::Inbox;
-use super::profiles;
+use super::profiles::{self, Inbox};
 use super::session::Session;
 use super::watch::Outcome;
 use crate::formats::gmon::{DEFAULT_PROFILE, pid_in_name};
@@ -12,7 +10,7 @@ use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::model::capture::{Capture, Identity, ModuleId};
 use crate::model::metric::Metric;
 use crate::record::recorded::{Program, Recorded};
-use crate::record::saving::{RECORDING, summarise};
+use crate::record::saving::{RECORDING, summarise, take_basic_blocks};
 use crate::record::settings::Runtime;
 use crate::replay::ModuleFile;
 use crate::support::arena::Arena;
@@ -134,7 +132,7 @@ impl Session {
         if !run.is_counted && self.folder.saved.manifest.runs.iter().any(|earlier| earlier.is_counted) {
             capture.calls.clear();
         }
-        let blocks = if run.is_counted { basic_blocks::take_from(&mut capture, binary) } else { Vec::new() };
+        let blocks = if run.is_counted { take_basic_blocks(&mut capture, binary) } else { Vec::new() };
         let mut gmon = summarise(&capture, code, summary_rate);
         gmon.blocks.extend(blocks);
         profiles::write(&gmon, binary, &summary)?;

@@ -1,12 +1,8 @@
 //! Runs a command, collects what each of its processes measured, and saves that with the program's files.
 
 mod attach;
-mod basic_blocks;
-mod builds;
 mod collect;
 mod executable;
-mod inbox;
-mod inherited;
 mod input;
 mod measurements;
 mod pairs;

@@ -1,11 +1,12 @@
-//! The runs of one command, from the checks before the first to the moment that they are saved.
+//! The runs of one build of one command, from the checks before the first to the moment that they are saved.
 
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::builds::Builds;
+use rustc_hash::FxHashMap;
+
 use super::input::StandardInput;
 use super::plan::{Plan, obstacle_to_recording};
 use super::remarks::Remarks;
@@ -13,6 +14,7 @@ use super::signals::{self, Requests};
 use crate::record::live::Tap;
 use crate::record::saving::RunFolder;
 use crate::record::settings::Runtime;
+use crate::replay::ModuleFile;
 use crate::support::error::{Error, Result};
 
 /// Dropping it removes the runs, unless they were saved. Several can record at once, on threads.
@@ -95,5 +97,52 @@ impl Session {
     /// How the last run ended, unless it was whole and succeeded.
     pub fn failure(&self) -> Option<&str> {
         self.folder.saved.manifest.runs.last()?.failure.as_deref()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Build {
+    fingerprint: u64,
+    /// These two are unknown for a file that was overwritten before the run ended.
+    bytes: Option<u64>,
+    checksum: Option<u32>,
+}
+
+/// The builds that each path had in the first run that used it. A file that is only touched or copied is no new build.
+#[derive(Default)]
+pub(super) struct Builds {
+    by_name: FxHashMap<PathBuf, Vec<Build>>,
+    checksums_by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), Option<u32>>,
+}
+
+impl Build {
+    fn may_be(self, other: Self) -> bool {
+        self.fingerprint == other.fingerprint
+            && self.bytes.zip(other.bytes).is_none_or(|(one, other)| one == other)
+            && self.checksum.zip(other.checksum).is_none_or(|(one, other)| one == other)
+    }
+}
+
+impl Builds {
+    /// Takes in the files of one run, each with its name, and gives a name that stood for another build before.
+    pub fn find_rebuilt<'f>(
+        &mut self,
+        files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>,
+    ) -> Option<&'f Path> {
+        let mut first_seen: FxHashMap<PathBuf, Vec<Build>> = FxHashMap::default();
+        // Code that a run generates and removes again may differ each time.
+        for (name, file) in files.into_iter().filter(|(name, _)| name.exists()) {
+            let Some(fingerprint) = file.fingerprint() else { continue };
+            let known = self.checksums_by_path_and_stamp.entry((file.path.clone(), file.stamp()));
+            let checksum = *known.or_insert_with(|| file.bytes().map(crc32fast::hash));
+            let build = Build { bytes: file.metadata().map(fs::Metadata::len), fingerprint, checksum };
+            match self.by_name.get(name) {
+                Some(earlier) if !earlier.iter().any(|earlier| earlier.may_be(build)) => return Some(name),
+                Some(_) => {}
+                None => first_seen.entry(name.into()).or_default().push(build),
+            }
+        }
+        self.by_name.extend(first_seen);
+        None
     }
 }

@@ -7,15 +7,17 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rustix::event::PollFlags;
 use rustix::process::{getpid, set_child_subreaper};
 
+use super::executable;
 use super::input::becomes_ready;
 use super::signals::{self, Request};
 use super::usage::{IoBytes, Scheduling, Usage};
-use super::{executable, inherited};
 use crate::record::clocks::monotonic_nanoseconds;
 
 /// Two arrivals of a signal within this time count as one.
@@ -128,7 +130,7 @@ fn fork_command(pipe: RawFd) -> io::Result<()> {
                 }
                 let (pid, usage) = (std::process::id(), Usage::own(size_of::<Message>()));
                 send(pipe, &Message { pid, status: 0, at_nanoseconds: monotonic_nanoseconds(), usage });
-                inherited::restore();
+                restore_what_was_inherited();
                 libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
                 Ok(())
             }
@@ -196,4 +198,35 @@ fn reap(pid: libc::pid_t, at_nanoseconds: u64) -> Message {
     unsafe { libc::wait4(pid, &mut status, libc::__WALL, &mut usage.resources) };
     usage.io = IoBytes::own().since(io);
     Message { pid: pid.cast_unsigned(), status, at_nanoseconds, usage }
+}
+
+static IGNORES_BROKEN_PIPES: AtomicBool = AtomicBool::new(false);
+static IS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = save_what_was_inherited;
+
+extern "C" fn save_what_was_inherited() {
+    IGNORES_BROKEN_PIPES.store(signals::handler_of(libc::SIGPIPE) == libc::SIG_IGN, Relaxed);
+    for (stream, is_closed) in (0..).zip(&IS_CLOSED) {
+        // SAFETY: it touches no memory.
+        is_closed.store(unsafe { libc::fcntl(stream, libc::F_GETFD) } == -1, Relaxed);
+    }
+}
+
+/// Rust's start-up ignores `SIGPIPE` and opens closed standard streams. This undoes both for the command.
+///
+/// # Safety
+/// This must be a child that is about to call `exec`.
+unsafe fn restore_what_was_inherited() {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if IGNORES_BROKEN_PIPES.load(Relaxed) {
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        }
+        for (stream, _) in (0..).zip(&IS_CLOSED).filter(|(_, is_closed)| is_closed.load(Relaxed)) {
+            libc::close(stream);
+        }
+    }
 }

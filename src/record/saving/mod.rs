@@ -7,4 +7,4 @@ mod summary;
 
 pub use folder::{RECORDING, RunFolder};
 pub use staging::Destination;
-pub use summary::summarise;
+pub use summary::{summarise, take_basic_blocks};

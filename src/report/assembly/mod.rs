@@ -1,6 +1,5 @@
 //! Instructions under their source lines, with their costs and their loops.
 
-mod arrows;
 mod document;
 mod listing;
 mod loops;

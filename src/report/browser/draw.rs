@@ -7,10 +7,9 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use textwrap::core::display_width;
 
-use super::columns::{Columns, clipped};
 use super::flame;
 use super::scene::Scene;
-use super::sheet::{Page, Row};
+use super::sheet::{Columns, Page, Row, clipped};
 use super::state::{Browser, Prompt, Visit};
 use crate::query::diff::NEW;
 use crate::report::figures;

@@ -5,8 +5,7 @@ use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 
-use super::columns::clipped;
-use super::sheet::{Row, Sheet, key_of};
+use super::sheet::{Row, Sheet, clipped, key_of};
 
 /// Of the terminal's 256, from red to yellow, and all light enough for black text.
 const WARM_COLOURS: [u8; 8] = [209, 210, 214, 215, 216, 220, 221, 222];

@@ -4,7 +4,6 @@
 //! pages that lead to the present one, and each key changes it.
 
 mod code;
-mod columns;
 mod draw;
 mod flame;
 mod keys;
@@ -14,7 +13,6 @@ mod scene;
 mod scope;
 mod sheet;
 mod state;
-mod trees;
 
 pub use keys::Reaction;
 pub use scene::{Reader, Scene};

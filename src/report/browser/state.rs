@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::scene::Scene;
 use super::scope::{Scope, TimeSpan};
 use super::sheet::{Page, Row, RowKey, Sheet};
-use super::{code, lists, menus, trees};
+use super::{code, lists, menus};
 use crate::load::Analysis;
 use crate::model::profile::{Function, FunctionId};
 use crate::query::Order;
@@ -191,8 +191,8 @@ impl Browser {
         match (&visit.page, comparison) {
             (Page::Changes, Some(report)) => lists::changes(scene, report, visit.side, limit),
             (Page::Changes | Page::Ranking, _) => lists::ranking(side, self.order, limit),
-            (Page::Tree, _) => trees::call_tree(side, &self.toggled_branches),
-            (&Page::Flame(root), _) => trees::flame_graph(side, root),
+            (Page::Tree, _) => lists::call_tree(side, &self.toggled_branches),
+            (&Page::Flame(root), _) => lists::flame_graph(side, root),
             (&Page::Neighbours(function), _) => lists::callers_and_callees(side, function),
             (&Page::Source(function), _) => code::source(side, function),
             (Page::Instructions { function, line, copy }, _) => {

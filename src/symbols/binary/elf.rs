@@ -1,16 +1,20 @@
-//! ELF. `Elf::parse` would decode far more than is needed, and refuse a whole file for one non-UTF-8 name.
+//! ELF's sections, symbols and program headers. `Elf::parse` would decode far more than is needed, and refuse a whole
+//! file for one non-UTF-8 name.
 
 use std::path::Path;
 
 use goblin::container::{Container as Width, Ctx, Endian};
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::section_header::{SHF_COMPRESSED, SHN_UNDEF, SHN_XINDEX, SHT_DYNSYM, SHT_SYMTAB};
-use goblin::elf::{Elf, SectionHeader, Symtab, header, sym};
+use goblin::elf::sym::{self, STT_OBJECT};
+use goblin::elf::{Elf, ProgramHeader, SectionHeader, Symtab, header};
 use goblin::error::{Error, Result};
 
 use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
 use super::name::Name;
 use crate::arch::Machine;
 use crate::formats::gmon::Layout;
+use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::ranges::span_at;
 
@@ -129,4 +133,56 @@ pub(super) fn add_exported_functions(binary: &mut Binary) {
     let (Ok(table), names) = (symbol_table(table.data, binary.layout), names.data) else { return };
     read_symbols(binary, &table, names);
     binary.symbols.retain(|symbol| symbol.in_code && symbol.size > 0);
+}
+
+/// The program headers, which say how a file lies in memory. Reading them needs no sections and no symbols.
+#[derive(Default)]
+pub struct Segments(Vec<ProgramHeader>);
+
+impl Segments {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let header = Elf::parse_header(bytes).ok()?;
+        let context = Ctx::new(header.container().ok()?, header.endianness().ok()?);
+        ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok().map(Self)
+    }
+
+    pub fn of_type(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader> {
+        self.0.iter().filter(move |segment| segment.p_type == kind)
+    }
+
+    pub fn first_address(&self) -> Address {
+        self.of_type(PT_LOAD).next().map_or(0, |segment| segment.p_vaddr)
+    }
+
+    /// The linker's address for the page of code at `offset` in the file.
+    pub fn address_of_code(&self, offset: u64) -> Option<Address> {
+        let mut code = self.of_type(PT_LOAD).filter(|segment| segment.is_executable());
+        let segment = code.find(|segment| offset < segment.p_offset.saturating_add(segment.p_filesz))?;
+        Some(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset))
+    }
+
+    /// From `address` to the end of its segment. `bytes` are the whole file.
+    #[cfg(has_runtime)]
+    pub fn code_from<'b>(&self, bytes: &'b [u8], address: Address) -> Option<&'b [u8]> {
+        let mut code = self.of_type(PT_LOAD).filter(|segment| segment.is_executable());
+        let segment = code.find(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_filesz)?;
+        bytes.get(segment.file_range())?.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+    }
+
+    /// `bytes` are the whole file.
+    pub fn has_build_id(&self, bytes: &[u8], id: &[u8]) -> bool {
+        let mut notes = self.of_type(PT_NOTE).filter_map(|segment| bytes.get(segment.file_range()));
+        notes.any(|notes| memchr::memmem::find(notes, id).is_some())
+    }
+}
+
+impl<'a> Binary<'a> {
+    /// The table of symbols leaves variables out, so they are read only when one is asked for.
+    pub fn variable_at(&self, address: Address) -> Option<Name<'a>> {
+        let file = self.debug_file.as_deref().unwrap_or(self);
+        let (table, names) = (symbol_table(file.section(".symtab")?.data, self.layout).ok()?, file.section(".strtab")?);
+        let mut variables = table.iter().filter(|symbol| symbol.st_type() == STT_OBJECT);
+        let symbol = variables.find(|symbol| address.wrapping_sub(symbol.st_value) < symbol.st_size)?;
+        Some(Name::in_table(names.data, symbol.st_name))
+    }
 }

@@ -4,21 +4,18 @@ mod code;
 mod debug_files;
 mod elf;
 mod file;
-mod firmware;
 mod imports;
 mod name;
 mod open;
 mod other_names;
 mod pe;
 mod runtime;
-mod segments;
-mod variables;
 
 pub use code::DirectCall;
+pub use elf::Segments;
 pub use file::{Binary, Binding, Container, Symbol, SymbolKind};
 pub use name::Name;
 pub use other_names::{NmLine, nm_lines};
 pub use runtime::{is_counting_code, is_root_of_the_users_code, is_start_up_code};
-pub use segments::Segments;
 
 pub use crate::arch::{Branch, Machine, Target};

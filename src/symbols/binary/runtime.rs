@@ -1,15 +1,16 @@
-//! What a program's symbols tell about the runtimes that it uses.
+//! What a program's symbols tell about the runtimes that it uses, or that it is firmware and has none.
 
 use bstr::ByteSlice;
 
-use super::file::{Binary, Container, SymbolKind};
+use super::file::{Binary, Binding, Container, Symbol, SymbolKind};
 use super::name::Name;
-use crate::arch::{Machine, Target};
+use crate::arch::{Machine, Microcontroller, Target};
+use crate::model::names;
 use crate::support::Address;
+use crate::support::ranges::Span;
 
 /// What each target calls the hook that `-pg` puts in every function.
 const PROFILING_HOOKS: &[&str] = &["mcount", "_mcount", "__mcount", "__gnu_mcount_nc", "__fentry__"];
-
 const THREAD_STARTERS: &[&str] = &[
     "pthread_create",
     "thrd_create",
@@ -22,7 +23,6 @@ const THREAD_STARTERS: &[&str] = &[
     "__kmpc_fork_call",
     "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE",
 ];
-
 /// What the toolchain links into every program. It runs once, for an instant.
 const START_UP_CODE: &[&str] = &[
     "_start",
@@ -165,5 +165,36 @@ impl Binary<'_> {
 
     pub fn can_start_threads(&self) -> bool {
         self.refers_to_any(THREAD_STARTERS)
+    }
+}
+
+impl Binary<'_> {
+    pub(super) fn find_microcontroller(&self) -> Option<Microcontroller> {
+        let is_fit = self.container == Container::Elf && self.layout.pointer_bytes == 4 && !self.layout.big_endian;
+        let microcontroller = match self.machine {
+            // Other Arm processors start in the A32 instruction set, which a Cortex-M lacks.
+            Machine::Arm if self.symbols.iter().all(|it| it.mapping() != Some(b'a')) => Microcontroller::CortexM,
+            Machine::RiscV => Microcontroller::RiscV32,
+            _ => return None,
+        };
+        (is_fit && !self.is_a_linux_program() && self.section(".interp").is_none()).then_some(microcontroller)
+    }
+
+    /// As in `0x1a4 (in main)`.
+    pub fn place_name(&self, address: Address) -> String {
+        match self.code_section_at(address).and(self.function_before(address)) {
+            Some(function) => format!("{address:#x} (in {})", names::short(function.name.bytes())),
+            None => format!("{address:#x}"),
+        }
+    }
+
+    /// The function that holds `address`, where it may be written in assembly, with neither a type nor a size.
+    pub fn function_around(&self, address: Address) -> Option<Span> {
+        let section = &self.code_section_at(address)?.span;
+        let is_a_start =
+            |it: &&Symbol| !it.is_mark() && (it.kind == SymbolKind::Function || it.binding != Binding::Local);
+        let start = self.symbols_in(section.start..address + 1).iter().rfind(is_a_start);
+        let end = self.symbols_in(address + 1..section.end).iter().find(is_a_start);
+        Some(start.map_or(section.start, |it| it.address)..end.map_or(section.end, |it| it.address))
     }
 }

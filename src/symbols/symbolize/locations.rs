@@ -1,17 +1,22 @@
-//! Divides the code in stacks and calls into locations: by frame, and within a frame by line.
+//! Divides the code in stacks, calls and observations into locations: by frame, and within a frame by line.
 
 use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
 
 use super::frames::{Coverage, Detail, Frames};
 use super::naming::name_merged_bodies;
 use super::ownership::Paths;
 use super::placement::{CallSite, Placement};
-use crate::model::capture::Capture;
+use crate::model::capture::{Capture, Code};
+use crate::model::observation::{Fact, Observation};
 use crate::model::profile::{BodyId, FrameId, Location, LocationId, Profile, SourceLine, StackId};
 use crate::support::ranges::{RangeMap, RangeSet, length, span_at};
 use crate::symbols::debuginfo;
+
+/// System calls that took less than this are not worth the time of reading lines.
+const NOTABLE_SECONDS: f64 = 0.02;
 
 /// Where the capture's stacks and calls are in the profile.
 pub struct Locations {
@@ -149,4 +154,27 @@ fn common_frame(profile: &Profile, mut a: FrameId, mut b: FrameId) -> FrameId {
         (a, b) = (a.min(b), parent);
     }
     a.min(b)
+}
+
+/// Only code that is on some stack has a location, so the other frames are left out.
+pub(super) fn locate(capture: &Capture, locations: &Locations) -> Vec<Observation<LocationId>> {
+    let frames = capture.observations.iter().flat_map(|observation| &observation.frames);
+    let mut known: FxHashMap<Code, Option<LocationId>> = frames.map(|&code| (code, None)).collect();
+    if known.is_empty() {
+        return Vec::new();
+    }
+    for (id, stack) in capture.stacks.iter() {
+        if let Some(location @ None) = known.get_mut(&stack.top) {
+            *location = locations.of_stack(id).first().map(|&(location, _)| location);
+        }
+    }
+    let locate = |it: &Observation<Code>| it.with_frames(it.frames.iter().filter_map(|code| known[code]).collect());
+    capture.observations.iter().map(locate).filter(|observation| !observation.frames.is_empty()).collect()
+}
+
+/// A system call and a parallel region are known by the line that they come from, in every view.
+pub(super) fn need_lines(capture: &Capture) -> bool {
+    let in_calls = capture.observations.iter().filter(|it| matches!(it.fact, Fact::SystemCall(_)));
+    in_calls.map(|it| it.seconds).sum::<f64>() >= NOTABLE_SECONDS
+        || capture.observations.iter().any(|it| matches!(it.fact, Fact::Regions { .. }))
 }

@@ -10,7 +10,6 @@ mod frames;
 mod inline_trees;
 mod locations;
 mod naming;
-mod observed;
 mod ownership;
 mod parallel;
 mod placement;
@@ -44,7 +43,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         threads: capture.threads.clone(),
         ..Profile::default()
     };
-    let detail = Detail { lines: detail.lines || observed::need_lines(capture), ..detail };
+    let detail = Detail { lines: detail.lines || locations::need_lines(capture), ..detail };
     let mut locations = Locations::new(capture);
     for placement in placements {
         let module = module_of(capture, placement);
@@ -56,7 +55,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         naming::name_as_imported(&mut profile, capture, placements, placement, &frames);
     }
     add_samples(&mut profile, capture, &locations);
-    profile.observations = observed::locate(capture, &locations);
+    profile.observations = locations::locate(capture, &locations);
     if detail.lines {
         add_executions(&mut profile, capture);
     }

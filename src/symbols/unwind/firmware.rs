@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::epilogue::Epilogue;
 use super::image::{Headers, Image};
-use super::outline::Outline;
 use super::rules::{Rule, Stack};
+use super::shape::Outline;
 use super::walk::MAX_FRAMES;
 use crate::arch::{Microcontroller, Registers, Target};
 use crate::support::Address;

@@ -5,7 +5,6 @@ mod callchain;
 mod epilogue;
 mod firmware;
 mod image;
-mod outline;
 mod rules;
 mod shape;
 #[cfg(test)]

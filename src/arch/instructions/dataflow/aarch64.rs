@@ -2,7 +2,7 @@
 
 use yaxpeax_arm::armv8::a64::{Instruction, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode};
 
-use super::terms::{Access, Dataflow, FIRST_VECTOR, Formula, Operation, RegisterSet};
+use super::{Access, Dataflow, FIRST_VECTOR, Formula, Operation, RegisterSet};
 use crate::arch::code::Register;
 
 const FRAME_POINTER: Register = 29;

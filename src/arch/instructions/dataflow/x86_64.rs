@@ -3,7 +3,7 @@
 use iced_x86::Register as Named;
 use iced_x86::{FlowControl, Instruction, InstructionInfo, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
 
-use super::terms::{Access, Dataflow, FIRST_VECTOR, Formula, Operation, RegisterSet};
+use super::{Access, Dataflow, FIRST_VECTOR, Formula, Operation, RegisterSet};
 use crate::arch::code::Register;
 
 /// DWARF's number for each general register, in the order of their encoding.

@@ -1,16 +1,22 @@
-//! Opens the kernel's events, and reads their counts.
+//! Opens the kernel's events, and reads their counts: in all, and for each thread when it ends.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
 
-use perf_event_open_sys::bindings::{self, perf_event_attr};
+use linux_perf_data::linux_perf_event_reader::RecordType;
+use perf_event_open_sys::bindings::{self, PERF_SAMPLE_TIME, perf_event_attr};
+use rustc_hash::FxHashMap;
 
+use super::ring::Ring;
+use crate::formats::perf::record::{ThreadNumbers, header_of};
 use crate::record::events::Event;
 
 /// Every run counts these, where the processor can.
 const ALWAYS_COUNTED: [&str; 4] = ["cycles", "instructions", "cache-misses", "branch-misses"];
+/// Holds the reports of more than a thousand threads.
+const RING_BYTES: usize = 64 << 10;
 
 /// What is watched, with all the threads and processes that it starts from now on.
 #[derive(Clone, Copy, PartialEq)]
@@ -145,6 +151,53 @@ impl ProcessorCounters {
     pub fn totals(&self) -> Option<BTreeMap<String, u64>> {
         let totals = self.0.iter().filter_map(|(name, counter)| Some((name.clone(), counter.total()? as u64)));
         Some(totals.collect()).filter(|totals: &BTreeMap<_, _>| totals.values().any(|&total| total > 0))
+    }
+}
+
+/// It counts beside the event's samples and has rings of its own. A thread reports to the rings of all cores from
+/// whichever core it ends on, which would race with the samples in those.
+pub struct ThreadCounter {
+    /// One for each core.
+    rings: Vec<(Ring, File)>,
+    /// Of the threads that some cores have yet to report.
+    readings: FxHashMap<ThreadNumbers, Vec<[u64; 3]>>,
+}
+
+impl ThreadCounter {
+    pub fn open(event: &Event, units: &[Unit], sees_the_kernel: bool) -> io::Result<Self> {
+        let mut attributes = attributes(sees_the_kernel);
+        (attributes.sample_type, attributes.clockid) = (PERF_SAMPLE_TIME.into(), libc::CLOCK_MONOTONIC);
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_inherit_stat(1);
+        let mut rings = Vec::new();
+        for unit in units {
+            for &core in &unit.cores {
+                let file = open(attributes, event, unit, Some(core), Target::Children)?;
+                rings.push((Ring::of(&file, RING_BYTES)?, file));
+            }
+        }
+        Ok(Self { rings, readings: FxHashMap::default() })
+    }
+
+    /// The threads that ended before that time of the monotonic clock.
+    pub fn take_before(&mut self, limit: u64) -> Vec<(ThreadNumbers, f64)> {
+        for (ring, _) in &self.rings {
+            ring.drain(|bytes| {
+                let (header, words) = bytes.as_chunks().0.split_first().expect("a record has a header");
+                let (RecordType::READ, Ok(words)) = (header_of(*header).0, <[_; 5]>::try_from(words)) else {
+                    return true;
+                };
+                let [numbers, count, wanted, ran, time] = words.map(u64::from_le_bytes);
+                if time < limit {
+                    let thread = ThreadNumbers { pid: numbers as u32, tid: (numbers >> 32) as u32 };
+                    self.readings.entry(thread).or_default().push([count, wanted, ran]);
+                }
+                time < limit
+            });
+        }
+        let complete = self.readings.extract_if(|_, readings| readings.len() >= self.rings.len());
+        complete.map(|(thread, readings)| (thread, scaled_total(&readings).unwrap_or(0.0))).collect()
     }
 }
 

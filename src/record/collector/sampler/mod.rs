@@ -2,7 +2,6 @@
 
 mod counters;
 mod ring;
-mod thread_counts;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -22,9 +21,8 @@ use crate::formats::perf::record::{HEADER_BYTES, Record, ThreadNumbers, header_o
 use crate::record::events::Event;
 use crate::record::settings::{Access, Settings};
 use crate::support::error::{Error, Result};
-use counters::{Counter, ProcessorCounters, Target, Unit};
+use counters::{Counter, ProcessorCounters, Target, ThreadCounter, Unit};
 use ring::Ring;
-use thread_counts::ThreadCounter;
 
 /// Samples a second of an event. The kernel adjusts the period to that, unless the period is fixed.
 const EVENT_RATE: u32 = 1000;

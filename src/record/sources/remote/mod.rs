@@ -4,7 +4,6 @@ mod code_check;
 mod connection;
 mod sampler;
 mod session;
-mod stack;
 mod target;
 
 pub use session::{RemotePlan, RemoteSession};

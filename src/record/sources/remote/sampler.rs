@@ -4,8 +4,7 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use super::code_check::CodeCheck;
-use super::stack::StackReader;
-use super::target::{Stop, Target};
+use super::target::{StackReader, Stop, Target};
 use crate::model::capture::{CUT_STACK, Capture, Code, Identity, Module, ModuleId, Sample, ThreadId, UNKNOWN_CODE};
 use crate::model::metric::{Metric, Metrics};
 use crate::model::time::Slice;
