@@ -27,7 +27,10 @@ pub fn of_profile(
 ) -> (Page, Vec<Note>) {
     let Analysis { profile, focus, .. } = analysis;
     let shaped = |fold_system| (fold_system, Request { fold_system, ..request }.shape(profile.clone()));
-    let profiles = foldings(request.fold_system, profile).into_iter().map(shaped).collect_vec();
+    let mut profiles = vec![shaped(request.fold_system)];
+    if has_system_code_to_fold(profile) {
+        profiles.push(shaped(!request.fold_system));
+    }
     let digests =
         profiles.iter().map(|(folds, it)| Shape { folds_system: *folds, of: Digest::of_all_metrics(it, focus) });
     let digests = digests.collect_vec();
@@ -86,11 +89,6 @@ fn hottest_assemblies(profile: &Profile, shapes: &[Shape<Digest>]) -> Vec<Assemb
     Assembly::of_each(&profile.view(), Disassembler::new(&arena, profile, false).read(&bodies).unwrap_or_default())
 }
 
-/// Whether to fold system code: as asked, and then the other way if that makes a difference.
-fn foldings(asked: bool, unshaped: &Profile) -> Vec<bool> {
-    if has_system_code_to_fold(unshaped) { vec![asked, !asked] } else { vec![asked] }
-}
-
 /// Returns the notes on files that are missing or have changed.
 fn add_sources<'d>(page: &mut Page, digests: impl Iterator<Item = &'d Digest<'d>>, finder: &SourceFinder) -> Vec<Note> {
     let mut digests = digests.peekable();
@@ -101,7 +99,7 @@ fn add_sources<'d>(page: &mut Page, digests: impl Iterator<Item = &'d Digest<'d>
             sources.excuse(&at.file);
         }
         if let Some(text) = sources.line(&at.file, at.line) {
-            page.add_source_text(&at, text);
+            page.catalogue.add_text(&at, text);
         }
     }
     sources.notes()

@@ -64,11 +64,10 @@ pub struct Graph {
 impl Graph {
     pub fn new(attribution: &Attribution, filters: &Filters) -> Self {
         let Attribution { functions, arcs, .. } = attribution;
+        let nodes =
+            functions.iter().map(|it| Node { time: Time { own: it.samples, children: 0.0 }, ..Node::default() });
         let mut graph = Self {
-            nodes: functions
-                .iter()
-                .map(|it| Node { time: Time { own: it.samples, children: 0.0 }, ..Node::default() })
-                .collect(),
+            nodes: nodes.collect(),
             cycles: IndexVec::new(),
             carried: index_vec::index_vec![Time::default(); arcs.len()],
             order: Vec::with_capacity(functions.len()),

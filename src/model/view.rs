@@ -72,10 +72,9 @@ impl Profile {
     pub fn counted_threads(&self) -> IndexVec<ThreadId, bool> {
         let mut is_counted = index_vec![false; self.threads.len()];
         if let Some(metric) = self.metrics.position(|metric| metric.has_exact_self) {
-            self.samples
-                .iter()
-                .filter(|sample| sample.metric == metric)
-                .for_each(|sample| is_counted[sample.thread] = true);
+            for sample in &self.samples {
+                is_counted[sample.thread] |= sample.metric == metric;
+            }
         }
         is_counted
     }

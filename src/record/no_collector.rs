@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::live::Tap;
 use super::recorded::Recorded;
 use super::settings::{Access, Settings};
-use crate::model::capture::Capture;
 use crate::support::error::{Error, Result};
 
 pub enum Collector {}
@@ -28,15 +28,11 @@ impl Collector {
         match *self {}
     }
 
-    pub fn collect(&mut self) {
+    pub fn collect(&mut self, _: &Tap) {
         match *self {}
     }
 
     pub fn counting_programs(&self) -> Vec<PathBuf> {
-        match *self {}
-    }
-
-    pub fn so_far(&self) -> Capture {
         match *self {}
     }
 

@@ -81,21 +81,21 @@ pub fn percent(percent: f64) -> String {
 const ESTIMATE_LEGEND: &str = "~ is an estimate: it assumes that all calls to a function cost the same.";
 const RANGE_LEGEND: &str = "Where call counts give only a range for an inclusive time, that range is shown.";
 
-/// The amount for each of `runs` runs: the figure, `~` and an estimate, or the range in place of a mere guess.
-pub fn inclusive_amount(time: Inclusive, total: &Total, runs: usize) -> String {
-    let [low, likely, high] = [time.low, time.samples, time.high].map(|it| amount(it / runs as f64, total));
-    match time.is_estimate() {
-        true if time.is_wide(total) => format!("{low}–{high}"),
-        true => format!("~{likely}"),
-        false => likely,
-    }
+pub fn inclusive_amount(time: Inclusive, total: &Total) -> String {
+    let [low, likely, high] = [time.low, time.samples, time.high].map(|it| amount(it, total));
+    marked(time, total, likely, format!("{low}–{high}"))
 }
 
 /// The same as a share of the total.
 pub fn inclusive_percent(time: Inclusive, total: &Total) -> String {
-    let ([low, high], likely) = (time.percent_range(total), percent(total.percent(time.samples)));
+    let [low, high] = time.percent_range(total);
+    marked(time, total, percent(total.percent(time.samples)), format!("{low}–{high}%"))
+}
+
+/// The figure, `~` and an estimate, or the range in place of a mere guess.
+pub fn marked(time: Inclusive, total: &Total, likely: String, range: String) -> String {
     match time.is_estimate() {
-        true if time.is_wide(total) => format!("{low}–{high}%"),
+        true if time.is_wide(total) => range,
         true => format!("~{likely}"),
         false => likely,
     }

@@ -154,10 +154,7 @@ pub(super) fn table_of(times: &Times, links: &[(FunctionId, Link, Flow)], labels
     let has_counts = links.iter().any(|(_, link, flow)| flow.calls > 0 || link.is_inlined);
     for (neighbour, link, flow) in links {
         let is_recursion = link.caller == link.callee;
-        let figures = [
-            figures::inclusive_amount(flow.time, &times.total, 1),
-            figures::inclusive_percent(flow.time, &times.total),
-        ];
+        let figures = [figures::inclusive_amount, figures::inclusive_percent].map(|cell| cell(flow.time, &times.total));
         let calls = match flow.calls {
             0 if link.is_inlined => "inlined".into(),
             0 if has_counts => "?".into(),

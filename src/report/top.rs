@@ -353,7 +353,7 @@ impl<'t, 'p> Top<'t, 'p> {
             figures::amount(row.own, total),
             figures::amount_or_blank(row.error(), total),
             figures::percent(total.percent(row.own)),
-            inclusive.map(|time| figures::inclusive_amount(time, total, 1)).unwrap_or_default(),
+            inclusive.map(|time| figures::inclusive_amount(time, total)).unwrap_or_default(),
             figures::amount_or_blank(costs.inclusive_error.unwrap_or(0.0).round(), total),
             inclusive.map(|time| figures::inclusive_percent(time, total)).unwrap_or_default(),
             match self.by {

@@ -136,7 +136,7 @@ pub(super) fn table_of(times: &Times, tree: &CallTree, shown: &[(usize, usize)],
     for (branch, marks) in branches().zip(branch_marks(&shown.iter().map(|it| it.1).collect_vec())) {
         let function = &times.profile.functions[branch.function];
         let cells = [
-            figures::inclusive_amount(branch.inclusive, total, 1),
+            figures::inclusive_amount(branch.inclusive, total),
             figures::inclusive_percent(branch.inclusive, total),
             figures::amount_or_blank(branch.own, total),
             figures::wait_kinds(&branch.waits),

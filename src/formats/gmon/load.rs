@@ -94,11 +94,8 @@ fn add_file(path: &Path, layout: Layout, format: Option<FileFormat>, sum: &mut G
     let before = state();
     let parsed = parse(&file, path, layout, format, sum);
     if state() != before {
-        return Err(Error::in_file(
-            path,
-            "the file changed while it was being read",
-            "wait for the program to exit, then try again",
-        ));
+        let cause = "the file changed while it was being read";
+        return Err(Error::in_file(path, cause, "wait for the program to exit, then try again"));
     }
     parsed
 }

@@ -40,11 +40,8 @@ pub fn parse(
         (true, None | Some(FileFormat::Gnu)) => reader.gnu_file()?,
         (false, None | Some(FileFormat::Bsd44 | FileFormat::OldBsd)) => reader.bsd_file()?,
         _ => {
-            return Err(Error::in_file(
-                path,
-                "not in the format that -O names",
-                "leave out -O, and gmonr finds the format",
-            ));
+            let hint = "leave out -O, and gmonr finds the format";
+            return Err(Error::in_file(path, "not in the format that -O names", hint));
         }
     }
     reader.sum.fullest_bin = reader.fullest_bins.into_values().fold(reader.sum.fullest_bin, u16::max);
@@ -143,11 +140,8 @@ impl<R: Read> Reader<'_, R> {
                 ARC_TAG => self.record("call-graph", self.contents.arcs + 1),
                 BLOCKS_TAG => self.record("basic-block", self.contents.block_records + 1),
                 _ => {
-                    return Err(self.record("record", 0).error(
-                        self.path,
-                        &format!("has the unknown tag {tag}"),
-                        RERUN,
-                    ));
+                    let fault = format!("has the unknown tag {tag}");
+                    return Err(self.record("record", 0).error(self.path, &fault, RERUN));
                 }
             };
             self.window.consume(1);
@@ -184,11 +178,8 @@ impl<R: Read> Reader<'_, R> {
 
     fn bsd_file(&mut self) -> Result<()> {
         let foreign = || {
-            Error::in_file(
-                self.path,
-                "not a profile in the GNU or BSD format",
-                "pass the gmon.out that a program built with -pg wrote",
-            )
+            let hint = "pass the gmon.out that a program built with -pg wrote";
+            Error::in_file(self.path, "not a profile in the GNU or BSD format", hint)
         };
         let record = self.record("histogram", 1);
         let (header, _) = self.read(record, Layout::bsd_header).map_err(|_| foreign())?;

@@ -130,11 +130,9 @@ impl Saved {
         };
         let Versioned { format_version } = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if !(1..=FORMAT_VERSION).contains(&format_version) {
-            return Err(Error::in_file(
-                &path,
-                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}"),
-                "upgrade gmonr",
-            ));
+            let cause =
+                format!("it has format version  {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}");
+            return Err(Error::in_file(&path, cause, "upgrade gmonr"));
         }
         let manifest: Manifest = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
@@ -182,11 +180,8 @@ impl Saved {
 
     /// The manifest and the files of the runs.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let of_runs = self
-            .manifest
-            .runs
-            .iter()
-            .flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
+        let runs = self.manifest.runs.iter();
+        let of_runs = runs.flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
         of_runs.map(|file| self.folder.join(file)).chain([self.folder.join(MANIFEST)])
     }
 

@@ -36,12 +36,8 @@ fn with_stabs<'a>(lines: RangeMap<SourceLine<'a>>, stabs: &RangeMap<StabsLine<'a
 /// BFD reads no further than a unit whose range list holds address indices, as GCC's do under `-gsplit-dwarf`.
 fn readable(debug: &DebugInfo, wanted: &RangeSet) -> RangeSet {
     let unreadable = debug.code_from_indexed_ranges_on(wanted);
-    wanted
-        .spans()
-        .flat_map(|span| unreadable.split(span))
-        .filter(|(_, inside)| inside.is_none())
-        .map(|(span, _)| span)
-        .collect()
+    let pieces = wanted.spans().flat_map(|span| unreadable.split(span));
+    pieces.filter(|(_, inside)| inside.is_none()).map(|(span, _)| span).collect()
 }
 
 struct Owner<'a> {

@@ -57,17 +57,11 @@ pub fn source_files<'a>(binary: &Binary, functions: &Rows<'a>) -> Vec<&'a [u8]> 
 }
 
 fn blocks(table: &Table, profile: &Gmon) -> Vec<Block> {
-    let placed = profile
-        .blocks
-        .iter()
-        .filter_map(|(&address, &count)| Some(Block { function: table.at(address)?, address, count }));
-    let mut blocks: Vec<_> = placed.collect();
+    let place = |(&address, &count)| Some(Block { function: table.at(address)?, address, count });
+    let mut blocks: Vec<_> = profile.blocks.iter().filter_map(place).collect();
     blocks.sort_by_key(|block| block.function);
-    blocks
-        .chunk_by(|a, b| a.function == b.function)
-        .flat_map(|line| line.iter().take(BLOCKS_PER_LINE))
-        .copied()
-        .collect()
+    let lines = blocks.chunk_by(|a, b| a.function == b.function);
+    lines.flat_map(|line| line.iter().take(BLOCKS_PER_LINE)).copied().collect()
 }
 
 /// gprof keeps what a symspec matches as ranges of addresses, which changes it in two ways.

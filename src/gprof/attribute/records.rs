@@ -74,13 +74,11 @@ pub(super) fn arcs(
     add_static_calls: bool,
 ) -> IndexVec<ArcId, CallArc> {
     // A callee that is a label or a line stands for the function before it.
-    let mut last_function = None;
-    let callees: IndexVec<RowId, _> = (table.functions.iter_enumerated())
-        .map(|(id, function)| {
-            last_function = if function.role == Role::Function { Some(id) } else { last_function };
-            last_function
-        })
-        .collect();
+    let (mut callees, mut last_function) = (IndexVec::<RowId, _>::with_capacity(table.functions.len()), None);
+    for (id, row) in table.functions.iter_enumerated() {
+        last_function = if row.role == Role::Function { Some(id) } else { last_function };
+        callees.push(last_function);
+    }
     let mut sums = ArcSums::default();
     let callees = look_up_all(profile.arcs.keys().map(|ends| ends.to), |to| callees[table.at(to)?]);
     for ((ends, count), callee) in profile.arcs.iter().zip(callees) {

@@ -44,14 +44,10 @@ pub(super) fn functions<'a>(binary: &Binary<'a>, options: Options) -> Rows<'a> {
                 (it.binding == Binding::Local, !is_function(binary, it), it.name.leading_underscores())
             }),
         };
-        functions.extend(winner.map(|symbol| Row {
-            is_static: symbol.binding == Binding::Local,
-            ..Row::new(
-                symbol.name,
-                symbol.address,
-                if is_function(binary, symbol) { Role::Function } else { Role::Label },
-            )
-        }));
+        let Some(symbol) = winner else { continue };
+        let role = if is_function(binary, symbol) { Role::Function } else { Role::Label };
+        let is_static = symbol.binding == Binding::Local;
+        functions.push(Row { is_static, ..Row::new(symbol.name, symbol.address, role) });
     }
     functions
 }

@@ -83,10 +83,9 @@ impl Blame<'_, '_> {
         let ((body, row), samples) = heaviest(misplaced)?;
         let [share, all] = [samples, all].map(|samples| percent(subject.share(samples)));
         let others = if all == share { String::new() } else { format!(" In all, {all} are misplaced that way.") };
+        let (body, row) = (subject.body_name(body), self.row_name(row));
         Some(format!(
-            "gprof ignores the symbol {}, which holds {share} of the samples, and lists them under {}.{others}",
-            subject.body_name(body),
-            self.row_name(row)
+            "gprof ignores the symbol {body}, which holds {share} of the samples, and lists them under {row}.{others}"
         ))
     }
 
@@ -157,14 +156,10 @@ fn hollow_host(subject: &Subject, times: &FrameTimes, inlined: &[(&Frame, Sample
     let share = samples / samples_in(subject, times, host);
     let in_host = inlined.iter().filter(|(frame, _)| frame.body == host);
     let (function, _) = heaviest(in_host.map(|&(frame, own)| (frame.function, own)))?;
-    (share > 0.5).then(|| {
-        format!(
-            "{} of the time of {} is in code that was inlined into it, above all {}.",
-            percent(share),
-            names::short(&profile.bodies[host].symbol),
-            profile.functions[function].name.short()
-        )
-    })
+    let (host, name) = (names::short(&profile.bodies[host].symbol), profile.functions[function].name.short());
+    let part = percent(share);
+    (share > 0.5)
+        .then(|| format!("{part} of the time of {host} is in code that was inlined into it, above all {name}."))
 }
 
 pub(super) fn relocated(subject: &Subject) -> Option<Note> {
@@ -183,15 +178,10 @@ pub(super) fn relocated(subject: &Subject) -> Option<Note> {
 
 pub(super) fn wide_counters(subject: &Subject) -> Option<Note> {
     let (read, taken) = (subject.program.gmon.total_samples(), subject.capture.total_samples());
-    (read != taken).then(|| {
-        Note::new(
-            "wide-counters",
-            format!(
-                "pspsdk's counters have 32 bits, and gprof reads them in halves: it sees {read} of {taken} samples."
-            ),
-            format!("{} shows the true times.", subject.command("--exact")),
-        )
-    })
+    let message =
+        format!("pspsdk's counters have 32 bits, and gprof reads them in halves: it sees {read} of {taken} samples.");
+    let hint = format!("{} shows the true times.", subject.command("--exact"));
+    (read != taken).then(|| Note::new("wide-counters", message, hint))
 }
 
 pub(super) fn garbage_counts(subject: &Subject) -> Option<Note> {
@@ -201,14 +191,9 @@ pub(super) fn garbage_counts(subject: &Subject) -> Option<Note> {
     let spoiled = spoiled.filter_map(|(ends, _)| callee_of(ends));
     let callee = spoiled.max_by(|&a, &b| subject.samples[a].total_cmp(&subject.samples[b]))?;
     let counts = gmon.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
-    Some(Note::new(
-        "garbage-counts",
-        format!(
-            "64-bit MinGW left garbage in the upper half of the call counts: {} to {} read as {}.",
-            counted(saturating_sum(counts.clone().map(|count| true_count(binary, count))), "call"),
-            subject.body_name(callee),
-            saturating_sum(counts.map(|count| count.whole))
-        ),
-        format!("{} shows the true counts.", subject.command("--exact")),
-    ))
+    let calls = counted(saturating_sum(counts.clone().map(|count| true_count(binary, count))), "call");
+    let (name, read) = (subject.body_name(callee), saturating_sum(counts.map(|count| count.whole)));
+    let message =
+        format!("64-bit MinGW left garbage in the upper half of the call counts: {calls} to {name} read as {read}.");
+    Some(Note::new("garbage-counts", message, format!("{} shows the true counts.", subject.command("--exact"))))
 }

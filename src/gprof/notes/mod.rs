@@ -40,11 +40,7 @@ impl<'p, 'a> Diagnosis<'p, 'a> {
         let subject = &Subject::new(self.program, self.fit, &self.capture, &self.placement, &self.profile);
         let mut of_layout = Vec::new();
         if let Some(blamed) = blamed {
-            of_layout.extend([
-                blame::wide_counters(subject),
-                blame::relocated(subject),
-                blame::garbage_counts(subject),
-            ]);
+            of_layout.extend([blame::wide_counters, blame::relocated, blame::garbage_counts].map(|note| note(subject)));
             of_layout.extend([blame::dropped_symbol(subject, blamed), blame::wrong_caller(subject, blamed)]);
         }
         of_layout.push(blame::inlined_time(subject));
@@ -60,37 +56,26 @@ pub fn unmatched_symspecs(filters: &Filters, attribution: &Attribution) -> Vec<N
     known.sort_unstable();
     known.dedup();
     let known: Vec<_> = known.into_iter().map(names::short).collect();
-    let mut notes: Vec<_> = (filters.misses.iter())
-        .map(|(spec, name)| {
-            let hint = match name.as_deref().map(|name| near_misses(&lossy(name), &known)) {
-                Some(near) if !near.is_empty() => format!("Did you mean {}?", near.join(", ")),
-                Some(_) => {
-                    "`gmonr -p -z` lists every function. One that was inlined has no symbol: look in `gmonr top`."
-                        .into()
-                }
-                None => {
-                    "Give a file by its base name. Files and lines need a build with -g, and most lines need -l.".into()
-                }
-            };
-            Note::new("unmatched-symspec", format!("The symspec `{spec}` matches no function."), hint)
-        })
-        .collect();
+    let mut notes = Vec::new();
+    for (spec, name) in &filters.misses {
+        let hint = match name.as_deref().map(|name| near_misses(&lossy(name), &known)) {
+            Some(near) if !near.is_empty() => &format!("Did you mean {}?", near.join(", ")),
+            Some(_) => "`gmonr -p -z` lists every function. One that was inlined has no symbol: look in `gmonr top`.",
+            None => "Give a file by its base name. Files and lines need a build with -g, and most lines need -l.",
+        };
+        notes.push(Note::new("unmatched-symspec", format!("The symspec `{spec}` matches no function."), hint));
+    }
     notes.dedup();
     notes
 }
 
 fn near_misses<'n>(wanted: &str, known: &'n [String]) -> Vec<&'n str> {
     let likeness = |name: &str| {
-        [name, name.rsplit("::").next().unwrap_or(name)]
-            .map(|form| strsim::jaro_winkler(wanted, form))
-            .into_iter()
-            .fold(0.0, f64::max)
+        let unqualified = name.rsplit("::").next().unwrap_or(name);
+        strsim::jaro_winkler(wanted, name).max(strsim::jaro_winkler(wanted, unqualified))
     };
-    let mut near: Vec<_> = known
-        .iter()
-        .map(|name| (likeness(name), name.as_str()))
-        .filter(|&(likeness, _)| likeness >= SIMILAR_ENOUGH)
-        .collect();
+    let mut near: Vec<_> = known.iter().map(|name| (likeness(name), name.as_str())).collect();
+    near.retain(|&(likeness, _)| likeness >= SIMILAR_ENOUGH);
     near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     near.dedup();
     near.into_iter().take(NEAR_MISSES).map(|(_, name)| name).collect()
@@ -101,17 +86,11 @@ pub fn cannot_find_calls() -> Note {
 }
 
 pub fn unused_blocks() -> Note {
-    Note::new(
-        "unused-blocks",
-        "The profile holds basic-block counts, which this report does not show.",
-        "Pass -l with -C or -A to see them.",
-    )
+    let message = "The profile holds basic-block counts, which this report does not show.";
+    Note::new("unused-blocks", message, "Pass -l with -C or -A to see them.")
 }
 
 pub fn no_demangler_for_d() -> Note {
-    Note::new(
-        "no-demangler",
-        "gmonr cannot decode D's names, so they stay mangled.",
-        "Pass the report through `c++filt --format=dlang` or `ddemangle`.",
-    )
+    let message = "gmonr cannot decode D's names, so they stay mangled.";
+    Note::new("no-demangler", message, "Pass the report through `c++filt --format=dlang` or `ddemangle`.")
 }

@@ -55,11 +55,8 @@ impl<'a> Report<'_, 'a> {
         let called =
             self.listed.iter().filter(|&&id| self.graph.nodes[id].calls > 0 && self.filters.annotation.admits(id));
         let busy: FxHashSet<_> = called.filter_map(|&id| Some(self.attribution.functions[id].location?.file)).collect();
-        paths
-            .iter()
-            .filter(|path| self.style.show_unused || busy.contains(*path))
-            .filter_map(|path| Some(AnnotatedFile { path, lines: files.remove(path)? }))
-            .collect()
+        let shown = paths.iter().filter(|path| self.style.show_unused || busy.contains(*path));
+        shown.filter_map(|path| Some(AnnotatedFile { path, lines: files.remove(path)? })).collect()
     }
 
     /// `carried` is the last count shown, which gprof keeps from one file to the next.
@@ -100,11 +97,8 @@ impl<'a> Report<'_, 'a> {
             "\nExecution Summary:\n\n{executable:9}   Executable lines in this file\n{executed:9}   Lines executed"
         )?;
         writeln!(out, "{:9.2}   Percent of the file executed\n", per_line(100.0 * f64::from(executed), 100.0))?;
-        writeln!(
-            out,
-            "{total:9}   Total number of line executions\n{:9.2}   Average executions per line",
-            per_line(total as f64, 0.0)
-        )
+        writeln!(out, "{total:9}   Total number of line executions")?;
+        writeln!(out, "{:9.2}   Average executions per line", per_line(total as f64, 0.0))
     }
 
     fn counts_on(&self, line: &Line, all_lines: bool, carried: &mut u64) -> Vec<u64> {

@@ -172,19 +172,11 @@ impl Report<'_, '_> {
         let is_indexed = |id: &RowId| {
             self.style.show_unused || self.graph.nodes[*id].calls > 0 || self.graph.nodes[*id].time.own != 0.0
         };
-        let mut named: Vec<_> = self
-            .listed
-            .iter()
-            .copied()
-            .filter(is_indexed)
-            .map(|id| (self.attribution.functions[id].name.bytes(), id))
-            .collect();
+        let indexed = self.listed.iter().copied().filter(is_indexed);
+        let mut named: Vec<_> = indexed.map(|id| (self.attribution.functions[id].name.bytes(), id)).collect();
         named.sort_unstable();
-        let entries: Vec<_> = named
-            .into_iter()
-            .map(|(_, id)| Entry::Row(id))
-            .chain(self.graph.cycles.indices().map(Entry::Cycle))
-            .collect();
+        let rows = named.into_iter().map(|(_, id)| Entry::Row(id));
+        let entries: Vec<_> = rows.chain(self.graph.cycles.indices().map(Entry::Cycle)).collect();
 
         out.write_all(b"Index by function name\n\n")?;
         let rows = entries.len().div_ceil(COLUMNS);

@@ -103,10 +103,8 @@ impl<'r, 'a> Report<'r, 'a> {
         style: Style,
     ) -> Self {
         let functions = &attribution.functions;
-        let listed: Vec<_> = functions
-            .indices()
-            .filter(|&id| style.show_unused || graph.is_active(id) || !attribution.blocks_of(id).is_empty())
-            .collect();
+        let is_listed = |&id: &RowId| style.show_unused || graph.is_active(id) || !attribution.blocks_of(id).is_empty();
+        let listed: Vec<_> = functions.indices().filter(is_listed).collect();
         let mut places = index_vec::index_vec![u32::MAX; functions.len()];
         listed.iter().zip(0..).for_each(|(&id, place)| places[id] = place);
         let numbering = Numbering::new(attribution, graph, &listed);
@@ -133,11 +131,8 @@ impl<'r, 'a> Report<'r, 'a> {
     }
 
     pub(super) fn write_granularity(&self, out: &mut impl Write, total: Samples, if_none: &str) -> io::Result<()> {
-        write!(
-            out,
-            "\ngranularity: each sample hit covers {} byte(s)",
-            (self.sampling.bin_width as u64).saturating_mul(2)
-        )?;
+        let bytes = (self.sampling.bin_width as u64).saturating_mul(2);
+        write!(out, "\ngranularity: each sample hit covers {bytes} byte(s)")?;
         match total > 0.0 {
             true => write!(out, " for {:.2}% of {:.2} seconds\n\n", 100.0 / total, self.seconds(total)),
             false => write!(out, " {if_none}\n\n"),

@@ -25,9 +25,9 @@ use std::time::Duration;
 use procfs::process::{MMapPath, Process};
 
 use super::layout::{MEMORY_VARIABLE, option};
+use super::live::Tap;
 use super::recorded::Recorded;
 use super::settings::{Access, Settings};
-use crate::model::capture::Capture;
 use crate::model::metric::Metrics;
 use crate::replay::{Builder, Replay};
 use crate::support::error::{Error, Result};
@@ -101,8 +101,10 @@ impl Collector {
         clock.pause().min(sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
     }
 
-    pub fn collect(&mut self) {
+    /// `tap` is offered a copy of the samples until now.
+    pub fn collect(&mut self, tap: &Tap) {
         self.rounds.collect();
+        tap.offer(|| self.rounds.so_far());
     }
 
     /// The executables in which code built with `-pg` has run so far.
@@ -110,11 +112,6 @@ impl Collector {
         let Context { programs, replay, .. } = &self.rounds.context;
         let counting = programs.iter().filter(|(_, program)| program.counts_calls);
         counting.map(|(&module, _)| replay.modules.files[module].path.clone()).collect()
-    }
-
-    /// A copy of the samples until now, whose modules are the files as they were loaded.
-    pub fn so_far(&self) -> Capture {
-        self.rounds.so_far()
     }
 
     pub fn finish(self) -> Recorded {

@@ -160,7 +160,7 @@ impl Rounds {
         }
     }
 
-    /// A copy of the samples until now. It has no counts of calls.
+    /// A copy of the samples until now, whose modules are the files as they were loaded. It has no counts of calls.
     pub fn so_far(&self) -> Capture {
         let mut capture = Capture { calls: Vec::new(), ..self.context.replay.capture() };
         for process in self.processes.all.values() {
@@ -189,7 +189,7 @@ impl Rounds {
         let Context { replay, blocks, sampler, programs, mut losses, polls, .. } = self.context;
         losses.damaged_records += blocks.damaged_records;
         losses.unrecorded_threads = blocks.memory.head().unrecorded_threads.load(Relaxed);
-        let (capture, processor) = (replay.capture(), sampler.and_then(|sampler| sampler.processor_totals()));
+        let (capture, processor) = (replay.capture(), sampler.and_then(|sampler| sampler.processor?.totals()));
         Recorded { capture, files: replay.modules.files, programs, pids: blocks.pids, losses, polls, processor }
     }
 }

@@ -65,8 +65,7 @@ impl Attachment {
         while let Some(left) =
             time_left().filter(|_| is_alive(&process) && !requests.take().iter().any(Request::is_to_stop))
         {
-            collector.collect();
-            tap.offer(|| collector.so_far());
+            collector.collect(tap);
             if last_reading.elapsed() > READING_INTERVAL {
                 (last, last_reading) = (totals_of(&process).or(last), Instant::now());
             }

@@ -107,13 +107,6 @@ impl Outcome {
     }
 }
 
-impl Aftermath {
-    fn starting_now() -> Self {
-        let now = Instant::now();
-        Self { since: now, last_awaited: now, has_spoken: false, signalled: FxHashSet::default() }
-    }
-}
-
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
         // Any other that came between two runs is meant for neither.
@@ -131,7 +124,8 @@ impl Watch<'_> {
             if let Event::Ended(end) = &event {
                 outcome.add_ended(end, &subreaper.command);
                 if outcome.status.is_some() {
-                    aftermath.get_or_insert_with(Aftermath::starting_now);
+                    let (now, signalled) = (Instant::now(), FxHashSet::default());
+                    aftermath.get_or_insert(Aftermath { since: now, last_awaited: now, has_spoken: false, signalled });
                 }
             }
             requests.extend(self.requests.take());
@@ -142,8 +136,7 @@ impl Watch<'_> {
                 return Ok(outcome);
             }
             if let Some(collector) = &mut self.collector {
-                collector.collect();
-                self.tap.offer(|| collector.so_far());
+                collector.collect(self.tap);
             }
             self.inbox.claim();
             outcome.tree.poll_below(subreaper.pid());

@@ -89,7 +89,7 @@ pub fn callers_and_callees(side: &Side, function: FunctionId) -> Sheet {
 fn own_cells(side: &Side, function: FunctionId, label: &str) -> [String; 6] {
     let (time, calls, total) = (side.times.inclusive[function], side.times.calls[function], &side.times.total);
     [
-        figures::inclusive_amount(time, total, 1),
+        figures::inclusive_amount(time, total),
         figures::inclusive_percent(time, total),
         calls.count().map(|_| figures::calls(calls)).unwrap_or_default(),
         "  ==>".into(),

@@ -168,14 +168,11 @@ impl DiffReport<'_> {
     fn inclusive_on(&self, side: usize, row: &Row) -> String {
         let Some(it) = row.figures[side] else { return "-".into() };
         let total = &self.comparison.sides[side].times.total;
-        match it.inclusive.is_estimate() {
-            _ if self.comparison.method.normalize => figures::inclusive_percent(it.inclusive, total),
-            true if it.inclusive.is_wide(total) => {
-                format!("{}–{}", self.amount(it.inclusive_low_value), self.amount(it.inclusive_high_value))
-            }
-            true => format!("~{}", self.amount(it.inclusive_value)),
-            false => self.amount(it.inclusive_value),
+        if self.comparison.method.normalize {
+            return figures::inclusive_percent(it.inclusive, total);
         }
+        let range = format!("{}–{}", self.amount(it.inclusive_low_value), self.amount(it.inclusive_high_value));
+        figures::marked(it.inclusive, total, self.amount(it.inclusive_value), range)
     }
 
     pub fn write_arc_table(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {

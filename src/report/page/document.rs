@@ -12,7 +12,6 @@ use super::catalogue::Catalogue;
 use super::tables::Tables;
 use crate::model::metric::Metric;
 use crate::model::note::Note;
-use crate::model::profile::SourceLine;
 use crate::query::Clock;
 use crate::report::clock::Part;
 use crate::support::text::printable;
@@ -53,7 +52,7 @@ pub struct Shape<T> {
 }
 
 pub struct Page {
-    pub(super) catalogue: Catalogue,
+    pub catalogue: Catalogue,
     /// The keys of `PageData` that have no field here.
     pub(super) data: Map<String, Value>,
     shapes: Vec<Value>,
@@ -103,10 +102,6 @@ impl Page {
     pub fn add_notes(&mut self, notes: &[Note], metric: Option<&Metric>) {
         let metric = metric.map(|metric| &metric.name);
         self.notes.extend(notes.iter().map(|it| json!({ "message": it.message, "hint": it.hint, "metric": metric })));
-    }
-
-    pub fn add_source_text(&mut self, at: &SourceLine, text: String) {
-        self.catalogue.add_text(at, text);
     }
 
     pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {

@@ -91,11 +91,8 @@ impl Units<'_> {
 
     /// The DWARF 5 units whose entries are in another file.
     pub fn skeletons(&self) -> impl Iterator<Item = u32> {
-        self.headers
-            .iter()
-            .zip(0..)
-            .filter(|(header, _)| matches!(header.type_(), gimli::UnitType::Skeleton(_)))
-            .map(|(_, index)| index)
+        let is_skeleton = |index: &u32| matches!(self.headers[*index as usize].type_(), gimli::UnitType::Skeleton(_));
+        (0..self.headers.len() as u32).filter(is_skeleton)
     }
 
     /// The unit that holds an offset into `.debug_info`, and the offset within it.

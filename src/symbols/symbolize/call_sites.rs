@@ -18,10 +18,9 @@ impl Placement<'_, '_> {
         if let Some(site) = self.site_of(self.binary.calls_returning_to(returns.clone()).filter(is_to_callee)) {
             return site;
         }
-        let (by_tail_call, by_pointer): (Vec<_>, Vec<_>) = self
-            .calls_to_anywhere(returns.clone())
-            .into_iter()
-            .partition(|call| matches!(call.target, Target::Direct(_)));
+        let calls = self.calls_to_anywhere(returns.clone()).into_iter();
+        let (by_tail_call, by_pointer): (Vec<_>, Vec<_>) =
+            calls.partition(|call| matches!(call.target, Target::Direct(_)));
         let found = self.site_of(by_pointer.into_iter()).or_else(|| self.site_of(by_tail_call.into_iter()));
         found.unwrap_or_else(|| self.site_within(returns))
     }

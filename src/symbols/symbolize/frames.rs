@@ -62,12 +62,8 @@ impl<'a> Described<'a> {
         {
             let keeper = keepers.entry(span.start).or_insert(scope);
             if *keeper != scope {
-                let dropped = if self.names_the_body(scope, span.start, placement) {
-                    std::mem::replace(keeper, scope)
-                } else {
-                    scope
-                };
-                is_dropped[dropped] = true;
+                let is_better = self.names_the_body(scope, span.start, placement);
+                is_dropped[if is_better { std::mem::replace(keeper, scope) } else { scope }] = true;
             }
         }
         for (id, scope) in self.scopes.list.iter_enumerated() {

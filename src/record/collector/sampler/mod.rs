@@ -68,7 +68,7 @@ pub struct Sampler {
     /// By their core, each with the descriptor that it belongs to.
     rings: BTreeMap<i32, (Ring, i32)>,
     ring_bytes: usize,
-    processor: Option<ProcessorCounters>,
+    pub processor: Option<ProcessorCounters>,
     /// For each event that the user asked for, unless the process was running already.
     thread_counters: Vec<ThreadCounter>,
     /// The records before this time have been handed out.
@@ -252,10 +252,6 @@ impl Sampler {
     /// How often each event that the user asked for has happened.
     pub fn event_totals(&self) -> Vec<f64> {
         self.streams[1..].iter().map(|stream| stream.counters.iter().filter_map(Counter::total).sum()).collect()
-    }
-
-    pub fn processor_totals(&self) -> Option<BTreeMap<String, u64>> {
-        self.processor.as_ref()?.totals()
     }
 }
 
