@@ -131,7 +131,7 @@ impl Saved {
         let Versioned { format_version } = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if !(1..=FORMAT_VERSION).contains(&format_version) {
             let cause =
-                format!("it has format version  {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}");
+                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}");
             return Err(Error::in_file(&path, cause, "upgrade gmonr"));
         }
         let manifest: Manifest = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
