@@ -152,15 +152,12 @@ fn transfer_effects(word: u32) -> Option<Vec<Effect>> {
 }
 
 fn arithmetic_effect(word: u32) -> Option<Effect> {
+    const SUBTRACT: u32 = 1;
     let to = register_at(word, 0);
     if word & 0xbf80_0000 == 0x9100_0000 {
         let amount = i64::from(bits(word, 10, 12)) << (12 * bits(word, 22, 1));
-        let is_subtraction = bits(word, 30, 1) == 1;
-        return Some(Effect::Add {
-            to,
-            from: register_at(word, 5),
-            amount: if is_subtraction { -amount } else { amount },
-        });
+        let amount = if bits(word, 30, 1) == SUBTRACT { -amount } else { amount };
+        return Some(Effect::Add { to, from: register_at(word, 5), amount });
     }
     let is_move = word & 0xffe0_ffe0 == 0xaa00_03e0;
     if is_move && to != SP && register_at(word, 16) != SP {

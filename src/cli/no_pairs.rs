@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::load::Analysis;
-use crate::load::Input;
+use crate::load::{Analysis, Input};
 use crate::query::diff::Need;
 use crate::support::error::Result;
 

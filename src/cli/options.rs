@@ -8,9 +8,8 @@ use regex_lite::Regex;
 
 use super::last_runs;
 use super::terminal::{self, Stream, reading_progress};
-use crate::load::Input;
 use crate::load::notes::Note;
-use crate::load::{Analysis, Request, Selection};
+use crate::load::{Analysis, Input, Request, Selection};
 use crate::model::metric::Metric;
 use crate::query::{self, Spelling};
 use crate::report::table::TableStyle;

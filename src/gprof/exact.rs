@@ -2,8 +2,7 @@
 
 use super::rows::{ArcSums, Attribution, Role, Row, RowId, Rows, locate};
 use super::select::{Filters, SymspecsByListing};
-use crate::load::ProfiledProgram;
-use crate::load::capture_of_sum;
+use crate::load::{ProfiledProgram, capture_of_sum};
 use crate::model::capture::ModuleId;
 use crate::symbols::fit::Fit;
 use crate::symbols::symbolize::{LinkedBodyId, Placement};

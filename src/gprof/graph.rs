@@ -4,9 +4,8 @@ use index_vec::IndexVec;
 
 use crate::gprof::rows::{ArcId, Attribution, RowId};
 use crate::gprof::select::Filters;
-use crate::support::graph;
 use crate::support::grouped::Grouped;
-use crate::support::{Samples, saturating_sum};
+use crate::support::{Samples, graph, saturating_sum};
 
 index_vec::define_index_type! {
     /// Reports number cycles from 1.
@@ -181,16 +180,16 @@ impl Graph {
 
     fn inherited(&self, attribution: &Attribution, members: &[RowId]) -> (bool, f64) {
         let calls = self.outer_node(members[0]).calls;
-        let arcs =
-            members.iter().flat_map(|&member| self.arcs_to(member).iter().rev()).map(|&arc| attribution.arcs[arc]);
-        arcs.filter(|arc| !self.is_internal(arc.caller, arc.callee)).fold(
-            (false, 0.0),
-            |(is_printed, fraction), arc| {
+        let (mut is_printed, mut fraction) = (false, 0.0);
+        for &id in members.iter().flat_map(|&member| self.arcs_to(member).iter().rev()) {
+            let arc = attribution.arcs[id];
+            if !self.is_internal(arc.caller, arc.callee) {
                 let caller = &self.nodes[arc.caller];
-                let share = if calls == 0 { 0.0 } else { caller.fraction * (arc.count as f64 / calls as f64) };
-                (is_printed | caller.is_printed, fraction + share)
-            },
-        )
+                is_printed |= caller.is_printed;
+                fraction += if calls == 0 { 0.0 } else { caller.fraction * (arc.count as f64 / calls as f64) };
+            }
+        }
+        (is_printed, fraction)
     }
 
     fn pass_time_up(&mut self, attribution: &Attribution) {

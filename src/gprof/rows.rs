@@ -96,12 +96,9 @@ pub fn locate<'a>(
     lines_of: impl Fn(&RangeSet) -> RangeMap<SourceLine<'a>>,
     is_wanted: impl Fn(RowId, &Row) -> bool,
 ) {
-    let mut wanted: Vec<_> = (functions.iter_mut_enumerated())
-        .filter(|(id, function)| {
-            function.location.is_none() && function.role != Role::Remainder && is_wanted(*id, function)
-        })
-        .map(|(_, function)| function)
-        .collect();
+    let lacks_a_line = |row: &Row| row.location.is_none() && row.role != Role::Remainder;
+    let wanted = functions.iter_mut_enumerated().filter(|(id, row)| lacks_a_line(row) && is_wanted(*id, row));
+    let mut wanted: Vec<_> = wanted.map(|(_, function)| function).collect();
     let lines = lines_of(&wanted.iter().map(|function| span_at(function.address, 1)).collect());
     for function in &mut wanted {
         function.location = lines.get(function.address).filter(|location| location.line != 0);

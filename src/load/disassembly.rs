@@ -18,7 +18,7 @@ use crate::support::error::Result;
 use crate::support::ranges::{RangeMap, Span};
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
-use crate::symbols::symbolize::{Coverage, Detail, LinkedBodyId, Placement, symbolize_with_locations};
+use crate::symbols::symbolize::{Coverage, Detail, LinkedBodyId, Placement, symbolize};
 
 /// What follows a call to one of these is unrelated code, and taking it for the next step would hide loops.
 const NEVER_RETURN: &str = "abort exit _exit longjmp _longjmp __longjmp_chk siglongjmp __assert_fail __stack_chk_fail \
@@ -178,7 +178,7 @@ impl<'a> OpenModule<'a> {
         let capture = capture_at(&self.binary, instructions.iter().map(|it| it.decoded.span.start));
         let placements = [Placement::new(&capture, ModuleId::new(0), &self.binary, &self.debug)];
         let detail = Detail { coverage: Coverage::Sampled, ..Detail::LINES };
-        let (mut named, locations) = symbolize_with_locations(&capture, &placements, detail);
+        let (mut named, locations) = symbolize(&capture, &placements, detail);
         if folds_system {
             named = fold_system(named, None);
         }

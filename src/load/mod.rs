@@ -37,7 +37,7 @@ use crate::support::error::Result;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 use crate::symbols::fit::Fit;
-use crate::symbols::symbolize::{Detail, Locations, Placement, place_with_tail_calls, symbolize_with_locations};
+use crate::symbols::symbolize::{Detail, Locations, Placement, place_with_tail_calls, symbolize};
 use notes::Note;
 
 /// What a command wants of the profile.
@@ -104,13 +104,13 @@ struct Symbolized<'s, 'a> {
 }
 
 /// `modules` has an entry for each of the capture's.
-fn symbolize<'s, 'a>(
+fn symbolize_modules<'s, 'a>(
     capture: &mut Capture,
     modules: &[(&'s Binary<'a>, &'s DebugInfo<'a>)],
     detail: Detail,
 ) -> Symbolized<'s, 'a> {
     let placements = place_with_tail_calls(capture, modules);
-    let (profile, locations) = symbolize_with_locations(capture, &placements, detail);
+    let (profile, locations) = symbolize(capture, &placements, detail);
     let (mut notes, mut files) = (Vec::<Note>::new(), Vec::new());
     for (id, (binary, debug)) in modules.iter().enumerate() {
         files.extend([Some(binary.path.as_path()), binary.debug_file_path()].into_iter().flatten().map(Path::to_owned));
@@ -142,7 +142,7 @@ impl Analysis {
         let fit = Fit::of(binary, gmon);
         let mut capture = if input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
         let Symbolized { profile, placements, locations, notes, files } =
-            symbolize(&mut capture, &[(binary, debug)], request.detail);
+            symbolize_modules(&mut capture, &[(binary, debug)], request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
         let notes = [subject.in_order([]), notes].concat();
         let files = contents.iter().map(|contents| contents.path.clone()).chain(files).collect();
@@ -154,7 +154,8 @@ impl Analysis {
         let mut recordings = input.open_recordings(arena)?;
         let debugs: Vec<_> = recordings.binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = recordings.binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut recordings.capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } =
+            symbolize_modules(&mut recordings.capture, &modules, request.detail);
         let files = input.saved.iter().flat_map(Saved::files).chain(files).collect();
         let mut analysis = Self::new(profile, notes::on_runs(input), files, input, request)?;
         if request.offers_all_metrics || analysis.profile.metrics[analysis.focus.metric].covers(&Metric::waiting()) {
@@ -175,7 +176,7 @@ impl Analysis {
             };
         let debugs: Vec<_> = binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize_modules(&mut capture, &modules, request.detail);
         Self::new(profile, [on_import, notes].concat(), [input.imports.clone(), files].concat(), input, request)
     }
 
@@ -183,7 +184,7 @@ impl Analysis {
     pub fn so_far(capture: &Capture, modules: &mut LiveModules, request: Request) -> Self {
         let (mut capture, modules) = modules.open_for(capture);
         let modules: Vec<_> = modules.iter().map(|module| (&module.0, &module.1)).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize_modules(&mut capture, &modules, request.detail);
         let (profile, focus) = (request.shape(profile), Focus::default());
         Self { profile, unfolded: None, focus, notes, files, saved: Vec::new(), summed: None }
     }

@@ -94,7 +94,7 @@ impl Replay {
         frames.retain(|frame| Some(frame.module) != self.modules.runtime);
         Unwound {
             frames,
-            function: self.unwinder.function_of(leaf),
+            function: self.unwinder.function_of(leaf).unwrap_or(leaf),
             is_at_a_system_call: self.unwinder.is_at_a_system_call(leaf),
             is_in_the_runtime: Some(leaf.module) == self.modules.runtime,
             is_truncated: false,

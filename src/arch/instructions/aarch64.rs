@@ -27,11 +27,8 @@ fn decode_one(address: Address, bytes: [u8; 4]) -> Instruction {
     let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(&bytes)) else {
         let work = sve_work(word);
         let text = format!(".inst  {word:#010x}{}", if work.is_some() { " // SVE" } else { "" });
-        return Instruction {
-            work: work.unwrap_or(Work::Other),
-            flow: dataflow::aarch64::unknown(),
-            ..Instruction::plain(span, text)
-        };
+        let (work, flow) = (work.unwrap_or(Work::Other), dataflow::aarch64::unknown());
+        return Instruction { work, flow, ..Instruction::plain(span, text) };
     };
     let text = text_of(decoded, word);
     let (name, operands) = text.split_once(' ').unwrap_or((&text, ""));

@@ -68,15 +68,8 @@ pub enum Element {
 
 impl Instruction {
     pub(super) fn plain(span: Span, text: String) -> Self {
-        Self {
-            span,
-            text,
-            control: Control::Next,
-            target: None,
-            slot: None,
-            work: Work::Other,
-            flow: Dataflow::default(),
-        }
+        let flow = Dataflow::default();
+        Self { span, text, control: Control::Next, target: None, slot: None, work: Work::Other, flow }
     }
 
     pub(super) fn with_flow(self, flow: Flow, is_conditional: bool) -> Self {

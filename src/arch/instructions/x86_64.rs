@@ -82,11 +82,8 @@ fn work_of(decoded: &iced_x86::Instruction) -> Work {
         && !to.starts_with('s')
         && !to.ends_with("si")
     {
-        return if to.starts_with('p') {
-            float_work(to.trim_end_matches('x'), width)
-        } else {
-            Work::Vector(width, None)
-        };
+        let is_float = to.starts_with('p');
+        return if is_float { float_work(to.trim_end_matches('x'), width) } else { Work::Vector(width, None) };
     }
     if has_stem(name, MOVE_STEMS) && decoded.op_kinds().any(|kind| kind == OpKind::Memory) {
         return if is_spill_or_constant(decoded) { Work::Other } else { Work::VectorMove(width) };

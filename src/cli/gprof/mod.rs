@@ -24,9 +24,8 @@ use crate::gprof::notes::{Diagnosis, cannot_find_calls, no_demangler_for_d, unma
 use crate::gprof::report::{Report, Sampling};
 use crate::gprof::rows::{Attribution, locate};
 use crate::gprof::select::Filters;
-use crate::load::ProfiledProgram;
 use crate::load::notes::{self, Note};
-use crate::load::{Analysis, Request};
+use crate::load::{Analysis, ProfiledProgram, Request};
 use crate::model::names::Demangling;
 use crate::query::Inlines;
 use crate::report::inlines;

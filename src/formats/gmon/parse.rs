@@ -54,30 +54,21 @@ fn refuse_other_files(start: &[u8], path: &Path, layout: Layout) -> Result<()> {
         return refuse("the file is empty", RERUN);
     }
     if start.starts_with(b"\x7fELF") || start.starts_with(b"MZ\x90\0") {
-        return refuse(
-            "this is an executable, not a profile",
-            "pass one executable and then its profiles: gmonr EXE gmon.out",
-        );
+        let hint = "pass one executable and then its profiles: gmonr EXE gmon.out";
+        return refuse("this is an executable, not a profile", hint);
     }
     if start.starts_with(b"PERFILE") {
-        return refuse(
-            "this is a recording by perf, not a gmon.out",
-            "pass it by itself to a subcommand, as in `gmonr top perf.data`",
-        );
+        let hint = "pass it by itself to a subcommand, as in `gmonr top perf.data`";
+        return refuse("this is a recording by perf, not a gmon.out", hint);
     }
     let layouts = [(false, 4), (false, 8), (true, 4), (true, 8)];
     let mut layouts = layouts.into_iter().map(|(big_endian, pointer_bytes)| Layout { big_endian, pointer_bytes });
-    match layouts.find(|other| other.explains(start)) {
-        Some(other) if !layout.explains(start) => refuse(
-            &format!(
-                "the profile's byte order or pointer size is not the executable's: it is {}, the executable is {}",
-                other.describe(),
-                layout.describe()
-            ),
-            "pass the executable that wrote this profile",
-        ),
-        _ => Ok(()),
-    }
+    let Some(other) = layouts.find(|other| other.explains(start) && !layout.explains(start)) else { return Ok(()) };
+    let [found, own] = [other, layout].map(Layout::describe);
+    let cause = format!(
+        "the profile's byte order or pointer size is not the executable's: it is {found}, the executable is {own}"
+    );
+    refuse(&cause, "pass the executable that wrote this profile")
 }
 
 struct Reader<'a, R> {
@@ -167,7 +158,7 @@ impl<R: Read> Reader<'_, R> {
         let table = self.record("table of calls", 0);
         self.read(table, Layout::word)?;
         for number in 1..=self.read(table, Layout::word)? {
-            let ((from, to), count) = self.read(self.record("call-graph", number.into()), Layout::gnu_arc)?;
+            let (ArcEnds { from, to }, count) = self.read(self.record("call-graph", number.into()), Layout::gnu_arc)?;
             // Addresses are relative to the histogram, and 0 stands for a caller outside the library.
             let from = if from == 0 { 0 } else { low.wrapping_add(from) };
             self.add_arc(ArcEnds { from, to: low.wrapping_add(to) }, count);
@@ -224,13 +215,9 @@ impl<R: Read> Reader<'_, R> {
         Ok(())
     }
 
-    fn arc(
-        &mut self,
-        record: Record,
-        parser: impl Fn(Layout, &[u8]) -> IResult<&[u8], ((u64, u64), u64)>,
-    ) -> Result<()> {
-        let ((from, to), count) = self.read(record, parser)?;
-        self.add_arc(ArcEnds { from, to }, count);
+    fn arc(&mut self, record: Record, parser: fn(Layout, &[u8]) -> IResult<&[u8], (ArcEnds, u64)>) -> Result<()> {
+        let (ends, count) = self.read(record, parser)?;
+        self.add_arc(ends, count);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use nom::number::{Endianness, streaming as number};
 use nom::sequence::delimited;
 use nom::{IResult, Parser};
 
-use super::{FileFormat, Layout, SampleUnit};
+use super::{ArcEnds, FileFormat, Layout, SampleUnit};
 use crate::support::ranges::Span;
 
 pub const MAGIC: &[u8] = b"gmon";
@@ -58,8 +58,9 @@ impl Layout {
             .parse(input)
     }
 
-    pub(super) fn gnu_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
-        (|i| self.pointer_pair(i), (|i| self.word(i)).map(u64::from)).parse(input)
+    pub(super) fn gnu_arc(self, input: &[u8]) -> IResult<&[u8], (ArcEnds, u64)> {
+        let pointer = |i| self.pointer(i);
+        (pointer, pointer, |i| self.word(i)).map(|(from, to, count)| (ArcEnds { from, to }, count.into())).parse(input)
     }
 
     /// Succeeds only if the header makes sense, since nothing else marks a BSD file.
@@ -79,8 +80,9 @@ impl Layout {
         Ok((rest, (header, if rate.is_some() { FileFormat::Bsd44 } else { FileFormat::OldBsd })))
     }
 
-    pub(super) fn bsd_arc(self, input: &[u8]) -> IResult<&[u8], ((u64, u64), u64)> {
-        (|i| self.pointer_pair(i), |i| self.pointer(i)).parse(input)
+    pub(super) fn bsd_arc(self, input: &[u8]) -> IResult<&[u8], (ArcEnds, u64)> {
+        let pointer = |i| self.pointer(i);
+        (pointer, pointer, pointer).map(|(from, to, count)| (ArcEnds { from, to }, count)).parse(input)
     }
 
     /// Whether the file's first bytes are beyond doubt a profile in this layout.

@@ -8,6 +8,7 @@ use super::{FileFormat, Gmon, Histogram, Layout, MAGIC};
 /// A count may be spread over this many records. That is 2^48 calls, or days of nothing but calling.
 const MAX_REPEATS: u64 = 1 << 16;
 const BIN_MAX: u64 = u16::MAX as u64;
+const NOT_BSD: &str = "the sum does not fit the BSD format's one 16-bit histogram, so leave out -O";
 
 /// Readers add up repeated records, so a count too large for one record is spread over several.
 pub fn write(profile: &Gmon, layout: Layout, format: FileFormat, out: &mut dyn Write) -> io::Result<()> {
@@ -105,11 +106,7 @@ impl Writer<'_> {
     fn bsd(&mut self, profile: &Gmon, format: FileFormat) -> io::Result<()> {
         let histogram = match &profile.histograms[..] {
             [only] if records_needed(only) == 1 => only,
-            _ => {
-                return Err(io::Error::other(
-                    "the sum does not fit the BSD format's one 16-bit histogram, so leave out -O",
-                ));
-            }
+            _ => return Err(io::Error::other(NOT_BSD)),
         };
         let rate = profile.unit().rate;
         let states_rate = format == FileFormat::Bsd44 || rate != 100;

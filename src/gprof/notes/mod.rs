@@ -31,7 +31,7 @@ impl<'p, 'a> Diagnosis<'p, 'a> {
         let capture = capture_of_sum(program, fit);
         let placement = Placement::new(&capture, ModuleId::new(0), &program.binary, &program.debug);
         let detail = Detail { coverage: Coverage::Sampled, lines: false };
-        let profile = symbolize(&capture, std::slice::from_ref(&placement), detail);
+        let (profile, _) = symbolize(&capture, std::slice::from_ref(&placement), detail);
         Self { program, fit, capture, placement, profile }
     }
 

@@ -40,15 +40,10 @@ impl<'a> Report<'_, 'a> {
     /// The files that hold a called function, in the order of `paths`.
     pub fn annotated_files(&self, paths: &[&'a [u8]]) -> Vec<AnnotatedFile<'a>> {
         let mut files: FxHashMap<&[u8], BTreeMap<u32, Line>> = FxHashMap::default();
-        for (id, function) in
-            self.attribution.functions.iter_enumerated().filter(|(id, _)| self.filters.annotation.admits(*id))
-        {
-            let Some(at) = function.location else { continue };
-            let line = files.entry(at.file).or_default().entry(at.line).or_insert(Line {
-                first: id,
-                is_shared: false,
-                calls: 0,
-            });
+        for (id, function) in self.attribution.functions.iter_enumerated() {
+            let Some(at) = function.location.filter(|_| self.filters.annotation.admits(id)) else { continue };
+            let lines = files.entry(at.file).or_default();
+            let line = lines.entry(at.line).or_insert(Line { first: id, is_shared: false, calls: 0 });
             line.is_shared = line.first != id;
             line.calls = line.calls.saturating_add(self.graph.nodes[id].calls);
         }
@@ -92,10 +87,8 @@ impl<'a> Report<'_, 'a> {
         }
         let total = saturating_sum(file.lines.values().map(|line| line.calls));
         let per_line = |amount: f64, if_none| if executable == 0 { if_none } else { amount / f64::from(executable) };
-        writeln!(
-            out,
-            "\nExecution Summary:\n\n{executable:9}   Executable lines in this file\n{executed:9}   Lines executed"
-        )?;
+        writeln!(out, "\nExecution Summary:\n\n{executable:9}   Executable lines in this file")?;
+        writeln!(out, "{executed:9}   Lines executed")?;
         writeln!(out, "{:9.2}   Percent of the file executed\n", per_line(100.0 * f64::from(executed), 100.0))?;
         writeln!(out, "{total:9}   Total number of line executions")?;
         writeln!(out, "{:9.2}   Average executions per line", per_line(total as f64, 0.0))

@@ -84,10 +84,8 @@ impl Report<'_, '_> {
         };
         let per_call = [&[b' ', prefix as u8, unit.unit_letter][..], b"/call"].concat();
         out.write_all(b"  %   cumulative   self              self     total           \n")?;
-        out.write_all(
-            &[b" time ", &column(9)[..], b"  ", &column(8), b"    calls ", &per_call, b" ", &per_call, b"  name    \n"]
-                .concat(),
-        )
+        out.write_all(&[b" time ", &column(9)[..], b"  ", &column(8), b"    calls "].concat())?;
+        out.write_all(&[&per_call[..], b" ", &per_call, b"  name    \n"].concat())
     }
 
     /// The prefix that puts the largest total per call between 1 and 1000, and its factor.

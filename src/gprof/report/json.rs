@@ -86,6 +86,7 @@ impl Report<'_, '_> {
         let functions = self.by_self_time().into_iter().map(|id| {
             let (function, node) = (&self.attribution.functions[id], &self.graph.nodes[id]);
             let has_callers = self.graph.arcs_to(id).iter().any(|&arc| self.attribution.arcs[arc].caller != id);
+            let blocks = self.attribution.blocks_of(id).iter();
             FunctionRow {
                 id: number(id),
                 name: lossy(self.mention(id).name()),
@@ -100,12 +101,7 @@ impl Report<'_, '_> {
                 cycle: node.cycle.map(|cycle| cycle.index() + 1),
                 in_flat_profile: self.filters.flat.admits(id),
                 in_call_graph: node.is_printed,
-                blocks: self
-                    .attribution
-                    .blocks_of(id)
-                    .iter()
-                    .map(|it| BlockRow { address: format!("{:#x}", it.address), count: it.count })
-                    .collect(),
+                blocks: blocks.map(|it| BlockRow { address: format!("{:#x}", it.address), count: it.count }).collect(),
             }
         });
         let arcs = self.attribution.arcs.iter().zip(&self.graph.carried).map(|(arc, carried)| ArcRow {

@@ -15,9 +15,8 @@ const MAX_CLUSTER: usize = 256;
 
 impl Report<'_, '_> {
     pub fn write_function_order(&self, out: &mut impl Write) -> io::Result<()> {
-        self.link_order()
-            .iter()
-            .try_for_each(|&id| out.write_all(&[self.attribution.functions[id].name.bytes(), b"\n"].concat()))
+        let name = |id: RowId| self.attribution.functions[id].name.bytes();
+        self.link_order().into_iter().try_for_each(|id| out.write_all(&[name(id), b"\n"].concat()))
     }
 
     /// Each file stands where its first function does.

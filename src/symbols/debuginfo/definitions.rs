@@ -4,8 +4,7 @@ use gimli::{AttributeValue, DwLang, DwTag};
 
 use super::entries::{Attributes, Walk};
 use super::reader::DebugInfo;
-use super::unit::Unit;
-use super::unit::{EntryId, Reader, SourceLine};
+use super::unit::{EntryId, Reader, SourceLine, Unit};
 use crate::support::parallel;
 
 /// Real chains of origins have up to four links. A longer one is a loop.
@@ -117,7 +116,7 @@ impl<'a> DebugInfo<'a> {
         *unit.is_unmangled.get_or_init(|| self.language(unit).is_some_and(|it| UNMANGLED_LANGUAGES.contains(&it)))
     }
 
-    fn language(&self, unit: &Unit<'a>) -> Option<DwLang> {
+    pub(super) fn language(&self, unit: &Unit<'a>) -> Option<DwLang> {
         let unit = &self.entries_of(unit).unit;
         match unit.entry(unit.root_offset()).ok()?.attr_value(gimli::DW_AT_language)? {
             AttributeValue::Language(language) => Some(language),
@@ -194,10 +193,7 @@ impl<'a> DebugInfo<'a> {
         let is_function = tag == gimli::DW_TAG_subprogram;
         let is_type = matches!(tag, gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type);
         let names_things = is_function || is_type || matches!(tag, gimli::DW_TAG_namespace | gimli::DW_TAG_module);
-        names_things.then(|| Enclosure {
-            is_function,
-            is_type,
-            definition: self.definition(EntryId { unit: unit.index, offset: offset as u32 }),
-        })
+        let entry = EntryId { unit: unit.index, offset: offset as u32 };
+        names_things.then(|| Enclosure { is_function, is_type, definition: self.definition(entry) })
     }
 }

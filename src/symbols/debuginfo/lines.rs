@@ -4,8 +4,7 @@ use gimli::{LineInstruction, LineRow};
 use rustc_hash::FxHashSet;
 
 use super::reader::DebugInfo;
-use super::unit::SourceLine;
-use super::unit::{Reading, Unit};
+use super::unit::{Reading, SourceLine, Unit};
 use crate::support::Address;
 use crate::support::ranges::{RangeMap, RangeSet, Span, length, span_at};
 

@@ -8,8 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::entries::{Attributes, Entry, Walk};
 use super::reader::DebugInfo;
-use super::unit::Unit;
-use super::unit::{EntryId, SourceLine};
+use super::unit::{EntryId, SourceLine, Unit};
 use crate::support::ranges::{RangeMap, RangeSet, Span};
 
 /// Code inlined deeper than this counts as the function at this level. Real programs stay below a hundred.
@@ -54,6 +53,11 @@ enum Search {
 }
 
 impl Scopes<'_> {
+    /// The code of the scopes that were not inlined.
+    pub fn spans_of_bodies(&self) -> impl Iterator<Item = &(Span, ScopeId)> {
+        self.spans.iter().filter(|(_, scope)| self.list[*scope].parent.is_none())
+    }
+
     /// The most deeply inlined scope at each wanted byte.
     pub fn innermost(&self, wanted: &RangeSet) -> RangeMap<ScopeId> {
         let mut bodies: IndexVec<ScopeId, ScopeId> = IndexVec::with_capacity(self.list.len());
@@ -95,8 +99,7 @@ impl Scopes<'_> {
     }
 
     fn cover(&self, wanted: &RangeSet) -> bool {
-        let bodies = self.spans.iter().filter(|(_, scope)| self.list[*scope].parent.is_none());
-        let bodies: RangeSet = bodies.map(|(span, _)| span.clone()).collect();
+        let bodies: RangeSet = self.spans_of_bodies().map(|(span, _)| span.clone()).collect();
         wanted.entries().iter().all(|(span, ())| bodies.overlaps(span.clone()))
     }
 }
@@ -224,14 +227,10 @@ impl<'a> Finder<'_, 'a> {
             }
         }
         let itself = self.id_of(entry);
-        let copy = Scope {
-            parent,
-            function: attributes.origin.and_then(|origin| self.debug.resolve(itself, origin)).unwrap_or(itself),
-            call_site: attributes
-                .file
-                .and_then(|file| Some(SourceLine { file: self.unit.path(file)?, line: attributes.line? })),
-            call_column: attributes.column,
-        };
+        let function = attributes.origin.and_then(|origin| self.debug.resolve(itself, origin)).unwrap_or(itself);
+        let file = attributes.file.and_then(|file| self.unit.path(file));
+        let call_site = file.zip(attributes.line).map(|(file, line)| SourceLine { file, line });
+        let copy = Scope { parent, function, call_site, call_column: attributes.column };
         Ok(Open { depth: entry.depth, scope: Some(self.found.list.push(copy)), has_wanted_copies })
     }
 

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use gimli::{DwarfPackage, DwoId, SectionId};
 
 use super::reader::DebugInfo;
-use super::unit::{Dwarf, Reader};
-use super::unit::{Part, Unit};
+use super::unit::{Dwarf, Part, Reader, Unit};
 use crate::support::files::{folders_around, names_of};
 use crate::support::ranges::RangeSet;
 use crate::support::text::as_path;

@@ -32,10 +32,8 @@ impl Capture {
         for histogram in &gmon.histograms {
             for (bin, count) in fit.hits(binary, histogram) {
                 let stack = self.stacks.push(None, Code { module, start: bin.start, bytes: length(&bin) });
-                self.samples.push(Sample {
-                    callers: Callers::Guessed,
-                    ..Sample::new(thread, stack, Metrics::CPU, count as f64)
-                });
+                let sample = Sample::new(thread, stack, Metrics::CPU, count as f64);
+                self.samples.push(Sample { callers: Callers::Guessed, ..sample });
             }
         }
         let step = fit.writer.return_address_step(binary);

@@ -151,10 +151,8 @@ fn from_dwarf<'a>(debug: &DebugInfo<'a>, known: &[Part], in_use: impl Iterator<I
     let unnamed: RangeSet = in_use.filter(|span| !is_named(span)).collect();
     let scopes = debug.scopes(&unnamed, Keep::Overlapping);
     let lacks_a_symbol = |span: &Span| before(span.start).is_none_or(|part| part.body.address != span.start);
-    let (spans, entries): (Vec<_>, Vec<_>) = (scopes.spans.iter())
-        .filter(|(span, scope)| scopes.list[*scope].parent.is_none() && lacks_a_symbol(span))
-        .map(|(span, scope)| (span, scopes.list[*scope].function))
-        .unzip();
+    let found = scopes.spans_of_bodies().filter(|(span, _)| lacks_a_symbol(span));
+    let (spans, entries): (Vec<_>, Vec<_>) = found.map(|(span, scope)| (span, scopes.list[*scope].function)).unzip();
     let parts = spans.into_iter().zip(debug.definitions(&entries)).filter_map(|(span, definition)| {
         let name = Name::new(definition.linkage_name.or(definition.name)?);
         let body = LinkedBody { is_static: !definition.is_external, ..LinkedBody::new(name, span.start) };

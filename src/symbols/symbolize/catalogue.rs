@@ -75,10 +75,8 @@ impl<'c, 'a> Catalogue<'c, 'a> {
         self.give_regions_to_their_holders(&mut definitions);
         let enclosures = enclosures_of(self.debug, &definitions, needs_enclosures);
         self.canonical_names = canonical_names(&definitions);
-        definitions
-            .iter()
-            .map(|it| self.add_definition(it, enclosures.get(&it.declaration).map_or(&[], Vec::as_slice)))
-            .collect()
+        let around = |definition: &Definition| enclosures.get(&definition.declaration).map_or(&[][..], Vec::as_slice);
+        definitions.iter().map(|definition| self.add_definition(definition, around(definition))).collect()
     }
 
     fn give_regions_to_their_holders(&self, definitions: &mut [Definition<'a>]) {

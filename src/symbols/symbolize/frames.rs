@@ -57,9 +57,7 @@ impl<'a> Described<'a> {
     pub fn keep_one_of_folded_functions(&mut self, placement: &Placement) {
         let mut keepers: FxHashMap<Address, ScopeId> = FxHashMap::default();
         let mut is_dropped: IndexVec<ScopeId, _> = index_vec![false; self.scopes.list.len()];
-        for &(ref span, scope) in
-            self.scopes.spans.iter().filter(|(_, scope)| self.scopes.list[*scope].parent.is_none())
-        {
+        for &(ref span, scope) in self.scopes.spans_of_bodies() {
             let keeper = keepers.entry(span.start).or_insert(scope);
             if *keeper != scope {
                 let is_better = self.names_the_body(scope, span.start, placement);

@@ -178,7 +178,7 @@ fn code_in_use(placement: &Placement, other_sites: &[(usize, CallSite)], coverag
 /// The body of each scope that was not inlined.
 fn hosts_of(scopes: &Scopes, placement: &Placement) -> IndexVec<ScopeId, Option<LinkedBodyId>> {
     let mut hosts = index_vec![None; scopes.list.len()];
-    for (span, scope) in scopes.spans.iter().filter(|(_, scope)| scopes.list[*scope].parent.is_none()) {
+    for (span, scope) in scopes.spans_of_bodies() {
         hosts[*scope] = hosts[*scope].or_else(|| placement.owners.get(span.start));
     }
     hosts

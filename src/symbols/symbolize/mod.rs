@@ -29,11 +29,7 @@ use crate::model::capture::{CUT_STACK, Capture};
 use crate::model::profile::{Call, LocationId, Module, Profile, Sample, StackId};
 
 /// `placements` has one entry for each of the capture's modules.
-pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {
-    symbolize_with_locations(capture, placements, detail).0
-}
-
-pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
+pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
     let mut profile = Profile {
         rate: capture.rate,
         metrics: capture.metrics.clone(),

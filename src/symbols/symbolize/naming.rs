@@ -90,17 +90,14 @@ pub(super) fn name_merged_bodies(profile: &mut Profile, placement: &Placement, f
             continue;
         }
         let is_system = kept.is_system && symbols.iter().all(|symbol| names::is_in_a_standard_library(symbol));
-        let symbol = bstr::join(" | ", &symbols).into();
-        let merged = Function {
-            name: Name::Merged(symbols),
-            symbol,
-            body_symbol: None,
-            is_system,
-            is_inlined: false,
-            ..kept.clone()
-        };
+        let merged = Function { body_symbol: None, is_system, is_inlined: false, ..merged(symbols, kept) };
         profile.frames[root].function = profile.functions.push(merged);
     }
+}
+
+/// One function that has all these symbols, and is otherwise like `kept`.
+fn merged(symbols: Vec<Text>, kept: &Function) -> Function {
+    Function { symbol: bstr::join(" | ", &symbols).into(), name: Name::Merged(symbols), ..kept.clone() }
 }
 
 /// Leaves out what is only another name for one of them: a constructor's variants, and weak or internal aliases.
@@ -159,13 +156,8 @@ pub(super) fn name_as_imported(
             [only] => only,
             // `memcpy` and `memmove` choose the same code.
             _ => {
-                let symbols: Vec<_> = functions.iter().map(|&id| profile.functions[id].symbol.clone()).collect();
-                let symbol = bstr::join(" | ", &symbols).into();
-                profile.functions.push(Function {
-                    name: Name::Merged(symbols),
-                    symbol,
-                    ..profile.functions[functions[0]].clone()
-                })
+                let symbols = functions.iter().map(|&id| profile.functions[id].symbol.clone()).collect();
+                profile.functions.push(merged(symbols, &profile.functions[functions[0]]))
             }
         };
     }

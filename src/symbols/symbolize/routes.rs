@@ -125,13 +125,9 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
             }
             self.edges.push(edge);
             if self.nodes.insert(edge.to) {
-                let jumps = self.reader.jumps_of(edge.to).iter();
-                pending.extend(jumps.map(|&(end, to)| Edge {
-                    from: Some(edge.to),
-                    to,
-                    jump: Some(end),
-                    is_vague: false,
-                }));
+                for &(end, to) in self.reader.jumps_of(edge.to) {
+                    pending.push(Edge { from: Some(edge.to), to, jump: Some(end), is_vague: false });
+                }
             }
         }
     }
@@ -159,12 +155,9 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
         if self.nodes.len() >= MAX_NODES {
             open.extend(self.nodes.first().map(|&first| (first, None)));
         }
-        self.edges.extend(open.into_iter().map(|(from, jump)| Edge {
-            from: Some(from),
-            to: goal,
-            jump,
-            is_vague: true,
-        }));
+        for (from, jump) in open {
+            self.edges.push(Edge { from: Some(from), to: goal, jump, is_vague: true });
+        }
     }
 
     fn open_exits<'n>(&self, nodes: impl Iterator<Item = &'n Node>) -> Vec<(Node, Option<Address>)> {

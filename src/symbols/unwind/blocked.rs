@@ -25,7 +25,7 @@ pub fn callers(walker: &mut Walker, code: Code, registers: Registers) -> Vec<Cod
         Some(link_register) if !rule.restores(link_register) => search.callers_of_a_leaf(code, rule),
         _ => search.callers_by_frame_pointer(code, rule),
     });
-    found.unwrap_or(vec![search.walker.knowledge.cut])
+    found.unwrap_or(vec![search.walker.unwinder.cut])
 }
 
 /// The frames that two stacks start and end with, and a gap between them.
@@ -58,13 +58,9 @@ impl Search<'_, '_> {
     /// `None` beyond the end of the stack.
     fn record_at(&mut self, address: u64) -> Option<Option<Record>> {
         let returns_to = (self.walker.stack)(address.checked_add(8)?)? & self.registers.abi.address_mask;
-        let record = |(call, target): (Code, _)| Record {
-            address,
-            call,
-            target,
-            bias: returns_to.wrapping_sub(1).wrapping_sub(call.start),
-        };
-        Some(self.walker.call_returning_to(returns_to).map(record))
+        let bias = |call: Code| returns_to.wrapping_sub(1).wrapping_sub(call.start);
+        let call = self.walker.call_returning_to(returns_to);
+        Some(call.map(|(call, target)| Record { address, call, target, bias: bias(call) }))
     }
 
     fn callers_by_frame_pointer(&mut self, code: Code, rule: &Rule) -> Option<Vec<Code>> {
@@ -102,7 +98,7 @@ impl Search<'_, '_> {
     /// A leaf's return address is nowhere on the stack. Its caller has the next live record, whose call can name that
     /// caller. The size of that one's frame confirms it, unless it has an array of variable length.
     fn callers_of_a_leaf(&mut self, code: Code, rule: &Rule) -> Option<Vec<Code>> {
-        let (leaf, cut) = (Code::at(code.module, rule.function.start), self.walker.knowledge.cut);
+        let (leaf, cut) = (Code::at(code.module, rule.function.start), self.walker.unwinder.cut);
         let lowest = rule.frame_address(&self.registers, self.walker.stack)?;
         let (mut first, mut beneath_arrays, mut tried) = (None, Vec::new(), 0);
         for address in (lowest..lowest.saturating_add(SEARCHED_BYTES)).step_by(8) {
@@ -175,15 +171,15 @@ impl Search<'_, '_> {
     /// A walk from a stale record joins the live stack at a call that did not lead to the frame beneath it.
     fn is_possible(&mut self, frames: &[Code]) -> bool {
         frames.array_windows().all(|&[callee, call]| {
-            let function = self.walker.knowledge.function_of(callee);
+            let function = self.walker.unwinder.function_of(callee);
             function.is_none_or(|function| self.can_lead_to(call, function))
         })
     }
 
     fn is_whole(&self, frames: &[Code]) -> bool {
-        let is_outermost = |&last: &Code| self.walker.knowledge.is_outermost(last);
+        let is_outermost = |&last: &Code| self.walker.unwinder.is_outermost(last);
         frames.len() >= MAX_FRAMES
-            || (frames.last().is_some_and(is_outermost) && !frames.contains(&self.walker.knowledge.cut))
+            || (frames.last().is_some_and(is_outermost) && !frames.contains(&self.walker.unwinder.cut))
     }
 
     /// A function that was called through a pointer may as well have been called by a later such call among `frames`,
@@ -193,12 +189,12 @@ impl Search<'_, '_> {
         let c_library = starting.clone().next().map(|frame| frame.module);
         let first_starting = frames.len() - 1 - starting.take_while(|it| Some(it.module) == c_library).count();
         let could_be_its_call = |index: &usize| {
-            let callee = self.walker.knowledge.function_of(frames[index - 1]);
+            let callee = self.walker.unwinder.function_of(frames[index - 1]);
             let call = self.walker.instruction(frames[*index], true).call;
             callee == Some(function) || (*index < first_starting && call == Some(Target::Computed))
         };
         if let Some(index) = (1..frames.len()).rev().find(could_be_its_call) {
-            frames.splice(..index, [self.walker.knowledge.cut]);
+            frames.splice(..index, [self.walker.unwinder.cut]);
         }
         frames
     }

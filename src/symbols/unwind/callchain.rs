@@ -13,10 +13,9 @@ pub fn check(walker: &mut Walker, addresses: &[u64]) -> Vec<Code> {
     let mut frames = Vec::new();
     for (depth, address) in addresses.iter().enumerate() {
         let is_in_call = depth > 0;
-        let code = if is_in_call {
-            walker.space.locate_cheaply(address.wrapping_sub(1))
-        } else {
-            walker.space.locate(*address)
+        let code = match is_in_call {
+            true => walker.space.locate_cheaply(address.wrapping_sub(1)),
+            false => walker.space.locate(*address),
         };
         let Some(code) = code else { break };
         let (instruction, abi) = (walker.instruction(code, is_in_call), walker.image(code.module).map(|it| it.abi()));
@@ -27,7 +26,7 @@ pub fn check(walker: &mut Walker, addresses: &[u64]) -> Vec<Code> {
             if rule.is_outermost || (is_in_call && never_returns(walker, code, rule)) {
                 return frames;
             }
-            frames.push(walker.knowledge.cut);
+            frames.push(walker.unwinder.cut);
         }
     }
     frames
@@ -45,7 +44,7 @@ fn keeps_a_record(rule: &Rule, abi: &'static Abi) -> bool {
 
 /// The C library's functions that call `main` and each thread's routine keep no record, and nothing of note is beyond.
 fn never_returns(walker: &mut Walker, code: Code, rule: &Rule) -> bool {
-    if let Some(&known) = walker.knowledge.never_returns.get(&code) {
+    if let Some(&known) = walker.unwinder.never_returns.get(&code) {
         return known;
     }
     let lacks_a_return = |image: Image| {
@@ -54,5 +53,5 @@ fn never_returns(walker: &mut Walker, code: Code, rule: &Rule) -> bool {
         steps.all(|step| step.flow != Flow::Return)
     };
     let found = walker.image(code.module).is_some_and(lacks_a_return);
-    *walker.knowledge.never_returns.entry(code).or_insert(found)
+    *walker.unwinder.never_returns.entry(code).or_insert(found)
 }

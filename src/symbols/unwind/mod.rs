@@ -12,24 +12,16 @@ mod tests;
 mod walk;
 
 use crate::arch::{Abi, Registers};
-use crate::model::capture::{Code, ModuleId};
+use crate::model::capture::Code;
 pub use firmware::{Backtrace, FirmwareUnwinder};
 pub use rules::{SimpleRule, Stack};
-use walk::{Arrival, Knowledge, Walker};
-pub use walk::{MAX_FRAMES, Space};
-
-/// What it learns of an instruction holds for every process that has that module.
-pub struct Unwinder(Knowledge);
+use walk::{Arrival, Walker};
+pub use walk::{MAX_FRAMES, Space, Unwinder};
 
 impl Unwinder {
-    /// These two modules stand for code that is in no module, and for missing frames.
-    pub fn new(unknown: ModuleId, cut: ModuleId) -> Self {
-        Self(Knowledge::new(unknown, cut))
-    }
-
     /// The innermost frame comes first. Registers that a blocked thread does not reveal are searched for on its stack.
     pub fn unwind(&mut self, registers: Registers, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
-        let mut walker = Walker { knowledge: &mut self.0, stack, space };
+        let mut walker = Walker { unwinder: self, stack, space };
         let (mut frames, stuck) = walker.walk_while_known(registers, Arrival::Running);
         if let Some(registers) = stuck {
             frames.extend(blocked::callers(&mut walker, frames[frames.len() - 1], registers));
@@ -39,37 +31,27 @@ impl Unwinder {
 
     /// The frames of a chain of return addresses that starts with the running instruction.
     pub fn check_callchain(&mut self, addresses: &[u64], space: &mut dyn Space) -> Vec<Code> {
-        callchain::check(&mut Walker { knowledge: &mut self.0, stack: &|_| None, space }, addresses)
+        callchain::check(&mut Walker { unwinder: self, stack: &|_| None, space }, addresses)
     }
 
     /// The callers of the frame whose record is at `record`.
     pub fn unwind_from(&mut self, abi: &'static Abi, record: u64, stack: Stack, space: &mut dyn Space) -> Vec<Code> {
-        let mut walker = Walker { knowledge: &mut self.0, stack, space };
+        let mut walker = Walker { unwinder: self, stack, space };
         Registers::from_record(abi, record, stack).map_or(Vec::new(), |caller| walker.walk(caller, Arrival::ByGuess))
     }
 
     /// For the frame that a call returns to at `address`.
     pub fn simple_rule(&mut self, abi: &Abi, address: u64, space: &mut dyn Space) -> Option<SimpleRule> {
         let code = space.locate(address.wrapping_sub(1))?;
-        let mut walker = Walker { knowledge: &mut self.0, stack: &|_| None, space };
+        let mut walker = Walker { unwinder: self, stack: &|_| None, space };
         walker.instruction(code, true).rule.as_ref()?.simplified(abi)
-    }
-
-    /// Whether the innermost frame of a stack has just made a system call, or is about to repeat one.
-    pub fn is_at_a_system_call(&self, leaf: Code) -> bool {
-        self.0.is_at_a_system_call(leaf)
     }
 
     /// The function that holds `code`, if the module's index of unwind tables has it.
     #[cfg(can_count)]
     pub fn function_at(&mut self, code: Code, space: &mut dyn Space) -> Option<crate::support::ranges::Span> {
-        let mut walker = Walker { knowledge: &mut self.0, stack: &|_| None, space };
+        let mut walker = Walker { unwinder: self, stack: &|_| None, space };
         Some(walker.image(code.module)?.indexed_rule_at(code.start)?.function)
-    }
-
-    /// The start of the function that holds `code`, if unwinding has met it there. Otherwise `code` itself.
-    pub fn function_of(&self, code: Code) -> Code {
-        self.0.function_of(code).unwrap_or(code)
     }
 }
 

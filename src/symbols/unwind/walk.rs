@@ -34,17 +34,17 @@ pub trait Space {
     fn file(&self, module: ModuleId) -> Option<(&Path, &[u8])>;
 }
 
-/// What has been learnt about the modules so far.
-pub struct Knowledge {
-    pub unknown: Code,
-    pub cut: Code,
+/// What has been learnt about the modules so far. It holds for every process that has them.
+pub struct Unwinder {
+    unknown: Code,
+    pub(super) cut: Code,
     headers: FxHashMap<ModuleId, Option<Headers>>,
     /// With whether the frame is in a call, of which the code is the last byte.
     instructions: FxHashMap<(Code, bool), Arc<Instruction>>,
     /// By the function's start.
     shapes: FxHashMap<Code, Option<Arc<Shape>>>,
     /// Whether the function that holds this code has no instruction to return.
-    pub never_returns: FxHashMap<Code, bool>,
+    pub(super) never_returns: FxHashMap<Code, bool>,
 }
 
 #[derive(Default)]
@@ -68,12 +68,13 @@ pub enum Arrival {
 }
 
 pub struct Walker<'w> {
-    pub knowledge: &'w mut Knowledge,
+    pub unwinder: &'w mut Unwinder,
     pub stack: Stack<'w>,
     pub space: &'w mut dyn Space,
 }
 
-impl Knowledge {
+impl Unwinder {
+    /// These two modules stand for code that is in no module, and for missing frames.
     pub fn new(unknown: ModuleId, cut: ModuleId) -> Self {
         let (headers, instructions, shapes, never_returns) = Default::default();
         Self { unknown: Code::at(unknown, 0), cut: Code::at(cut, 0), headers, instructions, shapes, never_returns }
@@ -88,6 +89,7 @@ impl Knowledge {
         Some(Code::at(frame.module, self.rule_at(frame)?.function.start))
     }
 
+    /// Whether the innermost frame of a stack has just made a system call, or is about to repeat one.
     pub fn is_at_a_system_call(&self, leaf: Code) -> bool {
         self.instructions.get(&(leaf, false)).is_some_and(|instruction| instruction.is_at_a_system_call)
     }
@@ -121,43 +123,43 @@ impl Instruction {
 impl Walker<'_> {
     pub fn image(&mut self, module: ModuleId) -> Option<Image<'_>> {
         let (path, bytes) = self.space.file(module)?;
-        let headers = self.knowledge.headers.entry(module).or_insert_with(|| Headers::of(bytes)).as_ref()?;
+        let headers = self.unwinder.headers.entry(module).or_insert_with(|| Headers::of(bytes)).as_ref()?;
         Some(Image { path, bytes, headers })
     }
 
     pub fn instruction(&mut self, code: Code, is_in_call: bool) -> Arc<Instruction> {
-        if let Some(known) = self.knowledge.instructions.get(&(code, is_in_call)) {
+        if let Some(known) = self.unwinder.instructions.get(&(code, is_in_call)) {
             return known.clone();
         }
         let read = self.image(code.module).map(|image| Instruction::read(image, code, is_in_call));
-        self.knowledge.instructions.entry((code, is_in_call)).or_insert(Arc::new(read.unwrap_or_default())).clone()
+        self.unwinder.instructions.entry((code, is_in_call)).or_insert(Arc::new(read.unwrap_or_default())).clone()
     }
 
     pub fn shape_of(&mut self, function: Code) -> Option<Arc<Shape>> {
-        if !self.knowledge.shapes.contains_key(&function) {
+        if !self.unwinder.shapes.contains_key(&function) {
             let read = |image: Image| Shape::of(image, &image.rule_at(function.start)?.function);
             let shape = self.image(function.module).and_then(read).map(Arc::new);
-            self.knowledge.shapes.insert(function, shape);
+            self.unwinder.shapes.insert(function, shape);
         }
-        self.knowledge.shapes[&function].clone()
+        self.unwinder.shapes[&function].clone()
     }
 
     /// The call that returns to `address`, with where it leads, if the word is such an address.
     pub fn call_returning_to(&mut self, address: u64) -> Option<(Code, Target)> {
         let code = self.space.locate_cheaply(address.wrapping_sub(1))?;
-        match self.knowledge.instructions.get(&(code, true)) {
+        match self.unwinder.instructions.get(&(code, true)) {
             Some(known) => Some((code, known.call?)),
             None => Some((code, self.image(code.module)?.call_before(code.start.wrapping_add(1))?)),
         }
     }
 
     fn locate(&mut self, address: u64) -> Code {
-        self.space.locate(address).unwrap_or(self.knowledge.unknown)
+        self.space.locate(address).unwrap_or(self.unwinder.unknown)
     }
 
     pub fn walk(&mut self, registers: Registers, arrival: Arrival) -> Vec<Code> {
         let (mut frames, stuck) = self.walk_while_known(registers, arrival);
-        frames.extend(stuck.map(|_| self.knowledge.cut));
+        frames.extend(stuck.map(|_| self.unwinder.cut));
         frames
     }
 
@@ -167,7 +169,7 @@ impl Walker<'_> {
         mut registers: Registers,
         mut arrival: Arrival,
     ) -> (Vec<Code>, Option<Registers>) {
-        let (mut frames, cut) = (Vec::new(), self.knowledge.cut);
+        let (mut frames, cut) = (Vec::new(), self.unwinder.cut);
         let lacks_frame_pointer = registers.frame_pointer().is_none();
         while frames.len() < MAX_FRAMES
             && let Some(address) = registers.instruction_pointer()
