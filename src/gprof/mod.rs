@@ -7,4 +7,3 @@ pub mod notes;
 pub mod report;
 pub mod rows;
 pub mod select;
-pub mod symspec;

@@ -2,7 +2,6 @@
 
 mod assembly;
 mod beneath;
-mod breakdown;
 mod calls;
 pub mod causes;
 mod clock;
@@ -22,11 +21,9 @@ pub mod notes;
 mod obstacles;
 mod phases;
 mod ranking;
-mod regions;
 mod scaling;
 mod spread;
 mod steps;
-mod system_code;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -42,7 +39,7 @@ use regex_lite::Regex;
 pub use crate::model::participants::{Participant, Unit, has_ranks};
 pub use crate::model::view::{Focus, View};
 pub use assembly::{Assembly, HotLoop, InstructionCost, bodies_to_disassemble};
-pub use breakdown::Breakdown;
+pub use beneath::SystemCode;
 pub use calls::{Calls, cycles};
 pub use clock::{Clock, counters_of, instructions_per_cycle};
 pub use executions::executions_of_lines;
@@ -57,16 +54,14 @@ pub use loops::{Arithmetic, Vectorisation};
 pub use next_step::NextStep;
 pub use obstacles::Obstacle;
 pub use ranking::{By, Order, Ranked, Ranking};
-pub use regions::Region;
-pub use scaling::{Lost, Scaling};
+pub use scaling::{Lost, Region, Scaling};
 pub use spread::{Extremes, Outlier, Share, Spread};
-pub use system_code::SystemCode;
 pub use timeline::{Phase, Timeline};
 pub use times::{Inclusive, Times};
 pub use total::{StackSource, Total};
 pub use tracks::{Bins, Curve, Track, tracks};
 pub use tree::{Branch, CallTree};
-pub use unit_costs::{Costs, UnitCosts};
+pub use unit_costs::{Breakdown, Costs, UnitCosts};
 pub use waits::{LongWait, WaitKinds, longest_waits};
 
 use crate::model::profile::Name;

@@ -3,7 +3,6 @@
 
 mod address_space;
 mod builder;
-mod module_file;
 mod modules;
 mod processes;
 mod stacks;
@@ -12,7 +11,6 @@ pub mod tests;
 
 pub use address_space::AddressSpace;
 pub use builder::Builder;
-pub use module_file::ModuleFile;
-pub use modules::{Finder, Modules};
+pub use modules::{Finder, ModuleFile, Modules};
 pub use processes::{ActiveThread, Process, ProcessId, ProcessState, Processes};
 pub use stacks::{Replay, Unwound};

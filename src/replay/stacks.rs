@@ -7,8 +7,7 @@ use itertools::Itertools;
 
 use super::address_space::AddressSpace;
 use super::builder::Builder;
-use super::module_file::ModuleFile;
-use super::modules::Modules;
+use super::modules::{ModuleFile, Modules};
 use crate::arch::Registers;
 use crate::formats::perf::record::{FIRST_MARK, RawSample};
 use crate::model::capture::{Capture, Code, ModuleId};

@@ -2,7 +2,6 @@
 
 pub mod description;
 pub mod packet;
-pub mod reply;
 
 /// Reads the bytes as all that a server can send.
 #[cfg(fuzzing)]
@@ -15,10 +14,10 @@ pub fn parse_replies(bytes: &[u8]) {
         }
     }
     for payload in payloads {
-        _ = (reply::Event::of(&payload), reply::Features::of(&payload), reply::bytes_in(&payload));
-        let text = reply::part_of_a_file(&payload).map_or(payload.clone(), |(text, _)| text);
+        _ = (packet::Event::of(&payload), packet::Features::of(&payload), packet::bytes_in(&payload));
+        let text = packet::part_of_a_file(&payload).map_or(payload.clone(), |(text, _)| text);
         for register in description::registers(&mut |_| Some(text.clone())).unwrap_or_default() {
-            _ = reply::word_at(&payload, register.offset);
+            _ = packet::word_at(&payload, register.offset);
         }
     }
 }

@@ -3,7 +3,6 @@
 mod load;
 mod parse;
 mod records;
-mod window;
 mod write;
 
 use std::collections::BTreeMap;

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nom::IResult;
 
-use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC};
-use super::window::Window;
+use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC, Window};
 use super::{ArcCount, ArcEnds, FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
 

@@ -1,6 +1,5 @@
 //! The folder that `gmonr run -o` saves. `docs/formats.md` describes it.
 
-mod migrations;
 pub mod recording;
 mod rows;
 
@@ -151,7 +150,7 @@ impl Saved {
     pub fn read_recording(&self, file: &Path) -> Result<Capture> {
         let (path, modules) = (self.folder.join(file), self.manifest.modules.len());
         match self.manifest.format_version {
-            FormatVersion(..=2) => migrations::read_format_2(&path, modules),
+            FormatVersion(..=2) => recording::read_format_2(&path, modules),
             _ => recording::read(&path, modules),
         }
     }

@@ -1,4 +1,7 @@
 //! A recorded run in a saved folder, as compressed lines of JSON. `docs/formats.md` describes it.
+//!
+//! Format 1 has only `gmon.out` files, and its manifest lacks only keys that have defaults. Format 2 adds recordings,
+//! which have CPU time and waiting but no clock. Format 3 lacks only keys that have defaults.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -9,9 +12,11 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use itertools::Itertools;
+use serde::Deserialize;
 
-use super::rows::{Reading, Rows, ThreadRow};
-use crate::model::capture::{Call, Capture, Level, Sample};
+use super::rows::{CallRow, Reading, Rows, StackRow, ThreadRow};
+use crate::model::capture::{Activity, Call, Capture, Level, Sample, WaitKind};
+use crate::model::metric::Metrics;
 use crate::support::error::{Error, Result};
 use crate::support::files::write_atomically;
 use crate::support::stacks::StackId;
@@ -19,6 +24,8 @@ use crate::support::stacks::StackId;
 const ROWS_IN_A_LINE: usize = 4096;
 /// Keeps a small file from unpacking to a line that memory cannot hold. The number of lines has no limit.
 const MAX_LINE_BYTES: u64 = 64 << 20;
+/// The release that wrote format 2 read no more.
+const MAX_BYTES: u64 = 2 << 30;
 
 /// The capture must come from a recording, where every thread is known and every address is exact.
 pub fn write(capture: &Capture, path: &Path) -> Result<()> {
@@ -92,7 +99,7 @@ pub(super) fn read(path: &Path, modules: usize) -> Result<Capture> {
     reading.finish().map_err(|fault| damaged(path, fault))
 }
 
-pub(super) fn open(path: &Path) -> Result<GzDecoder<File>> {
+fn open(path: &Path) -> Result<GzDecoder<File>> {
     // Opening a pipe would wait for a writer.
     if !path.metadata().map_err(|error| Error::reading(path, error))?.is_file() {
         return Err(damaged(path, "it is not a regular file"));
@@ -100,6 +107,43 @@ pub(super) fn open(path: &Path) -> Result<GzDecoder<File>> {
     File::open(path).map(GzDecoder::new).map_err(|error| Error::reading(path, error))
 }
 
-pub(super) fn damaged(path: &Path, fault: impl Display) -> Error {
+fn damaged(path: &Path, fault: impl Display) -> Error {
     Error::in_file(path, format!("the recording is damaged: {fault}"), "restore it, or save the run again")
+}
+
+#[derive(Deserialize)]
+struct Format2 {
+    rate: u32,
+    threads: Vec<ThreadRow>,
+    stacks: Vec<StackRow>,
+    /// The thread, the stack and the count.
+    samples: Vec<(usize, usize, u64)>,
+    /// The thread, the stack, the kind and the microseconds.
+    #[serde(default)]
+    waits: Vec<(usize, usize, WaitKind, u64)>,
+    calls: Vec<CallRow>,
+}
+
+pub(super) fn read_format_2(path: &Path, modules: usize) -> Result<Capture> {
+    let mut text = Vec::new();
+    open(path)?.take(MAX_BYTES).read_to_end(&mut text).map_err(|error| damaged(path, error))?;
+    let old: Format2 = serde_json::from_slice(&text).map_err(|error| damaged(path, error))?;
+    let mut reading = Reading::new(modules);
+    reading.add(old.into_rows()).and_then(|()| reading.finish()).map_err(|fault| damaged(path, fault))
+}
+
+impl Format2 {
+    fn into_rows(self) -> Rows {
+        let Self { rate, threads, stacks, calls, .. } = self;
+        let mut samples = Vec::new();
+        for (thread, stack, count) in self.samples {
+            samples.push((thread, stack, Metrics::CPU.index(), Activity::Running, None, count as f64, count as f64));
+        }
+        for (thread, stack, kind, microseconds) in self.waits {
+            let weight = microseconds as f64 / 1e6 * f64::from(rate);
+            samples.push((thread, stack, Metrics::WAITING.index(), Activity::Waiting(kind), None, weight, weight));
+        }
+        let metrics = Metrics::of_recording().raw.clone();
+        Rows { rate: Some(rate), metrics, threads, stacks, samples, calls, ..Rows::default() }
+    }
 }

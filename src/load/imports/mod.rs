@@ -1,7 +1,6 @@
 //! Profiles that other tools wrote: `perf.data`, and folded stacks. Their contents tell them apart, not their names.
 
-mod event_names;
-mod gaps;
+mod events;
 mod mapped_files;
 mod perf;
 

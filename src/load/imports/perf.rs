@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use index_vec::IndexVec;
 use itertools::Itertools;
 
-use super::event_names::metric_names;
-use super::gaps::Gaps;
+use super::events::{Gaps, metric_names};
 use super::mapped_files::{Kernel, MappedFiles};
 use crate::formats::perf::record::{Mapping, RawSample, Record};
 use crate::formats::perf::{Event, PerfData};

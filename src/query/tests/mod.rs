@@ -1,6 +1,5 @@
 //! Queries on profiles that are made up.
 
-mod clock;
 mod counts;
 mod lines;
 mod links;

@@ -5,7 +5,6 @@ mod blocks;
 pub mod finder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-pub mod moment;
 mod rounds;
 pub mod sampler;
 pub mod shared;

@@ -1,25 +1,32 @@
-//! What a source of samples does, and what it is given to do it with.
+//! What a source of samples does, what it is given to do it with, and what it passes on to the source of observations.
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::blocks::Blocks;
-use super::moment::Moment;
 use super::sampler::Sampler;
+use super::snapshot::TickSample;
 use super::task::Schedule;
+use crate::arch::{Register, Registers};
 use crate::formats::perf::record::RawSample;
-use crate::model::capture::{ModuleId, Polls, Sample, ThreadId};
+use crate::model::capture::{Code, ModuleId, Polls, Sample, ThreadId};
 use crate::model::losses::Losses;
 use crate::record::clocks::monotonic_nanoseconds;
+use crate::record::layout::sample::VECTOR_REGISTERS;
 use crate::record::recorded::Program;
-use crate::replay::{ActiveThread, Process, Processes, Replay};
+use crate::replay::{ActiveThread, Process, ProcessId, Processes, Replay, Unwound};
 use crate::support::stacks::StackId;
 
 /// While nothing changes, the pause between rounds is this share of the time since something did, within these limits.
 const BACKOFF: f64 = 1.0 / 16.0;
 const MIN_PAUSE_SECONDS: f64 = 0.01;
 const MAX_PAUSE_SECONDS: f64 = 0.03;
+/// Enough to lead from a system call through the C and C++ libraries to the program.
+const MAX_FRAMES: usize = 16;
+/// Where a system call leaves its result, on both processors.
+const RESULT: Register = 0;
+const MAX_TRANSFER_BYTES: u64 = 1 << 31;
 
 /// The collector calls these in this order in each round. A source adds what it finds to `context.replay.builder`.
 #[allow(unused_variables)]
@@ -147,6 +154,75 @@ impl Clock {
     /// Brings the rounds back to their quickest.
     pub fn hurry(&mut self) {
         self.last_change = self.last_round;
+    }
+}
+
+/// A thread as one sample or one poll found it.
+pub struct Moment {
+    pub thread: ThreadId,
+    /// The innermost comes first.
+    pub frames: Vec<Code>,
+    /// The time that it stands for.
+    pub seconds: f64,
+    pub state: State,
+}
+
+pub enum State {
+    Running(Box<Running>),
+    InSystemCall(InSystemCall),
+}
+
+/// In user mode.
+pub struct Running {
+    pub process: ProcessId,
+    /// In seconds since the start of the run.
+    pub time: f64,
+    /// The start of the running function.
+    pub function: Code,
+    pub registers: Registers,
+    /// The low word of each vector register, or zeros where no subnormal number can be in use.
+    pub vectors: [u64; VECTOR_REGISTERS],
+}
+
+#[derive(Clone)]
+pub struct InSystemCall {
+    /// What its descriptor led to.
+    pub file: Option<String>,
+    pub bytes: Option<u64>,
+    pub is_waiting: bool,
+}
+
+impl State {
+    /// `None` in a page fault, which says nothing about the instruction before it.
+    pub fn at_a_tick(
+        tick: &TickSample,
+        unwound: &Unwound,
+        is_in_kernel: bool,
+        process: ProcessId,
+        time: f64,
+    ) -> Option<Self> {
+        let (registers, function, vectors) = (tick.snapshot.registers, unwound.function, tick.vectors);
+        if unwound.is_at_a_system_call {
+            // The tick's signal comes as the call returns. Only AArch64 has lost the descriptor by then.
+            let has_a_descriptor = tick.file.is_some() || cfg!(target_arch = "aarch64");
+            let bytes = registers.get(RESULT).filter(|&bytes| bytes < MAX_TRANSFER_BYTES);
+            return has_a_descriptor
+                .then(|| Self::InSystemCall(InSystemCall { file: tick.file.clone(), bytes, is_waiting: false }));
+        }
+        (!is_in_kernel).then(|| Self::Running(Box::new(Running { process, time, function, registers, vectors })))
+    }
+
+    /// The kernel's samples lack the vector registers, and the descriptor's file.
+    pub fn at_a_kernel_sample(sample: &RawSample, function: Code, process: ProcessId, time: f64) -> Option<Self> {
+        let (registers, vectors) = (sample.registers.filter(|_| !sample.is_in_kernel)?, [0; VECTOR_REGISTERS]);
+        Some(Self::Running(Box::new(Running { process, time, function, registers, vectors })))
+    }
+}
+
+impl Moment {
+    pub fn new(thread: ThreadId, frames: &[Code], seconds: f64, state: State) -> Self {
+        let depth = if matches!(state, State::Running(_)) { 1 } else { MAX_FRAMES };
+        Self { thread, frames: frames.iter().copied().take(depth).collect(), seconds, state }
     }
 }
 

@@ -10,10 +10,9 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::executable;
 use super::measurements::Chosen;
-use super::plan::is_built_with_pg;
 use super::process_tree::Member;
 use super::profiles::{self, Inbox};
-use super::session::Session;
+use super::session::{Session, is_built_with_pg};
 use super::watch::{OnLingering, Outcome, Watch};
 use crate::formats::gmon::DEFAULT_PROFILE;
 use crate::record::collector::Collector;

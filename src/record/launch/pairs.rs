@@ -6,8 +6,7 @@ use std::io::{self, IsTerminal, Seek};
 use std::os::unix::fs::FileTypeExt;
 use std::time::SystemTime;
 
-use super::plan::Plan;
-use super::session::Session;
+use super::session::{Plan, Session};
 use super::watch::OnLingering;
 use crate::formats::saved::{SIDES, SavedPairs};
 use crate::record::saving::Destination;

@@ -1,7 +1,6 @@
 //! Writes the folder of a saved run, whatever recorded it.
 
 mod folder;
-mod modules;
 mod staging;
 mod summary;
 

@@ -10,12 +10,10 @@ mod keys;
 mod lists;
 mod menus;
 mod scene;
-mod scope;
 mod sheet;
 mod state;
 
 pub use keys::Reaction;
-pub use scene::{Reader, Scene};
-pub use scope::Scope;
+pub use scene::{Reader, Scene, Scope};
 pub use sheet::Page;
 pub use state::Browser;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 use textwrap::core::display_width;
 
-use super::scope::Scope;
+use super::scene::Scope;
 use crate::model::profile::{FunctionId, SourceLine};
 use crate::report::table::{Column, Table, Tone};
 

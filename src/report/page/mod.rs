@@ -4,9 +4,8 @@
 mod catalogue;
 mod comparison;
 mod document;
-mod machine_code;
 mod profile;
 mod tables;
 
+pub use catalogue::MachineCode;
 pub use document::{Page, Shape};
-pub use machine_code::MachineCode;

@@ -4,9 +4,8 @@ use index_vec::IndexVec;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::catalogue::{Key, or_none};
+use super::catalogue::{Key, MachineCode, or_none};
 use super::document::{Page, Shape, packed};
-use super::machine_code::MachineCode;
 use super::tables::{Numbering, Tables};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::profile::{FunctionId, Location, Profile, ThreadId};

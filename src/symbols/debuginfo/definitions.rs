@@ -1,18 +1,19 @@
-//! What a function is called, where it is written, and what it is written inside.
+//! What a function is called, where it is written, what it is written inside, and how it was compiled.
 
 use gimli::{AttributeValue, DwLang, DwTag};
 
 use super::entries::{Attributes, Walk};
 use super::reader::DebugInfo;
 use super::unit::{EntryId, Reader, SourceLine, Unit};
-use crate::support::parallel;
+use crate::model::compilation::{Compilation, Language};
+use crate::support::text::lossy;
+use crate::support::{Address, parallel};
 
 /// Real chains of origins have up to four links. A longer one is a loop.
 const MAX_LINKS: usize = 16;
 const MAX_ENCLOSURES: usize = 32;
 /// About as much work as decoding this many bytes in a row.
 const BYTES_PER_LOOKUP: usize = 256;
-
 const UNMANGLED_LANGUAGES: [DwLang; 6] = [
     gimli::DW_LANG_C,
     gimli::DW_LANG_C89,
@@ -195,5 +196,18 @@ impl<'a> DebugInfo<'a> {
         let names_things = is_function || is_type || matches!(tag, gimli::DW_TAG_namespace | gimli::DW_TAG_module);
         let entry = EntryId { unit: unit.index, offset: offset as u32 };
         names_things.then(|| Enclosure { is_function, is_type, definition: self.definition(entry) })
+    }
+}
+
+impl DebugInfo<'_> {
+    pub fn compilation_at(&self, address: Address) -> Option<Compilation> {
+        let unit = self.unit(self.units().owners.get(address)?)?;
+        let part = self.entries_of(unit);
+        let root = part.unit.entry(part.unit.root_offset()).ok()?;
+        let producer = part.reference().attr_string(root.attr_value(gimli::DW_AT_producer)?).ok()?;
+        let name = self.language(unit).and_then(|language| language.static_string()).unwrap_or_default();
+        let languages = [("C_plus_plus", Language::Cpp), ("Fortran", Language::Fortran), ("Rust", Language::Rust)];
+        let language = languages.into_iter().find(|(part, _)| name.contains(part)).map(|(_, language)| language);
+        Some(Compilation::new(&lossy(producer.slice()), language.unwrap_or_default()))
     }
 }

@@ -3,7 +3,6 @@
 mod definitions;
 mod entries;
 mod lines;
-mod producer;
 mod reader;
 mod scopes;
 mod split;

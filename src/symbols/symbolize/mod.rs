@@ -3,8 +3,6 @@
 mod bodies;
 mod call_sites;
 mod catalogue;
-mod charge;
-mod counted_calls;
 mod exits;
 mod frames;
 mod inline_trees;
@@ -56,7 +54,7 @@ pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) ->
         add_executions(&mut profile, capture);
     }
     parallel::explain(&mut profile);
-    charge::charge_to_callers(&mut profile);
+    ownership::charge_to_callers(&mut profile);
     add_calls(&mut profile, capture, &locations);
     (profile, locations)
 }

@@ -1,11 +1,12 @@
-//! Whose code it is: the role of a module, and whether a source file belongs to the toolchain.
+//! Whose code it is: the role of a module, the toolchain's source files, and the user's function behind a wait.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::placement::Placement;
 use crate::model::capture::{Capture, Module};
-use crate::model::profile::{Role, SourceLine, Text};
+use crate::model::names;
+use crate::model::profile::{Location, Profile, Role, SourceLine, StackId, Text, ThreadId};
 use crate::support::system::portable_bytes;
 use crate::support::text::{as_path, lossy};
 use crate::symbols::debuginfo;
@@ -17,6 +18,21 @@ const PARALLEL: &str = "libfabric libgomp libiomp libmca libmpi libmpich libmpic
 const TOOLCHAIN: [&str; 6] = ["libc.", "libpthread", "libstdc++", "libc++", "libgfortran", "libgcc_s"];
 const SYSTEM_FOLDERS: [&str; 8] =
     ["/bin", "/sbin", "/lib", "/lib64", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64"];
+const TOOLCHAIN_FOLDERS: [&str; 9] = [
+    "/usr/include/",
+    "/usr/local/include/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/gcc-cross/",
+    "/lib/clang/",
+    "/lib/rustlib/",
+    "/rust/deps/",
+    "/rustc/",
+];
+/// A cross toolchain keeps its C library's headers in `TARGET/include`. Most targets end in one of these.
+const TARGET_SYSTEMS: [&str; 10] =
+    ["eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "mingw32", "musl", "musleabi", "musleabihf"];
+const ONE_WORD_TARGETS: [&str; 6] = ["avr", "clang64", "mingw32", "mingw64", "psp", "ucrt64"];
 
 pub(super) fn role_of(capture: &Capture, placement: &Placement) -> Role {
     let Module { origin, .. } = &capture.modules[placement.module];
@@ -40,23 +56,6 @@ fn is_parallel_library(name: &str) -> bool {
     let mut endings = PARALLEL.split_whitespace().filter_map(|known| name.strip_prefix(known));
     endings.any(|ending| !ending.starts_with(char::is_alphabetic))
 }
-
-const TOOLCHAIN_FOLDERS: [&str; 9] = [
-    "/usr/include/",
-    "/usr/local/include/",
-    "/include/c++/",
-    "/lib/gcc/",
-    "/lib/gcc-cross/",
-    "/lib/clang/",
-    "/lib/rustlib/",
-    "/rust/deps/",
-    "/rustc/",
-];
-
-/// A cross toolchain keeps its C library's headers in `TARGET/include`. Most targets end in one of these.
-const TARGET_SYSTEMS: [&str; 10] =
-    ["eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "mingw32", "musl", "musleabi", "musleabihf"];
-const ONE_WORD_TARGETS: [&str; 6] = ["avr", "clang64", "mingw32", "mingw64", "psp", "ucrt64"];
 
 #[derive(Default)]
 pub(super) struct Paths {
@@ -101,6 +100,43 @@ fn is_a_target(name: &str) -> bool {
         [.., system] => TARGET_SYSTEMS.contains(&system),
         [] => false,
     }
+}
+
+/// Gives a wait or an allocation to the user's function that asked for it, since `futex` or `malloc` would say little.
+pub(super) fn charge_to_callers(profile: &mut Profile) {
+    let mut in_users_code = FxHashMap::default();
+    for index in 0..profile.samples.len() {
+        let sample = profile.samples[index];
+        if profile.metrics[sample.metric].is_charged_to_caller {
+            let stack = *in_users_code.entry(sample.stack).or_insert_with(|| up_to_users_code(profile, sample.stack));
+            profile.samples[index].stack =
+                stack.unwrap_or_else(|| up_to_the_likely_cause(profile, sample.thread, sample.stack));
+        }
+    }
+}
+
+/// The stack without the libraries and the inlined system code on top of it, if the user wrote any of it.
+fn up_to_users_code(profile: &mut Profile, stack: StackId) -> Option<StackId> {
+    let users_part = |stack: StackId| {
+        let top = profile.stacks[stack].top;
+        // The operator is the program's own if that replaces it, or links the standard library statically.
+        let is_operator = names::is_new_or_delete(&profile.bodies[profile.frame_at(top).body].symbol);
+        Some((profile.stacks[stack], profile.users_part(top).filter(|_| !is_operator)?))
+    };
+    let (entry, (frame, line)) = profile.shorter_stacks(stack).find_map(users_part)?;
+    let location = Location { frame, line: line.cloned(), ..profile.locations[entry.top] };
+    let top = if location == profile.locations[entry.top] { entry.top } else { profile.locations.push(location) };
+    Some(profile.stacks.push(entry.caller, top))
+}
+
+/// The stack up to the thread's program. A library's own thread is better known by that library than by the system
+/// call.
+fn up_to_the_likely_cause(profile: &Profile, thread: ThreadId, stack: StackId) -> StackId {
+    let module_of = |stack: StackId| profile.module_at(profile.stacks[stack].top);
+    let program = profile.threads[thread].identity.as_ref().map(|identity| identity.program);
+    let in_program = profile.shorter_stacks(stack).find(|&it| Some(module_of(it)) == program);
+    let in_library = profile.shorter_stacks(stack).find(|&it| module_of(it) != module_of(stack));
+    in_program.or(in_library).unwrap_or(stack)
 }
 
 #[cfg(test)]

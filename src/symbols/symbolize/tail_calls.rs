@@ -2,17 +2,17 @@
 
 use index_vec::IndexVec;
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::bodies::LinkedBodyId;
-use super::counted_calls;
 use super::exits::{CodeReader, Node};
 use super::placement::Placement;
 use super::routes::{Counts, Hop, Routes, Site};
 use crate::model::capture::{Call, Capture, Code, ModuleId, ThreadId};
 use crate::support::Address;
+use crate::support::ranges::span_at;
 use crate::support::stacks::{StackId, Stacks};
-use crate::symbols::binary::Binary;
+use crate::symbols::binary::{Binary, SymbolKind};
 use crate::symbols::debuginfo::DebugInfo;
 
 /// No module has code from here on.
@@ -37,7 +37,7 @@ pub fn place_with_tail_calls<'p, 'a>(
 
 /// Returns the addresses that it made up.
 fn restore(capture: &mut Capture, reader: &CodeReader) -> Vec<(StandIn, Code)> {
-    let counted = counted_calls::take_from(capture, reader);
+    let counted = take_counted_calls(capture, reader);
     let mut restorer = Restorer { reader, callees: reader.callees_of(&capture.calls), stand_ins: IndexMap::default() };
     restorer.restore_stacks(capture);
     restorer.restore_calls(capture);
@@ -194,4 +194,49 @@ impl Restorer<'_, '_, '_, '_> {
 /// The return address of a call whose last byte is `code`.
 fn after(code: Code) -> Code {
     Code::at(code.module, code.start.wrapping_add(1))
+}
+
+/// Takes the counted threads' calls out of the capture, and gives the calls that the programmer wrote. A jump to the
+/// start of another function is a tail call. A call to a stub of the PLT is a call to the function that the stub jumps
+/// to. What the loader does in between is no call of that function.
+fn take_counted_calls(capture: &mut Capture, reader: &CodeReader) -> Vec<Call> {
+    let threads: FxHashSet<_> = capture.jumps.iter().map(|jump| jump.thread).collect();
+    let mut calls: Vec<_> = capture.calls.extract_if(.., |call| threads.contains(&call.thread)).collect();
+    let caller_of =
+        |call: &Call| reader.node_at(Code::at(call.returns_to.module, call.returns_to.start.wrapping_sub(1)));
+    let is_in_plt =
+        |code: Code| reader.placement(code.module).binary.plt_sections().any(|it| it.span.contains(&code.start));
+
+    // Processes may bind one stub to different functions.
+    let mut bindings = FxHashMap::default();
+    for jump in &capture.jumps {
+        let Some(from) = caller_of(jump).filter(|&from| Some(from) != reader.node_at(jump.callee)) else { continue };
+        if is_in_plt(jump.returns_to) || reader.is_stub(from) {
+            if !is_in_plt(jump.callee) && reader.is_stub(from) {
+                bindings.extend([((Some(jump.thread), from), jump.callee), ((None, from), jump.callee)]);
+            }
+        } else if jump.count > 0 && starts_a_body(reader, jump.callee) && !leaves_the_loader(reader, jump) {
+            calls.push(*jump);
+        }
+    }
+    for call in &mut calls {
+        let bound = |stub: Node| bindings.get(&(Some(call.thread), stub)).or(bindings.get(&(None, stub))).copied();
+        call.callee = reader.node_at(call.callee).and_then(bound).unwrap_or(call.callee);
+    }
+    calls.retain(|call| !is_resolver(reader, call.callee));
+    calls
+}
+
+fn starts_a_body(reader: &CodeReader, code: Code) -> bool {
+    reader.placement(code.module).body_starting_at(code.start).is_some()
+}
+
+fn leaves_the_loader(reader: &CodeReader, jump: &Call) -> bool {
+    reader.is_loader(jump.returns_to.module) && jump.callee.module != jump.returns_to.module
+}
+
+/// It has the name of the function whose code it chooses, such as `strlen`.
+fn is_resolver(reader: &CodeReader, code: Code) -> bool {
+    let symbols = reader.placement(code.module).binary.symbols_in(span_at(code.start, 1));
+    symbols.iter().any(|symbol| symbol.kind == SymbolKind::Resolver)
 }

@@ -1,13 +1,13 @@
 //! Conclusions from made-up registers.
 
+use super::SystemCalls;
 use super::excerpt::Excerpt;
 use super::sharing::{Sharing, Write};
-use super::system_calls::SystemCalls;
 use crate::arch::instructions::decode_x86_64;
 use crate::arch::{Abi, Machine, Registers};
 use crate::model::capture::{Code, ModuleId, ThreadId};
 use crate::model::observation::Fact;
-use crate::record::collector::moment::InSystemCall;
+use crate::record::collector::source::InSystemCall;
 use crate::replay::ProcessId;
 
 const RAX: usize = 0;

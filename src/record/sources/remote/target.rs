@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 use super::connection::{Connection, TIMEOUT};
 use crate::arch::{Microcontroller, Registers};
 use crate::formats::gdb::description;
-use crate::formats::gdb::packet::INTERRUPT;
-use crate::formats::gdb::reply::{self, Event, Features};
+use crate::formats::gdb::packet::{self, Event, Features, INTERRUPT};
 use crate::support::Address;
 use crate::support::error::{Error, Result};
 use crate::support::ranges::{Span, length, span_at};
@@ -84,7 +83,7 @@ impl Target {
         let mut file = Vec::new();
         loop {
             let reply = self.ask(&format!("qXfer:features:read:{name}:{:x},{:x}", file.len(), self.read_bytes))?;
-            match reply::part_of_a_file(&reply) {
+            match packet::part_of_a_file(&reply) {
                 Some((part, true)) => return Ok([file, part].concat()),
                 Some((part, false)) if !part.is_empty() && file.len() < MAX_DESCRIPTION_BYTES => file.extend(part),
                 _ => return Err(self.connection.error("does not describe its processor", "see what its log says")),
@@ -129,7 +128,7 @@ impl Target {
 
     pub fn registers(&mut self) -> Result<Registers> {
         let reply = self.ask("g")?;
-        let value_of = |register: usize| reply::word_at(&reply, self.offsets[register]?).map(u64::from);
+        let value_of = |register: usize| packet::word_at(&reply, self.offsets[register]?).map(u64::from);
         let registers = Registers::new(self.processor.abi(), value_of);
         match registers.instruction_pointer().and(registers.stack_pointer()) {
             Some(_) => Ok(registers),
@@ -144,7 +143,7 @@ impl Target {
         while memory.len() < wanted {
             let (address, bytes) = (span.start + memory.len() as u64, self.read_bytes.min(wanted - memory.len()));
             let reply = self.ask(&format!("m{address:x},{bytes:x}"))?;
-            let Some(part) = reply::bytes_in(&reply).filter(|part| part.len() <= bytes) else { return Ok(None) };
+            let Some(part) = packet::bytes_in(&reply).filter(|part| part.len() <= bytes) else { return Ok(None) };
             memory.extend(part);
         }
         Ok(Some(memory))

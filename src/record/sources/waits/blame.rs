@@ -8,8 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::locks::Holder;
-use super::off_cpu::Share;
-use super::stretches::{Doing, Stretches};
+use super::off_cpu::{Doing, Share, Stretches};
 use crate::model::capture::Activity;
 use crate::model::time::Period;
 use crate::support::stacks::StackId;

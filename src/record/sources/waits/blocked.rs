@@ -6,7 +6,7 @@ use super::locks::Futex;
 use crate::arch::system_calls::newer_form;
 use crate::arch::{Abi, Registers};
 use crate::model::capture::WaitKind;
-use crate::record::collector::moment::InSystemCall;
+use crate::record::collector::source::InSystemCall;
 use crate::record::collector::task::{Memory, PAGE_BYTES, Task};
 
 #[derive(PartialEq)]

@@ -5,7 +5,6 @@ mod blame;
 mod blocked;
 mod locks;
 mod off_cpu;
-mod stretches;
 mod thread;
 
 use std::io;

@@ -1,10 +1,11 @@
-//! Shares one thread's time off the CPU among the waits that it was seen in.
+//! Shares one thread's time off the CPU among the waits that it was seen in, and turns each stretch into samples.
 //!
 //! Counting polls would mislead, because on a busy machine gmonr tends to get a core just when the program blocks. So
 //! the scheduler's sums say how long the thread slept, and the polls only say where.
 
 use super::locks::Futex;
-use crate::model::capture::WaitKind;
+use crate::model::capture::{Activity, Sample, ThreadId, WaitKind};
+use crate::model::metric::MetricId;
 use crate::model::time::Period;
 use crate::record::collector::task::Schedule;
 use crate::support::stacks::StackId;
@@ -13,6 +14,9 @@ use crate::support::stacks::StackId;
 const MAX_GAPS: f64 = 5.0;
 /// Between two polls that find a thread running, more sleep than this is a wait that came and went while gmonr was late.
 const UNSEEN_SECONDS: f64 = 0.1;
+/// The usual time between two polls, and so the most that one poll can be wrong by.
+const POLL_SECONDS: f64 = 0.01;
+const LEAST_SECONDS: f64 = 1e-6;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Wait {
@@ -110,6 +114,66 @@ impl OffCpuTime {
     pub fn last_share(&self, end: f64, share: f64) -> Option<Share> {
         let seconds = share * (end - self.last_poll).max(0.0);
         Some(Share { wait: self.wait?, seconds, period: self.last_poll..self.last_poll + seconds })
+    }
+}
+
+/// A stack, and what its thread did there.
+pub type Doing = (StackId, Activity);
+
+#[derive(Clone)]
+struct Stretch {
+    doing: Doing,
+    seconds: f64,
+    period: Period,
+}
+
+/// A thread's time in one metric.
+/// Joins the time that one poll after another finds in one place.
+#[derive(Clone, Default)]
+pub struct Stretches {
+    ended: Vec<Stretch>,
+    /// The latest one, which may yet grow or shrink.
+    open: Option<Stretch>,
+    /// What was taken back from stretches that had already ended.
+    overdrawn: f64,
+}
+
+impl Stretches {
+    /// Lengthens the latest stretch if it is of the same kind and has not been ended.
+    pub fn add(&mut self, doing: Doing, seconds: f64, period: Period) {
+        match &mut self.open {
+            Some(open) if open.doing == doing && period.start < open.period.end + POLL_SECONDS => {
+                open.seconds += seconds;
+                open.period.end = period.end;
+            }
+            _ => {
+                self.end();
+                self.open = Some(Stretch { doing, seconds, period });
+            }
+        }
+    }
+
+    pub fn end(&mut self) {
+        let Some(stretch) = self.open.take() else { return };
+        let seconds = stretch.seconds - self.overdrawn;
+        self.overdrawn = (-seconds).max(0.0);
+        if seconds >= LEAST_SECONDS {
+            self.ended.push(Stretch { seconds, ..stretch });
+        }
+    }
+
+    /// Takes those that have ended, each as a sample with its period. `rate` is in samples a second.
+    pub fn take_ended(
+        &mut self,
+        thread: ThreadId,
+        metric: MetricId,
+        rate: u32,
+    ) -> impl Iterator<Item = (Sample, Period)> {
+        self.ended.drain(..).map(move |Stretch { doing: (stack, activity), seconds, period }| {
+            let (variance, start) = (seconds.min(POLL_SECONDS) * POLL_SECONDS, period.start.min(period.end - seconds));
+            let sample = Sample { activity, variance, ..Sample::new(thread, stack, metric, seconds) };
+            (sample.scaled(rate.into()), start.max(0.0)..period.end.max(seconds))
+        })
     }
 }
 

@@ -3,11 +3,9 @@
 use std::cell::Cell;
 
 use super::blame::{Blame, Sighting};
-use super::off_cpu::{OffCpuTime, Share, Wait};
-use super::stretches::Stretches;
+use super::off_cpu::{OffCpuTime, Share, Stretches, Wait};
 use crate::model::capture::{Activity, Code, ThreadId, WaitKind};
-use crate::record::collector::moment::{InSystemCall, Moment, State};
-use crate::record::collector::source::ThreadStatus;
+use crate::record::collector::source::{InSystemCall, Moment, State, ThreadStatus};
 use crate::record::collector::task::{Schedule, Task, ThreadMarks};
 use crate::support::stacks::StackId;
 
