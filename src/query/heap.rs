@@ -1,7 +1,5 @@
 //! The heap's totals, and the function that leads each.
 
-use itertools::Itertools;
-
 use super::Total;
 use crate::model::metric::Metric;
 use crate::model::profile::{FunctionId, Profile, Sample};

@@ -140,7 +140,10 @@ impl<R: Read> Reader<'_, R> {
                     let header = self.read(record, Layout::gnu_histogram)?;
                     self.histogram(record, header)?;
                 }
-                ARC_TAG => self.arc(record, Layout::gnu_arc)?,
+                ARC_TAG => {
+                    let (ends, count) = self.read(record, Layout::gnu_arc)?;
+                    self.add_arc(ends, count);
+                }
                 _ => self.blocks(record)?,
             }
         }
@@ -176,7 +179,8 @@ impl<R: Read> Reader<'_, R> {
         self.histogram(record, header)?;
         self.sum.has_call_graph = true;
         while self.next_byte()?.is_some() {
-            self.arc(self.record("call-graph", self.contents.arcs + 1), Layout::bsd_arc)?;
+            let (ends, count) = self.read(self.record("call-graph", self.contents.arcs + 1), Layout::bsd_arc)?;
+            self.add_arc(ends, count);
         }
         Ok(())
     }
@@ -211,12 +215,6 @@ impl<R: Read> Reader<'_, R> {
         // A range that comes again marks a sum spread over several records, where full bins have lost nothing.
         self.fullest_bins.entry(start).and_modify(|fullest| *fullest = 0).or_insert(fullest);
         self.contents.histograms += 1;
-        Ok(())
-    }
-
-    fn arc(&mut self, record: Record, parser: fn(Layout, &[u8]) -> IResult<&[u8], (ArcEnds, u64)>) -> Result<()> {
-        let (ends, count) = self.read(record, parser)?;
-        self.add_arc(ends, count);
         Ok(())
     }
 

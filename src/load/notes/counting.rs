@@ -1,7 +1,6 @@
 //! Notes on what `-pg` costs, and on the calls and the time that it does not see.
 
 use index_vec::{IndexVec, index_vec};
-use itertools::Itertools;
 
 use super::{Note, Subject, percent};
 use crate::support::Samples;
