@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::{CallGraph, Entrance, Root};
+use super::call_graph::{CallGraph, Entrance, Root};
 use crate::model::profile::{BodyId, Callers, LocationId, Profile, Sample, StackId};
 use crate::support::Samples;
 use crate::support::grouped::Grouped;

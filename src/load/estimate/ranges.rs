@@ -6,7 +6,7 @@
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 
-use super::{CallGraph, Root};
+use super::call_graph::{CallGraph, Root};
 use crate::model::profile::{Callers, FrameId, Profile, Range, Ranges};
 use crate::support::Samples;
 use crate::support::graph::{DepthFirst, Graph, Node};

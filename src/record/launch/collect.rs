@@ -9,9 +9,10 @@ use rustc_hash::FxHashSet;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::executable;
+use super::inbox::Inbox;
 use super::measurements::Chosen;
 use super::process_tree::Member;
-use super::profiles::{self, Inbox};
+use super::profiles;
 use super::session::{Session, is_built_with_pg};
 use super::watch::{OnLingering, Outcome, Watch};
 use crate::formats::gmon::DEFAULT_PROFILE;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::profiles::{self, Inbox};
+use super::inbox::Inbox;
+use super::profiles;
 use super::session::Session;
 use super::watch::Outcome;
 use crate::formats::gmon::{DEFAULT_PROFILE, pid_in_name};

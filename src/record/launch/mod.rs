@@ -3,6 +3,7 @@
 mod attach;
 mod collect;
 mod executable;
+mod inbox;
 mod input;
 mod measurements;
 mod pairs;

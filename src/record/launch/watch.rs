@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
+use super::inbox::Inbox;
 use super::process_tree::{Member, ProcessTree, members_below};
-use super::profiles::Inbox;
 use super::signals::{self, Request, Requests};
 use super::subreaper::{Event, Message, Subreaper};
 use super::usage::{Totals, Usage};

@@ -3,7 +3,8 @@
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::flame;
-use super::scene::{Scene, Scope, TimeSpan};
+use super::scene::Scene;
+use super::scope::{Scope, TimeSpan};
 use super::sheet::{Page, Target, key_of};
 use super::state::{Browser, Prompt, Visit};
 use crate::model::profile::FunctionId;

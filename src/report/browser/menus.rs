@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use regex_lite::{Regex, escape};
 
-use super::scene::{Scene, Scope, Side};
+use super::scene::{Scene, Side};
+use super::scope::Scope;
 use super::sheet::{Row, Sheet, Target, key_of};
 use crate::query::{Focus, Participant, Total, Unit, View};
 use crate::report::figures;

@@ -10,10 +10,12 @@ mod keys;
 mod lists;
 mod menus;
 mod scene;
+mod scope;
 mod sheet;
 mod state;
 
 pub use keys::Reaction;
-pub use scene::{Reader, Scene, Scope};
+pub use scene::{Reader, Scene};
+pub use scope::Scope;
 pub use sheet::Page;
 pub use state::Browser;

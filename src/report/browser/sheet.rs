@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 use textwrap::core::display_width;
 
-use super::scene::Scope;
+use super::scope::Scope;
 use crate::model::profile::{FunctionId, SourceLine};
 use crate::report::table::{Column, Table, Tone};
 

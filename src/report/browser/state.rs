@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::scene::{Scene, Scope, TimeSpan};
+use super::scene::Scene;
+use super::scope::{Scope, TimeSpan};
 use super::sheet::{Page, Row, RowKey, Sheet};
 use super::{code, lists, menus};
 use crate::load::Analysis;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::session::CodeCheck;
+use super::code_check::CodeCheck;
 use super::target::{StackReader, Stop, Target};
 use crate::model::capture::{CUT_STACK, Capture, Code, Identity, Module, ModuleId, Sample, ThreadId, UNKNOWN_CODE};
 use crate::model::metric::{Metric, Metrics};

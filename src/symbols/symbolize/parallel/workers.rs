@@ -10,7 +10,7 @@ use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::Parsed;
+use super::parse::Parsed;
 use crate::model::metric::Metric;
 use crate::model::profile::{BodyId, Callers, LocationId, Loss, ModuleId, Profile, Sample, StackId, ThreadId};
 use crate::support::Samples;
