@@ -19,7 +19,6 @@ mod loops;
 mod next_step;
 pub mod notes;
 mod obstacles;
-mod phases;
 mod ranking;
 mod scaling;
 mod spread;

@@ -7,9 +7,8 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::beneath::functions_on_stack;
-use super::phases::{Stretch, join_into_phases};
 use super::times::Times;
-use super::tracks::Bins;
+use super::tracks::{Bins, Stretch, join_into_phases};
 use super::waits::WaitKinds;
 use crate::model::profile::{FunctionId, Sample, StackId, WaitKind};
 use crate::model::sample::Activity;

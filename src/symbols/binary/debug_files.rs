@@ -9,8 +9,7 @@ use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
 use ruzstd::decoding::StreamingDecoder;
 
 use super::elf;
-use super::file::Binary;
-use super::name::Name;
+use super::file::{Binary, Name};
 use crate::support::error::{Error, Result};
 use crate::support::files::{folder_of, folders_around};
 use crate::support::text::as_path;

@@ -10,8 +10,7 @@ use goblin::elf::sym::{self, STT_OBJECT};
 use goblin::elf::{Elf, ProgramHeader, SectionHeader, Symtab, header};
 use goblin::error::{Error, Result};
 
-use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Binding, Container, Name, Section, Symbol, SymbolKind};
 use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::Address;

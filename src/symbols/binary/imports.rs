@@ -8,8 +8,7 @@ use goblin::elf::{Reloc, RelocSection};
 use rustc_hash::FxHashMap;
 
 use super::elf;
-use super::file::{Binary, Container, Section, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Container, Name, Section, SymbolKind};
 use crate::arch::{Branch, Machine, Stub, Target};
 use crate::support::Address;
 use crate::support::files::folders_around;

@@ -5,7 +5,6 @@ mod debug_files;
 mod elf;
 mod file;
 mod imports;
-mod name;
 mod open;
 mod other_names;
 mod pe;
@@ -13,8 +12,7 @@ mod runtime;
 
 pub use code::DirectCall;
 pub use elf::Segments;
-pub use file::{Binary, Binding, Container, Symbol, SymbolKind};
-pub use name::Name;
+pub use file::{Binary, Binding, Container, Name, Symbol, SymbolKind};
 pub use other_names::{NmLine, nm_lines};
 pub use runtime::{is_counting_code, is_root_of_the_users_code, is_start_up_code};
 

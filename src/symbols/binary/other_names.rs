@@ -7,8 +7,7 @@ use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elf;
-use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Binding, Container, Name, Section, Symbol, SymbolKind};
 use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::Address;

@@ -7,8 +7,7 @@ use goblin::pe::header::{self, Header};
 use goblin::pe::section_table::{IMAGE_SCN_CNT_CODE, IMAGE_SCN_MEM_EXECUTE, SIZEOF_SECTION_TABLE, SectionTable};
 use goblin::pe::symbol::{self, COFF_SYMBOL_SIZE, SymbolTable};
 
-use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Binding, Container, Name, Section, Symbol, SymbolKind};
 use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::arena::Arena;

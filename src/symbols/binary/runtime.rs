@@ -2,8 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::file::{Binary, Binding, Container, Symbol, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Binding, Container, Name, Symbol, SymbolKind};
 use crate::arch::{Machine, Microcontroller, Target};
 use crate::model::names;
 use crate::support::Address;
