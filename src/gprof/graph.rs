@@ -4,9 +4,8 @@ use index_vec::IndexVec;
 
 use crate::gprof::rows::{ArcId, Attribution, RowId};
 use crate::gprof::select::Filters;
-use crate::support::graph;
 use crate::support::grouped::Grouped;
-use crate::support::{Samples, saturating_sum};
+use crate::support::{Samples, graph, saturating_sum};
 
 index_vec::define_index_type! {
     /// Reports number cycles from 1.
@@ -64,11 +63,10 @@ pub struct Graph {
 impl Graph {
     pub fn new(attribution: &Attribution, filters: &Filters) -> Self {
         let Attribution { functions, arcs, .. } = attribution;
+        let nodes =
+            functions.iter().map(|it| Node { time: Time { own: it.samples, children: 0.0 }, ..Node::default() });
         let mut graph = Self {
-            nodes: functions
-                .iter()
-                .map(|it| Node { time: Time { own: it.samples, children: 0.0 }, ..Node::default() })
-                .collect(),
+            nodes: nodes.collect(),
             cycles: IndexVec::new(),
             carried: index_vec::index_vec![Time::default(); arcs.len()],
             order: Vec::with_capacity(functions.len()),
@@ -182,16 +180,16 @@ impl Graph {
 
     fn inherited(&self, attribution: &Attribution, members: &[RowId]) -> (bool, f64) {
         let calls = self.outer_node(members[0]).calls;
-        let arcs =
-            members.iter().flat_map(|&member| self.arcs_to(member).iter().rev()).map(|&arc| attribution.arcs[arc]);
-        arcs.filter(|arc| !self.is_internal(arc.caller, arc.callee)).fold(
-            (false, 0.0),
-            |(is_printed, fraction), arc| {
+        let (mut is_printed, mut fraction) = (false, 0.0);
+        for &id in members.iter().flat_map(|&member| self.arcs_to(member).iter().rev()) {
+            let arc = attribution.arcs[id];
+            if !self.is_internal(arc.caller, arc.callee) {
                 let caller = &self.nodes[arc.caller];
-                let share = if calls == 0 { 0.0 } else { caller.fraction * (arc.count as f64 / calls as f64) };
-                (is_printed | caller.is_printed, fraction + share)
-            },
-        )
+                is_printed |= caller.is_printed;
+                fraction += if calls == 0 { 0.0 } else { caller.fraction * (arc.count as f64 / calls as f64) };
+            }
+        }
+        (is_printed, fraction)
     }
 
     fn pass_time_up(&mut self, attribution: &Attribution) {

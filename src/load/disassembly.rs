@@ -11,14 +11,14 @@ use super::fold::fold_system;
 use crate::arch::instructions::{Control, Instruction};
 use crate::model::capture::{Capture, Code, ModuleId};
 use crate::model::compilation::Compilation;
-use crate::model::profile::{BodyId, FrameId, Name, Profile, SourceLine};
+use crate::model::profile::{BodyId, FrameId, Function, Name, Profile, SourceLine};
 use crate::support::Address;
 use crate::support::arena::Arena;
 use crate::support::error::Result;
 use crate::support::ranges::{RangeMap, Span};
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
-use crate::symbols::symbolize::{Coverage, Detail, LinkedBodyId, Placement, symbolize_with_locations};
+use crate::symbols::symbolize::{Coverage, Detail, LinkedBodyId, Placement, symbolize};
 
 /// What follows a call to one of these is unrelated code, and taking it for the next step would hide loops.
 const NEVER_RETURN: &str = "abort exit _exit longjmp _longjmp __longjmp_chk siglongjmp __assert_fail __stack_chk_fail \
@@ -178,7 +178,7 @@ impl<'a> OpenModule<'a> {
         let capture = capture_at(&self.binary, instructions.iter().map(|it| it.decoded.span.start));
         let placements = [Placement::new(&capture, ModuleId::new(0), &self.binary, &self.debug)];
         let detail = Detail { coverage: Coverage::Sampled, ..Detail::LINES };
-        let (mut named, locations) = symbolize_with_locations(&capture, &placements, detail);
+        let (mut named, locations) = symbolize(&capture, &placements, detail);
         if folds_system {
             named = fold_system(named, None);
         }
@@ -202,17 +202,12 @@ fn capture_at(binary: &Binary, addresses: impl Iterator<Item = Address>) -> Capt
 }
 
 fn inlined_calls(profile: &Profile, frame: FrameId) -> Rc<[InlinedCall]> {
-    let inlined = profile.inline_chain(frame).filter(|&frame| profile.frames[frame].parent.is_some());
-    let call = |frame: FrameId| {
-        let (function, call_site) = (profile.function_of(frame), profile.frames[frame].call_site.clone());
-        InlinedCall {
-            name: function.name.clone(),
-            definition: function.line.clone(),
-            call_site,
-            is_system: function.is_system,
-        }
-    };
-    inlined.map(call).collect()
+    let mut calls = Vec::new();
+    for frame in profile.inline_chain(frame).map(|id| &profile.frames[id]).filter(|frame| frame.parent.is_some()) {
+        let Function { name, line, is_system, .. } = profile.functions[frame.function].clone();
+        calls.push(InlinedCall { name, definition: line, call_site: frame.call_site.clone(), is_system });
+    }
+    calls.into()
 }
 
 fn never_returns(symbol: &[u8]) -> bool {

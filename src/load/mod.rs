@@ -5,7 +5,6 @@ pub mod estimate;
 pub mod fold;
 mod imports;
 mod input;
-mod live;
 mod modules;
 pub mod notes;
 mod processes;
@@ -22,7 +21,7 @@ pub use disassembly::{Disassembler, Disassembly, InlinedCall, NamedInstruction};
 use imports::{Imported, ImportedCapture};
 pub use imports::{is_import, is_stream};
 pub use input::{DEFAULT_EXECUTABLE, Input, ProfiledProgram, Progress};
-pub use live::LiveModules;
+pub use modules::LiveModules;
 pub use processes::SummedProcesses;
 pub use selection::{Selection, needs_a_recording};
 pub use sources::{CompiledFile, Source, SourceFinder, unchanged_sources};
@@ -38,7 +37,7 @@ use crate::support::error::Result;
 use crate::symbols::binary::Binary;
 use crate::symbols::debuginfo::DebugInfo;
 use crate::symbols::fit::Fit;
-use crate::symbols::symbolize::{Detail, Locations, Placement, place_with_tail_calls, symbolize_with_locations};
+use crate::symbols::symbolize::{Detail, Locations, Placement, place_with_tail_calls, symbolize};
 use notes::Note;
 
 /// What a command wants of the profile.
@@ -73,14 +72,8 @@ pub struct Analysis {
 
 impl Request<'_> {
     pub fn new(detail: Detail) -> Self {
-        Self {
-            detail,
-            fold_system: false,
-            asked_about: None,
-            estimates: true,
-            selection: Selection::default(),
-            offers_all_metrics: false,
-        }
+        let selection = Selection::default();
+        Self { detail, fold_system: false, asked_about: None, estimates: true, selection, offers_all_metrics: false }
     }
 
     /// For a view that shows nothing above a sample's own body.
@@ -111,13 +104,13 @@ struct Symbolized<'s, 'a> {
 }
 
 /// `modules` has an entry for each of the capture's.
-fn symbolize<'s, 'a>(
+fn symbolize_modules<'s, 'a>(
     capture: &mut Capture,
     modules: &[(&'s Binary<'a>, &'s DebugInfo<'a>)],
     detail: Detail,
 ) -> Symbolized<'s, 'a> {
     let placements = place_with_tail_calls(capture, modules);
-    let (profile, locations) = symbolize_with_locations(capture, &placements, detail);
+    let (profile, locations) = symbolize(capture, &placements, detail);
     let (mut notes, mut files) = (Vec::<Note>::new(), Vec::new());
     for (id, (binary, debug)) in modules.iter().enumerate() {
         files.extend([Some(binary.path.as_path()), binary.debug_file_path()].into_iter().flatten().map(Path::to_owned));
@@ -149,7 +142,7 @@ impl Analysis {
         let fit = Fit::of(binary, gmon);
         let mut capture = if input.runs.len() == 1 { capture_of_sum(program, fit) } else { capture_by_run(program)? };
         let Symbolized { profile, placements, locations, notes, files } =
-            symbolize(&mut capture, &[(binary, debug)], request.detail);
+            symbolize_modules(&mut capture, &[(binary, debug)], request.detail);
         let subject = notes::Subject::new(program, fit, &capture, &placements[0], &profile);
         let notes = [subject.in_order([]), notes].concat();
         let files = contents.iter().map(|contents| contents.path.clone()).chain(files).collect();
@@ -161,7 +154,8 @@ impl Analysis {
         let mut recordings = input.open_recordings(arena)?;
         let debugs: Vec<_> = recordings.binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = recordings.binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut recordings.capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } =
+            symbolize_modules(&mut recordings.capture, &modules, request.detail);
         let files = input.saved.iter().flat_map(Saved::files).chain(files).collect();
         let mut analysis = Self::new(profile, notes::on_runs(input), files, input, request)?;
         if request.offers_all_metrics || analysis.profile.metrics[analysis.focus.metric].covers(&Metric::waiting()) {
@@ -182,7 +176,7 @@ impl Analysis {
             };
         let debugs: Vec<_> = binaries.iter().map(DebugInfo::new).collect();
         let modules: Vec<_> = binaries.iter().zip(&debugs).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize_modules(&mut capture, &modules, request.detail);
         Self::new(profile, [on_import, notes].concat(), [input.imports.clone(), files].concat(), input, request)
     }
 
@@ -190,7 +184,7 @@ impl Analysis {
     pub fn so_far(capture: &Capture, modules: &mut LiveModules, request: Request) -> Self {
         let (mut capture, modules) = modules.open_for(capture);
         let modules: Vec<_> = modules.iter().map(|module| (&module.0, &module.1)).collect();
-        let Symbolized { profile, notes, files, .. } = symbolize(&mut capture, &modules, request.detail);
+        let Symbolized { profile, notes, files, .. } = symbolize_modules(&mut capture, &modules, request.detail);
         let (profile, focus) = (request.shape(profile), Focus::default());
         Self { profile, unfolded: None, focus, notes, files, saved: Vec::new(), summed: None }
     }
@@ -199,15 +193,8 @@ impl Analysis {
     fn new(profile: Profile, notes: Vec<Note>, files: Vec<PathBuf>, input: &Input, request: Request) -> Result<Self> {
         let focus = request.selection.focus_on(&profile, input.saved.first().map_or(&files[0], |it| &it.folder))?;
         let unfolded = request.fold_system.then(|| Request { fold_system: false, ..request }.shape(profile.clone()));
-        Ok(Self {
-            profile: request.shape(profile),
-            unfolded,
-            focus,
-            notes,
-            files,
-            saved: input.saved.clone(),
-            summed: None,
-        })
+        let (profile, saved) = (request.shape(profile), input.saved.clone());
+        Ok(Self { profile, unfolded, focus, notes, files, saved, summed: None })
     }
 
     /// For when the saved run has moved since it was read. Machine code is read later, from the modules' files.

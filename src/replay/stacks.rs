@@ -7,8 +7,7 @@ use itertools::Itertools;
 
 use super::address_space::AddressSpace;
 use super::builder::Builder;
-use super::module_file::ModuleFile;
-use super::modules::Modules;
+use super::modules::{ModuleFile, Modules};
 use crate::arch::Registers;
 use crate::formats::perf::record::{FIRST_MARK, RawSample};
 use crate::model::capture::{Capture, Code, ModuleId};
@@ -94,7 +93,7 @@ impl Replay {
         frames.retain(|frame| Some(frame.module) != self.modules.runtime);
         Unwound {
             frames,
-            function: self.unwinder.function_of(leaf),
+            function: self.unwinder.function_of(leaf).unwrap_or(leaf),
             is_at_a_system_call: self.unwinder.is_at_a_system_call(leaf),
             is_in_the_runtime: Some(leaf.module) == self.modules.runtime,
             is_truncated: false,

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nom::IResult;
 
-use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC};
-use super::window::Window;
+use super::records::{ARC_TAG, BLOCKS_TAG, HISTOGRAM_TAG, HistogramHeader, LOADER_VERSION, MAGIC, Window};
 use super::{ArcCount, ArcEnds, FileFormat, Gmon, Layout};
 use crate::support::error::{Error, Result};
 
@@ -40,11 +39,8 @@ pub fn parse(
         (true, None | Some(FileFormat::Gnu)) => reader.gnu_file()?,
         (false, None | Some(FileFormat::Bsd44 | FileFormat::OldBsd)) => reader.bsd_file()?,
         _ => {
-            return Err(Error::in_file(
-                path,
-                "not in the format that -O names",
-                "leave out -O, and gmonr finds the format",
-            ));
+            let hint = "leave out -O, and gmonr finds the format";
+            return Err(Error::in_file(path, "not in the format that -O names", hint));
         }
     }
     reader.sum.fullest_bin = reader.fullest_bins.into_values().fold(reader.sum.fullest_bin, u16::max);
@@ -57,30 +53,21 @@ fn refuse_other_files(start: &[u8], path: &Path, layout: Layout) -> Result<()> {
         return refuse("the file is empty", RERUN);
     }
     if start.starts_with(b"\x7fELF") || start.starts_with(b"MZ\x90\0") {
-        return refuse(
-            "this is an executable, not a profile",
-            "pass one executable and then its profiles: gmonr EXE gmon.out",
-        );
+        let hint = "pass one executable and then its profiles: gmonr EXE gmon.out";
+        return refuse("this is an executable, not a profile", hint);
     }
     if start.starts_with(b"PERFILE") {
-        return refuse(
-            "this is a recording by perf, not a gmon.out",
-            "pass it by itself to a subcommand, as in `gmonr top perf.data`",
-        );
+        let hint = "pass it by itself to a subcommand, as in `gmonr top perf.data`";
+        return refuse("this is a recording by perf, not a gmon.out", hint);
     }
     let layouts = [(false, 4), (false, 8), (true, 4), (true, 8)];
     let mut layouts = layouts.into_iter().map(|(big_endian, pointer_bytes)| Layout { big_endian, pointer_bytes });
-    match layouts.find(|other| other.explains(start)) {
-        Some(other) if !layout.explains(start) => refuse(
-            &format!(
-                "the profile's byte order or pointer size is not the executable's: it is {}, the executable is {}",
-                other.describe(),
-                layout.describe()
-            ),
-            "pass the executable that wrote this profile",
-        ),
-        _ => Ok(()),
-    }
+    let Some(other) = layouts.find(|other| other.explains(start) && !layout.explains(start)) else { return Ok(()) };
+    let [found, own] = [other, layout].map(Layout::describe);
+    let cause = format!(
+        "the profile's byte order or pointer size is not the executable's: it is {found}, the executable is {own}"
+    );
+    refuse(&cause, "pass the executable that wrote this profile")
 }
 
 struct Reader<'a, R> {
@@ -143,11 +130,8 @@ impl<R: Read> Reader<'_, R> {
                 ARC_TAG => self.record("call-graph", self.contents.arcs + 1),
                 BLOCKS_TAG => self.record("basic-block", self.contents.block_records + 1),
                 _ => {
-                    return Err(self.record("record", 0).error(
-                        self.path,
-                        &format!("has the unknown tag {tag}"),
-                        RERUN,
-                    ));
+                    let fault = format!("has the unknown tag {tag}");
+                    return Err(self.record("record", 0).error(self.path, &fault, RERUN));
                 }
             };
             self.window.consume(1);
@@ -156,7 +140,10 @@ impl<R: Read> Reader<'_, R> {
                     let header = self.read(record, Layout::gnu_histogram)?;
                     self.histogram(record, header)?;
                 }
-                ARC_TAG => self.arc(record, Layout::gnu_arc)?,
+                ARC_TAG => {
+                    let (ends, count) = self.read(record, Layout::gnu_arc)?;
+                    self.add_arc(ends, count);
+                }
                 _ => self.blocks(record)?,
             }
         }
@@ -173,7 +160,7 @@ impl<R: Read> Reader<'_, R> {
         let table = self.record("table of calls", 0);
         self.read(table, Layout::word)?;
         for number in 1..=self.read(table, Layout::word)? {
-            let ((from, to), count) = self.read(self.record("call-graph", number.into()), Layout::gnu_arc)?;
+            let (ArcEnds { from, to }, count) = self.read(self.record("call-graph", number.into()), Layout::gnu_arc)?;
             // Addresses are relative to the histogram, and 0 stands for a caller outside the library.
             let from = if from == 0 { 0 } else { low.wrapping_add(from) };
             self.add_arc(ArcEnds { from, to: low.wrapping_add(to) }, count);
@@ -184,18 +171,16 @@ impl<R: Read> Reader<'_, R> {
 
     fn bsd_file(&mut self) -> Result<()> {
         let foreign = || {
-            Error::in_file(
-                self.path,
-                "not a profile in the GNU or BSD format",
-                "pass the gmon.out that a program built with -pg wrote",
-            )
+            let hint = "pass the gmon.out that a program built with -pg wrote";
+            Error::in_file(self.path, "not a profile in the GNU or BSD format", hint)
         };
         let record = self.record("histogram", 1);
         let (header, _) = self.read(record, Layout::bsd_header).map_err(|_| foreign())?;
         self.histogram(record, header)?;
         self.sum.has_call_graph = true;
         while self.next_byte()?.is_some() {
-            self.arc(self.record("call-graph", self.contents.arcs + 1), Layout::bsd_arc)?;
+            let (ends, count) = self.read(self.record("call-graph", self.contents.arcs + 1), Layout::bsd_arc)?;
+            self.add_arc(ends, count);
         }
         Ok(())
     }
@@ -230,16 +215,6 @@ impl<R: Read> Reader<'_, R> {
         // A range that comes again marks a sum spread over several records, where full bins have lost nothing.
         self.fullest_bins.entry(start).and_modify(|fullest| *fullest = 0).or_insert(fullest);
         self.contents.histograms += 1;
-        Ok(())
-    }
-
-    fn arc(
-        &mut self,
-        record: Record,
-        parser: impl Fn(Layout, &[u8]) -> IResult<&[u8], ((u64, u64), u64)>,
-    ) -> Result<()> {
-        let ((from, to), count) = self.read(record, parser)?;
-        self.add_arc(ArcEnds { from, to }, count);
         Ok(())
     }
 

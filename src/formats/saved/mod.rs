@@ -1,6 +1,5 @@
 //! The folder that `gmonr run -o` saves. `docs/formats.md` describes it.
 
-mod migrations;
 pub mod recording;
 mod rows;
 
@@ -130,11 +129,9 @@ impl Saved {
         };
         let Versioned { format_version } = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if !(1..=FORMAT_VERSION).contains(&format_version) {
-            return Err(Error::in_file(
-                &path,
-                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}"),
-                "upgrade gmonr",
-            ));
+            let cause =
+                format!("it has format version {format_version}, and this gmonr reads versions 1 to {FORMAT_VERSION}");
+            return Err(Error::in_file(&path, cause, "upgrade gmonr"));
         }
         let manifest: Manifest = serde_json::from_slice(&text).map_err(|error| damaged(&error))?;
         if manifest.runs.is_empty() || manifest.runs.iter().any(|run| run.profiles.is_empty()) {
@@ -153,7 +150,7 @@ impl Saved {
     pub fn read_recording(&self, file: &Path) -> Result<Capture> {
         let (path, modules) = (self.folder.join(file), self.manifest.modules.len());
         match self.manifest.format_version {
-            FormatVersion(..=2) => migrations::read_format_2(&path, modules),
+            FormatVersion(..=2) => recording::read_format_2(&path, modules),
             _ => recording::read(&path, modules),
         }
     }
@@ -182,11 +179,8 @@ impl Saved {
 
     /// The manifest and the files of the runs.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let of_runs = self
-            .manifest
-            .runs
-            .iter()
-            .flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
+        let runs = self.manifest.runs.iter();
+        let of_runs = runs.flat_map(|run| run.profiles.iter().chain(run.recording.iter().map(|it| &it.file)));
         of_runs.map(|file| self.folder.join(file)).chain([self.folder.join(MANIFEST)])
     }
 

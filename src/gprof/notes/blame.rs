@@ -1,15 +1,19 @@
-//! Notes on time that a report in gprof's layout lists under the wrong name.
+//! Notes on time that a report in gprof's layout lists under the wrong name, and on records that gprof takes at face
+//! value.
 
 use index_vec::{IndexVec, index_vec};
 
+use crate::formats::gmon::ArcEnds;
 use crate::gprof::attribute::Table;
 use crate::gprof::rows::{Attribution, RowId};
+use crate::load::ProfiledProgram;
 use crate::load::notes::{Note, Subject, percent};
 use crate::model::names;
 use crate::model::profile::{BodyId, Frame};
 use crate::query::FrameTimes;
 use crate::support::text::counted;
 use crate::support::{Samples, heaviest, saturating_sum};
+use crate::symbols::fit::{Writer, true_count};
 use crate::symbols::symbolize::LinkedBodyId;
 
 const DROPPED_SHARE: f64 = 0.02;
@@ -79,10 +83,9 @@ impl Blame<'_, '_> {
         let ((body, row), samples) = heaviest(misplaced)?;
         let [share, all] = [samples, all].map(|samples| percent(subject.share(samples)));
         let others = if all == share { String::new() } else { format!(" In all, {all} are misplaced that way.") };
+        let (body, row) = (subject.body_name(body), self.row_name(row));
         Some(format!(
-            "gprof ignores the symbol {}, which holds {share} of the samples, and lists them under {}.{others}",
-            subject.body_name(body),
-            self.row_name(row)
+            "gprof ignores the symbol {body}, which holds {share} of the samples, and lists them under {row}.{others}"
         ))
     }
 
@@ -153,12 +156,44 @@ fn hollow_host(subject: &Subject, times: &FrameTimes, inlined: &[(&Frame, Sample
     let share = samples / samples_in(subject, times, host);
     let in_host = inlined.iter().filter(|(frame, _)| frame.body == host);
     let (function, _) = heaviest(in_host.map(|&(frame, own)| (frame.function, own)))?;
-    (share > 0.5).then(|| {
-        format!(
-            "{} of the time of {} is in code that was inlined into it, above all {}.",
-            percent(share),
-            names::short(&profile.bodies[host].symbol),
-            profile.functions[function].name.short()
-        )
-    })
+    let (host, name) = (names::short(&profile.bodies[host].symbol), profile.functions[function].name.short());
+    let part = percent(share);
+    (share > 0.5)
+        .then(|| format!("{part} of the time of {host} is in code that was inlined into it, above all {name}."))
+}
+
+pub(super) fn relocated(subject: &Subject) -> Option<Note> {
+    let message = match (subject.fit.shift, subject.fit.writer) {
+        (0, _) => return None,
+        (shift, Writer::Pspsdk) => format!(
+            "The profile counts addresses from 0 and the executable from {:#x}, so gprof's tables are empty.",
+            shift.wrapping_neg()
+        ),
+        (shift, _) => format!(
+            "The profile holds run-time addresses, {shift:#x} above the executable's, so gprof's tables are empty."
+        ),
+    };
+    Some(Note::new("relocated", message, format!("{} corrects for that.", subject.command("--exact"))))
+}
+
+pub(super) fn wide_counters(subject: &Subject) -> Option<Note> {
+    let (read, taken) = (subject.program.gmon.total_samples(), subject.capture.total_samples());
+    let message =
+        format!("pspsdk's counters have 32 bits, and gprof reads them in halves: it sees {read} of {taken} samples.");
+    let hint = format!("{} shows the true times.", subject.command("--exact"));
+    (read != taken).then(|| Note::new("wide-counters", message, hint))
+}
+
+pub(super) fn garbage_counts(subject: &Subject) -> Option<Note> {
+    let ProfiledProgram { binary, gmon, .. } = subject.program;
+    let callee_of = |ends: &ArcEnds| subject.placement.owners.get(subject.fit.linked(ends.to));
+    let spoiled = gmon.arcs.iter().filter(|(_, count)| true_count(binary, **count) != count.whole);
+    let spoiled = spoiled.filter_map(|(ends, _)| callee_of(ends));
+    let callee = spoiled.max_by(|&a, &b| subject.samples[a].total_cmp(&subject.samples[b]))?;
+    let counts = gmon.arcs.iter().filter(|(ends, _)| callee_of(ends) == Some(callee)).map(|(_, &count)| count);
+    let calls = counted(saturating_sum(counts.clone().map(|count| true_count(binary, count))), "call");
+    let (name, read) = (subject.body_name(callee), saturating_sum(counts.map(|count| count.whole)));
+    let message =
+        format!("64-bit MinGW left garbage in the upper half of the call counts: {calls} to {name} read as {read}.");
+    Some(Note::new("garbage-counts", message, format!("{} shows the true counts.", subject.command("--exact"))))
 }

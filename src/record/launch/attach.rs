@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use procfs::ProcError;
 use procfs::process::Process;
 
-use super::process_tree::ProcessTree;
 use super::signals::{Request, Requests};
 use super::usage::Totals;
 use super::watch::Outcome;
@@ -66,8 +65,7 @@ impl Attachment {
         while let Some(left) =
             time_left().filter(|_| is_alive(&process) && !requests.take().iter().any(Request::is_to_stop))
         {
-            collector.collect();
-            tap.offer(|| collector.so_far());
+            collector.collect(tap);
             if last_reading.elapsed() > READING_INTERVAL {
                 (last, last_reading) = (totals_of(&process).or(last), Instant::now());
             }
@@ -76,11 +74,9 @@ impl Attachment {
         Ok(Outcome {
             pid: self.pid,
             status: Some(ExitStatus::default()),
-            stopped_by: None,
             wall_seconds: start.elapsed().as_secs_f64(),
             totals: totals_of(&process).or(last).map_or_else(Totals::default, |last| difference(last, &first)),
-            tree: ProcessTree::new(0),
-            left_running: Vec::new(),
+            ..Outcome::default()
         })
     }
 }

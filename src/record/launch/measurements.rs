@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::basic_blocks;
 use super::inbox::Inbox;
 use super::profiles;
 use super::session::Session;
@@ -12,7 +11,7 @@ use crate::formats::saved::{Run, SavedRecording, recording};
 use crate::model::capture::{Capture, Identity, ModuleId};
 use crate::model::metric::Metric;
 use crate::record::recorded::{Program, Recorded};
-use crate::record::saving::{RECORDING, summarise};
+use crate::record::saving::{RECORDING, summarise, take_basic_blocks};
 use crate::record::settings::Runtime;
 use crate::replay::ModuleFile;
 use crate::support::arena::Arena;
@@ -44,13 +43,8 @@ impl Session {
             .collect();
         chosen.sort_by_key(|&(&module, program)| {
             let has_file = recorded.files[module].bytes().is_some();
-            std::cmp::Reverse((
-                has_file,
-                any_counts && is_named(module),
-                (program.samples, program.instructions),
-                is_named(module),
-                module,
-            ))
+            let work = (program.samples, program.instructions);
+            std::cmp::Reverse((has_file, any_counts && is_named(module), work, is_named(module), module))
         });
         let programs: Vec<_> = chosen.into_iter().map(|(&module, _)| module).collect();
         (!programs.is_empty()).then_some(Chosen { recorded, programs })
@@ -82,12 +76,8 @@ impl Session {
             run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
         }
         if let Some(chosen) = chosen {
-            self.add_recording(
-                &mut run,
-                chosen,
-                inbox,
-                binary.as_ref().map_err(|error| Error::new(&error.cause, &error.hint))?,
-            )?;
+            let binary = binary.as_ref().map_err(|error| Error::new(&error.cause, &error.hint))?;
+            self.add_recording(&mut run, chosen, inbox, binary)?;
         }
         if self.plan.settings.runtime == Runtime::Gmonr && run.unrecorded_profiles().next().is_some() {
             let guess = "a process had its environment cleared, or ran in a container, under an emulator, under another user or on another host";
@@ -143,7 +133,7 @@ impl Session {
         if !run.is_counted && self.folder.saved.manifest.runs.iter().any(|earlier| earlier.is_counted) {
             capture.calls.clear();
         }
-        let blocks = if run.is_counted { basic_blocks::take_from(&mut capture, binary) } else { Vec::new() };
+        let blocks = if run.is_counted { take_basic_blocks(&mut capture, binary) } else { Vec::new() };
         let mut gmon = summarise(&capture, code, summary_rate);
         gmon.blocks.extend(blocks);
         profiles::write(&gmon, binary, &summary)?;

@@ -1,17 +1,12 @@
 //! Runs a command, collects what each of its processes measured, and saves that with the program's files.
 
-mod affinity;
 mod attach;
-mod basic_blocks;
-mod builds;
 mod collect;
 mod executable;
 mod inbox;
-mod inherited;
 mod input;
 mod measurements;
 mod pairs;
-mod plan;
 mod process_tree;
 mod profiles;
 mod remarks;
@@ -24,6 +19,5 @@ mod watch;
 pub use attach::Attachment;
 pub use input::StandardInput;
 pub use pairs::{PairKind, Pairs};
-pub use plan::Plan;
 pub use process_tree::{Member, list_of};
-pub use session::Session;
+pub use session::{Plan, Session};

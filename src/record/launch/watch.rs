@@ -23,12 +23,13 @@ const QUIET_WAIT: Duration = Duration::from_millis(200);
 /// Other programs that it leaves behind get this long to start the profiled one.
 const GRACE: Duration = Duration::from_secs(2);
 /// Polls of the process tree take at most one part in so many of a core. Under the system's runtime more depends on them.
-const RESTRAINT_WHILE_RECORDING: u32 = 400;
-const RESTRAINT_OTHERWISE: u32 = 20;
+const BACKOFF_WHILE_RECORDING: u32 = 400;
+const BACKOFF_OTHERWISE: u32 = 20;
 
 /// Tells the user that the command has ended, and that these processes of it are waited for.
 pub type OnLingering = fn(&[Member]);
 
+#[derive(Default)]
 pub(super) struct Outcome {
     /// The command's own process, and how it ended.
     pub pid: u32,
@@ -106,13 +107,6 @@ impl Outcome {
     }
 }
 
-impl Aftermath {
-    fn starting_now() -> Self {
-        let now = Instant::now();
-        Self { since: now, last_awaited: now, has_spoken: false, signalled: FxHashSet::default() }
-    }
-}
-
 impl Watch<'_> {
     pub fn run(mut self, command: Command) -> io::Result<Outcome> {
         // Any other that came between two runs is meant for neither.
@@ -122,22 +116,16 @@ impl Watch<'_> {
         if let Some(collector) = &mut self.collector {
             collector.start_clock_at(subreaper.command.at_nanoseconds);
         }
-        let mut outcome = Outcome {
-            pid: subreaper.command.pid,
-            status: None,
-            stopped_by: None,
-            wall_seconds: 0.0,
-            totals: Totals::default(),
-            tree: ProcessTree::new(if self.is_preloaded { RESTRAINT_WHILE_RECORDING } else { RESTRAINT_OTHERWISE }),
-            left_running: Vec::new(),
-        };
+        let tree = ProcessTree::new(if self.is_preloaded { BACKOFF_WHILE_RECORDING } else { BACKOFF_OTHERWISE });
+        let mut outcome = Outcome { pid: subreaper.command.pid, tree, ..Outcome::default() };
         let mut aftermath = None;
         loop {
             let event = subreaper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
             if let Event::Ended(end) = &event {
                 outcome.add_ended(end, &subreaper.command);
                 if outcome.status.is_some() {
-                    aftermath.get_or_insert_with(Aftermath::starting_now);
+                    let (now, signalled) = (Instant::now(), FxHashSet::default());
+                    aftermath.get_or_insert(Aftermath { since: now, last_awaited: now, has_spoken: false, signalled });
                 }
             }
             requests.extend(self.requests.take());
@@ -148,8 +136,7 @@ impl Watch<'_> {
                 return Ok(outcome);
             }
             if let Some(collector) = &mut self.collector {
-                collector.collect();
-                self.tap.offer(|| collector.so_far());
+                collector.collect(self.tap);
             }
             self.inbox.claim();
             outcome.tree.poll_below(subreaper.pid());

@@ -1,19 +1,21 @@
-//! Tables and the sentences around them, for a terminal or as Markdown.
+//! Tables and the sentences around them, for a terminal of any width or as Markdown.
 
 mod branches;
 mod markdown;
-mod narrow;
 
 use std::io::{self, Write};
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, presets};
-
-pub use branches::branch_marks;
+use textwrap::WordSeparator;
+use textwrap::core::{Word, display_width};
 
 use crate::query::Spelling;
 use crate::support::text::printable;
+pub use branches::branch_marks;
 
 const GAP: u16 = 2;
+/// With less room than this, names are simply cut where the column ends.
+const NARROWEST_NAME: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct TableStyle {
@@ -47,21 +49,34 @@ pub enum Tone {
     Faint,
 }
 
-pub type TableRow = (Vec<String>, Tone);
-
 pub struct Table {
-    columns: Vec<(String, Column)>,
-    rows: Vec<TableRow>,
+    pub(super) columns: Vec<(String, Column)>,
+    /// The cells are free of control characters.
+    pub(super) rows: Vec<(Vec<String>, Tone)>,
+}
+
+impl Column {
+    pub fn is_figure(self) -> bool {
+        matches!(self, Self::Number | Self::Spare)
+    }
 }
 
 impl TableStyle {
     /// The sentences beneath a table, after a blank line, if there are any.
     pub fn write_closing(&self, out: &mut impl Write, sentences: &[String]) -> io::Result<()> {
-        if sentences.is_empty() {
-            return Ok(());
-        }
+        if sentences.is_empty() { Ok(()) } else { self.write_paragraph(out, &sentences.join(" ")) }
+    }
+
+    /// After a blank line.
+    pub fn write_paragraph(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
         writeln!(out)?;
-        self.write_text(out, &sentences.join(" "))
+        self.write_text(out, text)
+    }
+
+    /// A line directly above a table. Markdown needs a blank line between the two.
+    pub fn write_caption(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
+        self.write_text(out, text)?;
+        if self.markdown { writeln!(out) } else { Ok(()) }
     }
 
     pub fn write_text(&self, out: &mut impl Write, text: &str) -> io::Result<()> {
@@ -84,6 +99,12 @@ impl Table {
         Self { columns: columns.iter().map(|&(title, kind)| (title.into(), kind)).collect(), rows: Vec::new() }
     }
 
+    /// It starts with columns of numbers.
+    pub fn of_numbers(titles: &[&str], others: &[(&str, Column)]) -> Self {
+        let numbers: Vec<_> = titles.iter().map(|&title| (title, Column::Number)).collect();
+        Self::new(&[&numbers, others].concat())
+    }
+
     pub fn add(&mut self, cells: impl IntoIterator<Item = String>, tone: Tone) {
         self.add_lines(cells.into_iter().map(|cell| vec![cell]), tone);
     }
@@ -93,11 +114,6 @@ impl Table {
         let cells =
             cells.into_iter().map(|lines| lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
         self.rows.push((cells.collect(), tone));
-    }
-
-    /// The columns and the rows, for another layout. The cells are free of control characters.
-    pub fn into_parts(self) -> (Vec<(String, Column)>, Vec<TableRow>) {
-        (self.columns, self.rows)
     }
 
     /// Columns that are blank throughout are left out.
@@ -122,12 +138,7 @@ impl Table {
     fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
         let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
         write_row(self.columns.iter().map(|(title, _)| title.clone()).collect())?;
-        write_row(
-            self.columns
-                .iter()
-                .map(|(_, kind)| if matches!(kind, Column::Number | Column::Spare) { "--:" } else { "---" }.into())
-                .collect(),
-        )?;
+        write_row(self.columns.iter().map(|(_, kind)| if kind.is_figure() { "--:" } else { "---" }.into()).collect())?;
         self.rows.iter().try_for_each(|(cells, _)| {
             let cells = cells.iter().zip(&self.columns).map(|(cell, (_, kind))| {
                 let quote =
@@ -171,13 +182,84 @@ impl Table {
             column.set_padding((if column.index == 0 { 0 } else { GAP }, 0));
             // Code has no good place to break, so lines are filled to the edge.
             column.set_delimiter(if *kind == Column::Aside { ' ' } else { '\0' });
-            if matches!(kind, Column::Number | Column::Spare | Column::Word) {
+            if kind.is_figure() || *kind == Column::Word {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
-            if matches!(kind, Column::Number | Column::Spare) {
+            if kind.is_figure() {
                 column.set_cell_alignment(CellAlignment::Right);
             }
         }
         table
     }
+}
+
+impl Table {
+    /// Takes one measure after another, for as long as the table is too wide.
+    pub(super) fn narrow_to(&mut self, width: u16) {
+        if let Some(extra) = self.column_to_narrow(Column::Extra, width) {
+            self.remove(extra);
+        }
+        while let Some(aside @ 1..) = self.column_to_narrow(Column::Aside, width) {
+            self.move_beneath_names(aside);
+        }
+        if let Some(spare) = self.column_to_narrow(Column::Spare, width) {
+            self.remove(spare);
+        }
+        if let Some(names) = self.column_to_narrow(Column::Name, width) {
+            self.wrap_names(names, self.width_of(names).saturating_sub(self.excess_over(width)));
+        }
+    }
+
+    fn column_to_narrow(&self, kind: Column, width: u16) -> Option<usize> {
+        if self.excess_over(width) == 0 {
+            return None;
+        }
+        self.columns.iter().position(|column| column.1 == kind)
+    }
+
+    fn excess_over(&self, width: u16) -> usize {
+        let with_gaps: usize = (0..self.columns.len()).map(|column| self.width_of(column) + usize::from(GAP)).sum();
+        with_gaps.saturating_sub((width + GAP).into())
+    }
+
+    fn wrap_names(&mut self, column: usize, room: usize) {
+        if room < NARROWEST_NAME {
+            return;
+        }
+        for (cells, _) in &mut self.rows {
+            cells[column] = cells[column].lines().map(|line| wrap_at_scopes(line, room)).collect::<Vec<_>>().join("\n");
+        }
+    }
+
+    fn width_of(&self, column: usize) -> usize {
+        let lines = self.rows.iter().flat_map(|(cells, _)| cells[column].lines());
+        lines.chain([self.columns[column].0.as_str()]).map(display_width).max().unwrap_or(0)
+    }
+
+    fn move_beneath_names(&mut self, column: usize) {
+        let asides = self.remove(column);
+        for ((cells, _), aside) in self.rows.iter_mut().zip(asides) {
+            let name = &mut cells[column - 1];
+            let indent = indent_beneath(name);
+            aside.lines().for_each(|line| *name += &format!("\n{indent}{line}"));
+        }
+    }
+}
+
+/// A tree's branches go on past the extra lines.
+fn indent_beneath(line: &str) -> String {
+    let branches = line.chars().map_while(|mark| match mark {
+        '│' | '├' => Some('│'),
+        '└' | ' ' => Some(' '),
+        _ => None,
+    });
+    branches.chain([' '; 2]).collect()
+}
+
+fn wrap_at_scopes(line: &str, room: usize) -> String {
+    let indent: String = indent_beneath(line).chars().take(room / 2).collect();
+    let words = WordSeparator::Custom(|line| {
+        Box::new(line.split_inclusive(' ').flat_map(|word| word.split_inclusive("::")).map(Word::from))
+    });
+    textwrap::fill(line, textwrap::Options::new(room).subsequent_indent(&indent).word_separator(words))
 }

@@ -9,8 +9,7 @@ use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB};
 use ruzstd::decoding::StreamingDecoder;
 
 use super::elf;
-use super::file::Binary;
-use super::name::Name;
+use super::file::{Binary, Name};
 use crate::support::error::{Error, Result};
 use crate::support::files::{folder_of, folders_around};
 use crate::support::text::as_path;
@@ -40,7 +39,7 @@ pub(super) fn debug_file_for<'a>(binary: &Binary<'a>, named: Option<&Path>) -> R
 }
 
 fn path_for_build_id(id: &[u8]) -> Option<PathBuf> {
-    let hex: String = id.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex::encode(&id[..id.len().min(64)]);
     let (folder, file) = hex.split_at_checked(2)?;
     Some(debug_root().join(format!(".build-id/{folder}/{file}.debug")))
 }

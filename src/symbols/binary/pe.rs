@@ -7,8 +7,7 @@ use goblin::pe::header::{self, Header};
 use goblin::pe::section_table::{IMAGE_SCN_CNT_CODE, IMAGE_SCN_MEM_EXECUTE, SIZEOF_SECTION_TABLE, SectionTable};
 use goblin::pe::symbol::{self, COFF_SYMBOL_SIZE, SymbolTable};
 
-use super::file::{Binary, Binding, Container, Section, Symbol, SymbolKind};
-use super::name::Name;
+use super::file::{Binary, Binding, Container, Name, Section, Symbol, SymbolKind};
 use crate::arch::Machine;
 use crate::formats::gmon::Layout;
 use crate::support::arena::Arena;
@@ -44,15 +43,13 @@ pub(super) fn parse<'a>(arena: &'a Arena, path: &Path, data: &'a [u8]) -> Result
         // The stored size is rounded up to the file's alignment.
         let stored = section.size_of_raw_data.min(section.virtual_size) as usize;
         let address = optional.windows_fields.image_base.saturating_add(section.virtual_address.into());
+        let rest = data.get(section.pointer_to_raw_data as usize..);
         binary.sections.push(Section {
             name: name.bytes(),
             span: span_at(address, section.virtual_size.into()),
             is_code: section.characteristics & (IMAGE_SCN_CNT_CODE | IMAGE_SCN_MEM_EXECUTE) != 0,
             is_compressed: false,
-            data: data
-                .get(section.pointer_to_raw_data as usize..)
-                .and_then(|rest| rest.get(..stored))
-                .unwrap_or_default(),
+            data: rest.and_then(|rest| rest.get(..stored)).unwrap_or_default(),
         });
     }
     read_symbols(&mut binary, symbols, names)?;

@@ -57,17 +57,11 @@ impl<'a> Described<'a> {
     pub fn keep_one_of_folded_functions(&mut self, placement: &Placement) {
         let mut keepers: FxHashMap<Address, ScopeId> = FxHashMap::default();
         let mut is_dropped: IndexVec<ScopeId, _> = index_vec![false; self.scopes.list.len()];
-        for &(ref span, scope) in
-            self.scopes.spans.iter().filter(|(_, scope)| self.scopes.list[*scope].parent.is_none())
-        {
+        for &(ref span, scope) in self.scopes.spans_of_bodies() {
             let keeper = keepers.entry(span.start).or_insert(scope);
             if *keeper != scope {
-                let dropped = if self.names_the_body(scope, span.start, placement) {
-                    std::mem::replace(keeper, scope)
-                } else {
-                    scope
-                };
-                is_dropped[dropped] = true;
+                let is_better = self.names_the_body(scope, span.start, placement);
+                is_dropped[if is_better { std::mem::replace(keeper, scope) } else { scope }] = true;
             }
         }
         for (id, scope) in self.scopes.list.iter_enumerated() {

@@ -3,14 +3,11 @@
 mod bodies;
 mod call_sites;
 mod catalogue;
-mod charge;
-mod counted_calls;
 mod exits;
 mod frames;
 mod inline_trees;
 mod locations;
 mod naming;
-mod observed;
 mod ownership;
 mod parallel;
 mod placement;
@@ -30,11 +27,7 @@ use crate::model::capture::{CUT_STACK, Capture};
 use crate::model::profile::{Call, LocationId, Module, Profile, Sample, StackId};
 
 /// `placements` has one entry for each of the capture's modules.
-pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> Profile {
-    symbolize_with_locations(capture, placements, detail).0
-}
-
-pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
+pub fn symbolize(capture: &Capture, placements: &[Placement], detail: Detail) -> (Profile, Locations) {
     let mut profile = Profile {
         rate: capture.rate,
         metrics: capture.metrics.clone(),
@@ -44,7 +37,7 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         threads: capture.threads.clone(),
         ..Profile::default()
     };
-    let detail = Detail { lines: detail.lines || observed::need_lines(capture), ..detail };
+    let detail = Detail { lines: detail.lines || locations::need_lines(capture), ..detail };
     let mut locations = Locations::new(capture);
     for placement in placements {
         let module = module_of(capture, placement);
@@ -56,12 +49,12 @@ pub fn symbolize_with_locations(capture: &Capture, placements: &[Placement], det
         naming::name_as_imported(&mut profile, capture, placements, placement, &frames);
     }
     add_samples(&mut profile, capture, &locations);
-    profile.observations = observed::locate(capture, &locations);
+    profile.observations = locations::locate(capture, &locations);
     if detail.lines {
         add_executions(&mut profile, capture);
     }
     parallel::explain(&mut profile);
-    charge::charge_to_callers(&mut profile);
+    ownership::charge_to_callers(&mut profile);
     add_calls(&mut profile, capture, &locations);
     (profile, locations)
 }

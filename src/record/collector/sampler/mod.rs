@@ -2,7 +2,6 @@
 
 mod counters;
 mod ring;
-mod thread_counts;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -22,9 +21,8 @@ use crate::formats::perf::record::{HEADER_BYTES, Record, ThreadNumbers, header_o
 use crate::record::events::Event;
 use crate::record::settings::{Access, Settings};
 use crate::support::error::{Error, Result};
-use counters::{Counter, ProcessorCounters, Target, Unit};
+use counters::{Counter, ProcessorCounters, Target, ThreadCounter, Unit};
 use ring::Ring;
-use thread_counts::ThreadCounter;
 
 /// Samples a second of an event. The kernel adjusts the period to that, unless the period is fixed.
 const EVENT_RATE: u32 = 1000;
@@ -46,7 +44,7 @@ const MAX_STACK_BYTES_BESIDE_THE_RUNTIME: usize = 24 << 10;
 /// A record, its time, and the number of its event among those that the user asked for, unless it is the clock's.
 pub type Timed = (u64, Option<usize>, Record);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct KernelClock {
     pub rate: u32,
     /// How much of the stack each sample has.
@@ -59,6 +57,7 @@ pub struct KernelClock {
     pub counts_losses: bool,
 }
 
+#[derive(Default)]
 pub struct Sampler {
     pub clock: KernelClock,
     /// The clock, and then the events.
@@ -69,7 +68,7 @@ pub struct Sampler {
     /// By their core, each with the descriptor that it belongs to.
     rings: BTreeMap<i32, (Ring, i32)>,
     ring_bytes: usize,
-    processor: Option<ProcessorCounters>,
+    pub processor: Option<ProcessorCounters>,
     /// For each event that the user asked for, unless the process was running already.
     thread_counters: Vec<ThreadCounter>,
     /// The records before this time have been handed out.
@@ -138,21 +137,8 @@ impl Sampler {
             let attributes = attributes_of(&event, clock);
             Stream { event, attributes, layout: layout_of(attributes), counters: Vec::new() }
         };
-        Self {
-            clock,
-            streams: [Event::cpu_time()].into_iter().chain(settings.events.clone()).map(stream_of).collect(),
-            stream_of: FxHashMap::default(),
-            units: counters::units(),
-            rings: BTreeMap::new(),
-            ring_bytes,
-            processor: None,
-            thread_counters: Vec::new(),
-            taken_until: 0,
-            lost_records: 0,
-            throttles: 0,
-            early: Vec::new(),
-            attached: None,
-        }
+        let streams = [Event::cpu_time()].into_iter().chain(settings.events.clone()).map(stream_of).collect();
+        Self { clock, streams, units: counters::units(), ring_bytes, ..Self::default() }
     }
 
     fn start(&mut self, access: Access) -> std::result::Result<(), Refusal> {
@@ -205,16 +191,13 @@ impl Sampler {
     }
 
     fn check_events(&self) -> Result<()> {
-        match self.streams.iter().find(|stream| stream.event.happens_in_the_kernel() && !self.clock.sees_the_kernel) {
-            None => Ok(()),
-            Some(stream) => Err(Error::new(
-                format!(
-                    "{} happen in the kernel, which kernel.perf_event_paranoid hides from this user",
-                    stream.event.name
-                ),
-                "set it to 1, or see where threads block with `gmonr top --waiting`",
-            )),
-        }
+        let mut events = self.streams.iter().map(|stream| &stream.event);
+        let Some(hidden) = events.find(|event| event.happens_in_the_kernel() && !self.clock.sees_the_kernel) else {
+            return Ok(());
+        };
+        let cause =
+            format!("{} happen in the kernel, which kernel.perf_event_paranoid hides from this user", hidden.name);
+        Err(Error::new(cause, "set it to 1, or see where threads block with `gmonr top --waiting`"))
     }
 
     /// Leaves a ring three quarters empty.
@@ -270,10 +253,6 @@ impl Sampler {
     pub fn event_totals(&self) -> Vec<f64> {
         self.streams[1..].iter().map(|stream| stream.counters.iter().filter_map(Counter::total).sum()).collect()
     }
-
-    pub fn processor_totals(&self) -> Option<BTreeMap<String, u64>> {
-        self.processor.as_ref()?.totals()
-    }
 }
 
 fn stack_bytes_for(settings: &Settings, rate: u32, ring_bytes: usize, access: Access) -> u64 {
@@ -285,7 +264,7 @@ fn stack_bytes_for(settings: &Settings, rate: u32, ring_bytes: usize, access: Ac
 
 fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     use bindings::*;
-    let mut attributes = perf_event_attr::default();
+    let mut attributes = counters::attributes(clock.sees_the_kernel);
     let fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     attributes.sample_type = (fields | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER).into();
     attributes.set_exclude_callchain_kernel(1);
@@ -294,8 +273,6 @@ fn attributes_of(event: &Event, clock: KernelClock) -> perf_event_attr {
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_use_clockid(1);
     attributes.set_sample_id_all(1);
-    attributes.set_exclude_kernel((!clock.sees_the_kernel).into());
-    attributes.set_exclude_hv(1);
     // Nobody waits for the ring, so waking anybody would be wasted.
     attributes.set_watermark(1);
     attributes.wakeup_watermark = u32::MAX;

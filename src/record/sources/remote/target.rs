@@ -2,16 +2,23 @@
 
 use std::time::Instant;
 
+use rustc_hash::FxHashMap;
+
 use super::connection::{Connection, TIMEOUT};
 use crate::arch::{Microcontroller, Registers};
 use crate::formats::gdb::description;
-use crate::formats::gdb::packet::INTERRUPT;
-use crate::formats::gdb::reply::{self, Event, Features};
+use crate::formats::gdb::packet::{self, Event, Features, INTERRUPT};
+use crate::support::Address;
 use crate::support::error::{Error, Result};
-use crate::support::ranges::{Span, length};
+use crate::support::ranges::{Span, length, span_at};
 
 /// OpenOCD's for RISC-V lists some 4,000 registers.
 const MAX_DESCRIPTION_BYTES: usize = 4 << 20;
+/// A probe takes as long for a request as for many words, and a frame's saved registers lie together. Memory and
+/// peripherals never share a block that is aligned to its size.
+const BLOCK_BYTES: u64 = 32;
+/// To read a peripheral has effects, so an address further above the stack pointer is not trusted.
+const MAX_STACK_BYTES: u64 = 1 << 20;
 
 /// Dropping it leaves the processor running.
 pub struct Target {
@@ -76,7 +83,7 @@ impl Target {
         let mut file = Vec::new();
         loop {
             let reply = self.ask(&format!("qXfer:features:read:{name}:{:x},{:x}", file.len(), self.read_bytes))?;
-            match reply::part_of_a_file(&reply) {
+            match packet::part_of_a_file(&reply) {
                 Some((part, true)) => return Ok([file, part].concat()),
                 Some((part, false)) if !part.is_empty() && file.len() < MAX_DESCRIPTION_BYTES => file.extend(part),
                 _ => return Err(self.connection.error("does not describe its processor", "see what its log says")),
@@ -121,7 +128,7 @@ impl Target {
 
     pub fn registers(&mut self) -> Result<Registers> {
         let reply = self.ask("g")?;
-        let value_of = |register: usize| reply::word_at(&reply, self.offsets[register]?).map(u64::from);
+        let value_of = |register: usize| packet::word_at(&reply, self.offsets[register]?).map(u64::from);
         let registers = Registers::new(self.processor.abi(), value_of);
         match registers.instruction_pointer().and(registers.stack_pointer()) {
             Some(_) => Ok(registers),
@@ -136,7 +143,7 @@ impl Target {
         while memory.len() < wanted {
             let (address, bytes) = (span.start + memory.len() as u64, self.read_bytes.min(wanted - memory.len()));
             let reply = self.ask(&format!("m{address:x},{bytes:x}"))?;
-            let Some(part) = reply::bytes_in(&reply).filter(|part| part.len() <= bytes) else { return Ok(None) };
+            let Some(part) = packet::bytes_in(&reply).filter(|part| part.len() <= bytes) else { return Ok(None) };
             memory.extend(part);
         }
         Ok(Some(memory))
@@ -181,5 +188,35 @@ impl Drop for Target {
         if self.is_halted {
             _ = self.resume();
         }
+    }
+}
+
+/// Reads a halted target's stack as the unwinder asks for it.
+pub struct StackReader<'t> {
+    target: &'t mut Target,
+    stack: Span,
+    blocks: FxHashMap<Address, Option<Vec<u8>>>,
+    error: Option<Error>,
+}
+
+impl<'t> StackReader<'t> {
+    pub fn new(target: &'t mut Target, stack_pointer: Address) -> Self {
+        Self { target, stack: span_at(stack_pointer, MAX_STACK_BYTES), blocks: FxHashMap::default(), error: None }
+    }
+
+    pub fn word_at(&mut self, address: Address) -> Option<u64> {
+        if self.error.is_some() || !self.stack.contains(&address) || !address.is_multiple_of(4) {
+            return None;
+        }
+        let aligned = address - address % BLOCK_BYTES;
+        let block = aligned.max(self.stack.start)..aligned + BLOCK_BYTES;
+        let read = || self.target.read(&block).map_err(|error| self.error = Some(error)).ok()?;
+        let bytes = self.blocks.entry(aligned).or_insert_with(read).as_ref()?;
+        Some(u32::from_le_bytes(*bytes[(address - block.start) as usize..].first_chunk()?).into())
+    }
+
+    /// An error if the connection failed meanwhile.
+    pub fn finish(self) -> Result<()> {
+        self.error.map_or(Ok(()), Err)
     }
 }

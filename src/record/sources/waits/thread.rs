@@ -3,11 +3,9 @@
 use std::cell::Cell;
 
 use super::blame::{Blame, Sighting};
-use super::off_cpu::{OffCpuTime, Share, Wait};
-use super::stretches::Stretches;
+use super::off_cpu::{OffCpuTime, Share, Stretches, Wait};
 use crate::model::capture::{Activity, Code, ThreadId, WaitKind};
-use crate::record::collector::moment::{InSystemCall, Moment, State};
-use crate::record::collector::source::ThreadStatus;
+use crate::record::collector::source::{InSystemCall, Moment, State, ThreadStatus};
 use crate::record::collector::task::{Schedule, Task, ThreadMarks};
 use crate::support::stacks::StackId;
 
@@ -58,13 +56,8 @@ pub struct WatchedThread {
 impl WatchedThread {
     /// `schedule` has the sums of a thread that is older than `start`.
     pub fn new(task: Option<Task>, start: f64, schedule: Option<Schedule>) -> Self {
-        Self {
-            task,
-            off_cpu: OffCpuTime::starting_at(start, schedule),
-            last_moved: start,
-            started: start,
-            ..Self::default()
-        }
+        let off_cpu = OffCpuTime::starting_at(start, schedule);
+        Self { task, off_cpu, last_moved: start, started: start, ..Self::default() }
     }
 
     /// Takes in the latest sample of the running thread.
