@@ -5,9 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::call;
 use crate::maps::{self, Mapping};
-use crate::next::Next;
+use crate::memory;
 use crate::system::{self, syscall};
-use crate::{libc, memory, sandbox};
 
 const MCL_CURRENT: c_int = 1;
 const MCL_FUTURE: c_int = 2;
@@ -16,21 +15,15 @@ const MLOCK_ONFAULT: u64 = 1;
 const ENOMEM: i64 = 12;
 const ENOSYS: i64 = 38;
 
-static MLOCKALL: Next = Next::new(c"mlockall");
-
-#[unsafe(no_mangle)]
-extern "C" fn mlockall(flags: c_int) -> c_int {
+/// Gives the flags that are left for the kernel's `mlockall`, or else the call's result.
+pub fn lock_current_mappings(flags: c_int, can_choose: bool) -> Result<c_int, i64> {
     memory::LOCKS_NEW_MAPPINGS.store(flags & MCL_FUTURE != 0, Relaxed);
     let is_for_all = flags & MCL_CURRENT != 0 && flags & !(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0;
-    // A sanitizer's does nothing, since it could never lock its terabytes of shadow memory.
-    let can_choose = is_for_all && memory::head().is_some() && !sandbox::is_active() && MLOCKALL.is_glibcs();
-    let rest = match can_choose.then(|| lock_program_mappings(flags & MCL_ONFAULT != 0)).flatten() {
-        None => flags,
-        Some(0) if flags & MCL_FUTURE != 0 => flags & !MCL_CURRENT,
-        Some(result) => return libc::with_errno(result as c_int),
-    };
-    // SAFETY: it takes no pointer.
-    unsafe { MLOCKALL.call([rest as usize, 0, 0, 0]) as c_int }
+    match (is_for_all && can_choose).then(|| lock_program_mappings(flags & MCL_ONFAULT != 0)).flatten() {
+        None => Ok(flags),
+        Some(0) if flags & MCL_FUTURE != 0 => Ok(flags & !MCL_CURRENT),
+        Some(result) => Err(result),
+    }
 }
 
 /// Gives what the kernel would, or `None` if the mappings cannot be locked one by one.

@@ -1,4 +1,4 @@
-//! Wraps the functions of glibc that start a thread, unload a module or run another program.
+//! Wraps the functions of glibc that start a thread, unload a module, lock memory or run another program.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -9,7 +9,7 @@ use crate::dynamic::Dynamic;
 use crate::elf::Image;
 use crate::layout::option;
 use crate::next::Next;
-use crate::{arch, libc, memory, modules, process, redirect, state, system, threads, timer};
+use crate::{arch, libc, locking, memory, modules, process, redirect, sandbox, state, system, threads, timer};
 
 const EAGAIN: c_int = 11;
 const SIGEV_THREAD: u32 = 2;
@@ -18,6 +18,7 @@ static PTHREAD_CREATE: Next = Next::new(c"pthread_create");
 static THRD_CREATE: Next = Next::new(c"thrd_create");
 static TIMER_CREATE: Next = Next::new(c"timer_create");
 static MQ_NOTIFY: Next = Next::new(c"mq_notify");
+static MLOCKALL: Next = Next::new(c"mlockall");
 pub static DLCLOSE: Next = Next::new(c"dlclose");
 
 static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
@@ -208,4 +209,15 @@ execs! {
     execvp EXECVP c"execvp",
     execvpe EXECVPE c"execvpe",
     fexecve FEXECVE c"fexecve",
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mlockall(flags: c_int) -> c_int {
+    // A sanitizer's does nothing, since it could never lock its terabytes of shadow memory.
+    let can_choose = memory::head().is_some() && !sandbox::is_active() && MLOCKALL.is_glibcs();
+    match locking::lock_current_mappings(flags, can_choose) {
+        // SAFETY: it takes no pointer.
+        Ok(rest) => unsafe { MLOCKALL.call([rest as usize, 0, 0, 0]) as c_int },
+        Err(result) => libc::with_errno(result as c_int),
+    }
 }
