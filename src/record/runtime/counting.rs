@@ -14,6 +14,8 @@ mod counts;
 mod layout;
 #[allow(unused, reason = "as above")]
 mod libc;
+mod locking;
+mod maps;
 #[allow(dead_code, reason = "as above")]
 mod memory;
 #[allow(dead_code, reason = "as above")]

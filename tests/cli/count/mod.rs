@@ -94,7 +94,7 @@ fn code_that_changes_runs_as_it_is_now() {
 fn the_scenes_that_a_recording_must_not_harm_pass_too() {
     let scenes = [
         ("harm.c", "large_handler cancels sandbox replaces loads_from_memory is_notified nests sets_timers"),
-        ("harm.c", "keeps_its_dlerror has_another_thread_pointer"),
+        ("harm.c", "keeps_its_dlerror has_another_thread_pointer locks_memory"),
         ("recorded.c", "raises switches execs detaches has_a_tiny_signal_stack enters_a_sandbox"),
     ];
     for (source, scenes) in scenes {

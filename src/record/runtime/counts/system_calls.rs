@@ -5,7 +5,7 @@ use super::thread::Thread;
 use super::{process, signals};
 use crate::arch::translation::layout::call;
 use crate::arch::{self, Registers};
-use crate::system;
+use crate::{locking, system};
 
 const CLONE_VM: u64 = 0x100;
 const CLONE_VFORK: u64 = 0x4000;
@@ -55,8 +55,11 @@ pub fn intercept(thread: &mut Thread, program: &Registers) -> Result<Option<i64>
         }
         // The kernel would not see that a copy is within a restartable sequence. Programs cope with a kernel that has none.
         call::RSEQ => -ENOSYS,
-        // It would fill all the room that the cache has reserved. A counted run has no times that locking could improve.
-        call::MLOCKALL => 0,
+        call::MLOCKALL => match locking::lock_current_mappings(first as i32, true) {
+            // SAFETY: it takes no pointer.
+            Ok(rest) => unsafe { system::call_for_error(number, &[rest as u64]) },
+            Err(result) => result,
+        },
         call::ARCH_PRCTL if arch::sets_gs(first) => return Err(stop::INSTRUCTION),
         // A filter might kill the program for the runtime's own calls.
         call::PRCTL if first == PR_SET_SECCOMP => return Err(stop::SANDBOX),

@@ -9,7 +9,7 @@ use crate::arch::translation::layout::{NO_BLOCK, TABLE_SLOTS, area};
 use crate::arch::{self, Processor};
 use crate::layout::state;
 use crate::memory;
-use crate::system::{self, READ, WRITE, syscall};
+use crate::system::{self, syscall};
 
 const PR_GET_NAME: u64 = 16;
 const FUTEX_WAIT: u64 = 0;
@@ -43,12 +43,8 @@ impl Thread {
             // SAFETY: its thread is gone.
             return unsafe { (area as *mut Self).as_mut() };
         }
-        let area = system::map(area::BYTES.into(), 0, system::MAP_FRESH, system::NO_FILE)?;
         // SAFETY: the mapping is new, and zeros are valid.
-        let thread = unsafe {
-            syscall!(MPROTECT, area, area::TABLE, READ | WRITE)?;
-            &mut *(area as *mut Self)
-        };
+        let thread = unsafe { &mut *(memory::private(area::BYTES.into())? as *mut Self) };
         thread.processor.prepare();
         thread.map_shared_parts()?;
         Some(thread)
