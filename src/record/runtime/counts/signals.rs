@@ -8,8 +8,10 @@ use super::process;
 use super::thread::Thread;
 use crate::arch::translation::layout::traits;
 use crate::arch::{self, Hidden, Interrupted, MAX_HANDLERS, Registers, SignalFrame, call};
-use crate::system::{self, SIGSET_BYTES};
+use crate::system::{self, SIGSET_BYTES, syscall};
 
+const EFAULT: i64 = 14;
+const SIG_BLOCK: u64 = 0;
 const SIG_IGN: u64 = 1;
 const LAST_SIGNAL: u64 = 64;
 
@@ -41,6 +43,11 @@ fn handler_behind(entry: u64) -> u64 {
 pub unsafe fn set_action([signal, new, old, set_bytes, ..]: [u64; 6]) -> Option<i64> {
     // SAFETY: the caller's promise.
     unsafe {
+        // All signals are blocked already, so this only asks whether the kernel can read the word.
+        let is_readable = |word: u64| syscall!(RT_SIGPROCMASK, SIG_BLOCK, word, 0, SIGSET_BYTES).is_some();
+        if new != 0 && !(is_readable(new) && is_readable(new + 24)) {
+            return Some(-EFAULT);
+        }
         let mut action = (new != 0).then(|| (new as *const Action).read_unaligned());
         if let Some([handler, ..]) = &mut action {
             *handler = entry_for(*handler)?;
