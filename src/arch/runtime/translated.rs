@@ -23,6 +23,7 @@ pub const MAX_HANDLERS: usize = 1024;
 pub const FUTEX: u64 = 202;
 const HANDLER_ENTRY_BYTES: u64 = 16;
 const ARCH_SET_GS: u64 = 0x1001;
+const TRAP_FLAG: u64 = 1 << 8;
 
 const RDX: usize = 2;
 const RSP: usize = 4;
@@ -113,6 +114,10 @@ impl Registers {
         self.general[RSP]
     }
 
+    pub fn is_single_stepping(&self) -> bool {
+        self.flags & TRAP_FLAG != 0
+    }
+
     /// The slot that a lookup has tried.
     pub fn slot(&self) -> u64 {
         self.general[RCX as usize]
@@ -138,7 +143,7 @@ impl Registers {
 
     /// As the kernel would give them to `handler`.
     pub fn entering_handler(mut self, handler: u64, signal: u64, frame: &SignalFrame) -> Self {
-        const TRAP_DIRECTION_AND_RESUME: u64 = 1 << 8 | 1 << 10 | 1 << 16;
+        const TRAP_DIRECTION_AND_RESUME: u64 = TRAP_FLAG | 1 << 10 | 1 << 16;
         let frame = &raw const *frame as u64;
         let info = frame + offset_of!(SignalFrame, _number_errno_and_code) as u64;
         for (register, value) in [(RSP, frame), (RDI, signal), (RSI, info), (RDX, frame + 8), (RAX as usize, 0)] {

@@ -109,7 +109,7 @@ fn the_scenes_that_a_recording_must_not_harm_pass_too() {
 #[test]
 fn what_cannot_be_counted_runs_on_and_is_named() {
     let Some(folder) = built("") else { return };
-    for scene in ["enters_a_sandbox", "takes_gs"] {
+    for scene in ["enters_a_sandbox", "takes_gs", "steps"] {
         assert_eq!(counted(&folder, scene).assert_note("uncounted-instructions").sum("turns", "self_value"), TURNS);
     }
     let report = folder.record("--count sh -c 'env -i ./app calls; ./app switches'");

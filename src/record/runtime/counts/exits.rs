@@ -60,22 +60,14 @@ fn dispatch(thread: &mut Thread) {
     thread.processor.registers = thread.processor.dispatching(&program, process::code());
 }
 
-/// The other threads follow at their next exit.
-fn stop_counting(thread: &mut Thread, program: Registers, reason: u64) {
-    process::note_stop(reason);
-    signals::give_back_handlers();
-    thread.processor.registers = program;
-}
-
 pub extern "C" fn on_child(thread: &mut Thread) {
-    let program = thread.processor.registers;
     if thread.has_forked && thread.start_process_after_fork().is_none() {
         memory::count_unrecorded_thread();
-        return stop_counting(thread, program, stop::NO_MEMORY);
+        return signals::stop_counting(stop::NO_MEMORY);
     }
     match thread.announce() {
         Some(_) => dispatch(thread),
-        None => stop_counting(thread, program, stop::NO_ANSWER),
+        None => signals::stop_counting(stop::NO_ANSWER),
     }
 }
 
@@ -83,10 +75,8 @@ pub extern "C" fn on_exit(thread: &mut Thread) {
     let real = thread.processor.registers;
     let Some(point) = process::point(thread.processor.exit as usize) else { arch::trap() };
     let program = thread.processor.program_state(&real, &point, 0);
-    match serve(thread, &point, real, program) {
-        Ok(registers) => thread.processor.registers = registers,
-        Err(reason) => stop_counting(thread, program, reason),
-    }
+    let served = serve(thread, &point, real, program);
+    thread.processor.registers = served.inspect_err(|&reason| signals::stop_counting(reason)).unwrap_or(program);
 }
 
 /// Gives the registers to go on with, or a reason to stop.

@@ -5,6 +5,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::process;
+use super::protocol::stop;
 use super::thread::Thread;
 use crate::arch::translation::layout::traits;
 use crate::arch::{self, Hidden, Interrupted, MAX_HANDLERS, Registers, SignalFrame, call};
@@ -80,7 +81,9 @@ pub fn take_over_handlers() {
     replace_handlers(|handler| entry_for(handler).unwrap_or(handler));
 }
 
-pub fn give_back_handlers() {
+/// The program gets its own handlers back. Its other threads leave the cache at their next exit.
+pub fn stop_counting(reason: u64) {
+    process::note_stop(reason);
     replace_handlers(handler_behind);
 }
 
@@ -104,6 +107,11 @@ fn enter_handler(thread: &mut Thread, handler: usize, signal: u64, frame: &mut S
     }
     let program = show_program_state(thread, real, frame);
     let program = program.entering_handler(handler_behind(arch::handler_entry(handler)), signal, frame);
+    // Each step would end in added code and leave the program where it was.
+    if real.is_single_stepping() {
+        stop_counting(stop::INSTRUCTION);
+        return program;
+    }
     thread.processor.dispatching(&program, process::code())
 }
 

@@ -300,7 +300,7 @@ impl Thread<'_> {
 
 fn reason_for(stop: u64) -> &'static str {
     match stop {
-        stop::INSTRUCTION => "counting stopped at an instruction that is unknown, or that uses segments",
+        stop::INSTRUCTION => "counting stopped at an instruction that is unknown, uses segments or is single-stepped",
         stop::FULL => "counting stopped when it had run more code than gmonr has room for",
         stop::NO_MEMORY => "counting stopped for lack of memory",
         stop::SANDBOX => "counting stopped when it restricted its own system calls",
