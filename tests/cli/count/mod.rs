@@ -117,6 +117,17 @@ fn what_cannot_be_counted_runs_on_and_is_named() {
 }
 
 #[test]
+fn a_static_program_is_named_even_if_it_goes_on_to_run_a_counted_one() {
+    let Some(folder) = built("") else { return };
+    folder.write("a.c", "#include <unistd.h>\nint main(int count, char **words) { execv(words[1], words + 1); }");
+    folder.shell("gcc -static a.c -o launcher; printf '#!/bin/sh\nexec \"$@\"' >script; chmod +x script").bytes();
+    let report = folder.record("--count env ./launcher ./app works_alone");
+    assert_has(&report.assert_calls("turns", 10).0["notes"].to_string(), &["uncounted-instructions", "./launcher"]);
+    let report = folder.record("--count env ./script /lib64/ld-linux-x86-64.so.2 ./app works_alone");
+    assert!(!report.assert_calls("turns", 10).note_codes().contains(&"uncounted-instructions"));
+}
+
+#[test]
 fn what_cannot_be_counted_at_all_is_refused_before_it_runs() {
     let Some(folder) = with_scenes("gcc") else { return };
     folder.write("a.c", "#include <stdio.h>\nint main(void) { return !fopen(\"ran\", \"w\"); }");

@@ -15,6 +15,7 @@ use crate::formats::perf::record::Mapping;
 use crate::record::collector::task::{Memory, PAGE_BYTES, Task};
 use crate::support::Address;
 use crate::support::ranges::Span;
+use crate::support::text::lossy;
 
 /// The files stay open, since a process that changes its user or ends its first thread closes them to later readers.
 pub struct ProgramCode<'m> {
@@ -46,6 +47,12 @@ impl<'m> ProgramCode<'m> {
     /// Whether the process has ended or called `exec`.
     pub fn is_gone(&self) -> bool {
         self.memory.file.read_at(&mut [0], 0).is_ok_and(|bytes| bytes == 0)
+    }
+
+    pub fn path_at(&self, address: Address) -> String {
+        let mut path = vec![0; libc::PATH_MAX as usize];
+        _ = self.memory.file.read_at(&mut path, address);
+        lossy(path.split(|&byte| byte == 0).next().unwrap_or_default())
     }
 
     fn read_maps(&mut self) -> Option<MemoryMaps> {

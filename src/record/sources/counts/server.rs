@@ -1,6 +1,5 @@
 //! Answers the requests of the counted threads, and takes each one's counts when it ends.
 
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -28,7 +27,7 @@ const THREADS_IN_DETAIL: u64 = 64;
 const HEAD_START: u64 = 400;
 /// Later threads with fewer instructions than this are told apart only by program, name and rank.
 const BRIEF_THREAD: u64 = 100_000_000;
-const MAX_PATH_BYTES: usize = 4096;
+const NOT_ENTERED: &str = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
 
 // SAFETY: it is made of atomic words.
 unsafe impl Shared for protocol::Process {}
@@ -105,8 +104,7 @@ impl<'m> Server<'m> {
         }
         self.close_processes(|_| true);
         for program in self.execs.into_values() {
-            let reason = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
-            self.counted.losses.uncounted_programs.insert(program, reason.into());
+            self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
         }
         let had_no_memory = (head.unrecorded_threads.load(Relaxed) > 0).then_some("a child");
         if let Some(program) =
@@ -137,18 +135,22 @@ impl<'m> Server<'m> {
         let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
         if !self.processes.contains_key(&process) {
             self.close_processes(|process| process.code.is_gone());
-            self.execs.shift_remove(&pid);
+            let exec = self.execs.shift_remove(&pid);
             let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
-            let Some(opened) = opened else {
+            let Some((opened, in_proc)) = opened.zip(procfs::process::Process::new(pid.cast_signed()).ok()) else {
                 let name = lossy(&text_of(&shared.mailbox.name));
                 self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
                 return None;
             };
-            if procfs::process::Process::new(pid.cast_signed())
-                .and_then(|it| it.stat())
-                .is_ok_and(|it| it.num_threads > 1)
-            {
+            if in_proc.stat().is_ok_and(|it| it.num_threads > 1) {
                 opened.shared.stop.store(stop::EARLY_THREADS, Relaxed);
+            }
+            // A program that could not be entered may have started this one in turn. `execveat` lengthens the path.
+            if let Some(program) = exec
+                && let Some(&path) = in_proc.auxv().unwrap_or_default().get(&libc::AT_EXECFN)
+                && !opened.code.path_at(path).ends_with(&program)
+            {
+                self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
             }
             self.processes.insert(process, opened);
         }
@@ -203,9 +205,7 @@ impl<'m> Server<'m> {
             }
             request::FORGET => process.forget(first..second, third != 0),
             request::EXEC => {
-                let mut path = vec![0; MAX_PATH_BYTES];
-                _ = process.code.memory.file.read_at(&mut path, first);
-                self.execs.insert(thread.pid, lossy(path.split(|&byte| byte == 0).next()?));
+                self.execs.insert(thread.pid, process.code.path_at(first));
                 thread.is_in_exec = true;
             }
             request::END_THREAD => self.close_thread(first as usize),
