@@ -126,12 +126,22 @@ impl Source<'_> {
     /// Whether a counter may change the flags just before `address`.
     pub fn ignores_flags(&mut self, address: Address, flags_outlive_returns: bool) -> bool {
         let allowed = if flags_outlive_returns { FlagUse::Overwritten } else { FlagUse::Returned };
-        !self.can_change && self.use_of(COUNTERS_FLAGS, address, &mut LOOKAHEAD.clone()) <= allowed
+        !self.can_change && self.use_at(address) <= allowed
+    }
+
+    /// Whether it is a call that is followed by code which reads the flags. Either that is hand-written, or the call never
+    /// returns. Few of the latter ever run, so such a call is translated only when it is reached.
+    fn reads_flags_after(&mut self, call: &Decoded) -> bool {
+        matches!(call.flow, Flow::Call(_) | Flow::IndirectCall) && self.use_at(call.end()) == FlagUse::Read
+    }
+
+    fn use_at(&mut self, address: Address) -> FlagUse {
+        self.use_of(COUNTERS_FLAGS, address, false, &mut LOOKAHEAD.clone())
     }
 
     /// The gravest use on any path from `address`.
-    fn use_of(&mut self, mut flags: u32, mut address: Address, steps_left: &mut u32) -> FlagUse {
-        let (mut gravest, mut has_pushed) = (FlagUse::Overwritten, false);
+    fn use_of(&mut self, mut flags: u32, mut address: Address, mut has_pushed: bool, steps_left: &mut u32) -> FlagUse {
+        let mut gravest = FlagUse::Overwritten;
         while flags != 0 {
             let Some(decoded) = self.decode(address).filter(|_| *steps_left > 0) else {
                 return gravest.max(FlagUse::Unknown);
@@ -144,13 +154,13 @@ impl Source<'_> {
                 Flow::Next => decoded.end(),
                 Flow::Jump(target) | Flow::Call(target) => target,
                 Flow::Branch(target) => {
-                    gravest = gravest.max(self.use_of(flags, target, steps_left));
+                    gravest = gravest.max(self.use_of(flags, target, has_pushed, steps_left));
                     decoded.end()
                 }
                 // No calling convention passes flags through a pointer or the PLT, whose lazy binding destroys them.
                 Flow::IndirectCall => return gravest,
                 Flow::IndirectJump if decoded.instruction.is_ip_rel_memory_operand() => return gravest,
-                // After a push, a return may be a jump to anywhere.
+                // After a push or a call, a return does not lead to the caller.
                 Flow::Return if !has_pushed => return gravest.max(FlagUse::Returned),
                 _ => return gravest.max(FlagUse::Unknown),
             };
@@ -162,7 +172,7 @@ impl Source<'_> {
 }
 
 fn writes_to_the_stack(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Push
+    matches!(instruction.mnemonic(), Mnemonic::Push | Mnemonic::Call)
         || (instruction.op0_kind() == OpKind::Memory && instruction.memory_base() == Register::RSP)
 }
 
@@ -181,6 +191,9 @@ impl Region {
                     break;
                 }
                 let Some(decoded) = source.decode(address) else { break };
+                if address != entry && source.reads_flags_after(&decoded) {
+                    break;
+                }
                 region.instructions.insert(address, decoded);
                 if source.can_change && (decoded.flow != Flow::Next || may_patch_code(&decoded.instruction)) {
                     break;
@@ -199,10 +212,9 @@ impl Region {
         region.labels.contains(&entry).then_some(region)
     }
 
-    /// Whether it reads flags that a function leaves, as only hand-written code does.
+    /// Only the entry can be such a call.
     pub fn reads_flags_after_a_call(&self, source: &mut Source) -> bool {
-        let mut calls = self.instructions.values().filter(|it| matches!(it.flow, Flow::Call(_) | Flow::IndirectCall));
-        calls.any(|call| source.use_of(COUNTERS_FLAGS, call.end(), &mut LOOKAHEAD.clone()) == FlagUse::Read)
+        source.reads_flags_after(&self.instructions[&self.entry])
     }
 
     /// In the compiler's order, but starting with the entry.
