@@ -86,7 +86,7 @@ fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: R
     }
     if point.has(traits::TRANSLATE) {
         let arguments = [thread.processor.exit.into(), program.next, real.slot()];
-        let answer = thread.ask(request::TRANSLATE, &arguments).ok_or(stop::NO_ANSWER)?;
+        let answer = ask_with_stack(thread, &program, request::TRANSLATE, &arguments).ok_or(stop::NO_ANSWER)?;
         if answer != FAULTS {
             program.next = answer;
         }
@@ -100,6 +100,12 @@ fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: R
     Ok(system_calls::intercept(thread, &program)?.map_or(real, |result| real.after_system_call(result)))
 }
 
+fn ask_with_stack(thread: &Thread, program: &Registers, request: u64, arguments: &[u64]) -> Option<u64> {
+    let words = thread.shared().mailbox.registers.iter();
+    words.zip(program.in_dwarf_order()).for_each(|(word, value)| word.store(value, Relaxed));
+    thread.ask(request, arguments)
+}
+
 /// Each block takes a stack whenever it has run about a period's worth of instructions. The distances vary, but depend
 /// only on the block and its count, so equal runs take equal stacks.
 fn refill(thread: &Thread, point: &Point, program: &Registers) -> Option<()> {
@@ -111,9 +117,8 @@ fn refill(thread: &Thread, point: &Point, program: &Registers) -> Option<()> {
         return Some(());
     }
     let starts_region = point.has(traits::STARTS_REGION) && mailbox.samples_regions.load(Relaxed) != 0;
-    if given != 0 || starts_region {
-        mailbox.registers.iter().zip(program.in_dwarf_order()).for_each(|(word, value)| word.store(value, Relaxed));
-        thread.ask(request::SAMPLE, &[block as u64])?;
+    if given != 0 || (starts_region && mailbox.sampled_block.load(Relaxed) != block as u64) {
+        ask_with_stack(thread, program, request::SAMPLE, &[block as u64])?;
     }
     let mean = mailbox.period.load(Relaxed).checked_div(point.instructions.into())?.max(1);
     let random = (given << 12 | point.address & 0xfff).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24;

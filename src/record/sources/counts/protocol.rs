@@ -46,6 +46,8 @@ pub struct Mailbox {
     /// Written by gmonr: about how many instructions lie between two stacks, and whether each region gets one at first.
     pub period: Word,
     pub samples_regions: Word,
+    /// Written by gmonr: the block that got its first stack along with its translation.
+    pub sampled_block: Word,
     /// Blocks that a signal has interrupted, each with the address of its next instruction. gmonr empties the list.
     pub interruption_count: Word,
     pub interruptions: [[Word; 2]; MAX_INTERRUPTIONS],

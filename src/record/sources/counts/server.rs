@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::futex::{self, Flags, Timespec};
 
 use super::process::{Process, Slot};
-use super::protocol::{self, Mailbox, RESUMED, request, stop};
-use super::tally::{Tally, Totals};
+use super::protocol::{self, RESUMED, request, stop};
+use super::tally::{Tally, Totals, first_with_code};
 use crate::model::capture::{CUT_STACK, Call, Identity, ModuleId, ThreadId};
 use crate::model::losses::Losses;
 use crate::model::metric::Metric;
@@ -165,6 +165,7 @@ impl<'m> Server<'m> {
         let (tally, is_in_exec, last_slot) = Default::default();
         let thread = Thread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
         thread.set_pace();
+        shared.mailbox.samples_regions.store(is_in_detail.into(), Relaxed);
         self.threads.insert(block, thread);
         Some(1)
     }
@@ -184,25 +185,19 @@ impl<'m> Server<'m> {
         }
         match request {
             _ if process.shared.stop.load(Relaxed) != 0 => return None,
-            request::TRANSLATE => match process.translate([first, second, third], replay) {
-                Ok((address, slot)) => {
-                    thread.last_slot = slot.or(thread.last_slot.take());
-                    mailbox.samples_regions.store(1, Relaxed);
-                    return Some(address);
+            request::TRANSLATE => {
+                let first_new = process.blocks.len();
+                let translated = process.translate([first, second, third], replay);
+                let (address, slot) = translated.map_err(|reason| process.shared.stop.store(reason, Relaxed)).ok()?;
+                thread.last_slot = slot.or(thread.last_slot.take());
+                // Taking the region's first stack now saves the thread a request.
+                if let Some(entry) = first_with_code(&process.blocks, first_new) {
+                    thread.take_stack(entry, process, replay);
+                    mailbox.sampled_block.store(entry as u64, Relaxed);
                 }
-                Err(reason) => {
-                    process.shared.stop.store(reason, Relaxed);
-                    return None;
-                }
-            },
-            request::SAMPLE => {
-                let callers = process.callers(mailbox, replay);
-                let (block, count) = (process.blocks.get(first as usize)?, thread.count_of(first as usize));
-                thread.tally.add_sample(first as u32, block, count, callers);
-                process.regions.entry(block.region).or_insert(callers);
-                thread.samples += u64::from(count > 1);
-                thread.set_pace();
+                return Some(address);
             }
+            request::SAMPLE => thread.take_stack(first as usize, process, replay)?,
             request::FORGET => process.forget(first..second, third != 0),
             request::EXEC => {
                 self.execs.insert(thread.pid, process.code.path_at(first));
@@ -269,9 +264,17 @@ impl<'m> Server<'m> {
 
 impl Thread<'_> {
     fn set_pace(&self) {
-        let Mailbox { period, samples_regions, .. } = &self.shared.mailbox;
-        period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
-        samples_regions.store(self.is_in_detail.into(), Relaxed);
+        self.shared.mailbox.period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
+    }
+
+    fn take_stack(&mut self, number: usize, process: &mut Process, replay: &mut Replay) -> Option<()> {
+        let callers = process.callers(&self.shared.mailbox, replay);
+        let (block, count) = (process.blocks.get(number)?, self.count_of(number));
+        self.tally.add_sample(number as u32, block, count, callers);
+        process.regions.entry(block.region).or_insert(callers);
+        self.samples += u64::from(count > 1);
+        self.set_pace();
+        Some(())
     }
 
     fn count_of(&self, block: usize) -> u64 {

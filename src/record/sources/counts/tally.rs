@@ -23,6 +23,10 @@ pub struct PlacedBlock {
     pub region: u32,
 }
 
+pub fn first_with_code(blocks: &[PlacedBlock], from: usize) -> Option<usize> {
+    (from..blocks.len()).find(|&number| !blocks[number].block.lengths.is_empty())
+}
+
 /// The stack above a function. The first function of a thread has none.
 type Callers = Option<StackId>;
 
@@ -141,8 +145,8 @@ impl Totals<'_> {
     /// a share of its samples, allowing for one more that might have had other callers.
     fn variance(&self, region: u32, callers: Callers, instructions: f64) -> f64 {
         let Some(shares) = self.tally.by_region.get(&region) else { return instructions };
-        let first_with_code = (region as usize..).find(|&number| !self.blocks[number].block.lengths.is_empty());
-        if first_with_code.is_some_and(|first| self.counts[first] == 1) && shares.weights.len() == 1 {
+        let entry = first_with_code(self.blocks, region as usize);
+        if entry.is_some_and(|entry| self.counts[entry] == 1) && shares.weights.len() == 1 {
             return 0.0;
         }
         let samples = shares.samples as f64;
