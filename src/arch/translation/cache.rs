@@ -81,7 +81,7 @@ pub struct Cache {
     pub calls: BTreeMap<Address, u32>,
     /// By target and site.
     pub landings: BTreeMap<(Address, u32), Landing>,
-    /// The branches that were aimed after they were written, by target and operand.
+    /// The branches that are aimed after they are written, by target and operand.
     pub links: BTreeMap<(Address, u32), Link>,
     /// By the number of their point.
     pub exits: FxHashMap<u32, Exit>,
@@ -126,6 +126,14 @@ impl Cache {
     pub fn link(&mut self, memory: Memory, link: Link, copy: u32) {
         memory.patch(link.operand, &distance(link.operand, copy));
         self.links.insert((link.target, link.operand), link);
+    }
+
+    /// Aims every link to `target` at its copy, if it has one, so that none of them has to ask.
+    pub fn aim_links(&self, memory: Memory, target: Address) {
+        let Some(&copy) = self.entries.get(&target) else { return };
+        for (_, link) in self.links.range((target, 0)..=(target, u32::MAX)) {
+            memory.patch(link.operand, &distance(link.operand, copy));
+        }
     }
 
     /// Closes the ways into the copies of this code from outside it. The copies stay, since threads may be in them.

@@ -231,17 +231,14 @@ impl<'e, 's> Emitter<'e, 's> {
         }
     }
 
-    fn exit(&mut self, operand: u32, point: Point, exit: Option<Exit>) {
-        let place = self.out.here();
-        self.out.aim(operand, place);
-        let number = self.out.exit(point);
-        match exit {
-            Some(Exit::Unlinked(link)) => {
-                _ = self.cache.exits.insert(number, Exit::Unlinked(Link { exit: place, ..link }))
-            }
-            Some(exit) => _ = self.cache.exits.insert(number, exit),
-            None => {}
+    fn exit(&mut self, operand: u32, point: Point, mut exit: Option<Exit>) {
+        self.out.aim(operand, self.out.here());
+        if let Some(Exit::Unlinked(link)) = &mut exit {
+            link.exit = self.out.here();
+            self.cache.links.insert((link.target, operand), *link);
         }
+        let number = self.out.exit(point);
+        self.cache.exits.extend(exit.map(|exit| (number, exit)));
     }
 
     fn conditional_branch(&mut self, decoded: &Decoded, target: Address, point: Point) {

@@ -143,6 +143,7 @@ impl Translator {
         for (slot, landing) in slots {
             memory.table[slot].store(address_of(cache, landing), Release);
         }
+        blocks.iter().for_each(|block| cache.aim_links(memory, block.address));
         Ok(blocks)
     }
 }
