@@ -53,7 +53,7 @@ pub fn distance(operand: u32, target: u32) -> [u8; 4] {
 
 impl Assembler {
     pub fn new(cache: Address, start: u32, first_point: u32) -> Self {
-        Self { code: Vec::new(), points: Vec::new(), cache, start, first_point }
+        Self { code: Vec::with_capacity(4096), points: Vec::with_capacity(256), cache, start, first_point }
     }
 
     pub fn here(&self) -> u32 {
@@ -169,16 +169,16 @@ impl Assembler {
 
     /// Copies an instruction that goes on to the next. `point` is just before it.
     pub fn copy(&mut self, decoded: &Decoded, point: Point) {
-        let (instruction, mut bytes) = (&decoded.instruction, decoded.bytes().to_vec());
+        let (instruction, mut bytes) = (&decoded.instruction, decoded.bytes);
         if instruction.is_ip_rel_memory_operand() {
-            let end = self.cache + u64::from(self.here()) + bytes.len() as u64;
+            let end = self.cache + u64::from(self.here()) + instruction.len() as u64;
             let Ok(displacement) = i32::try_from(instruction.ip_rel_memory_address().wrapping_sub(end) as i64) else {
                 return self.copy_with_far_operand(decoded, point);
             };
             bytes[decoded.displacement_at..][..4].copy_from_slice(&displacement.to_le_bytes());
         }
         self.mark(point.with(traits::COPIED));
-        self.put(&bytes);
+        self.put(&bytes[..instruction.len()]);
     }
 
     /// The operand is out of the cache's reach, so a register stands in for the instruction pointer.

@@ -31,8 +31,8 @@ pub struct Source<'s> {
 pub struct Decoded {
     pub instruction: Instruction,
     pub flow: Flow,
-    bytes: [u8; MAX_INSTRUCTION_BYTES],
-    /// Where the displacement of its memory operand starts.
+    pub bytes: [u8; MAX_INSTRUCTION_BYTES],
+    /// Where the displacement starts, if that is relative to the instruction pointer.
     pub displacement_at: usize,
 }
 
@@ -119,7 +119,9 @@ impl Source<'_> {
         let length = if self.mapping.contains(&address) { (self.read)(address, &mut bytes) } else { 0 };
         let mut decoder = Decoder::with_ip(64, &bytes[..length], address, DecoderOptions::NONE);
         let instruction = decoder.decode();
-        let displacement_at = decoder.get_constant_offsets(&instruction).displacement_offset();
+        let is_relative = instruction.is_ip_rel_memory_operand();
+        let displacement_at =
+            if is_relative { decoder.get_constant_offsets(&instruction).displacement_offset() } else { 0 };
         Some(Decoded { instruction, flow: flow_of(&instruction)?, bytes, displacement_at })
     }
 
@@ -179,7 +181,8 @@ fn writes_to_the_stack(instruction: &Instruction) -> bool {
 impl Region {
     /// `None` if its first instruction cannot run from a copy. Code that can change is taken a block at a time.
     pub fn explore(source: &mut Source, entry: Address, has_copy: impl Fn(Address) -> bool) -> Option<Self> {
-        let mut region = Self { entry, instructions: FxHashMap::default(), labels: BTreeSet::from([entry]) };
+        let instructions = FxHashMap::with_capacity_and_hasher(MAX_INSTRUCTIONS / 4, Default::default());
+        let mut region = Self { entry, instructions, labels: BTreeSet::from([entry]) };
         let mut pending = VecDeque::from([entry]);
         while let Some(mut address) = pending.pop_front() {
             while region.instructions.len() < MAX_INSTRUCTIONS

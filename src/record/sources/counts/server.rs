@@ -225,7 +225,7 @@ impl<'m> Server<'m> {
             unknown_callers: replay.labelled(CUT_STACK),
             left_out: replay.modules.runtime,
         };
-        let instructions = totals.add_to(&mut replay.builder);
+        let instructions = totals.instructions();
 
         let program = programs.entry(process.identity.program).or_default();
         (program.instructions, program.was_entered) = (program.instructions.saturating_add(instructions), true);
@@ -234,7 +234,9 @@ impl<'m> Server<'m> {
         if !thread.is_in_detail && instructions < BRIEF_THREAD {
             (identity.pid, identity.tid, identity.command) = (None, None, Vec::new());
         }
+        // The samples of an open thread would have to be copied when it closes.
         replay.builder.close_thread(thread.id, identity);
+        totals.add_to(&mut replay.builder);
     }
 
     fn close_processes(&mut self, is_over: impl Fn(&Process) -> bool) {

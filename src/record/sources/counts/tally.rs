@@ -11,8 +11,8 @@ use crate::arch::translation::{Block, Ending};
 use crate::model::capture::{Call, Code, ModuleId, Sample, ThreadId};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::replay::Builder;
-use crate::support::Address;
 use crate::support::stacks::StackId;
+use crate::support::{Address, saturating_sum};
 
 pub struct PlacedBlock {
     pub block: Block,
@@ -124,21 +124,24 @@ pub struct Totals<'t> {
 }
 
 impl Totals<'_> {
-    /// Gives the number of instructions.
-    pub fn add_to(&self, builder: &mut Builder) -> u64 {
-        let that_ran = || {
-            let all = (0..).zip(self.blocks).zip(self.counts).map(|((number, block), &count)| (number, block, count));
-            all.filter(|&(_, block, count)| count > 0 && Some(block.code.module) != self.left_out)
-        };
+    fn that_ran(&self) -> impl Iterator<Item = (u32, &PlacedBlock, u64)> {
+        let all = (0..).zip(self.blocks).zip(self.counts).map(|((number, block), &count)| (number, block, count));
+        all.filter(|&(_, block, count)| count > 0 && Some(block.code.module) != self.left_out)
+    }
+
+    pub fn instructions(&self) -> u64 {
+        saturating_sum(self.that_ran().map(|(_, it, count)| count.saturating_mul(it.block.lengths.len() as u64)))
+    }
+
+    pub fn add_to(&self, builder: &mut Builder) {
         let mut by_region: FxHashMap<u32, f64> = FxHashMap::default();
-        for (_, placed, count) in that_ran() {
+        for (_, placed, count) in self.that_ran() {
             *by_region.entry(placed.region).or_default() += count as f64 * placed.block.lengths.len() as f64;
         }
-        for (number, placed, count) in that_ran() {
+        for (number, placed, count) in self.that_ran() {
             self.add_instructions(number, count, by_region[&placed.region], builder);
             self.add_ending(number, count, builder);
         }
-        by_region.values().sum::<f64>() as u64
     }
 
     /// Of each instruction that is given to `callers` in a region that ran so many in all. The division is as unsure as
