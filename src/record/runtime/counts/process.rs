@@ -64,14 +64,14 @@ pub fn start() -> Option<()> {
     if let Some(namespace) = system::inode_of(c"/proc/self/ns/pid".as_ptr().cast()) {
         IS_IN_OTHER_NAMESPACE.store(namespace != memory::head()?.pid_namespace.load(Relaxed), Relaxed);
     }
-    let near = Some(code()).filter(|&place| place != 0).and_then(|place| system::map_at(place, CODE_BYTES as u64, 0));
     let block = memory::take(size_of::<Process>())?;
+    let near = Some(code()).filter(|&place| place != 0).and_then(|place| system::map_at(place, CODE_BYTES as u64, 0));
     // SAFETY: the block has that size, and nothing here reads its code. The range that is `near` has just been reserved.
     unsafe {
         let in_block = block.contents::<Process>().code.as_ptr() as u64;
         syscall!(MADVISE, block.address, size_of::<Process>(), MADV_DONTFORK)?;
         syscall!(MPROTECT, in_block, CODE_BYTES, READ | EXECUTE)?;
-        let near = near.filter(|&near| map_again(in_block, CODE_BYTES as u64, near, false).is_some());
+        let near = near.filter(|&near| map_again(in_block, CODE_BYTES as u64, near, true).is_some());
         CODE.store(near.unwrap_or(in_block), Relaxed);
     }
     BLOCK.store(block.number as u64, Relaxed);
