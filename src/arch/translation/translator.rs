@@ -15,7 +15,12 @@ const FIRST_SLOTS: usize = 1 << 16;
 /// More than one region can add.
 const ROOM_FOR_A_REGION: usize = 4096;
 
-pub struct Translator(Cache);
+pub struct Translator<'m> {
+    cache: Cache,
+    memory: Memory<'m>,
+}
+
+type Result<T> = std::result::Result<T, Obstacle>;
 
 /// Why the program must go on without a copy.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,9 +39,9 @@ pub struct Translation {
     pub through: Option<Address>,
 }
 
-impl Translator {
+impl<'m> Translator<'m> {
     /// The program has the cache's code at `address`.
-    pub fn new(memory: Memory, address: Address) -> Self {
+    pub fn new(memory: Memory<'m>, address: Address) -> Self {
         let mut cache = Cache { address, ..Cache::default() };
         let mut out = cache.assembler();
         out.mark(Point::in_lookup());
@@ -46,23 +51,16 @@ impl Translator {
         cache.exits.insert(out.exit(Point::in_lookup().with(traits::TRANSLATE)), Exit::Missed);
         cache.append(memory, out);
         memory.table[..FIRST_SLOTS].iter().for_each(|slot| slot.store(address + u64::from(cache.miss), Relaxed));
-        Self(cache)
+        Self { cache, memory }
     }
 
     /// The thread has left by `exit` on its way to `target`. After a lookup, `slot` is the one that it tried.
-    pub fn follow(
-        &mut self,
-        memory: Memory,
-        source: &mut Source,
-        exit: u32,
-        target: Address,
-        slot: u64,
-    ) -> Result<Translation, Obstacle> {
-        let exit = *self.0.exits.get(&exit).ok_or(Obstacle::Instruction)?;
+    pub fn follow(&mut self, source: &mut Source, exit: u32, target: Address, slot: u64) -> Result<Translation> {
+        let exit = *self.cache.exits.get(&exit).ok_or(Obstacle::Instruction)?;
         let site = match exit {
-            Exit::Missed => Some(self.site_of_lookup(memory, target, slot)),
+            Exit::Missed => Some(self.site_of_lookup(target, slot)),
             Exit::Changed(address) => {
-                self.forget(memory, address..address + 1);
+                self.forget(address..address + 1);
                 None
             }
             Exit::Unlinked(_) => None,
@@ -71,46 +69,39 @@ impl Translator {
             Some(site) => cache.landings.get(&(target, site)).map(|landing| landing.entry),
             None => cache.entries.get(&target).copied(),
         };
-        let blocks =
-            if place_of(&self.0).is_none() { self.translate(memory, source, target, site)? } else { Vec::new() };
-        let place = place_of(&self.0).expect("it has been translated");
+        let blocks = if place_of(&self.cache).is_none() { self.translate(source, target, site)? } else { Vec::new() };
+        let place = place_of(&self.cache).expect("it has been translated");
         if let Exit::Unlinked(link) = exit {
-            self.0.link(memory, link, place);
+            self.cache.link(self.memory, link, place);
         }
         let through = site.and_then(|site| self.site(site)?.slot).filter(|_| !blocks.is_empty());
-        Ok(Translation { address: self.0.address + u64::from(place), blocks, through })
+        Ok(Translation { address: self.cache.address + u64::from(place), blocks, through })
     }
 
     /// For code that has been unmapped, or may now be written to.
-    pub fn forget(&mut self, memory: Memory, code: Span) {
-        self.0.forget(memory, code);
+    pub fn forget(&mut self, code: Span) {
+        self.cache.forget(self.memory, code);
     }
 
     fn site(&self, number: u32) -> Option<&Site> {
-        self.0.sites.get((number as usize).checked_sub(1)?)
+        self.cache.sites.get((number as usize).checked_sub(1)?)
     }
 
     /// A jump into the middle of its own function is a switch and makes no calls, so from then on it shares its landings.
-    fn site_of_lookup(&self, memory: Memory, target: Address, slot: u64) -> u32 {
+    fn site_of_lookup(&self, target: Address, slot: u64) -> u32 {
         let number = (slot as usize).wrapping_sub(slot_of(target, ANY_SITE)) as u32;
         let Some(site) = self.site(number) else { return ANY_SITE };
         let is_within = site.function.as_ref().is_some_and(|it| it.start < target && target < it.end);
         if is_within && !site.is_call && site.slot.is_none() {
-            memory.patch(site.operand, &ANY_SITE.to_le_bytes());
+            self.memory.patch(site.operand, &ANY_SITE.to_le_bytes());
             return ANY_SITE;
         }
         number
     }
 
-    fn translate(
-        &mut self,
-        memory: Memory,
-        source: &mut Source,
-        target: Address,
-        site: Option<u32>,
-    ) -> Result<Vec<Block>, Obstacle> {
+    fn translate(&mut self, source: &mut Source, target: Address, site: Option<u32>) -> Result<Vec<Block>> {
         let edge = site.and_then(|site| self.site(site)).map(|site| (site.end, site.is_call));
-        let (used_slots, cache) = (self.0.used_slots(), &mut self.0);
+        let (used_slots, cache, memory) = (FIRST_SLOTS + self.cache.sites.len(), &mut self.cache, self.memory);
         if cache.block_count as usize + ROOM_FOR_A_REGION > MAX_BLOCKS || used_slots + ROOM_FOR_A_REGION > TABLE_SLOTS {
             return Err(Obstacle::Full);
         }
@@ -136,7 +127,7 @@ impl Translator {
         let Emitter { out, blocks, slots, .. } = emitter;
 
         let address_of = |cache: &Cache, place: u32| cache.address + u64::from(place);
-        for slot in &memory.table[used_slots..cache.used_slots()] {
+        for slot in &memory.table[used_slots..FIRST_SLOTS + cache.sites.len()] {
             slot.store(address_of(cache, cache.miss), Relaxed);
         }
         cache.append(memory, out).ok_or(Obstacle::Full)?;
@@ -145,11 +136,5 @@ impl Translator {
         }
         blocks.iter().for_each(|block| cache.aim_links(memory, block.address));
         Ok(blocks)
-    }
-}
-
-impl Cache {
-    fn used_slots(&self) -> usize {
-        FIRST_SLOTS + self.sites.len()
     }
 }

@@ -18,7 +18,7 @@ use crate::support::stacks::StackId;
 pub struct Process<'m> {
     pub shared: &'m protocol::Process,
     pub code: ProgramCode<'m>,
-    translator: Translator,
+    translator: Translator<'m>,
     pub space: AddressSpace,
     /// What its threads have in common.
     pub identity: Identity,
@@ -37,10 +37,6 @@ pub struct Slot {
     target: Address,
 }
 
-fn cache_in(shared: &protocol::Process) -> Memory<'_> {
-    Memory { table: &shared.table, point_count: &shared.point_count, points: &shared.points, code: &shared.code }
-}
-
 impl<'m> Process<'m> {
     /// It has its cache at `cache`, and the program's headers at `headers`. `None` if it cannot be read.
     pub fn open(
@@ -55,16 +51,14 @@ impl<'m> Process<'m> {
         let (command, rank) = (task::command_of(pid).unwrap_or_default(), task::rank_of(pid));
         let identity = Identity { command, rank, ..Identity::of(space.program.unwrap_or(replay.modules.unknown)) };
         let (blocks, regions, thread_blocks) = Default::default();
-        let translator = Translator::new(cache_in(shared), cache);
+        let protocol::Process { table, point_count, points, .. } = shared;
+        let translator = Translator::new(Memory { table, point_count, points, code: &shared.code }, cache);
         Some(Self { shared, code, translator, space, identity, blocks, regions, thread_blocks })
     }
 
     /// Gives the answer to the request, or a reason to stop.
-    pub fn translate(
-        &mut self,
-        [exit, target, slot]: [u64; 3],
-        replay: &mut Replay,
-    ) -> Result<(Address, Option<Slot>), u64> {
+    pub fn translate(&mut self, arguments: [u64; 5], replay: &mut Replay) -> Result<(Address, Option<Slot>), u64> {
+        let [exit, target, slot, ..] = arguments;
         if self.code.known_mapping(target).is_none()
             && let Some(mapping) = self.code.add_mapping(target)?
         {
@@ -77,7 +71,7 @@ impl<'m> Process<'m> {
         };
         let read = &mut |address, buffer: &mut [u8]| self.code.read(&mapping, address, buffer);
         let source = &mut Source { mapping: mapping.span.clone(), function, can_change: mapping.can_change, read };
-        let translation = match self.translator.follow(cache_in(self.shared), source, exit as u32, target, slot) {
+        let translation = match self.translator.follow(source, exit as u32, target, slot) {
             Ok(translation) => translation,
             Err(Obstacle::Instruction) => return Err(stop::INSTRUCTION),
             Err(Obstacle::Full) => return Err(stop::FULL),
@@ -95,7 +89,7 @@ impl<'m> Process<'m> {
 
     pub fn forget(&mut self, changed: Span, stays_mapped: bool) {
         for mapping in self.code.remove_mappings(changed, stays_mapped) {
-            self.translator.forget(cache_in(self.shared), mapping);
+            self.translator.forget(mapping);
         }
     }
 

@@ -170,7 +170,7 @@ impl<'m> Server<'m> {
         Some(1)
     }
 
-    fn serve(&mut self, block: usize, request: u64, [first, second, third, ..]: [u64; 5]) -> Option<u64> {
+    fn serve(&mut self, block: usize, request: u64, arguments @ [first, second, third, ..]: [u64; 5]) -> Option<u64> {
         let (thread, replay) = (self.threads.get_mut(&block)?, &mut self.counted.replay);
         let (process, mailbox) = (self.processes.get_mut(&thread.process)?, &thread.shared.mailbox);
         thread.take_interruptions();
@@ -187,7 +187,7 @@ impl<'m> Server<'m> {
             _ if process.shared.stop.load(Relaxed) != 0 => return None,
             request::TRANSLATE => {
                 let first_new = process.blocks.len();
-                let translated = process.translate([first, second, third], replay);
+                let translated = process.translate(arguments, replay);
                 let (address, slot) = translated.map_err(|reason| process.shared.stop.store(reason, Relaxed)).ok()?;
                 thread.last_slot = slot.or(thread.last_slot.take());
                 // Taking the region's first stack now saves the thread a request.
