@@ -22,7 +22,7 @@ use translation::layout::{DISPATCH, Point, R11, RAX, RCX, area, traits};
 pub const MAX_HANDLERS: usize = 1024;
 pub const FUTEX: u64 = 202;
 const HANDLER_ENTRY_BYTES: u64 = 16;
-const ARCH_SET_GS: u64 = 0x1001;
+pub const ARCH_SET_GS: u64 = 0x1001;
 const TRAP_FLAG: u64 = 1 << 8;
 
 const RDX: usize = 2;
@@ -281,11 +281,6 @@ pub fn handler_number(entry: u64) -> Option<usize> {
     Some((entry.wrapping_sub(handler_entry(0)) / HANDLER_ENTRY_BYTES) as usize).filter(|&number| number < MAX_HANDLERS)
 }
 
-/// Whether `arch_prctl` with this first argument would take `gs` away.
-pub fn sets_gs(code: u64) -> bool {
-    code == ARCH_SET_GS
-}
-
 /// A shadow stack would reject the returns of translated code.
 pub fn has_shadow_stack() -> bool {
     let mut pointer = 0u64;
@@ -405,24 +400,17 @@ macro_rules! entries {
     };
 }
 
-/// Defines functions that each go to `$start` of [`entries`], and functions that do nothing.
+/// Defines functions that each go to `$start` of [`entries`], or functions that do nothing.
 macro_rules! exports {
-    (starting: $($starting:ident),+; empty: $($empty:ident),+) => {
-        $(
-            #[unsafe(no_mangle)]
-            #[unsafe(naked)]
-            extern "C" fn $starting() {
-                core::arch::naked_asm!("jmp gmonr_start")
-            }
-        )+
-        $(
-            #[unsafe(no_mangle)]
-            #[unsafe(naked)]
-            extern "C" fn $empty() {
-                core::arch::naked_asm!("ret")
-            }
-        )+
-    };
+    (starting: $($name:ident),+) => { $crate::arch::exports!("jmp gmonr_start": $($name),+); };
+    (empty: $($name:ident),+) => { $crate::arch::exports!("ret": $($name),+); };
+    ($instruction:literal: $($name:ident),+) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            core::arch::naked_asm!($instruction)
+        }
+    )+};
 }
 
 pub(crate) use {entries, exports};

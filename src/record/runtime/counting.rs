@@ -30,10 +30,8 @@ arch::entries!(counts::start, counts::on_exit, counts::on_signal, counts::on_chi
 
 // Each library's start-up code calls `__gmon_start__`, so counting begins before their constructors. A program that is
 // built with `-pg` has its calls counted like any other, and needs no hooks.
-arch::exports! {
-    starting: __gmon_start__, __monstartup, monstartup;
-    empty: mcount, _mcount, __fentry__, moncontrol, _mcleanup
-}
+arch::exports!(starting: __gmon_start__, __monstartup, monstartup);
+arch::exports!(empty: mcount, _mcount, __fentry__, moncontrol, _mcleanup);
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -22,17 +22,9 @@ pub extern "C" fn start(returns_to: u64) -> bool {
     }
     HAS_STARTED.store(true, Relaxed);
     let Some(thread) = first_thread() else { return false };
-    let all = u64::MAX;
+    let (all, before) = (u64::MAX, &raw mut thread.processor.signal_mask);
     // SAFETY: both sets have the size that is passed.
-    unsafe {
-        syscall!(
-            RT_SIGPROCMASK,
-            SIG_SETMASK,
-            &raw const all,
-            &raw mut thread.processor.signal_mask,
-            system::SIGSET_BYTES
-        )
-    };
+    unsafe { syscall!(RT_SIGPROCMASK, SIG_SETMASK, &raw const all, before, system::SIGSET_BYTES) };
     signals::take_over_handlers();
     thread.processor.registers.next = returns_to;
     dispatch(thread);

@@ -60,7 +60,7 @@ pub fn intercept(thread: &mut Thread, program: &Registers) -> Result<Option<i64>
             Ok(rest) => unsafe { system::call_for_error(number, &[rest as u64]) },
             Err(result) => result,
         },
-        call::ARCH_PRCTL if arch::sets_gs(first) => return Err(stop::INSTRUCTION),
+        call::ARCH_PRCTL if first == arch::ARCH_SET_GS => return Err(stop::INSTRUCTION),
         // A filter might kill the program for the runtime's own calls.
         call::PRCTL if first == PR_SET_SECCOMP => return Err(stop::SANDBOX),
         call::SECCOMP if (first, second) == (SECCOMP_SET_MODE_STRICT, 0) => return Err(stop::SANDBOX),

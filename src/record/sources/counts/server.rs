@@ -78,15 +78,8 @@ pub fn wake(head: &Head) {
 
 impl<'m> Server<'m> {
     pub fn new(memory: &'m SharedMemory, replay: Replay) -> Self {
-        let (programs, pids, losses, processes, threads, execs) = Default::default();
-        Self {
-            memory,
-            counted: Counted { replay, programs, pids, losses },
-            processes,
-            threads,
-            threads_so_far: 0,
-            execs,
-        }
+        let (programs, pids, losses, processes, threads, threads_so_far, execs) = Default::default();
+        Self { memory, counted: Counted { replay, programs, pids, losses }, processes, threads, threads_so_far, execs }
     }
 
     pub fn run(mut self) -> Counted {
@@ -106,10 +99,8 @@ impl<'m> Server<'m> {
         for program in self.execs.into_values() {
             self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
         }
-        let had_no_memory = (head.unrecorded_threads.load(Relaxed) > 0).then_some("a child");
-        if let Some(program) =
-            self.counted.losses.uncounted_programs.keys().next().map(String::as_str).or(had_no_memory)
-        {
+        let first_uncounted = self.counted.losses.uncounted_programs.keys().next().map(String::as_str);
+        if let Some(program) = first_uncounted.or((head.unrecorded_threads.load(Relaxed) > 0).then_some("a child")) {
             let partial = Some(format!("not all instructions of {program} were counted"));
             self.counted.replay.builder.metrics.add(Metric { partial, ..Metric::instructions() });
         }
@@ -286,9 +277,8 @@ impl Thread<'_> {
     fn take_count_of(&self, block: usize) -> u64 {
         let count = self.count_of(block);
         if count != 0 {
-            [&self.shared.credits[block], &self.shared.countdowns[block]]
-                .iter()
-                .for_each(|word| word.store(0, Relaxed));
+            self.shared.credits[block].store(0, Relaxed);
+            self.shared.countdowns[block].store(0, Relaxed);
         }
         count
     }
