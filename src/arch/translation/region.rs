@@ -114,7 +114,7 @@ fn flow_of(instruction: &Instruction) -> Option<Flow> {
 }
 
 impl Source<'_> {
-    fn decode(&mut self, address: Address) -> Option<Decoded> {
+    pub fn decode(&mut self, address: Address) -> Option<Decoded> {
         let mut bytes = [0; MAX_INSTRUCTION_BYTES];
         let length = if self.mapping.contains(&address) { (self.read)(address, &mut bytes) } else { 0 };
         let mut decoder = Decoder::with_ip(64, &bytes[..length], address, DecoderOptions::NONE);
@@ -133,7 +133,7 @@ impl Source<'_> {
 
     /// Whether it is a call that is followed by code which reads the flags. Either that is hand-written, or the call never
     /// returns. Few of the latter ever run, so such a call is translated only when it is reached.
-    fn reads_flags_after(&mut self, call: &Decoded) -> bool {
+    pub fn reads_flags_after(&mut self, call: &Decoded) -> bool {
         matches!(call.flow, Flow::Call(_) | Flow::IndirectCall) && self.use_at(call.end()) == FlagUse::Read
     }
 
@@ -213,11 +213,6 @@ impl Region {
         }
         region.labels.retain(|label| region.instructions.contains_key(label));
         region.labels.contains(&entry).then_some(region)
-    }
-
-    /// Only the entry can be such a call.
-    pub fn reads_flags_after_a_call(&self, source: &mut Source) -> bool {
-        source.reads_flags_after(&self.instructions[&self.entry])
     }
 
     /// In the compiler's order, but starting with the entry.

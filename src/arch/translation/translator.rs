@@ -111,7 +111,7 @@ impl<'m> Translator<'m> {
             true => None,
             false => Some(Region::explore(source, target, has_copy).ok_or(Obstacle::Instruction)?),
         };
-        if !cache.flags_outlive_returns && region.as_ref().is_some_and(|it| it.reads_flags_after_a_call(source)) {
+        if !cache.flags_outlive_returns && source.decode(target).is_some_and(|it| source.reads_flags_after(&it)) {
             cache.flags_outlive_returns = true;
             cache.forget(memory, 0..Address::MAX);
         }

@@ -1,5 +1,6 @@
 //! One counted address space: its translations, and where in the modules each of its blocks is.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,7 +27,7 @@ pub struct Process<'m> {
     pub blocks: Vec<PlacedBlock>,
     pub regions: Regions,
     /// The blocks of shared memory that its threads have had.
-    pub thread_blocks: Vec<usize>,
+    pub thread_blocks: BTreeSet<usize>,
 }
 
 /// A word that a jump has gone through. If that is a stub's slot, the loader may be about to bind it.
@@ -38,14 +39,10 @@ pub struct Slot {
 }
 
 impl<'m> Process<'m> {
-    /// It has its cache at `cache`, and the program's headers at `headers`. `None` if it cannot be read.
-    pub fn open(
-        shared: &'m protocol::Process,
-        pid: u32,
-        cache: Address,
-        headers: Address,
-        replay: &mut Replay,
-    ) -> Option<Self> {
+    /// The arguments are those of its first thread's `START_THREAD`. `None` if it cannot be read.
+    pub fn open(shared: &'m protocol::Process, arguments: [u64; 5], replay: &mut Replay) -> Option<Self> {
+        let [_, cache, headers, pid, _] = arguments;
+        let pid = pid as u32;
         let (mut code, mut space) = (ProgramCode::open(pid, shared).ok()?, AddressSpace::of(Some(pid)));
         space.add_mapping(&code.program(headers)?, &mut replay.modules);
         let (command, rank) = (task::command_of(pid).unwrap_or_default(), task::rank_of(pid));

@@ -122,12 +122,12 @@ impl<'m> Server<'m> {
     }
 
     fn start_thread(&mut self, block: usize, shared: &'m protocol::Thread, arguments: [u64; 5]) -> Option<u64> {
-        let [process, cache, headers, pid, tid] = arguments;
+        let [process, _, _, pid, tid] = arguments;
         let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
         if !self.processes.contains_key(&process) {
             self.close_processes(|process| process.code.is_gone());
             let exec = self.execs.shift_remove(&pid);
-            let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
+            let opened = Process::open(self.memory.block(process)?, arguments, &mut self.counted.replay);
             let Some((opened, in_proc)) = opened.zip(procfs::process::Process::new(pid.cast_signed()).ok()) else {
                 let name = lossy(&text_of(&shared.mailbox.name));
                 self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
@@ -145,10 +145,7 @@ impl<'m> Server<'m> {
             }
             self.processes.insert(process, opened);
         }
-        let thread_blocks = &mut self.processes[&process].thread_blocks;
-        if !thread_blocks.contains(&block) {
-            thread_blocks.push(block);
-        }
+        self.processes[&process].thread_blocks.insert(block);
         self.counted.pids.insert(pid);
         self.threads_so_far += 1;
         let is_in_detail = self.threads_so_far <= THREADS_IN_DETAIL;
@@ -169,8 +166,7 @@ impl<'m> Server<'m> {
             self.execs.shift_remove(&thread.pid);
         }
         // Its first call goes through the loader, so a stub might otherwise never be seen to reach its function.
-        if let Some((returns_to, callee)) = thread.last_slot.as_ref().and_then(|slot| process.binding_of(slot, replay))
-        {
+        if let Some((returns_to, callee)) = thread.last_slot.as_ref().and_then(|it| process.binding_of(it, replay)) {
             replay.builder.add_call_or_jump(Call { thread: thread.id, returns_to, callee, count: 0 }, true);
             thread.last_slot = None;
         }
@@ -233,8 +229,7 @@ impl<'m> Server<'m> {
     fn close_processes(&mut self, is_over: impl Fn(&Process) -> bool) {
         let ended: Vec<usize> = self.processes.iter().filter(|(_, it)| is_over(it)).map(|(&block, _)| block).collect();
         for block in ended {
-            let is_its_own = |thread: &Thread| thread.process == block;
-            while let Some((&thread, _)) = self.threads.iter().find(|(_, thread)| is_its_own(thread)) {
+            for thread in self.processes[&block].thread_blocks.clone() {
                 self.close_thread(thread);
             }
             let process = self.processes.shift_remove(&block).expect("it was just listed");
@@ -285,8 +280,8 @@ impl Thread<'_> {
 
     fn take_interruptions(&mut self) {
         let mailbox = &self.shared.mailbox;
-        for [block, address] in mailbox.interruptions.iter().take(mailbox.interruption_count.swap(0, Acquire) as usize)
-        {
+        let count = mailbox.interruption_count.swap(0, Acquire) as usize;
+        for [block, address] in mailbox.interruptions.iter().take(count) {
             let block = block.load(Relaxed);
             self.tally.add_interruption(block as u32, address.load(Relaxed), block & RESUMED != 0);
         }
