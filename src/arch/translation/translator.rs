@@ -105,16 +105,16 @@ impl<'m> Translator<'m> {
         if cache.block_count as usize + ROOM_FOR_A_REGION > MAX_BLOCKS || used_slots + ROOM_FOR_A_REGION > TABLE_SLOTS {
             return Err(Obstacle::Full);
         }
+        if !cache.flags_outlive_returns && source.decode(target).is_some_and(|it| source.reads_flags_after(&it)) {
+            cache.flags_outlive_returns = true;
+            cache.forget(memory, 0..Address::MAX);
+        }
         let can_change = source.can_change;
         let has_copy = |address| cache.entries.contains_key(&address) && (address == target || !can_change);
         let region = match has_copy(target) {
             true => None,
             false => Some(Region::explore(source, target, has_copy).ok_or(Obstacle::Instruction)?),
         };
-        if !cache.flags_outlive_returns && source.decode(target).is_some_and(|it| source.reads_flags_after(&it)) {
-            cache.flags_outlive_returns = true;
-            cache.forget(memory, 0..Address::MAX);
-        }
 
         let mut emitter = Emitter::new(cache, memory, source, region.as_ref());
         if let Some(site) = site {
