@@ -22,7 +22,8 @@ use translation::layout::{DISPATCH, Point, R11, RAX, RCX, area, traits};
 pub const MAX_HANDLERS: usize = 1024;
 pub const FUTEX: u64 = 202;
 const HANDLER_ENTRY_BYTES: u64 = 16;
-const ARCH_SET_GS: u64 = 0x1001;
+pub const ARCH_SET_GS: u64 = 0x1001;
+const TRAP_FLAG: u64 = 1 << 8;
 
 const RDX: usize = 2;
 const RSP: usize = 4;
@@ -113,6 +114,10 @@ impl Registers {
         self.general[RSP]
     }
 
+    pub fn is_single_stepping(&self) -> bool {
+        self.flags & TRAP_FLAG != 0
+    }
+
     /// The slot that a lookup has tried.
     pub fn slot(&self) -> u64 {
         self.general[RCX as usize]
@@ -138,7 +143,7 @@ impl Registers {
 
     /// As the kernel would give them to `handler`.
     pub fn entering_handler(mut self, handler: u64, signal: u64, frame: &SignalFrame) -> Self {
-        const TRAP_DIRECTION_AND_RESUME: u64 = 1 << 8 | 1 << 10 | 1 << 16;
+        const TRAP_DIRECTION_AND_RESUME: u64 = TRAP_FLAG | 1 << 10 | 1 << 16;
         let frame = &raw const *frame as u64;
         let info = frame + offset_of!(SignalFrame, _number_errno_and_code) as u64;
         for (register, value) in [(RSP, frame), (RDI, signal), (RSI, info), (RDX, frame + 8), (RAX as usize, 0)] {
@@ -276,11 +281,6 @@ pub fn handler_number(entry: u64) -> Option<usize> {
     Some((entry.wrapping_sub(handler_entry(0)) / HANDLER_ENTRY_BYTES) as usize).filter(|&number| number < MAX_HANDLERS)
 }
 
-/// Whether `arch_prctl` with this first argument would take `gs` away.
-pub fn sets_gs(code: u64) -> bool {
-    code == ARCH_SET_GS
-}
-
 /// A shadow stack would reject the returns of translated code.
 pub fn has_shadow_stack() -> bool {
     let mut pointer = 0u64;
@@ -400,24 +400,17 @@ macro_rules! entries {
     };
 }
 
-/// Defines functions that each go to `$start` of [`entries`], and functions that do nothing.
+/// Defines functions that each go to `$start` of [`entries`], or functions that do nothing.
 macro_rules! exports {
-    (starting: $($starting:ident),+; empty: $($empty:ident),+) => {
-        $(
-            #[unsafe(no_mangle)]
-            #[unsafe(naked)]
-            extern "C" fn $starting() {
-                core::arch::naked_asm!("jmp gmonr_start")
-            }
-        )+
-        $(
-            #[unsafe(no_mangle)]
-            #[unsafe(naked)]
-            extern "C" fn $empty() {
-                core::arch::naked_asm!("ret")
-            }
-        )+
-    };
+    (starting: $($name:ident),+) => { $crate::arch::exports!("jmp gmonr_start": $($name),+); };
+    (empty: $($name:ident),+) => { $crate::arch::exports!("ret": $($name),+); };
+    ($instruction:literal: $($name:ident),+) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            core::arch::naked_asm!($instruction)
+        }
+    )+};
 }
 
 pub(crate) use {entries, exports};

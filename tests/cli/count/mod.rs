@@ -94,7 +94,7 @@ fn code_that_changes_runs_as_it_is_now() {
 fn the_scenes_that_a_recording_must_not_harm_pass_too() {
     let scenes = [
         ("harm.c", "large_handler cancels sandbox replaces loads_from_memory is_notified nests sets_timers"),
-        ("harm.c", "keeps_its_dlerror has_another_thread_pointer"),
+        ("harm.c", "keeps_its_dlerror has_another_thread_pointer locks_memory"),
         ("recorded.c", "raises switches execs detaches has_a_tiny_signal_stack enters_a_sandbox"),
     ];
     for (source, scenes) in scenes {
@@ -109,11 +109,22 @@ fn the_scenes_that_a_recording_must_not_harm_pass_too() {
 #[test]
 fn what_cannot_be_counted_runs_on_and_is_named() {
     let Some(folder) = built("") else { return };
-    for scene in ["enters_a_sandbox", "takes_gs"] {
+    for scene in ["enters_a_sandbox", "takes_gs", "steps"] {
         assert_eq!(counted(&folder, scene).assert_note("uncounted-instructions").sum("turns", "self_value"), TURNS);
     }
     let report = folder.record("--count sh -c 'env -i ./app calls; ./app switches'");
     assert_has(&report.0["notes"].to_string(), &["uncounted-instructions", "./app"]);
+}
+
+#[test]
+fn a_static_program_is_named_even_if_it_goes_on_to_run_a_counted_one() {
+    let Some(folder) = built("") else { return };
+    folder.write("a.c", "#include <unistd.h>\nint main(int count, char **words) { execv(words[1], words + 1); }");
+    folder.shell("gcc -static a.c -o launcher; printf '#!/bin/sh\nexec \"$@\"' >script; chmod +x script").bytes();
+    let report = folder.record("--count env ./launcher ./app works_alone");
+    assert_has(&report.assert_calls("turns", 10).0["notes"].to_string(), &["uncounted-instructions", "./launcher"]);
+    let report = folder.record("--count env ./script /lib64/ld-linux-x86-64.so.2 ./app works_alone");
+    assert!(!report.assert_calls("turns", 10).note_codes().contains(&"uncounted-instructions"));
 }
 
 #[test]

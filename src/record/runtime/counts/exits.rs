@@ -22,17 +22,9 @@ pub extern "C" fn start(returns_to: u64) -> bool {
     }
     HAS_STARTED.store(true, Relaxed);
     let Some(thread) = first_thread() else { return false };
-    let all = u64::MAX;
+    let (all, before) = (u64::MAX, &raw mut thread.processor.signal_mask);
     // SAFETY: both sets have the size that is passed.
-    unsafe {
-        syscall!(
-            RT_SIGPROCMASK,
-            SIG_SETMASK,
-            &raw const all,
-            &raw mut thread.processor.signal_mask,
-            system::SIGSET_BYTES
-        )
-    };
+    unsafe { syscall!(RT_SIGPROCMASK, SIG_SETMASK, &raw const all, before, system::SIGSET_BYTES) };
     signals::take_over_handlers();
     thread.processor.registers.next = returns_to;
     dispatch(thread);
@@ -60,22 +52,14 @@ fn dispatch(thread: &mut Thread) {
     thread.processor.registers = thread.processor.dispatching(&program, process::code());
 }
 
-/// The other threads follow at their next exit.
-fn stop_counting(thread: &mut Thread, program: Registers, reason: u64) {
-    process::note_stop(reason);
-    signals::give_back_handlers();
-    thread.processor.registers = program;
-}
-
 pub extern "C" fn on_child(thread: &mut Thread) {
-    let program = thread.processor.registers;
     if thread.has_forked && thread.start_process_after_fork().is_none() {
         memory::count_unrecorded_thread();
-        return stop_counting(thread, program, stop::NO_MEMORY);
+        return signals::stop_counting(stop::NO_MEMORY);
     }
     match thread.announce() {
         Some(_) => dispatch(thread),
-        None => stop_counting(thread, program, stop::NO_ANSWER),
+        None => signals::stop_counting(stop::NO_ANSWER),
     }
 }
 
@@ -83,10 +67,8 @@ pub extern "C" fn on_exit(thread: &mut Thread) {
     let real = thread.processor.registers;
     let Some(point) = process::point(thread.processor.exit as usize) else { arch::trap() };
     let program = thread.processor.program_state(&real, &point, 0);
-    match serve(thread, &point, real, program) {
-        Ok(registers) => thread.processor.registers = registers,
-        Err(reason) => stop_counting(thread, program, reason),
-    }
+    let served = serve(thread, &point, real, program);
+    thread.processor.registers = served.inspect_err(|&reason| signals::stop_counting(reason)).unwrap_or(program);
 }
 
 /// Gives the registers to go on with, or a reason to stop.
@@ -96,7 +78,7 @@ fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: R
     }
     if point.has(traits::TRANSLATE) {
         let arguments = [thread.processor.exit.into(), program.next, real.slot()];
-        let answer = thread.ask(request::TRANSLATE, &arguments).ok_or(stop::NO_ANSWER)?;
+        let answer = ask_with_stack(thread, &program, request::TRANSLATE, &arguments).ok_or(stop::NO_ANSWER)?;
         if answer != FAULTS {
             program.next = answer;
         }
@@ -110,6 +92,12 @@ fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: R
     Ok(system_calls::intercept(thread, &program)?.map_or(real, |result| real.after_system_call(result)))
 }
 
+fn ask_with_stack(thread: &Thread, program: &Registers, request: u64, arguments: &[u64]) -> Option<u64> {
+    let words = thread.shared().mailbox.registers.iter();
+    words.zip(program.in_dwarf_order()).for_each(|(word, value)| word.store(value, Relaxed));
+    thread.ask(request, arguments)
+}
+
 /// Each block takes a stack whenever it has run about a period's worth of instructions. The distances vary, but depend
 /// only on the block and its count, so equal runs take equal stacks.
 fn refill(thread: &Thread, point: &Point, program: &Registers) -> Option<()> {
@@ -121,9 +109,8 @@ fn refill(thread: &Thread, point: &Point, program: &Registers) -> Option<()> {
         return Some(());
     }
     let starts_region = point.has(traits::STARTS_REGION) && mailbox.samples_regions.load(Relaxed) != 0;
-    if given != 0 || starts_region {
-        mailbox.registers.iter().zip(program.in_dwarf_order()).for_each(|(word, value)| word.store(value, Relaxed));
-        thread.ask(request::SAMPLE, &[block as u64])?;
+    if given != 0 || (starts_region && mailbox.sampled_block.load(Relaxed) != block as u64) {
+        ask_with_stack(thread, program, request::SAMPLE, &[block as u64])?;
     }
     let mean = mailbox.period.load(Relaxed).checked_div(point.instructions.into())?.max(1);
     let random = (given << 12 | point.address & 0xfff).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24;

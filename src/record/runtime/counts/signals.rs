@@ -5,11 +5,14 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::process;
+use super::protocol::stop;
 use super::thread::Thread;
 use crate::arch::translation::layout::traits;
 use crate::arch::{self, Hidden, Interrupted, MAX_HANDLERS, Registers, SignalFrame, call};
-use crate::system::{self, SIGSET_BYTES};
+use crate::system::{self, SIGSET_BYTES, syscall};
 
+const EFAULT: i64 = 14;
+const SIG_BLOCK: u64 = 0;
 const SIG_IGN: u64 = 1;
 const LAST_SIGNAL: u64 = 64;
 
@@ -41,6 +44,11 @@ fn handler_behind(entry: u64) -> u64 {
 pub unsafe fn set_action([signal, new, old, set_bytes, ..]: [u64; 6]) -> Option<i64> {
     // SAFETY: the caller's promise.
     unsafe {
+        // All signals are blocked already, so this only asks whether the kernel can read the word.
+        let is_readable = |word: u64| syscall!(RT_SIGPROCMASK, SIG_BLOCK, word, 0, SIGSET_BYTES).is_some();
+        if new != 0 && !(is_readable(new) && is_readable(new + 24)) {
+            return Some(-EFAULT);
+        }
         let mut action = (new != 0).then(|| (new as *const Action).read_unaligned());
         if let Some([handler, ..]) = &mut action {
             *handler = entry_for(*handler)?;
@@ -73,7 +81,9 @@ pub fn take_over_handlers() {
     replace_handlers(|handler| entry_for(handler).unwrap_or(handler));
 }
 
-pub fn give_back_handlers() {
+/// The program gets its own handlers back. Its other threads leave the cache at their next exit.
+pub fn stop_counting(reason: u64) {
+    process::note_stop(reason);
     replace_handlers(handler_behind);
 }
 
@@ -97,6 +107,11 @@ fn enter_handler(thread: &mut Thread, handler: usize, signal: u64, frame: &mut S
     }
     let program = show_program_state(thread, real, frame);
     let program = program.entering_handler(handler_behind(arch::handler_entry(handler)), signal, frame);
+    // Each step would end in added code and leave the program where it was.
+    if real.is_single_stepping() {
+        stop_counting(stop::INSTRUCTION);
+        return program;
+    }
     thread.processor.dispatching(&program, process::code())
 }
 

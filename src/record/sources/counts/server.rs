@@ -1,6 +1,5 @@
 //! Answers the requests of the counted threads, and takes each one's counts when it ends.
 
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -9,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::futex::{self, Flags, Timespec};
 
 use super::process::{Process, Slot};
-use super::protocol::{self, Mailbox, RESUMED, request, stop};
-use super::tally::{Tally, Totals};
+use super::protocol::{self, RESUMED, request, stop};
+use super::tally::{Tally, Totals, first_with_code};
 use crate::model::capture::{CUT_STACK, Call, Identity, ModuleId, ThreadId};
 use crate::model::losses::Losses;
 use crate::model::metric::Metric;
@@ -28,7 +27,7 @@ const THREADS_IN_DETAIL: u64 = 64;
 const HEAD_START: u64 = 400;
 /// Later threads with fewer instructions than this are told apart only by program, name and rank.
 const BRIEF_THREAD: u64 = 100_000_000;
-const MAX_PATH_BYTES: usize = 4096;
+const NOT_ENTERED: &str = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
 
 // SAFETY: it is made of atomic words.
 unsafe impl Shared for protocol::Process {}
@@ -79,15 +78,8 @@ pub fn wake(head: &Head) {
 
 impl<'m> Server<'m> {
     pub fn new(memory: &'m SharedMemory, replay: Replay) -> Self {
-        let (programs, pids, losses, processes, threads, execs) = Default::default();
-        Self {
-            memory,
-            counted: Counted { replay, programs, pids, losses },
-            processes,
-            threads,
-            threads_so_far: 0,
-            execs,
-        }
+        let (programs, pids, losses, processes, threads, threads_so_far, execs) = Default::default();
+        Self { memory, counted: Counted { replay, programs, pids, losses }, processes, threads, threads_so_far, execs }
     }
 
     pub fn run(mut self) -> Counted {
@@ -105,13 +97,10 @@ impl<'m> Server<'m> {
         }
         self.close_processes(|_| true);
         for program in self.execs.into_values() {
-            let reason = "gmonr could not enter it: it must be linked dynamically, and keep its user and environment";
-            self.counted.losses.uncounted_programs.insert(program, reason.into());
+            self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
         }
-        let had_no_memory = (head.unrecorded_threads.load(Relaxed) > 0).then_some("a child");
-        if let Some(program) =
-            self.counted.losses.uncounted_programs.keys().next().map(String::as_str).or(had_no_memory)
-        {
+        let first_uncounted = self.counted.losses.uncounted_programs.keys().next().map(String::as_str);
+        if let Some(program) = first_uncounted.or((head.unrecorded_threads.load(Relaxed) > 0).then_some("a child")) {
             let partial = Some(format!("not all instructions of {program} were counted"));
             self.counted.replay.builder.metrics.add(Metric { partial, ..Metric::instructions() });
         }
@@ -133,29 +122,30 @@ impl<'m> Server<'m> {
     }
 
     fn start_thread(&mut self, block: usize, shared: &'m protocol::Thread, arguments: [u64; 5]) -> Option<u64> {
-        let [process, cache, headers, pid, tid] = arguments;
+        let [process, _, _, pid, tid] = arguments;
         let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
         if !self.processes.contains_key(&process) {
             self.close_processes(|process| process.code.is_gone());
-            self.execs.shift_remove(&pid);
-            let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
-            let Some(opened) = opened else {
+            let exec = self.execs.shift_remove(&pid);
+            let opened = Process::open(self.memory.block(process)?, arguments, &mut self.counted.replay);
+            let Some((opened, in_proc)) = opened.zip(procfs::process::Process::new(pid.cast_signed()).ok()) else {
                 let name = lossy(&text_of(&shared.mailbox.name));
                 self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
                 return None;
             };
-            if procfs::process::Process::new(pid.cast_signed())
-                .and_then(|it| it.stat())
-                .is_ok_and(|it| it.num_threads > 1)
-            {
+            if in_proc.stat().is_ok_and(|it| it.num_threads > 1) {
                 opened.shared.stop.store(stop::EARLY_THREADS, Relaxed);
+            }
+            // A program that could not be entered may have started this one in turn. `execveat` lengthens the path.
+            if let Some(program) = exec
+                && let Some(&path) = in_proc.auxv().unwrap_or_default().get(&libc::AT_EXECFN)
+                && !opened.code.path_at(path).ends_with(&program)
+            {
+                self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
             }
             self.processes.insert(process, opened);
         }
-        let thread_blocks = &mut self.processes[&process].thread_blocks;
-        if !thread_blocks.contains(&block) {
-            thread_blocks.push(block);
-        }
+        self.processes[&process].thread_blocks.insert(block);
         self.counted.pids.insert(pid);
         self.threads_so_far += 1;
         let is_in_detail = self.threads_so_far <= THREADS_IN_DETAIL;
@@ -163,11 +153,12 @@ impl<'m> Server<'m> {
         let (tally, is_in_exec, last_slot) = Default::default();
         let thread = Thread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
         thread.set_pace();
+        shared.mailbox.samples_regions.store(is_in_detail.into(), Relaxed);
         self.threads.insert(block, thread);
         Some(1)
     }
 
-    fn serve(&mut self, block: usize, request: u64, [first, second, third, ..]: [u64; 5]) -> Option<u64> {
+    fn serve(&mut self, block: usize, request: u64, arguments @ [first, second, third, ..]: [u64; 5]) -> Option<u64> {
         let (thread, replay) = (self.threads.get_mut(&block)?, &mut self.counted.replay);
         let (process, mailbox) = (self.processes.get_mut(&thread.process)?, &thread.shared.mailbox);
         thread.take_interruptions();
@@ -175,37 +166,28 @@ impl<'m> Server<'m> {
             self.execs.shift_remove(&thread.pid);
         }
         // Its first call goes through the loader, so a stub might otherwise never be seen to reach its function.
-        if let Some((returns_to, callee)) = thread.last_slot.as_ref().and_then(|slot| process.binding_of(slot, replay))
-        {
+        if let Some((returns_to, callee)) = thread.last_slot.as_ref().and_then(|it| process.binding_of(it, replay)) {
             replay.builder.add_call_or_jump(Call { thread: thread.id, returns_to, callee, count: 0 }, true);
             thread.last_slot = None;
         }
         match request {
             _ if process.shared.stop.load(Relaxed) != 0 => return None,
-            request::TRANSLATE => match process.translate([first, second, third], replay) {
-                Ok((address, slot)) => {
-                    thread.last_slot = slot.or(thread.last_slot.take());
-                    mailbox.samples_regions.store(1, Relaxed);
-                    return Some(address);
+            request::TRANSLATE => {
+                let first_new = process.blocks.len();
+                let translated = process.translate(arguments, replay);
+                let (address, slot) = translated.map_err(|reason| process.shared.stop.store(reason, Relaxed)).ok()?;
+                thread.last_slot = slot.or(thread.last_slot.take());
+                // Taking the region's first stack now saves the thread a request.
+                if let Some(entry) = first_with_code(&process.blocks, first_new) {
+                    thread.take_stack(entry, process, replay);
+                    mailbox.sampled_block.store(entry as u64, Relaxed);
                 }
-                Err(reason) => {
-                    process.shared.stop.store(reason, Relaxed);
-                    return None;
-                }
-            },
-            request::SAMPLE => {
-                let callers = process.callers(mailbox, replay);
-                let (block, count) = (process.blocks.get(first as usize)?, thread.count_of(first as usize));
-                thread.tally.add_sample(first as u32, block, count, callers);
-                process.regions.entry(block.region).or_insert(callers);
-                thread.samples += u64::from(count > 1);
-                thread.set_pace();
+                return Some(address);
             }
+            request::SAMPLE => thread.take_stack(first as usize, process, replay)?,
             request::FORGET => process.forget(first..second, third != 0),
             request::EXEC => {
-                let mut path = vec![0; MAX_PATH_BYTES];
-                _ = process.code.memory.file.read_at(&mut path, first);
-                self.execs.insert(thread.pid, lossy(path.split(|&byte| byte == 0).next()?));
+                self.execs.insert(thread.pid, process.code.path_at(first));
                 thread.is_in_exec = true;
             }
             request::END_THREAD => self.close_thread(first as usize),
@@ -230,7 +212,7 @@ impl<'m> Server<'m> {
             unknown_callers: replay.labelled(CUT_STACK),
             left_out: replay.modules.runtime,
         };
-        let instructions = totals.add_to(&mut replay.builder);
+        let instructions = totals.instructions();
 
         let program = programs.entry(process.identity.program).or_default();
         (program.instructions, program.was_entered) = (program.instructions.saturating_add(instructions), true);
@@ -239,14 +221,15 @@ impl<'m> Server<'m> {
         if !thread.is_in_detail && instructions < BRIEF_THREAD {
             (identity.pid, identity.tid, identity.command) = (None, None, Vec::new());
         }
+        // The samples of an open thread would have to be copied when it closes.
         replay.builder.close_thread(thread.id, identity);
+        totals.add_to(&mut replay.builder);
     }
 
     fn close_processes(&mut self, is_over: impl Fn(&Process) -> bool) {
         let ended: Vec<usize> = self.processes.iter().filter(|(_, it)| is_over(it)).map(|(&block, _)| block).collect();
         for block in ended {
-            let is_its_own = |thread: &Thread| thread.process == block;
-            while let Some((&thread, _)) = self.threads.iter().find(|(_, thread)| is_its_own(thread)) {
+            for thread in self.processes[&block].thread_blocks.clone() {
                 self.close_thread(thread);
             }
             let process = self.processes.shift_remove(&block).expect("it was just listed");
@@ -269,9 +252,17 @@ impl<'m> Server<'m> {
 
 impl Thread<'_> {
     fn set_pace(&self) {
-        let Mailbox { period, samples_regions, .. } = &self.shared.mailbox;
-        period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
-        samples_regions.store(self.is_in_detail.into(), Relaxed);
+        self.shared.mailbox.period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
+    }
+
+    fn take_stack(&mut self, number: usize, process: &mut Process, replay: &mut Replay) -> Option<()> {
+        let callers = process.callers(&self.shared.mailbox, replay);
+        let (block, count) = (process.blocks.get(number)?, self.count_of(number));
+        self.tally.add_sample(number as u32, block, count, callers);
+        process.regions.entry(block.region).or_insert(callers);
+        self.samples += u64::from(count > 1);
+        self.set_pace();
+        Some(())
     }
 
     fn count_of(&self, block: usize) -> u64 {
@@ -281,17 +272,16 @@ impl Thread<'_> {
     fn take_count_of(&self, block: usize) -> u64 {
         let count = self.count_of(block);
         if count != 0 {
-            [&self.shared.credits[block], &self.shared.countdowns[block]]
-                .iter()
-                .for_each(|word| word.store(0, Relaxed));
+            self.shared.credits[block].store(0, Relaxed);
+            self.shared.countdowns[block].store(0, Relaxed);
         }
         count
     }
 
     fn take_interruptions(&mut self) {
         let mailbox = &self.shared.mailbox;
-        for [block, address] in mailbox.interruptions.iter().take(mailbox.interruption_count.swap(0, Acquire) as usize)
-        {
+        let count = mailbox.interruption_count.swap(0, Acquire) as usize;
+        for [block, address] in mailbox.interruptions.iter().take(count) {
             let block = block.load(Relaxed);
             self.tally.add_interruption(block as u32, address.load(Relaxed), block & RESUMED != 0);
         }
@@ -300,7 +290,7 @@ impl Thread<'_> {
 
 fn reason_for(stop: u64) -> &'static str {
     match stop {
-        stop::INSTRUCTION => "counting stopped at an instruction that is unknown, or that uses segments",
+        stop::INSTRUCTION => "counting stopped at an instruction that is unknown, uses segments or is single-stepped",
         stop::FULL => "counting stopped when it had run more code than gmonr has room for",
         stop::NO_MEMORY => "counting stopped for lack of memory",
         stop::SANDBOX => "counting stopped when it restricted its own system calls",

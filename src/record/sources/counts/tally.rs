@@ -11,8 +11,8 @@ use crate::arch::translation::{Block, Ending};
 use crate::model::capture::{Call, Code, ModuleId, Sample, ThreadId};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::replay::Builder;
-use crate::support::Address;
 use crate::support::stacks::StackId;
+use crate::support::{Address, saturating_sum};
 
 pub struct PlacedBlock {
     pub block: Block,
@@ -21,6 +21,10 @@ pub struct PlacedBlock {
     pub target: Option<Code>,
     /// The number of the first block that was translated with it.
     pub region: u32,
+}
+
+pub fn first_with_code(blocks: &[PlacedBlock], from: usize) -> Option<usize> {
+    (from..blocks.len()).find(|&number| !blocks[number].block.lengths.is_empty())
 }
 
 /// The stack above a function. The first function of a thread has none.
@@ -120,29 +124,32 @@ pub struct Totals<'t> {
 }
 
 impl Totals<'_> {
-    /// Gives the number of instructions.
-    pub fn add_to(&self, builder: &mut Builder) -> u64 {
-        let that_ran = || {
-            let all = (0..).zip(self.blocks).zip(self.counts).map(|((number, block), &count)| (number, block, count));
-            all.filter(|&(_, block, count)| count > 0 && Some(block.code.module) != self.left_out)
-        };
+    fn that_ran(&self) -> impl Iterator<Item = (u32, &PlacedBlock, u64)> {
+        let all = (0..).zip(self.blocks).zip(self.counts).map(|((number, block), &count)| (number, block, count));
+        all.filter(|&(_, block, count)| count > 0 && Some(block.code.module) != self.left_out)
+    }
+
+    pub fn instructions(&self) -> u64 {
+        saturating_sum(self.that_ran().map(|(_, it, count)| count.saturating_mul(it.block.lengths.len() as u64)))
+    }
+
+    pub fn add_to(&self, builder: &mut Builder) {
         let mut by_region: FxHashMap<u32, f64> = FxHashMap::default();
-        for (_, placed, count) in that_ran() {
+        for (_, placed, count) in self.that_ran() {
             *by_region.entry(placed.region).or_default() += count as f64 * placed.block.lengths.len() as f64;
         }
-        for (number, placed, count) in that_ran() {
+        for (number, placed, count) in self.that_ran() {
             self.add_instructions(number, count, by_region[&placed.region], builder);
             self.add_ending(number, count, builder);
         }
-        by_region.values().sum::<f64>() as u64
     }
 
     /// Of each instruction that is given to `callers` in a region that ran so many in all. The division is as unsure as
     /// a share of its samples, allowing for one more that might have had other callers.
     fn variance(&self, region: u32, callers: Callers, instructions: f64) -> f64 {
         let Some(shares) = self.tally.by_region.get(&region) else { return instructions };
-        let first_with_code = (region as usize..).find(|&number| !self.blocks[number].block.lengths.is_empty());
-        if first_with_code.is_some_and(|first| self.counts[first] == 1) && shares.weights.len() == 1 {
+        let entry = first_with_code(self.blocks, region as usize);
+        if entry.is_some_and(|entry| self.counts[entry] == 1) && shares.weights.len() == 1 {
             return 0.0;
         }
         let samples = shares.samples as f64;
