@@ -19,7 +19,8 @@ pub fn on_the_heap(view: &View) -> Vec<Note> {
 
 /// For a view of one metric.
 pub fn on_one_metric(view: &View) -> Vec<Note> {
-    let mut notes = partial_metrics([view.metric].into_iter());
+    // Partial counts of instructions have a note of their own.
+    let mut notes = if view.metric.has_exact_self { Vec::new() } else { partial_metrics([view.metric].into_iter()) };
     notes.extend(unnamed_lost_blocks(view));
     notes
 }

@@ -114,6 +114,7 @@ fn what_cannot_be_counted_runs_on_and_is_named() {
     }
     let report = folder.record("--count sh -c 'env -i ./app calls; ./app switches'");
     assert_has(&report.0["notes"].to_string(), &["uncounted-instructions", "./app"]);
+    assert!(!report.note_codes().contains(&"partial-heap"));
 }
 
 #[test]
