@@ -30,6 +30,8 @@ pub struct Total<'p> {
     pub profiles: usize,
     /// How many threads have samples.
     pub threads: usize,
+    /// Whether one of those stands for several brief threads.
+    pub has_merged_threads: bool,
     pub period: Option<Period>,
     pub stacks: StackSource,
     /// Whether any sample is of a wait.
@@ -40,6 +42,9 @@ impl<'p> Total<'p> {
     pub fn of(view: &View<'p>) -> Self {
         let profile = view.profile;
         let has_stacks = |thread: ThreadId| profile.threads[thread].has_stacks;
+        let is_merged = |thread: ThreadId| profile.threads[thread].identity.as_ref().is_some_and(|it| it.tid.is_none());
+        let by_thread = view.samples_by_thread();
+        let sampled = || by_thread.indices().filter(|&thread| by_thread[thread] > 0.0);
         let sum = view.samples.iter().fold(0.0, |sum, sample| sum + sample.weight);
         Self {
             metric: view.metric,
@@ -48,7 +53,8 @@ impl<'p> Total<'p> {
             rate: (profile.rate != 0).then_some(profile.rate),
             runs: view.runs.len().max(1),
             profiles: profile.profiles,
-            threads: view.samples_by_thread().iter().filter(|&&samples| samples > 0.0).count(),
+            threads: sampled().count(),
+            has_merged_threads: sampled().any(is_merged),
             period: view.focus.period.clone().map(|period| period.start..period.end.min(profile.duration())),
             stacks: match view.threads().any(has_stacks) {
                 // Only the first metric can have samples without stacks.

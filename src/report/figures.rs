@@ -186,7 +186,10 @@ pub fn headline(total: &Total) -> String {
     match (total.metric.is_time() && total.metric.counts_samples, total.rate) {
         (true, None) => format!("{samples}{summed}. Times are in samples."),
         (true, Some(_)) => format!("{all} in {samples}{summed}{period}."),
-        (false, _) => format!("{all} {meaning} in {}{summed}{period}.", Unit::Thread.counted(total.threads)),
+        (false, _) => {
+            let at_least = if total.has_merged_threads { "at least " } else { "" };
+            format!("{all} {meaning} in {at_least}{}{summed}{period}.", Unit::Thread.counted(total.threads))
+        }
     }
 }
 

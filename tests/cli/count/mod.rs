@@ -29,6 +29,7 @@ fn threads_and_children_are_counted_even_if_they_are_killed() {
     let report = counted(&folder, "family");
     assert_eq!(report.assert_calls("turns", 3040).sum("turns", "self_value"), 3040.0 * TURNS);
     assert!(report.sum("turns", "error_value") == 0.0 && !report.note_codes().contains(&"uncounted-instructions"));
+    assert_has(&folder.gmonr("run --count --format table ./app family").text(), &["in at least "]);
 }
 
 #[test]
