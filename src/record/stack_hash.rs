@@ -73,7 +73,7 @@ pub fn hash(
 impl FrameRules {
     #[inline(always)]
     fn first_place(&self, address: u64) -> usize {
-        (address.wrapping_mul(MIX) >> 32) as usize % (self.0.len() - MAX_PROBES)
+        ((address.wrapping_mul(MIX) >> 32) as usize * (self.0.len() - MAX_PROBES)) >> 32
     }
 
     #[inline(always)]

@@ -130,11 +130,15 @@ impl<const WORDS: usize> Log<WORDS> {
             match words.get(Self::HEADER_WORDS as usize..length as usize) {
                 Some(record) if is_complete => take(record),
                 Some(_) if is_gone => {}
-                _ => return,
+                _ => break,
             }
             position = position.wrapping_add(length);
-            self.read.store(position, Release);
+            // Each store takes the cache line away from the threads that write records.
+            if position % 4096 < length {
+                self.read.store(position, Release);
+            }
         }
+        self.read.store(position, Release);
     }
 }
 

@@ -101,15 +101,16 @@ impl History {
     }
 
     fn span_at(&mut self, seconds: f64) -> &mut Span {
+        let slice = Slice::at(seconds);
         let is_later = |history: &Self| {
-            let slice = Slice::at(seconds).widened(history.doublings);
-            history.spans.last().is_none_or(|span| span.slice.period().start < slice.period().start)
+            let slice = slice.widened(history.doublings);
+            history.spans.last().is_none_or(|span| span.slice.widened(slice.doublings).index < slice.index)
         };
         if is_later(self) {
             self.group_freed_blocks();
-            self.make_room_for(Slice::at(seconds));
+            self.make_room_for(slice);
             if is_later(self) {
-                let (slice, latest) = (Slice::at(seconds).widened(self.doublings), self.latest());
+                let (slice, latest) = (slice.widened(self.doublings), self.latest());
                 self.spans.push(Span { slice, peak: latest, end: latest });
             }
         }

@@ -7,13 +7,14 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
 use crate::model::capture::UNSAMPLED;
 use crate::model::metric::{Metric, MetricId};
-use crate::record::collector::source::{Clock, Context, Source};
+use crate::record::collector::source::{Context, Source};
 use crate::record::layout::{self, Word, heap_event, heap_gap, hidden_heap, option};
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Replay};
@@ -57,9 +58,12 @@ impl Source for Heap {
         }
         let Some(heap) = self.processes.get_mut(&process.id) else { return };
         let (seconds, live_bytes, mut words) = (clock.now(), at_least_zero(shared.live.load(Relaxed)), 0);
+        // No record is later than the moment at which the first is taken, so one reading of the clock serves for all.
+        let now = LazyCell::new(|| clock.now());
+        let seconds_at = |nanoseconds| if nanoseconds == 0 { *now } else { clock.seconds_at(nanoseconds).min(*now) };
         shared.events.drain(process.state != ProcessState::Running, |record| {
             words += record.len();
-            losses.damaged_records += u64::from(heap.add_event(record, shared, process, replay, clock).is_none());
+            losses.damaged_records += u64::from(heap.add_event(record, shared, process, replay, seconds_at).is_none());
         });
         if words == 0 {
             heap.tally.polled(seconds, live_bytes);
@@ -109,7 +113,7 @@ impl ProcessHeap {
         shared: &layout::Heap,
         process: &mut Process,
         replay: &mut Replay,
-        clock: &Clock,
+        seconds_at: impl Fn(u64) -> f64,
     ) -> Option<()> {
         let Self { tally, stacks } = self;
         let field = |index: usize| Some(record.get(index)?.load(Relaxed));
@@ -118,7 +122,7 @@ impl ProcessHeap {
             tally.lost(address);
             return Some(());
         };
-        let seconds = clock.seconds_or_now(field(heap_event::TIME)?);
+        let seconds = seconds_at(field(heap_event::TIME)?);
         let Some(bytes) = field(heap_event::BYTES) else {
             tally.freed(address, seconds, live_bytes);
             return Some(());

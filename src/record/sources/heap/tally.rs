@@ -1,8 +1,10 @@
 //! Turns one process's sampled blocks and exact counts into the heap's metrics.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::block::Block;
 use super::history::{EventNumber, History};
@@ -12,6 +14,8 @@ use crate::model::metric::MetricId;
 use crate::model::sample_table::SampleTable;
 use crate::model::time::Slice;
 use crate::support::stacks::StackId;
+
+const MAX_PENDING_SUMS: usize = 1024;
 
 /// Something for each of the heap's metrics.
 #[derive(Clone, Copy, Default)]
@@ -29,12 +33,30 @@ pub struct Tally {
     thread: ThreadId,
     pub totals: ByMetric<u64>,
     /// By their address.
-    live: FxHashMap<u64, (Block, EventNumber)>,
+    live: HashMap<u64, (Block, EventNumber), BuildHasherDefault<AddressHasher>>,
     /// `realloc` reports a free only afterwards, so for a moment an address can have more blocks. These are the older.
     replaced: FxHashMap<u64, VecDeque<(Block, EventNumber)>>,
     history: History,
     /// The samples that were certain to be taken, and the others.
     tables: [SampleTable; 2],
+    /// The number and the bytes of the latest certain blocks. Adding each to its table is too slow for `--heap=all`.
+    pending: IndexMap<(ThreadId, StackId, Slice), [f64; 2], FxBuildHasher>,
+}
+
+/// Gives the blocks of each kilobyte neighbouring buckets, so the map misses the cache no more often than the heap does.
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.try_into().map_or(0, u64::from_ne_bytes);
+    }
+
+    /// The map takes the bucket from the low bits, and tells the keys there apart by the high ones.
+    fn finish(&self) -> u64 {
+        let bucket = FxBuildHasher.hash_one(self.0 / 1024).wrapping_add(self.0 % 1024 / 64);
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32 << 32 | bucket & 0xffff_ffff
+    }
 }
 
 /// What a process adds to the capture.
@@ -48,8 +70,8 @@ pub struct Figures {
 
 impl Tally {
     pub fn new(metrics: ByMetric<MetricId>, thread: ThreadId) -> Self {
-        let (totals, live, replaced, history, tables) = Default::default();
-        Self { metrics, thread, totals, live, replaced, history, tables }
+        let (totals, live, replaced, history, tables, pending) = Default::default();
+        Self { metrics, thread, totals, live, replaced, history, tables, pending }
     }
 
     /// Here and below, `live_bytes` is what the process held afterwards.
@@ -58,8 +80,27 @@ impl Tally {
         if let Some(older) = self.live.insert(address, (block, event)) {
             self.replaced.entry(address).or_default().push_back(older);
         }
-        self.add(self.metrics.allocations, block, 1);
-        self.add(self.metrics.allocated, block, block.bytes);
+        if block.is_estimate() {
+            self.add(self.metrics.allocations, block, 1);
+            return self.add(self.metrics.allocated, block, block.bytes);
+        }
+        let sums = self.pending.entry((block.thread, block.stack, Slice::at(block.seconds))).or_default();
+        *sums = [sums[0] + 1.0, sums[1] + block.bytes as f64];
+        if self.pending.len() == MAX_PENDING_SUMS {
+            self.add_pending();
+        }
+    }
+
+    fn add_pending(&mut self) {
+        for ((thread, stack, slice), [blocks, bytes]) in self.pending.drain(..) {
+            for (metric, weight) in [(self.metrics.allocations, blocks), (self.metrics.allocated, bytes)] {
+                self.tables[0].add(Sample {
+                    slice: Some(slice),
+                    variance: 0.0,
+                    ..Sample::new(thread, stack, metric, weight)
+                });
+            }
+        }
     }
 
     pub fn freed(&mut self, address: u64, seconds: f64, live_bytes: u64) {
@@ -111,6 +152,7 @@ impl Tally {
 
     /// The process ended at `seconds`. What no sampled block can stand for gets the stack `unsampled`.
     pub fn finish(mut self, seconds: f64, unsampled: StackId) -> Figures {
+        self.add_pending();
         let Self { metrics, totals, thread, .. } = self;
         let unsampled = Sample { slice: Some(Slice::at(seconds)), ..Sample::new(thread, unsampled, metrics.peak, 0.0) };
         let mut samples = Vec::new();
