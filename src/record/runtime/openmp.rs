@@ -3,18 +3,16 @@
 
 use crate::dynamic::{Dynamic, Reference};
 use crate::elf::Image;
-use crate::layout::{BY_NAME, option, starts_a_region};
+use crate::layout::{option, starts_a_region};
 use crate::modules::{self, Module};
+use crate::redirect::{self, StubHeader};
 use crate::system::{self, EXECUTE, MAP_FRESH, NO_FILE, READ, WRITE};
-use crate::{arch, count, libc, memory, next, redirect, sandbox, state};
+use crate::{arch, count, libc, memory, next, sandbox, state};
 
 #[repr(C)]
 struct Stub {
-    code: [u8; 16],
-    /// Where the routine finds the function to go on to, which is `function`.
-    slot: u64,
-    name: u64,
-    routine: usize,
+    header: StubHeader,
+    /// The header's slot.
     function: usize,
 }
 
@@ -48,9 +46,8 @@ fn count_in(known: &Module, image: Image) -> Option<()> {
     // SAFETY: the mapping is new, and zeros are valid.
     let stubs = unsafe { core::slice::from_raw_parts_mut(room as *mut Stub, page as usize / size_of::<Stub>()) };
     for (stub, (import, function)) in stubs.iter_mut().zip(region_starts(image)) {
-        let (slot, name) = (&raw const stub.function as u64, import.name as u64 | BY_NAME);
-        *stub =
-            Stub { code: arch::STUB, slot, name, routine: count::count_a_library_call as *const () as usize, function };
+        let header = StubHeader::new(&raw const stub.function as u64, import.name, count::count_a_library_call);
+        *stub = Stub { header, function };
     }
     known.set_stubs(room..room + page);
     redirect::protect(&(room..room + page), READ | EXECUTE)?;

@@ -29,12 +29,25 @@ const NOT_COUNTED: [&str; 9] = [
     "__tls_get_addr",
 ];
 
+/// The part of a stub that the assembly reads. Its code jumps to `routine`, which counts the call under `name` and goes on
+/// to the function in `slot`.
 #[repr(C)]
-struct Stub {
+pub struct StubHeader {
     code: [u8; 16],
     slot: u64,
     name: u64,
     routine: usize,
+}
+
+impl StubHeader {
+    pub fn new(slot: u64, name: *const u8, routine: extern "C" fn()) -> Self {
+        Self { code: arch::STUB, slot, name: name as u64 | BY_NAME, routine: routine as usize }
+    }
+}
+
+#[repr(C)]
+struct Stub {
+    header: StubHeader,
     /// Whether every use of the slot now leads here. `None` until one is found.
     gets_all_calls: Cell<Option<bool>>,
 }
@@ -59,7 +72,7 @@ pub struct Redirection {
 
 impl Stubs {
     fn of(&self, slot: u64) -> Option<&Stub> {
-        self.stubs.get(slot.checked_sub(self.first_slot)? as usize / 8).filter(|stub| stub.slot == slot)
+        self.stubs.get(slot.checked_sub(self.first_slot)? as usize / 8).filter(|stub| stub.header.slot == slot)
     }
 }
 
@@ -121,13 +134,8 @@ impl Redirection {
         let stubs = unsafe { core::slice::from_raw_parts_mut(room.start as *mut Stub, count) };
         for import in in_slots() {
             let routine = if import.is_named(b"dlsym") { self.before_dlsym } else { count::count_a_library_call };
-            *stubs.get_mut((import.slot - first_slot) as usize / 8)? = Stub {
-                code: arch::STUB,
-                slot: import.slot,
-                name: import.name as u64 | BY_NAME,
-                routine: routine as usize,
-                gets_all_calls: Cell::new(None),
-            };
+            *stubs.get_mut((import.slot - first_slot) as usize / 8)? =
+                Stub { header: StubHeader::new(import.slot, import.name, routine), gets_all_calls: Cell::new(None) };
         }
         known.set_stubs(room.clone());
         protect(&room, READ | WRITE | EXECUTE)?;
