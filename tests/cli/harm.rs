@@ -25,6 +25,15 @@ fn no_signal_lands_on_a_small_stack_after_a_thread_was_cancelled() {
 }
 
 #[test]
+fn a_new_call_is_counted_within_a_small_stack() {
+    let Some(folder) = with_program("gcc -pg -Wl,-z,now", "harm.c") else { return };
+    for options in ["--library-calls", "--library-calls --heap"] {
+        let report = folder.record(&format!("{options} ./app has_a_small_stack"));
+        report.assert_calls("asks_for_its_parent", 2).assert_calls("getppid", 2);
+    }
+}
+
+#[test]
 fn a_plug_in_that_is_first_seen_in_a_sandbox_costs_no_system_call() {
     each_report("gcc -pg", "sandbox", |report| {
         _ = report.assert_seconds("in_first", SECONDS).assert_calls("in_first", 1)

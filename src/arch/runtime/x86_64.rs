@@ -64,6 +64,14 @@ pub mod call {
 /// Without it there are only the SSE registers, which `fxsave` keeps.
 pub static HAS_XSAVE: AtomicBool = AtomicBool::new(false);
 
+/// Holds the vector registers while a hook adds a call, since a coroutine's stack may be too small for them.
+#[repr(C, align(64))]
+pub struct VectorRoom {
+    /// The most that the SSE, AVX and AVX-512 registers take.
+    _registers: [Cell<u8>; 2752],
+    pub is_taken: Cell<bool>,
+}
+
 pub fn prepare() {
     const OSXSAVE: u32 = 1 << 27;
     HAS_XSAVE.store(core::arch::x86_64::__cpuid(1).ecx & OSXSAVE != 0, Relaxed);
@@ -390,31 +398,50 @@ macro_rules! hooks {
                 "mov rsi, rdx",
                 "movzx eax, byte ptr [rip + {has_xsave}]",
                 "push rax",
-                "sub rsp, {vector_bytes}",
+                // The room is on the stack only while a process or thread starts, and in a handler that interrupts this.
+                "cmp dword ptr [rip + {mode}], {recording}",
+                "jne 6f",
+                "mov r8, [rip + gmonr_words@GOTTPOFF]",
+                "mov r8, fs:[r8 + 8]",
+                "test r8, r8",
+                "jz 6f",
+                "add r8, {room}",
+                "cmp byte ptr [r8 + {is_taken}], 0",
+                "je 7f",
+                "6:",
+                "sub rsp, {room_bytes}",
                 "and rsp, -64",
+                "mov r8, rsp",
+                "7:",
+                "mov byte ptr [r8 + {is_taken}], 1",
+                "and rsp, -16",
+                "push r8",
+                "push r8",
                 "test eax, eax",
                 "jz 2f",
                 // `xrstor` wants zeros in the header that `xsave` leaves alone.
                 ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568",
-                "mov qword ptr [rsp + \\offset], 0",
+                "mov qword ptr [r8 + \\offset], 0",
                 ".endr",
                 "mov eax, {vector_states}",
                 "xor edx, edx",
-                "xsave [rsp]",
+                "xsave [r8]",
                 "jmp 3f",
                 "2:",
-                "fxsave [rsp]",
+                "fxsave [r8]",
                 "3:",
                 "call {count}",
+                "mov r8, [rsp]",
                 "cmp qword ptr [rbp - 48], 0",
                 "je 4f",
                 "mov eax, {vector_states}",
                 "xor edx, edx",
-                "xrstor [rsp]",
+                "xrstor [r8]",
                 "jmp 5f",
                 "4:",
-                "fxrstor [rsp]",
+                "fxrstor [r8]",
                 "5:",
+                "mov byte ptr [r8 + {is_taken}], 0",
                 "lea rsp, [rbp - 40]",
                 ".irp register, r10, r9, r8, rdi, rsi, rbp",
                 "pop \\register",
@@ -423,10 +450,14 @@ macro_rules! hooks {
                 ".cfi_same_value rbp",
                 "ret",
                 ".cfi_endproc",
+                mode = sym $mode,
+                recording = const RECORDING,
                 has_xsave = sym $crate::arch::HAS_XSAVE,
-                // The SSE, AVX and AVX-512 registers, and the most room that they take.
+                // The SSE, AVX and AVX-512 registers.
                 vector_states = const 0b1110_0110,
-                vector_bytes = const 2752,
+                room = const core::mem::offset_of!($crate::state::Thread, vector_room),
+                room_bytes = const size_of::<$crate::arch::VectorRoom>(),
+                is_taken = const core::mem::offset_of!($crate::arch::VectorRoom, is_taken),
                 count = sym $count_a_new_call,
             )
         }

@@ -55,6 +55,8 @@ pub struct Thread {
     pub stack_bytes: Cell<u64>,
     /// Room for the signal handler, which may be on a small stack of the program's.
     pub window: [Word; 512],
+    #[cfg(target_arch = "x86_64")]
+    pub vector_room: arch::VectorRoom,
     #[cfg(heap)]
     pub heap: crate::heap::thread::ThreadState,
 }
