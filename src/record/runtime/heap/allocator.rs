@@ -79,7 +79,7 @@ pub static FUNCTIONS: [&Export; 10] = [
 #[inline(always)]
 fn new(next: impl Fn() -> usize, bytes: usize, caller: u64) -> usize {
     let Some(recorder) = recorder() else { return next() };
-    let caller_of_new = recorder.caller_of_new();
+    let caller_of_new = &recorder.own().caller_of_new;
     // One operator may call another.
     caller_of_new.set(caller_of_new.get().or(NonZeroU64::new(caller)));
     let address = next();

@@ -1,6 +1,5 @@
 //! Counts blocks as they come and go, and sends the collector those that are sampled.
 
-use core::cell::Cell;
 use core::num::NonZeroU64;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,7 +10,6 @@ use super::libraries::{self, Owner};
 use super::sampler;
 use super::shadow::{self, COUNTED};
 use super::thread::ThreadState;
-use super::thread_roots::ThreadRoots;
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_gap, hidden_heap};
 use crate::libc::weak;
 use crate::state::{self, Thread};
@@ -89,13 +87,8 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn caller_of_new(self) -> &'static Cell<Option<NonZeroU64>> {
-        &self.thread.heap.caller_of_new
-    }
-
-    #[inline(always)]
-    pub fn roots(self) -> &'static ThreadRoots {
-        &self.thread.heap.roots
+    pub fn own(self) -> &'static ThreadState {
+        &self.thread.heap
     }
 
     #[inline(always)]
@@ -104,13 +97,13 @@ impl Recorder {
     }
 
     pub fn latest_block_holds(self, address: usize) -> bool {
-        let [start, bytes] = self.thread.heap.latest_block.get();
+        let [start, bytes] = self.own().latest_block.get();
         (address as u64).wrapping_sub(start) <= bytes
     }
 
     #[inline(always)]
     pub fn allocated(self, address: u64, bytes: u64, caller: u64) {
-        let own = &self.thread.heap;
+        let own = self.own();
         let caller = own.caller_of_new.take().map_or(caller, NonZeroU64::get);
         let Some(entry) = COUNTED.entry(address, true) else { return self.note_full_shadow() };
         if let Some(earlier) = entry.take() {
@@ -165,7 +158,7 @@ impl Recorder {
     #[cold]
     fn log_free(self, address: u64) {
         let live = self.heap.live.load(Relaxed).wrapping_add(self.counts.unsettled.load(Relaxed));
-        self.log(&[address, live, self.thread.heap.clock.nanoseconds()], &[]);
+        self.log(&[address, live, self.own().clock.nanoseconds()], &[]);
     }
 
     pub fn log_lost_block(self, address: u64) {
@@ -183,7 +176,7 @@ impl Recorder {
             record.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
         };
         let append = || self.heap.events.append(fields.len() + snapshot.len(), !sandbox::is_active(), fill);
-        let is_logged = self.roots().while_busy(append).is_some();
+        let is_logged = self.own().roots.while_busy(append).is_some();
         if !is_logged {
             self.heap.lost_events.fetch_add(1, Relaxed);
         }
@@ -200,7 +193,7 @@ impl Recorder {
     #[cold]
     #[inline(never)]
     fn sample(self, caller: u64, address: u64, bytes: u64, live: u64) -> bool {
-        let (sampler, registers) = (&self.thread.heap.sampler, arch::own_registers());
+        let (sampler, registers) = (&self.own().sampler, arch::own_registers());
         if every_block::is_on() {
             let hash = every_block::hash_of_stack(&registers, self.thread, self.heap).unwrap_or(0);
             let known = every_block::place_of(hash);
@@ -220,12 +213,12 @@ impl Recorder {
     }
 
     fn snapshot(self, registers: &[u64]) -> &'static [Word] {
-        let ThreadState { snapshot, window, .. } = &self.thread.heap;
+        let ThreadState { snapshot, window, .. } = self.own();
         &snapshot[..snapshot::write(snapshot, self.thread, window, |number| registers[number]).unwrap_or(0)]
     }
 
     fn log_block(self, [address, live, bytes, distance, hash]: [u64; 5], snapshot: &[Word]) -> bool {
-        let time = self.thread.heap.clock.nanoseconds();
+        let time = self.own().clock.nanoseconds();
         self.log(&[address, live, time, bytes, distance, self.thread.tid.get(), hash], snapshot)
     }
 }

@@ -106,7 +106,7 @@ pub fn reallocate(old: usize, bytes: usize, caller: u64, call: impl Fn() -> usiz
         }
         new
     };
-    recorder.roots().while_busy(|| allocate(caller, resize, |_| bytes))
+    recorder.own().roots.while_busy(|| allocate(caller, resize, |_| bytes))
 }
 
 /// Call it before the allocator frees the block. A second call does nothing.

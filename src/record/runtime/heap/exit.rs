@@ -85,7 +85,7 @@ fn inspect_once(registers: &[u64; REGISTER_COUNT]) {
         return;
     }
     // A signal handler may exit while the runtime was at work beneath it.
-    let Some(recorder) = calls::recorder().filter(|recorder| !recorder.roots().is_busy()) else { return };
+    let Some(recorder) = calls::recorder().filter(|recorder| !recorder.own().roots.is_busy()) else { return };
     if PID.compare_exchange(pid, u64::MAX, Relaxed, Relaxed).is_err() {
         return;
     }
@@ -93,7 +93,7 @@ fn inspect_once(registers: &[u64; REGISTER_COUNT]) {
         return recorder.set_lost_bytes(0);
     }
     let stack_pointer = above_the_frames_of_exit(registers[STACK_POINTER]);
-    recorder.roots().save(|number| if number == STACK_POINTER { stack_pointer } else { registers[number] });
+    recorder.own().roots.save(|number| if number == STACK_POINTER { stack_pointer } else { registers[number] });
     system::without_signals(|| pause::with_others_paused(|| _ = inspect(recorder)));
 }
 

@@ -74,7 +74,7 @@ impl Ranges {
 impl LiveBlocks {
     /// Only once, and while no other thread runs.
     pub fn list(reader: &Reader) -> Option<Self> {
-        let large = Ranges::with_room_for((COUNTED.span_bytes() / SMALL_BYTES) as usize)?;
+        let large = Ranges::with_room_for(COUNTED.leaves().count() * (LEAF_SPAN / SMALL_BYTES) as usize)?;
         let (mut count, mut start, mut end, mut has_room) = (0, u64::MAX, 0, true);
         COUNTED.for_each(reader, |address, block| {
             count += 1;

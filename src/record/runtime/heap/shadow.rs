@@ -5,16 +5,16 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::entry::{self, BYTES_PER_CELL, Block, Entry};
 use super::reader::Reader;
-use super::table::{LEAF_SPAN, Table};
+use super::table::Table;
 
 const MAX_ANCESTORS: usize = 8;
 
-pub struct Shadow(Table<BYTES_PER_CELL>);
+pub type Shadow = Table<BYTES_PER_CELL>;
 
 /// The blocks that count as live.
-pub static COUNTED: Shadow = Shadow(Table::new());
+pub static COUNTED: Shadow = Shadow::new();
 /// Those that do not, but may hold pointers to them: first the loader's, and then those inherited at each fork.
-static UNCOUNTED: [Shadow; 1 + MAX_ANCESTORS] = [const { Shadow(Table::new()) }; 1 + MAX_ANCESTORS];
+static UNCOUNTED: [Shadow; 1 + MAX_ANCESTORS] = [const { Shadow::new() }; 1 + MAX_ANCESTORS];
 static ANCESTORS: AtomicUsize = AtomicUsize::new(0);
 /// Whether some blocks that may hold pointers are in no shadow.
 pub static HAS_UNKNOWN_BLOCKS: AtomicBool = AtomicBool::new(false);
@@ -48,7 +48,7 @@ pub unsafe fn inherit() -> Option<()> {
         unsafe { COUNTED.clear() };
         return None;
     };
-    COUNTED.0.move_to(&inherited.0);
+    COUNTED.move_to(inherited);
     ANCESTORS.fetch_add(1, Relaxed);
     Some(())
 }
@@ -57,7 +57,7 @@ impl Shadow {
     #[inline(always)]
     pub fn entry(&self, address: u64, may_grow: bool) -> Option<Entry> {
         // SAFETY: a leaf has eight bytes to spare at its end.
-        self.0.cell(address, may_grow).map(|cell| unsafe { Entry::at(cell) })
+        self.cell(address, may_grow).map(|cell| unsafe { Entry::at(cell) })
     }
 
     #[inline(always)]
@@ -65,30 +65,9 @@ impl Shadow {
         self.entry(address, false)?.take()
     }
 
-    /// Whether it has never had a block.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The size of the address space in which its blocks can start.
-    pub fn span_bytes(&self) -> u64 {
-        self.0.leaves().count() as u64 * LEAF_SPAN
-    }
-
-    pub fn mapped_bytes(&self) -> u64 {
-        self.0.mapped_bytes()
-    }
-
-    /// # Safety
-    /// The process must have one thread, with no [`Entry`] in use.
-    pub unsafe fn clear(&self) {
-        // SAFETY: the caller's promise.
-        unsafe { self.0.clear() }
-    }
-
     /// By rising address. No other thread may run meanwhile.
     pub fn for_each(&self, reader: &Reader, mut visit: impl FnMut(u64, Block)) {
-        for (first_address, cells) in self.0.leaves() {
+        for (first_address, cells) in self.leaves() {
             let mut next = cells.start;
             reader.for_each_used_part(cells.clone(), |used| {
                 let visit = |cell: u64, block| visit(first_address + (cell - cells.start) * BYTES_PER_CELL, block);

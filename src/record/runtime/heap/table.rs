@@ -77,6 +77,7 @@ impl<const PIECE: u64> Table<PIECE> {
         })
     }
 
+    /// Whether it has never had a cell.
     pub fn is_empty(&self) -> bool {
         children(&self.branches).next().is_none()
     }
