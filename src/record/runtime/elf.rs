@@ -51,6 +51,13 @@ pub fn is_one_of(path: &[u8], names: &[&str]) -> bool {
     names.iter().any(|name| libc::begins(file, name.as_bytes()))
 }
 
+/// The first answer that a module gives, in the loader's order. It takes the loader's lock.
+pub fn find_in_images<T>(ask: impl Fn(Image) -> Option<T>) -> Option<T> {
+    let mut answer = None;
+    libc::for_each_object(&mut |object| answer = answer.take().or_else(|| ask(Image::of(object))));
+    answer
+}
+
 impl Segment {
     pub fn is_code(&self) -> bool {
         self.flags & 1 != 0

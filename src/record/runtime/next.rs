@@ -97,17 +97,9 @@ impl Next {
     /// For a function whose versions differ: the one that the code at `caller` was linked with. After a tail call that
     /// code may know nothing of it, and then the first module that imports it decides.
     pub fn find_for(&self, caller: u64) -> usize {
-        let version_in = |is_meant: &dyn Fn(Image) -> bool| {
-            let mut version = None;
-            libc::for_each_object(&mut |object| {
-                let image = Image::of(object);
-                if version.is_none() && is_meant(image) {
-                    version = image.dynamic().and_then(|symbols| symbols.version_of_import(self.name()));
-                }
-            });
-            version
-        };
-        let version = version_in(&|image| image.span().contains(&caller)).or_else(|| version_in(&|_| true));
+        let version_in = |image: Image| image.dynamic()?.version_of_import(self.name());
+        let of_the_caller = elf::find_in_images(|image| image.span().contains(&caller).then(|| version_in(image))?);
+        let version = of_the_caller.or_else(|| elf::find_in_images(version_in));
         version.and_then(|version| self.search(version)).map_or_else(|| self.find(), |(_, address)| address)
     }
 

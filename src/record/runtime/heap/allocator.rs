@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::calls::{IS_READY, allocate, allocate_into, forget, reallocate, recorder, whole_pages};
 use super::imports::{self, Export};
 use super::{blocks, libraries};
-use crate::elf::Image;
+use crate::elf::find_in_images;
 use crate::libc::{self, weak};
 use crate::next::Next;
 use crate::{arch, process, state};
@@ -121,7 +121,7 @@ pub fn prepare() {
     if HAS_BEGUN_TO_PREPARE.swap(true, Acquire) {
         return;
     }
-    blocks::prepare(is_first_allocator());
+    blocks::prepare(find_in_images(|image| image.exports(b"malloc")) == Some(MALLOC.wrapper as usize));
     libc::for_each_object(&mut |object| libraries::add(object, false));
     prepare_operators();
     process::start();
@@ -149,22 +149,13 @@ pub fn on_module_start() {
     }
 }
 
-/// Whether calls of `malloc` come to the runtime at all.
-fn is_first_allocator() -> bool {
-    let mut first = None;
-    libc::for_each_object(&mut |object| first = first.or(Image::of(object).exports(b"malloc")));
-    first == Some(MALLOC.wrapper as usize)
-}
-
 /// A C++ plug-in of a C program must find its own operators, and not ones that have nothing to pass its calls on to.
 fn prepare_operators() {
-    let mut has_other_operators = false;
-    libc::for_each_object(&mut |object| {
-        let image = Image::of(object);
-        if !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime", "libstdc++", "libc++"]) {
-            has_other_operators |= NEW.iter().chain(DELETE).any(|it| image.exports(it.next.name()).is_some());
-        }
+    let other_operator = find_in_images(|image| {
+        let is_other = !image.name().is_empty() && !image.is_one_of(&["gmonr-runtime", "libstdc++", "libc++"]);
+        is_other.then(|| NEW.iter().chain(DELETE).find_map(|it| image.exports(it.next.name())))?
     });
+    let has_other_operators = other_operator.is_some();
     HAS_OTHER_OPERATORS.store(has_other_operators, Relaxed);
     for (operators, are_needed) in [(NEW, true), (DELETE, has_other_operators)] {
         for operator in operators.iter().filter(|operator| operator.next.find() == 0 || !are_needed) {

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::calls::{allocate, allocate_into, forget, reallocate, whole_pages};
 use super::roots;
-use crate::elf::Image;
+use crate::elf::find_in_images;
 use crate::{arch, libc};
 
 use Effect::*;
@@ -204,13 +204,8 @@ fn forget_mimalloc_heap(heap: usize, code: u64) {
         }
         true
     }
-    let mut visit_blocks = None;
-    libc::for_each_object(&mut |object| {
-        if Image::of(object).span().contains(&code) {
-            visit_blocks = Image::of(object).exports(b"mi_heap_visit_blocks");
-        }
-    });
-    if let Some(address) = visit_blocks {
+    let mimalloc = find_in_images(|image| image.span().contains(&code).then_some(image));
+    if let Some(address) = mimalloc.and_then(|image| image.exports(b"mi_heap_visit_blocks")) {
         // SAFETY: that is its signature.
         let visit_blocks: extern "C" fn(usize, bool, Visit, usize) = unsafe { core::mem::transmute(address) };
         visit_blocks(heap, true, visit, 0);
