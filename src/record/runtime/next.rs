@@ -22,6 +22,17 @@ pub struct Next {
     name: &'static CStr,
 }
 
+/// The [`Next`] for a function that a macro defines.
+macro_rules! named_like {
+    ($name:ident) => {
+        match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+            Ok(name) => Next::new(name),
+            Err(_) => unreachable!(),
+        }
+    };
+}
+pub(crate) use named_like;
+
 /// In the order of the loader's search, from the program on. Those that were there at the start are never unloaded.
 fn link_maps() -> impl Iterator<Item = &'static LinkMap> {
     successors(libc::_r_debug().and_then(|debug| debug.first), |map| map.next)

@@ -8,7 +8,7 @@ use crate::attributes::{self, Attributes};
 use crate::dynamic::Dynamic;
 use crate::elf::Image;
 use crate::layout::option;
-use crate::next::Next;
+use crate::next::{Next, named_like};
 use crate::{arch, libc, memory, modules, process, redirect, state, system, threads, timer};
 
 const EAGAIN: c_int = 11;
@@ -179,11 +179,9 @@ extern "C" fn dlclose(handle: usize) -> c_int {
 
 /// Linux discards a timer's pending signal at `exec`. gVisor does not, and the signal would kill the new program.
 macro_rules! execs {
-    ($($name:ident $next:ident $text:literal,)+) => {
-        const EXECS: &[&Next] = &[$(&$next),+];
-        $(
-            static $next: Next = Next::new($text);
-
+    ($($name:ident)+) => {
+        [$({
+            static NEXT: Next = named_like!($name);
             #[unsafe(no_mangle)]
             #[unsafe(naked)]
             extern "C" fn $name() {
@@ -191,21 +189,13 @@ macro_rules! execs {
                     if memory::has_option(option::SIGNALS_OUTLAST_EXEC) {
                         timer::postpone();
                     }
-                    $next.find()
+                    NEXT.find()
                 }
                 arch::detour!(choose)
             }
-        )+
+            &NEXT
+        }),+]
     };
 }
 
-execs! {
-    execl EXECL c"execl",
-    execle EXECLE c"execle",
-    execlp EXECLP c"execlp",
-    execv EXECV c"execv",
-    execve EXECVE c"execve",
-    execvp EXECVP c"execvp",
-    execvpe EXECVPE c"execvpe",
-    fexecve FEXECVE c"fexecve",
-}
+static EXECS: [&Next; 8] = execs!(execl execle execlp execv execve execvp execvpe fexecve);

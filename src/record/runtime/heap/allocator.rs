@@ -9,7 +9,7 @@ use super::imports::{self, Export};
 use super::{blocks, libraries};
 use crate::elf::find_in_images;
 use crate::libc::{self, weak};
-use crate::next::Next;
+use crate::next::{Next, named_like};
 use crate::{arch, process, state};
 
 const LOADERS_ENTRY_BYTES: usize = 16;
@@ -23,13 +23,7 @@ weak!(__tsan_init: extern "C" fn());
 /// Defines a function that passes `$body` the next definition, up to three arguments, and its return address.
 macro_rules! export {
     ($name:ident, |$next:ident, $arguments:pat_param, $caller:pat_param| $body:expr) => {{
-        static EXPORT: Export = Export {
-            wrapper: $name,
-            next: match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                Ok(name) => Next::new(name),
-                Err(_) => unreachable!(),
-            },
-        };
+        static EXPORT: Export = Export { wrapper: $name, next: named_like!($name) };
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         extern "C" fn $name() {
