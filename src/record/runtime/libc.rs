@@ -148,6 +148,11 @@ pub fn copy_bytes(room: &mut [u8], bytes: impl IntoIterator<Item = u8>) {
     }
 }
 
+pub fn digits<const BASE: u64>(number: u64) -> impl Iterator<Item = u8> {
+    let places = (0..=number.max(1).ilog(BASE)).rev();
+    places.map(move |place| b"0123456789abcdef"[(number / BASE.pow(place) % BASE) as usize])
+}
+
 /// Shells replace `getenv` with one that does not work before their `main`.
 pub fn variable(name: &str) -> Option<&'static [u8]> {
     // SAFETY: `environ` is null, or a list of C strings that ends in a null pointer.

@@ -158,13 +158,8 @@ fn describe_file(image: Image, record: &[Word]) {
 
 fn true_path(image: Image, room: &mut [u8]) -> Option<&[u8]> {
     let first = image.pages_of(image.loaded().next().filter(|_| !sandbox::is_active())?);
-    let digits = |number: u64| {
-        (0..=(number | 1).ilog2() / 4)
-            .rev()
-            .map(move |place| b"0123456789abcdef"[(number >> (4 * place) & 15) as usize])
-    };
     let mut link = [0; 64];
-    let range = digits(first.start).chain([b'-']).chain(digits(first.end));
+    let range = libc::digits::<16>(first.start).chain([b'-']).chain(libc::digits::<16>(first.end));
     libc::copy_bytes(&mut link, b"/proc/self/map_files/".iter().copied().chain(range));
     system::read_link(link.as_ptr(), room)
 }
