@@ -30,6 +30,23 @@ pub fn scratch_words(count: usize) -> Option<&'static [Word]> {
     Some(unsafe { core::slice::from_raw_parts(address as *const Word, count) })
 }
 
+/// Visits what is left of `range` without the pages that are not wanted. It asks about each page in turn, by its address.
+pub fn for_each_part(
+    range: Range<u64>,
+    page_bytes: u64,
+    mut is_wanted: impl FnMut(u64) -> bool,
+    mut visit: impl FnMut(Range<u64>),
+) {
+    let mut start = range.start;
+    let pages = (range.start & !(page_bytes - 1)..range.end).step_by(page_bytes as usize);
+    for end in pages.filter(|&page| !is_wanted(page)).chain([range.end]) {
+        if start < end {
+            visit(start..end);
+        }
+        start = end + page_bytes;
+    }
+}
+
 impl Reader {
     pub fn new() -> Option<Self> {
         let (pages, words) = scratch_words(2 * BUFFER_WORDS)?.split_at(BUFFER_WORDS);
@@ -38,31 +55,21 @@ impl Reader {
     }
 
     /// Where the kernel does not tell, all of the range counts as used.
-    pub fn for_each_used_part(&self, range: Range<u64>, mut visit: impl FnMut(Range<u64>)) {
-        let mut page = range.start / self.page_bytes;
-        let mut part_start = range.start;
-        while range.end - range.start >= LONG_BYTES
-            && let entries @ [_, ..] = self.entries_of(page..range.end.div_ceil(self.page_bytes))
-        {
-            for entry in entries {
-                let start = page * self.page_bytes;
-                page += 1;
-                if entry.load(Relaxed) & IS_PRESENT_OR_SWAPPED == 0 {
-                    if part_start < start {
-                        visit(part_start..start);
-                    }
-                    part_start = start + self.page_bytes;
-                }
+    pub fn for_each_used_part(&self, range: Range<u64>, visit: impl FnMut(Range<u64>)) {
+        let (is_long, end) = (range.end - range.start >= LONG_BYTES, range.end.div_ceil(self.page_bytes));
+        let mut entries: &[Word] = &[];
+        let is_used = |page: u64| {
+            if entries.is_empty() && is_long {
+                entries = self.entries_of(page / self.page_bytes..end);
             }
-        }
-        if part_start < range.end {
-            visit(part_start..range.end);
-        }
+            entries.split_off_first().is_none_or(|entry| entry.load(Relaxed) & IS_PRESENT_OR_SWAPPED != 0)
+        };
+        for_each_part(range, self.page_bytes, is_used, visit);
     }
 
     /// As many of the first as fit.
     fn entries_of(&self, pages: Range<u64>) -> &[Word] {
-        let Some(file) = self.page_map.filter(|_| !pages.is_empty()) else { return &[] };
+        let Some(file) = self.page_map else { return &[] };
         let count = (pages.end - pages.start).min(BUFFER_WORDS as u64);
         // SAFETY: the buffer has room for that many words.
         let bytes = unsafe { syscall!(PREAD, file, self.pages.as_ptr(), 8 * count, 8 * pages.start) };

@@ -4,8 +4,8 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::libraries;
 use super::table::{LEAF_SPAN, Table};
+use super::{libraries, reader};
 use crate::elf::Image;
 use crate::layout::Word;
 use crate::{libc, system};
@@ -75,18 +75,8 @@ pub fn exclude_arenas_of_glibc(mapping: Range<u64>) {
     }
 }
 
-pub fn for_each_included_part(range: Range<u64>, mut visit: impl FnMut(Range<u64>)) {
-    let mut part_start = range.start;
-    for page in (range.start & !(PAGE_BYTES - 1)..range.end).step_by(PAGE_BYTES as usize) {
-        // SAFETY: it is a cell of the table.
-        if IS_EXCLUDED.cell(page, false).is_some_and(|cell| unsafe { cell.read_volatile() } != 0) {
-            if part_start < page {
-                visit(part_start..page);
-            }
-            part_start = page + PAGE_BYTES;
-        }
-    }
-    if part_start < range.end {
-        visit(part_start..range.end);
-    }
+pub fn for_each_included_part(range: Range<u64>, visit: impl FnMut(Range<u64>)) {
+    // SAFETY: it is a cell of the table.
+    let is_included = |page| IS_EXCLUDED.cell(page, false).is_none_or(|cell| unsafe { cell.read_volatile() } == 0);
+    reader::for_each_part(range, PAGE_BYTES, is_included, visit);
 }
