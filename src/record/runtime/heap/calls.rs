@@ -81,14 +81,23 @@ fn note_uncounted(address: usize, bytes: usize, caller: u64) {
 /// # Safety
 /// `result` must be readable once `call` has succeeded.
 pub unsafe fn allocate_into(result: usize, bytes: usize, caller: u64, call: impl Fn() -> usize) -> usize {
-    let error = core::cell::Cell::new(0);
-    let call = || {
-        error.set(call());
-        // SAFETY: the caller's promise.
-        if error.get() as u32 == 0 { unsafe { *(result as *const usize) } } else { 0 }
-    };
-    allocate(caller, call, |_| bytes);
-    error.get()
+    // SAFETY: the caller's promise.
+    let address_after = |error| if error as u32 == 0 { unsafe { *(result as *const usize) } } else { 0 };
+    with_result(call, address_after, |call| allocate(caller, call, |_| bytes))
+}
+
+/// Has `record` make a call whose result is not the block's address, and gives that result.
+pub fn with_result(
+    call: impl Fn() -> usize,
+    address_after: impl Fn(usize) -> usize,
+    record: impl FnOnce(&dyn Fn() -> usize) -> usize,
+) -> usize {
+    let result = core::cell::Cell::new(0);
+    record(&|| {
+        result.set(call());
+        address_after(result.get())
+    });
+    result.get()
 }
 
 /// As in Valgrind, it counts as a free and an allocation. The old block stays if it fails.

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::calls::{allocate, allocate_into, forget, reallocate, whole_pages};
+use super::calls::{allocate, allocate_into, forget, reallocate, whole_pages, with_result};
 use super::roots;
 use crate::elf::find_in_images;
 use crate::{arch, libc};
@@ -150,11 +150,12 @@ impl Function {
             ResizesInto => {
                 // SAFETY: the first argument points at the block's address, before the call and after it.
                 let address = || unsafe { *(a as *const usize) };
-                resize_and_return(address(), b.saturating_mul(c), caller, next, |error| {
-                    (error as u32 == 0).then(address)
-                })
+                let address_after = |error| if error as u32 == 0 { address() } else { 0 };
+                with_result(next, address_after, |next| reallocate(address(), b.saturating_mul(c), caller, next))
             }
-            ResizesInPlace => resize_and_return(a, b, caller, next, |bytes| (bytes >= b).then_some(a)),
+            ResizesInPlace => {
+                with_result(next, |bytes| if bytes >= b { a } else { 0 }, |next| reallocate(a, b, caller, next))
+            }
             Frees => {
                 forget(a);
                 next()
@@ -176,22 +177,6 @@ impl Function {
     pub fn is_for_mappings(&self) -> bool {
         matches!(self.effect, Maps(_))
     }
-}
-
-/// For a function whose result is not the new address. `address_after` gives that, if the call succeeded.
-fn resize_and_return(
-    old: usize,
-    bytes: usize,
-    caller: u64,
-    next: impl Fn() -> usize,
-    address_after: impl Fn(usize) -> Option<usize>,
-) -> usize {
-    let result = core::cell::Cell::new(0);
-    reallocate(old, bytes, caller, || {
-        result.set(next());
-        address_after(result.get()).unwrap_or(0)
-    });
-    result.get()
 }
 
 /// `code` is an address in mimalloc.

@@ -12,7 +12,7 @@ use crate::system::{self, syscall};
 use crate::{libc, timer};
 
 const MAX_THREADS: usize = 1 << 15;
-const COLLECTOR_TIMEOUT_MILLISECONDS: u32 = 2000;
+const PAUSE_TIMEOUT_MILLISECONDS: u32 = 2000;
 
 /// Each is here from before its start until its memory is released.
 static THREADS: [AtomicPtr<Thread>; MAX_THREADS] = [const { AtomicPtr::new(null_mut()) }; MAX_THREADS];
@@ -90,7 +90,7 @@ pub fn with_others_paused(work: impl FnOnce()) {
 }
 
 fn wait_for_all() -> bool {
-    for _ in 0..COLLECTOR_TIMEOUT_MILLISECONDS {
+    for _ in 0..PAUSE_TIMEOUT_MILLISECONDS {
         let running = all_threads().filter(|thread| !thread.heap.roots.is_paused.load(Acquire));
         // One without a `tid` pauses by itself as it starts.
         if running.filter(|thread| thread.tid.get() != 0 && ask_to_pause(thread)).count() == 0 {
