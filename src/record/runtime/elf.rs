@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::dynamic::Dynamic;
+use crate::dynamic::{Dynamic, Reference};
 use crate::libc::{self, LoadedObject};
 
 const PT_LOAD: u32 = 1;
@@ -137,6 +137,10 @@ impl Image {
     pub fn dynamic(self) -> Option<Dynamic> {
         // SAFETY: that segment is the dynamic section.
         Some(unsafe { Dynamic::at(self.range_of_kind(PT_DYNAMIC)?.start, self.bias) })
+    }
+
+    pub fn imports(self) -> impl Iterator<Item = Reference> {
+        self.dynamic().into_iter().flat_map(Dynamic::imports)
     }
 
     /// Whether the loader has made the page read-only.

@@ -1,7 +1,7 @@
 //! Counts calls into shared libraries: finds the moment at which each module's calls can be redirected.
 
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::elf::Image;
 use crate::layout::option;
@@ -51,7 +51,7 @@ fn redirect_new_modules(occasion: Occasion) {
 unsafe fn redirect_module(known: &Module, occasion: Occasion) -> Option<()> {
     // SAFETY: the caller's promise. The program comes first, and is never unloaded.
     let (image, program): (Image, Image) = unsafe { (known.image()?, modules::known().next()?.image()?) };
-    let may_be_running = occasion != Occasion::Load && wrappers::has_started_threads();
+    let may_be_running = occasion != Occasion::Load && wrappers::HAS_STARTED_THREADS.load(Acquire);
     if image.is_one_of(&LEFT_ALONE) {
         redirect::bypass_the_plt_of(program, image);
     } else if (Redirection { image, program, may_be_running, before_dlsym }).apply(known).is_none() {

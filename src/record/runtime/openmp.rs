@@ -1,7 +1,7 @@
 //! Counts the calls that start OpenMP regions, in the modules that the program starts with. Their slots in the offset
 //! table are pointed at stubs that count as those of `--library-calls` do, so no code is changed.
 
-use crate::dynamic::{Dynamic, Reference};
+use crate::dynamic::Reference;
 use crate::elf::Image;
 use crate::layout::{option, starts_a_region};
 use crate::modules::{self, Module};
@@ -33,9 +33,7 @@ pub fn start() {
 }
 
 fn region_starts(image: Image) -> impl Iterator<Item = (Reference, usize)> {
-    let imports = image.dynamic().into_iter().flat_map(Dynamic::imports);
-    let starts =
-        imports.filter(|import| arch::SLOT_RELOCATIONS.contains(&import.kind) && starts_a_region(import.name()));
+    let starts = image.imports().filter(|it| arch::SLOT_RELOCATIONS.contains(&it.kind) && starts_a_region(it.name()));
     starts.filter_map(|import| next::first_definition(import.name()).map(|function| (import, function)))
 }
 

@@ -112,12 +112,11 @@ impl Redirection {
     }
 
     fn imports(&self) -> impl Iterator<Item = Reference> {
-        let imports = self.image.dynamic().into_iter().flat_map(Dynamic::imports);
         let is_counted_here = |import: &Reference| {
             !NOT_COUNTED.iter().any(|name| import.is_named(name.as_bytes()))
                 && !leads_to_the_plt_of(self.program, import)
         };
-        imports.filter(is_counted_here)
+        self.image.imports().filter(is_counted_here)
     }
 
     fn redirect(&self, known: &Module) -> Option<Stubs> {

@@ -5,7 +5,6 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::attributes::{self, Attributes};
-use crate::dynamic::Dynamic;
 use crate::elf::Image;
 use crate::layout::option;
 use crate::next::{Next, named_like};
@@ -20,7 +19,7 @@ static TIMER_CREATE: Next = Next::new(c"timer_create");
 static MQ_NOTIFY: Next = Next::new(c"mq_notify");
 pub static DLCLOSE: Next = Next::new(c"dlclose");
 
-static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
+pub static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// The functions that the program wants called in threads that glibc starts, each behind its entry in `NOTIFIERS`.
 static NOTIFIED: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
@@ -44,17 +43,12 @@ pub fn prepare() {
 
 /// A module asks whether a library is loaded by a weak reference to one of its functions, and must not find a wrapper.
 fn clear_weak_references(image: Image, wrapped: &[&Next]) {
-    let imports = image.dynamic().into_iter().flat_map(Dynamic::imports);
-    for import in imports.filter(|import| import.kind == arch::GLOB_DAT) {
+    for import in image.imports().filter(|import| import.kind == arch::GLOB_DAT) {
         if wrapped.iter().any(|next| import.is_named(next.name()) && next.find() == 0) {
             // SAFETY: without the runtime, the loader would have stored the same.
             unsafe { redirect::set_slot(image, import.slot, 0) };
         }
     }
-}
-
-pub fn has_started_threads() -> bool {
-    HAS_STARTED_THREADS.load(Acquire)
 }
 
 /// `create` is given the routine and the argument to start with, and returns zero if it succeeds.

@@ -73,8 +73,8 @@ pub fn check_all(exports: &[&Export]) {
 
 /// What one allocator asks of another is part of a call that is counted already.
 fn wrapped_imports(image: Image, exports: &[&Export]) -> impl Iterator<Item = (Reference, Wrapped)> {
-    let (imports, is_an_allocator) = (image.dynamic().into_iter().flat_map(|it| it.imports()), is_an_allocator(image));
-    imports.filter(|import| import.slot.is_multiple_of(8)).filter_map(move |import| {
+    let is_an_allocator = is_an_allocator(image);
+    image.imports().filter(|import| import.slot.is_multiple_of(8)).filter_map(move |import| {
         let function = Wrapped::imported_as(&import, exports).filter(|it| !is_an_allocator || it.is_for_mappings())?;
         Some((import, function))
     })
