@@ -62,4 +62,6 @@ extern "C" fn construct() {
     wrappers::prepare();
     library_calls::start();
     openmp::start();
+    #[cfg(heap)]
+    heap::exit::prepare();
 }

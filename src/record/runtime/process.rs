@@ -157,10 +157,15 @@ extern "C" fn moncontrol(is_on: c_int) {
     }
 }
 
+/// In a forked child, the lock on the list of modules may be held by a thread that is no more.
+pub fn can_list_modules() -> bool {
+    !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid()
+}
+
 /// This is where glibc writes `gmon.out`. The collector has everything already, except plug-ins under an older glibc.
 #[unsafe(no_mangle)]
 extern "C" fn _mcleanup() {
-    if !forward_to_glibc(&MCLEANUP, 0, 0) && !sandbox::is_active() && ATTACHED_PID.load(Relaxed) == system::pid() {
+    if !forward_to_glibc(&MCLEANUP, 0, 0) && can_list_modules() {
         modules::list_all();
     }
 }

@@ -1,7 +1,6 @@
 //! Counts blocks as they come and go, and sends the collector those that are sampled.
 
 use core::num::NonZeroU64;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::entry::Block;
@@ -21,7 +20,6 @@ const MAX_UNSETTLED_BYTES: u64 = 32 << 10;
 static HIDDEN: Word = Word::new(0);
 /// The process whose blocks these are, until it exits. A child of `vfork` shares its memory, and must leave it alone.
 pub static PID: Word = Word::new(0);
-pub static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 
 weak!(__sanitizer_get_allocated_size: extern "C" fn());
 
@@ -44,7 +42,7 @@ pub fn start(process: &Process) {
     if unsafe { shadow::inherit() }.is_none() {
         shadow::HAS_UNKNOWN_BLOCKS.store(true, Relaxed);
     }
-    HAS_FORKED.store(PID.swap(system::pid(), Relaxed) != 0, Relaxed);
+    PID.store(system::pid(), Relaxed);
     every_block::start();
     process.hidden_heap.store(HIDDEN.load(Relaxed), Relaxed);
     sampler::reset(state::thread().map(|thread| &thread.heap.sampler));
@@ -194,12 +192,15 @@ impl Recorder {
     #[inline(never)]
     fn sample(self, caller: u64, address: u64, bytes: u64, live: u64) -> bool {
         let (sampler, registers) = (&self.own().sampler, arch::own_registers());
+        let log_block = |distance: u64, hash: u64, snapshot: &[Word]| {
+            let time = self.own().clock.nanoseconds();
+            self.log(&[address, live, time, bytes, distance, self.thread.tid.get(), hash], snapshot)
+        };
         if every_block::is_on() {
             let hash = every_block::hash_of_stack(&registers, self.thread, self.heap).unwrap_or(0);
             let known = every_block::place_of(hash);
             let is_new = hash == 0 || known.load(Acquire) != hash;
-            let snapshot = if is_new { self.snapshot(&registers) } else { &[] };
-            let is_logged = self.log_block([address, live, bytes, 0, hash], snapshot);
+            let is_logged = log_block(0, hash, if is_new { self.snapshot(&registers) } else { &[] });
             if is_new && is_logged {
                 known.store(hash, Release);
             }
@@ -207,7 +208,7 @@ impl Recorder {
         }
         let Some(distance) = sampler.confirm(caller, bytes) else { return false };
         let snapshot = self.snapshot(&registers);
-        let is_logged = self.log_block([address, live, bytes, distance, 0], snapshot);
+        let is_logged = log_block(distance, 0, snapshot);
         sampler.restart(caller, snapshot.len() as u64, self.heap, self.counts);
         is_logged
     }
@@ -215,10 +216,5 @@ impl Recorder {
     fn snapshot(self, registers: &[u64]) -> &'static [Word] {
         let ThreadState { snapshot, window, .. } = self.own();
         &snapshot[..snapshot::write(snapshot, self.thread, window, |number| registers[number]).unwrap_or(0)]
-    }
-
-    fn log_block(self, [address, live, bytes, distance, hash]: [u64; 5], snapshot: &[Word]) -> bool {
-        let time = self.own().clock.nanoseconds();
-        self.log(&[address, live, time, bytes, distance, self.thread.tid.get(), hash], snapshot)
     }
 }

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::blocks::{HAS_FORKED, PID, Recorder};
+use super::blocks::{PID, Recorder};
 use super::live::LiveBlocks;
 use super::reader::Reader;
 use super::shadow::{COUNTED, HAS_UNKNOWN_BLOCKS};
@@ -11,7 +11,7 @@ use super::{allocator, calls, imports, lost, pause, retained};
 use crate::arch::{self, REGISTER_COUNT, STACK_POINTER};
 use crate::libc::weak;
 use crate::next::Next;
-use crate::{sandbox, state, system};
+use crate::{process, sandbox, state, system};
 
 /// `exit` is no longer than this, and no farther up the stack from a handler than the next.
 const EXIT_CODE_BYTES: u64 = 64;
@@ -26,14 +26,10 @@ weak!(__cxa_atexit: Register);
 weak!(__cxa_at_quick_exit: Register);
 
 #[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = construct;
-
-#[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = destruct;
 
-extern "C" fn construct() {
+pub fn prepare() {
     for next in [&EXIT, &POSIX_EXIT, &C_EXIT] {
         next.find();
     }
@@ -46,8 +42,7 @@ extern "C" fn construct() {
 /// The destructors of libraries run later, and a handler that is registered now runs after them all.
 extern "C" fn destruct() {
     if let Some(register) = __cxa_atexit().filter(|_| state::heap().is_some()) {
-        // In a forked child, the lock on the list of modules may be held by a thread that is no more.
-        if !HAS_FORKED.load(Relaxed) && !sandbox::is_active() {
+        if process::can_list_modules() {
             imports::check_all(&allocator::FUNCTIONS);
         }
         // SAFETY: the runtime is never unloaded.

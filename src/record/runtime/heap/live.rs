@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::entry::{BYTES_PER_CELL, Block, Entry};
+use super::entry::{BYTES_PER_CELL, Entry};
 use super::reader::{Reader, scratch_words};
 use super::shadow::COUNTED;
 use super::table::{LEAF_SPAN, Table};
@@ -98,13 +98,8 @@ impl LiveBlocks {
 
     /// `start` must be that of a block.
     #[inline(always)]
-    pub fn block(&self, start: u64) -> Option<Block> {
-        COUNTED.entry(start, false).and_then(Entry::get)
-    }
-
-    #[inline(always)]
     pub fn range(&self, start: u64) -> Range<u64> {
-        start..start + self.block(start).map_or(0, |block| block.bytes)
+        start..start + COUNTED.entry(start, false).and_then(Entry::get).map_or(0, |block| block.bytes)
     }
 
     /// The start of the block that starts at `pointer` or holds it.

@@ -6,7 +6,7 @@ mod calls;
 mod distance;
 mod entry;
 mod every_block;
-mod exit;
+pub mod exit;
 mod imports;
 mod interfaces;
 mod libraries;

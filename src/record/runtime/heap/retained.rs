@@ -7,6 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::blocks::Recorder;
+use super::entry::Entry;
 use super::libraries;
 use super::live::LiveBlocks;
 use super::reader::Reader;
@@ -36,7 +37,7 @@ pub fn release(recorder: Recorder, blocks: &LiveBlocks, reader: &Reader) {
         reader.for_each_word(range, |pointer| {
             if blocks.is_start(pointer)
                 && Some(pointer) != first_file
-                && blocks.block(pointer).is_some_and(|block| block.is_from_a_library)
+                && COUNTED.entry(pointer, false).and_then(Entry::get).is_some_and(|block| block.is_from_a_library)
             {
                 blocks.remove(pointer);
                 blocks.push(pointer);

@@ -66,7 +66,7 @@ impl Source for Heap {
             losses.damaged_records += u64::from(heap.add_event(record, shared, process, replay, seconds_at).is_none());
         });
         if words == 0 {
-            heap.tally.polled(seconds, live_bytes);
+            heap.tally.history.add_poll(seconds, live_bytes);
         } else if words > shared.events.words.len() / 16 {
             clock.hurry();
         }

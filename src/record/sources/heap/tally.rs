@@ -36,7 +36,7 @@ pub struct Tally {
     live: HashMap<u64, (Block, EventNumber), BuildHasherDefault<AddressHasher>>,
     /// `realloc` reports a free only afterwards, so for a moment an address can have more blocks. These are the older.
     replaced: FxHashMap<u64, VecDeque<(Block, EventNumber)>>,
-    history: History,
+    pub history: History,
     /// The samples that were certain to be taken, and the others.
     tables: [SampleTable; 2],
     /// The number and the bytes of the latest certain blocks. Adding each to its table is too slow for `--heap=all`.
@@ -94,11 +94,8 @@ impl Tally {
     fn add_pending(&mut self) {
         for ((thread, stack, slice), [blocks, bytes]) in self.pending.drain(..) {
             for (metric, weight) in [(self.metrics.allocations, blocks), (self.metrics.allocated, bytes)] {
-                self.tables[0].add(Sample {
-                    slice: Some(slice),
-                    variance: 0.0,
-                    ..Sample::new(thread, stack, metric, weight)
-                });
+                let sample = Sample::new(thread, stack, metric, weight);
+                self.tables[0].add(Sample { slice: Some(slice), variance: 0.0, ..sample });
             }
         }
     }
@@ -123,11 +120,6 @@ impl Tally {
         if let Some(&(block, _)) = self.live.get(&address) {
             self.add(self.metrics.lost, Block { chance: 1.0, ..block }, block.bytes);
         }
-    }
-
-    /// For a round without events.
-    pub fn polled(&mut self, seconds: f64, live_bytes: u64) {
-        self.history.add_poll(seconds, live_bytes);
     }
 
     /// The process has called `exec`, which frees everything.
