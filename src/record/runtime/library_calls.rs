@@ -38,7 +38,7 @@ fn redirect_new_modules(occasion: Occasion) {
         unsafe {
             if occasion != Occasion::Lookup {
                 redirect_module(known, occasion);
-            } else if let handle @ 1.. = DLOPEN.call([known.name() as usize, RTLD_LAZY_IF_LOADED, 0, 0]) {
+            } else if let handle @ 1.. = DLOPEN.call([known.name.load(Relaxed) as usize, RTLD_LAZY_IF_LOADED, 0, 0]) {
                 redirect_module(known, occasion);
                 wrappers::DLCLOSE.call([handle, 0, 0, 0]);
             }

@@ -30,7 +30,7 @@ pub struct Module {
     /// Its data lie between `end` and this.
     end_of_data: Word,
     bias: Word,
-    name: Word,
+    pub name: Word,
     fingerprint: Word,
     /// Tells it from a plug-in that another thread loads in its place.
     hash_of_name: Word,
@@ -239,15 +239,11 @@ impl Module {
         self.start.load(Relaxed)..self.end.load(Relaxed)
     }
 
-    pub fn name(&self) -> *const u8 {
-        self.name.load(Relaxed) as _
-    }
-
     /// # Safety
     /// The module must stay loaded.
     pub unsafe fn image(&self) -> Option<Image> {
         // SAFETY: the caller's promise.
-        unsafe { Image::at(self.span().start, self.bias.load(Relaxed), self.name()) }
+        unsafe { Image::at(self.span().start, self.bias.load(Relaxed), self.name.load(Relaxed) as _) }
     }
 
     pub fn set_stubs(&self, stubs: Range<u64>) {

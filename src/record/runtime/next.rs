@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::dynamic::{Dynamic, Version};
 use crate::elf::{self, Image};
 use crate::libc::{self, LinkMap};
-use crate::system::{READ, WRITE, syscall};
+use crate::system::{READ, WRITE, protect};
 
 const RTLD_NEXT: isize = -1;
 
@@ -126,12 +126,10 @@ impl Next {
         let own = own_link_map().and_then(symbols_of).and_then(|own| own.definition(self.name(), Version::Default));
         let Some(value) = own.map(|symbol| &raw const symbol.value as u64) else { return };
         let page = value & !(libc::page_bytes() - 1);
-        // SAFETY: the symbol is the runtime's own, in a page that holds no code.
-        unsafe {
-            if syscall!(MPROTECT, page, 1, READ | WRITE).is_some() {
-                (value as *mut u64).write_volatile(0);
-                syscall!(MPROTECT, page, 1, READ);
-            }
+        if protect(&(page..page + 1), READ | WRITE).is_some() {
+            // SAFETY: the symbol is the runtime's own, in a page that holds no code.
+            unsafe { (value as *mut u64).write_volatile(0) };
+            protect(&(page..page + 1), READ);
         }
     }
 

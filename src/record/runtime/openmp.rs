@@ -48,7 +48,7 @@ fn count_in(known: &Module, image: Image) -> Option<()> {
         *stub = Stub { header, function };
     }
     known.set_stubs(room..room + page);
-    redirect::protect(&(room..room + page), READ | EXECUTE)?;
+    system::protect(&(room..room + page), READ | EXECUTE)?;
     for (stub, (import, _)) in stubs.iter().zip(region_starts(image)) {
         // SAFETY: the stub leads to the function that the loader would put in the slot.
         unsafe { redirect::set_slot(image, import.slot, &raw const *stub as usize) };

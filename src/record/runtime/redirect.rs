@@ -13,7 +13,7 @@ use crate::dynamic::{Dynamic, Reference, Version};
 use crate::elf::Image;
 use crate::layout::{BY_NAME, UNCOUNTED};
 use crate::modules::Module;
-use crate::system::{self, EXECUTE, READ, WRITE, syscall};
+use crate::system::{self, EXECUTE, READ, WRITE, protect};
 use crate::{count, libc, next, sandbox};
 
 /// Hooks, start-up code, and helpers that must keep more registers than a function does.
@@ -192,11 +192,6 @@ pub unsafe fn set_slot(image: Image, slot: u64, function: usize) -> Option<()> {
         protect(&(page..page + 1), READ);
     }
     Some(())
-}
-
-pub fn protect(pages: &Range<u64>, protection: u64) -> Option<u64> {
-    // SAFETY: no caller takes away what the program needs.
-    unsafe { syscall!(MPROTECT, pages.start, pages.end - pages.start, protection) }
 }
 
 /// Within a jump's reach of all of `module`. It lies below, since the program's heap grows above.

@@ -114,6 +114,11 @@ pub unsafe fn unmap(address: u64, bytes: u64) {
     unsafe { syscall!(MUNMAP, address, bytes) };
 }
 
+pub fn protect(pages: &core::ops::Range<u64>, protection: u64) -> Option<u64> {
+    // SAFETY: no caller takes away what the program needs.
+    unsafe { syscall!(MPROTECT, pages.start, pages.end - pages.start, protection) }
+}
+
 /// The kernel checks the address of a path, here and below.
 pub fn open(path: *const u8, may_write: bool) -> Option<u64> {
     // SAFETY: it only reads the path.

@@ -82,7 +82,7 @@ fn wrapped_imports(image: Image, exports: &[&Export]) -> impl Iterator<Item = (R
 
 /// glibc's `reallocarray` needs no wrapper.
 fn calls_realloc(name: &[u8], definition: u64) -> bool {
-    libc::begins(name, b"reallocarray") && libraries::is_in_libc(definition)
+    libc::begins(name, b"reallocarray") && libraries::span_of_libc().contains(&definition)
 }
 
 /// Other slots are variables, which the program may have changed.

@@ -89,12 +89,8 @@ pub fn is_in_the_loader(address: u64) -> bool {
     library_at(address) == Some(LOADER)
 }
 
-pub fn is_in_libc(address: u64) -> bool {
-    library_at(address) == Some(LIBC)
-}
-
-pub fn end_of_libc() -> u64 {
-    load(&CODE_AND_DATA[LIBC], 0).end
+pub fn span_of_libc() -> Range<u64> {
+    load(&CODE_AND_DATA[LIBC], 0)
 }
 
 pub fn end_of_program() -> u64 {

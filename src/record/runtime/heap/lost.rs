@@ -129,8 +129,8 @@ impl Marker<'_> {
 
     fn mark_from_variables(&self, range: Range<u64>) {
         // The range may go on into a mapping that was joined to libc's.
-        let is_in_libc = libraries::is_in_libc(range.start);
-        let libc_end = if is_in_libc { libraries::end_of_libc().min(range.end) } else { range.start };
+        let libc = libraries::span_of_libc();
+        let libc_end = if libc.contains(&range.start) { libc.end.min(range.end) } else { range.start };
         self.reader.for_each_word(range.start..libc_end, |word| self.is_header_of_a_chunk(word) || self.mark(word));
         self.reader.for_each_word(libc_end..range.end, |word| self.mark(word));
     }
