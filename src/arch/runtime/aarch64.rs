@@ -345,7 +345,7 @@ macro_rules! hook {
 }
 
 macro_rules! hooks {
-    ($mode:path, $mcount:path, $fentry:path, $count_a_new_call:path) => {
+    ($mode:path, $mcount:path, $fentry:path, $thread:ty, $count_a_new_call:path) => {
         /// GCC passes the callee's return address and clang does not always, but both keep it in the frame record.
         #[unsafe(no_mangle)]
         #[unsafe(naked)]

@@ -325,7 +325,7 @@ macro_rules! hook {
 
 /// Defines the hooks of `-pg`, and `count_a_library_call` for stubs to go to. They use the names of `count.rs`.
 macro_rules! hooks {
-    ($mode:path, $mcount:path, $fentry:path, $count_a_new_call:path) => {
+    ($mode:path, $mcount:path, $fentry:path, $thread:ty, $count_a_new_call:path) => {
         /// It is called after the prologue.
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
@@ -455,7 +455,7 @@ macro_rules! hooks {
                 has_xsave = sym $crate::arch::HAS_XSAVE,
                 // The SSE, AVX and AVX-512 registers.
                 vector_states = const 0b1110_0110,
-                room = const core::mem::offset_of!($crate::state::Thread, vector_room),
+                room = const core::mem::offset_of!($thread, vector_room),
                 room_bytes = const size_of::<$crate::arch::VectorRoom>(),
                 is_taken = const core::mem::offset_of!($crate::arch::VectorRoom, is_taken),
                 count = sym $count_a_new_call,
