@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::dynamic::Dynamic;
+use crate::dynamic::{Dynamic, Reference};
 use crate::libc::{self, LoadedObject};
 
 const PT_LOAD: u32 = 1;
@@ -49,6 +49,13 @@ pub struct Image {
 pub fn is_one_of(path: &[u8], names: &[&str]) -> bool {
     let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     names.iter().any(|name| libc::begins(file, name.as_bytes()))
+}
+
+/// The first answer that a module gives, in the loader's order. It takes the loader's lock.
+pub fn find_in_images<T>(ask: impl Fn(Image) -> Option<T>) -> Option<T> {
+    let mut answer = None;
+    libc::for_each_object(&mut |object| answer = answer.take().or_else(|| ask(Image::of(object))));
+    answer
 }
 
 impl Segment {
@@ -130,6 +137,10 @@ impl Image {
     pub fn dynamic(self) -> Option<Dynamic> {
         // SAFETY: that segment is the dynamic section.
         Some(unsafe { Dynamic::at(self.range_of_kind(PT_DYNAMIC)?.start, self.bias) })
+    }
+
+    pub fn imports(self) -> impl Iterator<Item = Reference> {
+        self.dynamic().into_iter().flat_map(Dynamic::imports)
     }
 
     /// Whether the loader has made the page read-only.

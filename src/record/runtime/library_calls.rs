@@ -1,7 +1,7 @@
 //! Counts calls into shared libraries: finds the moment at which each module's calls can be redirected.
 
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::elf::Image;
 use crate::layout::option;
@@ -38,7 +38,7 @@ fn redirect_new_modules(occasion: Occasion) {
         unsafe {
             if occasion != Occasion::Lookup {
                 redirect_module(known, occasion);
-            } else if let handle @ 1.. = DLOPEN.call([known.name() as usize, RTLD_LAZY_IF_LOADED, 0, 0]) {
+            } else if let handle @ 1.. = DLOPEN.call([known.name.load(Relaxed) as usize, RTLD_LAZY_IF_LOADED, 0, 0]) {
                 redirect_module(known, occasion);
                 wrappers::DLCLOSE.call([handle, 0, 0, 0]);
             }
@@ -51,7 +51,7 @@ fn redirect_new_modules(occasion: Occasion) {
 unsafe fn redirect_module(known: &Module, occasion: Occasion) -> Option<()> {
     // SAFETY: the caller's promise. The program comes first, and is never unloaded.
     let (image, program): (Image, Image) = unsafe { (known.image()?, modules::known().next()?.image()?) };
-    let may_be_running = occasion != Occasion::Load && wrappers::has_started_threads();
+    let may_be_running = occasion != Occasion::Load && wrappers::HAS_STARTED_THREADS.load(Acquire);
     if image.is_one_of(&LEFT_ALONE) {
         redirect::bypass_the_plt_of(program, image);
     } else if (Redirection { image, program, may_be_running, before_dlsym }).apply(known).is_none() {

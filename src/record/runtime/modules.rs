@@ -30,7 +30,7 @@ pub struct Module {
     /// Its data lie between `end` and this.
     end_of_data: Word,
     bias: Word,
-    name: Word,
+    pub name: Word,
     fingerprint: Word,
     /// Tells it from a plug-in that another thread loads in its place.
     hash_of_name: Word,
@@ -158,13 +158,8 @@ fn describe_file(image: Image, record: &[Word]) {
 
 fn true_path(image: Image, room: &mut [u8]) -> Option<&[u8]> {
     let first = image.pages_of(image.loaded().next().filter(|_| !sandbox::is_active())?);
-    let digits = |number: u64| {
-        (0..=(number | 1).ilog2() / 4)
-            .rev()
-            .map(move |place| b"0123456789abcdef"[(number >> (4 * place) & 15) as usize])
-    };
     let mut link = [0; 64];
-    let range = digits(first.start).chain([b'-']).chain(digits(first.end));
+    let range = libc::digits::<16>(first.start).chain([b'-']).chain(libc::digits::<16>(first.end));
     libc::copy_bytes(&mut link, b"/proc/self/map_files/".iter().copied().chain(range));
     system::read_link(link.as_ptr(), room)
 }
@@ -244,15 +239,11 @@ impl Module {
         self.start.load(Relaxed)..self.end.load(Relaxed)
     }
 
-    pub fn name(&self) -> *const u8 {
-        self.name.load(Relaxed) as _
-    }
-
     /// # Safety
     /// The module must stay loaded.
     pub unsafe fn image(&self) -> Option<Image> {
         // SAFETY: the caller's promise.
-        unsafe { Image::at(self.span().start, self.bias.load(Relaxed), self.name()) }
+        unsafe { Image::at(self.span().start, self.bias.load(Relaxed), self.name.load(Relaxed) as _) }
     }
 
     pub fn set_stubs(&self, stubs: Range<u64>) {

@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::dynamic::{Dynamic, Version};
 use crate::elf::{self, Image};
 use crate::libc::{self, LinkMap};
-use crate::system::{READ, WRITE, syscall};
+use crate::system::{READ, WRITE, protect};
 
 const RTLD_NEXT: isize = -1;
 
@@ -21,6 +21,17 @@ pub struct Next {
     address: AtomicUsize,
     name: &'static CStr,
 }
+
+/// The [`Next`] for a function that a macro defines.
+macro_rules! named_like {
+    ($name:ident) => {
+        match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+            Ok(name) => Next::new(name),
+            Err(_) => unreachable!(),
+        }
+    };
+}
+pub(crate) use named_like;
 
 /// In the order of the loader's search, from the program on. Those that were there at the start are never unloaded.
 fn link_maps() -> impl Iterator<Item = &'static LinkMap> {
@@ -97,17 +108,9 @@ impl Next {
     /// For a function whose versions differ: the one that the code at `caller` was linked with. After a tail call that
     /// code may know nothing of it, and then the first module that imports it decides.
     pub fn find_for(&self, caller: u64) -> usize {
-        let version_in = |is_meant: &dyn Fn(Image) -> bool| {
-            let mut version = None;
-            libc::for_each_object(&mut |object| {
-                let image = Image::of(object);
-                if version.is_none() && is_meant(image) {
-                    version = image.dynamic().and_then(|symbols| symbols.version_of_import(self.name()));
-                }
-            });
-            version
-        };
-        let version = version_in(&|image| image.span().contains(&caller)).or_else(|| version_in(&|_| true));
+        let version_in = |image: Image| image.dynamic()?.version_of_import(self.name());
+        let of_the_caller = elf::find_in_images(|image| image.span().contains(&caller).then(|| version_in(image))?);
+        let version = of_the_caller.or_else(|| elf::find_in_images(version_in));
         version.and_then(|version| self.search(version)).map_or_else(|| self.find(), |(_, address)| address)
     }
 
@@ -123,12 +126,10 @@ impl Next {
         let own = own_link_map().and_then(symbols_of).and_then(|own| own.definition(self.name(), Version::Default));
         let Some(value) = own.map(|symbol| &raw const symbol.value as u64) else { return };
         let page = value & !(libc::page_bytes() - 1);
-        // SAFETY: the symbol is the runtime's own, in a page that holds no code.
-        unsafe {
-            if syscall!(MPROTECT, page, 1, READ | WRITE).is_some() {
-                (value as *mut u64).write_volatile(0);
-                syscall!(MPROTECT, page, 1, READ);
-            }
+        if protect(&(page..page + 1), READ | WRITE).is_some() {
+            // SAFETY: the symbol is the runtime's own, in a page that holds no code.
+            unsafe { (value as *mut u64).write_volatile(0) };
+            protect(&(page..page + 1), READ);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::dynamic::{Dynamic, Reference, Version};
 use crate::elf::Image;
 use crate::layout::{BY_NAME, UNCOUNTED};
 use crate::modules::Module;
-use crate::system::{self, EXECUTE, READ, WRITE, syscall};
+use crate::system::{self, EXECUTE, READ, WRITE, protect};
 use crate::{count, libc, next, sandbox};
 
 /// Hooks, start-up code, and helpers that must keep more registers than a function does.
@@ -29,12 +29,25 @@ const NOT_COUNTED: [&str; 9] = [
     "__tls_get_addr",
 ];
 
+/// The part of a stub that the assembly reads. Its code jumps to `routine`, which counts the call under `name` and goes on
+/// to the function in `slot`.
 #[repr(C)]
-struct Stub {
+pub struct StubHeader {
     code: [u8; 16],
     slot: u64,
     name: u64,
     routine: usize,
+}
+
+impl StubHeader {
+    pub fn new(slot: u64, name: *const u8, routine: extern "C" fn()) -> Self {
+        Self { code: arch::STUB, slot, name: name as u64 | BY_NAME, routine: routine as usize }
+    }
+}
+
+#[repr(C)]
+struct Stub {
+    header: StubHeader,
     /// Whether every use of the slot now leads here. `None` until one is found.
     gets_all_calls: Cell<Option<bool>>,
 }
@@ -59,7 +72,7 @@ pub struct Redirection {
 
 impl Stubs {
     fn of(&self, slot: u64) -> Option<&Stub> {
-        self.stubs.get(slot.checked_sub(self.first_slot)? as usize / 8).filter(|stub| stub.slot == slot)
+        self.stubs.get(slot.checked_sub(self.first_slot)? as usize / 8).filter(|stub| stub.header.slot == slot)
     }
 }
 
@@ -99,12 +112,11 @@ impl Redirection {
     }
 
     fn imports(&self) -> impl Iterator<Item = Reference> {
-        let imports = self.image.dynamic().into_iter().flat_map(Dynamic::imports);
         let is_counted_here = |import: &Reference| {
             !NOT_COUNTED.iter().any(|name| import.is_named(name.as_bytes()))
                 && !leads_to_the_plt_of(self.program, import)
         };
-        imports.filter(is_counted_here)
+        self.image.imports().filter(is_counted_here)
     }
 
     fn redirect(&self, known: &Module) -> Option<Stubs> {
@@ -121,13 +133,8 @@ impl Redirection {
         let stubs = unsafe { core::slice::from_raw_parts_mut(room.start as *mut Stub, count) };
         for import in in_slots() {
             let routine = if import.is_named(b"dlsym") { self.before_dlsym } else { count::count_a_library_call };
-            *stubs.get_mut((import.slot - first_slot) as usize / 8)? = Stub {
-                code: arch::STUB,
-                slot: import.slot,
-                name: import.name as u64 | BY_NAME,
-                routine: routine as usize,
-                gets_all_calls: Cell::new(None),
-            };
+            *stubs.get_mut((import.slot - first_slot) as usize / 8)? =
+                Stub { header: StubHeader::new(import.slot, import.name, routine), gets_all_calls: Cell::new(None) };
         }
         known.set_stubs(room.clone());
         protect(&room, READ | WRITE | EXECUTE)?;
@@ -185,11 +192,6 @@ pub unsafe fn set_slot(image: Image, slot: u64, function: usize) -> Option<()> {
         protect(&(page..page + 1), READ);
     }
     Some(())
-}
-
-pub fn protect(pages: &Range<u64>, protection: u64) -> Option<u64> {
-    // SAFETY: no caller takes away what the program needs.
-    unsafe { syscall!(MPROTECT, pages.start, pages.end - pages.start, protection) }
 }
 
 /// Within a jump's reach of all of `module`. It lies below, since the program's heap grows above.

@@ -5,10 +5,9 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::attributes::{self, Attributes};
-use crate::dynamic::Dynamic;
 use crate::elf::Image;
 use crate::layout::option;
-use crate::next::Next;
+use crate::next::{Next, named_like};
 use crate::{arch, libc, locking, memory, modules, process, redirect, sandbox, state, system, threads, timer};
 
 const EAGAIN: c_int = 11;
@@ -21,7 +20,7 @@ static MQ_NOTIFY: Next = Next::new(c"mq_notify");
 static MLOCKALL: Next = Next::new(c"mlockall");
 pub static DLCLOSE: Next = Next::new(c"dlclose");
 
-static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
+pub static HAS_STARTED_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// The functions that the program wants called in threads that glibc starts, each behind its entry in `NOTIFIERS`.
 static NOTIFIED: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
@@ -45,17 +44,12 @@ pub fn prepare() {
 
 /// A module asks whether a library is loaded by a weak reference to one of its functions, and must not find a wrapper.
 fn clear_weak_references(image: Image, wrapped: &[&Next]) {
-    let imports = image.dynamic().into_iter().flat_map(Dynamic::imports);
-    for import in imports.filter(|import| import.kind == arch::GLOB_DAT) {
+    for import in image.imports().filter(|import| import.kind == arch::GLOB_DAT) {
         if wrapped.iter().any(|next| import.is_named(next.name()) && next.find() == 0) {
             // SAFETY: without the runtime, the loader would have stored the same.
             unsafe { redirect::set_slot(image, import.slot, 0) };
         }
     }
-}
-
-pub fn has_started_threads() -> bool {
-    HAS_STARTED_THREADS.load(Acquire)
 }
 
 /// `create` is given the routine and the argument to start with, and returns zero if it succeeds.
@@ -180,11 +174,9 @@ extern "C" fn dlclose(handle: usize) -> c_int {
 
 /// Linux discards a timer's pending signal at `exec`. gVisor does not, and the signal would kill the new program.
 macro_rules! execs {
-    ($($name:ident $next:ident $text:literal,)+) => {
-        const EXECS: &[&Next] = &[$(&$next),+];
-        $(
-            static $next: Next = Next::new($text);
-
+    ($($name:ident)+) => {
+        [$({
+            static NEXT: Next = named_like!($name);
             #[unsafe(no_mangle)]
             #[unsafe(naked)]
             extern "C" fn $name() {
@@ -192,24 +184,16 @@ macro_rules! execs {
                     if memory::has_option(option::SIGNALS_OUTLAST_EXEC) {
                         timer::postpone();
                     }
-                    $next.find()
+                    NEXT.find()
                 }
                 arch::detour!(choose)
             }
-        )+
+            &NEXT
+        }),+]
     };
 }
 
-execs! {
-    execl EXECL c"execl",
-    execle EXECLE c"execle",
-    execlp EXECLP c"execlp",
-    execv EXECV c"execv",
-    execve EXECVE c"execve",
-    execvp EXECVP c"execvp",
-    execvpe EXECVPE c"execvpe",
-    fexecve FEXECVE c"fexecve",
-}
+static EXECS: [&Next; 8] = execs!(execl execle execlp execv execve execvp execvpe fexecve);
 
 #[unsafe(no_mangle)]
 extern "C" fn mlockall(flags: c_int) -> c_int {

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::entry::{BYTES_PER_CELL, Block, Entry};
+use super::entry::{BYTES_PER_CELL, Entry};
 use super::reader::{Reader, scratch_words};
 use super::shadow::COUNTED;
 use super::table::{LEAF_SPAN, Table};
@@ -74,7 +74,7 @@ impl Ranges {
 impl LiveBlocks {
     /// Only once, and while no other thread runs.
     pub fn list(reader: &Reader) -> Option<Self> {
-        let large = Ranges::with_room_for((COUNTED.span_bytes() / SMALL_BYTES) as usize)?;
+        let large = Ranges::with_room_for(COUNTED.leaves().count() * (LEAF_SPAN / SMALL_BYTES) as usize)?;
         let (mut count, mut start, mut end, mut has_room) = (0, u64::MAX, 0, true);
         COUNTED.for_each(reader, |address, block| {
             count += 1;
@@ -98,13 +98,8 @@ impl LiveBlocks {
 
     /// `start` must be that of a block.
     #[inline(always)]
-    pub fn block(&self, start: u64) -> Option<Block> {
-        COUNTED.entry(start, false).and_then(Entry::get)
-    }
-
-    #[inline(always)]
     pub fn range(&self, start: u64) -> Range<u64> {
-        start..start + self.block(start).map_or(0, |block| block.bytes)
+        start..start + COUNTED.entry(start, false).and_then(Entry::get).map_or(0, |block| block.bytes)
     }
 
     /// The start of the block that starts at `pointer` or holds it.
