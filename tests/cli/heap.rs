@@ -282,10 +282,12 @@ const LOSSES: [(&str, f64); 8] = [
 #[test]
 fn the_lost_bytes_are_those_that_valgrind_calls_definitely_or_indirectly_lost() {
     let Some(folder) = with_program("gcc", "leaks.c").filter(|_| have(&["valgrind"])) else { return };
+    let lost = regex_lite::Regex::new(r"(?:definitely|indirectly) lost: (\d+)").unwrap();
     for (scene, bytes) in LOSSES {
-        let sum = "awk '/(definitely|indirectly) lost/ { sum += $4 } END { printf sum }'";
-        let theirs = folder.shell(&format!("valgrind --fair-sched=yes ./app {scene} 2>&1 | tr -d , | {sum}")).text();
-        assert_eq!(theirs, bytes.to_string(), "{scene}");
+        let ran = folder.shell(&format!("valgrind --fair-sched=yes --leak-check=full ./app {scene} >/dev/null"));
+        let said = ran.stderr().replace(',', "");
+        let theirs: f64 = lost.captures_iter(&said).map(|found| found[1].parse::<f64>().unwrap()).sum();
+        assert_eq!(theirs, bytes, "{scene}: {said}");
     }
 }
 
