@@ -154,6 +154,8 @@ impl<'m> Server<'m> {
         let thread = Thread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
         thread.set_pace();
         shared.mailbox.samples_regions.store(is_in_detail.into(), Relaxed);
+        // An earlier thread may have had this mailbox.
+        shared.mailbox.sampled_block.store(u64::MAX, Relaxed);
         self.threads.insert(block, thread);
         Some(1)
     }
