@@ -125,6 +125,8 @@ fn a_static_program_is_named_even_if_it_goes_on_to_run_a_counted_one() {
     folder.shell("gcc -static a.c -o launcher; printf '#!/bin/sh\nexec \"$@\"' >script; chmod +x script").bytes();
     let report = folder.record("--count env ./launcher ./app works_alone");
     assert_has(&report.assert_calls("turns", 10).0["notes"].to_string(), &["uncounted-instructions", "./launcher"]);
+    folder.shell("mkdir static; cp launcher static/app").bytes();
+    folder.record("--count env -C static ./app ../app works_alone").assert_note("uncounted-instructions");
     let report = folder.record("--count env ./script /lib64/ld-linux-x86-64.so.2 ./app works_alone");
     assert!(!report.assert_calls("turns", 10).note_codes().contains(&"uncounted-instructions"));
 }

@@ -138,8 +138,9 @@ impl<'m> Server<'m> {
             }
             // A program that could not be entered may have started this one in turn. `execveat` lengthens the path.
             if let Some(program) = exec
-                && let Some(&path) = in_proc.auxv().unwrap_or_default().get(&libc::AT_EXECFN)
-                && !opened.code.path_at(path).ends_with(&program)
+                && let Some(&address) = in_proc.auxv().unwrap_or_default().get(&libc::AT_EXECFN)
+                && let path = opened.code.path_at(address)
+                && !(path == program || (path.starts_with("/dev/fd/") && path.ends_with(&program)))
             {
                 self.counted.losses.uncounted_programs.insert(program, NOT_ENTERED.into());
             }
