@@ -398,7 +398,8 @@ macro_rules! hooks {
                 "mov rsi, rdx",
                 "movzx eax, byte ptr [rip + {has_xsave}]",
                 "push rax",
-                // The room is on the stack only while a process or thread starts, and in a handler that interrupts this.
+                // The room is on the stack only while a process or thread starts, in a handler that interrupts this,
+                // and once such a handler has left by `longjmp`.
                 "cmp dword ptr [rip + {mode}], {recording}",
                 "jne 6f",
                 "mov r8, [rip + gmonr_words@GOTTPOFF]",
