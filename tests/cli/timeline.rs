@@ -1,5 +1,6 @@
 //! Ranges of time, phases, and the export that keeps the order of the samples.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::metrics::with_phases;
@@ -71,8 +72,9 @@ fn the_firefox_profiler_gets_times_waits_inlined_frames_and_lines() {
         leaves.push(name);
     }
     leaves.retain(|name| name == "mix" || name == "[sleep]");
-    leaves.dedup();
-    assert_eq!(leaves, ["mix", "[sleep]", "mix"]);
+    // The sleep's start and end are known only to within the gap between two polls, where the two may take turns.
+    let stretches = leaves.into_iter().dedup_with_count().filter(|(samples, _)| *samples >= 10);
+    assert_eq!(stretches.map(|(_, name)| name).dedup().collect_vec(), ["mix", "[sleep]", "mix"]);
 }
 
 #[test]
