@@ -129,7 +129,10 @@ impl AddressSpace {
             return code;
         }
         if let Some(mapping) = self.pid.and_then(|pid| modules.finder.mapping_at(pid, address)) {
+            // Just after `exec`, the record of the program's own mapping may still be on its way.
+            let program = self.program;
             self.add_mapping(&mapping, modules);
+            self.program = program;
         }
         self.known(address).unwrap_or_else(|| Code::at(self.generated(modules), address))
     }

@@ -160,3 +160,24 @@ fn threads_with_one_identity_become_one_and_take_samples_after_their_end() {
     assert_eq!(lines_of(&capture), ["0 : [work]+0 = 7"]);
     assert_eq!(capture.calls.iter().map(|call| call.count).collect::<Vec<_>>(), [6]);
 }
+
+#[test]
+fn a_library_that_is_looked_up_before_any_record_of_a_mapping_is_not_the_program() {
+    struct FindsLibc;
+    impl Finder for FindsLibc {
+        fn file_of(&self, mapping: &Mapping) -> Option<ModuleFile> {
+            NoFiles.file_of(mapping)
+        }
+
+        fn mapping_at(&self, pid: u32, _: u64) -> Option<Mapping> {
+            Some(Mapping { pid, addresses: 500..600, path: "libc".into(), ..Mapping::default() })
+        }
+    }
+    let mut replay = Replay::new(Modules::new(FindsLibc), Builder::new(100, Metrics::of_recording()));
+    let mut processes = Processes::default();
+    processes.apply(&exec(1, "app"), 0.0, &mut replay);
+    processes.with_pid_or_new(1).space.locate(510, &mut replay.modules);
+    processes.apply(&map(1, 100..200, "app"), 0.0, &mut replay);
+    let space = &processes.with_pid_or_new(1).space;
+    assert_eq!(space.program, space.known(110).map(|code| code.module));
+}
