@@ -11,8 +11,11 @@ async function pick(reader, list, pattern) {
 
 async function assertSameAsTop(reader, file) {
   const [names, cells] = [await reader.names(), await reader.cells()];
-  const rows = cells.map(([own, inclusive], row) => [names[row], ...own.split(" "), inclusive.split(" ")[0]]);
-  assert.deepEqual(rows, markdownRows(file, ["Function", "Self", "Share", "Incl."]));
+  const expected = markdownRows(file, ["Function", "Self", "Share", "Incl."]);
+  // The page also adds a function's module if its namesake is in another thread, as with libc's and the vDSO's clock.
+  const nameIn = (row) => (names[row].startsWith(`${expected[row]?.[0]} (`) ? expected[row][0] : names[row]);
+  const rows = cells.map(([own, inclusive], row) => [nameIn(row), ...own.split(" "), inclusive.split(" ")[0]]);
+  assert.deepEqual(rows, expected);
 }
 
 check("a thread's figures are those of top --thread", "crew", async (reader, page) => {
