@@ -54,6 +54,9 @@ fn assert_stacks_are_true(board: Board, compilers: &[&str]) {
         let folder = Folder::with("cycles");
         build(&folder, board, compiler, "exe");
         let qemu = Qemu::start(&folder, &halting_anywhere(&folder, board));
+        // On a busy machine, QEMU may still be in its boot ROM.
+        let glance = format!("run --remote {} -F 2000 --duration 0.05 exe", qemu.address);
+        assert!((0..100).any(|_| folder.gmonr(&glance).stderr().contains("task")), "{compiler}: it did not start");
         folder.gmonr(&format!("run --remote {} -F 2000 --duration 1 -o saved exe", qemu.address)).bytes();
         let (folded, mut seen) = (folder.gmonr("export --format folded saved").text(), BTreeSet::new());
         for line in folded.lines() {
