@@ -72,7 +72,8 @@ fn programs_of_musl_and_of_go_have_measured_stacks() {
     let go = "package main\nimport \"time\"\n//go:noinline\nfunc spin() (sum int) { for i := 0; i < 1e6; i++ { sum += i }; return }
         func main() { for start := time.Now(); time.Since(start) < 500*time.Millisecond; { spin() } }";
     folder.write("a.go", go).shell("go build -o go a.go; musl-gcc -O2 -g programs/kernel.c -o musl").bytes();
-    folder.record("./go");
+    // Go's signals run on a stack of their own, and the kernel's copy of that rightly ends in a gap.
+    folder.report_of("GODEBUG=asyncpreemptoff=1 $GMONR run --format json ./go");
     folder.stacks("").assert_beneath("main.spin", "main.main");
     assert!(!folder.record("./musl mixed").assert_sampled("computes").note_codes().contains(&"cut-stacks"));
     folder.stacks("").assert_beneath("computes", "main");
