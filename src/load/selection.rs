@@ -9,6 +9,7 @@ use regex_lite::Regex;
 use super::input::Input;
 use crate::formats::gmon;
 use crate::model::metric::{DEFAULT_METRIC, MetricId};
+use crate::model::note::duration;
 use crate::model::participants::{Participant, Unit, meant_by};
 use crate::model::profile::{Profile, ThreadId};
 use crate::model::time::Period;
@@ -65,7 +66,7 @@ impl Selection<'_> {
         }
         require_a_clock(profile, source)?;
         if period.start >= profile.duration() {
-            let cause = format!("the run ended after {:.2} s, before --from {}", profile.duration(), period.start);
+            let cause = format!("the run ended after {}, before --from {}", duration(profile.duration()), period.start);
             return Err(Error::in_file(source, cause, "give an earlier time; `gmonr top --timeline` shows the run"));
         }
         Ok(Some(period))

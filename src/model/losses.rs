@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::note::Note;
+use super::note::{Note, duration};
 use crate::support::saturating_sum;
 use crate::support::text::counted;
 
@@ -84,6 +84,14 @@ fn uncounted_modules(modules: u64) -> Option<Note> {
 }
 
 fn lost_samples(seconds: f64) -> Option<Note> {
-    let message = format!("The samples of {seconds:.2} s were lost, because gmonr could not keep up with them.");
+    let message = format!("The samples of {} were lost, because gmonr could not keep up with them.", duration(seconds));
     (seconds > 0.0).then(|| Note::new("lost-samples", message, "Leave some CPU time for gmonr, and do not suspend it."))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_brief_loss_does_not_read_as_none() {
+        assert!(super::lost_samples(0.002).unwrap().message.starts_with("The samples of 2.0 ms were lost"));
+    }
 }
