@@ -4,14 +4,11 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use super::figures;
+use super::figures::{self, BRIEF_SECONDS};
 use super::table::{Column, Table, TableStyle, Tone};
 use crate::model::run::Counters;
 use crate::query::{self, Clock};
 use crate::support::text::counted;
-
-/// A shorter run is shown in milliseconds.
-const BRIEF_SECONDS: f64 = 0.5;
 
 /// A row of the account.
 pub(super) struct Part {

@@ -13,7 +13,7 @@ pub fn seconds(seconds: f64) -> String {
 }
 
 /// Below this total, hundredths of a second are too coarse for a table, if the samples are finer.
-const BRIEF_SECONDS: f64 = 0.5;
+pub const BRIEF_SECONDS: f64 = 0.5;
 
 fn is_brief(total: &Total) -> bool {
     total.rate > Some(100) && total.samples > 0.0 && total.value(total.samples) < BRIEF_SECONDS
