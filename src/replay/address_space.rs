@@ -58,16 +58,22 @@ impl AddressSpace {
         self.regions.insert(addresses.start, region);
     }
 
-    /// Adds code that the kernel has mapped. Of what was there before, the parts on either side remain.
+    /// Adds code that the kernel has mapped. The first file is the program.
     pub fn add_mapping(&mut self, mapping: &Mapping, modules: &mut Modules) {
+        let file = self.add_region(mapping, modules);
+        self.program = self.program.or(file);
+    }
+
+    /// Of what was there before, the parts on either side remain. Returns the module, if the mapping is of a file.
+    fn add_region(&mut self, mapping: &Mapping, modules: &mut Modules) -> Option<ModuleId> {
         let Range { start, end } = mapping.addresses;
         if self.overlapping(start..end).any(|(_, region)| region.is_verified) {
-            return;
+            return None;
         }
         // A program is never unloaded. So this is its own code, which it has copied, as onto huge pages.
         let place = place_in_a_file(mapping, modules);
         if place.is_none() && self.overlapping(start..end).any(|(_, region)| Some(region.module) == self.program) {
-            return;
+            return None;
         }
         for (old_start, old) in self.remove_overlapping(start..end) {
             if old_start < start {
@@ -77,14 +83,9 @@ impl AddressSpace {
                 self.regions.insert(end, old);
             }
         }
-        let (module, linked_at) = match place {
-            Some((module, linked_at)) => {
-                self.program.get_or_insert(module);
-                (module, linked_at)
-            }
-            None => (self.generated(modules), start),
-        };
+        let (module, linked_at) = place.unwrap_or_else(|| (self.generated(modules), start));
         self.regions.insert(start, Region { end, bias: start.wrapping_sub(linked_at), module, is_verified: false });
+        place.map(|_| module)
     }
 
     fn generated(&mut self, modules: &mut Modules) -> ModuleId {
@@ -129,10 +130,8 @@ impl AddressSpace {
             return code;
         }
         if let Some(mapping) = self.pid.and_then(|pid| modules.finder.mapping_at(pid, address)) {
-            // Just after `exec`, the record of the program's own mapping may still be on its way.
-            let program = self.program;
-            self.add_mapping(&mapping, modules);
-            self.program = program;
+            // It cannot name the program: just after `exec`, the record of that mapping may still be on its way.
+            self.add_region(&mapping, modules);
         }
         self.known(address).unwrap_or_else(|| Code::at(self.generated(modules), address))
     }
