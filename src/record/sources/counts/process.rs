@@ -39,10 +39,14 @@ pub struct Slot {
 }
 
 impl<'m> Process<'m> {
-    /// The arguments are those of its first thread's `START_THREAD`. `None` if it cannot be read.
-    pub fn open(shared: &'m protocol::Process, arguments: [u64; 5], replay: &mut Replay) -> Option<Self> {
-        let [_, cache, headers, pid, _] = arguments;
-        let pid = pid as u32;
+    /// It takes the addresses of the process's cache and of its program's headers. `None` if it cannot be read.
+    pub fn open(
+        shared: &'m protocol::Process,
+        pid: u32,
+        cache: Address,
+        headers: Address,
+        replay: &mut Replay,
+    ) -> Option<Self> {
         let (mut code, mut space) = (ProgramCode::open(pid, shared).ok()?, AddressSpace::of(Some(pid)));
         space.add_mapping(&code.program(headers)?, &mut replay.modules);
         let (command, rank) = (task::command_of(pid).unwrap_or_default(), task::rank_of(pid));

@@ -122,12 +122,12 @@ impl<'m> Server<'m> {
     }
 
     fn start_thread(&mut self, block: usize, shared: &'m protocol::Thread, arguments: [u64; 5]) -> Option<u64> {
-        let [process, _, _, pid, tid] = arguments;
+        let [process, cache, headers, pid, tid] = arguments;
         let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
         if !self.processes.contains_key(&process) {
             self.close_processes(|process| process.code.is_gone());
             let exec = self.execs.shift_remove(&pid);
-            let opened = Process::open(self.memory.block(process)?, arguments, &mut self.counted.replay);
+            let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
             let Some((opened, in_proc)) = opened.zip(procfs::process::Process::new(pid.cast_signed()).ok()) else {
                 let name = lossy(&text_of(&shared.mailbox.name));
                 self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
