@@ -44,6 +44,11 @@ check("what got faster has another colour", "faster", async (_, page) => {
   assert.deepEqual((await coloursOf(page, "spin")).sort(), ["faster", "unclear"]);
 });
 
+check("a caller opens on the line that changed, though another is hotter", "faster", async (reader) => {
+  await reader.click(reader.name("main"));
+  assert.match(await reader.text(".source .current"), /growing\(/);
+});
+
 check("with two sizes of input, each function has its exponent", "growth", async (reader) => {
   const [names, cells] = [await reader.names(), await reader.cells()];
   assert.match(cells[names.indexOf("spin")][4], /^\d\.\d\d, /);

@@ -11,7 +11,7 @@ void spin(int units) {
             noise += round;
 }
 
-void steady(void) { spin(1); }
+void steady(void) { spin(2); }
 void growing(int units) { spin(units); }
 
 int main(int argc, char **argv) {

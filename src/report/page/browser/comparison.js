@@ -116,6 +116,16 @@ function linksOnBothSides(key, direction, other) {
   return [...pairs.values()].sort((a, b) => change(b.values) - change(a.values) || b.values[1] - a.values[1]);
 }
 
+/** If the chosen function changed only with its callees: the line that leads to the one that changed most that way. */
+function changedLine() {
+  const [chosen, colour] = [listing, listing && view.profile.changes.get(listing.key)?.colour];
+  if (!chosen || !otherSide || !colour?.endsWith("-beneath")) return undefined;
+  const sign = colour.startsWith("slower") ? 1 : -1;
+  const callees = linksOnBothSides(chosen.key, "callees", otherSide).filter(({ key }) => key !== chosen.key);
+  const links = largest(callees, ({ values: [old, now] }) => sign * (now - old))?.links[1] ?? [];
+  return largest(links.flatMap((link) => linesTo(chosen, link)), ([, samples]) => samples)?.[0];
+}
+
 /** @param {ReturnType<typeof linksOnBothSides>[number]} pair */
 function pairRow({ key, links, values }) {
   const calls = links.map((its) => sum(its, (link) => link.calls));

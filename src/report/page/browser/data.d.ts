@@ -259,8 +259,8 @@ interface Body {
 interface Listing {
   key: Key;
   costs: Map<Line, LineCost>;
-  /** The same time, by the id of the callee that it went to. */
-  throughCallees: Map<string, number>;
+  /** The same time, by the id of the callee that it went to, and then by line. */
+  throughCallees: Map<string, Map<Line, number>>;
 }
 
 /** A node of a graph. */

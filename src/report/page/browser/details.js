@@ -81,7 +81,7 @@ function neighbourRow(link, ofCaller) {
   const { key, time, calls, isInlined } = link;
   const count = callsPerRun(calls);
   const remarks = [isInlined ? "inlined" : calls === 0 ? "" : `${count} ${count === "1" ? "call" : "calls"}`];
-  const onLines = ofCaller?.throughCallees.get(idOf(link)) ?? 0;
+  const onLines = ofCaller ? sum(linesTo(ofCaller, link), ([, samples]) => samples) : 0;
   // What comes back to the caller is on the lines that it then runs.
   if (ofCaller && view.isMeasured && onLines < time.samples - ROUNDING) {
     remarks.push(`${withUnit(amount(onLines))} outside recursion`);

@@ -67,7 +67,7 @@ function listingOf(view, key) {
   /** @type {Map<Line, LineCost>} */
   const costs = new Map();
   const costAt = (/** @type {Line} */ line) => entry(costs, line, () => ({ own: 0, inlined: 0, called: 0, calls: 0, executions: 0 }));
-  /** @type {Map<string, number>} */
+  /** @type {Listing["throughCallees"]} */
   const throughCallees = new Map();
   const { exits, isBeneathACall } = exitsFrom(view.profile, key);
   for (const [row, weight] of view.weights.entries()) {
@@ -77,7 +77,8 @@ function listingOf(view, key) {
     if (weight === 0 || exit === NONE || (isBeneathACall[step] && !view.isMeasured)) continue;
     costAt(steps.line[exit])[isBeneathACall[step] ? "called" : "inlined"] += weight;
     const callee = idOf({ key: steps.key[exit], isInlined: steps.isInlined[exit] === 1 });
-    throughCallees.set(callee, (throughCallees.get(callee) ?? 0) + weight);
+    const byLine = entry(throughCallees, callee, () => new Map());
+    byLine.set(steps.line[exit], (byLine.get(steps.line[exit]) ?? 0) + weight);
   }
   for (const row of rowsWith(calls.user, key)) {
     if (view.counts[row] > 0) costAt(calls.line[row]).calls += view.counts[row];
@@ -86,6 +87,15 @@ function listingOf(view, key) {
     if (owner === key) costAt(line).executions += count;
   }
   return { key, costs, throughCallees };
+}
+
+/**
+ * The lines that lead to a callee, each with the time that it passes on.
+ * @param {Listing} listing
+ * @param {Link} callee
+ */
+function linesTo({ throughCallees }, callee) {
+  return [...(throughCallees.get(idOf(callee)) ?? [])];
 }
 
 /**

@@ -59,7 +59,7 @@ async function chooseLine(line) {
 }
 
 function chosenLine() {
-  const asked = state.line === "" ? (openingFinding()?.line ?? NONE) : Number(state.line);
+  const asked = state.line === "" ? (openingFinding()?.line ?? changedLine() ?? NONE) : Number(state.line);
   return asked !== NONE && listing?.costs.has(asked) ? asked : listing && hottestLines(listing).at(0);
 }
 
