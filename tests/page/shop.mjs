@@ -112,6 +112,12 @@ check("a narrow window keeps the code and the details in view", "shop", async (v
   await visit.assertAccessible();
 }, [400, 800]);
 
+check("a long line of source wraps", "shop", async (visit, page) => {
+  await visit.search("parse_value");
+  assert.match(await visit.text(".source .current"), /else SPIN/);
+  assert.ok(await page.$eval(".source", (box) => box.scrollWidth <= box.clientWidth));
+}, [1100, 800]);
+
 check("the kinds of wait leave room for the name", "shop", async (visit) => {
   await visit.pick("#metric", "Waiting");
   assert.ok(await visit.isInView("#rows .name"));
