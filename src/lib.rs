@@ -22,11 +22,9 @@ mod gprof;
 mod load;
 mod model;
 mod query;
-#[allow(unsafe_code)]
 mod record;
 mod replay;
 mod report;
-#[allow(unsafe_code)]
 mod support;
 mod symbols;
 

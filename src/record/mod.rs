@@ -10,10 +10,12 @@
 mod clocks;
 #[cfg(target_os = "linux")]
 #[cfg_attr(not(has_runtime), path = "no_collector.rs")]
+#[allow(unsafe_code)]
 mod collector;
 #[cfg(target_os = "linux")]
 mod events;
 #[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
 pub mod launch;
 #[cfg(target_os = "linux")]
 #[allow(dead_code, reason = "some of it is only for the runtime")]

@@ -1,5 +1,6 @@
 //! Small tools that know nothing about profiles.
 
+#[allow(unsafe_code)]
 pub mod arena;
 pub mod error;
 pub mod files;
@@ -10,6 +11,7 @@ pub mod parallel;
 pub mod ranges;
 pub mod scratch;
 pub mod stacks;
+#[allow(unsafe_code)]
 pub mod system;
 pub mod text;
 

@@ -2,6 +2,7 @@
 //! program.
 
 #[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
 mod terminal;
 
 use std::sync::mpsc::{self, Sender};

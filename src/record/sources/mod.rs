@@ -3,6 +3,7 @@
 
 mod calls;
 #[cfg(can_count)]
+#[allow(unsafe_code)]
 mod counts;
 mod cpu;
 mod events;
