@@ -16,7 +16,7 @@ pub const GNU_CPP_LIBRARY: &str =
     if cfg!(target_os = "macos") { "/opt/homebrew/lib/gcc/current/libstdc++.6.dylib" } else { "libstdc++.so.6" };
 
 pub fn is_own(file: &Metadata) -> bool {
-    // SAFETY: it touches no memory.
+    // SAFETY: it touches no memory. Under fakeroot, only the C library agrees with the owners that files show.
     file.uid() == unsafe { libc::geteuid() }
 }
 
@@ -80,20 +80,13 @@ pub fn create_in(folder: &Path, builder: &mut Builder, old: Option<&Metadata>) -
 /// Gives a name to a file that was opened with `O_TMPFILE`, which only Linux and its local file systems have.
 #[cfg(target_os = "linux")]
 pub fn link_in(folder: &Path, builder: &Builder, unnamed: &File, old: Option<&Metadata>) -> io::Result<TempPath> {
-    use std::ffi::CString;
+    use rustix::fs::{AtFlags, CWD, linkat};
     use std::os::fd::AsRawFd;
 
     take_after(unnamed, old)?;
     unnamed.sync_all()?;
-    let from = CString::new(format!("/proc/self/fd/{}", unnamed.as_raw_fd()))?;
-    let link = |path: &Path| {
-        let (to, here) = (CString::new(path.as_os_str().as_encoded_bytes())?, libc::AT_FDCWD);
-        // SAFETY: it only reads the two strings.
-        match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    };
+    let from = format!("/proc/self/fd/{}", unnamed.as_raw_fd());
+    let link = |to: &Path| Ok(linkat(CWD, &from, CWD, to, AtFlags::SYMLINK_FOLLOW)?);
     Ok(builder.make_in(folder, link)?.into_temp_path())
 }
 
