@@ -49,7 +49,7 @@ pub struct Head {
     pub requests: Word,
     /// Whether requests are no longer answered.
     pub has_ended: Word,
-    pub blocks: [Block; MAX_BLOCKS],
+    pub blocks: [BlockEntry; MAX_BLOCKS],
 }
 
 pub mod option {
@@ -64,7 +64,7 @@ pub mod option {
 }
 
 #[repr(C)]
-pub struct Block {
+pub struct BlockEntry {
     /// One of [`state`].
     pub state: Word,
     pub offset: Word,

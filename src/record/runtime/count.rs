@@ -10,7 +10,7 @@ use crate::{arch, memory, modules, process, system, threads};
 const HASH_FACTOR: u64 = 0x61c8_8647;
 const HASH_SHIFT: u32 = 18;
 
-arch::hooks!(state::MODE, state::MCOUNT, state::FENTRY, state::Thread, count_a_new_call);
+arch::hooks!(state::MODE, state::MCOUNT, state::FENTRY, state::RecordedThread, count_a_new_call);
 
 /// Signals stay unblocked unless a table is added, so a signal handler may re-enter this.
 pub extern "C" fn count_a_new_call(callee: u64, returns_to: u64) {

@@ -4,14 +4,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::arch::{Context, REGISTER_COUNT};
 use crate::layout::{Word, sample};
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 use crate::system::{self, Clock, syscall};
 use crate::{descriptor, modules, sandbox, snapshot};
 
 const PR_GET_NAME: u64 = 16;
 
 /// `weight` is the number of periods that the sample stands for.
-pub fn take(thread: &Thread, mut context: &Context, weight: u64) {
+pub fn take(thread: &RecordedThread, mut context: &Context, weight: u64) {
     // A signal that comes at the same tick, such as the program's own `SIGPROF`, is set up first.
     while let Some(earlier) = context.before_pending_handler() {
         context = earlier;
@@ -32,7 +32,7 @@ pub fn take(thread: &Thread, mut context: &Context, weight: u64) {
 }
 
 /// Gives the sample's length.
-fn write(room: &[Word], thread: &Thread, context: &Context, weight: u64) -> Option<u64> {
+fn write(room: &[Word], thread: &RecordedThread, context: &Context, weight: u64) -> Option<u64> {
     let (start, room) = room.split_first_chunk::<{ sample::SNAPSHOT }>()?;
     let length = sample::SNAPSHOT + snapshot::write(room, thread, &thread.window, |number| context.register(number))?;
     start[sample::LENGTH].store(length as u64, Relaxed);
@@ -53,7 +53,7 @@ fn write(room: &[Word], thread: &Thread, context: &Context, weight: u64) -> Opti
     Some(length as u64)
 }
 
-pub fn note_name(thread: &Thread) {
+pub fn note_name(thread: &RecordedThread) {
     if let Some(shared) = thread.shared()
         && !sandbox::is_active()
     {

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::{FRAME_POINTER, RED_ZONE_BYTES, REGISTER_COUNT, STACK_POINTER};
 use crate::layout::{MAX_FRAMES, Word, snapshot};
-use crate::state::Thread;
+use crate::state::RecordedThread;
 use crate::{sandbox, system};
 
 /// Beyond this much of a stack, only the records that frame pointers link are copied.
@@ -21,7 +21,12 @@ const OUTER_FRAMES: usize = 32;
 const OUTER_WORDS: usize = 2 * OUTER_FRAMES * 4 + 2 + ROOT_WORDS;
 
 /// `register` takes DWARF's numbers, and `window` is scratch space. Gives the number of words used, if there is room.
-pub fn write(room: &[Word], thread: &Thread, window: &[Word], register: impl Fn(usize) -> u64) -> Option<usize> {
+pub fn write(
+    room: &[Word],
+    thread: &RecordedThread,
+    window: &[Word],
+    register: impl Fn(usize) -> u64,
+) -> Option<usize> {
     let (start, room) = room.split_first_chunk::<{ snapshot::PIECES }>()?;
     for (number, word) in start[snapshot::REGISTERS..][..REGISTER_COUNT].iter().enumerate() {
         word.store(register(number), Relaxed);
@@ -51,7 +56,7 @@ enum Reader {
 
 impl Reader {
     /// Coroutines whose stacks are cut from the thread's own may have guard pages, so a deep one is left to the kernel.
-    fn of(thread: &Thread, start: u64) -> Self {
+    fn of(thread: &RecordedThread, start: u64) -> Self {
         let top = thread.stack_top.get();
         match top.wrapping_sub(start) {
             depth if depth < thread.stack_bytes.get() && (depth < SHALLOW_BYTES || sandbox::is_active()) => {
@@ -119,7 +124,7 @@ impl<'q> Pieces<'q> {
     /// Returns the frame from which a stack that is too deep goes on.
     fn copy_stack(
         &mut self,
-        thread: &Thread,
+        thread: &RecordedThread,
         window: &'q [Word],
         stack_pointer: u64,
         frame_pointer: u64,

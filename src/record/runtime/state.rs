@@ -39,13 +39,13 @@ pub static MCOUNT: Next = Next::new(c"_mcount");
 pub static FENTRY: Next = Next::new(c"__fentry__");
 
 /// What only this process knows of a thread. It lies just above the thread's stack for signals, and starts as zeros.
-pub struct Thread {
+pub struct RecordedThread {
     /// The routine that it starts with, and the argument.
     pub start: Cell<[usize; 2]>,
     pub tid: Cell<u64>,
     pub timer: Cell<Option<c_int>>,
     pub block: Cell<Option<Mapped>>,
-    pub next_exiting: Cell<*mut Thread>,
+    pub next_exiting: Cell<*mut RecordedThread>,
     pub tables: [Cell<Option<Mapped>>; MAX_TABLES],
     /// The mapping that holds this and the stack for signals: its address and its size.
     pub mapping: Cell<(u64, u64)>,
@@ -92,12 +92,12 @@ pub fn table() -> &'static Cell<u64> {
 }
 
 #[inline(always)]
-pub fn thread() -> Option<&'static Thread> {
-    // SAFETY: the word is null or this thread's own `Thread`, which outlives it.
-    unsafe { (arch::thread_words()[1].get() as *const Thread).as_ref() }
+pub fn thread() -> Option<&'static RecordedThread> {
+    // SAFETY: the word is null or this thread's own `RecordedThread`, which outlives it.
+    unsafe { (arch::thread_words()[1].get() as *const RecordedThread).as_ref() }
 }
 
-impl Thread {
+impl RecordedThread {
     pub fn make_current(&'static self) {
         arch::thread_words()[1].set(&raw const *self as u64);
     }

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU32};
 use crate::attributes::stack_bytes;
 use crate::layout::{self, BLOCK_ALIGNMENT, MAX_TABLES, option};
 use crate::next::Next;
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 use crate::system::{self, Resource, syscall};
 use crate::{arch, libc, memory, sample, signal_stack, timer};
 
@@ -22,7 +22,7 @@ const NO_KEY: u32 = u32::MAX;
 /// Its destructor tells when a thread ends.
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 /// Threads that have begun to end. They may still make counted calls, so a later thread cleans up after them.
-static EXITING: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
+static EXITING: AtomicPtr<RecordedThread> = AtomicPtr::new(null_mut());
 
 static PTHREAD_KEY_CREATE: Next = Next::new(c"pthread_key_create");
 static PTHREAD_SETSPECIFIC: Next = Next::new(c"pthread_setspecific");
@@ -48,7 +48,7 @@ pub fn start_first_thread() {
 }
 
 /// Starts on a thread that did not come through a wrapper, such as one of glibc's own. Signals must be blocked.
-pub fn adopt() -> Option<&'static Thread> {
+pub fn adopt() -> Option<&'static RecordedThread> {
     let is_main = system::tid() == system::pid();
     let thread = create(if is_main { system::limit(Resource::Stack) } else { stack_bytes(None) })?;
     if is_main {
@@ -60,8 +60,8 @@ pub fn adopt() -> Option<&'static Thread> {
 }
 
 /// For a thread whose own stack has that size.
-pub fn create(stack_bytes: u64) -> Option<&'static Thread> {
-    const ABOVE_THE_STACK: u64 = (size_of::<Thread>() as u64 + 8).next_multiple_of(64);
+pub fn create(stack_bytes: u64) -> Option<&'static RecordedThread> {
+    const ABOVE_THE_STACK: u64 = (size_of::<RecordedThread>() as u64 + 8).next_multiple_of(64);
     let guard = libc::page_bytes();
     let bytes = (guard + signal_stack::bytes_for(stack_bytes) + ABOVE_THE_STACK).next_multiple_of(BLOCK_ALIGNMENT);
     let Some(mapping) = memory::private(bytes) else {
@@ -71,7 +71,7 @@ pub fn create(stack_bytes: u64) -> Option<&'static Thread> {
     // SAFETY: the memory is there. Zeros are valid for every field, except that `Option`s must be written.
     unsafe {
         syscall!(MPROTECT, mapping, guard, 0);
-        let thread = (mapping + bytes - ABOVE_THE_STACK) as *mut Thread;
+        let thread = (mapping + bytes - ABOVE_THE_STACK) as *mut RecordedThread;
         (&raw mut (*thread).timer).write(Cell::new(None));
         (&raw mut (*thread).block).write(Cell::new(None));
         for table in 0..MAX_TABLES {
@@ -84,7 +84,7 @@ pub fn create(stack_bytes: u64) -> Option<&'static Thread> {
     }
 }
 
-fn begin(thread: &'static Thread) {
+fn begin(thread: &'static RecordedThread) {
     thread.tid.set(system::tid());
     thread.timer.set(None);
     thread.tables.iter().for_each(|table| table.set(None));
@@ -118,10 +118,10 @@ fn begin(thread: &'static Thread) {
 
 /// Jumps to the program's routine, so that no frame of the runtime lies in the way of `pthread_exit`.
 #[unsafe(naked)]
-pub extern "C" fn enter(thread: &'static Thread) {
+pub extern "C" fn enter(thread: &'static RecordedThread) {
     extern "C" fn choose(argument: &mut usize) -> usize {
         // SAFETY: it is the argument of `enter`.
-        let thread = unsafe { &*(*argument as *const Thread) };
+        let thread = unsafe { &*(*argument as *const RecordedThread) };
         // The frames of glibc's `start_thread` and `clone` lie above.
         let top = &raw const *argument as u64 + 1024;
         thread.stack_top.set(top);
@@ -154,7 +154,7 @@ extern "C" fn end(_: *const c_void) {
     add_to_exiting(thread);
 }
 
-fn add_to_exiting(thread: &Thread) {
+fn add_to_exiting(thread: &RecordedThread) {
     _ = EXITING.try_update(Release, Relaxed, |next| {
         thread.next_exiting.set(next);
         Some((&raw const *thread).cast_mut())
@@ -177,7 +177,7 @@ fn release_ended_threads() {
 
 /// # Safety
 /// The thread must be gone or never have started, and must not be used again.
-pub unsafe fn release(thread: &Thread) {
+pub unsafe fn release(thread: &RecordedThread) {
     thread.settle_heap();
     #[cfg(heap)]
     crate::heap::pause::remove(thread);

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use crate::arch::{self, Context};
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 use crate::system::{self, syscall};
 use crate::{memory, sample, sandbox};
 
@@ -121,7 +121,7 @@ pub fn forget_watchdog() {
 }
 
 /// The signal carries the thread, since a program may have changed its thread pointer when that arrives.
-pub fn start(thread: &'static Thread) -> Option<c_int> {
+pub fn start(thread: &'static RecordedThread) -> Option<c_int> {
     install_handler();
     create(SIGNAL, thread.tid.get(), 1, &raw const *thread as u64)
 }
@@ -169,7 +169,7 @@ extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &Context) {
         glibc_handler(signal, info, context);
     } else if info.code == SI_TIMER && state::mode() == state::RECORDING {
         // SAFETY: `start` gave the timer its thread, whose record outlives it.
-        let thread = unsafe { &*(info.value as *const Thread) };
+        let thread = unsafe { &*(info.value as *const RecordedThread) };
         sample::take(thread, context, 1 + u64::from(info.overruns));
     }
 }

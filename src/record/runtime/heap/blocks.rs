@@ -11,7 +11,7 @@ use super::shadow::{self, COUNTED};
 use super::thread::ThreadState;
 use crate::layout::{Heap, Process, ThreadHeap, Word, heap_gap, hidden_heap};
 use crate::libc::weak;
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 use crate::{arch, memory, sandbox, snapshot, system};
 
 /// The threads would slow each other down if they shared every change at once.
@@ -65,7 +65,7 @@ pub fn note_gap(gap: u64) {
 #[derive(Clone, Copy)]
 pub struct Recorder {
     heap: &'static Heap,
-    thread: &'static Thread,
+    thread: &'static RecordedThread,
     counts: &'static ThreadHeap,
 }
 

@@ -8,7 +8,7 @@ use crate::arch::{FRAME_POINTER, REGISTER_COUNT, STACK_POINTER};
 use crate::layout::{Heap, Word, option};
 use crate::memory;
 use crate::stack_hash::{self, Frame};
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 
 const KNOWN_STACKS: usize = 1 << 18;
 
@@ -34,7 +34,7 @@ pub fn place_of(hash: u64) -> &'static Word {
 
 /// `None` on a stack that is not the thread's own, and while the collector has yet to give a rule.
 #[inline(always)]
-pub fn hash_of_stack(registers: &[u64; REGISTER_COUNT], thread: &Thread, heap: &Heap) -> Option<u64> {
+pub fn hash_of_stack(registers: &[u64; REGISTER_COUNT], thread: &RecordedThread, heap: &Heap) -> Option<u64> {
     let [address, stack_pointer, frame_pointer] =
         [REGISTER_COUNT - 1, STACK_POINTER, FRAME_POINTER].map(|it| registers[it]);
     let in_use =

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::roots;
 use super::thread_roots::{IS_PAUSING, SI_QUEUE, stay_paused};
 use crate::arch::STACK_POINTER;
-use crate::state::{self, Thread};
+use crate::state::{self, RecordedThread};
 use crate::system::{self, syscall};
 use crate::{libc, timer};
 
@@ -15,10 +15,10 @@ const MAX_THREADS: usize = 1 << 15;
 const PAUSE_TIMEOUT_MILLISECONDS: u32 = 2000;
 
 /// Each is here from before its start until its memory is released.
-static THREADS: [AtomicPtr<Thread>; MAX_THREADS] = [const { AtomicPtr::new(null_mut()) }; MAX_THREADS];
+static THREADS: [AtomicPtr<RecordedThread>; MAX_THREADS] = [const { AtomicPtr::new(null_mut()) }; MAX_THREADS];
 static USED_SLOTS: AtomicUsize = AtomicUsize::new(0);
 
-pub fn all_threads() -> impl Iterator<Item = &'static Thread> {
+pub fn all_threads() -> impl Iterator<Item = &'static RecordedThread> {
     // SAFETY: a thread leaves the list before its memory is released, and that waits while the list is in use.
     THREADS.iter().take(USED_SLOTS.load(SeqCst)).filter_map(|slot| unsafe { slot.load(SeqCst).as_ref() })
 }
@@ -28,9 +28,9 @@ pub fn is_alone() -> bool {
     THREADS.iter().take(USED_SLOTS.load(SeqCst)).filter(|slot| !slot.load(SeqCst).is_null()).count() == 1
 }
 
-pub fn add(thread: &'static Thread) {
+pub fn add(thread: &'static RecordedThread) {
     let pointer = (&raw const *thread).cast_mut();
-    let claim = |slot: &AtomicPtr<Thread>| {
+    let claim = |slot: &AtomicPtr<RecordedThread>| {
         slot.load(Relaxed).is_null() && slot.compare_exchange(null_mut(), pointer, SeqCst, Relaxed).is_ok()
     };
     let slot = THREADS.iter().position(claim).unwrap_or(MAX_THREADS);
@@ -38,7 +38,7 @@ pub fn add(thread: &'static Thread) {
     thread.heap.roots.slot.set(slot);
 }
 
-pub fn remove(thread: &Thread) {
+pub fn remove(thread: &RecordedThread) {
     if let Some(slot) = THREADS.get(thread.heap.roots.slot.get()) {
         slot.store(null_mut(), SeqCst);
     }
@@ -57,7 +57,7 @@ pub fn forget_other_threads() {
 }
 
 /// For a thread that has just got its `tid`, before any of the program's code runs in it.
-pub fn on_thread_start(thread: &Thread) {
+pub fn on_thread_start(thread: &RecordedThread) {
     let own = &thread.heap.roots;
     let (top, bytes) = (thread.stack_top.get(), thread.stack_bytes.get());
     if own.stack.get() != [0; 2] {
@@ -102,7 +102,7 @@ fn wait_for_all() -> bool {
 }
 
 /// Says whether the thread is still there. A main thread that has ended takes signals, but has no memory any more.
-fn ask_to_pause(thread: &Thread) -> bool {
+fn ask_to_pause(thread: &RecordedThread) -> bool {
     let (tid, mut word, mut info) = (thread.tid.get(), 0_u64, [0_u64; 16]);
     let one_word = [&raw mut word as u64, 8];
     [info[0], info[1], info[3]] = [timer::SIGNAL, SI_QUEUE.cast_unsigned().into(), &raw const thread.heap.roots as u64];

@@ -10,7 +10,7 @@ use crate::support::stacks::StackId;
 const CERTAIN: f64 = 0.995;
 
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct SampledBlock {
     pub thread: ThreadId,
     pub stack: StackId,
     pub seconds: f64,
@@ -25,7 +25,7 @@ pub fn chance_of_a_sample(bytes: u64, distance: u64) -> f64 {
     if chance < CERTAIN { chance } else { 1.0 }
 }
 
-impl Block {
+impl SampledBlock {
     pub fn is_estimate(self) -> bool {
         self.chance < 1.0
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::block::Block;
+use super::block::SampledBlock;
 use crate::model::capture::{Sample, ThreadId};
 use crate::model::lifetime::{Checkpoint, Lifetime};
 use crate::model::time::Slice;
@@ -52,7 +52,7 @@ pub struct History {
     /// Each with its weight and variance.
     groups: IndexMap<Group, (f64, f64), FxBuildHasher>,
     /// Blocks that were live at the last span's peak, which may yet move.
-    freed_since_peak: Vec<(Block, Range<EventNumber>)>,
+    freed_since_peak: Vec<(SampledBlock, Range<EventNumber>)>,
 }
 
 /// What a process's history comes to.
@@ -84,7 +84,7 @@ impl History {
         state.event
     }
 
-    pub fn add_free(&mut self, block: Block, allocated: EventNumber, seconds: f64, bytes: u64) {
+    pub fn add_free(&mut self, block: SampledBlock, allocated: EventNumber, seconds: f64, bytes: u64) {
         let freed = self.add_event(seconds, bytes);
         if self.spans.last().is_some_and(|span| allocated <= span.peak.event) {
             self.freed_since_peak.push((block, allocated..freed));
@@ -153,7 +153,7 @@ impl History {
         }
     }
 
-    fn add_block(&mut self, block: Block, events: Range<EventNumber>) {
+    fn add_block(&mut self, block: SampledBlock, events: Range<EventNumber>) {
         let group = Group { thread: block.thread, stack: block.stack, is_estimate: block.is_estimate(), events };
         self.add_to_group(group, block.weight_and_variance(block.bytes));
     }
@@ -182,7 +182,7 @@ impl History {
     /// only what sampled blocks saw. `unsampled` is the pattern for all the samples.
     pub fn finish(
         mut self,
-        live: impl IntoIterator<Item = (Block, EventNumber)>,
+        live: impl IntoIterator<Item = (SampledBlock, EventNumber)>,
         peak_bytes: u64,
         unsampled: Sample,
     ) -> Lifetimes {

@@ -18,7 +18,7 @@ use crate::record::collector::source::{Context, Source};
 use crate::record::layout::{self, Word, heap_event, heap_gap, hidden_heap, option};
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, Process, ProcessId, ProcessState, Replay};
-use block::{Block, chance_of_a_sample};
+use block::{SampledBlock, chance_of_a_sample};
 use stacks::BlockStacks;
 use tally::{ByMetric, Tally};
 
@@ -131,7 +131,7 @@ impl ProcessHeap {
             stacks.read(record.get(heap_event::STACK_HASH..)?, &shared.frame_rules, &mut process.space, replay)?;
         let thread = process.thread_or_new(field(heap_event::TID)? as u32, seconds, &mut replay.builder).id;
         let chance = chance_of_a_sample(bytes, field(heap_event::DISTANCE)?);
-        tally.allocated(address, Block { thread, stack, seconds, bytes, chance }, live_bytes);
+        tally.allocated(address, SampledBlock { thread, stack, seconds, bytes, chance }, live_bytes);
         Some(())
     }
 }

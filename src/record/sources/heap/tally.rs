@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::block::Block;
+use super::block::SampledBlock;
 use super::history::{EventNumber, History};
 use crate::model::capture::{Level, Sample, ThreadId};
 use crate::model::lifetime::Checkpoint;
@@ -33,9 +33,9 @@ pub struct Tally {
     thread: ThreadId,
     pub totals: ByMetric<u64>,
     /// By their address.
-    live: HashMap<u64, (Block, EventNumber), BuildHasherDefault<AddressHasher>>,
+    live: HashMap<u64, (SampledBlock, EventNumber), BuildHasherDefault<AddressHasher>>,
     /// `realloc` reports a free only afterwards, so for a moment an address can have more blocks. These are the older.
-    replaced: FxHashMap<u64, VecDeque<(Block, EventNumber)>>,
+    replaced: FxHashMap<u64, VecDeque<(SampledBlock, EventNumber)>>,
     pub history: History,
     /// The samples that were certain to be taken, and the others.
     tables: [SampleTable; 2],
@@ -75,7 +75,7 @@ impl Tally {
     }
 
     /// Here and below, `live_bytes` is what the process held afterwards.
-    pub fn allocated(&mut self, address: u64, block: Block, live_bytes: u64) {
+    pub fn allocated(&mut self, address: u64, block: SampledBlock, live_bytes: u64) {
         let event = self.history.add_event(block.seconds, live_bytes);
         if let Some(older) = self.live.insert(address, (block, event)) {
             self.replaced.entry(address).or_default().push_back(older);
@@ -106,7 +106,7 @@ impl Tally {
         }
     }
 
-    fn take_replaced(&mut self, address: u64) -> Option<(Block, EventNumber)> {
+    fn take_replaced(&mut self, address: u64) -> Option<(SampledBlock, EventNumber)> {
         let older = self.replaced.get_mut(&address)?;
         let oldest = older.pop_front();
         if older.is_empty() {
@@ -118,7 +118,7 @@ impl Tally {
     /// Lost blocks are few and unlike the others, so one that was sampled stands only for itself.
     pub fn lost(&mut self, address: u64) {
         if let Some(&(block, _)) = self.live.get(&address) {
-            self.add(self.metrics.lost, Block { chance: 1.0, ..block }, block.bytes);
+            self.add(self.metrics.lost, SampledBlock { chance: 1.0, ..block }, block.bytes);
         }
     }
 
@@ -131,14 +131,14 @@ impl Tally {
     }
 
     /// In the order of their allocation, so that equal runs give equal figures.
-    fn take_live_blocks(&mut self) -> Vec<(Block, EventNumber)> {
+    fn take_live_blocks(&mut self) -> Vec<(SampledBlock, EventNumber)> {
         let replaced = self.replaced.drain().flat_map(|(_, older)| older);
         let mut blocks: Vec<_> = self.live.drain().map(|(_, block)| block).chain(replaced).collect();
         blocks.sort_unstable_by_key(|&(_, allocated)| allocated);
         blocks
     }
 
-    fn add(&mut self, metric: MetricId, block: Block, amount: u64) {
+    fn add(&mut self, metric: MetricId, block: SampledBlock, amount: u64) {
         self.tables[usize::from(block.is_estimate())].add(block.sample(metric, amount));
     }
 

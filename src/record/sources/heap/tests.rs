@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::block::Block;
+use super::block::SampledBlock;
 use super::tally::{ByMetric, Figures, Tally};
 use crate::model::capture::{Sample, ThreadId};
 use crate::model::lifetime::Moment;
@@ -46,7 +46,7 @@ impl Process {
 
     fn sampled(&mut self, address: u64, stack: usize, bytes: u64, chance: f64) -> &mut Self {
         let block =
-            Block { thread: ThreadId::new(0), stack: StackId::new(stack), seconds: self.seconds, bytes, chance };
+            SampledBlock { thread: ThreadId::new(0), stack: StackId::new(stack), seconds: self.seconds, bytes, chance };
         self.unsampled(bytes);
         self.tally.allocated(address, block, self.tally.totals.leaked);
         self

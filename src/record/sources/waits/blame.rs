@@ -43,7 +43,7 @@ struct Debt {
 
 /// What a thread is doing at this moment.
 #[derive(Clone, Copy)]
-pub enum Sighting {
+pub enum HolderState {
     Blocked(Doing),
     /// With the stack and the time of its latest sample, if it has one.
     Running(Option<(StackId, f64)>),
@@ -69,9 +69,9 @@ impl Blame {
     }
 
     /// Notes who holds the lock that the thread waits for now. An unlock would have woken it, so `has_moved` ends a hold.
-    pub fn see(&mut self, futex: u64, found: Option<(Holder, Sighting)>, has_moved: bool, now: f64) {
+    pub fn see(&mut self, futex: u64, found: Option<(Holder, HolderState)>, has_moved: bool, now: f64) {
         let Some(debt) = self.debts.get_mut(&futex) else { return };
-        let Some((holder, sighting)) = found else {
+        let Some((holder, state)) = found else {
             debt.holder = None;
             debt.in_sight = debt.in_sight.filter(|_| !has_moved);
             return;
@@ -79,13 +79,13 @@ impl Blame {
         let is_unbroken = |&(earlier, _): &(Holder, f64)| earlier == holder && !has_moved;
         let (_, since) = *debt.holder.insert(debt.holder.filter(is_unbroken).unwrap_or((holder, now)));
         debt.field = holder.field();
-        debt.in_sight = match sighting {
-            Sighting::Blocked(doing) => Some(doing),
-            Sighting::Running(Some((stack, time))) if time > since || holder.field().is_none() => {
+        debt.in_sight = match state {
+            HolderState::Blocked(doing) => Some(doing),
+            HolderState::Running(Some((stack, time))) if time > since || holder.field().is_none() => {
                 debt.fresh += std::mem::take(&mut debt.unseen);
                 Some((stack, Activity::Running))
             }
-            Sighting::Running(_) => None,
+            HolderState::Running(_) => None,
         };
     }
 

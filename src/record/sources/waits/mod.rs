@@ -191,7 +191,7 @@ impl Waits {
                 let holder = futex.holder(|address| memory.half_word_at(address))?;
                 let mut threads = process.threads.iter().filter_map(|thread| self.threads.get(&thread.id));
                 let holding = threads.find(|it| it.marks().is_some_and(|marks| holder.is(marks)))?;
-                Some((holder, holding.sighting(futex.address)))
+                Some((holder, holding.state_as_holder(futex.address)))
             };
             let (found, has_moved) =
                 (*holders.entry(futex.address).or_insert_with(find), *last_moved >= self.round_start);

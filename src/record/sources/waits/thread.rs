@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::blame::{Blame, Sighting};
+use super::blame::{Blame, HolderState};
 use super::off_cpu::{OffCpuTime, Share, Stretches, Wait};
 use crate::model::capture::{Activity, Code, ThreadId, WaitKind};
 use crate::record::collector::source::{InSystemCall, Moment, State, ThreadStatus};
@@ -163,13 +163,13 @@ impl WatchedThread {
     }
 
     /// What it is doing now, as the holder of the lock at `futex`.
-    pub fn sighting(&self, futex: u64) -> Sighting {
+    pub fn state_as_holder(&self, futex: u64) -> HolderState {
         let is_for_another = |wait: &Wait| wait.futex.is_none_or(|other| other.address != futex);
         // Its wait may have ended since the poll, and before it took the lock.
         let has_not_run = |_: &Wait| self.task.is_some_and(|task| task.schedule() == self.off_cpu.schedule);
         match self.off_cpu.wait.filter(is_for_another).filter(has_not_run) {
-            Some(wait) => Sighting::Blocked((wait.stack, Activity::Waiting(wait.kind))),
-            None => Sighting::Running(self.last_sample),
+            Some(wait) => HolderState::Blocked((wait.stack, Activity::Waiting(wait.kind))),
+            None => HolderState::Running(self.last_sample),
         }
     }
 }
