@@ -152,7 +152,7 @@ impl Clock {
     }
 
     /// Brings the rounds back to their quickest.
-    pub fn hurry(&mut self) {
+    pub fn reset_backoff(&mut self) {
         self.last_change = self.last_round;
     }
 }
@@ -237,7 +237,7 @@ mod tests {
             clock.last_round = last_round;
             assert_eq!(clock.pause(), Duration::from_millis(milliseconds));
         }
-        clock.hurry();
+        clock.reset_backoff();
         assert_eq!(clock.pause(), Duration::from_millis(10));
     }
 }

@@ -72,7 +72,7 @@ impl Session {
         // A launcher that is a script has no profiles of its own.
         if let Ok(binary) = &binary {
             let executable = Path::new(&self.folder.modules.list[0].origin);
-            let kept = profiles::sift(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
+            let kept = profiles::keep_own(&inbox.files, binary, executable, outcome, &mut self.remarks)?;
             run.profiles = kept.iter().map(|file| self.within_folder(file)).collect();
         }
         if let Some(chosen) = chosen {

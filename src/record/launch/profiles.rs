@@ -29,7 +29,7 @@ pub(super) fn write(profile: &Gmon, binary: &Binary, file: &Path) -> Result<()> 
 }
 
 /// Removes other programs' profiles, and from those of forked children what they inherited. Returns the rest.
-pub(super) fn sift(
+pub(super) fn keep_own(
     files: &[PathBuf],
     binary: &Binary,
     executable: &Path,

@@ -55,11 +55,11 @@ pub(super) struct Watch<'w> {
 }
 
 /// What is known of the processes that outlive the command.
-struct Aftermath {
+struct Lingering {
     since: Instant,
     /// When one that matters was last seen.
     last_awaited: Instant,
-    has_spoken: bool,
+    has_told_the_user: bool,
     signalled: FxHashSet<u32>,
 }
 
@@ -118,14 +118,19 @@ impl Watch<'_> {
         }
         let tree = ProcessTree::new(if self.is_preloaded { BACKOFF_WHILE_RECORDING } else { BACKOFF_OTHERWISE });
         let mut outcome = Outcome { pid: subreaper.command.pid, tree, ..Outcome::default() };
-        let mut aftermath = None;
+        let mut lingering = None;
         loop {
             let event = subreaper.next_event(self.collector.as_deref().map_or(POLL_INTERVAL, Collector::pause));
             if let Event::Ended(end) = &event {
                 outcome.add_ended(end, &subreaper.command);
                 if outcome.status.is_some() {
                     let (now, signalled) = (Instant::now(), FxHashSet::default());
-                    aftermath.get_or_insert(Aftermath { since: now, last_awaited: now, has_spoken: false, signalled });
+                    lingering.get_or_insert(Lingering {
+                        since: now,
+                        last_awaited: now,
+                        has_told_the_user: false,
+                        signalled,
+                    });
                 }
             }
             requests.extend(self.requests.take());
@@ -140,8 +145,8 @@ impl Watch<'_> {
             }
             self.inbox.claim();
             outcome.tree.poll_below(subreaper.pid());
-            if let (Event::Nothing, Some(aftermath)) = (event, &mut aftermath)
-                && !self.keeps_waiting(aftermath, members_below(subreaper.pid()), &mut outcome)
+            if let (Event::Nothing, Some(lingering)) = (event, &mut lingering)
+                && !self.keeps_waiting(lingering, members_below(subreaper.pid()), &mut outcome)
             {
                 return Ok(outcome);
             }
@@ -149,23 +154,23 @@ impl Watch<'_> {
     }
 
     /// A daemon of the profiled program is waited for. A helper such as an ssh agent may never end.
-    fn keeps_waiting(&self, aftermath: &mut Aftermath, members: Vec<Member>, outcome: &mut Outcome) -> bool {
+    fn keeps_waiting(&self, lingering: &mut Lingering, members: Vec<Member>, outcome: &mut Outcome) -> bool {
         let profiled = self.profiled_programs();
         let matters =
             |it: &&Member| profiled.is_empty() || it.executable.as_ref().is_some_and(|it| profiled.contains(it));
         let awaited: Vec<_> = members.iter().filter(matters).cloned().collect();
         if outcome.stopped_by.is_some() {
             // Shells make their background jobs ignore SIGINT.
-            let unasked = members.iter().filter(|member| aftermath.signalled.insert(member.pid));
+            let unasked = members.iter().filter(|member| lingering.signalled.insert(member.pid));
             unasked.for_each(|member| signals::send(member.pid, libc::SIGTERM));
         }
         if !awaited.is_empty() {
-            aftermath.last_awaited = Instant::now();
-            if aftermath.since.elapsed() > QUIET_WAIT && !std::mem::replace(&mut aftermath.has_spoken, true) {
+            lingering.last_awaited = Instant::now();
+            if lingering.since.elapsed() > QUIET_WAIT && !std::mem::replace(&mut lingering.has_told_the_user, true) {
                 (self.on_lingering)(&awaited);
             }
         }
-        if aftermath.last_awaited.elapsed() < GRACE {
+        if lingering.last_awaited.elapsed() < GRACE {
             return true;
         }
         match outcome.stopped_by {

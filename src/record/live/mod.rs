@@ -17,7 +17,7 @@ pub use terminal::ProgramTerminal;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// Updates take one part in so many of a core, which leaves as much again for drawing them.
-const RESTRAINT: u32 = 50;
+const BACKOFF: u32 = 50;
 
 #[derive(Clone, Default)]
 pub struct Tap {
@@ -35,10 +35,10 @@ impl Tap {
     }
 
     /// `None` if the recorder offers nothing in that time.
-    pub fn ask(&self, patience: Duration) -> Option<Capture> {
+    pub fn ask(&self, timeout: Duration) -> Option<Capture> {
         let (reply, copy) = mpsc::channel();
         *self.request.lock().expect("nothing panics while it is locked") = Some(reply);
-        let first = copy.recv_timeout(patience).ok();
+        let first = copy.recv_timeout(timeout).ok();
         // If the recorder has taken the request by now, its copy is on the way.
         self.request.lock().expect("nothing panics while it is locked").take();
         first.or_else(|| copy.recv().ok())
@@ -57,7 +57,7 @@ impl Pace {
         let start = process_cpu_time();
         let result = update();
         let cost = process_cpu_time() - start;
-        (result, SHORTEST_PAUSE.max(RESTRAINT * std::mem::replace(&mut self.last_cost, cost).min(cost)))
+        (result, SHORTEST_PAUSE.max(BACKOFF * std::mem::replace(&mut self.last_cost, cost).min(cost)))
     }
 }
 

@@ -69,9 +69,9 @@ impl ProgramTerminal {
     }
 
     /// Waits at most that long for output, and takes it. Says whether there was some.
-    pub fn relay_output(&self, patience: Duration) -> bool {
+    pub fn relay_output(&self, timeout: Duration) -> bool {
         self.copy_the_size();
-        if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], patience.try_into().ok().as_ref()) != Ok(1) {
+        if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], timeout.try_into().ok().as_ref()) != Ok(1) {
             return false;
         }
         let mut chunk = [0; CHUNK_BYTES];

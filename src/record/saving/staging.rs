@@ -142,7 +142,7 @@ impl Staging {
             let hint = format!("the runs are kept in {}, so rename that", quoted(&self.runs));
             return Err(Error::in_file(&target, format!("cannot save the runs there: {error}"), hint));
         }
-        remember(&target);
+        link_from_the_cache(&target);
         Ok(target)
     }
 }
@@ -159,7 +159,7 @@ fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// A run that was saved elsewhere is the last run all the same.
-fn remember(folder: &Path) {
+fn link_from_the_cache(folder: &Path) {
     if let (Ok(cache), Ok(folder)) = (open_cache(), folder.canonicalize()) {
         _ = link_to_folder(&folder, &cache.new_entry());
         cache.prune();

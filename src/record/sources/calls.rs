@@ -23,7 +23,7 @@ const PROFILING_HOOKS: [&str; 3] = ["mcount", "_mcount", "__fentry__"];
 /// Its own calls are not meant to be counted.
 const C_LIBRARY: [&str; 6] = ["libc.", "libc-", "libpthread.", "libpthread-", "libdl.", "libdl-"];
 /// Neither are calls from or into these.
-const PLUMBING: [&str; 3] = ["ld-", VDSO, "gmonr-runtime"];
+const LOADER_AND_RUNTIME: [&str; 3] = ["ld-", VDSO, "gmonr-runtime"];
 
 #[derive(Default)]
 struct Calls {
@@ -157,7 +157,9 @@ impl Calls {
                 let (call, callee) = (caller.top, stack.top);
                 let leads_into_a_library = call.module != callee.module && Some(callee.module) != program;
                 if leads_into_a_library
-                    && !(is_one_of(call, &C_LIBRARY) || is_one_of(call, &PLUMBING) || is_one_of(callee, &PLUMBING))
+                    && !(is_one_of(call, &C_LIBRARY)
+                        || is_one_of(call, &LOADER_AND_RUNTIME)
+                        || is_one_of(callee, &LOADER_AND_RUNTIME))
                     && !self.symbols(callee.module, modules).counts_its_calls
                 {
                     self.sampled.insert((Code::at(call.module, call.start.wrapping_add(1)), callee), thread);

@@ -82,9 +82,9 @@ impl Console {
     }
 
     /// Waits at most that long for a key. It fails once the terminal is gone, on which crossterm would spin.
-    pub fn wait_for_a_key(&self, patience: Duration) -> io::Result<bool> {
+    pub fn wait_for_a_key(&self, timeout: Duration) -> io::Result<bool> {
         let mut request = [PollFd::new(&self.0.keys, PollFlags::IN)];
-        _ = poll(&mut request, patience.try_into().ok().as_ref());
+        _ = poll(&mut request, timeout.try_into().ok().as_ref());
         if request[0].revents().intersects(PollFlags::HUP | PollFlags::ERR) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }

@@ -26,8 +26,8 @@ impl Console {
     }
 
     /// Waits at most that long for a key.
-    pub fn wait_for_a_key(&self, patience: Duration) -> io::Result<bool> {
-        event::poll(patience)
+    pub fn wait_for_a_key(&self, timeout: Duration) -> io::Result<bool> {
+        event::poll(timeout)
     }
 }
 

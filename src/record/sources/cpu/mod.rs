@@ -164,7 +164,7 @@ impl Cpu {
         let [start, end] = [read, written].map(|words| words.wrapping_sub(queue.origin.load(Relaxed)) as usize);
         let mut words = queue.queue.get(start..end)?;
         if words.len() > layout::QUEUE_WORDS / 8 {
-            clock.hurry();
+            clock.reset_backoff();
         }
         let (thread, status) = (self.threads.entry(id).or_default(), statuses.entry(id).or_default());
         while !words.is_empty() {

@@ -68,7 +68,7 @@ impl Source for Heap {
         if words == 0 {
             heap.tally.history.add_poll(seconds, live_bytes);
         } else if words > shared.events.words.len() / 16 {
-            clock.hurry();
+            clock.reset_backoff();
         }
     }
 

@@ -83,7 +83,7 @@ impl Observations {
             match (state, frames.first()) {
                 (State::InSystemCall(call), Some(_)) => self.system_calls.add(thread, frames, seconds, call),
                 (State::Running(running), Some(&code))
-                    if self.is_worth_a_look(code, &running, &context.replay.modules) =>
+                    if self.count_and_decode(code, &running, &context.replay.modules) =>
                 {
                     self.examine(thread, code, seconds, &running)
                 }
@@ -92,8 +92,8 @@ impl Observations {
         }
     }
 
-    /// If so, its excerpt has been read.
-    fn is_worth_a_look(&mut self, code: Code, running: &Running, modules: &Modules) -> bool {
+    /// Counts the sample, and reads the excerpt around it if it is hot. Says whether there is room for more rows.
+    fn count_and_decode(&mut self, code: Code, running: &Running, modules: &Modules) -> bool {
         let count = |counts: &mut FxHashMap<Code, u32>, key| {
             *counts.entry(key).and_modify(|it| *it = it.saturating_add(1)).or_insert(1)
         };

@@ -72,7 +72,7 @@ impl Source for Waits {
         }
         for thread in &process.threads {
             self.threads.entry(thread.id).or_insert_with(|| {
-                context.clock.hurry();
+                context.clock.reset_backoff();
                 if process.pid.is_none() {
                     note_unwatched("they ran in another PID namespace", context);
                 }
@@ -238,7 +238,7 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
         thread.last_moved = now;
     }
     if !has_not_run && (wait.is_some() || earlier.is_some()) {
-        context.clock.hurry();
+        context.clock.reset_backoff();
     }
     if wait.is_some() && wait != earlier {
         thread.name = task.name().ok();

@@ -127,8 +127,7 @@ struct Stretch {
     period: Period,
 }
 
-/// A thread's time in one metric.
-/// Joins the time that one poll after another finds in one place.
+/// A thread's time in one metric. It joins the time that one poll after another finds in one place.
 #[derive(Clone, Default)]
 pub struct Stretches {
     ended: Vec<Stretch>,
