@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::saved::is_saved_run;
 use crate::support::arena::Arena;
+use crate::support::files::paths_in;
 use crate::support::system::inode_of;
 
 const MOST_RUNS_OF_A_FOLDER: usize = 20;
@@ -105,11 +106,6 @@ impl Entry {
         let (time, working_folder) = (u64::from_str_radix(time, 16).ok()?, u32::from_str_radix(folder, 16).ok()?);
         Some(Self { path, time, working_folder })
     }
-}
-
-/// None if the folder cannot be read.
-pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// It follows no link.

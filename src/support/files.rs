@@ -46,6 +46,11 @@ pub fn last_change(path: &Path) -> Option<SystemTime> {
     path.metadata().ok().filter(|found| found.is_file())?.modified().ok()
 }
 
+/// There are none if the folder cannot be read.
+pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// The folder that holds `path`, which is never the empty path.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))

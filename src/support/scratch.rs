@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::files::HIDDEN_PREFIX;
+use super::files::{HIDDEN_PREFIX, paths_in};
 use super::system::is_own;
 
 /// Locked for as long as the folder is in use. Once it is locked, it holds the id of the kernel that knows the lock.
@@ -23,8 +23,7 @@ pub struct ScratchFolder {
 
 impl ScratchFolder {
     pub fn create_in(parent: &Path) -> io::Result<Self> {
-        let neighbours = fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
-        for folder in neighbours.filter(|path| is_hidden(path) && is_abandoned(path)) {
+        for folder in paths_in(parent).filter(|path| is_hidden(path) && is_abandoned(path)) {
             _ = fs::remove_dir_all(folder);
         }
         let mut builder = tempfile::Builder::new();

@@ -15,6 +15,7 @@ use crate::formats::perf::{PerfData, is_perf_data};
 use crate::model::profile::Profile;
 use crate::support::arena::Arena;
 use crate::support::error::{Error, Result};
+use crate::support::files::paths_in;
 pub use perf::ImportedCapture;
 use perf::PerfImporter;
 
@@ -41,7 +42,7 @@ pub fn is_import(path: &Path) -> bool {
 
 /// A folder that holds nothing else stands for its files, which are repeated runs.
 pub fn files_at(path: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<_> = paths_in(path).collect();
     files.sort();
     if files.is_empty() { vec![path.into()] } else { files }
 }

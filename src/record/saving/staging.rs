@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use crate::formats::cache::{self, Cache, paths_in};
+use crate::formats::cache::{self, Cache};
 use crate::formats::saved::{MANIFEST, is_saved_run};
 use crate::model::note::quoted;
 use crate::support::error::{Error, Result};
-use crate::support::files::folder_of;
+use crate::support::files::{folder_of, paths_in};
 use crate::support::scratch::{ScratchFolder, is_hidden};
 use crate::support::system::{create_private, is_own, link_to_folder, make_private};
 
