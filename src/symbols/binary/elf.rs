@@ -160,12 +160,20 @@ impl Segments {
         Some(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset))
     }
 
+    fn segment_at(&self, address: Address) -> Option<&ProgramHeader> {
+        self.of_type(PT_LOAD).find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz)
+    }
+
     /// From `address` to the end of its segment. `bytes` are the whole file.
-    #[cfg(has_runtime)]
+    pub fn bytes_from<'b>(&self, bytes: &'b [u8], address: Address) -> Option<&'b [u8]> {
+        let segment = self.segment_at(address)?;
+        let whole = bytes.get(segment.p_offset as usize..)?.get(..segment.p_filesz as usize)?;
+        whole.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+    }
+
+    /// The same, if that segment holds code.
     pub fn code_from<'b>(&self, bytes: &'b [u8], address: Address) -> Option<&'b [u8]> {
-        let mut code = self.of_type(PT_LOAD).filter(|segment| segment.is_executable());
-        let segment = code.find(|segment| address.wrapping_sub(segment.p_vaddr) < segment.p_filesz)?;
-        bytes.get(segment.file_range())?.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+        if self.segment_at(address)?.is_executable() { self.bytes_from(bytes, address) } else { None }
     }
 
     /// `bytes` are the whole file.

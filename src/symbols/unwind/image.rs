@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use goblin::elf::program_header::{PT_GNU_EH_FRAME, PT_LOAD};
-use goblin::elf::{Elf, ProgramHeader};
+use goblin::elf::Elf;
+use goblin::elf::program_header::PT_GNU_EH_FRAME;
 
 use super::rules::{Bytes, Rule};
 use crate::arch::{Abi, Machine, Target};
@@ -59,19 +59,12 @@ impl<'f> Image<'f> {
         self.headers.abi
     }
 
-    fn segment_at(self, address: Address) -> Option<&'f ProgramHeader> {
-        self.headers.segments.of_type(PT_LOAD).find(|it| address.wrapping_sub(it.p_vaddr) < it.p_filesz)
-    }
-
-    /// From `address` to the end of its segment.
     fn bytes_from(self, address: Address) -> Option<&'f [u8]> {
-        let segment = self.segment_at(address)?;
-        let whole = self.bytes.get(segment.p_offset as usize..)?.get(..segment.p_filesz as usize)?;
-        whole.get(address.wrapping_sub(segment.p_vaddr) as usize..)
+        self.headers.segments.bytes_from(self.bytes, address)
     }
 
     pub fn code_from(self, address: Address) -> Option<&'f [u8]> {
-        self.segment_at(address).filter(|segment| segment.is_executable()).and(self.bytes_from(address))
+        self.headers.segments.code_from(self.bytes, address)
     }
 
     /// Where the call before `address` leads, if there can be one, as there is before a true return address.
