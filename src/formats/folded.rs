@@ -9,9 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::metric::{DEFAULT_METRIC, Metric, MetricUnit, Metrics};
 use crate::model::names;
-use crate::model::profile::{
-    Body, Frame, Function, Location, LocationId, Module, ModuleId, Name, Profile, Sample, Text, Thread, ThreadId,
-};
+use crate::model::profile::{Function, LocationId, Module, ModuleId, Name, Profile, Sample, Text, Thread, ThreadId};
 use crate::model::sample_table::SampleTable;
 use crate::support::error::{Error, Result};
 use crate::support::text::lossy;
@@ -173,15 +171,11 @@ impl FoldedReader {
         if let Some(&known) = self.by_name.get(name) {
             return known;
         }
-        let Profile { functions, bodies, frames, locations, .. } = &mut self.profile;
-        let (symbol, address) = (Text::from(name), locations.len() as u64);
+        let (symbol, address) = (Text::from(name), self.profile.locations.len() as u64);
         let is_cpp_or_rust = names::is_mangled(name) || name.contains_str("::");
         let name = if is_cpp_or_rust { Name::Symbol(symbol.clone()) } else { Name::Verbatim(lossy(name)) };
         let function = Function::new(ModuleId::new(0), name, symbol.clone());
-        let function = functions.push(Function { has_body: true, ..function });
-        let frame = frames.push(Frame { body: bodies.next_idx(), parent: None, function, call_site: None });
-        bodies.push(Body { symbol: symbol.clone(), address, frame });
-        let location = locations.push(Location { frame, address, bytes: 1, line: None });
+        let location = self.profile.add_label(Function { has_body: true, ..function }, address);
         self.by_name.insert(symbol, location);
         location
     }

@@ -28,7 +28,7 @@ pub use sources::{CompiledFile, Source, SourceFinder, unchanged_sources};
 
 use crate::formats::saved::Saved;
 use crate::load::estimate::estimate;
-use crate::model::capture::{Capture, ModuleId};
+use crate::model::capture::Capture;
 use crate::model::metric::Metric;
 use crate::model::profile::{Profile, Role};
 use crate::model::view::{Focus, View};
@@ -242,7 +242,7 @@ impl Analysis {
 /// All the profiles as one run.
 pub fn capture_of_sum(program: &ProfiledProgram, fit: Fit) -> Capture {
     let mut capture = empty_capture(program);
-    capture.add_gmon(0, ModuleId::new(0), &program.binary, &program.gmon, fit);
+    capture.add_gmon(0, &program.binary, &program.gmon, fit);
     capture
 }
 
@@ -251,7 +251,7 @@ fn capture_by_run(program: &ProfiledProgram) -> Result<Capture> {
     let mut capture = empty_capture(program);
     for (run, paths) in input.runs.iter().enumerate() {
         let (gmon, _) = input.sum(binary, paths, &|_| ())?;
-        capture.add_gmon(run, ModuleId::new(0), binary, &gmon, Fit::of(binary, &gmon));
+        capture.add_gmon(run, binary, &gmon, Fit::of(binary, &gmon));
     }
     Ok(capture)
 }

@@ -86,7 +86,7 @@ impl<'a> Recordings<'a> {
         let binary = &self.binaries[0];
         let (gmon, _) = input.sum(binary, &[path], &|_| ())?;
         let mut capture = Capture::of_program(binary, gmon.unit().rate);
-        capture.add_gmon(0, ModuleId::new(0), binary, &gmon, Fit::of(binary, &gmon));
+        capture.add_gmon(0, binary, &gmon, Fit::of(binary, &gmon));
         Ok(capture)
     }
 

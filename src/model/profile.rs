@@ -240,11 +240,11 @@ impl Profile {
     }
 
     /// A function that has no code, and only names a row.
-    pub fn add_label(&mut self, function: Function) -> LocationId {
+    pub fn add_label(&mut self, function: Function, address: Address) -> LocationId {
         let (symbol, function) = (function.symbol.clone(), self.functions.push(function));
-        let body = self.bodies.push(Body { symbol, address: 0, frame: self.frames.next_idx() });
+        let body = self.bodies.push(Body { symbol, address, frame: self.frames.next_idx() });
         let frame = self.frames.push(Frame { body, parent: None, function, call_site: None });
-        self.locations.push(Location { frame, address: 0, bytes: 1, line: None })
+        self.locations.push(Location { frame, address, bytes: 1, line: None })
     }
 
     pub fn runs(&self) -> usize {

@@ -27,7 +27,7 @@ pub struct MappedFiles {
 }
 
 /// The folder in which `perf record` keeps a copy of the file with this build id.
-pub fn folder_in_perfs_cache(build_id: &[u8]) -> Option<PathBuf> {
+fn folder_in_perfs_cache(build_id: &[u8]) -> Option<PathBuf> {
     let cache = std::env::var_os("PERF_BUILDID_DIR")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".debug")))?;

@@ -134,7 +134,7 @@ struct Preload {
 }
 
 impl Preload {
-    pub fn install(preferred: &Path, settings: &Settings) -> io::Result<Self> {
+    fn install(preferred: &Path, settings: &Settings) -> io::Result<Self> {
         let Settings { records_heap, counts_instructions, .. } = *settings;
         let runtime = match records_heap {
             #[cfg(can_count)]
@@ -148,15 +148,15 @@ impl Preload {
         Ok(Self { folder, records_heap, counts_instructions })
     }
 
-    pub fn runtime(&self) -> PathBuf {
+    fn runtime(&self) -> PathBuf {
         self.folder.path().join(RUNTIME_NAME)
     }
 
-    pub fn vdso(&self) -> PathBuf {
+    fn vdso(&self) -> PathBuf {
         self.folder.path().join(VDSO)
     }
 
-    pub fn add_to(&self, command: &mut Command) {
+    fn add_to(&self, command: &mut Command) {
         let (users, runtime) = (std::env::var_os("LD_PRELOAD").unwrap_or_default(), self.runtime());
         // The runtime of an outer `gmonr run` makes way.
         let is_kept = |library: &&[u8]| !library.is_empty() && !library.ends_with(RUNTIME_NAME.as_bytes());

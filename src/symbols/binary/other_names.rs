@@ -20,22 +20,16 @@ use crate::support::text::lossy;
 impl<'a> Binary<'a> {
     /// All its code is one function that is named after the module.
     pub fn without_file(arena: &'a Arena, path: &Path) -> Self {
-        let mut binary = Self::with_names(arena, path, []);
+        let layout = Layout { big_endian: false, pointer_bytes: 8 };
+        let mut binary = Self::new(arena, path, Container::Elf, Machine::X86_64, layout);
+        let span = 0..u64::MAX;
+        binary.sections.push(Section { name: b".text", span, is_code: true, is_compressed: false, data: &[] });
         let name = binary.file_name();
         binary.add_names([(0..0, if name.starts_with('[') { name } else { format!("<{name}>") })]);
         binary
     }
 
-    /// Code that is known only by a list of functions. One with an empty span reaches to the next.
-    pub fn with_names(arena: &'a Arena, path: &Path, functions: impl IntoIterator<Item = (Span, String)>) -> Self {
-        let layout = Layout { big_endian: false, pointer_bytes: 8 };
-        let mut binary = Self::new(arena, path, Container::Elf, Machine::X86_64, layout);
-        let span = 0..u64::MAX;
-        binary.sections.push(Section { name: b".text", span, is_code: true, is_compressed: false, data: &[] });
-        binary.add_names(functions);
-        binary
-    }
-
+    /// A function with an empty span reaches to the next.
     pub fn add_names(&mut self, functions: impl IntoIterator<Item = (Span, String)>) {
         for (span, name) in functions {
             let name = Name::new(self.arena.keep(name.into()));

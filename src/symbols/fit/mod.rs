@@ -26,8 +26,9 @@ impl Capture {
         Self { rate, metrics: Metrics::only(Metric::cpu()), modules: vec![program].into(), ..Self::default() }
     }
 
-    /// Adds the summed profiles of `module` as a thread of `run`.
-    pub fn add_gmon(&mut self, run: usize, module: ModuleId, binary: &Binary, gmon: &Gmon, fit: Fit) {
+    /// Adds the program's summed profiles as a thread of `run`.
+    pub fn add_gmon(&mut self, run: usize, binary: &Binary, gmon: &Gmon, fit: Fit) {
+        let module = ModuleId::new(0);
         let thread = self.threads.push(Thread { run, has_stacks: false, identity: None });
         for histogram in &gmon.histograms {
             for (bin, count) in fit.hits(binary, histogram) {

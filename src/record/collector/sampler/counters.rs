@@ -128,7 +128,7 @@ impl Counter {
 
 /// Each reading is a count, the time that it was wanted, and the time that it had a counter of the processor's. Events
 /// take turns when there are too few of those.
-pub fn scaled_total(readings: &[[u64; 3]]) -> Option<f64> {
+fn scaled_total(readings: &[[u64; 3]]) -> Option<f64> {
     let sum = |field: usize| readings.iter().map(|reading| reading[field] as f64).sum::<f64>();
     let wanted = readings.iter().map(|reading| reading[1]).max()? as f64;
     (sum(2) > 0.0).then(|| sum(0) * (wanted / sum(2)).max(1.0))

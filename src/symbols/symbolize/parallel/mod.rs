@@ -51,8 +51,8 @@ impl Labels {
         }
         let label = *self.0.entry((name, module)).or_insert_with(|| {
             let symbol: Text = name.as_bytes().into();
-            profile
-                .add_label(Function { loss: Some(loss), ..Function::new(module, Name::Qualified(name.into()), symbol) })
+            let function = Function::new(module, Name::Qualified(name.into()), symbol);
+            profile.add_label(Function { loss: Some(loss), ..function }, 0)
         });
         Sample { stack: profile.stacks.push(stack, label), activity, ..sample }
     }
