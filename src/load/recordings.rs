@@ -58,7 +58,9 @@ impl Input {
                     all.add_profile(self, saved.folder.join(profile), index)?;
                 }
                 for thread in &mut all.capture.threads.raw[first_thread..] {
-                    thread.identity.iter_mut().for_each(|identity| identity.folder = folder);
+                    if let Some(identity) = &mut thread.identity {
+                        identity.folder = folder;
+                    }
                 }
             }
         }

@@ -159,7 +159,9 @@ impl Capture {
             if let Some(thread) = threads[observation.thread] {
                 let frames: Vec<_> = observation.frames.iter().map(|&code| moved(code)).collect();
                 // An instruction may be on no sample's stack, and needs one to get its name.
-                if let (&[instruction], false) = (&frames[..], matches!(observation.fact, Fact::Regions { .. })) {
+                if let [instruction] = frames[..]
+                    && !matches!(observation.fact, Fact::Regions { .. })
+                {
                     self.stacks.push(None, instruction);
                 }
                 self.observations.push(Observation { thread, ..observation.with_frames(frames) });

@@ -52,7 +52,9 @@ impl Modules {
     pub fn new(finder: impl Finder + 'static) -> Self {
         let (mut files, mut by_path_and_fingerprint) = (IndexVec::new(), FxHashMap::default());
         let [unknown, cut, kernel] = [UNKNOWN_CODE, CUT_STACK, KERNEL].map(|name| {
-            *by_path_and_fingerprint.entry((name.into(), None)).or_insert(files.push(ModuleFile::absent(name)))
+            let module = files.push(ModuleFile::absent(name));
+            by_path_and_fingerprint.insert((name.into(), None), module);
+            module
         });
         let finder = Box::new(finder);
         Self { files, finder, by_path_and_fingerprint, unknown, cut, kernel, runtime: None, room_for_copies: 0 }
@@ -141,7 +143,7 @@ impl ModuleFile {
 
     /// The file that was loaded as `path`, and that `source` leads to.
     pub fn open(path: &Path, source: &Path) -> Option<Self> {
-        Self::of_file(path, &source.is_file().then(|| File::open(source).ok())??)
+        if source.is_file() { Self::of_file(path, &File::open(source).ok()?) } else { None }
     }
 
     pub fn of_file(path: &Path, file: &File) -> Option<Self> {

@@ -40,7 +40,10 @@ struct Reader<'f> {
 impl Reader<'_> {
     fn read(&mut self, name: &str) -> Option<()> {
         self.files += 1;
-        let text = (self.files <= MAX_FILES).then(|| (self.fetch)(name))??;
+        if self.files > MAX_FILES {
+            return None;
+        }
+        let text = (self.fetch)(name)?;
         let mut xml = quick_xml::Reader::from_reader(&text[..]);
         loop {
             match xml.read_event().ok()? {

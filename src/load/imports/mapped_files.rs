@@ -88,8 +88,10 @@ impl Kernel {
     /// The functions that hold `addresses`, by their starts. There are none if this kernel's symbols are not at hand.
     pub fn functions_at(&self, addresses: impl Iterator<Item = Address>) -> Vec<(Address, String)> {
         let addresses: BTreeSet<_> = addresses.collect();
-        let table = if addresses.is_empty() { None } else { self.symbol_table() }.unwrap_or_default();
-        self.functions_in(&table, &addresses)
+        if addresses.is_empty() {
+            return Vec::new();
+        }
+        self.functions_in(&self.symbol_table().unwrap_or_default(), &addresses)
     }
 
     fn functions_in(&self, table: &[u8], addresses: &BTreeSet<Address>) -> Vec<(Address, String)> {
@@ -117,7 +119,7 @@ impl Kernel {
     fn symbol_table(&self) -> Option<Vec<u8>> {
         let cached = self.build_id.as_deref().and_then(folder_in_perfs_cache).map(|folder| folder.join("kallsyms"));
         let table = cached.and_then(|path| read_bytes(&path).ok());
-        table.or_else(|| self.is_running().then(|| fs::read("/proc/kallsyms").ok())?)
+        table.or_else(|| if self.is_running() { fs::read("/proc/kallsyms").ok() } else { None })
     }
 
     fn is_running(&self) -> bool {

@@ -48,8 +48,8 @@ pub fn files_at(path: &Path) -> Vec<PathBuf> {
 }
 
 fn is_imported_file(path: &Path) -> bool {
-    let start = path.is_file().then(|| start_of(&mut unpacked(File::open(path).ok()?).ok()?).ok()).flatten();
-    start.is_some_and(|start| is_perf_data(&start) || is_folded(&start))
+    let read_start = || start_of(&mut unpacked(File::open(path)?)?);
+    path.is_file() && read_start().is_ok_and(|start| is_perf_data(&start) || is_folded(&start))
 }
 
 fn start_of(bytes: &mut impl Read) -> io::Result<Vec<u8>> {
@@ -104,9 +104,8 @@ fn whole_of<'a>(arena: &'a Arena, path: &Path, mut bytes: Vec<u8>, rest: impl Re
     if let Some(plain) = arena.map(path).ok().filter(|plain| is_perf_data(plain) && !is_stream(path)) {
         return Ok(plain);
     }
-    if rest.take(MAX_HELD_BYTES).read_to_end(&mut bytes).map_err(|error| Error::reading(path, error))? as u64
-        == MAX_HELD_BYTES
-    {
+    let length = rest.take(MAX_HELD_BYTES).read_to_end(&mut bytes).map_err(|error| Error::reading(path, error))?;
+    if length as u64 == MAX_HELD_BYTES {
         return Err(Error::in_file(path, "a piped or compressed perf.data may have 4 GiB", "pass it as a plain file"));
     }
     Ok(arena.keep(bytes))

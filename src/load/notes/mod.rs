@@ -83,7 +83,7 @@ impl<'s, 'a> Subject<'s, 'a> {
         let input = &self.program.input;
         let mut command = vec!["gmonr".to_owned(), words.into()];
         let is_saved_run = input.typed.first().is_some_and(|path| path.is_dir());
-        if let (Some(path), false) = (&input.debug_file, is_saved_run) {
+        if !is_saved_run && let Some(path) = &input.debug_file {
             command.extend(["--debug-file".into(), quoted(path)]);
         }
         command.extend(input.typed.iter().take(PATHS_IN_A_HINT).map(|path| quoted(path)));

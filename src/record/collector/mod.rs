@@ -136,12 +136,9 @@ struct Preload {
 impl Preload {
     fn install(preferred: &Path, settings: &Settings) -> io::Result<Self> {
         let Settings { records_heap, counts_instructions, .. } = *settings;
-        let runtime = match records_heap {
-            #[cfg(can_count)]
-            _ if counts_instructions => COUNTING_RUNTIME,
-            true => RUNTIME_WITH_HEAP,
-            false => RUNTIME,
-        };
+        let runtime = if records_heap { RUNTIME_WITH_HEAP } else { RUNTIME };
+        #[cfg(can_count)]
+        let runtime = if counts_instructions { COUNTING_RUNTIME } else { runtime };
         let install = |parent: &Path| write_files(parent, runtime);
         let folder =
             install(preferred).or_else(|_| install(&std::env::temp_dir())).or_else(|_| install("/dev/shm".as_ref()))?;

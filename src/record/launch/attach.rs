@@ -61,9 +61,9 @@ impl Attachment {
         collector.start_clock_at(monotonic_nanoseconds());
         let first = totals_of(&process).unwrap_or_default();
         let (mut last, mut last_reading) = (None, start);
-        let time_left = || self.duration.map_or(Some(Duration::MAX), |duration| duration.checked_sub(start.elapsed()));
-        while let Some(left) =
-            time_left().filter(|_| is_alive(&process) && !requests.take().iter().any(Request::is_to_stop))
+        while let Some(left) = self.duration.unwrap_or(Duration::MAX).checked_sub(start.elapsed())
+            && is_alive(&process)
+            && !requests.take().iter().any(Request::is_to_stop)
         {
             collector.collect(tap);
             if last_reading.elapsed() > READING_INTERVAL {

@@ -110,9 +110,10 @@ impl Session {
     }
 
     fn refuse_a_rebuild<'f>(&mut self, files: impl IntoIterator<Item = (&'f Path, &'f ModuleFile)>) -> Result<()> {
-        let Some(rebuilt) = self.plan.is_repeated.then(|| self.builds.find_rebuilt(files)).flatten() else {
+        if !self.plan.is_repeated {
             return Ok(());
-        };
+        }
+        let Some(rebuilt) = self.builds.find_rebuilt(files) else { return Ok(()) };
         let cause =
             format!("it was rebuilt after {}, and two builds cannot be summed", counted(self.run_count(), "run"));
         Err(Error::in_file(rebuilt, cause, "record the new build by itself, once the build has finished"))

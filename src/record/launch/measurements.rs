@@ -153,7 +153,9 @@ impl Session {
             losses: recorded.losses.clone(),
             polls: recorded.polls.clone(),
         });
-        run.counters.iter_mut().for_each(|counters| counters.processor.clone_from(&recorded.processor));
+        if let Some(counters) = &mut run.counters {
+            counters.processor.clone_from(&recorded.processor);
+        }
         Ok(())
     }
 }

@@ -59,7 +59,7 @@ struct Lingering {
     since: Instant,
     /// When one that matters was last seen.
     last_awaited: Instant,
-    has_told_the_user: bool,
+    has_told: bool,
     signalled: FxHashSet<u32>,
 }
 
@@ -125,12 +125,7 @@ impl Watch<'_> {
                 outcome.add_ended(end, &subreaper.command);
                 if outcome.status.is_some() {
                     let (now, signalled) = (Instant::now(), FxHashSet::default());
-                    lingering.get_or_insert(Lingering {
-                        since: now,
-                        last_awaited: now,
-                        has_told_the_user: false,
-                        signalled,
-                    });
+                    lingering.get_or_insert(Lingering { since: now, last_awaited: now, has_told: false, signalled });
                 }
             }
             requests.extend(self.requests.take());
@@ -166,7 +161,8 @@ impl Watch<'_> {
         }
         if !awaited.is_empty() {
             lingering.last_awaited = Instant::now();
-            if lingering.since.elapsed() > QUIET_WAIT && !std::mem::replace(&mut lingering.has_told_the_user, true) {
+            if lingering.since.elapsed() > QUIET_WAIT && !lingering.has_told {
+                lingering.has_told = true;
                 (self.on_lingering)(&awaited);
             }
         }

@@ -106,11 +106,11 @@ pub struct KeptModules {
     by_path_and_stamp: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
     copy_was_tried: FxHashSet<ModuleId>,
     /// Each file that could not be copied, with the reason. It is read from where it is, for as long as it is there.
-    pub uncopied: Vec<(PathBuf, String)>,
+    uncopied: Vec<(PathBuf, String)>,
 }
 
 impl KeptModules {
-    pub fn new(folder: &Path, room: Option<u64>) -> Self {
+    fn new(folder: &Path, room: Option<u64>) -> Self {
         let (list, by_path_and_stamp, copy_was_tried, uncopied) = Default::default();
         Self { folder: folder.into(), room, list, by_path_and_stamp, copy_was_tried, uncopied }
     }
@@ -132,7 +132,7 @@ impl KeptModules {
     }
 
     /// Call it after the recording is written, which must not lose the last of the disk to copies.
-    pub fn copy(&mut self, file: &ModuleFile) {
+    fn copy(&mut self, file: &ModuleFile) {
         let Some(&id) = self.by_path_and_stamp.get(&(file.path.clone(), file.stamp())) else { return };
         let is_wanted = self.room.is_some() || !file.is_in_place();
         let Some(bytes) = file.bytes().filter(|_| is_wanted && self.copy_was_tried.insert(id)) else { return };

@@ -157,9 +157,8 @@ impl Calls {
                 let (call, callee) = (caller.top, stack.top);
                 let leads_into_a_library = call.module != callee.module && Some(callee.module) != program;
                 if leads_into_a_library
-                    && !(is_one_of(call, &C_LIBRARY)
-                        || is_one_of(call, &LOADER_AND_RUNTIME)
-                        || is_one_of(callee, &LOADER_AND_RUNTIME))
+                    && !is_one_of(call, &C_LIBRARY)
+                    && ![call, callee].into_iter().any(|end| is_one_of(end, &LOADER_AND_RUNTIME))
                     && !self.symbols(callee.module, modules).counts_its_calls
                 {
                     self.sampled.insert((Code::at(call.module, call.start.wrapping_add(1)), callee), thread);

@@ -72,7 +72,7 @@ impl Symbol<'_> {
     /// The letter of one of Arm's and RISC-V's mapping symbols, which say what kind of code or data starts there.
     pub(super) fn mapping(&self) -> Option<u8> {
         let is_mapping = self.kind == SymbolKind::Label && self.in_code && self.name.starts_with("$");
-        is_mapping.then(|| self.name.bytes().get(1).copied())?
+        if is_mapping { self.name.bytes().get(1).copied() } else { None }
     }
 }
 

@@ -52,7 +52,7 @@ impl<'a> Binary<'a> {
     fn x86_jumps(&self, section: &Section) -> Vec<Stub> {
         let mut jumps = Vec::new();
         for Branch { span, target, is_call } in self.branches(section.span.clone()) {
-            if let (Target::Slot(slot), false) = (target, is_call) {
+            if !is_call && let Target::Slot(slot) = target {
                 // A stub of 8 bytes starts with its jump. In one of 16, an `endbr` and mold's `mov` may come first.
                 let offset = span.start - section.span.start;
                 let before_the_jump = if offset.is_multiple_of(8) { 0 } else { offset % 16 };

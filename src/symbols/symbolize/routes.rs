@@ -215,7 +215,10 @@ impl<'c, 'r, 'p, 'a> Routes<'c, 'r, 'p, 'a> {
             way.extend(at.map(|at| self.hop(at, |edge| leading.contains(&edge.to))));
             match edges.iter().map(|edge| (edge.to, edge.is_vague)).unique().exactly_one() {
                 Ok((next, false)) if next == goal => return way,
-                Ok((next, false)) => (at, _) = (Some(next), passed.insert(next)),
+                Ok((next, false)) => {
+                    passed.insert(next);
+                    at = Some(next);
+                }
                 _ if edges.is_empty() && at.is_none() => return way,
                 _ => break,
             }

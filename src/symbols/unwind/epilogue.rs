@@ -93,6 +93,6 @@ impl Epilogue {
             }
         }
         // A function that calls has a frame. If none was removed, the way ran on into the next function.
-        (registers.stack_pointer() > highest_call).then(|| registers.after_a_return(stack))?
+        if registers.stack_pointer() > highest_call { registers.after_a_return(stack) } else { None }
     }
 }

@@ -170,6 +170,6 @@ impl Index {
     ) -> Option<Rule> {
         let &(_, offset) = self.0[..self.0.partition_point(|(span, _)| span.start <= address)].last()?;
         let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
-        entry.contains(address).then(|| Rule::from_table(section, bases, &entry, address, abi))?
+        if entry.contains(address) { Rule::from_table(section, bases, &entry, address, abi) } else { None }
     }
 }

@@ -40,7 +40,7 @@ impl Shape {
                     _ => {}
                 }
             }
-            if let (Some(record), true) = (record, is_prologue) {
+            if is_prologue && let Some(record) = record {
                 let bytes = depth.wrapping_sub(record).try_into().unwrap_or(0);
                 shape.bytes_below_record = shape.bytes_below_record.max(bytes);
                 is_prologue = step.flow == Flow::Next;

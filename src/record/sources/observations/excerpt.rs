@@ -59,11 +59,10 @@ impl Excerpt {
 
     /// Each with the address of its instruction.
     pub fn strides(&self, registers: &Registers) -> Vec<(Address, Walk)> {
-        let has_a_candidate = self.is_loop && self.instructions.iter().any(|it| it.flow.memory.is_some());
-        let Some(iteration) = has_a_candidate.then(|| Iteration::new(self.instructions.iter().collect())).flatten()
-        else {
+        if !self.is_loop || self.instructions.iter().all(|it| it.flow.memory.is_none()) {
             return Vec::new();
-        };
+        }
+        let Some(iteration) = Iteration::new(self.instructions.iter().collect()) else { return Vec::new() };
         let walks = iteration.walks(self.next, |register| value_in(registers, register));
         let strided = walks.iter().filter(|walk| walk.is_strided(&walks));
         strided.map(|&walk| (self.instructions[walk.place].span.start, walk)).collect()

@@ -201,6 +201,9 @@ fn without_inode(file: String) -> String {
 }
 
 fn size_if_unchanged(file: &str, since: SystemTime) -> Option<u64> {
-    let metadata = file.starts_with('/').then(|| fs::metadata(file))?.ok()?;
+    if !file.starts_with('/') {
+        return None;
+    }
+    let metadata = fs::metadata(file).ok()?;
     (metadata.is_file() && metadata.len() > 0 && metadata.modified().ok()? <= since).then_some(metadata.len())
 }

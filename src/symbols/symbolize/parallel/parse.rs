@@ -102,7 +102,9 @@ pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
         let function = profile.owner_at(stack.top);
         kinds[function].get_or_insert_with(|| kind_of(&profile.functions[function]));
     }
-    kinds.iter().find(|kind| matches!(kind, Some(Kind::OpenMp(..) | Kind::Mpi)))?;
+    if !kinds.iter().any(|kind| matches!(kind, Some(Kind::OpenMp(..) | Kind::Mpi))) {
+        return None;
+    }
 
     let mut all: IndexVec<StackId, Parsed> = IndexVec::new();
     for (_, stack) in profile.stacks.iter().collect::<Vec<_>>() {
