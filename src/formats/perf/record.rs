@@ -77,6 +77,22 @@ pub fn header_of(bytes: [u8; HEADER_BYTES]) -> (RecordType, u16, usize) {
 }
 
 impl RawSample {
+    fn of(sample: &SampleRecord, abi: Option<&'static Abi>) -> Self {
+        let (room, used) = sample.user_stack.unwrap_or((RawData::empty(), 0));
+        let registers = abi.zip(sample.user_regs.as_ref());
+        let callchain = sample.callchain.iter().flat_map(|chain| (0..chain.len()).filter_map(|index| chain.get(index)));
+        let used = usize::try_from(used).unwrap_or(usize::MAX).min(room.len());
+        Self {
+            thread: ThreadNumbers { pid: sample.pid.unwrap_or(0) as u32, tid: sample.tid.unwrap_or(0) as u32 },
+            period: sample.period,
+            is_in_kernel: sample.cpu_mode == CpuMode::Kernel,
+            address: sample.ip,
+            callchain: callchain.collect(),
+            registers: registers.map(|(abi, values)| Registers::from_perf(abi, |number| values.get(number.into()))),
+            stack: room.get(0..used).map(|bytes| bytes.as_slice().into_owned()).unwrap_or_default(),
+        }
+    }
+
     pub fn activity(&self) -> Activity {
         if self.is_in_kernel { Activity::InKernel } else { Activity::Running }
     }
@@ -155,22 +171,4 @@ fn check_lengths(raw: &RawEventRecord) -> io::Result<()> {
         _ => false,
     };
     if is_too_long { Err(io::ErrorKind::InvalidData.into()) } else { Ok(()) }
-}
-
-impl RawSample {
-    fn of(sample: &SampleRecord, abi: Option<&'static Abi>) -> Self {
-        let (room, used) = sample.user_stack.unwrap_or((RawData::empty(), 0));
-        let registers = abi.zip(sample.user_regs.as_ref());
-        let callchain = sample.callchain.iter().flat_map(|chain| (0..chain.len()).filter_map(|index| chain.get(index)));
-        let used = usize::try_from(used).unwrap_or(usize::MAX).min(room.len());
-        Self {
-            thread: ThreadNumbers { pid: sample.pid.unwrap_or(0) as u32, tid: sample.tid.unwrap_or(0) as u32 },
-            period: sample.period,
-            is_in_kernel: sample.cpu_mode == CpuMode::Kernel,
-            address: sample.ip,
-            callchain: callchain.collect(),
-            registers: registers.map(|(abi, values)| Registers::from_perf(abi, |number| values.get(number.into()))),
-            stack: room.get(0..used).map(|bytes| bytes.as_slice().into_owned()).unwrap_or_default(),
-        }
-    }
 }

@@ -165,9 +165,7 @@ impl Binary<'_> {
     pub fn can_start_threads(&self) -> bool {
         self.refers_to_any(THREAD_STARTERS)
     }
-}
 
-impl Binary<'_> {
     pub(super) fn find_microcontroller(&self) -> Option<Microcontroller> {
         let is_fit = self.container == Container::Elf && self.layout.pointer_bytes == 4 && !self.layout.big_endian;
         let microcontroller = match self.machine {

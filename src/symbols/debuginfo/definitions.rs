@@ -197,9 +197,7 @@ impl<'a> DebugInfo<'a> {
         let entry = EntryId { unit: unit.index, offset: offset as u32 };
         names_things.then(|| Enclosure { is_function, is_type, definition: self.definition(entry) })
     }
-}
 
-impl DebugInfo<'_> {
     pub fn compilation_at(&self, address: Address) -> Option<Compilation> {
         let unit = self.unit(self.units().owners.get(address)?)?;
         let part = self.entries_of(unit);

@@ -140,7 +140,7 @@ impl<'r, 'p, 'a> CodeReader<'r, 'p, 'a> {
     }
 
     /// A lone module's stubs can lead only to its own resolvers.
-    fn list_exports(&self) -> FxHashMap<&'a [u8], Vec<(ModuleId, Symbol<'a>)>> {
+    fn list_exports(&self) -> ExportsByName<'a> {
         let is_exported = |symbol: &&Symbol| match symbol.kind {
             SymbolKind::Resolver => true,
             SymbolKind::Function => symbol.binding != Binding::Local && self.placements.len() > 1,

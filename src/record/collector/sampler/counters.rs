@@ -214,14 +214,9 @@ mod tests {
 
     #[test]
     fn every_core_that_is_online_has_one_unit() {
-        let hybrid = [(4, "0-2"), (8, "3"), (9, "4")].map(|(number, list)| Unit { number, cores: cores_in(list) });
-        let units = units_of(cores_in("0-1,4-5"), hybrid.into());
+        let hybrid = [(4, "0-2,6"), (8, "3"), (9, "4")].map(|(number, list)| Unit { number, cores: cores_in(list) });
+        let units = units_of(cores_in("0-2,4-5\n"), hybrid.into());
         let units: Vec<_> = units.iter().map(|unit| (unit.number, &unit.cores[..])).collect();
-        assert_eq!(units, [(4, &[0, 1][..]), (9, &[4]), (0, &[5])]);
-    }
-
-    #[test]
-    fn a_list_of_cores_has_ranges_and_single_ones() {
-        assert_eq!(cores_in("0-2,8\n"), [0, 1, 2, 8]);
+        assert_eq!(units, [(4, &[0, 1, 2][..]), (9, &[4]), (0, &[5])]);
     }
 }
