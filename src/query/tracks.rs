@@ -43,6 +43,8 @@ pub struct Track {
 pub struct Curve<'p> {
     pub metric: &'p Metric,
     pub values: Vec<f64>,
+    /// Whether a value is what was held during its bin. Otherwise it is what was added in it.
+    pub is_level: bool,
 }
 
 impl Bins {
@@ -111,7 +113,7 @@ impl<'p> Curve<'p> {
         for (bin, weight) in times.view.samples.iter().flat_map(|sample| bins.divide(sample)) {
             values[bin] += times.total.value(weight) / times.total.runs as f64;
         }
-        Self { metric: times.view.metric, values }
+        Self { metric: times.view.metric, values, is_level: false }
     }
 
     /// For each metric that has levels, the most that each process held in a bin, summed over the processes. Runs
@@ -138,7 +140,8 @@ impl<'p> Curve<'p> {
                 *value = value.max(sum);
             }
         }
-        largest.into_iter().map(|(metric, values)| Self { metric: &profile.metrics[metric], values }).collect()
+        let curve = |(metric, values)| Self { metric: &profile.metrics[metric], values, is_level: true };
+        largest.into_iter().map(curve).collect()
     }
 }
 

@@ -177,12 +177,17 @@ impl TimelineReport<'_> {
             let strip = (0..track.running.len()).map(|bin| mark(track, bin));
             table.add([strip.collect(), track.participant.label.clone()], Tone::Plain);
         }
-        for Curve { metric, values } in &self.curves {
+        for Curve { metric, values, is_level } in &self.curves {
             let most = values.iter().copied().fold(0.0, f64::max);
             let is_a_size = metric.unit == MetricUnit::Bytes;
             let top = if is_a_size { figures::bytes(most) } else { figures::count(most.round() as u64) };
             let strip = values.iter().map(|value| block(value / most).unwrap_or('\u{a0}'));
-            table.add([strip.collect(), format!("in use, up to {top}")], Tone::Plain);
+            let label = if *is_level {
+                format!("in use, up to {top}")
+            } else {
+                format!("{}, up to {top} a column", metric.name)
+            };
+            table.add([strip.collect(), label], Tone::Plain);
         }
         table
     }

@@ -65,6 +65,8 @@ fn a_large_programs_figures_add_up_exactly_and_lie_within_their_errors() {
     assert_eq!(in_metric(&folder, "leaked").sum_or_zero("hoards", "inclusive_value"), 0.0);
     assert_has(&folder.gmonr("annotate --metric leaked").text(), &["2.00 MB", "the line that leaks"]);
     assert_has(&folder.gmonr("top --timeline").text(), &["in use, up to"]);
+    let strips = folder.gmonr("top --timeline --metric allocated").text();
+    assert_eq!(["in use, up to", "allocated, up to"].map(|label| strips.matches(label).count()), [1, 1], "{strips}");
     let allocated = in_metric(&folder, "allocated").sum("hoards", "self_value");
     folder.record("--heap ./app large");
     assert_close(in_metric(&folder, "allocated").sum("hoards", "self_value"), allocated, 0.01);
