@@ -20,6 +20,9 @@ pub struct Clock {
     /// Whether gmonr's runtime took the samples.
     #[serde(skip)]
     pub is_recorded: bool,
+    /// Whether several threads of one run have samples, and so may have taken the cores from each other.
+    #[serde(skip)]
+    pub has_several_threads: bool,
     /// The part of the unseen time that other programs were seen to take.
     #[serde(skip)]
     pub other_seconds: f64,
@@ -48,7 +51,13 @@ impl Clock {
     /// Of the whole runs, if they were saved in one folder and their samples are of time.
     pub fn of(analysis: &Analysis) -> Option<Self> {
         let ([saved], total) = (&analysis.saved[..], Total::of(&analysis.profile.view())) else { return None };
-        Some(Self::new(&saved.manifest.runs, total.rate.and(total.seconds(total.samples))?))
+        total.rate.and_then(|_| Self::of_samples(&saved.manifest.runs, &total))
+    }
+
+    /// `None` unless the samples are of time.
+    pub fn of_samples(runs: &[Run], total: &Total) -> Option<Self> {
+        let has_several_threads = total.threads > total.runs;
+        Some(Self { has_several_threads, ..Self::new(runs, total.seconds(total.samples)?) })
     }
 
     /// Counting distorts the clocks, so counted runs are left out. There must be another.
@@ -74,6 +83,7 @@ impl Clock {
         Self {
             runs: runs.len(),
             is_recorded: runs.iter().all(|run| run.unrecorded_profiles().next().is_none()),
+            has_several_threads: false,
             other_seconds: recorded(|it| it.other_seconds).min(unseen_cpu_seconds),
             wall_seconds,
             user_seconds,

@@ -44,7 +44,10 @@ impl Clock {
             let remedy = "System calls and page faults: `strace -c` counts the calls.";
             parts.push(other(in_kernel, "in the kernel", remedy));
         }
-        let remedy = "The cores were taken: use a quieter machine, or fewer threads.";
+        let remedy = match self.has_several_threads {
+            true => "The cores were taken: use a quieter machine, or fewer threads.",
+            false => "The cores were taken: use a quieter machine.",
+        };
         parts.push(Part { seconds: self.run_queue_seconds, name: "ready, with no core", remedy, activity: "ready" });
         parts.retain(|part| part.seconds > 0.0);
         parts.insert(0, profiled);
@@ -113,4 +116,24 @@ fn sentences_on(counters: &Counters) -> String {
         text += &format!(": {ratio:.2} instructions per cycle");
     }
     text + "."
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::builder::Builder;
+    use crate::model::run::Run;
+
+    #[test]
+    fn only_a_program_with_several_threads_is_advised_to_use_fewer() {
+        let advises_fewer = |builder: Builder| {
+            let clock = Clock::of_samples(&[Run::default()], &query::Total::of(&builder.0.view())).unwrap();
+            Clock { run_queue_seconds: 1.0, ..clock }.parts().iter().any(|part| part.remedy.contains("fewer threads"))
+        };
+        let one = || Builder::recorded().samples("main", 50.0);
+        assert_eq!(
+            [one(), one().repeated(3), one().thread(1, 2).samples("work", 50.0)].map(advises_fewer),
+            [false, false, true]
+        );
+    }
 }

@@ -63,7 +63,7 @@ pub struct RunReport<'r> {
 
 impl<'r> RunReport<'r> {
     pub fn new(times: &'r Times<'r>, unfolded: &View<'r>, manifest: &'r Manifest, saved_to: Option<&'r Path>) -> Self {
-        let clock = times.total.seconds(times.total.samples).map(|seconds| Clock::new(&manifest.runs, seconds));
+        let clock = Clock::of_samples(&manifest.runs, &times.total);
         let waiting =
             clock.and_then(|clock| clock.notable_waiting()).map(|seconds| seconds * f64::from(times.profile.rate));
         let counters = query::counters_of(&manifest.runs);
