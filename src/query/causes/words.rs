@@ -64,8 +64,8 @@ impl Cause {
                 )
             }
             Evidence::Subnormals => format!(
-                "In {share} of the time, {place} computes with subnormal numbers, which lie very near zero. Many processors \
-                 take tens of times as long over those."
+                "{share} of all CPU samples found {place} computing with subnormal numbers, which lie very near zero. \
+                 Many processors take tens of times as long over those. The share is not the gain to expect."
             ),
             Evidence::FalseSharing { variable } => format!(
                 "{share} of the time goes to an access in {place}, where threads write to different parts of one cache \
