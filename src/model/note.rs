@@ -36,6 +36,9 @@ pub fn quoted(path: &Path) -> String {
 }
 
 pub fn percent(share: f64) -> String {
+    if share > 0.0 && share <= 0.005 {
+        return "<1%".into();
+    }
     // "100%" would deny that there is a rest.
     let share = if (0.99..0.999).contains(&share) { 0.99 } else { share };
     format!("{:.0}%", 100.0 * share)

@@ -159,7 +159,7 @@ impl<'t> Annotation<'t> {
     }
 
     fn share(&self, samples: f64) -> String {
-        figures::percent(self.times.total.percent(samples))
+        figures::percent_in_words(self.times.total.percent(samples))
     }
 
     fn heading(&self, id: FunctionId, listing: &Listing, label: &str) -> String {

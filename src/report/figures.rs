@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::metric::{Metric, MetricUnit};
+use crate::model::note::duration;
 use crate::model::profile::{Function, Profile, SourceLine};
 use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
 use crate::support::Samples;
@@ -37,12 +38,19 @@ pub fn amount_or_blank(samples: Samples, total: &Total) -> String {
 
 /// The same in a sentence, with its unit.
 pub fn amount_in_words(samples: Samples, total: &Total) -> String {
-    let unit = match total.metric.unit {
-        MetricUnit::Seconds if is_brief(total) => " ms",
-        MetricUnit::Seconds => " s",
-        MetricUnit::Count | MetricUnit::Bytes => "",
-    };
-    amount(samples, total) + unit
+    total.seconds(samples).map_or_else(|| amount(samples, total), |seconds| time_in_words(seconds, is_brief(total)))
+}
+
+/// In the unit of the table beside it, unless it would round to zero there.
+pub fn time_in_words(time: f64, is_in_milliseconds: bool) -> String {
+    let least_shown = if is_in_milliseconds { 5e-5 } else { 5e-3 };
+    if (1e-7..least_shown).contains(&time) {
+        duration(time)
+    } else if is_in_milliseconds {
+        format!("{:.1} ms", 1000.0 * time)
+    } else {
+        seconds(time) + " s"
+    }
 }
 
 /// What shares are of, as in "5% of the time".
@@ -76,6 +84,11 @@ pub fn unit_cost(value: f64, total: &Total) -> String {
 
 pub fn percent(percent: f64) -> String {
     format!("{percent:.1}%")
+}
+
+/// In a sentence, "0.0%" would deny that there is any.
+pub fn percent_in_words(share: f64) -> String {
+    if (1e-9..0.05).contains(&share) { "<0.1%".into() } else { percent(share) }
 }
 
 const ESTIMATE_LEGEND: &str = "~ is an estimate: it assumes that all calls to a function cost the same.";
@@ -196,4 +209,12 @@ pub fn headline(total: &Total) -> String {
 /// A time since the start of a run, to the millisecond.
 pub fn moment(seconds: f64) -> String {
     format!("{} s", (seconds * 1000.0).round() / 1000.0)
+}
+
+#[test]
+fn a_sentence_does_not_round_a_small_quantity_to_zero() {
+    assert_eq!([0.0, 0.002, 0.25].map(|it| time_in_words(it, false)), ["0.00 s", "2.0 ms", "0.25 s"]);
+    assert_eq!([2e-5, 0.25].map(|it| time_in_words(it, true)), ["20.0 µs", "250.0 ms"]);
+    assert_eq!([0.0, 0.02, 0.06].map(percent_in_words), ["0.0%", "<0.1%", "0.1%"]);
+    assert_eq!([0.0, 0.002, 0.006].map(crate::model::note::percent), ["0%", "<1%", "1%"]);
 }

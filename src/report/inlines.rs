@@ -138,7 +138,7 @@ impl<'t> InlineTables<'t> {
         let in_rows = rows.iter().flat_map(|(row, sites, _)| sites.iter().map(|site| site.0).chain([row.function]));
         let labels = Labels::new(times, style.spelling, in_rows.chain(branches.iter().map(|branch| branch.function)));
 
-        let share = figures::percent(times.total.percent(inlines.samples()));
+        let share = figures::percent_in_words(times.total.percent(inlines.samples()));
         let (headline, whole) = (figures::headline(&times.total), figures::whole(&times.total));
         style.write_text(out, &format!("{headline} Inlined code holds {share} of {whole}."))?;
         writeln!(out)?;

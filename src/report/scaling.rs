@@ -59,8 +59,9 @@ impl Scaling<'_> {
 
     pub fn write(&self, out: &mut impl Write, style: &TableStyle) -> io::Result<()> {
         let (total, lost) = (&self.total, self.losses.iter().map(Lost::all).fold(0.0, |sum, it| sum + it));
-        let serial =
-            self.serial_share.map(|share| format!(" {} of the wall time is serial.", figures::percent(100.0 * share)));
+        let serial = self
+            .serial_share
+            .map(|share| format!(" {} of the wall time is serial.", figures::percent_in_words(100.0 * share)));
         let percent = |samples: Samples| 100.0 * samples / self.available();
         let ready = (total.percent(self.ready) >= NOTABLE_READY_PERCENT)
             .then(|| format!(" For another {}, the threads had no core.", figures::amount_in_words(self.ready, total)));
@@ -68,7 +69,7 @@ impl Scaling<'_> {
             "{} parallel threads had {} together, and lost {} of it.{}{}",
             self.threads,
             figures::amount_in_words(self.available(), total),
-            figures::percent(percent(lost)),
+            figures::percent_in_words(percent(lost)),
             serial.unwrap_or_default(),
             ready.unwrap_or_default()
         );

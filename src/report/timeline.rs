@@ -10,6 +10,7 @@ use super::keys::{MetricKeys, TotalKeys};
 use super::table::{Column, Table, TableStyle, Tone};
 use super::{csv, figures};
 use crate::model::metric::MetricUnit;
+use crate::model::note::percent;
 use crate::model::profile::{FunctionId, WaitKind};
 use crate::query::{Curve, Labels, Phase, Timeline, Times, Track};
 use crate::support::text::counted;
@@ -220,7 +221,7 @@ fn doing(phase: &Phase) -> String {
     parts.sort_by(|a, b| b.1.total_cmp(&a.1));
     match parts[..] {
         [(words, share), ..] if share >= 0.8 => words.into(),
-        _ => parts.iter().take(2).map(|(words, share)| format!("{words} {:.0}%", 100.0 * share)).join(", "),
+        _ => parts.iter().take(2).map(|(words, share)| format!("{words} {}", percent(*share))).join(", "),
     }
 }
 

@@ -328,7 +328,8 @@ impl<'t, 'p> Top<'t, 'p> {
 
     fn sentence_on(&self, hidden: &[Ranked]) -> String {
         let (noun, _) = self.words();
-        let share = figures::percent(self.times.total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
+        let share =
+            figures::percent_in_words(self.times.total.percent(hidden.iter().fold(0.0, |sum, row| sum + row.own)));
         let (rows, whole) = (counted(hidden.len(), noun), figures::whole(&self.times.total));
         format!("{rows} left out, with {share} of {whole}: --limit 0 shows all.")
     }

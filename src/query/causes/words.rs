@@ -92,8 +92,9 @@ impl Cause {
             ),
             Evidence::Oversubscribed { threads, ready_seconds, is_mpi } => format!(
                 "{share} of the CPU time is spent spinning in {place} for a partner that has no core: the {threads} {} \
-                 were ready without one for {ready_seconds:.2} s.",
+                 were ready without one for {}.",
                 if *is_mpi { "ranks" } else { "threads" },
+                duration(*ready_seconds),
             ),
         }
     }

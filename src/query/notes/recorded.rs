@@ -1,7 +1,7 @@
 //! Notes on a profile that gmonr's runtime recorded.
 
 use crate::model::capture::CUT_STACK;
-use crate::model::note::{FEW_SAMPLES, Note, percent};
+use crate::model::note::{FEW_SAMPLES, Note, duration, percent};
 use crate::model::profile::{LocationId, Sample};
 use crate::query::{Spread, Total, Unit, View, has_ranks};
 use crate::support::text::counted;
@@ -53,10 +53,10 @@ pub fn uneven_ranks(view: &View) -> Option<Note> {
     let outlier = spread.outlier.as_ref()?;
     let (share, (function, ..)) = (&spread.shares[outlier.share], outlier.cause?);
     let message = format!(
-        "The ranks are uneven: {} works for {:.2} s where the others average {:.2} s, and differs most in {}.",
+        "The ranks are uneven: {} works for {} where the others average {}, and differs most in {}.",
         share.participant.label,
-        total.value(share.working),
-        total.value(outlier.mean_of_others),
+        duration(total.value(share.working)),
+        duration(total.value(outlier.mean_of_others)),
         profile.functions[function].name.short(),
     );
     let hint = "On a saved run, `gmonr top --by process` compares the ranks, and `--process RANK` shows one.";

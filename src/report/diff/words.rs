@@ -92,6 +92,9 @@ impl DiffReport<'_> {
     }
 
     pub(super) fn amount_in_words(&self, value: f64) -> String {
+        if self.comparison.metric().is_time() && self.comparison.sides[NEW].times.total.rate.is_some() {
+            return figures::time_in_words(value, self.is_in_milliseconds());
+        }
         self.amount(value) + self.unit()
     }
 
