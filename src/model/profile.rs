@@ -171,6 +171,11 @@ impl Profile {
         &self.frames[self.location_of(sample).frame]
     }
 
+    /// The function whose body the sample was taken in, whatever is inlined there.
+    pub fn sampled_owner(&self, sample: &Sample) -> FunctionId {
+        self.owner(self.sampled_frame(sample).body)
+    }
+
     /// A stack and the stacks of its callers, outwards.
     pub fn shorter_stacks(&self, stack: StackId) -> impl Iterator<Item = StackId> {
         std::iter::successors(Some(stack), |&stack| self.stacks[stack].caller)

@@ -39,7 +39,7 @@ fn loss_in(profile: &Profile, sample: &Sample) -> Option<Loss> {
         Activity::Waiting(WaitKind::Barrier) => Some(Loss::Barrier),
         Activity::Waiting(WaitKind::Critical) => Some(Loss::Critical),
         Activity::Waiting(WaitKind::Mpi) => Some(Loss::Mpi),
-        _ => profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss,
+        _ => profile.functions[profile.sampled_owner(sample)].loss,
     }
 }
 
@@ -186,7 +186,7 @@ impl Region {
             let forks = profile.stacks.entries(sample.stack).filter(|location| profile.forks.contains(location));
             region.location = forks.last().unwrap_or(region.location);
             region.seconds += if starters.contains(&sample.thread) { seconds } else { 0.0 };
-            let is_lost = profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss.is_some();
+            let is_lost = profile.functions[profile.sampled_owner(sample)].loss.is_some();
             match sample.activity {
                 Activity::Waiting(kind) if kind.is_for_a_thread() => region.asleep_seconds += seconds,
                 Activity::Ready => {}

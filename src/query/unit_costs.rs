@@ -110,7 +110,7 @@ fn own_sums(view: &View, is_meant: impl Fn(&Sample) -> bool) -> IndexVec<Functio
     let profile = view.profile;
     let mut sums = index_vec![Sum::default(); profile.functions.len()];
     for sample in view.samples.iter().filter(|sample| is_meant(sample)) {
-        let sum = &mut sums[profile.frame_at(profile.stacks[sample.stack].top).function];
+        let sum = &mut sums[profile.sampled_frame(sample).function];
         *sum = Sum { weight: sum.weight + sample.weight, variance: sum.variance + sample.variance };
     }
     sums

@@ -43,7 +43,7 @@ pub fn oversubscription(view: &View) -> Option<Finding> {
     let (mut spinning, mut in_mpi) = (0.0, 0.0);
     let mut by_location: BTreeMap<LocationId, Samples> = BTreeMap::new();
     for sample in view.samples.iter() {
-        let Some(loss) = profile.functions[profile.owner_at(profile.stacks[sample.stack].top)].loss else {
+        let Some(loss) = profile.functions[profile.sampled_owner(sample)].loss else {
             work[sample.thread] += sample.weight;
             continue;
         };

@@ -29,7 +29,7 @@ impl Instructions {
 /// How long a thread spins depends on the machine, and not on the program.
 pub(super) fn leave_out_spinning(view: &mut View) {
     let profile = view.profile;
-    view.samples.to_mut().retain(|sample| !spins(profile, profile.owner_at(profile.stacks[sample.stack].top)));
+    view.samples.to_mut().retain(|sample| !spins(profile, profile.sampled_owner(sample)));
 }
 
 fn spins(profile: &Profile, id: FunctionId) -> bool {

@@ -71,8 +71,7 @@ pub fn page_faults(view: &View, counters: &Counters) -> Option<Note> {
 /// Without the runtime, an ordinary user sees the kernel's time only as one row.
 pub fn page_faults_in_the_kernels_row(view: &View, counters: &Counters) -> Option<Note> {
     let (profile, total) = (view.profile, Total::of(view));
-    let is_in_the_row =
-        |it: &Sample| *profile.functions[profile.owner_at(profile.stacks[it.stack].top)].symbol == *KERNEL.as_bytes();
+    let is_in_the_row = |it: &Sample| *profile.functions[profile.sampled_owner(it)].symbol == *KERNEL.as_bytes();
     let in_kernel = sum(view, is_in_the_row);
     let is_likely =
         counters.page_faults as f64 * USUAL_FAULT_SECONDS > NOTABLE_SHARE_IN_FAULTS * total.seconds(in_kernel)?;
