@@ -213,6 +213,7 @@ pub fn percentage(text: &str) -> std::result::Result<f64, String> {
     let number = text.trim_end_matches('%').parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| "expected a percentage, such as 5".into())
 }
+
 /// `1.5`, `1.5s` or `200ms`.
 pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
     let duration =

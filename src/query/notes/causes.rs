@@ -35,7 +35,7 @@ fn leader(view: &View, function_of: impl Fn(&Sample) -> Option<FunctionId>) -> O
     heaviest(view.samples.iter().filter_map(|sample| Some((function_of(sample)?, sample.weight))))
 }
 
-fn sum(view: &View, is_meant: impl Fn(&Sample) -> bool) -> Samples {
+pub(super) fn samples_where(view: &View, is_meant: impl Fn(&Sample) -> bool) -> Samples {
     view.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum()
 }
 
@@ -50,7 +50,7 @@ pub fn page_faults(view: &View, counters: &Counters) -> Option<Note> {
         sample.activity == Activity::InKernel
             && (touches_memory || (!function.is_system && profile.users_part(top).is_some()))
     };
-    let in_faults = sum(view, is_in_a_fault);
+    let in_faults = samples_where(view, is_in_a_fault);
     let is_likely = (counters.page_faults as f64) > total.seconds(in_faults)? / LONGEST_FAULT_SECONDS;
     if view.focus.metric != DEFAULT_METRIC
         || in_faults < ENOUGH_SAMPLES.max(NOTABLE_SHARE_IN_FAULTS * total.samples)
@@ -72,7 +72,7 @@ pub fn page_faults(view: &View, counters: &Counters) -> Option<Note> {
 pub fn page_faults_in_the_kernels_row(view: &View, counters: &Counters) -> Option<Note> {
     let (profile, total) = (view.profile, Total::of(view));
     let is_in_the_row = |it: &Sample| *profile.functions[profile.sampled_owner(it)].symbol == *KERNEL.as_bytes();
-    let in_kernel = sum(view, is_in_the_row);
+    let in_kernel = samples_where(view, is_in_the_row);
     let is_likely =
         counters.page_faults as f64 * USUAL_FAULT_SECONDS > NOTABLE_SHARE_IN_FAULTS * total.seconds(in_kernel)?;
     let message = format!(
@@ -117,10 +117,10 @@ pub fn short_lived_blocks(view: &View) -> Option<Note> {
     let (allocations, total) =
         (view.in_metric(allocations.filter(|_| view.focus.metric == DEFAULT_METRIC)?), Total::of(view));
     let in_allocator =
-        sum(view, |sample| profile.stacks.entries(sample.stack).any(|at| is_of_the_allocator(profile, at)));
+        samples_where(view, |sample| profile.stacks.entries(sample.stack).any(|at| is_of_the_allocator(profile, at)));
     let (function, count) = leader(&allocations, |sample| profile.users_function(sample))?;
     let [allocated, peak] = [allocated?, peak?]
-        .map(|metric| sum(&view.in_metric(metric), |it| profile.users_function(it) == Some(function)));
+        .map(|metric| samples_where(&view.in_metric(metric), |it| profile.users_function(it) == Some(function)));
     let share = count / Total::of(&allocations).samples;
     let message = format!(
         "The allocator takes {} of the time. {} makes {} of the allocations, and its blocks are short-lived.",

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::causes::samples_where;
 use crate::model::capture::UNSAMPLED;
 use crate::model::metric::Metric;
 use crate::model::note::{Note, percent};
@@ -26,11 +27,13 @@ pub fn on_one_metric(view: &View) -> Vec<Note> {
 }
 
 fn unnamed_lost_blocks(view: &View) -> Option<Note> {
-    let profile = Some(view.profile).filter(|_| view.metric.name == Metric::LOST)?;
+    if view.metric.name != Metric::LOST {
+        return None;
+    }
+    let profile = view.profile;
     let label = profile.modules.position(|module| module.path.as_os_str() == UNSAMPLED)?;
-    let unnamed =
-        view.samples.iter().filter(|it| profile.functions[profile.sampled_frame(it).function].module == label);
-    let share = unnamed.map(|sample| sample.weight).sum::<f64>() / Total::of(view).samples;
+    let unnamed = samples_where(view, |it| profile.functions[profile.sampled_frame(it).function].module == label);
+    let share = unnamed / Total::of(view).samples;
     let message =
         format!("No stack was taken for {} of the lost bytes, since the blocks were sampled.", percent(share));
     let hint = "`gmonr run --heap=all` takes the stack of every block.";
@@ -43,11 +46,8 @@ fn partial_metrics<'m>(metrics: impl Iterator<Item = &'m Metric>) -> Vec<Note> {
     for (reason, metrics) in &metrics.chunk_by(|metric| metric.partial.as_ref()) {
         if let Some(reason) = reason {
             let names = metrics.map(|metric| format!("`{}`", metric.name)).join(", ");
-            notes.push(Note::new(
-                "partial-heap",
-                format!("The figures of {names} are partial, because {reason}."),
-                hint,
-            ));
+            let message = format!("The figures of {names} are partial, because {reason}.");
+            notes.push(Note::new("partial-heap", message, hint));
         }
     }
     notes

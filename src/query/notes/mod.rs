@@ -39,10 +39,10 @@ pub fn with_causes(analysis: &Analysis, found: &[Cause]) -> Vec<Note> {
 }
 
 pub fn on_view(view: &View) -> Vec<Note> {
-    let causes = [recorded::uneven_ranks(view), causes::imbalance(view), causes::short_lived_blocks(view)];
-    heap::on_one_metric(view)
-        .into_iter()
-        .chain(recorded::on_recording(view))
-        .chain(causes.into_iter().flatten())
-        .collect()
+    let mut notes = heap::on_one_metric(view);
+    notes.extend(recorded::on_recording(view));
+    notes.extend(recorded::uneven_ranks(view));
+    notes.extend(causes::imbalance(view));
+    notes.extend(causes::short_lived_blocks(view));
+    notes
 }

@@ -1,5 +1,6 @@
 //! Notes on a profile that gmonr's runtime recorded.
 
+use super::causes::samples_where;
 use crate::model::capture::CUT_STACK;
 use crate::model::note::{FEW_SAMPLES, Note, duration, percent};
 use crate::model::profile::{LocationId, Sample};
@@ -16,10 +17,7 @@ pub fn on_recording(view: &View) -> Vec<Note> {
     if profile.threads.iter().all(|thread| !thread.has_stacks) {
         return Vec::new();
     }
-    let share = |is_meant: &dyn Fn(&Sample) -> bool| {
-        let samples: f64 = view.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum();
-        total.percent(samples) / 100.0
-    };
+    let share = |is_meant: &dyn Fn(&Sample) -> bool| total.percent(samples_where(view, is_meant)) / 100.0;
     let function_at = |location: LocationId| profile.function_of(profile.locations[location].frame);
     let cut = profile.modules.position(|module| module.path.as_os_str() == CUT_STACK);
     let is_cut = |sample: &Sample| profile.stacks.entries(sample.stack).any(|at| Some(function_at(at).module) == cut);
@@ -87,17 +85,10 @@ fn no_debug_info(share_of_main: f64) -> Option<Note> {
 }
 
 fn few_samples(samples: u64, hint: &str) -> Option<Note> {
-    match samples {
-        0 => Some(Note::new(
-            "no-samples",
-            "There are no samples: the run was too short, or spent its time waiting.",
-            hint,
-        )),
-        1..FEW_SAMPLES => Some(Note::new(
-            "few-samples",
-            format!("The times rest on {}, so they are rough.", counted(samples, "sample")),
-            hint,
-        )),
-        _ => None,
+    if samples == 0 {
+        let message = "There are no samples: the run was too short, or spent its time waiting.";
+        return Some(Note::new("no-samples", message, hint));
     }
+    let message = format!("The times rest on {}, so they are rough.", counted(samples, "sample"));
+    (samples < FEW_SAMPLES).then(|| Note::new("few-samples", message, hint))
 }
