@@ -37,6 +37,11 @@ impl<'p> HeapAccount<'p> {
         let lines: Vec<_> = Metric::of_heap().into_iter().filter_map(line).collect();
         (!lines.is_empty()).then_some(Self { profile, lines, wrappers })
     }
+
+    /// `None` if no process could be searched for lost blocks.
+    pub fn lost(&self) -> Option<&HeapLine<'p>> {
+        self.lines.iter().find(|line| line.total.metric.name == Metric::LOST && line.is_measured)
+    }
 }
 
 /// Of the innermost functions that are not among `skipped`, the one with the most, and its part.

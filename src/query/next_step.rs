@@ -82,7 +82,7 @@ impl NextStep {
         let line = |name| heap.lines.iter().find(|line| line.total.metric.name == name);
         // Blocks that are freed again at once never show in the peak.
         let is_churn = line(Metric::ALLOCATED)?.total.samples > 10.0 * line(Metric::PEAK)?.total.samples;
-        let lost = line(Metric::LOST).filter(|line| line.is_measured).map_or(0.0, |line| line.total.samples);
+        let lost = heap.lost().map_or(0.0, |line| line.total.samples);
         let metric = if lost > line(Metric::PEAK)?.total.samples / 2.0 {
             Metric::LOST
         } else if is_churn {

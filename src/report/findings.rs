@@ -34,7 +34,7 @@ pub fn findings_of(analysis: &Analysis, causes: &[Cause]) -> Vec<Finding> {
 
 fn lost_blocks(view: &View) -> Option<Finding> {
     let heap = HeapAccount::of(view)?;
-    let lost = heap.lines.iter().find(|line| line.total.metric.name == Metric::LOST && line.is_measured)?;
+    let lost = heap.lost()?;
     let (function, part) = lost.leader?;
     let [all, most] = [lost.total.samples, part].map(figures::bytes);
     let name = view.profile.functions[function].name.short();

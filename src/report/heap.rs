@@ -29,8 +29,7 @@ impl HeapAccount<'_> {
     pub fn document(&self) -> HeapDocument {
         let [allocations, allocated_bytes, peak_bytes, leaked_bytes] =
             std::array::from_fn(|line| self.lines[line].mean_of_the_runs().round() as u64);
-        let lost = self.lines.iter().find(|line| line.total.metric.name == Metric::LOST && line.is_measured);
-        let lost_bytes = lost.map(|line| line.mean_of_the_runs().round() as u64);
+        let lost_bytes = self.lost().map(|line| line.mean_of_the_runs().round() as u64);
         let partial = self.lines.iter().map(|line| line.total.metric).filter(|metric| metric.partial.is_some());
         let partial = partial.map(|metric| metric.name.clone()).collect();
         HeapDocument { allocations, allocated_bytes, peak_bytes, leaked_bytes, lost_bytes, partial }
