@@ -157,7 +157,9 @@ impl PairOptions {
         for (side, session) in pairs.sessions.iter_mut().enumerate() {
             let sources = analyses.as_ref().map(|it| unchanged_sources(&it[side].profile)).unwrap_or_default();
             if let Some(folder) = session.folder.save(sources)? {
-                analyses.iter_mut().for_each(|it| it[side].follow_move_to(&folder));
+                if let Some(analyses) = &mut analyses {
+                    analyses[side].follow_move_to(&folder);
+                }
                 folders.push(folder);
             }
         }

@@ -100,7 +100,10 @@ impl Arguments {
 
     /// After an error, the session still has the earlier runs.
     fn record(&self, session: &mut Session) -> Result<()> {
-        if let (Some(pid), None, false) = (self.pid, self.duration, self.live) {
+        if self.duration.is_none()
+            && !self.live
+            && let Some(pid) = self.pid
+        {
             tell(&format!("recording process {pid}. Ctrl-C stops the recording, and not the process."));
         }
         for run in 1..=self.runs {
@@ -118,7 +121,9 @@ impl Arguments {
 
     fn record_live(&self, session: &mut Session) -> Result<()> {
         LiveView::new(session.tap.clone(), &self.table, self.debug_file.as_deref()).show_with_output(|input| {
-            input.into_iter().for_each(|terminal| session.read_input_from(terminal));
+            if let Some(terminal) = input {
+                session.read_input_from(terminal);
+            }
             self.record(session)
         })?
     }

@@ -52,7 +52,9 @@ impl Reporter<'_> {
         let saved = folder.save(analysis.as_ref().map(|it| unchanged_sources(&it.profile)).unwrap_or_default());
         let saved_to = saved.as_ref().ok().and_then(Option::as_deref);
         let reported = analysis.and_then(|analysis| self.report(folder, &analysis, &causes, saved_to, terminal));
-        if let (Some(folder), true) = (saved_to, reported.is_err() || self.table.format == Format::Csv) {
+        if let Some(folder) = saved_to
+            && (reported.is_err() || self.table.format == Format::Csv)
+        {
             tell(&format!("the run is saved in {}", notes::quoted(folder)));
         }
         saved.and(recorded).and(reported)

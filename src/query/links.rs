@@ -223,11 +223,8 @@ impl Direction {
 impl<'p> Neighbours<'p> {
     /// `links` are those by call site.
     pub fn of(links: &Links<'p>, function: FunctionId, direction: Direction) -> Self {
-        Self::new(
-            function,
-            links.flows.iter().filter(|(link, _)| direction.ends(link).0 == function).collect(),
-            direction,
-        )
+        let own = links.flows.iter().filter(|(link, _)| direction.ends(link).0 == function);
+        Self::new(function, own.collect(), direction)
     }
 
     /// Of each function whose name matches, by inclusive time.

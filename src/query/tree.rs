@@ -78,7 +78,9 @@ impl CallTree {
         }
         for (index, branch) in self.branches.iter().enumerate().rev() {
             is_kept[index] &= branch.inclusive.samples >= least;
-            if let (true, Some(parent)) = (is_kept[index], branch.parent) {
+            if is_kept[index]
+                && let Some(parent) = branch.parent
+            {
                 is_kept[parent] = true;
             }
         }

@@ -46,9 +46,9 @@ impl UnitCosts {
             }
         }
         if times.total.metric.has_exact_self {
-            all.iter_mut()
-                .zip(variances_of_callees(times))
-                .for_each(|(costs, it)| costs.inclusive_error = Some(it.sqrt()));
+            for (costs, variance) in all.iter_mut().zip(variances_of_callees(times)) {
+                costs.inclusive_error = Some(variance.sqrt());
+            }
             return Some(Self(all));
         }
         let mut instructions: IndexVec<FunctionId, u64> = index_vec![0; all.len()];

@@ -19,8 +19,10 @@ pub fn findings_of(analysis: &Analysis, causes: &[Cause]) -> Vec<Finding> {
         findings.push(Finding { hint: note.hint, line, ..finding });
     }
     let is_whole = view.focus.metric == DEFAULT_METRIC && view.focus.threads.is_none() && view.focus.period.is_none();
-    if let ([saved], true) =
-        (&analysis.saved[..], is_whole && view.profile.threads.iter().all(|thread| thread.has_stacks))
+    let has_stacks = view.profile.threads.iter().all(|thread| thread.has_stacks);
+    if is_whole
+        && has_stacks
+        && let [saved] = &analysis.saved[..]
     {
         let charged = SystemCode::of(&view).charged(&view).filter(|_| !view.metric.has_exact_self);
         let times = Times::of(View::new(charged.as_ref().unwrap_or(view.profile), &view.focus));

@@ -93,9 +93,15 @@ impl<'r> RunReport<'r> {
         system_code: Option<&SystemCode>,
         limit: Option<usize>,
     ) -> io::Result<()> {
-        self.heap.iter().try_for_each(|heap| heap.write(out, style))?;
-        self.clock.iter().try_for_each(|clock| clock.write(out, style, &self.counters))?;
-        self.scaling.iter().try_for_each(|scaling| scaling.write(out, style))?;
+        if let Some(heap) = &self.heap {
+            heap.write(out, style)?;
+        }
+        if let Some(clock) = &self.clock {
+            clock.write(out, style, &self.counters)?;
+        }
+        if let Some(scaling) = &self.scaling {
+            scaling.write(out, style)?;
+        }
         if let Some(clock) = &self.clock {
             regions::write(out, style, self.times.profile, &self.regions, clock)?;
             self.file_calls.write(out, style, clock)?;
