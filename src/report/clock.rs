@@ -63,10 +63,7 @@ impl Clock {
     pub fn write(&self, out: &mut impl Write, style: &TableStyle, counters: &Counters) -> io::Result<()> {
         let is_brief = self.wall_seconds * (self.runs as f64) < BRIEF_SECONDS;
         let (unit, heading) = if is_brief { ("ms", "ms") } else { ("s", "Seconds") };
-        let summed = |mean: f64| match mean * self.runs as f64 {
-            seconds if is_brief => format!("{:.1}", 1000.0 * seconds),
-            seconds => figures::seconds(seconds),
-        };
+        let summed = |mean: f64| figures::time(mean * self.runs as f64, is_brief);
         let [wall, user, system] = [self.wall_seconds, self.user_seconds, self.system_seconds].map(summed);
         let sum = if self.runs > 1 { format!(", summed over {}", counted(self.runs, "run")) } else { String::new() };
         if self.halted_seconds.is_some() {

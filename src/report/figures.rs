@@ -9,8 +9,9 @@ use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
 use crate::support::Samples;
 use crate::support::text::{counted, printable};
 
-pub fn seconds(seconds: f64) -> String {
-    format!("{seconds:.2}")
+/// Without its unit.
+pub fn time(seconds: f64, is_in_milliseconds: bool) -> String {
+    if is_in_milliseconds { format!("{:.1}", 1000.0 * seconds) } else { format!("{seconds:.2}") }
 }
 
 /// Below this total, hundredths of a second are too coarse for a table, if the samples are finer.
@@ -22,11 +23,14 @@ fn is_brief(total: &Total) -> bool {
 
 /// Some samples as a table's cell. Times are in the unit that the headline names, which follows the total.
 pub fn amount(samples: Samples, total: &Total) -> String {
-    let value = total.value(samples);
-    match total.metric.unit {
-        MetricUnit::Seconds if is_brief(total) => format!("{:.1}", 1000.0 * value),
-        MetricUnit::Seconds => seconds(value),
-        MetricUnit::Count => count_of(total.metric, value),
+    in_unit(total.value(samples), total.metric, is_brief(total))
+}
+
+pub fn in_unit(value: f64, metric: &Metric, is_in_milliseconds: bool) -> String {
+    match metric.unit {
+        MetricUnit::Seconds => time(value, is_in_milliseconds),
+        MetricUnit::Count if metric.decimals == 0 => count(value.round() as u64),
+        MetricUnit::Count => format!("{value:.*}", metric.decimals.into()),
         MetricUnit::Bytes => bytes(value),
     }
 }
@@ -42,15 +46,9 @@ pub fn amount_in_words(samples: Samples, total: &Total) -> String {
 }
 
 /// In the unit of the table beside it, unless it would round to zero there.
-pub fn time_in_words(time: f64, is_in_milliseconds: bool) -> String {
-    let least_shown = if is_in_milliseconds { 5e-5 } else { 5e-3 };
-    if (1e-7..least_shown).contains(&time) {
-        duration(time)
-    } else if is_in_milliseconds {
-        format!("{:.1} ms", 1000.0 * time)
-    } else {
-        seconds(time) + " s"
-    }
+pub fn time_in_words(seconds: f64, is_in_milliseconds: bool) -> String {
+    let (least_shown, unit) = if is_in_milliseconds { (5e-5, " ms") } else { (5e-3, " s") };
+    if (1e-7..least_shown).contains(&seconds) { duration(seconds) } else { time(seconds, is_in_milliseconds) + unit }
 }
 
 /// What shares are of, as in "5% of the time".
@@ -130,13 +128,6 @@ pub fn count(count: u64) -> String {
     let scales = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G')];
     let (scale, suffix) = scales.into_iter().find(|&(scale, _)| count as f64 >= 0.9995 * scale).unwrap_or((1e6, 'M'));
     format!("{}{suffix}", three_digits(count as f64 / scale))
-}
-
-pub fn count_of(metric: &Metric, value: f64) -> String {
-    match metric.decimals {
-        0 => count(value.round() as u64),
-        decimals => format!("{value:.*}", decimals.into()),
-    }
 }
 
 pub fn calls(calls: Calls) -> String {

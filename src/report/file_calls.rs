@@ -76,11 +76,11 @@ impl<'p> FileCalls<'p> {
 
     pub fn findings(&self, clock: &Clock) -> Vec<Finding> {
         let finding = |(row, times_read): &(FileUse, Option<f64>)| {
-            let (name, seconds) = (self.profile.functions[row.function].name.short(), figures::seconds(row.seconds()));
+            let name = self.profile.functions[row.function].name.short();
+            let time = figures::time_in_words(row.seconds(), false);
             let size = row.typical_bytes().map(|it| format!(", {} at a time", figures::bytes(it))).unwrap_or_default();
             let file = printable(row.file.unwrap_or("various files"));
-            let message =
-                format!("{name} takes {seconds} s to {} {file}{size}{}.", row.call.name(), repeats(*times_read));
+            let message = format!("{name} takes {time} to {} {file}{size}{}.", row.call.name(), repeats(*times_read));
             let metric = if row.waiting_seconds > row.running_seconds { Metric::WAITING } else { Metric::CPU };
             Finding { line: row.line.cloned(), ..Finding::new(message, metric, Some(row.function)) }
         };
@@ -94,7 +94,8 @@ impl<'p> FileCalls<'p> {
         let others =
             [("Call", Column::Word), ("Each", Column::Number), ("From", Column::Name), ("File", Column::Aside)];
         let mut table = Table::of_numbers(&["Running", "Waiting"], &others);
-        let seconds = |seconds: f64| if seconds >= 0.005 { figures::seconds(seconds) + " s" } else { String::new() };
+        let seconds =
+            |seconds: f64| if seconds >= 0.005 { figures::time(seconds, false) + " s" } else { String::new() };
         for (row, times_read) in self.notable(clock) {
             let name = style.spelling.of(&self.profile.functions[row.function].name);
             let cells = [

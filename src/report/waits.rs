@@ -39,7 +39,8 @@ pub fn write_sentence(out: &mut impl Write, style: &TableStyle, times: &Times, w
     let describe = |wait: &LongWait| {
         let function = figures::with_line(&labels[wait.function], &times.profile.functions[wait.function]);
         let threads = if wait.threads > 1 { format!(" over {} threads", wait.threads) } else { String::new() };
-        format!("{function}: {}, {} s{threads}", wait.kind.name(), figures::seconds(times.total.value(wait.samples)))
+        let time = figures::time_in_words(times.total.value(wait.samples), false);
+        format!("{function}: {}, {time}{threads}", wait.kind.name())
     };
     style.write_text(out, &format!("It waited most in {}.", waits.iter().map(describe).join("; then in ")))?;
     writeln!(out)

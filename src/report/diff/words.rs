@@ -83,12 +83,7 @@ impl DiffReport<'_> {
 
     /// An amount of the metric, as a table's cell.
     pub(super) fn amount(&self, value: f64) -> String {
-        match self.comparison.metric().unit {
-            MetricUnit::Seconds if self.is_in_milliseconds() => format!("{:.1}", 1000.0 * value),
-            MetricUnit::Seconds => figures::seconds(value),
-            MetricUnit::Count => figures::count_of(self.comparison.metric(), value),
-            MetricUnit::Bytes => figures::bytes(value),
-        }
+        figures::in_unit(value, self.comparison.metric(), self.is_in_milliseconds())
     }
 
     pub(super) fn amount_in_words(&self, value: f64) -> String {
