@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::model::metric::{Metric, MetricUnit};
 use crate::model::note::duration;
-use crate::model::profile::{Function, Profile, SourceLine};
-use crate::query::{Calls, Inclusive, Total, Unit, WaitKinds};
+use crate::model::profile::{Function, FunctionId, Profile, SourceLine};
+use crate::query::{Calls, Inclusive, Times, Total, Unit, WaitKinds};
 use crate::support::Samples;
 use crate::support::text::{counted, printable};
 
@@ -164,6 +164,13 @@ pub fn with_line(label: &str, function: &Function) -> String {
         Some(at) if !label.ends_with(&format!("{at})")) => format!("{label} ({at})"),
         _ => label.into(),
     }
+}
+
+/// `name (file.c:12): 5.0% self, 20.0% inclusive`.
+pub fn summary(times: &Times, function: FunctionId, label: &str) -> String {
+    let name = with_line(label, &times.profile.functions[function]);
+    let own = percent(times.total.percent(times.own[function]));
+    format!("{name}: {own} self, {} inclusive", inclusive_percent(times.inclusive[function], &times.total))
 }
 
 /// `file.c:12`, with the module of a function outside the program unless its label tells that.

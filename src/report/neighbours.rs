@@ -116,16 +116,12 @@ impl<'t> NeighbourReport<'t> {
     }
 
     fn heading(&self, neighbours: &Neighbours, label: &str) -> String {
-        let (Times { profile, total, .. }, id) = (self.times, neighbours.function);
-        let name = figures::with_line(label, &profile.functions[id]);
-        let own = figures::percent(total.percent(self.times.own[id]));
-        let inclusive = figures::inclusive_percent(self.times.inclusive[id], total);
         let none = match self.direction {
             _ if !neighbours.links.is_empty() => "",
             Direction::Callers => ". No caller of it was seen.",
             Direction::Callees => ". No call from it was seen.",
         };
-        format!("{name}: {own} self, {inclusive} inclusive{none}")
+        figures::summary(self.times, neighbours.function, label) + none
     }
 
     fn closing(&self) -> Vec<String> {

@@ -3,14 +3,13 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::lists::summary;
 use super::scene::Side;
 use super::sheet::{Page, Row, Sheet, Target, key_of};
 use crate::load::NamedInstruction;
 use crate::model::profile::{Function, FunctionId, Profile, SourceLine};
 use crate::query::{Assembly, Labels, LineCost, Listing};
-use crate::report::annotate;
 use crate::report::assembly::{self, AssemblyListing, LATE_SAMPLES, ListingRow, loop_sentences};
+use crate::report::{annotate, figures};
 use crate::support::Address;
 use crate::support::error::Result;
 
@@ -42,7 +41,7 @@ pub fn source(side: &mut Side, id: FunctionId) -> Sheet {
             ..Row::default()
         });
     }
-    let mut heading = vec![summary(side, id, &Labels::new(times, side.style.spelling, [id])[id])];
+    let mut heading = vec![figures::summary(times, id, &Labels::new(times, side.style.spelling, [id])[id])];
     if !has_text {
         heading.push("Its source file was not found. Name the folder that holds it with -I.".into());
     }

@@ -82,7 +82,7 @@ pub fn callers_and_callees(side: &Side, function: FunctionId) -> Sheet {
             rows.push(Row { target: Target::Page(Page::Neighbours(*neighbour)), ..Row::of_function(*neighbour, key) });
         }
     }
-    let heading = vec![format!("Callers and callees of {}", summary(side, function, &labels[function]))];
+    let heading = vec![format!("Callers and callees of {}", figures::summary(times, function, &labels[function]))];
     Sheet { heading, first_cursor: callers.len(), ..Sheet::of(table, rows) }
 }
 
@@ -96,14 +96,6 @@ fn own_cells(side: &Side, function: FunctionId, label: &str) -> [String; 6] {
         label.into(),
         String::new(),
     ]
-}
-
-/// `name (file.c:12): 5.0% self, 20.0% inclusive`.
-pub fn summary(side: &Side, function: FunctionId, label: &str) -> String {
-    let times = side.times;
-    let name = figures::with_line(label, &times.profile.functions[function]);
-    let own = figures::percent(times.total.percent(times.own[function]));
-    format!("{name}: {own} self, {} inclusive", figures::inclusive_percent(times.inclusive[function], &times.total))
 }
 
 /// `toggled` are the branches that the user has folded or unfolded.
