@@ -1,31 +1,25 @@
 //! The last lines of a run's report: one sentence, and the command to type next.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use super::finding::Finding;
+use super::run::RunReport;
 use super::table::TableStyle;
 use crate::model::metric::Metric;
 use crate::model::note::{percent, quoted};
 use crate::model::profile::FunctionId;
 use crate::query::causes::{Cause, Evidence};
-use crate::query::{NextStep, Times, passes};
+use crate::query::{NextStep, passes};
 use crate::support::text::{counted, printable};
 
 /// The rate that is offered for a short run.
 const HIGH_RATE: u32 = 10_000;
 
-pub struct Closing<'c> {
-    pub times: &'c Times<'c>,
-    pub causes: &'c [Cause],
-    pub command: &'c [String],
-    pub saved_to: Option<&'c Path>,
-}
-
-impl Closing<'_> {
+impl RunReport<'_> {
     /// A run that could not be saved has nothing for a command to read.
-    pub fn write(&self, out: &mut impl Write, style: &TableStyle, step: &NextStep) -> io::Result<()> {
-        let (finding, offer, words) = self.words_for(step);
+    pub fn write_closing(&self, out: &mut impl Write, style: &TableStyle, causes: &[Cause]) -> io::Result<()> {
+        let step = &self.next_step(causes);
+        let (finding, offer, words) = self.words_for(step, causes);
         let command = match (step, self.saved_to) {
             (NextStep::ShortRun, _) => format!("gmonr {words}"),
             (_, Some(folder)) => format!("gmonr {words} {}", quoted(folder)),
@@ -37,19 +31,20 @@ impl Closing<'_> {
         writeln!(out, "{}{}", if style.markdown { "\n    " } else { "  " }, printable(&command))
     }
 
-    /// The sentence alone, if it is about one function.
-    pub fn finding(&self, step: &NextStep) -> Option<Finding> {
+    /// The sentence alone. `None` if it would only repeat the first cause, or names no function.
+    pub fn answer(&self, causes: &[Cause]) -> Option<Finding> {
+        let step = &self.next_step(causes);
         let (metric, function) = match *step {
             NextStep::Heap { metric, function, .. } => (metric, Some(function)),
             NextStep::Waiting { function, .. } => (Metric::WAITING, function),
             NextStep::HotFunction { function, .. } => (&*self.times.view.metric.name, Some(function)),
             _ => return None,
         };
-        Some(Finding::new(self.words_for(step).0 + ".", metric, function))
+        Some(Finding::new(self.words_for(step, causes).0 + ".", metric, function))
     }
 
     /// What was found, what the command shows, and its words.
-    fn words_for(&self, step: &NextStep) -> (String, &'static str, String) {
+    fn words_for(&self, step: &NextStep, causes: &[Cause]) -> (String, &'static str, String) {
         let name = |function: FunctionId| self.times.profile.functions[function].name.short();
         let whole = super::figures::whole(&self.times.total);
         match *step {
@@ -75,7 +70,7 @@ impl Closing<'_> {
             NextStep::Counts => {
                 ("The timed runs have too few samples".into(), "shows the counts", "top --metric instructions".into())
             }
-            NextStep::Cause => self.words_for_a_cause(&self.causes[0]),
+            NextStep::Cause => self.words_for_a_cause(&causes[0]),
             NextStep::HotFunction { function, share } => {
                 let (offer, words) = self.annotation_of(function);
                 (format!("{} has {} of {whole}", name(function), percent(share)), offer, words)

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::file_calls::{FileCallRow, FileCalls};
 use super::finding::Finding;
 use super::heap::HeapDocument;
-use super::next_step::Closing;
 use super::regions::{self, RegionRow};
 use super::scaling::ScalingDocument;
 use super::table::TableStyle;
@@ -49,9 +48,9 @@ pub struct RunDocument {
 const ROWS: usize = 10;
 
 pub struct RunReport<'r> {
-    times: &'r Times<'r>,
-    command: &'r [String],
-    saved_to: Option<&'r Path>,
+    pub(super) times: &'r Times<'r>,
+    pub(super) command: &'r [String],
+    pub(super) saved_to: Option<&'r Path>,
     pub clock: Option<Clock>,
     counters: Counters,
     heap: Option<HeapAccount<'r>>,
@@ -112,22 +111,11 @@ impl<'r> RunReport<'r> {
         top.write_table(out, style, limit)
     }
 
-    pub fn write_closing(&self, out: &mut impl Write, style: &TableStyle, causes: &[Cause]) -> io::Result<()> {
-        let Self { times, command, saved_to, .. } = *self;
-        Closing { times, causes, command, saved_to }.write(out, style, &self.next_step(causes))
-    }
-
-    /// `None` if it would only repeat the first cause, or names no function.
-    pub fn answer(&self, causes: &[Cause]) -> Option<Finding> {
-        let Self { times, command, saved_to, .. } = *self;
-        Closing { times, causes, command, saved_to }.finding(&self.next_step(causes))
-    }
-
     pub fn findings_on_files(&self) -> Vec<Finding> {
         self.clock.map_or(Vec::new(), |clock| self.file_calls.findings(&clock))
     }
 
-    fn next_step(&self, causes: &[Cause]) -> NextStep {
+    pub(super) fn next_step(&self, causes: &[Cause]) -> NextStep {
         NextStep::after(self.times, self.clock.as_ref(), self.heap.as_ref(), &self.longest_waits, causes)
     }
 
