@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::metric::Metric;
-use crate::model::profile::ThreadId;
+use crate::model::profile::{Sample, ThreadId};
 use crate::model::time::Period;
 use crate::model::view::View;
 use crate::support::Samples;
@@ -81,4 +81,8 @@ impl<'p> Total<'p> {
     pub fn percent(&self, samples: Samples) -> f64 {
         if self.samples > 0.0 { 100.0 * samples / self.samples } else { 0.0 }
     }
+}
+
+pub(super) fn samples_where(view: &View, is_meant: impl Fn(&Sample) -> bool) -> Samples {
+    view.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum()
 }

@@ -133,8 +133,7 @@ fn write_remarks(out: &mut impl Write, report: &DiffReport, notes: &[Note]) -> i
     let failures = report.accusations().into_iter().map(|line| format!("Failed {line}"));
     let undecided = report.undecided_gates().into_iter().map(|line| format!("Undecided {line}"));
     for remark in failures.chain(notes.iter().map(|note| format!("Note: {}", note.message))).chain(undecided) {
-        writeln!(out)?;
-        report.style.write_text(out, &remark)?;
+        report.style.write_paragraph(out, &remark)?;
     }
     Ok(())
 }

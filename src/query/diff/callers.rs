@@ -96,6 +96,5 @@ fn bypassing_share(function: &Row, sides: [&Side; 2], method: Method, row_of: &R
 }
 
 fn functions_outwards(profile: &Profile, sample: &Sample) -> Vec<FunctionId> {
-    let functions = profile.frames_at(profile.stacks.entries(sample.stack)).map(|frame| frame.function);
-    functions.filter(|&id| *profile.functions[id].symbol != *TAIL_CALLS.as_bytes()).collect()
+    profile.functions_on(sample).filter(|&id| *profile.functions[id].symbol != *TAIL_CALLS.as_bytes()).collect()
 }

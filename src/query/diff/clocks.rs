@@ -79,14 +79,10 @@ impl Pairing {
     pub fn of(manifests: [Option<&Manifest>; 2]) -> Self {
         let [Some(old), Some(new)] = manifests else { return Self::None };
         match &old.pairs {
-            Some(pairs) if old.pairs == new.pairs && old.runs.len() == new.runs.len() => {
-                if pairs.together {
-                    Self::Together
-                } else {
-                    Self::InTurn
-                }
-            }
-            _ => Self::None,
+            _ if old.pairs != new.pairs || old.runs.len() != new.runs.len() => Self::None,
+            Some(pairs) if pairs.together => Self::Together,
+            Some(_) => Self::InTurn,
+            None => Self::None,
         }
     }
 }

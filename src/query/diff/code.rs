@@ -120,10 +120,10 @@ impl<'r> CodeReader<'r> {
             };
             for hot in assembly.loops.iter().filter(|hot| hot.shape.own_members.iter().any(is_its_code)) {
                 let line = assembly.line_of(hot).cloned();
-                let offset = line
-                    .as_ref()
-                    .zip(function.line.as_ref())
-                    .map_or(0, |(at, start)| i64::from(at.line) - i64::from(start.line));
+                let offset = match (&line, &function.line) {
+                    (Some(at), Some(start)) => i64::from(at.line) - i64::from(start.line),
+                    _ => 0,
+                };
                 let width = hot.arithmetic.width.filter(|_| hot.arithmetic.kind != Vectorisation::Scalar);
                 if loops.get(&offset).is_none_or(|other| other.samples < hot.own) {
                     loops.insert(offset, LoopAtLine { line, offset, width, samples: hot.own });
@@ -140,11 +140,8 @@ fn holders(side: &Side) -> FxHashMap<FunctionId, FunctionId> {
         let frame = profile.sampled_frame(sample);
         *samples.entry((frame.function, profile.owner(frame.body))).or_default() += sample.weight;
     }
-    samples
-        .into_iter()
-        .sorted_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|(function_and_holder, _)| function_and_holder)
-        .collect()
+    let largest_last = samples.into_iter().sorted_by(|a, b| a.1.total_cmp(&b.1));
+    largest_last.map(|(function_and_holder, _)| function_and_holder).collect()
 }
 
 fn bodies_of(side: &Side, function: FunctionId) -> Vec<BodyId> {

@@ -196,13 +196,11 @@ impl<'c> Comparison<'c> {
         // Where a function's callees have no samples, the test of its self value serves for both.
         let has_callees = row.figures.iter().flatten().any(|it| it.inclusive_value > it.value);
         let has_inclusive = self.has_measured_stacks() && row.is_on_both_sides() && has_callees;
+        let work_ratio = self.instructions_ratio(row).or(self.calls_ratio(row));
         Evidence {
             own: self.covers(row).then(|| self.contrast(|side| self.sides[side].own_sums(row.ids[side]))),
             inclusive: has_inclusive.then(|| self.contrast(|side| self.sides[side].inclusive_sums(row.ids[side]))),
-            work_ratio: self
-                .instructions_ratio(row)
-                .or(self.calls_ratio(row))
-                .filter(|_| !self.metric().has_exact_self),
+            work_ratio: if self.metric().has_exact_self { None } else { work_ratio },
             is_alike: row.is_alike(),
         }
     }

@@ -43,24 +43,19 @@ impl Factors {
         let (whole, counted) = (test.contrast.ratio(), self.calls.unwrap_or(1.0) * self.instructions.unwrap_or(1.0));
         let rest = Test::new(test.contrast.with_old_scaled(counted), test.risk, test.drift);
         let speed = self.time_per_instruction.filter(|_| rest.is_significant());
-        let (factors, kinds) = (
-            [self.calls, self.instructions, speed],
-            if whole > 1.0 {
-                [ChangeKind::MoreCalls, ChangeKind::MoreWork, ChangeKind::SlowerWork]
-            } else {
-                [ChangeKind::FewerCalls, ChangeKind::LessWork, ChangeKind::FasterWork]
-            },
-        );
+        let factors = [self.calls, self.instructions, speed];
+        let kinds = match whole > 1.0 {
+            true => [ChangeKind::MoreCalls, ChangeKind::MoreWork, ChangeKind::SlowerWork],
+            false => [ChangeKind::FewerCalls, ChangeKind::LessWork, ChangeKind::FasterWork],
+        };
         let shares =
             factors.into_iter().zip(kinds).filter_map(|(factor, kind)| Some((factor?.ln() / whole.ln(), kind)));
         let (share, kind) = shares.max_by(|a, b| a.0.total_cmp(&b.0))?;
         // What is not known or not confirmed may be the larger part.
-        let least = if speed.is_some() {
-            0.0
-        } else if self.instructions.is_some() {
-            0.25
-        } else {
-            0.5
+        let least = match (speed, self.instructions) {
+            (Some(_), _) => 0.0,
+            (None, Some(_)) => 0.25,
+            (None, None) => 0.5,
         };
         (share > least).then_some(kind)
     }

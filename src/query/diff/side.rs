@@ -13,10 +13,11 @@ use super::statistics::{Contrast, Series};
 use super::sums::{FunctionSums, Sums};
 use crate::model::metric::{DEFAULT_METRIC, Metric};
 use crate::model::profile::{Call, FunctionId, Profile};
-use crate::model::sample::{Activity, Sample};
+use crate::model::sample::Activity;
 use crate::model::view::View;
 use crate::query::calls::Calls;
 use crate::query::times::{Inclusive, Times};
+use crate::query::total::samples_where;
 use crate::query::waits::{WaitKinds, waits_by_function};
 use crate::support::{Samples, saturating_sum};
 
@@ -347,9 +348,8 @@ fn is_of_cpu_time(view: &View) -> bool {
 
 fn hindrance_in(view: &View) -> f64 {
     let Some(wall) = view.profile.metrics.named(Metric::WALL).map(|wall| view.in_metric(wall)) else { return 1.0 };
-    let sum = |samples: &mut dyn Iterator<Item = &Sample>| samples.map(|sample| sample.weight).sum::<f64>();
-    let unhindered = sum(&mut wall.samples.iter().filter(|sample| sample.activity != Activity::Ready));
-    (sum(&mut wall.samples.iter()) / unhindered.max(1.0)).max(1.0)
+    let unhindered = samples_where(&wall, |sample| sample.activity != Activity::Ready);
+    (samples_where(&wall, |_| true) / unhindered.max(1.0)).max(1.0)
 }
 
 fn is_whole(view: &View) -> bool {

@@ -10,6 +10,7 @@ use crate::model::profile::{FunctionId, LocationId, Loss, Profile, Sample};
 use crate::model::run::Counters;
 use crate::model::sample::Activity;
 use crate::model::view::{Focus, View};
+use crate::query::total::samples_where;
 use crate::query::{Scaling, Total};
 use crate::support::{Samples, heaviest};
 
@@ -33,10 +34,6 @@ const NOTABLE_BYTES: f64 = 64e6;
 /// The function with most of the samples that `function_of` gives one for, and their sum.
 fn leader(view: &View, function_of: impl Fn(&Sample) -> Option<FunctionId>) -> Option<(FunctionId, Samples)> {
     heaviest(view.samples.iter().filter_map(|sample| Some((function_of(sample)?, sample.weight))))
-}
-
-pub(super) fn samples_where(view: &View, is_meant: impl Fn(&Sample) -> bool) -> Samples {
-    view.samples.iter().filter(|sample| is_meant(sample)).map(|sample| sample.weight).sum()
 }
 
 /// The functions for memory and strings make no system call, and nor does the user's own code as a rule. So their time

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::causes::samples_where;
 use crate::model::capture::UNSAMPLED;
 use crate::model::metric::Metric;
 use crate::model::note::{Note, percent};
+use crate::query::total::samples_where;
 use crate::query::{HeapAccount, Total, View};
 
 const NOTABLE_SHARE: f64 = 0.1;

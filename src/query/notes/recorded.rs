@@ -1,9 +1,9 @@
 //! Notes on a profile that gmonr's runtime recorded.
 
-use super::causes::samples_where;
 use crate::model::capture::CUT_STACK;
 use crate::model::note::{FEW_SAMPLES, Note, duration, percent};
 use crate::model::profile::{LocationId, Sample};
+use crate::query::total::samples_where;
 use crate::query::{Spread, Total, Unit, View, has_ranks};
 use crate::support::text::counted;
 
