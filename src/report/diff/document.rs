@@ -237,8 +237,7 @@ impl<'d> DiffReport<'d> {
     }
 
     fn document_row(&self, row: &Row) -> DiffRow {
-        let ([old, new], location) =
-            (row.values(self.comparison.method), self.comparison.function(row.ids).and_then(|it| it.line.as_ref()));
+        let location = self.comparison.function(row.ids).and_then(|it| it.line.as_ref());
         let interval = row.interval();
         DiffRow {
             name: self.full_name(row.ids),
@@ -246,7 +245,7 @@ impl<'d> DiffReport<'d> {
             inclusive_verdict: row.inclusive_verdict,
             old: self.side_row(OLD, row),
             new: self.side_row(NEW, row),
-            change: new - old,
+            change: row.change(self.comparison.method),
             change_percent: row.relative_change(self.comparison.method),
             change_low: interval.map(|[low, _]| low),
             change_high: interval.map(|[_, high]| high),

@@ -6,14 +6,10 @@ use serde_json::{Value, json};
 use super::catalogue::Key;
 use super::document::{Page, Shape};
 use super::tables::{Numbering, Tables};
-use crate::model::profile::FunctionId;
-use crate::query::diff::{NEW, OLD, Row, Verdict};
+use crate::query::diff::{Ids, NEW, OLD, Row, Verdict};
 use crate::query::digest::{Digest, MAX_FUNCTIONS};
 use crate::report::diff::DiffReport;
 use crate::support::text::printable;
-
-/// A function on both sides.
-type Pair = [Option<FunctionId>; 2];
 
 impl Page {
     /// Each report comes with the digests of its old and its new side.
@@ -41,7 +37,7 @@ impl Page {
         digests: &[Digest; 2],
         folds_system: bool,
         title: &str,
-        pairs: &mut IndexSet<Pair>,
+        pairs: &mut IndexSet<Ids>,
     ) {
         let rows = &report.comparison.rows[..report.comparison.rows.len().min(MAX_FUNCTIONS)];
         let listed = with_unjudged(rows, digests);
@@ -81,8 +77,8 @@ impl Page {
 }
 
 /// The functions of the rows, and then those that only link others.
-fn with_unjudged(rows: &[Row], digests: &[Digest; 2]) -> Vec<Pair> {
-    let mut listed: Vec<Pair> = rows.iter().map(|row| row.ids).collect();
+fn with_unjudged(rows: &[Row], digests: &[Digest; 2]) -> Vec<Ids> {
+    let mut listed: Vec<Ids> = rows.iter().map(|row| row.ids).collect();
     for side in [NEW, OLD] {
         let judged: IndexSet<_> = rows.iter().filter_map(|row| row.ids[side]).collect();
         let alone = |&id| [OLD, NEW].map(|it| (it == side).then_some(id));

@@ -55,10 +55,7 @@ pub(super) fn check_calls<'c>(comparison: &'c Comparison, limit: f64, min_share:
         culprits.push(Culprit::MoreCalls(&comparison.total, total));
     }
     let excused: Vec<_> = excused.into_iter().map(|(row, _)| row).collect();
-    (
-        culprits,
-        (!excused.is_empty()).then_some(BlindSpot::InlinedBefore(excused)).or_else(|| partly_counted(comparison)),
-    )
+    (culprits, if excused.is_empty() { partly_counted(comparison) } else { Some(BlindSpot::InlinedBefore(excused)) })
 }
 
 pub(super) fn partly_counted<'c>(comparison: &'c Comparison) -> Option<BlindSpot<'c>> {

@@ -2,6 +2,7 @@
 //! random hash seeds. So it asks for further counts before it trips.
 
 use super::culprit::Culprit;
+use super::rise::is_within;
 use crate::query::diff::comparison::Comparison;
 use crate::query::diff::row::{Row, Verdict};
 use crate::query::diff::side::{NEW, OLD};
@@ -58,9 +59,7 @@ impl<'c> CountGate<'c> {
 
     /// Whether counts that vary, or that may, leave room for a rise of the limit.
     pub fn is_undecided(&self) -> bool {
-        let total = &self.comparison.total;
-        let is_ruled_out =
-            total.verdict == Verdict::Faster || total.test.as_ref().is_some_and(|it| it.rules_out(self.limit));
+        let is_ruled_out = is_within(&self.comparison.total, self.limit);
         self.rests_on_one_race() || (self.varies() && !is_ruled_out && self.limit > 0.0)
     }
 
