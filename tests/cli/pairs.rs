@@ -212,7 +212,8 @@ fn counts_that_vary_from_run_to_run_do_not_trip_the_gate() {
 
 #[test]
 fn one_pair_is_counted_and_the_others_are_timed_and_a_change_has_its_kind() {
-    let source = "APART void step(void) { for (volatile int i = 0; i < 10000; i++); }
+    // The old build must be long enough for samples on a fast machine too, or the change has no ratio.
+    let source = "APART void step(void) { for (volatile int i = 0; i < 50000; i++); }
         int main(void) { for (int i = 0; i < (NEW ? 12000 : 1000); i++) step(); return 0; }";
     let Some(folder) = with_counted_builds(source) else { return };
     let document = folder.json("diff --run --count -n 7 --confidence 50 old new");
