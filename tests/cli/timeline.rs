@@ -52,7 +52,10 @@ fn the_timeline_tells_the_phases_in_order() {
     let phases: Vec<_> = rows(&timeline["phases"]).iter().filter(|phase| phase["name"] != "[start-up]").collect();
     assert_eq!(phases.iter().map(|phase| &phase["name"]).collect::<Vec<_>>(), ["load", "fetch", "solve"]);
     assert_eq!((&phases[1]["wait_kind"], rows(&timeline["tracks"]).len()), (&"sleep".into(), 1));
-    assert_has(&folder.gmonr("top --timeline saved").text(), &["computing", "sleeping", "·····", "Start-up"]);
+    assert_has(&folder.gmonr("top --timeline saved").text(), &["computing", "sleeping", "Start-up"]);
+    // On a busy machine the other phases take up nearly all of the track.
+    let asleep = format!("top --timeline --from {} --to {} saved", phases[1]["from_seconds"], phases[1]["to_seconds"]);
+    assert_has(&folder.gmonr(&asleep).text(), &["·····"]);
 }
 
 #[test]
