@@ -110,6 +110,8 @@ pub struct Polls {
     pub run_queue_seconds: f64,
     /// Wall time in which no thread at all was seen to run, or to be ready to.
     pub stalled_seconds: f64,
+    /// Time that threads waited for gmonr to take their records, summed over them.
+    pub held_up_seconds: f64,
     /// CPU time of loops that ran in step with the kernel's tick, and so were sampled at only a few points.
     pub lockstep_seconds: f64,
     /// About how much CPU time went to threads that ended within a few periods of the kernel's sampler.

@@ -31,7 +31,8 @@ pub struct Clock {
     pub system_seconds: f64,
     /// What the samples cover.
     pub profiled_seconds: f64,
-    /// Spent in gmonr's runtime, counting calls. Under the system's runtime this is 0, and the time is unseen.
+    /// Spent in gmonr's runtime, counting calls and blocks or waiting to hand them over. Under the system's runtime this
+    /// is 0, and the time is unseen.
     pub counting_seconds: f64,
     /// User and system time that the samples do not cover.
     pub unseen_cpu_seconds: f64,
@@ -75,7 +76,8 @@ impl Clock {
         let sampled_seconds = profiled_seconds + counting_seconds;
         let cpu_seconds = sampled_seconds.max(user_seconds + system_seconds);
         let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
-        let off_cpu_seconds = (wall_seconds - cpu_seconds).max(0.0);
+        let held_up_seconds = recorded(|it| it.polls.held_up_seconds).min((wall_seconds - cpu_seconds).max(0.0));
+        let off_cpu_seconds = (wall_seconds - cpu_seconds - held_up_seconds).max(0.0);
         let run_queue_seconds = recorded(|it| it.polls.run_queue_seconds);
         let halted_seconds = runs.iter().map(|run| Some(run.halted_seconds? / runs.len() as f64)).sum::<Option<f64>>();
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
@@ -89,7 +91,7 @@ impl Clock {
             user_seconds,
             system_seconds,
             profiled_seconds,
-            counting_seconds,
+            counting_seconds: counting_seconds + held_up_seconds,
             unseen_cpu_seconds,
             off_cpu_seconds,
             run_queue_seconds,

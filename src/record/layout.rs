@@ -43,6 +43,8 @@ pub struct Head {
     pub unrecorded_threads: Word,
     /// Modules whose calls into libraries could not be counted.
     pub uncounted_modules: Word,
+    /// The time for which threads have waited for room in a [`Log`], summed over them.
+    pub held_up_nanoseconds: Word,
     /// Whether any process has restricted its own system calls.
     pub has_sandbox: Word,
     /// Rises with each request of a counted thread.

@@ -21,7 +21,7 @@ pub struct Clocks {
 #[derive(Clone, Copy)]
 pub struct Wall {
     pub measured_seconds: f64,
-    /// Less the cost of counting calls.
+    /// Less the cost of counting calls and blocks.
     pub seconds: f64,
     /// Also less the time spent ready with no core, if that was measured. For a parallel run this is an estimate, as a
     /// thread that waits for a core need not delay the others.
@@ -55,15 +55,17 @@ impl Clocks {
         let recording = run.recording.clone().unwrap_or_default();
         let (cpu, ready) = (run.user_seconds + run.system_seconds, recording.polls.run_queue_seconds);
         let cpu_seconds = cpu - recording.counting_seconds;
+        let held_up = recording.polls.held_up_seconds.min((run.wall_seconds - cpu).max(0.0));
+        let wall_seconds = run.wall_seconds - held_up;
 
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
-        let blocked = (run.wall_seconds - cpu - ready).max(recording.polls.stalled_seconds).min(run.wall_seconds);
-        let busy = run.wall_seconds - blocked;
+        let blocked = (wall_seconds - cpu - ready).max(recording.polls.stalled_seconds).min(wall_seconds);
+        let busy = wall_seconds - blocked;
         let threads = ((cpu + ready) / busy).max(1.0);
         let cores = run.cores.map_or(threads, f64::from);
         let wall = Wall {
             measured_seconds: run.wall_seconds,
-            seconds: run.wall_seconds - recording.counting_seconds / threads.min(cores),
+            seconds: wall_seconds - recording.counting_seconds / threads.min(cores),
             unhindered_seconds: run.recording.as_ref().map(|_| blocked + cpu_seconds / threads.min(cores)),
             blocked_seconds: blocked,
             stalled_seconds: recording.polls.stalled_seconds,
@@ -107,6 +109,14 @@ mod tests {
         let read = |together| Clocks::of_runs(&manifest("a", together, 1))[0];
         assert_eq!((read(false).cpu_seconds, read(false).wall.unwrap().seconds), (3.5, 8.5));
         assert!(read(true).wall.is_none());
+    }
+
+    #[test]
+    fn waiting_for_gmonr_is_not_the_programs() {
+        let mut manifest = manifest("a", false, 1);
+        manifest.runs[0].recording.as_mut().unwrap().polls.held_up_seconds = 4.0;
+        let wall = Clocks::of_runs(&manifest)[0].wall.unwrap();
+        assert_eq!([wall.seconds, wall.blocked_seconds, wall.unhindered_seconds.unwrap()], [4.5, 1.0, 4.5]);
     }
 
     #[test]

@@ -186,9 +186,10 @@ impl Rounds {
         for source in &mut self.sources {
             source.finish(&mut self.context);
         }
-        let Context { replay, blocks, sampler, programs, mut losses, polls, .. } = self.context;
+        let Context { replay, blocks, sampler, programs, mut losses, mut polls, .. } = self.context;
         losses.damaged_records += blocks.damaged_records;
         losses.unrecorded_threads = blocks.memory.head().unrecorded_threads.load(Relaxed);
+        polls.held_up_seconds = blocks.memory.head().held_up_nanoseconds.load(Relaxed) as f64 / 1e9;
         let (capture, processor) = (replay.capture(), sampler.and_then(|sampler| sampler.processor?.totals()));
         Recorded { capture, files: replay.modules.files, programs, pids: blocks.pids, losses, polls, processor }
     }

@@ -175,7 +175,13 @@ impl<const WORDS: usize> Log<WORDS> {
 }
 
 fn wait_for_the_collector() -> Option<()> {
-    let rounds = &head()?.rounds;
+    let (head, start) = (head()?, system::nanoseconds(system::Clock::Monotonic));
+    let outcome = wait_for_a_round(&head.rounds);
+    head.held_up_nanoseconds.fetch_add(system::nanoseconds(system::Clock::Monotonic).saturating_sub(start), Relaxed);
+    outcome
+}
+
+fn wait_for_a_round(rounds: &Word) -> Option<()> {
     let round = rounds.load(Relaxed);
     if round == TIMED_OUT_ROUND.load(Relaxed) {
         return None;
