@@ -50,7 +50,11 @@ pub(super) fn check_calls<'c>(comparison: &'c Comparison, limit: f64, min_share:
     let mut culprits: Vec<_> = guilty.into_iter().map(|(row, calls)| Culprit::MoreCalls(row, calls)).collect();
     // Inlining takes counts away without taking work away, so it neither hides a rise nor makes one.
     let is_inlined_now = |row: &Row| matches!(row.remark, Some(Remark::NowInlined | Remark::InlinedOrRemoved));
-    let total = sum_where(&|counted| !may_have_been_inlined(counted) && !is_inlined_now(counted.0));
+    let mut total = sum_where(&|counted| !may_have_been_inlined(counted) && !is_inlined_now(counted.0));
+    // Without DWARF, a function that seems inlined may live on under another name.
+    let [vanished, _] = sum_where(&|(row, _)| row.remark == Some(Remark::InlinedOrRemoved));
+    let [_, appeared] = sum_where(&|counted| counted.0.ids[OLD].is_none() && !may_have_been_inlined(counted));
+    total[OLD] = total[OLD].saturating_add(vanished.min(appeared));
     if rises(total) {
         culprits.push(Culprit::MoreCalls(&comparison.total, total));
     }

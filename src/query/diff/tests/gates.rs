@@ -149,6 +149,16 @@ fn a_new_name_trips_only_if_it_has_more_calls() {
 }
 
 #[test]
+fn a_new_name_in_a_build_without_dwarf_adds_only_its_rise_to_the_total() {
+    let rename = |calls| {
+        let new = with_calls_to("step_v2", calls).with_program(|it| it.has_debug_info = false);
+        findings(MORE_CALLS, with_calls_to("step", 5_000_000), new)
+    };
+    assert_eq!(rename(5_000_000), NONE);
+    assert_eq!(rename(9_000_000), ["step_v2 0 to 9000000", "total 15000000 to 19000000"]);
+}
+
+#[test]
 fn a_build_without_counts_leaves_the_calls_gate_blind() {
     let mut plain = with_time_in("parse", 10.0);
     plain.0.modules[0].counts_calls = false;
