@@ -32,6 +32,11 @@ fn symbol(function: &Function) -> Cow<'_, [u8]> {
     names::canonical(function.body_symbol.as_ref().unwrap_or(&function.symbol))
 }
 
+/// Shared with a build in which its parameters have other types.
+fn name_without_parameters(function: &Function) -> Key<'_> {
+    (function.name.short().into_bytes().into(), file(function))
+}
+
 /// Ways to match, surest first. Only base names of files count, since the build folders may differ.
 const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
     [|function| (name(function), file(function)), |function| (symbol(function), b""), |function| (name(function), b"")];
@@ -43,6 +48,7 @@ pub(super) fn pair_up(times: [&Times; 2]) -> Vec<Ids> {
         matching.match_by(key, Namesakes::InSourceOrder);
     }
     matching.match_by(KEYS[0], Namesakes::HottestFirst);
+    matching.match_by(name_without_parameters, Namesakes::Never);
 
     let Matching { unmatched: [gone, added], mut pairs, .. } = matching;
     pairs.extend(gone.into_iter().map(|old| [Some(old), None]));
@@ -57,6 +63,7 @@ enum Namesakes {
     InSourceOrder,
     /// The last resort. Nothing tells which is which, and this invents the least change.
     HottestFirst,
+    Never,
 }
 
 struct Matching<'m> {
@@ -77,7 +84,11 @@ impl Matching<'_> {
         for [mut old, mut new] in groups.into_values() {
             sort_namesakes(&mut old, self.times[OLD], namesakes);
             sort_namesakes(&mut new, self.times[NEW], namesakes);
-            let can_match = namesakes == Namesakes::HottestFirst || old.len() == new.len();
+            let can_match = match namesakes {
+                Namesakes::InSourceOrder => old.len() == new.len(),
+                Namesakes::HottestFirst => true,
+                Namesakes::Never => [old.len(), new.len()] == [1, 1],
+            };
             let matched = if can_match { old.len().min(new.len()) } else { 0 };
             self.pairs.extend(old.drain(..matched).zip(new.drain(..matched)).map(|(old, new)| [Some(old), Some(new)]));
             self.unmatched[OLD].extend(old);

@@ -56,6 +56,13 @@ fn a_function_matches_by_its_symbol_where_only_one_build_names_it() {
 }
 
 #[test]
+fn a_function_whose_parameters_changed_matches_unless_several_did() {
+    let build = |symbols: &str| symbols.split(' ').fold(recorded(symbols), |build, it| build.samples(it, 1.0));
+    assert_eq!(pairs(build("_Z4worki _Z4workd"), build("_Z4workd _Z4workl")), [[Some(0), Some(1)], [Some(1), Some(0)]]);
+    assert!(pairs(build("_Z4worki _Z4workd"), build("_Z4workf _Z4workl")).iter().all(|pair| pair.contains(&None)));
+}
+
+#[test]
 fn different_names_never_match() {
     let build = |name| recorded(name).samples(name, 1.0);
     assert_eq!(pairs(build("load"), build("save")), [[None, Some(0)], [Some(0), None]]);
