@@ -68,7 +68,12 @@ impl Blame {
         self.debts.is_empty()
     }
 
-    /// Notes who holds the lock that the thread waits for now. An unlock would have woken it, so `has_moved` ends a hold.
+    pub fn has_waited_for(&self, futex: u64) -> bool {
+        self.debts.contains_key(&futex)
+    }
+
+    /// Notes who holds the lock that the thread waits for now. An unlock wakes a waiter, so if one `has_moved`, the hold
+    /// may have been broken.
     pub fn see(&mut self, futex: u64, found: Option<(Holder, HolderState)>, has_moved: bool, now: f64) {
         let Some(debt) = self.debts.get_mut(&futex) else { return };
         let Some((holder, state)) = found else {

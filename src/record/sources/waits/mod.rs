@@ -189,12 +189,17 @@ impl Waits {
             let find = || {
                 let memory = memory.get_or_insert_with(|| task.memory()).as_ref().ok()?;
                 let holder = futex.holder(|address| memory.half_word_at(address))?;
-                let mut threads = process.threads.iter().filter_map(|thread| self.threads.get(&thread.id));
-                let holding = threads.find(|it| it.marks().is_some_and(|marks| holder.is(marks)))?;
-                Some((holder, holding.state_as_holder(futex.address)))
+                let threads = || process.threads.iter().filter_map(|it| Some((it.id, self.threads.get(&it.id)?)));
+                let (holder_id, holding) =
+                    threads().find(|(_, it)| it.marks().is_some_and(|marks| holder.is(marks)))?;
+                // An unlock wakes only one of the waiters, and the holder may take the lock again before that one runs.
+                let mut rivals =
+                    threads().filter(|(id, it)| *id != holder_id && it.blame.has_waited_for(futex.address));
+                let may_have_unlocked = rivals.any(|(_, it)| it.last_moved >= self.round_start);
+                Some(((holder, holding.state_as_holder(futex.address)), may_have_unlocked))
             };
-            let (found, has_moved) =
-                (*holders.entry(futex.address).or_insert_with(find), *last_moved >= self.round_start);
+            let (found, may_have_unlocked) = holders.entry(futex.address).or_insert_with(find).unzip();
+            let has_moved = may_have_unlocked == Some(true) || *last_moved >= self.round_start;
             self.threads.get_mut(id).expect("it was just read").blame.see(futex.address, found, has_moved, now);
         }
     }
