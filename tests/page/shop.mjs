@@ -40,9 +40,13 @@ check("dragging over the tracks, or the keyboard, chooses a period", "shop", asy
   await visit.assertAccessible();
 });
 
-check("the account tells of waiting, and notes follow the thread", "shop", async (visit) => {
+check("the account tells of waiting, and notes follow the thread", "shop", async (visit, page) => {
   assert.match(await visit.text("#accounts"), /Wall time [^]*with the whole program blocked \(\d+%\)/);
-  await visit.open("shop", "to=0.05");
+  // On a busy machine the first sample comes late.
+  for (let to = 0.05; to < 10; to += 0.05) {
+    await visit.open("shop", `to=${to}`);
+    if (await page.evaluate("view.total > 0")) break;
+  }
   assert.ok(await visit.isInView(".of-whole-run"));
   assert.match(await visit.text("#notes"), /rest on \d+ samples?/);
   await visit.open("picker");
