@@ -61,8 +61,8 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
         let starts_a_region = has(&["GOMP_parallel", "fork_call"]);
         // In a large team, libomp gathers a reduction as at a barrier, even with `nowait`.
         let waits_for_the_team =
-            has(&["kmpc_reduce"]) || (has(&["barrier", "_end", "wait", "reduce"]) && !has(&["nowait"]));
-        let loss = if has(&["critical", "atomic", "_lock", "ordered_start", "kmpc_ordered"]) {
+            has(&["kmpc_reduce"]) || (has(&["barrier", "_end", "wait", "reduce", "copy"]) && !has(&["nowait"]));
+        let loss = if has(&["critical", "atomic", "_lock", "ordered", "dispatch_fini"]) {
             Loss::Critical
         } else if starts_a_region || waits_for_the_team {
             Loss::Barrier
@@ -141,12 +141,14 @@ mod tests {
     use crate::model::profile::{Name, Text};
 
     #[test]
-    fn of_the_functions_with_nowait_only_a_reduction_waits_for_the_team() {
+    fn the_name_of_a_call_tells_whom_it_waits_for() {
         for (symbol, loss) in [
             ("__kmpc_reduce_nowait", Loss::Barrier),
             ("__kmpc_end_reduce_nowait", Loss::Scheduling),
             ("GOMP_loop_end_nowait", Loss::Scheduling),
             ("GOMP_loop_end", Loss::Barrier),
+            ("GOMP_single_copy_start", Loss::Barrier),
+            ("GOMP_loop_ordered_static_next", Loss::Critical),
         ] {
             let text = Text::from(symbol.as_bytes());
             let function = Function::new(ModuleId::new(1), Name::Symbol(text.clone()), text);
