@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 use index_vec::IndexVec;
+use rustc_hash::FxHashSet;
 
 use crate::model::capture::CUT_STACK;
 use crate::model::names::is_region;
@@ -56,7 +57,7 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
     let has = |words: &[&str]| words.iter().any(|word| symbol.contains_str(word));
     let is_foreign = role != Role::Users || function.line.is_none();
     if (role == Role::Parallel && starts_with_any(module_name, &OPENMP_LIBRARIES))
-        || (starts_with_any(symbol, &OPENMP_PREFIXES) && !is_region(symbol))
+        || (starts_with_any(symbol, &OPENMP_PREFIXES) && !is_region(symbol) && !symbol.ends_with(b"@plt"))
     {
         let starts_a_region = has(&["GOMP_parallel", "fork_call"]);
         // In a large team, libomp gathers a reduction as at a barrier, even with `nowait`.
@@ -92,6 +93,20 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
     }
 }
 
+/// The library's functions that call the user's code. A thread at a barrier runs tasks through one, which may have no name.
+fn dispatchers(profile: &Profile, kinds: &IndexVec<FunctionId, Option<Kind>>) -> FxHashSet<FunctionId> {
+    let mut dispatchers = FxHashSet::default();
+    for (_, stack) in profile.stacks.iter() {
+        if let Some(caller) = stack.caller.map(|caller| profile.owner_at(profile.stacks[caller].top))
+            && matches!(kinds[caller], Some(Kind::OpenMp(_, false)))
+            && kinds[profile.owner_at(stack.top)] == Some(Kind::Work)
+        {
+            dispatchers.insert(caller);
+        }
+    }
+    dispatchers
+}
+
 /// `None` if the program uses neither library.
 pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
     let names: IndexVec<ModuleId, _> = profile.modules.indices().map(|module| profile.module_name(module)).collect();
@@ -106,11 +121,15 @@ pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
         return None;
     }
 
+    let dispatchers = dispatchers(profile, &kinds);
     let mut all: IndexVec<StackId, Parsed> = IndexVec::new();
     for (_, stack) in profile.stacks.iter().collect::<Vec<_>>() {
         let mut parsed = stack.caller.map_or(Parsed::default(), |caller| all[caller]);
         let (function, module) = (profile.owner_at(stack.top), profile.module_at(stack.top));
         match (kinds[function].expect("it is on a stack"), parsed.lost) {
+            (Kind::OpenMp(..), Some(_)) if dispatchers.contains(&function) => {
+                parsed.lost = Some((Loss::Scheduling, module))
+            }
             (Kind::Mpi | Kind::Library | Kind::System, Some((Loss::Mpi, _)))
             | (Kind::OpenMp(..) | Kind::System | Kind::Gap, Some(_)) => {}
             (Kind::OpenMp(..), None) if !parsed.has_work => {

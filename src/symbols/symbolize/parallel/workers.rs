@@ -39,7 +39,7 @@ struct Team<'t> {
     window_seconds: f64,
 }
 
-fn process_of(profile: &Profile, thread: ThreadId) -> (usize, Option<u32>) {
+pub fn process_of(profile: &Profile, thread: ThreadId) -> (usize, Option<u32>) {
     (profile.threads[thread].run, profile.threads[thread].identity.as_ref().and_then(|identity| identity.pid))
 }
 
@@ -156,9 +156,10 @@ impl Team<'_> {
                 *shares.entry(last_fork).or_default() += share;
             }
         }
-        let module = self.parsed[sample.stack].lost.map(|(_, module)| module);
+        let (cause, module) = self.parsed[sample.stack].lost.unzip();
         let place = |(fork, share): (Option<StackId>, f64)| {
             let loss = if fork.is_some() { Loss::Barrier } else { Loss::Serial };
+            let loss = cause.filter(|&it| it == Loss::Scheduling).unwrap_or(loss);
             Placed { sample: sample.part(share), stack: fork, lost: module.map(|module| (loss, module)) }
         };
         shares.into_iter().map(place).collect()
