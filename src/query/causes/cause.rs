@@ -47,6 +47,7 @@ pub enum Evidence {
         mean_seconds: f64,
         others: usize,
     },
+    SmallTasks,
     Oversubscribed {
         threads: usize,
         ready_seconds: f64,
@@ -95,6 +96,7 @@ impl Cause {
             Evidence::FalseSharing { .. } => "false-sharing",
             Evidence::SmallIo { .. } => "small-io",
             Evidence::SmallRegions { .. } => "small-regions",
+            Evidence::SmallTasks => "small-tasks",
             Evidence::Oversubscribed { .. } => "oversubscribed",
         }
     }
@@ -106,7 +108,7 @@ impl Cause {
     }
 
     pub fn explains_spinning(&self) -> bool {
-        matches!(self.evidence, Evidence::Oversubscribed { .. } | Evidence::SmallRegions { .. })
+        matches!(self.evidence, Evidence::Oversubscribed { .. } | Evidence::SmallRegions { .. } | Evidence::SmallTasks)
     }
 }
 

@@ -142,6 +142,12 @@ fn spinning_is_blamed_on_missing_cores_only_where_nothing_else_explains_it() {
     assert_eq!(found([[10.0, 90.0, 100.0]; 2]), [(crowded, 180.0)]);
     assert_eq!(found([[10.0, 90.0, 2.0]; 2]), [], "they have cores");
     assert_eq!(found([[100.0, 1.0, 100.0], [10.0, 90.0, 100.0]]), [], "uneven work on a busy machine");
+    for loss in [Loss::Critical, Loss::Scheduling] {
+        let mut team = team([[10.0, 90.0, 100.0]; 2]);
+        let barrier = id(&team.0, "barrier");
+        team.0.functions[barrier].loss = Some(loss);
+        assert_eq!(evidence(teams::oversubscription(&team.0.view())), [], "{loss:?}");
+    }
 }
 
 #[test]
