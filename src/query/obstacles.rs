@@ -9,6 +9,8 @@ use crate::model::profile::Name;
 pub enum Obstacle {
     /// With the function that it calls, if that is known.
     Call(Option<Name>),
+    /// It walks along a linked list.
+    PointerChase,
     /// Vectors would add its terms in another order.
     FloatSum,
     /// An iteration reads what the one before it stored.
@@ -25,6 +27,9 @@ pub fn to_vectors(code: &Disassembly, members: &[usize]) -> Vec<Obstacle> {
     if let Some(call) = call {
         return vec![Obstacle::Call(call.callee.as_ref().map(|(name, _)| name.clone()))];
     }
+    if chases_a_pointer(code, members) {
+        return vec![Obstacle::PointerChase];
+    }
     let iteration = Iteration::new(members.iter().map(|&index| &code.instructions[index].decoded).collect());
     let may_reorder = code.compilation.last_flag(&["-ffast-math", "-Ofast", "-fassociative-math"]).is_some();
     let obstacles = [
@@ -39,6 +44,19 @@ pub fn to_wider_vectors(compilation: &Compilation, width: Option<Width>) -> Opti
     let is_baseline = matches!(compilation.last_flag(&["-march="]), Some("x86-64" | "x86-64-v2" | "nocona"))
         && compilation.last_flag(&["-mavx", "-mfma"]).is_none();
     (is_baseline && width == Some(Width::Bits(128))).then_some(Obstacle::BaselineProcessor)
+}
+
+/// A register that changes only by a load from the address that it holds.
+fn chases_a_pointer(code: &Disassembly, members: &[usize]) -> bool {
+    let flows = || members.iter().map(|&index| &code.instructions[index].decoded.flow);
+    flows().any(|flow| {
+        let Some(base) = flow.memory.filter(|access| access.is_read).and_then(|access| access.address.base) else {
+            return false;
+        };
+        // AArch64 can also step the base as it loads, which has a formula.
+        let is_loaded = flow.writes.contains(base) && flow.results.is_empty();
+        is_loaded && flows().filter(|other| other.writes.contains(base)).count() == 1
+    })
 }
 
 /// A register that the loop adds to, and uses in no other way.

@@ -164,6 +164,8 @@ fn a_scalar_loop_says_what_keeps_it_from_vectors() {
     assert_eq!(obstacles(sum, "-O3 -ffast-math"), Some(vec![]));
     assert_eq!(obstacles(call, "-O3"), Some(vec![Obstacle::Call(None)]));
     assert_eq!(obstacles(running_total, "-O3"), Some(vec![Obstacle::CarriedThroughMemory]));
+    // add 8(%rax),%rdx; mov (%rax),%rax; jne
+    assert_eq!(obstacles("48035008 488b00 75f7", "-O2"), Some(vec![Obstacle::PointerChase]));
     assert_eq!(obstacles(independent, "-O3"), Some(vec![]));
     assert_eq!(obstacles(packed, "-O3 -march=x86-64"), Some(vec![Obstacle::BaselineProcessor]));
     assert_eq!(obstacles(packed, "-O3 -march=znver3"), None);

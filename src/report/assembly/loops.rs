@@ -60,6 +60,7 @@ fn obstacle_in_words(obstacle: &Obstacle, compilation: &Compilation) -> String {
             "sqrt" | "sqrtf" => "Its sqrt may have to set errno, which rules out vectors: see -fno-math-errno.",
             name => return format!("Its call of {name} rules out vectors, unless that is inlined or moved out."),
         },
+        Obstacle::PointerChase => "Each iteration loads the address that the next one reads, which rules out vectors.",
         Obstacle::FloatSum if compilation.compiler == Compiler::Rustc => {
             "Its floating-point sum may not be reordered: keep several partial sums."
         }
