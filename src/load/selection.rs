@@ -125,7 +125,9 @@ fn how_to_record(metric: &str) -> String {
     match metric {
         "cpu" | "waiting" | "wall" | "blocking" => RECORD_IT.into(),
         "instructions" => "count them with `gmonr run --count`".into(),
-        "allocations" | "allocated" | "peak" | "leaked" | "lost" => "record the program with `gmonr run --heap`".into(),
+        "allocations" | "allocated" | "peak" | "leaked" | "lost" => {
+            "record it with `gmonr run --heap`, which says why if it cannot see the heap".into()
+        }
         _ => "choose one of those, or record one of the kernel's events with `gmonr run --event NAME`".into(),
     }
 }

@@ -82,7 +82,14 @@ impl RunReport<'_> {
                 (format!("The run has {count} long phases"), "shows them in order", "top --timeline".into())
             }
             NextStep::Flat => {
-                (format!("No function of yours has much of {whole}"), "shows which calls add up", "top --tree".into())
+                let profile = self.times.profile;
+                let finding = if profile.functions.indices().any(|it| profile.is_users(it) && self.times.is_active(it))
+                {
+                    format!("No function of yours has much of {whole}")
+                } else {
+                    "Only installed programs and libraries ran".into()
+                };
+                (finding, "shows which calls add up", "top --tree".into())
             }
         }
     }

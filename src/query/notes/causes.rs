@@ -168,7 +168,8 @@ pub fn imbalance(view: &View) -> Option<Note> {
             String::new()
         },
     );
-    let hint = "Share the work out evenly, as with schedule(dynamic). `gmonr top --by thread` compares the threads.";
+    let hint = "Share a loop out evenly, as with schedule(dynamic), and keep `single` and `master` parts short. \
+                `gmonr top --by thread` compares the threads.";
     let is_large = lost >= ENOUGH_SAMPLES.max(NOTABLE_SHARE * scaling.available());
     (is_large && (is_uneven || scaling.ready < lost / 4.0)).then(|| Note::new("imbalance", message, hint))
 }

@@ -161,7 +161,7 @@ impl Session {
 }
 
 fn mark_partial_heap<'p>(capture: &mut Capture, programs: impl Iterator<Item = &'p Program>) {
-    let unsearched = "a process was killed, left running or in a sandbox, so it was not searched for lost blocks";
+    let unsearched = "a process was killed, left running, in a sandbox or ended by a signal handler, so it was not searched for lost blocks";
     for program in programs {
         for metric in Metric::of_heap() {
             let is_unsearched = metric.name == Metric::LOST && program.lacks_lost_blocks;
