@@ -246,7 +246,9 @@ impl<'m> Server<'m> {
             if process.code.is_gone() {
                 self.memory.free(block, process.shared);
                 for &block in &process.thread_blocks {
-                    self.memory.block::<protocol::Thread>(block).inspect(|shared| self.memory.free(block, *shared));
+                    if let Some(shared) = self.memory.block::<protocol::Thread>(block) {
+                        self.memory.free(block, shared);
+                    }
                 }
             }
         }
