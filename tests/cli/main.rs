@@ -6,7 +6,6 @@ mod blocking;
 mod browser;
 mod cache;
 mod causes;
-#[cfg(can_count)]
 mod count;
 mod damage;
 mod debug_files;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex_lite::Regex;
 
 use crate::support::boards::Qemu;
-use crate::support::{Folder, RECORDER, assert_has, have, in_project};
+use crate::support::{Folder, RECORDER, X86_64, assert_has, have, in_project};
 
 /// Whether a page's figures come from stored profiles, or differ from run to run.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +124,7 @@ fn the_page_on_memory() {
 
 #[test]
 fn the_page_on_counting() {
-    if cfg!(can_count) && have(&["gcc", "patch"]) {
+    if have(&[RECORDER, X86_64, "gcc", "patch"]) {
         follow("docs/counting.md", &with_examples(), Figures::Measured);
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::scenes::with_scenes;
-use crate::support::{Folder, assert_close, assert_has, have, named, number};
+use crate::support::{Folder, RECORDER, X86_64, assert_close, assert_has, have, named, number};
 
 /// A folder in which `old` and `new` are scripts that do these things, and then play a scene.
 fn with_scripts(old: &str, new: &str) -> Option<Folder> {
@@ -169,7 +169,7 @@ fn a_function_of_a_library_without_pg_is_never_said_to_have_no_calls() {
 
 /// A folder in which `old` and `new` are built from this source with `NEW` as 0 and as 1.
 fn with_counted_builds(source: &str) -> Option<Folder> {
-    if !cfg!(all(has_runtime, target_arch = "x86_64")) || !have(&["gcc"]) {
+    if !have(&[RECORDER, X86_64, "gcc"]) {
         return None;
     }
     let folder = Folder::with("cycles");

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use itertools::Itertools;
 
 use crate::support::boards::{INTERRUPT, Mock, Moment, STACK_POINTER, Server, packet, range_in};
-use crate::support::{Folder, GMONR, Ran, assert_close, assert_has, have, number};
+use crate::support::{Folder, GMONR, RECORDER, Ran, assert_close, assert_has, have, number};
 
 const FIRMWARE: &str = "#define APART __attribute__((noipa))
     APART void inner(void) { __asm__ volatile(\"nop\"); }
@@ -290,7 +290,7 @@ fn firmware_or_an_emulator_that_is_given_as_a_program_leads_to_remote() {
     for command in ["$GMONR run ./exe", "$GMONR run exe", "chmod -x exe; $GMONR run ./exe"] {
         folder.shell(command).assert_fails(126, &["it is firmware", "gmonr run --remote"]);
     }
-    if cfg!(has_runtime) && have(&["qemu-system-arm"]) {
+    if have(&[RECORDER, "qemu-system-arm"]) {
         assert_has(&folder.gmonr("run -- qemu-system-arm --version").stderr(), &["[emulator]", "--remote"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Folder, have, number, rows};
+use crate::support::{Folder, RECORDER, X86_64, have, number, rows};
 
 /// How often each instruction of `app` ran.
 fn by_callgrind(folder: &Folder) -> BTreeMap<String, u64> {
@@ -33,7 +33,7 @@ fn each_instruction_of_a_compiled_program_has_callgrinds_count() {
                 catch (const std::regex_error &) { seen[\"refused\"]++; }
             return seen.empty();
         }";
-    if !have(&["g++", "valgrind"]) {
+    if !have(&[RECORDER, X86_64, "g++", "valgrind"]) {
         return;
     }
     let folder = Folder::with("cycles");

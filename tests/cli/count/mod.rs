@@ -6,13 +6,13 @@ mod random_code;
 use serde_json::Value;
 
 use crate::support::scenes::{Report, with_program, with_scenes};
-use crate::support::{Folder, assert_close, assert_has, gprof, have, named, number, rows};
+use crate::support::{Folder, X86_64, assert_close, assert_has, gprof, have, named, number, rows};
 
 /// The instructions of `turns(1000)`.
 const TURNS: f64 = 2001.0;
 
 fn built(flags: &str) -> Option<Folder> {
-    let folder = with_scenes("gcc")?;
+    let folder = with_scenes("gcc").filter(|_| have(&[X86_64]))?;
     folder.shell(&format!("gcc -O2 -g -rdynamic {flags} programs/counted.c -pthread -ldl -lm -o app")).bytes();
     Some(folder)
 }
@@ -77,7 +77,7 @@ fn flags_outlive_a_function_that_was_translated_before_any_caller_needed_them() 
 
 #[test]
 fn an_exception_passes() {
-    let Some(folder) = with_program("g++", "heap.cpp") else { return };
+    let Some(folder) = with_program("g++", "heap.cpp").filter(|_| have(&[X86_64])) else { return };
     // The `operator new` that throws nothing catches the second one itself.
     counted(&folder, "throws").assert_calls("__cxa_begin_catch", 2);
 }
@@ -100,7 +100,7 @@ fn the_scenes_that_a_recording_must_not_harm_pass_too() {
     ];
     for (source, scenes) in scenes {
         let folder = if source == "harm.c" { with_program("gcc -Wl,-z,now", source) } else { with_scenes("gcc") };
-        let Some(folder) = folder else { return };
+        let Some(folder) = folder.filter(|_| have(&[X86_64])) else { return };
         for scene in scenes.split(' ') {
             assert!(number(&folder.record(&format!("--count ./app {scene}")).0["total_value"]) > 0.0, "{scene}");
         }
@@ -133,7 +133,7 @@ fn a_static_program_is_named_even_if_it_goes_on_to_run_a_counted_one() {
 
 #[test]
 fn what_cannot_be_counted_at_all_is_refused_before_it_runs() {
-    let Some(folder) = with_scenes("gcc") else { return };
+    let Some(folder) = with_scenes("gcc").filter(|_| have(&[X86_64])) else { return };
     folder.write("a.c", "#include <stdio.h>\nint main(void) { return !fopen(\"ran\", \"w\"); }");
     folder.shell("gcc -static a.c -o app; $GMONR run --count ./app").assert_fails(1, &["linked statically", "--count"]);
     assert!(!folder.path("ran").exists());

@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Folder, have, number, rows};
+use crate::support::{Folder, RECORDER, X86_64, have, number, rows};
 
 /// As `interrupted` in `random_code.c` has it.
 const REPEATS: u64 = 1000;
@@ -158,7 +158,7 @@ fn source(seed: u64, section_flags: &str) -> String {
 /// longer search.
 #[test]
 fn random_code_leaves_what_the_processor_leaves_and_has_its_counts() {
-    if !have(&["gcc"]) {
+    if !have(&[RECORDER, X86_64, "gcc"]) {
         return;
     }
     let folder = Folder::with("cycles");
