@@ -125,18 +125,6 @@ fn regions_are_counted_and_tiny_ones_are_named() {
 }
 
 #[test]
-fn tiny_tasks_are_scheduling_and_not_a_barrier_or_a_lack_of_cores() {
-    let Some(folder) = slow_program("gcc -fopenmp") else { return };
-    let run =
-        |threads, words| folder.report_of(&format!("OMP_NUM_THREADS={threads} $GMONR run --format json ./app {words}"));
-    let alone = run(1, "small-tasks");
-    assert!(alone.sum_or_zero("[OpenMP: spinning at a barrier]", "percent") == 0.0, "{:#}", alone.0["rows"]);
-    let [tiny, large] = ["small-tasks", "small-tasks cured"].map(|words| run(2, words));
-    assert_has(&message(&tiny, "small-tasks"), &["fibonacci"]);
-    assert!(!large.note_codes().contains(&"small-tasks"));
-}
-
-#[test]
 fn a_build_is_grouped_by_program_and_its_compilers_have_their_files() {
     let Some(folder) = slow_program("gcc") else { return };
     // A command is read from /proc, so each compiler is kept waiting for its source until gmonr has had a turn.

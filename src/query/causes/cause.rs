@@ -47,7 +47,6 @@ pub enum Evidence {
         mean_seconds: f64,
         others: usize,
     },
-    SmallTasks,
     Oversubscribed {
         threads: usize,
         ready_seconds: f64,
@@ -96,7 +95,6 @@ impl Cause {
             Evidence::FalseSharing { .. } => "false-sharing",
             Evidence::SmallIo { .. } => "small-io",
             Evidence::SmallRegions { .. } => "small-regions",
-            Evidence::SmallTasks => "small-tasks",
             Evidence::Oversubscribed { .. } => "oversubscribed",
         }
     }
@@ -108,7 +106,7 @@ impl Cause {
     }
 
     pub fn explains_spinning(&self) -> bool {
-        matches!(self.evidence, Evidence::Oversubscribed { .. } | Evidence::SmallRegions { .. } | Evidence::SmallTasks)
+        matches!(self.evidence, Evidence::Oversubscribed { .. } | Evidence::SmallRegions { .. })
     }
 }
 

@@ -45,7 +45,6 @@ pub fn of(analysis: &Analysis) -> Vec<Cause> {
     findings.extend(io::find(&view, counters.read_bytes.unwrap_or(0)));
     findings.extend(teams::oversubscription(&view));
     findings.extend(teams::small_regions(&view));
-    findings.extend(teams::small_tasks(&view));
     findings.retain(|finding| is_enough(finding.samples, total));
     findings.sort_by(|a, b| b.samples.total_cmp(&a.samples));
     let causes = findings.into_iter().filter_map(|finding| cause_of(finding, total, profile, &mut disassembler));

@@ -32,7 +32,6 @@ impl Cause {
             Evidence::FalseSharing { .. } => "the false sharing",
             Evidence::SmallIo { .. } => "the I/O",
             Evidence::SmallRegions { .. } => "the parallel region",
-            Evidence::SmallTasks => "the size of the tasks",
             Evidence::Oversubscribed { .. } => "the spinning",
         }
     }
@@ -91,10 +90,6 @@ impl Cause {
                 if *others > 0 { format!(" and {} like it", counted(others, "other")) } else { String::new() },
                 duration(*mean_seconds),
             ),
-            Evidence::SmallTasks => format!(
-                "{share} of the CPU time goes to handing out OpenMP's tasks or chunks in {place}, which is far more than \
-                 the work takes."
-            ),
             Evidence::Oversubscribed { threads, ready_seconds, is_mpi } => format!(
                 "{share} of the CPU time is spent spinning in {place} for a partner that has no core: the {threads} {} \
                  were ready without one for {}.",
@@ -134,9 +129,6 @@ impl Cause {
             Evidence::SmallRegions { .. } => {
                 "Make an outer loop parallel instead. Where the work is this small, remove the directive or give it an if \
                  clause."
-            }
-            Evidence::SmallTasks => {
-                "Do small pieces of work without a task, or give the loop larger chunks, as with schedule(dynamic, 1000)."
             }
             Evidence::Oversubscribed { is_mpi: true, .. } => "Start no more ranks than there are free cores.",
             Evidence::Oversubscribed { .. } => {
