@@ -82,6 +82,19 @@ fn a_task_belongs_to_the_function_that_it_is_written_in() {
 }
 
 #[test]
+fn running_tasks_at_a_barrier_is_told_from_waiting_for_them() {
+    for &compile in LIBRARIES.iter().filter(|compile| !compile.contains("-static")) {
+        let Some(folder) = with_program(compile, "scaling.c") else { continue };
+        assert_eq!(folder.record("./app has_a_long_task").0["scaling"]["losses"][0]["cause"], "barrier", "{compile}");
+        let alone = folder.record("./app has_tiny_tasks");
+        assert_eq!(
+            alone.assert_sampled("[OpenMP: scheduling]").sum_or_zero("[OpenMP: spinning at a barrier]", "percent"),
+            0.0
+        );
+    }
+}
+
+#[test]
 fn serial_code_before_the_first_region_is_lost_time_too() {
     let Some(folder) = with_program("gcc -fopenmp", "scaling.c") else { return };
     let run = folder.record("./app starts_serial");

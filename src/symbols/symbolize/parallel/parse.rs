@@ -93,18 +93,18 @@ fn kind_of(function: &Function, module_name: &str, role: Role) -> Kind {
     }
 }
 
-/// The library's functions that call the user's code. A thread at a barrier runs tasks through one, which may have no name.
-fn dispatchers(profile: &Profile, kinds: &IndexVec<FunctionId, Option<Kind>>) -> FxHashSet<FunctionId> {
-    let mut dispatchers = FxHashSet::default();
+/// The function through which a thread at one of libgomp's barriers runs tasks. It may have no name, but it calls the
+/// user's code. LLVM's library also spins in such a function, so there the two cannot be told apart.
+fn task_runners(profile: &Profile, kinds: &IndexVec<FunctionId, Option<Kind>>) -> FxHashSet<FunctionId> {
+    let is_internal_to_libgomp = |id: FunctionId| starts_with_any(&profile.functions[id].symbol, &["gomp_", "libgomp"]);
+    let mut runners = FxHashSet::default();
     for (_, stack) in profile.stacks.iter() {
-        if let Some(caller) = stack.caller.map(|caller| profile.owner_at(profile.stacks[caller].top))
-            && matches!(kinds[caller], Some(Kind::OpenMp(_, false)))
-            && kinds[profile.owner_at(stack.top)] == Some(Kind::Work)
-        {
-            dispatchers.insert(caller);
+        let caller = stack.caller.map(|caller| profile.owner_at(profile.stacks[caller].top));
+        if kinds[profile.owner_at(stack.top)] == Some(Kind::Work) {
+            runners.extend(caller.filter(|&caller| is_internal_to_libgomp(caller)));
         }
     }
-    dispatchers
+    runners
 }
 
 /// `None` if the program uses neither library.
@@ -121,13 +121,13 @@ pub fn all_stacks(profile: &mut Profile) -> Option<IndexVec<StackId, Parsed>> {
         return None;
     }
 
-    let dispatchers = dispatchers(profile, &kinds);
+    let task_runners = task_runners(profile, &kinds);
     let mut all: IndexVec<StackId, Parsed> = IndexVec::new();
     for (_, stack) in profile.stacks.iter().collect::<Vec<_>>() {
         let mut parsed = stack.caller.map_or(Parsed::default(), |caller| all[caller]);
         let (function, module) = (profile.owner_at(stack.top), profile.module_at(stack.top));
         match (kinds[function].expect("it is on a stack"), parsed.lost) {
-            (Kind::OpenMp(..), Some(_)) if dispatchers.contains(&function) => {
+            (Kind::OpenMp(..), Some(_)) if task_runners.contains(&function) => {
                 parsed.lost = Some((Loss::Scheduling, module))
             }
             (Kind::Mpi | Kind::Library | Kind::System, Some((Loss::Mpi, _)))
