@@ -110,7 +110,7 @@ pub struct Polls {
     pub run_queue_seconds: f64,
     /// Wall time in which no thread at all was seen to run, or to be ready to.
     pub stalled_seconds: f64,
-    /// Time that threads waited for gmonr to take their records, summed over them.
+    /// Wall time in which some thread waited for gmonr to take its records.
     pub held_up_seconds: f64,
     /// CPU time of loops that ran in step with the kernel's tick, and so were sampled at only a few points.
     pub lockstep_seconds: f64,
@@ -123,6 +123,13 @@ pub struct Polls {
 }
 
 impl Run {
+    /// How much longer it took by waiting for gmonr. Other threads may have worked meanwhile.
+    pub fn held_up_seconds(&self) -> f64 {
+        let Some(SavedRecording { polls, .. }) = &self.recording else { return 0.0 };
+        let unexplained = self.wall_seconds - self.user_seconds - self.system_seconds - polls.stalled_seconds;
+        polls.held_up_seconds.min(unexplained.max(0.0))
+    }
+
     /// The profiles of the processes that only the system's runtime saw.
     pub fn unrecorded_profiles(&self) -> impl Iterator<Item = &PathBuf> {
         self.profiles.iter().filter(|&profile| {

@@ -76,7 +76,7 @@ impl Clock {
         let sampled_seconds = profiled_seconds + counting_seconds;
         let cpu_seconds = sampled_seconds.max(user_seconds + system_seconds);
         let unseen_cpu_seconds = cpu_seconds - sampled_seconds;
-        let held_up_seconds = recorded(|it| it.polls.held_up_seconds).min((wall_seconds - cpu_seconds).max(0.0));
+        let held_up_seconds = mean(Run::held_up_seconds).min((wall_seconds - cpu_seconds).max(0.0));
         let off_cpu_seconds = (wall_seconds - cpu_seconds - held_up_seconds).max(0.0);
         let run_queue_seconds = recorded(|it| it.polls.run_queue_seconds);
         let halted_seconds = runs.iter().map(|run| Some(run.halted_seconds? / runs.len() as f64)).sum::<Option<f64>>();

@@ -43,8 +43,9 @@ pub struct Head {
     pub unrecorded_threads: Word,
     /// Modules whose calls into libraries could not be counted.
     pub uncounted_modules: Word,
-    /// The time for which threads have waited for room in a [`Log`], summed over them.
+    /// The wall time in which any thread has waited for room in a [`Log`], and the latest moment of it.
     pub held_up_nanoseconds: Word,
+    pub held_up_until: Word,
     /// Whether any process has restricted its own system calls.
     pub has_sandbox: Word,
     /// Rises with each request of a counted thread.

@@ -55,8 +55,7 @@ impl Clocks {
         let recording = run.recording.clone().unwrap_or_default();
         let (cpu, ready) = (run.user_seconds + run.system_seconds, recording.polls.run_queue_seconds);
         let cpu_seconds = cpu - recording.counting_seconds;
-        let held_up = recording.polls.held_up_seconds.min((run.wall_seconds - cpu).max(0.0));
-        let wall_seconds = run.wall_seconds - held_up;
+        let wall_seconds = run.wall_seconds - run.held_up_seconds();
 
         // Parallel work hides waiting from the first figure, and brief waits escape the second.
         let blocked = (wall_seconds - cpu - ready).max(recording.polls.stalled_seconds).min(wall_seconds);
@@ -117,6 +116,9 @@ mod tests {
         manifest.runs[0].recording.as_mut().unwrap().polls.held_up_seconds = 4.0;
         let wall = Clocks::of_runs(&manifest)[0].wall.unwrap();
         assert_eq!([wall.seconds, wall.blocked_seconds, wall.unhindered_seconds.unwrap()], [4.5, 1.0, 4.5]);
+        manifest.runs[0].recording.as_mut().unwrap().polls.stalled_seconds = 3.0;
+        let wall = Clocks::of_runs(&manifest)[0].wall.unwrap();
+        assert_eq!([wall.seconds, wall.blocked_seconds], [6.5, 3.0]);
     }
 
     #[test]

@@ -177,7 +177,9 @@ impl<const WORDS: usize> Log<WORDS> {
 fn wait_for_the_collector() -> Option<()> {
     let (head, start) = (head()?, system::nanoseconds(system::Clock::Monotonic));
     let outcome = wait_for_a_round(&head.rounds);
-    head.held_up_nanoseconds.fetch_add(system::nanoseconds(system::Clock::Monotonic).saturating_sub(start), Relaxed);
+    let end = system::nanoseconds(system::Clock::Monotonic);
+    let counted_until = head.held_up_until.fetch_max(end, Relaxed);
+    head.held_up_nanoseconds.fetch_add(end.saturating_sub(start.max(counted_until)), Relaxed);
     outcome
 }
 
