@@ -97,7 +97,7 @@ impl Collector {
     /// How long the next `collect` can wait.
     pub fn pause(&self) -> Duration {
         let Context { clock, sampler, .. } = &self.rounds.context;
-        clock.pause().min(sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
+        clock.random_pause().min(sampler.as_ref().map_or(Duration::MAX, Sampler::pause))
     }
 
     /// `tap` is offered a copy of the samples until now.

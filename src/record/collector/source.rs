@@ -146,9 +146,14 @@ impl Clock {
     }
 
     /// Until the next round. Waking up is most of what a round costs.
-    pub fn pause(&self) -> Duration {
+    fn pause(&self) -> Duration {
         let calm_seconds = self.last_round - self.last_change;
         Duration::from_secs_f64((BACKOFF * calm_seconds).clamp(MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS))
+    }
+
+    /// With a steady pause, the polls would find a loop of that period always in the same wait.
+    pub fn random_pause(&self) -> Duration {
+        Duration::from_secs_f64(self.pause().as_secs_f64() + (fastrand::f64() - 0.5) * MIN_PAUSE_SECONDS)
     }
 
     /// Brings the rounds back to their quickest.
@@ -239,5 +244,16 @@ mod tests {
         }
         clock.reset_backoff();
         assert_eq!(clock.pause(), Duration::from_millis(10));
+    }
+
+    #[test]
+    fn the_rounds_reach_every_part_of_a_loop_that_has_their_period() {
+        let (clock, mut seconds, mut tenths) =
+            (Clock { start_nanoseconds: 0, tick_rate: 250, last_round: 0.0, last_change: 0.0 }, 0.0, [0; 10]);
+        for _ in 0..10_000 {
+            seconds += clock.random_pause().as_secs_f64();
+            tenths[(10.0 * seconds / MIN_PAUSE_SECONDS) as usize % 10] += 1;
+        }
+        assert!(tenths.iter().all(|rounds| (800..1200).contains(rounds)), "{tenths:?}");
     }
 }
