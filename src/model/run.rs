@@ -122,6 +122,10 @@ pub struct Polls {
     pub obstacle: Option<String>,
 }
 
+impl Polls {
+    pub const TOO_BRIEF: &str = "they ended before gmonr could poll them";
+}
+
 impl Run {
     /// How much longer it took by waiting for gmonr. Other threads may have worked meanwhile.
     pub fn held_up_seconds(&self) -> f64 {

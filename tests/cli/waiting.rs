@@ -165,6 +165,17 @@ fn a_refused_look_leaves_the_rest_and_a_note() {
 }
 
 #[test]
+fn the_waits_of_brief_threads_are_seen_or_else_noted() {
+    let Some(folder) = built("gcc -O2").filter(|_| have(&["perf_event_open"])) else { return };
+    let source = "#include <pthread.h>\n#include <unistd.h>
+        void *naps(void *unused) { usleep(4000); return unused; }
+        int main(void) { for (pthread_t id, turn = 0; turn < 300; turn++) pthread_create(&id, 0, naps, 0), pthread_join(id, 0); }";
+    folder.write("a.c", source).shell("gcc -O2 a.c -pthread -o app; $GMONR run ./app").bytes();
+    let top = Report(folder.json("top --waiting"));
+    assert!(top.note_codes().contains(&"unseen-waiting") || top.sum("naps", "self_seconds") > 0.6, "{:#}", top.0);
+}
+
+#[test]
 fn a_gmon_out_has_no_waiting_and_no_threads() {
     let folder = Folder::with("cycles");
     for view in ["top --waiting", "top --by thread", "annotate --thread 1", "top --spread thread"] {

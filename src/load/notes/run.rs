@@ -7,6 +7,7 @@ use crate::formats::saved::SavedRecording;
 use crate::load::Input;
 use crate::model::losses::Losses;
 use crate::model::profile::Profile;
+use crate::model::run::Polls;
 use crate::support::saturating_sum;
 use crate::support::text::counted;
 
@@ -43,6 +44,11 @@ pub fn on_waiting(input: &Input) -> Option<Note> {
     let polls = || input.saved_runs().filter_map(|run| Some(&run.recording.as_ref()?.polls));
     let threads = saturating_sum(polls().map(|polls| polls.unwatched_threads));
     let (whose, obstacle, hint) = match polls().find_map(|polls| polls.obstacle.as_deref()) {
+        Some(obstacle @ Polls::TOO_BRIEF) => (
+            counted(threads, "thread"),
+            obstacle,
+            "Look at who waited for them, or let a pool of threads do their work.",
+        ),
         Some(obstacle) => (
             counted(threads, "thread"),
             obstacle,

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::model::capture::{Sample, ThreadId};
+use crate::model::capture::{Polls, Sample, ThreadId};
 use crate::model::metric::{Metric, MetricId, MetricUnit, Metrics};
 use crate::model::sample_table::SampleTable;
 use crate::record::clocks::own_cpu_time;
@@ -34,8 +34,9 @@ const SHARE_OF_A_CORE: f64 = 0.015;
 const MAX_SAVED_SECONDS: f64 = 0.1;
 /// So many threads are polled in every round. Beyond that, only those that are due.
 const ALWAYS_POLLED: usize = 8;
-/// A thread that lived this long should have been polled.
+/// Threads that no poll found get a note if together they were off the CPU for this long, and for this share of the run.
 const NOTABLE_SECONDS: f64 = 0.2;
+const NOTABLE_SHARE: f64 = 0.1;
 
 /// Its times are seconds since the start of the run.
 struct Waits {
@@ -48,6 +49,9 @@ struct Waits {
     round_start: f64,
     /// The CPU time that may still be spent.
     allowance: f64,
+    /// The threads that ended before their first poll, and the part of their lives that has no samples.
+    unpolled_threads: u64,
+    unpolled_seconds: f64,
 }
 
 pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
@@ -60,6 +64,8 @@ pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
         labels: Labels { unknown_holder, unseen_waits },
         round_start: 0.0,
         allowance: MAX_SAVED_SECONDS,
+        unpolled_threads: 0,
+        unpolled_seconds: 0.0,
     }))
 }
 
@@ -87,8 +93,12 @@ impl Source for Waits {
         let Some(mut watched) = self.threads.remove(&thread.id) else { return };
         let now = context.clock.now();
         let was_never_polled = watched.off_cpu.schedule.is_none() && watched.off_cpu.wait.is_none();
-        if watched.task.is_some() && was_never_polled && now - watched.off_cpu.last_poll > NOTABLE_SECONDS {
-            note_unwatched("there were too many threads to poll them all", context);
+        let life = thread.exited.unwrap_or(now) - thread.started;
+        // Without the kernel's record of its end, a brief life is mostly guesswork.
+        if watched.task.is_some() && was_never_polled && (thread.exited.is_some() || life > NOTABLE_SECONDS) {
+            self.unpolled_threads += 1;
+            self.unpolled_seconds +=
+                life - context.replay.builder.total(thread.id, Metrics::CPU) / f64::from(self.rate);
         }
         let has_waited_to_the_end = thread.exited.is_some() && context.status(thread.id).last_sample.is_none();
         watched.close(thread.exited.unwrap_or(now), has_waited_to_the_end, self.labels);
@@ -114,6 +124,13 @@ impl Source for Waits {
         let mut living = self.threads.values().filter(|thread| !thread.has_ended).peekable();
         if living.peek().is_some() && living.all(|it| it.task.is_some() && it.last_moved < it.off_cpu.last_poll) {
             context.polls.stalled_seconds += gap;
+        }
+    }
+
+    fn finish(&mut self, context: &mut Context) {
+        if self.unpolled_seconds > NOTABLE_SECONDS.max(NOTABLE_SHARE * context.clock.now()) {
+            context.polls.unwatched_threads += self.unpolled_threads;
+            context.polls.obstacle.get_or_insert_with(|| Polls::TOO_BRIEF.into());
         }
     }
 
