@@ -43,7 +43,7 @@ fn loss_in(profile: &Profile, sample: &Sample) -> Option<Loss> {
     }
 }
 
-fn is_in_a_region(profile: &Profile, sample: &Sample) -> bool {
+pub(super) fn is_in_a_region(profile: &Profile, sample: &Sample) -> bool {
     profile.stacks.entries(sample.stack).any(|location| profile.forks.contains(&location))
 }
 

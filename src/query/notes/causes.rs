@@ -10,6 +10,7 @@ use crate::model::profile::{FunctionId, LocationId, Loss, Profile, Sample};
 use crate::model::run::Counters;
 use crate::model::sample::Activity;
 use crate::model::view::{Focus, View};
+use crate::query::scaling::is_in_a_region;
 use crate::query::total::samples_where;
 use crate::query::{Scaling, Total};
 use crate::support::{Samples, heaviest};
@@ -151,7 +152,9 @@ pub fn imbalance(view: &View) -> Option<Note> {
     let mut work = vec![0.0; profile.threads.len()];
     for sample in view.in_metric(DEFAULT_METRIC).samples.iter() {
         let is_within = profile.frames_at(profile.stacks.entries(sample.stack)).any(|frame| frame.function == function);
-        if is_within && profile.function_of(profile.location_of(sample).frame).loss.is_none() {
+        // The function may also have serial code, which is all the first thread's.
+        let is_parallel = profile.forks.is_empty() || is_in_a_region(profile, sample);
+        if is_within && is_parallel && profile.function_of(profile.location_of(sample).frame).loss.is_none() {
             work[sample.thread.index()] += sample.weight;
         }
     }
