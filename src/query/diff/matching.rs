@@ -37,17 +37,25 @@ fn name_without_parameters(function: &Function) -> Key<'_> {
     (function.name.short().into_bytes().into(), file(function))
 }
 
-/// Ways to match, surest first. Only base names of files count, since the build folders may differ.
-const KEYS: [for<'f> fn(&'f Function) -> Key<'f>; 3] =
-    [|function| (name(function), file(function)), |function| (symbol(function), b""), |function| (name(function), b"")];
+/// Only base names of files count, since the build folders may differ.
+fn name_and_file(function: &Function) -> Key<'_> {
+    (name(function), file(function))
+}
+
+/// A lambda's symbol has its number, which passes to another lambda when one is added before it.
+fn stable_symbol(function: &Function) -> Key<'_> {
+    if matches!(function.name, Name::Lambda { .. }) { name_and_file(function) } else { (symbol(function), b"") }
+}
 
 /// Every function of either side, once, with its counterpart if it has one.
 pub(super) fn pair_up(times: [&Times; 2]) -> Vec<Ids> {
     let mut matching = Matching { times, unmatched: times.map(|side| side.own.indices().collect()), pairs: Vec::new() };
-    for key in KEYS {
-        matching.match_by(key, Namesakes::InSourceOrder);
-    }
-    matching.match_by(KEYS[0], Namesakes::HottestFirst);
+    // The surest ways come first.
+    matching.match_by(name_and_file, Namesakes::InSourceOrder);
+    matching.match_by(stable_symbol, Namesakes::InSourceOrder);
+    matching.match_by(|function| (name(function), b""), Namesakes::InSourceOrder);
+    matching.match_by(name_and_file, Namesakes::HottestFirst);
+    matching.match_by(|function| (symbol(function), b""), Namesakes::InSourceOrder);
     matching.match_by(name_without_parameters, Namesakes::Never);
 
     let Matching { unmatched: [gone, added], mut pairs, .. } = matching;

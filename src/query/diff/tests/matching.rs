@@ -47,6 +47,19 @@ fn the_hottest_namesakes_match_if_one_came_or_went() {
 }
 
 #[test]
+fn a_lambda_does_not_match_the_one_that_has_taken_its_number() {
+    let lambdas = |samples: &[f64]| {
+        let mut build = namesakes(&samples.iter().map(|&it| ("a.c", 1, it)).collect::<Vec<_>>());
+        for (number, function) in build.0.functions.iter_mut().enumerate() {
+            function.name = Name::Lambda { scope: "main::".into(), at: function.line.clone().unwrap() };
+            function.symbol = format!("lambda{number}").as_bytes().into();
+        }
+        build
+    };
+    assert_eq!(pairs(lambdas(&[9.0]), lambdas(&[1.0, 9.0])), [[None, Some(0)], [Some(0), Some(1)]]);
+}
+
+#[test]
 fn a_function_matches_by_its_symbol_where_only_one_build_names_it() {
     let mut old = recorded("step").samples("step", 1.0);
     old.0.functions[0].name = Name::Qualified("space::step".into());
