@@ -24,7 +24,8 @@ pub(super) fn check_rise<'c>(
     let new_code_costs_more = new_code_costs_more(comparison, limit);
     let is_culprit = |row: &&Row| {
         let is_costly_and_new = row.verdict == Verdict::New && row.is_significant && new_code_costs_more;
-        (rose(row) || is_costly_and_new) && row.figures[NEW].is_some_and(|new| new.percent >= min_share)
+        let is_large = row.figures[NEW].is_some_and(|new| new.percent >= min_share);
+        is_large && (is_costly_and_new || (rose(row) && !has_absorbed_callees(comparison, row)))
     };
     let mut culprits: Vec<_> = comparison.rows.iter().filter(is_culprit).map(Culprit::Rise).collect();
     if rose(&comparison.total) {
@@ -40,6 +41,18 @@ pub(super) fn check_rise<'c>(
         culprits.extend(comparison.longer_waits.iter().map(Culprit::Wait));
     }
     (culprits, weakness(comparison, wall, limit))
+}
+
+/// Whether most of a function's rise is what its callees have lost, as when a helper's code was written into it.
+fn has_absorbed_callees(comparison: &Comparison, row: &Row) -> bool {
+    let Some(id) = row.ids[OLD].filter(|_| row.inclusive_verdict != Some(Verdict::Slower)) else { return false };
+    let mut lost_by_callees = 0.0;
+    for other in comparison.rows.iter().filter(|other| other.is_significant && other.change(comparison.method) < 0.0) {
+        if comparison.sides[OLD].callers_of(other.ids[OLD].into_iter().collect()).contains(&id) {
+            lost_by_callees -= other.change(comparison.method);
+        }
+    }
+    lost_by_callees > row.change(comparison.method) / 2.0
 }
 
 /// The waiting, if it alone adds the limit to the wall time. CPU time that was saved makes up for it.

@@ -67,6 +67,14 @@ fn a_function_that_is_carved_out_of_its_caller_does_not_trip() {
 }
 
 #[test]
+fn a_function_that_takes_over_its_helpers_code_does_not_trip() {
+    let old = |stack| with_time_in("parse", 1000.0).code("helper").samples(stack, 7000.0);
+    assert_eq!(findings(SLOWER, old("main parse helper"), with_time_in("parse", 8000.0)), NONE);
+    assert_eq!(findings(SLOWER, old("main parse helper"), with_time_in("parse", 12_000.0)), ["parse"]);
+    assert_eq!(findings(SLOWER, old("main helper"), with_time_in("parse", 8000.0)), ["parse"]);
+}
+
+#[test]
 fn the_caller_that_caused_it_is_named_too() {
     let build = |samples| {
         let build = recorded("main load save copy").samples("main load copy", 5000.0);
