@@ -85,7 +85,8 @@ fn a_task_belongs_to_the_function_that_it_is_written_in() {
 fn running_tasks_at_a_barrier_is_told_from_waiting_for_them() {
     for &compile in LIBRARIES.iter().filter(|compile| !compile.contains("-static")) {
         let Some(folder) = with_program(compile, "scaling.c") else { continue };
-        assert_eq!(folder.record("./app has_a_long_task").0["scaling"]["losses"][0]["cause"], "barrier", "{compile}");
+        let waiting = folder.report_of("KMP_USE_YIELD=0 $GMONR run --format json ./app has_a_long_task");
+        assert_eq!(waiting.0["scaling"]["losses"][0]["cause"], "barrier", "{compile}");
         let alone = folder.record("./app has_tiny_tasks");
         assert_eq!(
             alone.assert_sampled("[OpenMP: scheduling]").sum_or_zero("[OpenMP: spinning at a barrier]", "percent"),
