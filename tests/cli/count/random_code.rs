@@ -118,7 +118,7 @@ fn functions(has_avx512: bool, random: &mut StdRng) -> String {
 
 /// The state has the registers in its first words, the flags in the next, and the data from word 32 on.
 fn source(seed: u64, section_flags: &str) -> String {
-    let has_avx512 = is_x86_feature_detected!("avx512f");
+    let has_avx512 = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" avx512f");
     let each_register = |line: fn(&str, usize) -> String| -> String {
         REGISTERS.iter().zip((0..).step_by(8)).map(|(register, offset)| line(register, offset)).collect()
     };
