@@ -58,7 +58,8 @@ fn compare(case: &str, output: &str) -> Result<(), Failed> {
         .args([format!("{case}/exe"), format!("{case}/gmon.out")])
         .output()?;
     let [ours, errors, theirs] = [&ran.stdout, &ran.stderr, &expected].map(|text| String::from_utf8_lossy(text));
-    assert!(ran.status.success() && ran.stdout == expected, "gmonr printed:\n{ours}{errors}\ngprof printed:\n{theirs}");
+    assert!(ran.status.success(), "{}: {errors}", ran.status);
+    assert!(ran.stdout == expected, "gmonr printed:\n{ours}{errors}\ngprof printed:\n{theirs}");
     Ok(())
 }
 
