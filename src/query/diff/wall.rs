@@ -32,7 +32,7 @@ impl WallTime {
             // Nothing tells a sleep from a busy machine then, unless both sides met the same one.
             return (!may_drift).then(|| plain(as_run));
         }
-        // Time that a virtual machine lost looks like waiting to the clocks. Pairs cancel that, and polls do not see it.
+        // Time that is stolen between brief sleeps looks like waiting to the clocks. Pairs cancel that, and polls miss it.
         let waiting = contrast(if is_paired { |wall| wall.blocked_seconds } else { |wall| wall.stalled_seconds });
         let waiting = Some(waiting).filter(Contrast::has_repeats);
         let unhindered = contrast(|wall| wall.unhindered_seconds.unwrap_or(wall.seconds));

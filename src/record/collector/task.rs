@@ -81,6 +81,14 @@ impl Task {
         (sums.pcount > 0).then_some(Schedule { running_seconds, run_queue_seconds, turns: sums.pcount })
     }
 
+    /// How often it has gone to sleep so far. `None` if it sleeps now.
+    pub fn past_sleeps(self) -> Option<u64> {
+        // procfs would parse all sixty lines, at every poll.
+        let status = io::read_to_string(self.open("status").ok()?).ok()?;
+        let (before, after) = status.split_once("\nvoluntary_ctxt_switches:\t")?;
+        after.lines().next()?.parse().ok().filter(|_| before.contains("\nState:\tR"))
+    }
+
     pub fn name(self) -> io::Result<String> {
         self.line("comm")
     }

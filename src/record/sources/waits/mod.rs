@@ -22,7 +22,7 @@ use crate::record::collector::task::Task;
 use crate::record::settings::Settings;
 use crate::replay::{ActiveThread, AddressSpace, Builder, Process, Processes, Replay};
 use blocked::Blocked;
-use off_cpu::Wait;
+use off_cpu::{Poll, Wait};
 use thread::{Labels, WatchedThread};
 
 /// The row for waits on a lock whose holder is not known.
@@ -237,7 +237,8 @@ fn note_unwatched(obstacle: &str, context: &mut Context) {
 
 fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Labels, context: &mut Context) {
     let Some(task) = thread.task else { return };
-    let (now, schedule, earlier) = (context.clock.now(), task.schedule(), thread.off_cpu.wait);
+    // In this order, a delay of gmonr's own looks like a lag of the sums, which later polls make good.
+    let (schedule, now, earlier) = (task.schedule(), context.clock.now(), thread.off_cpu.wait);
     let has_not_run = schedule.is_some() && schedule == thread.off_cpu.schedule;
     // A thread that has been woken has not run either, and the next holder of its lock is not to blame for that.
     let goes_on =
@@ -265,7 +266,8 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
     if wait.is_some() && wait != earlier {
         thread.name = task.name().ok();
     }
-    context.polls.run_queue_seconds += thread.enter(now, wait, schedule, labels);
+    let past_sleeps = if wait.is_none() { task.past_sleeps() } else { None };
+    context.polls.run_queue_seconds += thread.enter(now, Poll { wait, schedule, past_sleeps }, labels);
 }
 
 fn find_wait(

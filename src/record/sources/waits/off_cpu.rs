@@ -2,6 +2,9 @@
 //!
 //! Counting polls would mislead, because on a busy machine gmonr tends to get a core just when the program blocks. So
 //! the scheduler's sums say how long the thread slept, and the polls only say where.
+//!
+//! Time that the host steals from a virtual machine is in neither of those sums, so it looks like sleep. It is known by
+//! the thread's not having gone to sleep between two polls.
 
 use super::locks::Futex;
 use crate::model::capture::{Activity, Sample, ThreadId, WaitKind};
@@ -10,12 +13,13 @@ use crate::model::time::Period;
 use crate::record::collector::task::Schedule;
 use crate::support::stacks::StackId;
 
-/// A poll stands for at most so many of the gaps between polls. More than that is time that a virtual machine lost.
+/// A poll stands for at most so many of the gaps between polls. More than that was spent elsewhere.
 const MAX_GAPS: f64 = 5.0;
 /// Between two polls that find a thread running, more sleep than this is a wait that came and went while gmonr was late.
 const UNSEEN_SECONDS: f64 = 0.1;
 /// The usual time between two polls, and so the most that one poll can be wrong by.
 const POLL_SECONDS: f64 = 0.01;
+const LONGEST_TICK_SECONDS: f64 = 0.01;
 const LEAST_SECONDS: f64 = 1e-6;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +38,15 @@ pub struct Share {
     pub period: Period,
 }
 
+/// What a poll found.
+#[derive(Clone, Copy, Default)]
+pub struct Poll {
+    pub wait: Option<Wait>,
+    pub schedule: Option<Schedule>,
+    /// How often it had gone to sleep, if it was awake.
+    pub past_sleeps: Option<u64>,
+}
+
 /// All times are seconds, from any one moment on.
 #[derive(Default)]
 pub struct OffCpuTime {
@@ -43,8 +56,12 @@ pub struct OffCpuTime {
     /// What the last poll found.
     pub wait: Option<Wait>,
     pub schedule: Option<Schedule>,
+    past_sleeps: Option<u64>,
     /// The sleep that had not been shared out at the last poll.
     unsettled: f64,
+    /// The time that was stolen from it before its latest wait, and since. The second includes the lag of the sums.
+    stolen: f64,
+    lately_stolen: f64,
     /// The last share of the latest wait, if that has ended. The sums of a running thread lag, so it may be too large.
     overestimate: Option<Share>,
 }
@@ -58,15 +75,10 @@ impl OffCpuTime {
 
     /// Takes in a poll, and gives the shares of the latest earlier wait and of the one that it found. `unseen` stands
     /// for a wait that no poll found.
-    pub fn enter(
-        &mut self,
-        now: f64,
-        wait: Option<Wait>,
-        schedule: Option<Schedule>,
-        unseen: Wait,
-    ) -> [Option<Share>; 2] {
+    pub fn enter(&mut self, now: f64, poll: Poll, unseen: Wait) -> [Option<Share>; 2] {
+        let Poll { wait, schedule, past_sleeps } = poll;
         let (start, gap) = (self.last_poll, now - self.last_poll);
-        let owed = schedule.map(|it| now - it.running_seconds - it.run_queue_seconds - self.settled);
+        let owed = schedule.map(|schedule| self.unshared_sleep(now, schedule, poll));
         let from_start = |wait, seconds: f64| Some(Share { wait, seconds, period: start..start + seconds.min(gap) });
         let until_now = |wait, seconds: f64| Some(Share { wait, seconds, period: now - seconds..now });
         let is_unseen = |owed: &f64| owed - self.unsettled > UNSEEN_SECONDS && schedule != self.schedule;
@@ -97,8 +109,28 @@ impl OffCpuTime {
         };
         self.settled += slept;
         self.unsettled = owed.map_or(0.0, |owed| owed - slept);
-        (self.last_poll, self.wait, self.schedule) = (now, wait, schedule.or(self.schedule));
+        (self.last_poll, self.wait, self.past_sleeps) = (now, wait, past_sleeps);
+        self.schedule = schedule.or(self.schedule);
         shares
+    }
+
+    /// Sets aside as stolen what the sums leave unexplained, and yet the thread cannot have slept.
+    fn unshared_sleep(&mut self, now: f64, schedule: Schedule, poll: Poll) -> f64 {
+        let unexplained = now - schedule.running_seconds - schedule.run_queue_seconds - self.settled;
+        let has_stayed_awake = poll.past_sleeps.is_some() && poll.past_sleeps == self.past_sleeps;
+        let sleep = unexplained.min(self.unsettled + if has_stayed_awake { 0.0 } else { now - self.last_poll });
+        if poll.wait.is_some() {
+            self.settled += unexplained - sleep;
+            (self.stolen, self.lately_stolen) = (self.stolen + unexplained - sleep, 0.0);
+        } else if Some(schedule) != self.schedule {
+            self.lately_stolen = unexplained - sleep;
+        }
+        sleep
+    }
+
+    /// The least time that can have been stolen from it so far. The sums of a running thread lag by up to a tick.
+    pub fn stolen_seconds(&self) -> f64 {
+        self.stolen + (self.lately_stolen - LONGEST_TICK_SECONDS).max(0.0)
     }
 
     /// Less than no sleep means that the latest wait got too much. Before any wait, the sums date from before `exec`.
@@ -190,7 +222,8 @@ mod tests {
         for (now, (wait, running)) in (1..).zip(polls) {
             let schedule =
                 running.map(|running_seconds| Schedule { running_seconds, run_queue_seconds: 0.0, turns: 1 });
-            let shares = time.enter(now.into(), wait, schedule, UNSEEN).into_iter().flatten();
+            let shares =
+                time.enter(now.into(), Poll { wait, schedule, past_sleeps: None }, UNSEEN).into_iter().flatten();
             sum += shares.filter(|share| share.wait == wanted).map(|share| share.seconds).sum::<f64>();
         }
         sum
@@ -203,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn time_that_the_machine_lost_is_not_blamed_on_a_later_wait() {
+    fn a_long_run_of_missed_waits_is_not_blamed_on_a_later_one() {
         let running = (1..=1000).map(|poll| (None, Some(0.9375 * f64::from(poll))));
         assert_eq!(seconds_in(HERE, running.chain([(Some(HERE), Some(937.5)); 100])), 99.0 + MAX_GAPS);
     }

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 
 use super::blame::{Blame, HolderState};
-use super::off_cpu::{OffCpuTime, Share, Stretches, Wait};
+use super::off_cpu::{OffCpuTime, Poll, Share, Stretches, Wait};
 use crate::model::capture::{Activity, Code, ThreadId, WaitKind};
+use crate::model::time::Period;
 use crate::record::collector::source::{InSystemCall, Moment, State, ThreadStatus};
 use crate::record::collector::task::{Schedule, Task, ThreadMarks};
 use crate::support::stacks::StackId;
@@ -43,7 +44,10 @@ pub struct WatchedThread {
     last_sample: Option<(StackId, f64)>,
     /// Where it was last seen, running or blocked.
     last_stack: Option<StackId>,
-    /// Time that it was ready before it was seen anywhere.
+    /// Its time in the run queue.
+    queued_seconds: f64,
+    /// That and its stolen time, and the part of the two from before it was seen anywhere.
+    ready_seconds: f64,
     unplaced_ready_seconds: f64,
     /// The latest wait for a file with its frames, and the time of such waits that has not been passed on yet.
     pub file_wait: Option<(Vec<Code>, InSystemCall)>,
@@ -94,11 +98,18 @@ impl WatchedThread {
     }
 
     /// Takes in a poll, and gives the time that the thread has newly been ready with no core.
-    pub fn enter(&mut self, now: f64, wait: Option<Wait>, schedule: Option<Schedule>, labels: Labels) -> f64 {
-        let has_run = schedule.is_none() || schedule != self.off_cpu.schedule;
-        let ready_seconds = schedule.map_or(0.0, |schedule| self.enter_ready_time(now, schedule, wait));
+    pub fn enter(&mut self, now: f64, poll: Poll, labels: Labels) -> f64 {
+        let Poll { wait, schedule, .. } = poll;
+        let (start, has_run) = (self.off_cpu.last_poll, schedule.is_none() || schedule != self.off_cpu.schedule);
+        self.queued_seconds += match (self.off_cpu.schedule, schedule) {
+            (Some(earlier), Some(later)) => (later.run_queue_seconds - earlier.run_queue_seconds).max(0.0),
+            // The sum may date from before `exec`.
+            (None, Some(first)) => first.run_queue_seconds.min(now - start),
+            (_, None) => 0.0,
+        };
         let unseen = Wait { stack: labels.unseen_waits, kind: WaitKind::Other, futex: None };
-        let [earlier, later] = self.off_cpu.enter(now, wait, schedule, unseen);
+        let [earlier, later] = self.off_cpu.enter(now, poll, unseen);
+        let ready_seconds = self.enter_ready_time(start..now, wait);
         if let Some(share) = earlier {
             self.add_share(share, labels.unknown_holder);
         }
@@ -126,18 +137,15 @@ impl WatchedThread {
     }
 
     /// A thread stands in the queue where it was preempted or woken, which is where it was last seen.
-    fn enter_ready_time(&mut self, now: f64, schedule: Schedule, wait: Option<Wait>) -> f64 {
-        let start = self.off_cpu.last_poll;
-        let seconds = match self.off_cpu.schedule {
-            Some(earlier) => (schedule.run_queue_seconds - earlier.run_queue_seconds).max(0.0),
-            // The sum may date from before `exec`.
-            None => schedule.run_queue_seconds.min(now - start),
-        };
+    fn enter_ready_time(&mut self, period: Period, wait: Option<Wait>) -> f64 {
+        // A stay in the queue looks stolen until it ends, and must not count again then.
+        let seconds = (self.queued_seconds + self.off_cpu.stolen_seconds() - self.ready_seconds).max(0.0);
+        self.ready_seconds += seconds;
         self.unplaced_ready_seconds += seconds;
         if let Some(stack) = self.last_stack.or(wait.map(|wait| wait.stack))
             && self.unplaced_ready_seconds > 0.0
         {
-            self.ready.add((stack, Activity::Ready), std::mem::take(&mut self.unplaced_ready_seconds), start..now);
+            self.ready.add((stack, Activity::Ready), std::mem::take(&mut self.unplaced_ready_seconds), period);
             self.ready.end();
         }
         seconds
@@ -171,5 +179,56 @@ impl WatchedThread {
             Some(wait) => HolderState::Blocked((wait.stack, Activity::Waiting(wait.kind))),
             None => HolderState::Running(self.last_sample),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::metric::Metrics;
+
+    const HERE: Wait = Wait { stack: StackId::from_raw_unchecked(0), kind: WaitKind::Sleep, futex: None };
+    const LABEL: StackId = StackId::from_raw_unchecked(1);
+
+    /// A poll with the seconds that the thread has run and stood in the queue, and with its past sleeps if it is awake.
+    fn poll(running_seconds: f64, run_queue_seconds: f64, past_sleeps: Option<u64>) -> Poll {
+        let schedule = Some(Schedule { running_seconds, run_queue_seconds, turns: 1 });
+        Poll { wait: past_sleeps.is_none().then_some(HERE), schedule, past_sleeps }
+    }
+
+    /// The polls are a second apart, and the first finds a thread that has only run.
+    #[track_caller]
+    fn assert_waiting_and_ready(polls: &[Poll], expected: [f64; 2]) {
+        let (mut thread, mut ready) = (WatchedThread::default(), 0.0);
+        for (now, &poll) in (1..).zip([poll(1.0, 0.0, Some(0))].iter().chain(polls)) {
+            ready += thread.enter(now.into(), poll, Labels { unknown_holder: LABEL, unseen_waits: LABEL });
+        }
+        thread.waiting.end();
+        let samples = thread.waiting.take_ended(ThreadId::new(0), Metrics::WAITING, 1);
+        let found = [samples.map(|(sample, _)| sample.weight).sum(), ready];
+        assert!((0..2).all(|index| (found[index] - expected[index]).abs() < 0.011), "{found:?}");
+    }
+
+    #[test]
+    fn stolen_time_is_time_with_no_core_and_lengthens_no_later_wait() {
+        let awake = [1.9375, 2.875, 3.8125, 4.75].map(|running| poll(running, 0.0, Some(0)));
+        assert_waiting_and_ready(&awake, [0.0, 0.25]);
+        assert_waiting_and_ready(&[&awake[..], &[poll(4.75, 0.0, None); 2]].concat(), [2.0, 0.25]);
+    }
+
+    #[test]
+    fn a_stall_between_two_polls_is_a_wait_only_if_the_thread_went_to_sleep() {
+        assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0))], [0.0, 0.75]);
+        assert_waiting_and_ready(&[poll(1.25, 0.0, Some(1))], [0.75, 0.0]);
+    }
+
+    #[test]
+    fn a_stay_in_the_queue_counts_once_though_the_sums_show_it_late() {
+        assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0)), poll(2.0, 1.0, Some(0))], [0.0, 1.0]);
+    }
+
+    #[test]
+    fn a_lag_of_the_sums_shortens_no_later_wait() {
+        assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0)), poll(1.5, 1.0, None)], [0.5, 1.0]);
     }
 }
