@@ -314,6 +314,15 @@ impl<'p> Side<'p> {
 
     /// The functions that call one of `callees` or hold an inlined copy of one.
     pub(super) fn callers_of(&self, callees: FxHashSet<FunctionId>) -> FxHashSet<FunctionId> {
+        self.links().filter(|(_, callee)| callees.contains(callee)).map(|(caller, _)| caller).collect()
+    }
+
+    pub(super) fn callees_of(&self, caller: FunctionId) -> FxHashSet<FunctionId> {
+        self.links().filter(|&(from, _)| from == caller).map(|(_, callee)| callee).collect()
+    }
+
+    /// Each is a caller and its callee, and may come many times.
+    fn links(&self) -> impl Iterator<Item = (FunctionId, FunctionId)> {
         let Profile { frames, stacks, .. } = self.profile;
         let inlined = frames.iter().filter_map(|frame| Some((frames[frame.parent?].function, frame.function)));
         // A program without -pg has stacks and no counts.
@@ -321,8 +330,7 @@ impl<'p> Side<'p> {
             let caller = self.profile.frame_at(stacks[stack.caller?].top).function;
             Some((caller, self.profile.owner_at(stack.top)))
         });
-        let links = self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined).chain(on_stacks);
-        links.filter(|(_, callee)| callees.contains(callee)).map(|(caller, _)| caller).collect()
+        self.arcs().map(|(caller, callee, _)| (caller, callee)).chain(inlined).chain(on_stacks)
     }
 
     /// The function that calls this one most often, or else the user's function that has most of its samples beneath it.

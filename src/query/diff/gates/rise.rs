@@ -46,9 +46,10 @@ pub(super) fn check_rise<'c>(
 /// Whether most of a function's rise is what its callees have lost, as when a helper's code was written into it.
 fn has_absorbed_callees(comparison: &Comparison, row: &Row) -> bool {
     let Some(id) = row.ids[OLD].filter(|_| row.inclusive_verdict != Some(Verdict::Slower)) else { return false };
+    let callees = comparison.sides[OLD].callees_of(id);
     let mut lost_by_callees = 0.0;
     for other in comparison.rows.iter().filter(|other| other.is_significant && other.change(comparison.method) < 0.0) {
-        if comparison.sides[OLD].callers_of(other.ids[OLD].into_iter().collect()).contains(&id) {
+        if other.ids[OLD].is_some_and(|other| callees.contains(&other)) {
             lost_by_callees -= other.change(comparison.method);
         }
     }
