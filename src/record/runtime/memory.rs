@@ -175,19 +175,20 @@ impl<const WORDS: usize> Log<WORDS> {
 }
 
 fn wait_for_the_collector() -> Option<()> {
-    let (head, start) = (head()?, system::nanoseconds(system::Clock::Monotonic));
-    let outcome = wait_for_a_round(&head.rounds);
+    let head = head()?;
+    let round = head.rounds.load(Relaxed);
+    if round == TIMED_OUT_ROUND.load(Relaxed) {
+        return None;
+    }
+    let start = system::nanoseconds(system::Clock::Monotonic);
+    let outcome = wait_for_the_round_after(round, &head.rounds);
     let end = system::nanoseconds(system::Clock::Monotonic);
     let counted_until = head.held_up_until.fetch_max(end, Relaxed);
     head.held_up_nanoseconds.fetch_add(end.saturating_sub(start.max(counted_until)), Relaxed);
     outcome
 }
 
-fn wait_for_a_round(rounds: &Word) -> Option<()> {
-    let round = rounds.load(Relaxed);
-    if round == TIMED_OUT_ROUND.load(Relaxed) {
-        return None;
-    }
+fn wait_for_the_round_after(round: u64, rounds: &Word) -> Option<()> {
     for _ in 0..COLLECTOR_TIMEOUT_MILLISECONDS {
         system::sleep_a_millisecond();
         if rounds.load(Relaxed) != round {
