@@ -63,6 +63,13 @@ pub struct Thread {
     pub identity: Option<Identity>,
 }
 
+impl Thread {
+    /// What the threads of one process have in common: its run and its PID.
+    pub fn process(&self) -> (usize, Option<u32>) {
+        (self.run, self.identity.as_ref().and_then(|identity| identity.pid))
+    }
+}
+
 /// Which thread a recording saw. It lacks the numbers if it stands for many brief threads, or ran in a container.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {

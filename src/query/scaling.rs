@@ -69,16 +69,15 @@ fn parallel_threads(wall: &View) -> FxHashSet<ThreadId> {
 
 /// OpenMP starts its threads at the first region. They would have been idle during the serial code before that.
 fn before_the_team(profile: &Profile, serial: &[&Sample], of_workers: &[&Sample]) -> Samples {
-    let threads = &profile.threads;
-    let process_of = |thread: ThreadId| (threads[thread].run, threads[thread].identity.as_ref().and_then(|it| it.pid));
+    let process_of = |sample: &Sample| profile.threads[sample.thread].process();
     let mut teams: FxHashMap<_, (f64, FxHashSet<ThreadId>)> = FxHashMap::default();
     for sample in of_workers {
-        let (start, workers) = teams.entry(process_of(sample.thread)).or_insert((f64::INFINITY, FxHashSet::default()));
+        let (start, workers) = teams.entry(process_of(sample)).or_insert((f64::INFINITY, FxHashSet::default()));
         *start = start.min(sample.slice.map_or(0.0, |slice| slice.period().start));
         workers.insert(sample.thread);
     }
     let idle = |sample: &&Sample| {
-        let (start, workers) = teams.get(&process_of(sample.thread))?;
+        let (start, workers) = teams.get(&process_of(sample))?;
         Some(sample.weight * sample.slice?.share_in(&(0.0..*start)) * workers.len() as f64)
     };
     if profile.forks.is_empty() { 0.0 } else { serial.iter().filter_map(idle).sum() }

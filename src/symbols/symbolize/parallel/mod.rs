@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 
 use crate::model::profile::{Function, LocationId, Loss, ModuleId, Name, Profile, Sample, StackId, Text, WaitKind};
 use crate::model::sample::Activity;
-use workers::process_of;
 
 pub(super) fn explain(profile: &mut Profile) {
     if profile.threads.iter().all(|thread| !thread.has_stacks) {
@@ -17,10 +16,10 @@ pub(super) fn explain(profile: &mut Profile) {
     }
     let Some(parsed) = parse::all_stacks(profile) else { return };
     let mut labels = Labels::default();
-    let team_sizes = profile.threads.indices().map(|thread| process_of(profile, thread)).counts();
+    let team_sizes = profile.threads.iter().map(|thread| thread.process()).counts();
     for placed in workers::place(profile, &parsed) {
         // Folded stacks have no pid, and their one thread stands for all.
-        let process @ (_, pid) = process_of(profile, placed.sample.thread);
+        let process @ (_, pid) = profile.threads[placed.sample.thread].process();
         let is_alone = pid.is_some() && team_sizes[&process] == 1;
         let sample = match placed.lost {
             // With nobody to wait for, a barrier or a `taskwait` only runs tasks.

@@ -39,10 +39,6 @@ struct Team<'t> {
     window_seconds: f64,
 }
 
-pub fn process_of(profile: &Profile, thread: ThreadId) -> (usize, Option<u32>) {
-    (profile.threads[thread].run, profile.threads[thread].identity.as_ref().and_then(|identity| identity.pid))
-}
-
 /// Takes the profile's samples.
 pub fn place(profile: &mut Profile, parsed: &IndexVec<StackId, Parsed>) -> Vec<Placed> {
     let window_seconds = MIN_WINDOW_SECONDS.max(profile.duration() / WINDOWS);
@@ -87,7 +83,7 @@ pub fn place(profile: &mut Profile, parsed: &IndexVec<StackId, Parsed>) -> Vec<P
 impl Team<'_> {
     fn note_the_way(&mut self, sample: &Sample, profile: &mut Profile) {
         let Parsed { fork: Some(fork), region, .. } = self.parsed[sample.stack] else { return };
-        self.leaders.entry(process_of(profile, sample.thread)).or_insert(sample.thread);
+        self.leaders.entry(profile.threads[sample.thread].process()).or_insert(sample.thread);
         if !profile.forks.contains(&profile.stacks[fork].top) {
             profile.forks.push(profile.stacks[fork].top);
         }
@@ -137,7 +133,7 @@ impl Team<'_> {
     }
 
     fn explain_idleness(&self, sample: Sample, profile: &Profile) -> Vec<Placed> {
-        let (leader, mut shares) = (self.leaders.get(&process_of(profile, sample.thread)), Occupation::default());
+        let (leader, mut shares) = (self.leaders.get(&profile.threads[sample.thread].process()), Occupation::default());
         for (window, share) in self.windows_of(&sample).filter(|&(_, share)| share > 0.0) {
             let own = |fork| {
                 self.occupations.get(&(sample.thread, window)).and_then(|own| own.get(&fork)).copied().unwrap_or(0.0)
