@@ -63,7 +63,10 @@ fn a_thread_for_each_request_is_seen_without_the_runtime_or_else_noted() {
 fn frame_pointers_lead_beyond_the_kernels_copy_of_the_stack() {
     let Some(folder) = built("gcc -static -fno-omit-frame-pointer") else { return };
     // The odd sample in the C library, which has no frame pointers, keeps its gap.
-    folder.record("./app buffers").assert_seconds("buffers", 0.2).assert_seconds("main", 0.2);
+    let run = folder.record("./app buffers");
+    for caller in ["buffers", "main"] {
+        assert!(run.seconds(caller) > 0.9 * run.seconds("has_a_buffer"), "{:#}", run.0);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
-use crate::support::scenes::{LOADER, Report, SCENE, with_scenes};
+use crate::support::scenes::{LOADER, Report, with_scenes};
 use crate::support::{Folder, Ran, assert_close, assert_has, have, number};
 
 const GCC: &str = "gcc -pg -fopenmp";
@@ -26,7 +26,7 @@ fn the_table_and_the_clock_both_sum_the_runs() {
         figure.parse().map(|figure: f64| if figure > 10.0 { figure / 1000.0 } else { figure }).unwrap()
     };
     assert_close(seconds("in the profile"), seconds("seconds in"), 0.0051);
-    assert_close(seconds("in the profile"), 2.0 * SCENE, 0.04);
+    assert_close(seconds("in the profile"), number(&folder.json("top")["total_seconds"]), 0.0051);
     assert!(!text.contains('~') && !text.contains("estimate"), "{text}");
 }
 

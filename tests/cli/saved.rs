@@ -6,17 +6,19 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use crate::support::scenes::{Report, SCENE, with_scenes};
-use crate::support::{Folder, assert_has, gprof, have, in_project, named};
+use crate::support::{Folder, assert_close, assert_has, gprof, have, in_project, named};
 
 const GCC: &str = "gcc -pg -fopenmp";
 
 #[test]
 fn a_saved_run_stands_alone_and_is_never_overwritten() {
     let Some(folder) = with_scenes(GCC) else { return };
-    assert_eq!(folder.record("-n 2 -o saved ./app libraries").0["runs"], 2);
+    let run = folder.record("-n 2 -o saved ./app libraries");
+    assert_eq!(run.0["runs"], 2);
     folder.gmonr("run -o saved ./app").assert_fails(1, &["saved", "never overwritten"]);
     folder.shell("rm app *.so; cp -r saved moved; rm -r saved").bytes();
-    Report(folder.json("top moved")).assert_calls("in_second", 6).assert_seconds("inlined_in_library", 6.0 * SCENE);
+    let moved = Report(folder.json("top moved"));
+    assert_eq!(moved.assert_calls("in_second", 6).seconds("inlined_in_library"), run.seconds("inlined_in_library"));
     assert_eq!(folder.json("diff moved moved")["noise"], "runs");
 }
 
@@ -43,7 +45,7 @@ fn split_dwarf_is_saved_even_if_two_files_share_a_name() {
         .bytes();
     let report = Report(folder.json("top saved"));
     assert_eq!(report.sum_or_zero("one", "self_seconds") + report.sum_or_zero("two", "self_seconds"), 0.0);
-    report.assert_seconds("inlined_in_library", 0.08);
+    assert_close(report.seconds("inlined_in_library"), report.seconds("one") + report.seconds("two"), 1e-9);
 }
 
 #[test]
@@ -62,7 +64,9 @@ fn the_folders_of_several_ranks_are_summed() {
     let Some(folder) = with_scenes(GCC) else { return };
     folder.shell("for rank in 0 1; do PMI_RANK=$rank $GMONR run -o rank$rank ./app cheap costly; done").bytes();
     let report = Report(folder.json("top rank0 rank1"));
-    assert_eq!(report.assert_calls("work", 2002).assert_seconds("costly", 2.0 * SCENE).0["runs"], 1);
+    assert_eq!(report.assert_calls("work", 2002).0["runs"], 1);
+    let [first, second] = ["top rank0", "top rank1"].map(|top| Report(folder.json(top)).seconds("costly"));
+    assert_close(report.seconds("costly"), first + second, 1e-9);
     assert_has(&folder.shell("zcat rank1/run-1/recording.jsonl.gz").text(), &[r#""rank":1"#]);
     folder.shell("$GMONR run -o other true; $GMONR top rank0 other").assert_fails(1, &["other", "another program"]);
 }
@@ -112,9 +116,10 @@ fn a_damaged_recording_is_a_clear_error() {
 #[test]
 fn a_library_that_was_taken_out_keeps_its_time() {
     let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("-o saved ./app libraries");
+    let run = folder.record("-o saved ./app libraries");
     let report = folder.report_of("rm saved/modules/*/libshared.so; $GMONR top --format json saved");
-    report.assert_note("missing-module").assert_seconds("<libshared.so>", SCENE).assert_calls("in_first", 2);
+    report.assert_note("missing-module").assert_calls("in_first", 2);
+    assert!(report.seconds("<libshared.so>") > run.seconds("in_library") - 1e-9, "{:#}", report.0);
 }
 
 /// The C library and the kernel's vDSO were taken out of it.

@@ -1,14 +1,17 @@
 //! Functions that end in a jump are put back, and those that share one body share one row.
 
 use crate::support::scenes::{Report, with_program};
-use crate::support::{have, named, rows};
+use crate::support::{assert_close, have, named, rows};
+
+/// In seconds, at the slowest tick. One may fall in a caller's own few instructions.
+const ONE_SAMPLE: f64 = 0.0101;
 
 #[test]
 fn a_chain_of_tail_calls_is_put_back_in_stacks_and_in_counts() {
     for compile in ["gcc -pg", "gcc", "clang -pg", "gcc -s -rdynamic"] {
         let Some(folder) = with_program(compile, "tail_calls.c") else { continue };
         let run = folder.record("./app chain");
-        run.assert_seconds("outer", 0.15).assert_seconds("heavy", 0.15).assert_seconds("light", 0.05);
+        assert_close(run.seconds("heavy") + run.seconds("light"), run.seconds("work"), ONE_SAMPLE);
         folder.stacks("").assert_beneath("heavy", "outer");
         if compile.contains("-pg") {
             let callers = folder.json("top --callers ^work$");
@@ -24,10 +27,11 @@ fn a_chain_of_tail_calls_is_put_back_in_stacks_and_in_counts() {
 #[test]
 fn counts_decide_between_two_ways_and_without_them_the_gap_is_shown() {
     let Some(folder) = with_program("gcc -pg", "tail_calls.c") else { return };
-    assert_eq!(folder.record("./app forks").assert_seconds("right", 0.1).sum_or_zero("left", "inclusive_seconds"), 0.0);
+    assert_eq!(folder.record("./app forks").sum_or_zero("left", "inclusive_seconds"), 0.0);
+    folder.stacks("").assert_beneath("work", "right");
     let Some(folder) = with_program("gcc", "tail_calls.c") else { return };
     let run = folder.record("./app forks");
-    run.assert_seconds("either", 0.1).assert_seconds("[tail calls]", 0.1);
+    folder.stacks("").assert_beneath("work", "[tail calls]").assert_beneath("[tail calls]", "either");
     assert_eq!(["left", "right"].map(|name| run.sum_or_zero(name, "inclusive_seconds")), [0.0; 2]);
 }
 
@@ -35,7 +39,8 @@ fn counts_decide_between_two_ways_and_without_them_the_gap_is_shown() {
 fn a_function_that_no_pointer_leads_to_was_not_called_through_one() {
     for compile in ["gcc", "gcc -fno-pie -no-pie"] {
         let Some(folder) = with_program(compile, "tail_calls.c") else { return };
-        folder.record("./app points").assert_seconds("[tail calls]", 0.1);
+        folder.record("./app points");
+        folder.stacks("").assert_beneath("work", "[tail calls]");
     }
 }
 

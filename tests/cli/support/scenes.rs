@@ -93,6 +93,12 @@ impl Report {
         self
     }
 
+    /// Its samples, with those of its callees. Tests that need no clock compare these with each other.
+    #[track_caller]
+    pub fn seconds(&self, name: &str) -> f64 {
+        self.assert_sampled(name).sum(name, "inclusive_seconds")
+    }
+
     /// Each end of a stretch of work can be out by a tick of the kernel's clock.
     #[track_caller]
     pub fn assert_seconds(&self, name: &str, seconds: f64) -> &Self {
