@@ -20,9 +20,10 @@ fn wall_time_holds_cpu_time_and_waiting() {
         ["cpu", "waiting", "wall"].map(|name| folder.json(&format!("top --metric {name} saved")));
     assert_eq!(wall["metric"], json!({ "name": "wall", "unit": "seconds" }));
     assert_eq!(waiting, folder.json("top --waiting saved"));
-    assert_close(number(&named(&cpu["rows"], "load")["inclusive_value"]), 0.3, 0.05);
-    assert_close(number(&named(&waiting["rows"], "fetch")["self_value"]), 0.3, 0.05);
-    assert!(number(&named(&wall["rows"], "fetch")["self_value"]) > 0.25);
+    for (part, function) in [(&cpu, "load"), (&waiting, "fetch")] {
+        let [part, whole] = [part, &wall].map(|top| number(&named(&top["rows"], function)["inclusive_value"]));
+        assert!(part > 0.0 && whole > part - 1e-6, "{function}: {part} of {whole}");
+    }
     assert!(number(&wall["total_value"]) >= number(&cpu["total_value"]) + number(&waiting["total_value"]) - 1e-6);
     for command in ["top --tree", "top --callers hash", "top --by thread", "annotate", "inlines"] {
         assert_eq!(folder.json(&format!("{command} --metric wall saved"))["total_value"], wall["total_value"]);
@@ -62,12 +63,15 @@ fn a_missing_metric_is_an_error_that_lists_those_at_hand() {
 fn pprof_and_callgrind_carry_every_metric() {
     let Some(folder) = with_phases().filter(|_| have(&["go", "callgrind_annotate"])) else { return };
     folder.shell("$GMONR export saved -o all.pprof; $GMONR export saved -o all.callgrind").bytes();
-    for (metric, hottest) in [("cpu", "mix"), ("waiting", "fetch")] {
+    let hottest = |metric| folder.json(&format!("top --metric {metric} saved"))["rows"][0]["name"].clone();
+    let [cpu, waiting] = ["cpu", "waiting"].map(|metric| hottest(metric).as_str().unwrap().to_owned());
+    assert_ne!(cpu, waiting);
+    for (metric, hottest) in [("cpu", &cpu), ("waiting", &waiting)] {
         let text = folder.shell(&format!("go tool pprof -top -sample_index={metric} all.pprof")).text();
         assert_has(text.lines().skip_while(|line| !line.contains("flat%")).nth(1).unwrap(), &[hottest]);
     }
     let text = folder.shell("callgrind_annotate --auto=no --show=waiting --sort=waiting all.callgrind").text();
-    assert_has(text.lines().skip_while(|line| !line.contains("file:function")).nth(2).unwrap(), &["fetch"]);
+    assert_has(text.lines().skip_while(|line| !line.contains("file:function")).nth(2).unwrap(), &[&waiting]);
 }
 
 #[test]

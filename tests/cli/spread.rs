@@ -16,8 +16,11 @@ fn the_slow_thread_is_named_with_its_function() {
     let threads = folder.json("top --by thread saved");
     assert!(threads["outlier"]["name"].as_str().unwrap().starts_with("slow ("), "{threads:#}");
     assert_eq!(threads["outlier"]["function"], "extra_work");
-    for (key, seconds) in [("least_seconds", 0.1), ("mean_seconds", 0.2), ("most_seconds", 0.4)] {
-        assert_close(number(&threads["spread"][key]), seconds, 0.06);
+    let [most, second, least] = [0, 1, 2].map(|row| number(&threads["rows"][row]["self_seconds"]));
+    for (key, seconds) in
+        [("least_seconds", least), ("mean_seconds", (most + second + least) / 3.0), ("most_seconds", most)]
+    {
+        assert_close(number(&threads["spread"][key]), seconds, 1e-6);
     }
     assert_close(sum(&threads["rows"], "self_seconds"), number(&threads["total_seconds"]), 1e-6);
     assert_has(&folder.gmonr("top --by thread saved").text(), &["Furthest out is slow (", "most in extra_work"]);

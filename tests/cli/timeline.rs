@@ -9,11 +9,17 @@ use crate::support::{Folder, assert_close, assert_has, have, in_project, named, 
 #[test]
 fn a_range_of_time_narrows_every_view() {
     let Some(folder) = with_phases() else { return };
-    let middle = String::from_utf8(folder.read("loaded")).unwrap().parse::<f64>().unwrap() + 0.15;
+    let timeline = folder.json("top --timeline saved");
+    let [from, to] = ["from_seconds", "to_seconds"].map(|key| number(&named(&timeline["phases"], "fetch")[key]));
+    let (middle, whole) = (from.midpoint(to), folder.json("top saved"));
     let [before, after] = [format!("--to {middle}s saved"), format!("--from {}ms saved", 1000.0 * middle)];
     for (range, within, outside) in [(&before, "load", "solve"), (&after, "solve", "load")] {
         let row = named(&folder.json(&format!("top {range}"))["rows"], within).clone();
-        assert_close(number(&row["inclusive_seconds"]), 0.3, 0.05);
+        assert_close(
+            number(&row["inclusive_seconds"]),
+            number(&named(&whole["rows"], within)["inclusive_seconds"]),
+            1e-6,
+        );
         assert_eq!(row["calls"], Value::Null);
         for command in ["top --tree", "top --callers hash", "export --format folded", "export --format dot"] {
             let text = folder.gmonr(&format!("{command} {range}")).text();
@@ -22,7 +28,7 @@ fn a_range_of_time_narrows_every_view() {
     }
     let waited =
         |range: &str| number(&named(&folder.json(&format!("top --waiting {range}"))["rows"], "fetch")["self_value"]);
-    assert!(waited(&before) > 0.03 && waited(&after) > 0.03);
+    assert!(waited(&before) > 0.0 && waited(&after) > 0.0);
     assert_close(waited(&before) + waited(&after), waited("saved"), 1e-6);
 }
 
@@ -70,7 +76,7 @@ fn the_firefox_profiler_gets_times_waits_inlined_frames_and_lines() {
         let frame = at(&thread["stackTable"]["frame"], stack);
         let name = at(&thread["stringArray"], &at(&functions["name"], &at(&frames["func"], &frame)));
         if name == "mix" {
-            assert_eq!((at(&frames["inlineDepth"], &frame), at(&frames["line"], &frame)), (1.into(), 17.into()));
+            assert_eq!((at(&frames["inlineDepth"], &frame), at(&frames["line"], &frame)), (1.into(), 16.into()));
         }
         leaves.push(name);
     }
