@@ -1,7 +1,7 @@
 //! Waits for locks are charged to what the holder was doing. Each scene reports how long its threads really waited.
 
 use crate::support::scenes::Report;
-use crate::support::{Folder, RECORDER, assert_has, have, number};
+use crate::support::{Folder, RECORDER, assert_has, have, number, timed};
 
 const UNKNOWN: &str = "[unknown holder]";
 
@@ -15,19 +15,21 @@ fn built() -> Option<Folder> {
 }
 
 fn blocking_in(folder: &Folder, scene: &str) -> Report {
+    folder.shell(&format!("rm -rf waited {scene}")).bytes();
     folder.record(&format!("-o {scene} ./app {scene}"));
     Report(folder.json(&format!("top --metric blocking {scene}")))
 }
 
 /// A thread that has been woken may stand in the queue for a core, which its own clock counts and the profile does not.
-#[track_caller]
 fn assert_charged_to(folder: &Folder, scene: &str, cause: &str) {
-    let report = blocking_in(folder, scene);
-    let waited = folder.shell("cat waited; rm waited").text();
-    let waited: f64 = waited.lines().map(|line| line.parse::<f64>().unwrap()).sum();
-    let (charged, total) = (report.sum(cause, "self_value"), number(&report.0["total_seconds"]));
-    assert!(charged > 0.75 * waited && total < 1.15 * waited, "{scene}: {waited} s were waited in {:#}", report.0);
-    assert!(charged > 0.85 * total, "{scene}: {:#}", report.0);
+    timed(|| {
+        let report = blocking_in(folder, scene);
+        let waited = folder.shell("cat waited").text();
+        let waited: f64 = waited.lines().map(|line| line.parse::<f64>().unwrap()).sum();
+        let (charged, total) = (report.sum(cause, "self_value"), number(&report.0["total_seconds"]));
+        assert!(charged > 0.75 * waited && total < 1.15 * waited, "{scene}: {waited} s were waited in {:#}", report.0);
+        assert!(charged > 0.85 * total, "{scene}: {:#}", report.0);
+    });
 }
 
 #[test]
@@ -62,8 +64,10 @@ fn a_condition_has_no_holder_and_none_is_guessed() {
 
 #[test]
 fn a_brief_holder_is_charged_only_for_what_it_does_with_the_lock() {
-    let Some(folder) = built() else { return };
-    let report = blocking_in(&folder, "brief");
-    let [inside, outside] = ["inside", "outside"].map(|name| report.sum_or_zero(name, "self_value"));
-    assert!(inside > 0.5 * number(&report.0["total_seconds"]) && outside < 0.1 * inside, "{:#}", report.0);
+    timed(|| {
+        let Some(folder) = built() else { return };
+        let report = blocking_in(&folder, "brief");
+        let [inside, outside] = ["inside", "outside"].map(|name| report.sum_or_zero(name, "self_value"));
+        assert!(inside > 0.5 * number(&report.0["total_seconds"]) && outside < 0.1 * inside, "{:#}", report.0);
+    });
 }

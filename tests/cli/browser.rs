@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use itertools::Itertools;
 
-use crate::support::{Folder, GMONR, RECORDER, assert_has, have, in_project, rows};
+use crate::support::{Folder, GMONR, RECORDER, assert_has, have, in_project, rows, timed};
 use terminal::Terminal;
 
 const ENTER: &str = "\r";
@@ -131,24 +131,26 @@ fn callers_the_tree_and_the_flame_graph_lead_to_each_other() {
 
 #[test]
 fn a_metric_a_thread_and_a_range_of_time_give_the_figures_of_top() {
-    if !have(&["gcc"]) {
-        return;
-    }
-    let folder = recorded("");
-    let mut terminal = open(&folder, "top --interactive saved");
-    terminal
-        .press("t")
-        .wait_for(&["all threads", "helper ("])
-        .press("/helper\r")
-        .wait_for_cursor_at("helper")
-        .press(ENTER);
-    wait_for_first_row_of(&mut terminal, &folder, "top --thread helper saved", "multiply");
-    terminal.press("tg\rm/waiting\r\r");
-    wait_for_first_row_of(&mut terminal, &folder, "top --waiting saved", "nap");
-    terminal.press("r9000-\r").wait_for(&["the run ended after"]).press("rsoon\r").wait_for(&["Write a range"]);
-    terminal.press("mg\rr0.1-0.3\r");
-    wait_for_first_row_of(&mut terminal, &folder, "top --from 0.1 --to 0.3 saved", "");
-    terminal.wait_for(&["m cpu  t all threads  r 0.1-0.3 s"]);
+    timed(|| {
+        if !have(&["gcc"]) {
+            return;
+        }
+        let folder = recorded("");
+        let mut terminal = open(&folder, "top --interactive saved");
+        terminal
+            .press("t")
+            .wait_for(&["all threads", "helper ("])
+            .press("/helper\r")
+            .wait_for_cursor_at("helper")
+            .press(ENTER);
+        wait_for_first_row_of(&mut terminal, &folder, "top --thread helper saved", "multiply");
+        terminal.press("tg\rm/waiting\r\r");
+        wait_for_first_row_of(&mut terminal, &folder, "top --waiting saved", "nap");
+        terminal.press("r9000-\r").wait_for(&["the run ended after"]).press("rsoon\r").wait_for(&["Write a range"]);
+        terminal.press("mg\rr0.1-0.3\r");
+        wait_for_first_row_of(&mut terminal, &folder, "top --from 0.1 --to 0.3 saved", "");
+        terminal.wait_for(&["m cpu  t all threads  r 0.1-0.3 s"]);
+    });
 }
 
 #[test]

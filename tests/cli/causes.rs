@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::support::scenes::{Report, WITHOUT_PERF, with_program};
-use crate::support::{Folder, X86_64, assert_has, have, named, number, rows};
+use crate::support::{Folder, X86_64, assert_has, have, named, number, rows, timed};
 
 fn slow_program(compile: &str) -> Option<Folder> {
     with_program(compile, "slow.c")
@@ -103,11 +103,16 @@ fn a_file_that_is_read_many_times_over_is_named() {
 
 #[test]
 fn a_wait_has_its_file() {
-    let Some(folder) = slow_program("gcc") else { return };
-    let report = folder.report_of("mkfifo table.txt; sleep 0.5 >table.txt & $GMONR run --format json ./app table");
-    let row = &report.0["file_calls"][0];
-    assert_eq!([&row["call"], &row["function"]], ["read", "read_table"]);
-    assert!(row["path"].as_str().unwrap().ends_with("/table.txt") && number(&row["waiting_seconds"]) > 0.2, "{row}");
+    timed(|| {
+        let Some(folder) = slow_program("gcc") else { return };
+        let report = folder.report_of("mkfifo table.txt; sleep 0.5 >table.txt & $GMONR run --format json ./app table");
+        let row = &report.0["file_calls"][0];
+        assert_eq!([&row["call"], &row["function"]], ["read", "read_table"]);
+        assert!(
+            row["path"].as_str().unwrap().ends_with("/table.txt") && number(&row["waiting_seconds"]) > 0.2,
+            "{row}"
+        );
+    });
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::gmon::Gmon;
 use crate::support::scenes::with_scenes;
-use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, named, number, rows};
+use crate::support::{Folder, assert_close, assert_has, elf, fixture, have, named, number, rows, timed};
 
 const HOT: &str = "burn";
 
@@ -335,40 +335,48 @@ fn with_program(source: &str) -> Option<Folder> {
 
 #[test]
 fn a_longer_sleep_shows_in_the_wall_time_and_in_every_selection() {
-    let source = r#"
-        APART void retry(int ms) { usleep(1000 * ms); KEEP; }
-        APART void *work(void *ms) { SPIN(100); retry(atoi(ms)); return 0; }
-        int main(int count, char **words) {
-            pthread_t worker;
-            pthread_create(&worker, 0, work, words[1]);
-            pthread_setname_np(worker, "worker");
-            return pthread_join(worker, 0);
-        }"#;
-    let Some(folder) = with_program(source) else { return };
-    folder.record("-o old ./app 1");
-    folder.record("-o new ./app 900");
-    let ran = folder.gmonr("diff old new --fail-if-slower 10");
-    ran.assert_fails(3, &["wall time went from", "waiting in retry went from", "(sleep)"]);
-    assert!(!ran.stderr().contains("in main") && !ran.stderr().contains("CPU time in"), "{}", ran.stderr());
-    folder.gmonr("diff old new --fail-if-more cpu=10").bytes();
-    folder.gmonr("diff new old --fail-if-slower 10").bytes();
-    folder.gmonr("diff old new --fail-if-more waiting=10").assert_fails(3, &["waiting=10: waiting in retry"]);
+    timed(|| {
+        let source = r#"
+            APART void retry(int ms) { usleep(1000 * ms); KEEP; }
+            APART void *work(void *ms) { SPIN(100); retry(atoi(ms)); return 0; }
+            int main(int count, char **words) {
+                pthread_t worker;
+                pthread_create(&worker, 0, work, words[1]);
+                pthread_setname_np(worker, "worker");
+                return pthread_join(worker, 0);
+            }"#;
+        let Some(folder) = with_program(source) else { return };
+        folder.record("-o old ./app 1");
+        folder.record("-o new ./app 900");
+        let ran = folder.gmonr("diff old new --fail-if-slower 10");
+        ran.assert_fails(3, &["wall time went from", "waiting in retry went from", "(sleep)"]);
+        assert!(!ran.stderr().contains("in main") && !ran.stderr().contains("CPU time in"), "{}", ran.stderr());
+        folder.gmonr("diff old new --fail-if-more cpu=10").bytes();
+        folder.gmonr("diff new old --fail-if-slower 10").bytes();
+        folder.gmonr("diff old new --fail-if-more waiting=10").assert_fails(3, &["waiting=10: waiting in retry"]);
 
-    let document = folder.json("diff old new");
-    assert_eq!(json!([document["total"]["verdict"], document["wall"]["verdict"]]), json!(["unclear", "slower"]));
-    assert_has(document["summary"].as_str().unwrap(), &["Slower in wall time", "in CPU time", "retry waits longer"]);
-    assert_eq!(folder.json("diff old new --thread worker")["wall"]["verdict"], "slower");
+        let document = folder.json("diff old new");
+        assert_eq!(json!([document["total"]["verdict"], document["wall"]["verdict"]]), json!(["unclear", "slower"]));
+        assert_has(
+            document["summary"].as_str().unwrap(),
+            &["Slower in wall time", "in CPU time", "retry waits longer"],
+        );
+        assert_eq!(folder.json("diff old new --thread worker")["wall"]["verdict"], "slower");
 
-    let waiting = folder.json("diff old new --waiting --thread worker");
-    assert_eq!(waiting["metric"], json!({ "name": "waiting", "unit": "seconds" }));
-    assert_eq!(named(&waiting["rows"], "retry")["verdict"], "slower");
-    assert_eq!(named(&waiting["rows"], "retry")["new"]["wait_kind"], "sleep");
-    assert_has(&folder.gmonr("diff old new --waiting").text(), &["  sleep", "  lock"]);
-    let slept = number(&folder.json("top new --waiting --thread worker")["total_seconds"]);
-    assert_close(number(&waiting["total"]["new"]["self_value"]), slept, 1e-6);
-    let early = folder.json("diff old new --waiting --thread worker --to 0.05");
-    assert!(early["wall"].is_null() && number(&early["total"]["new"]["self_value"]) <= 0.05);
-    assert_has(early["summary"].as_str().unwrap(), &["in the chosen threads (worker) and the time from 0 s to 0.05 s"]);
+        let waiting = folder.json("diff old new --waiting --thread worker");
+        assert_eq!(waiting["metric"], json!({ "name": "waiting", "unit": "seconds" }));
+        assert_eq!(named(&waiting["rows"], "retry")["verdict"], "slower");
+        assert_eq!(named(&waiting["rows"], "retry")["new"]["wait_kind"], "sleep");
+        assert_has(&folder.gmonr("diff old new --waiting").text(), &["  sleep", "  lock"]);
+        let slept = number(&folder.json("top new --waiting --thread worker")["total_seconds"]);
+        assert_close(number(&waiting["total"]["new"]["self_value"]), slept, 1e-6);
+        let early = folder.json("diff old new --waiting --thread worker --to 0.05");
+        assert!(early["wall"].is_null() && number(&early["total"]["new"]["self_value"]) <= 0.05);
+        assert_has(
+            early["summary"].as_str().unwrap(),
+            &["in the chosen threads (worker) and the time from 0 s to 0.05 s"],
+        );
+    });
 }
 
 #[test]

@@ -1,16 +1,18 @@
 //! A recorded program behaves as it would alone, and its code gets its true names.
 
-use crate::support::named;
 use crate::support::scenes::{Report, WITHOUT_PERF, with_program, with_scenes};
+use crate::support::{named, timed};
 
 const SECONDS: f64 = 0.1;
 
 /// Plays a scene alone, and then as an ordinary user with each source of samples.
 fn each_report(compile: &str, scene: &str, check: impl Fn(&Report)) {
     for prefix in ["", WITHOUT_PERF] {
-        let Some(folder) = with_program(&format!("{compile} -Wl,-z,now"), "harm.c") else { return };
-        check(&folder.record_as_a_user(prefix, &format!("./app {scene}")));
-        folder.shell(&format!("rm -f $(cat map); ./app {scene}; rm -f $(cat map)")).bytes();
+        timed(|| {
+            let Some(folder) = with_program(&format!("{compile} -Wl,-z,now"), "harm.c") else { return };
+            check(&folder.record_as_a_user(prefix, &format!("./app {scene}")));
+            folder.shell(&format!("rm -f $(cat map); ./app {scene}; rm -f $(cat map)")).bytes();
+        });
     }
 }
 

@@ -1,7 +1,7 @@
 //! `gmonr run --heap`, on programs whose allocations are known and against Valgrind.
 
 use crate::support::scenes::{Report, with_program, with_scenes};
-use crate::support::{Folder, assert_close, assert_has, have, number, rows};
+use crate::support::{Folder, assert_close, assert_has, have, number, rows, timed};
 
 const JEMALLOC: &str = "libjemalloc.so.2";
 const MIMALLOC: &str = "libmimalloc.so.2";
@@ -353,17 +353,19 @@ fn every_block_has_its_own_stack_if_that_is_asked_for() {
 
 #[test]
 fn waiting_for_gmonr_to_take_the_blocks_is_a_cost_of_counting() {
-    let Some(folder) = with_scenes("gcc") else { return };
-    // While gmonr is stopped, the blocks fill the log.
-    let source = "#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>
-        int main(int count, char **words) {
-            kill(atoi(words[1]), SIGSTOP);
-            if (!fork()) usleep(500000), kill(atoi(words[1]), SIGCONT), _exit(0);
-            for (int turn = 0; turn < 200000; turn++) free(malloc(8));
-        }";
-    folder.write("a.c", source).shell("gcc a.c -o app").bytes();
-    let run = folder.report_of("exec $GMONR run --format json --heap=all ./app $$");
-    assert!(run.clock("waiting_seconds") < 0.5 * run.clock("counting_seconds"), "{:#}", run.0["clock"]);
+    timed(|| {
+        let Some(folder) = with_scenes("gcc") else { return };
+        // While gmonr is stopped, the blocks fill the log.
+        let source = "#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>
+            int main(int count, char **words) {
+                kill(atoi(words[1]), SIGSTOP);
+                if (!fork()) usleep(500000), kill(atoi(words[1]), SIGCONT), _exit(0);
+                for (int turn = 0; turn < 200000; turn++) free(malloc(8));
+            }";
+        folder.write("a.c", source).shell("gcc a.c -o app").bytes();
+        let run = folder.report_of("exec $GMONR run --format json --heap=all ./app $$");
+        assert!(run.clock("waiting_seconds") < 0.5 * run.clock("counting_seconds"), "{:#}", run.0["clock"]);
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Folder, assert_close, assert_has, have, named, number, rows};
+use crate::support::{Folder, assert_close, assert_has, have, named, number, rows, timed};
 
 const FOLDED: &str = "main;parse;read line 30\nmain;pkg.(*T).solve 50\nmain;pkg.(*T).solve 20\n";
 const PERF: &str = "perf --buildid-dir $PWD/cache record -q -F 997 -o perf.data";
@@ -154,20 +154,23 @@ fn a_bad_line_of_folded_stacks_is_named() {
 
 #[test]
 fn perf_data_has_whole_stacks_in_each_of_its_forms() {
-    let Some(folder) = with_perf("-fno-omit-frame-pointer") else { return };
-    for options in ["-g", "--call-graph dwarf", "-g -z", "-g -o - >perf.data"] {
-        folder.shell(&format!("{PERF} -e cpu-clock {options} ./app shares family")).bytes();
-        let report = folder.json("top perf.data");
-        for (name, share) in [("most", 37.5), ("rest", 12.5), ("helper", 25.0), ("in_child", 25.0), ("main", 75.0)] {
-            assert_close(percent(&report, name, "inclusive_percent"), share, 8.0);
+    timed(|| {
+        let Some(folder) = with_perf("-fno-omit-frame-pointer") else { return };
+        for options in ["-g", "--call-graph dwarf", "-g -z", "-g -o - >perf.data"] {
+            folder.shell(&format!("{PERF} -e cpu-clock {options} ./app shares family")).bytes();
+            let report = folder.json("top perf.data");
+            for (name, share) in [("most", 37.5), ("rest", 12.5), ("helper", 25.0), ("in_child", 25.0), ("main", 75.0)]
+            {
+                assert_close(percent(&report, name, "inclusive_percent"), share, 8.0);
+            }
+            assert_close(number(&report["total_seconds"]), 0.64, 0.15);
         }
-        assert_close(number(&report["total_seconds"]), 0.64, 0.15);
-    }
-    assert_has(&folder.gmonr("annotate -f work perf.data").text(), &["SPIN(ms)"]);
-    assert_eq!(rows(&folder.json("top --by process perf.data")["rows"]).len(), 2);
-    let table = folder.gmonr("top perf.data").text();
-    assert_eq!(folder.shell("gzip <perf.data | $GMONR top -").text(), table);
-    assert_has(&folder.gmonr("diff perf.data perf.data").text(), &["total"]);
+        assert_has(&folder.gmonr("annotate -f work perf.data").text(), &["SPIN(ms)"]);
+        assert_eq!(rows(&folder.json("top --by process perf.data")["rows"]).len(), 2);
+        let table = folder.gmonr("top perf.data").text();
+        assert_eq!(folder.shell("gzip <perf.data | $GMONR top -").text(), table);
+        assert_has(&folder.gmonr("diff perf.data perf.data").text(), &["total"]);
+    });
 }
 
 #[test]

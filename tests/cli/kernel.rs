@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use crate::support::scenes::{Report, WITHOUT_PERF, with_program};
-use crate::support::{Folder, assert_close, assert_has, have, number};
+use crate::support::{Folder, assert_close, assert_has, have, number, timed};
 
 fn built(compile: &str) -> Option<Folder> {
     with_program(compile, "kernel.c").filter(|_| have(&["perf_event_open"]))
@@ -12,51 +12,62 @@ fn built(compile: &str) -> Option<Folder> {
 
 #[test]
 fn a_short_program_gets_many_samples_and_keeps_its_counts() {
-    let Some(folder) = built("gcc -pg") else { return };
-    let run = folder.record_as_a_user("", "-F 4000 ./app brief");
-    assert!(number(&run.0["total_samples"]) > 170.0 && run.sum("most", "error_seconds") < 0.008, "{:#}", run.0);
-    run.assert_seconds("most", 0.04).assert_calls("most", 1);
+    timed(|| {
+        let Some(folder) = built("gcc -pg") else { return };
+        let run = folder.record_as_a_user("", "-F 4000 ./app brief");
+        assert!(number(&run.0["total_samples"]) > 170.0 && run.sum("most", "error_seconds") < 0.008, "{:#}", run.0);
+        run.assert_seconds("most", 0.04).assert_calls("most", 1);
+    });
 }
 
 #[test]
 fn time_in_the_kernel_is_found_where_the_kernel_withholds_it() {
-    let Some(folder) = built("gcc") else { return };
-    for rate in ["", "-F 1000"] {
-        let run = folder.record_as_a_user("", &format!("{rate} --fold-system ./app mixed"));
-        run.assert_seconds("reads", 0.3).assert_seconds("computes", 0.3);
-        assert!(run.sum("reads", "kernel_seconds") > 0.25 && run.sum_or_zero("computes", "kernel_seconds") < 0.05);
-        assert_close(run.clock("waiting_seconds"), 0.2, 0.06);
-    }
+    timed(|| {
+        let Some(folder) = built("gcc") else { return };
+        for rate in ["", "-F 1000"] {
+            let run = folder.record_as_a_user("", &format!("{rate} --fold-system ./app mixed"));
+            run.assert_seconds("reads", 0.3).assert_seconds("computes", 0.3);
+            assert!(run.sum("reads", "kernel_seconds") > 0.25 && run.sum_or_zero("computes", "kernel_seconds") < 0.05);
+            assert_close(run.clock("waiting_seconds"), 0.2, 0.06);
+        }
+    });
 }
 
 #[test]
 fn a_loop_in_step_with_the_tick_has_its_true_shares() {
-    let Some(folder) = with_program("gcc", "waits.c").filter(|_| have(&["perf_event_open"])) else { return };
-    let run = folder.record_as_a_user("", "./app frames");
-    assert_close(run.sum("physics", "inclusive_percent"), 36.0, 11.0);
+    timed(|| {
+        let Some(folder) = with_program("gcc", "waits.c").filter(|_| have(&["perf_event_open"])) else { return };
+        let run = folder.record_as_a_user("", "./app frames");
+        assert_close(run.sum("physics", "inclusive_percent"), 36.0, 11.0);
+    });
 }
 
 #[test]
 fn a_program_that_the_runtime_cannot_enter_has_measured_stacks_and_its_own_counts() {
-    for (compile, launcher) in [("gcc -static -pg", ""), ("gcc -static", ""), ("gcc -pg", "env -i"), ("gcc", "env -i")]
-    {
-        let Some(folder) = built(compile) else { return };
-        let run = folder.record_as_a_user("", &format!("-o saved {launcher} ./app mixed"));
-        assert_eq!(run.assert_sampled("computes").0["stacks"], "measured", "{compile}");
-        assert_close(number(&run.0["total_seconds"]), 0.6, 0.1);
-        assert_eq!(run.sum_or_zero("computes", "calls"), f64::from(compile.contains("-pg")));
-        folder.stacks("saved").assert_beneath("computes", "main");
-        assert_close(Report(folder.json("top --waiting saved")).sum("naps", "inclusive_seconds"), 0.2, 0.06);
-    }
+    timed(|| {
+        for (compile, launcher) in
+            [("gcc -static -pg", ""), ("gcc -static", ""), ("gcc -pg", "env -i"), ("gcc", "env -i")]
+        {
+            let Some(folder) = built(compile) else { return };
+            let run = folder.record_as_a_user("", &format!("-o saved {launcher} ./app mixed"));
+            assert_eq!(run.assert_sampled("computes").0["stacks"], "measured", "{compile}");
+            assert_close(number(&run.0["total_seconds"]), 0.6, 0.1);
+            assert_eq!(run.sum_or_zero("computes", "calls"), f64::from(compile.contains("-pg")));
+            folder.stacks("saved").assert_beneath("computes", "main");
+            assert_close(Report(folder.json("top --waiting saved")).sum("naps", "inclusive_seconds"), 0.2, 0.06);
+        }
+    });
 }
 
 #[test]
 fn a_thread_for_each_request_is_seen_without_the_runtime_or_else_noted() {
-    let Some(folder) = built("gcc -static") else { return };
-    let run = folder.record("./app requests");
-    assert_close(run.sum("parses", "inclusive_percent"), 33.0, 17.0);
-    assert!(!run.note_codes().contains(&"brief-threads"));
-    folder.record("./app brief_requests").assert_note("brief-threads");
+    timed(|| {
+        let Some(folder) = built("gcc -static") else { return };
+        let run = folder.record("./app requests");
+        assert_close(run.sum("parses", "inclusive_percent"), 33.0, 17.0);
+        assert!(!run.note_codes().contains(&"brief-threads"));
+        folder.record("./app brief_requests").assert_note("brief-threads");
+    });
 }
 
 #[test]
@@ -120,25 +131,28 @@ fn notes_tell_of_the_faults_that_an_ordinary_user_cannot_see() {
 
 #[test]
 fn a_running_process_is_recorded_with_all_its_threads_and_left_alone() {
-    let Some(folder) = built("gcc") else { return };
-    let mut server = folder.command("./app", "server").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    let run = folder.record(&format!("--pid {} --duration 600ms", server.id()));
-    assert_close(
-        run.sum("serves", "inclusive_seconds") + run.clock("run_queue_seconds"),
-        run.clock("wall_seconds"),
-        0.15,
-    );
-    assert!(Report(folder.json("top --waiting")).sum("server", "self_seconds") > 0.5);
+    timed(|| {
+        let Some(folder) = built("gcc") else { return };
+        let mut server =
+            folder.command("./app", "server").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let run = folder.record(&format!("--pid {} --duration 600ms", server.id()));
+        assert_close(
+            run.sum("serves", "inclusive_seconds") + run.clock("run_queue_seconds"),
+            run.clock("wall_seconds"),
+            0.15,
+        );
+        assert!(Report(folder.json("top --waiting")).sum("server", "self_seconds") > 0.5);
 
-    let stopped = format!(
-        "set -m; $GMONR run --format json --pid {} 2>said & until [ -s said ]; do sleep 0.1; done; sleep 0.5; kill -INT $!; wait $!",
-        server.id()
-    );
-    assert!(folder.report_of(&stopped).sum("serves", "self_seconds") > 0.0);
-    drop(server.stdin.take());
-    assert!(server.wait().unwrap().success());
-    folder.gmonr(&format!("run --pid {}", server.id())).assert_fails(1, &["there is no process"]);
+        let stopped = format!(
+            "set -m; $GMONR run --format json --pid {} 2>said & until [ -s said ]; do sleep 0.1; done; sleep 0.5; kill -INT $!; wait $!",
+            server.id()
+        );
+        assert!(folder.report_of(&stopped).sum("serves", "self_seconds") > 0.0);
+        drop(server.stdin.take());
+        assert!(server.wait().unwrap().success());
+        folder.gmonr(&format!("run --pid {}", server.id())).assert_fails(1, &["there is no process"]);
+    });
 }
 
 #[test]

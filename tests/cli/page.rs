@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::export::hostile;
 use crate::support::gmon::Gmon;
-use crate::support::{Folder, RECORDER, Ran, elf, have, in_project};
+use crate::support::{Folder, RECORDER, Ran, elf, have, in_project, timed};
 
 fn drive(folder: &Folder, script: &str) {
     drive_in("chromium", folder, script);
@@ -134,30 +134,34 @@ fn a_very_deep_chain_is_cut() {
 
 #[test]
 fn a_recorded_run_can_be_narrowed() {
-    let Some(folder) = with_program("crew.c") else { return };
-    let script = "$GMONR run -o saved -- ./exe; $GMONR export saved -o crew.html
-        $GMONR export saved --waiting --thread sleeper -o sleeper.html
-        top() { $GMONR top saved --format markdown --limit 0 $2 > $1.md; }
-        top all; top miller '--thread miller'; top waiting --waiting
-        $GMONR run -o many -- ./exe 70; $GMONR export many -o crowd.html";
-    folder.shell(script).bytes();
-    drive(&folder, "recorded");
+    timed(|| {
+        let Some(folder) = with_program("crew.c") else { return };
+        let script = "$GMONR run -o saved -- ./exe; $GMONR export saved -o crew.html
+            $GMONR export saved --waiting --thread sleeper -o sleeper.html
+            top() { $GMONR top saved --format markdown --limit 0 $2 > $1.md; }
+            top all; top miller '--thread miller'; top waiting --waiting
+            $GMONR run -o many -- ./exe 70; $GMONR export many -o crowd.html";
+        folder.shell(script).bytes();
+        drive(&folder, "recorded");
+    });
 }
 
 /// `steady` and `growing` both spend their time in `spin`. The new side gives `growing` five times the work.
 #[test]
 fn a_comparison_is_coloured_by_its_verdicts() {
-    let Some(folder) = with_program("growing.c") else { return };
-    folder.shell("$GMONR run -o old -- ./exe 1; $GMONR run -o new -- ./exe 5").bytes();
-    let gated = folder.gmonr("diff old new --format html --fail-if-slower 10");
-    gated.assert_fails(3, &["--fail-if-slower"]);
-    folder.write("slower.html", gated.0.stdout);
-    folder.write("slower.md", folder.gmonr("diff old new --format markdown --limit 0").bytes());
-    folder.write("faster.html", folder.gmonr("diff new old --format html").bytes());
-    folder.write("narrowed.html", folder.gmonr("diff old new --from 0.1 --format html").bytes());
-    folder.write("growth.html", folder.gmonr("diff old new --scale 2 --format html").bytes());
-    add_unrelated_page(&folder);
-    drive(&folder, "comparison");
+    timed(|| {
+        let Some(folder) = with_program("growing.c") else { return };
+        folder.shell("$GMONR run -o old -- ./exe 1; $GMONR run -o new -- ./exe 5").bytes();
+        let gated = folder.gmonr("diff old new --format html --fail-if-slower 10");
+        gated.assert_fails(3, &["--fail-if-slower"]);
+        folder.write("slower.html", gated.0.stdout);
+        folder.write("slower.md", folder.gmonr("diff old new --format markdown --limit 0").bytes());
+        folder.write("faster.html", folder.gmonr("diff new old --format html").bytes());
+        folder.write("narrowed.html", folder.gmonr("diff old new --from 0.1 --format html").bytes());
+        folder.write("growth.html", folder.gmonr("diff old new --scale 2 --format html").bytes());
+        add_unrelated_page(&folder);
+        drive(&folder, "comparison");
+    });
 }
 
 #[test]
@@ -196,10 +200,14 @@ fn with_the_shop() -> Option<Folder> {
 
 #[test]
 fn metrics_periods_and_every_way_around_work_in_chromium() {
-    with_the_shop().inspect(|folder| drive(folder, "shop"));
+    timed(|| {
+        with_the_shop().inspect(|folder| drive(folder, "shop"));
+    });
 }
 
 #[test]
 fn metrics_periods_and_every_way_around_work_in_firefox() {
-    with_the_shop().inspect(|folder| drive_in("firefox-esr", folder, "shop"));
+    timed(|| {
+        with_the_shop().inspect(|folder| drive_in("firefox-esr", folder, "shop"));
+    });
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::scenes::with_scenes;
-use crate::support::{Folder, RECORDER, X86_64, assert_close, assert_has, have, named, number};
+use crate::support::{Folder, RECORDER, X86_64, assert_close, assert_has, have, named, number, timed};
 
 /// A folder in which `old` and `new` are scripts that do these things, and then play a scene.
 fn with_scripts(old: &str, new: &str) -> Option<Folder> {
@@ -128,26 +128,31 @@ fn without_run_the_words_after_the_dashes_are_paths() {
 
 #[test]
 fn a_regression_in_a_library_trips_the_gate_and_is_traced_to_its_caller() {
-    let Some(folder) = with_scenes("gcc -pg -fopenmp") else { return };
-    let source = r#"
-        #include <string.h>
-        #include "programs/spin.h"
-        char text[1 << 20];
-        APART void load(void) { SPIN(60); }
-        APART void save(void) { FOR_CPU_MS(MS) memset(text, 1, sizeof text); }
-        int main(void) { load(); save(); return 0; }"#;
-    folder.write("app.c", source).shell("gcc -g -pg -DMS=20 app.c -o old; gcc -g -pg -DMS=200 app.c -o new").bytes();
-    let ran = folder.gmonr("diff --run --together -n 6 -o saved --fail-if-slower 50 old new");
-    ran.assert_fails(3, &["CPU time went from", "save with its callees went from"]);
-    assert!(!ran.stderr().contains("threads-on-one-core"));
+    timed(|| {
+        let Some(folder) = with_scenes("gcc -pg -fopenmp") else { return };
+        let source = r#"
+            #include <string.h>
+            #include "programs/spin.h"
+            char text[1 << 20];
+            APART void load(void) { SPIN(60); }
+            APART void save(void) { FOR_CPU_MS(MS) memset(text, 1, sizeof text); }
+            int main(void) { load(); save(); return 0; }"#;
+        folder
+            .write("app.c", source)
+            .shell("gcc -g -pg -DMS=20 app.c -o old; gcc -g -pg -DMS=200 app.c -o new")
+            .bytes();
+        let ran = folder.gmonr("diff --run --together -n 6 -o saved --fail-if-slower 50 old new");
+        ran.assert_fails(3, &["CPU time went from", "save with its callees went from"]);
+        assert!(!ran.stderr().contains("threads-on-one-core"));
 
-    let document = folder.json("diff saved");
-    assert_eq!(named(&document["rows"], "save")["inclusive_verdict"], "slower");
-    assert_has(document["summary"].as_str().unwrap(), &["Slower overall", "save is slower with its callees"]);
-    assert_eq!(named(&folder.json("diff --run -n 1 old new")["rows"], "load")["same_code"], true);
-    assert_close(number(&document["total"]["change"]), 0.18, 0.05);
-    let table = folder.gmonr("diff --limit 0 saved").text();
-    assert!(table.contains(" main") && !table.contains("__libc_start_call_main"), "{table}");
+        let document = folder.json("diff saved");
+        assert_eq!(named(&document["rows"], "save")["inclusive_verdict"], "slower");
+        assert_has(document["summary"].as_str().unwrap(), &["Slower overall", "save is slower with its callees"]);
+        assert_eq!(named(&folder.json("diff --run -n 1 old new")["rows"], "load")["same_code"], true);
+        assert_close(number(&document["total"]["change"]), 0.18, 0.05);
+        let table = folder.gmonr("diff --limit 0 saved").text();
+        assert!(table.contains(" main") && !table.contains("__libc_start_call_main"), "{table}");
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What gmonr's runtime measures, on scenes whose true times and counts are known.
 
 use crate::support::scenes::{LOADER, Report, SCENE, with_scenes};
-use crate::support::{assert_close, assert_has, have, in_project, named, number, rows, sum};
+use crate::support::{assert_close, assert_has, have, in_project, named, number, rows, sum, timed};
 
 const GCC: &str = "gcc -pg -fopenmp";
 /// The processor's other way to enter a function.
@@ -14,14 +14,16 @@ const MISSING: &str = "[missing frames]";
 
 #[test]
 fn stacks_name_the_costly_caller_however_the_program_was_built() {
-    for compile in [GCC, OTHER_HOOK, "clang -pg", &OTHER_HOOK.replace("gcc", "clang"), "gcc"] {
-        let Some(folder) = with_scenes(compile) else { continue };
-        let report = folder.record("./app cheap costly");
-        assert!(report.assert_seconds("costly", SCENE).sum_or_zero("cheap", "inclusive_seconds") < SCENE / 4.0);
-        folder.stacks("").assert_beneath("costly", "main");
-        assert_eq!(named(&report.0["rows"], "work")["calls"].as_u64(), compile.contains("-pg").then_some(1001));
-        assert_eq!(report.0["stacks"], "measured");
-    }
+    timed(|| {
+        for compile in [GCC, OTHER_HOOK, "clang -pg", &OTHER_HOOK.replace("gcc", "clang"), "gcc"] {
+            let Some(folder) = with_scenes(compile) else { continue };
+            let report = folder.record("./app cheap costly");
+            assert!(report.assert_seconds("costly", SCENE).sum_or_zero("cheap", "inclusive_seconds") < SCENE / 4.0);
+            folder.stacks("").assert_beneath("costly", "main");
+            assert_eq!(named(&report.0["rows"], "work")["calls"].as_u64(), compile.contains("-pg").then_some(1001));
+            assert_eq!(report.0["stacks"], "measured");
+        }
+    });
 }
 
 #[test]
@@ -76,12 +78,14 @@ fn a_stack_is_whole_or_labelled_as_cut() {
 
 #[test]
 fn a_deep_stack_keeps_its_first_callers_while_the_queue_fills() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app crowds_the_queue");
-    let rate = number(&report.assert_seconds("descend", 2.0 * SCENE).0["sample_rate"]);
-    let [all, with_caller] = ["descend", "deep"].map(|name| report.sum(name, "inclusive_seconds") * rate);
-    // An empty queue has room for about twenty of them.
-    assert!(with_caller.round() >= all.round().min(18.0), "{with_caller} of {all} samples have their caller");
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("./app crowds_the_queue");
+        let rate = number(&report.assert_seconds("descend", 2.0 * SCENE).0["sample_rate"]);
+        let [all, with_caller] = ["descend", "deep"].map(|name| report.sum(name, "inclusive_seconds") * rate);
+        // An empty queue has room for about twenty of them.
+        assert!(with_caller.round() >= all.round().min(18.0), "{with_caller} of {all} samples have their caller");
+    });
 }
 
 #[test]
@@ -95,21 +99,25 @@ fn stripped_code_goes_by_its_own_bounds() {
 
 #[test]
 fn threads_are_counted_exactly_even_if_they_block_signals_or_live_briefly() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("-o saved ./app pool brief_threads");
-    report.assert_calls("tiny", 800_000).assert_seconds("work", 2.0 * SCENE);
-    folder.stacks("saved").assert_beneath("work", "worker");
-    report.assert_calls("brief", 1200).assert_calls("at_thread_end", 1200).assert_calls("standard_thread", 1);
-    assert!(!report.note_codes().contains(&"threads"));
-    let threads = folder.shell(r#"zcat saved/run-1/recording.jsonl.gz | grep '^{"threads"'"#).text();
-    assert_eq!(threads.matches(r#""name":"pool""#).count(), 4);
-    assert!(threads.lines().count() < 1100, "brief threads are not merged");
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("-o saved ./app pool brief_threads");
+        report.assert_calls("tiny", 800_000).assert_seconds("work", 2.0 * SCENE);
+        folder.stacks("saved").assert_beneath("work", "worker");
+        report.assert_calls("brief", 1200).assert_calls("at_thread_end", 1200).assert_calls("standard_thread", 1);
+        assert!(!report.note_codes().contains(&"threads"));
+        let threads = folder.shell(r#"zcat saved/run-1/recording.jsonl.gz | grep '^{"threads"'"#).text();
+        assert_eq!(threads.matches(r#""name":"pool""#).count(), 4);
+        assert!(threads.lines().count() < 1100, "brief threads are not merged");
+    });
 }
 
 #[test]
 fn an_openmp_region_is_beneath_the_function_that_holds_it() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    folder.record("./app parallel").assert_seconds("parallel", 2.0 * SCENE).assert_seconds("main", 2.0 * SCENE);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        folder.record("./app parallel").assert_seconds("parallel", 2.0 * SCENE).assert_seconds("main", 2.0 * SCENE);
+    });
 }
 
 #[test]
@@ -122,10 +130,12 @@ fn counts_are_exact_while_tables_grow_under_a_signal_handler() {
 
 #[test]
 fn forked_and_spawned_children_add_only_their_own_work() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app forks spawns");
-    report.assert_calls("costly", 1).assert_calls("job", 3).assert_calls("tiny", 20);
-    report.assert_seconds("costly", SCENE).assert_seconds("job", 1.5 * SCENE);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("./app forks spawns");
+        report.assert_calls("costly", 1).assert_calls("job", 3).assert_calls("tiny", 20);
+        report.assert_seconds("costly", SCENE).assert_seconds("job", 1.5 * SCENE);
+    });
 }
 
 #[test]
@@ -194,18 +204,22 @@ fn sampling_goes_on_after_glibc_has_started_a_thread_of_its_own() {
 
 #[test]
 fn a_sandboxed_program_survives_and_has_stacks() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app enters_a_sandbox wide pool switches spawns");
-    report.assert_calls("tiny", 800_020).assert_seconds("wide", SCENE);
-    // Each of the four threads can be out by a tick at either end.
-    assert_close(report.sum("worker", "inclusive_seconds"), 2.0 * SCENE, 8.0 * 0.004);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("./app enters_a_sandbox wide pool switches spawns");
+        report.assert_calls("tiny", 800_020).assert_seconds("wide", SCENE);
+        // Each of the four threads can be out by a tick at either end.
+        assert_close(report.sum("worker", "inclusive_seconds"), 2.0 * SCENE, 8.0 * 0.004);
+    });
 }
 
 #[test]
 fn a_signal_that_comes_with_the_sample_does_not_take_its_time() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app profiles_itself costly");
-    assert!(report.assert_seconds("costly", SCENE).sum_or_zero("on_tick", "self_seconds") < SCENE / 4.0);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("./app profiles_itself costly");
+        assert!(report.assert_seconds("costly", SCENE).sum_or_zero("on_tick", "self_seconds") < SCENE / 4.0);
+    });
 }
 
 #[test]
@@ -234,14 +248,16 @@ fn a_program_that_is_started_through_the_loader_is_found() {
 
 #[test]
 fn the_parts_of_the_clock_add_up() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("./app many_calls costly lingers");
-    report.assert_sampled("costly").assert_calls("target10", 10_000);
-    let parts = ["profiled_seconds", "counting_seconds", "unseen_cpu_seconds", "off_cpu_seconds"];
-    assert_close(parts.iter().map(|part| report.clock(part)).sum(), report.clock("wall_seconds"), 1e-6);
-    assert!(report.clock("off_cpu_seconds") > 0.3);
-    assert_close(number(&report.0["total_seconds"]), report.clock("profiled_seconds"), 1e-6);
-    assert!(rows(&report.0["rows"]).iter().all(|row| row["name"] != "mcount"));
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("./app many_calls costly lingers");
+        report.assert_sampled("costly").assert_calls("target10", 10_000);
+        let parts = ["profiled_seconds", "counting_seconds", "unseen_cpu_seconds", "off_cpu_seconds"];
+        assert_close(parts.iter().map(|part| report.clock(part)).sum(), report.clock("wall_seconds"), 1e-6);
+        assert!(report.clock("off_cpu_seconds") > 0.3);
+        assert_close(number(&report.0["total_seconds"]), report.clock("profiled_seconds"), 1e-6);
+        assert!(rows(&report.0["rows"]).iter().all(|row| row["name"] != "mcount"));
+    });
 }
 
 #[test]
@@ -266,21 +282,25 @@ fn a_wild_write_into_the_shared_memory_is_reported() {
 
 #[test]
 fn samples_that_the_collector_cannot_take_are_reported() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record_at_the_tick("./app outruns");
-    let (sampled, lost) = (report.sum("work", "inclusive_seconds"), report.sum("[unsampled time]", "self_seconds"));
-    report.assert_note("lost-samples");
-    assert_close(sampled + lost, 20.0 * SCENE, 3.0 * SCENE);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record_at_the_tick("./app outruns");
+        let (sampled, lost) = (report.sum("work", "inclusive_seconds"), report.sum("[unsampled time]", "self_seconds"));
+        report.assert_note("lost-samples");
+        assert_close(sampled + lost, 20.0 * SCENE, 3.0 * SCENE);
+    });
 }
 
 #[test]
 fn samples_that_come_late_are_reported_unless_one_system_call_took_the_time() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    folder.record_at_the_tick("-o saved ./app misses_ticks").assert_note("late-samples");
-    Report(folder.json("top saved")).assert_note("late-samples");
-    let report = folder.record_at_the_tick("./app stays_in_kernel");
-    folder.stacks("").assert_beneath("stays_in_kernel", "main");
-    assert!(!report.note_codes().contains(&"late-samples"), "{:#}", report.0);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        folder.record_at_the_tick("-o saved ./app misses_ticks").assert_note("late-samples");
+        Report(folder.json("top saved")).assert_note("late-samples");
+        let report = folder.record_at_the_tick("./app stays_in_kernel");
+        folder.stacks("").assert_beneath("stays_in_kernel", "main");
+        assert!(!report.note_codes().contains(&"late-samples"), "{:#}", report.0);
+    });
 }
 
 #[test]

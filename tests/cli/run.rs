@@ -1,7 +1,7 @@
 //! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
 use crate::support::scenes::{LOADER, Report, with_scenes};
-use crate::support::{Folder, Ran, assert_close, assert_has, have, number};
+use crate::support::{Folder, Ran, assert_close, assert_has, have, number, timed};
 
 const GCC: &str = "gcc -pg -fopenmp";
 
@@ -151,9 +151,11 @@ fn the_hint_works_for_a_folder_whose_name_looks_like_an_option() {
 
 #[test]
 fn the_time_of_a_brief_program_is_its_own() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let report = folder.record("-n 30 true");
-    assert!(report.clock("waiting_seconds") < 0.3 * report.clock("wall_seconds"), "{:#}", report.0["clock"]);
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let report = folder.record("-n 30 true");
+        assert!(report.clock("waiting_seconds") < 0.3 * report.clock("wall_seconds"), "{:#}", report.0["clock"]);
+    });
 }
 
 #[test]
@@ -339,23 +341,25 @@ fn with_behaviours() -> Option<Folder> {
 /// The program takes 0.4 s of CPU time in its own code and 0.3 s in the C library, and sleeps for 0.5 s.
 #[test]
 fn the_clock_agrees_with_the_times_that_the_program_is_known_to_take() {
-    let Some(folder) = with_behaviours() else { return };
-    let seen_by_default = if cfg!(has_runtime) { 0.7 } else { 0.4 };
-    for (runtime, seen) in [("system", 0.4), ("gmonr", seen_by_default)] {
-        let report = folder.record(&format!("--runtime {runtime} ./app unseen"));
-        assert_close(report.clock("user_seconds") + report.clock("system_seconds"), 0.7, 0.08);
-        assert_close(report.clock("profiled_seconds"), seen, 0.14);
-        assert_close(report.clock("unseen_cpu_seconds"), 0.7 - seen, 0.14);
-        // Waiting for a core adds to both, so only their difference is known.
-        assert!(report.clock("off_cpu_seconds") > 0.4, "{:#}", report.0);
-        assert_close(report.clock("wall_seconds") - report.clock("off_cpu_seconds"), 0.7, 0.14);
-    }
-    let text = folder.gmonr("run --runtime system ./app unseen").stderr();
-    assert_has(&text, &["strace -T"]);
-    // A remedy needs a tenth of the wall time, which a crowded machine stretches.
-    let outside = text.lines().find(|line| line.contains("outside the executable")).unwrap();
-    let share: f64 = outside.split([' ', '%']).filter(|word| !word.is_empty()).nth(1).unwrap().parse().unwrap();
-    assert!(share <= 10.0 || outside.contains("-static"), "{text}");
+    timed(|| {
+        let Some(folder) = with_behaviours() else { return };
+        let seen_by_default = if cfg!(has_runtime) { 0.7 } else { 0.4 };
+        for (runtime, seen) in [("system", 0.4), ("gmonr", seen_by_default)] {
+            let report = folder.record(&format!("--runtime {runtime} ./app unseen"));
+            assert_close(report.clock("user_seconds") + report.clock("system_seconds"), 0.7, 0.08);
+            assert_close(report.clock("profiled_seconds"), seen, 0.14);
+            assert_close(report.clock("unseen_cpu_seconds"), 0.7 - seen, 0.14);
+            // Waiting for a core adds to both, so only their difference is known.
+            assert!(report.clock("off_cpu_seconds") > 0.4, "{:#}", report.0);
+            assert_close(report.clock("wall_seconds") - report.clock("off_cpu_seconds"), 0.7, 0.14);
+        }
+        let text = folder.gmonr("run --runtime system ./app unseen").stderr();
+        assert_has(&text, &["strace -T"]);
+        // A remedy needs a tenth of the wall time, which a crowded machine stretches.
+        let outside = text.lines().find(|line| line.contains("outside the executable")).unwrap();
+        let share: f64 = outside.split([' ', '%']).filter(|word| !word.is_empty()).nth(1).unwrap().parse().unwrap();
+        assert!(share <= 10.0 || outside.contains("-static"), "{text}");
+    });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::scenes::{Report, with_program};
-use crate::support::{Folder, assert_has, have, number, rows};
+use crate::support::{Folder, assert_has, have, number, rows, timed};
 
 /// The cross-compiler for AArch64 has no libomp.
 const LIBRARIES: &[&str] = if cfg!(target_arch = "aarch64") {
@@ -21,13 +21,15 @@ fn each_run(scene: &str, check: impl Fn(&Folder, &Report, &Value)) {
         // LLVM's library yields as it spins, so on a busy machine its threads hardly get a core for that.
         let policies = [("passive", "asleep_seconds"), ("active", "spinning_seconds")];
         for (policy, key) in policies.into_iter().take(if compile.contains("clang") { 1 } else { 2 }) {
-            let run = folder.report_of(&format!(
-                "KMP_LOCK_KIND=futex OMP_WAIT_POLICY={policy} $GMONR run --format json ./app {scene}"
-            ));
-            println!("{compile}, {policy}: {:#}", run.0["scaling"]);
-            let largest = &run.0["scaling"]["losses"][0];
-            assert!(scene == "contends" || (policy == "active" && cores() < 2) || number(&largest[key]) > 0.1);
-            check(&folder, &run, largest);
+            timed(|| {
+                let run = folder.report_of(&format!(
+                    "KMP_LOCK_KIND=futex OMP_WAIT_POLICY={policy} $GMONR run --format json ./app {scene}"
+                ));
+                println!("{compile}, {policy}: {:#}", run.0["scaling"]);
+                let largest = &run.0["scaling"]["losses"][0];
+                assert!(scene == "contends" || (policy == "active" && cores() < 2) || number(&largest[key]) > 0.1);
+                check(&folder, &run, largest);
+            });
         }
     }
 }
@@ -83,23 +85,27 @@ fn a_task_belongs_to_the_function_that_it_is_written_in() {
 
 #[test]
 fn running_tasks_at_a_barrier_is_told_from_waiting_for_them() {
-    for &compile in LIBRARIES.iter().filter(|compile| !compile.contains("-static")) {
-        let Some(folder) = with_program(compile, "scaling.c") else { continue };
-        let waiting = folder.report_of("KMP_USE_YIELD=0 $GMONR run --format json ./app has_a_long_task");
-        assert_eq!(waiting.0["scaling"]["losses"][0]["cause"], "barrier", "{compile}");
-        let alone = folder.record("./app has_tiny_tasks");
-        assert_eq!(
-            alone.assert_sampled("[OpenMP: scheduling]").sum_or_zero("[OpenMP: spinning at a barrier]", "percent"),
-            0.0
-        );
-    }
+    timed(|| {
+        for &compile in LIBRARIES.iter().filter(|compile| !compile.contains("-static")) {
+            let Some(folder) = with_program(compile, "scaling.c") else { continue };
+            let waiting = folder.report_of("KMP_USE_YIELD=0 $GMONR run --format json ./app has_a_long_task");
+            assert_eq!(waiting.0["scaling"]["losses"][0]["cause"], "barrier", "{compile}");
+            let alone = folder.record("./app has_tiny_tasks");
+            assert_eq!(
+                alone.assert_sampled("[OpenMP: scheduling]").sum_or_zero("[OpenMP: spinning at a barrier]", "percent"),
+                0.0
+            );
+        }
+    });
 }
 
 #[test]
 fn serial_code_before_the_first_region_is_lost_time_too() {
-    let Some(folder) = with_program("gcc -fopenmp", "scaling.c") else { return };
-    let run = folder.record("./app starts_serial");
-    let largest = &run.0["scaling"]["losses"][0];
-    assert_eq!((&largest["cause"], &largest["function"]["name"]), (&"serial".into(), &"saves".into()));
-    assert!(number(&largest["asleep_seconds"]) > 0.35, "{largest:#}");
+    timed(|| {
+        let Some(folder) = with_program("gcc -fopenmp", "scaling.c") else { return };
+        let run = folder.record("./app starts_serial");
+        let largest = &run.0["scaling"]["losses"][0];
+        assert_eq!((&largest["cause"], &largest["function"]["name"]), (&"serial".into(), &"saves".into()));
+        assert!(number(&largest["asleep_seconds"]) > 0.35, "{largest:#}");
+    });
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::support::number;
 use crate::support::scenes::{Report, WITHOUT_PERF, with_scenes};
+use crate::support::{number, timed};
 
 /// Each system is recorded with each of these.
 const OPTIONS: [&str; 2] = ["", "--heap --library-calls"];
@@ -89,9 +89,11 @@ fn check(system: System) {
             let arguments = format!("{options} --exe {program} -- {inner} ./{program} {scene}");
             folder.record_as_a_user(&format!("{outer} {sampler}"), &arguments)
         };
-        record("app", "endures").assert_seconds("on_timer", 0.1).assert_seconds("in_first", 0.1);
-        record("small", "").assert_seconds("in_a_thread", 0.1).assert_seconds("before_threads", 0.1);
-        check_figures(&record("app", "is_measured"), &format!("{options} {counting}"));
+        timed(|| {
+            record("app", "endures").assert_seconds("on_timer", 0.1).assert_seconds("in_first", 0.1);
+            record("small", "").assert_seconds("in_a_thread", 0.1).assert_seconds("before_threads", 0.1);
+            check_figures(&record("app", "is_measured"), &format!("{options} {counting}"));
+        });
     }
     let count = |command: &str| folder.record_as_a_user(outer, &format!("--count -- {inner} ./{command}"));
     if inner.is_empty() {

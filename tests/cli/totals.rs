@@ -1,7 +1,7 @@
 //! Each source's total agrees with one that it did not produce, or a labelled row holds the difference.
 
 use crate::support::scenes::{Report, with_program};
-use crate::support::{Folder, assert_close, have, number};
+use crate::support::{Folder, assert_close, have, number, timed};
 
 const IN_A_NAMESPACE: &str = "unshare --user --map-root-user --pid --fork";
 
@@ -11,11 +11,13 @@ fn built() -> Option<Folder> {
 
 #[test]
 fn lost_samples_have_a_row_and_a_note_and_are_not_called_the_kernels() {
-    let Some(folder) = built() else { return };
-    let run = folder.record_as_a_user(r#"sh -c 'GMONR_PID=$$ exec "$@"' sh"#, "-F 4000 ./app outruns_and_moves");
-    assert!(run.assert_note("lost-samples").sum("[unsampled time]", "self_seconds") > 0.25, "{:#}", run.0);
-    assert!(run.sum_or_zero("[kernel]", "self_seconds") < 0.1, "{:#}", run.0);
-    assert_close(number(&run.0["total_seconds"]), 0.5, 0.1);
+    timed(|| {
+        let Some(folder) = built() else { return };
+        let run = folder.record_as_a_user(r#"sh -c 'GMONR_PID=$$ exec "$@"' sh"#, "-F 4000 ./app outruns_and_moves");
+        assert!(run.assert_note("lost-samples").sum("[unsampled time]", "self_seconds") > 0.25, "{:#}", run.0);
+        assert!(run.sum_or_zero("[kernel]", "self_seconds") < 0.1, "{:#}", run.0);
+        assert_close(number(&run.0["total_seconds"]), 0.5, 0.1);
+    });
 }
 
 #[test]
@@ -33,18 +35,22 @@ fn brief_threads_have_their_own_events_and_take_none_from_the_others() {
 
 #[test]
 fn a_short_wait_has_its_length() {
-    let Some(folder) = with_program("gcc", "totals.c") else { return };
-    let run = folder.record("-n 10 ./app naps_once");
-    let (waited, ready) =
-        (Report(folder.json("top --waiting")).sum("naps", "self_seconds"), run.clock("run_queue_seconds"));
-    assert_close(waited / 10.0, 0.03, 0.004 + ready);
+    timed(|| {
+        let Some(folder) = with_program("gcc", "totals.c") else { return };
+        let run = folder.record("-n 10 ./app naps_once");
+        let (waited, ready) =
+            (Report(folder.json("top --waiting")).sum("naps", "self_seconds"), run.clock("run_queue_seconds"));
+        assert_close(waited / 10.0, 0.03, 0.004 + ready);
+    });
 }
 
 #[test]
 fn a_process_in_another_pid_namespace_counts_once_and_its_locks_have_holders() {
-    let Some(folder) = built().filter(|_| have(&["unshare"])) else { return };
-    folder.record(&format!("{IN_A_NAMESPACE} ./app works_in_brief_threads")).assert_seconds("works", 0.28);
-    let run = folder.record(&format!("{IN_A_NAMESPACE} ./app holds_a_lock"));
-    assert!(!run.note_codes().contains(&"unseen-waiting"));
-    assert!(Report(folder.json("top --metric blocking")).sum("holds", "self_seconds") > 0.2);
+    timed(|| {
+        let Some(folder) = built().filter(|_| have(&["unshare"])) else { return };
+        folder.record(&format!("{IN_A_NAMESPACE} ./app works_in_brief_threads")).assert_seconds("works", 0.28);
+        let run = folder.record(&format!("{IN_A_NAMESPACE} ./app holds_a_lock"));
+        assert!(!run.note_codes().contains(&"unseen-waiting"));
+        assert!(Report(folder.json("top --metric blocking")).sum("holds", "self_seconds") > 0.2);
+    });
 }

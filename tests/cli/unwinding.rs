@@ -1,6 +1,6 @@
 //! Stacks through code that gives an unwinder little to go by. A caller is right, or its absence is shown.
 
-use crate::support::{Folder, RECORDER, have};
+use crate::support::{Folder, RECORDER, have, timed};
 
 const GAP: &str = "[missing frames]";
 
@@ -79,19 +79,21 @@ fn code_without_eh_frame_is_unwound_by_debug_frame_wherever_that_is() {
 
 #[test]
 fn a_wait_beneath_an_array_of_variable_length_gets_no_stale_callers() {
-    let sleeper = "sleeps_beneath_an_array";
-    for flags in ["-g -pg", "-g"] {
-        let Some(folder) = recorded(flags, "calls_twice") else { return };
-        // On AArch64, nothing overwrites the first call's frames, so the second cannot be told from it.
-        let second = if cfg!(target_arch = "x86_64") { "calls_twice;near_the_top" } else { GAP };
-        let mut expected = ["calls_twice;far_down", second].map(|callers| format!("main;{callers};{sleeper}"));
-        expected.sort();
-        assert_eq!(ways_to(&folder, sleeper, "waiting"), expected);
+    timed(|| {
+        let sleeper = "sleeps_beneath_an_array";
+        for flags in ["-g -pg", "-g"] {
+            let Some(folder) = recorded(flags, "calls_twice") else { return };
+            // On AArch64, nothing overwrites the first call's frames, so the second cannot be told from it.
+            let second = if cfg!(target_arch = "x86_64") { "calls_twice;near_the_top" } else { GAP };
+            let mut expected = ["calls_twice;far_down", second].map(|callers| format!("main;{callers};{sleeper}"));
+            expected.sort();
+            assert_eq!(ways_to(&folder, sleeper, "waiting"), expected);
 
-        let Some(folder) = recorded(flags, "dispatches") else { return };
-        let last = if cfg!(target_arch = "x86_64") { sleeper } else { "dispatches" };
-        for way in ways_to(&folder, last, "waiting") {
-            assert_eq!(way.replace(&format!("{GAP};"), "").replace(&format!(";{sleeper}"), ""), "main;dispatches");
+            let Some(folder) = recorded(flags, "dispatches") else { return };
+            let last = if cfg!(target_arch = "x86_64") { sleeper } else { "dispatches" };
+            for way in ways_to(&folder, last, "waiting") {
+                assert_eq!(way.replace(&format!("{GAP};"), "").replace(&format!(";{sleeper}"), ""), "main;dispatches");
+            }
         }
-    }
+    });
 }

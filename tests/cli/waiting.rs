@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::support::scenes::Report;
-use crate::support::{Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum};
+use crate::support::{
+    Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, pprof, rows, sum, timed,
+};
 
 const WAIT: f64 = 0.5;
 const ONE_CORE: &str = "taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
@@ -30,27 +32,30 @@ fn longest_waits(run: &Value) -> Vec<&str> {
 
 #[test]
 fn each_kind_has_its_function_its_callers_and_its_length() {
-    for flags in ["gcc -O2 -pg", "gcc -O2", "gcc -O0 -fstack-clash-protection", "clang -O2 -fno-omit-frame-pointer"] {
-        let Some(folder) = built(flags) else { return };
-        let run = folder.record("-o saved ./app kinds");
-        let top = folder.json("top --waiting saved");
-        assert_eq!(top["waiting"], true);
-        for (function, kind) in [
-            ("sleeps", "sleep"),
-            ("locks", "lock"),
-            ("reads", "reading"),
-            ("writes", "writing"),
-            ("polls", "polling"),
-            ("reaps", "child"),
-        ] {
-            assert_waits(&named(&top["rows"], function)["wait_seconds"][kind], &run);
-            let callers = folder.gmonr("export --waiting --format folded saved").text();
-            let stacks: Vec<_> = callers.lines().filter(|line| line.contains(&format!(";{function};"))).collect();
-            let is_whole =
-                |line: &&str| line.contains(&format!(";calls_{function};{function};[")) && !line.contains("sort");
-            assert!(!stacks.is_empty() && stacks.iter().all(is_whole), "{flags}: {function} in {callers}");
+    timed(|| {
+        for flags in ["gcc -O2 -pg", "gcc -O2", "gcc -O0 -fstack-clash-protection", "clang -O2 -fno-omit-frame-pointer"]
+        {
+            let Some(folder) = built(flags) else { return };
+            let run = folder.record("-o saved ./app kinds");
+            let top = folder.json("top --waiting saved");
+            assert_eq!(top["waiting"], true);
+            for (function, kind) in [
+                ("sleeps", "sleep"),
+                ("locks", "lock"),
+                ("reads", "reading"),
+                ("writes", "writing"),
+                ("polls", "polling"),
+                ("reaps", "child"),
+            ] {
+                assert_waits(&named(&top["rows"], function)["wait_seconds"][kind], &run);
+                let callers = folder.gmonr("export --waiting --format folded saved").text();
+                let stacks: Vec<_> = callers.lines().filter(|line| line.contains(&format!(";{function};"))).collect();
+                let is_whole =
+                    |line: &&str| line.contains(&format!(";calls_{function};{function};[")) && !line.contains("sort");
+                assert!(!stacks.is_empty() && stacks.iter().all(is_whole), "{flags}: {function} in {callers}");
+            }
         }
-    }
+    });
 }
 
 #[test]
@@ -83,78 +88,91 @@ fn every_view_shows_it_and_time_on_the_cpu_stays_apart() {
 
 #[test]
 fn brief_waits_add_up_to_their_length() {
-    let Some(folder) = built("gcc -O2 -pg") else { return };
-    let run = folder.record("-o saved ./app dozes");
-    // A sleep lasts at least what was asked for, and the clock's account knows by how much more.
-    let slept = number(&named(&folder.json("top --waiting saved")["rows"], "dozes")["self_seconds"]);
-    assert!(slept > 0.85 * WAIT, "{slept}");
-    assert_close(slept, run.clock("waiting_seconds"), 0.15 * run.clock("waiting_seconds"));
+    timed(|| {
+        let Some(folder) = built("gcc -O2 -pg") else { return };
+        let run = folder.record("-o saved ./app dozes");
+        // A sleep lasts at least what was asked for, and the clock's account knows by how much more.
+        let slept = number(&named(&folder.json("top --waiting saved")["rows"], "dozes")["self_seconds"]);
+        assert!(slept > 0.85 * WAIT, "{slept}");
+        assert_close(slept, run.clock("waiting_seconds"), 0.15 * run.clock("waiting_seconds"));
+    });
 }
 
 #[test]
 fn the_account_names_the_cause_and_not_those_who_wait_for_it() {
-    let Some(folder) = built("gcc -O2") else { return };
-    for command in ["./app pool", "./app joins", "sh -c 'timeout 60 ./app joins; true'"] {
-        let run = folder.report_of(&format!("$GMONR run --format json {command}"));
-        assert_eq!(longest_waits(&run.0), ["sleeps"], "{command}");
-        assert_waits(&run.0["longest_waits"][0]["seconds"], &run);
-    }
-    assert_has(
-        &folder.gmonr("run --format table ./app pool").text(),
-        &["waiting", "It waited most in sleeps (waits.c:"],
-    );
+    timed(|| {
+        let Some(folder) = built("gcc -O2") else { return };
+        for command in ["./app pool", "./app joins", "sh -c 'timeout 60 ./app joins; true'"] {
+            let run = folder.report_of(&format!("$GMONR run --format json {command}"));
+            assert_eq!(longest_waits(&run.0), ["sleeps"], "{command}");
+            assert_waits(&run.0["longest_waits"][0]["seconds"], &run);
+        }
+        assert_has(
+            &folder.gmonr("run --format table ./app pool").text(),
+            &["waiting", "It waited most in sleeps (waits.c:"],
+        );
+    });
 }
 
 #[test]
 fn waiting_for_a_core_is_not_sleep() {
-    let Some(folder) = built("gcc -O2 -pg").filter(|_| have(&["taskset"])) else { return };
-    let run = folder.report_of(&format!("$GMONR run --format json -o saved {ONE_CORE} ./app uneven"));
-    // Three threads take turns for 0.3 s, so each stands in the queue for about 0.2 s.
-    assert!(run.clock("run_queue_seconds") > 0.4, "{:#}", run.0["clock"]);
-    assert!(run.clock("waiting_seconds") < 0.1 * run.clock("wall_seconds"), "{:#}", run.0["clock"]);
-    let [cpu, wall] = ["cpu", "wall"].map(|metric| Report(folder.json(&format!("top --metric {metric} saved"))));
-    let ready = wall.sum("shared_work", "inclusive_value") - cpu.sum("shared_work", "inclusive_value");
-    assert!(ready > 0.35, "{:#}", wall.0);
+    timed(|| {
+        let Some(folder) = built("gcc -O2 -pg").filter(|_| have(&["taskset"])) else { return };
+        let run = folder.report_of(&format!("$GMONR run --format json -o saved {ONE_CORE} ./app uneven"));
+        // Three threads take turns for 0.3 s, so each stands in the queue for about 0.2 s.
+        assert!(run.clock("run_queue_seconds") > 0.4, "{:#}", run.0["clock"]);
+        assert!(run.clock("waiting_seconds") < 0.1 * run.clock("wall_seconds"), "{:#}", run.0["clock"]);
+        let [cpu, wall] = ["cpu", "wall"].map(|metric| Report(folder.json(&format!("top --metric {metric} saved"))));
+        let ready = wall.sum("shared_work", "inclusive_value") - cpu.sum("shared_work", "inclusive_value");
+        assert!(ready > 0.35, "{:#}", wall.0);
+    });
 }
 
 #[test]
 fn wall_time_is_a_threads_whole_life_and_a_wait_lies_where_it_happened() {
-    let Some(folder) = built("gcc -O2").filter(|_| have(&["taskset", "timeout"])) else { return };
-    let rival = format!("{ONE_CORE} timeout 20 sh -c 'while :; do :; done' >/dev/null & trap 'kill $!' EXIT");
-    let run = folder.report_of(&format!("{rival}; {ONE_CORE} $GMONR run --format json -o saved ./app phases 2>began"));
-    assert!(run.clock("run_queue_seconds") > 0.2, "{:#}", run.0["clock"]);
-    let life = Report(folder.json("top --metric wall saved")).sum("phases", "inclusive_value");
-    assert_close(life, run.clock("wall_seconds"), 0.15 * run.clock("wall_seconds"));
+    timed(|| {
+        let Some(folder) = built("gcc -O2").filter(|_| have(&["taskset", "timeout"])) else { return };
+        let rival = format!("{ONE_CORE} timeout 20 sh -c 'while :; do :; done' >/dev/null & trap 'kill $!' EXIT");
+        let run =
+            folder.report_of(&format!("{rival}; {ONE_CORE} $GMONR run --format json -o saved ./app phases 2>began"));
+        assert!(run.clock("run_queue_seconds") > 0.2, "{:#}", run.0["clock"]);
+        let life = Report(folder.json("top --metric wall saved")).sum("phases", "inclusive_value");
+        assert_close(life, run.clock("wall_seconds"), 0.15 * run.clock("wall_seconds"));
 
-    let began: f64 = folder.shell("head -n 1 began").text().trim().parse().unwrap();
-    let asleep = |range: String| number(&folder.json(&format!("top --waiting {range} saved"))["total_seconds"]);
-    assert!(asleep(format!("--to {}", began - 0.05)) < 0.03);
-    assert_close(asleep(format!("--from {} --to {}", began + 0.2, began + 0.4)), 0.2, 0.04);
+        let began: f64 = folder.shell("head -n 1 began").text().trim().parse().unwrap();
+        let asleep = |range: String| number(&folder.json(&format!("top --waiting {range} saved"))["total_seconds"]);
+        assert!(asleep(format!("--to {}", began - 0.05)) < 0.03);
+        assert_close(asleep(format!("--from {} --to {}", began + 0.2, began + 0.4)), 0.2, 0.04);
+    });
 }
 
 #[test]
 fn a_wait_that_goes_on_after_a_stop_keeps_its_kind() {
-    let Some(folder) = built("gcc -O2") else { return };
-    folder.record("-o saved ./app is_stopped");
-    let top = folder.json("top --waiting saved");
-    for (function, kind) in [("sleeps", "sleep"), ("polls", "polling"), ("locks_for_a_while", "lock")] {
-        assert!(number(&named(&top["rows"], function)["wait_seconds"][kind]) > 0.6 * WAIT, "{top:#}");
-    }
+    timed(|| {
+        let Some(folder) = built("gcc -O2") else { return };
+        folder.record("-o saved ./app is_stopped");
+        let top = folder.json("top --waiting saved");
+        for (function, kind) in [("sleeps", "sleep"), ("polls", "polling"), ("locks_for_a_while", "lock")] {
+            assert!(number(&named(&top["rows"], function)["wait_seconds"][kind]) > 0.6 * WAIT, "{top:#}");
+        }
+    });
 }
 
 #[test]
 fn a_loop_in_step_with_the_tick_has_its_true_shares_within_the_error() {
-    let Some(folder) = built("gcc -O2") else { return };
-    folder.shell("gcc programs/without_perf.c -o without_perf").bytes();
-    let run = folder.record_at_the_tick("--fold-system ./app frames");
-    let (function, truth) = [("physics", 0.195), ("render", 0.345)]
-        .into_iter()
-        .max_by(|a, b| {
-            (run.sum_or_zero(a.0, "self_value") / a.1).total_cmp(&(run.sum_or_zero(b.0, "self_value") / b.1))
-        })
-        .unwrap();
-    assert!(run.sum(function, "self_value") > 0.0, "{:#}", run.0);
-    assert_close(run.sum(function, "self_value"), truth, 3.0 * run.sum(function, "error_value"));
+    timed(|| {
+        let Some(folder) = built("gcc -O2") else { return };
+        folder.shell("gcc programs/without_perf.c -o without_perf").bytes();
+        let run = folder.record_at_the_tick("--fold-system ./app frames");
+        let (function, truth) = [("physics", 0.195), ("render", 0.345)]
+            .into_iter()
+            .max_by(|a, b| {
+                (run.sum_or_zero(a.0, "self_value") / a.1).total_cmp(&(run.sum_or_zero(b.0, "self_value") / b.1))
+            })
+            .unwrap();
+        assert!(run.sum(function, "self_value") > 0.0, "{:#}", run.0);
+        assert_close(run.sum(function, "self_value"), truth, 3.0 * run.sum(function, "error_value"));
+    });
 }
 
 #[test]
@@ -196,11 +214,13 @@ fn shares_add_up_though_a_wait_is_no_whole_number_of_samples() {
 
 #[test]
 fn a_thread_that_has_ended_hides_no_waiting() {
-    let Some(folder) = built("gcc -O2") else { return };
-    let source = "#include <pthread.h>\n#include <unistd.h>\n#include \"programs/spin.h\"
-        void *works(void *unused) { SPIN(300); return unused; }
-        int main(void) { pthread_t id; pthread_create(&id, 0, works, 0); works(0); pthread_join(id, 0); usleep(500000); }";
-    folder.write("a.c", source).shell("gcc -O2 a.c -pthread -o app").bytes();
-    let run = folder.record("./app");
-    assert_waits(&run.0["clock"]["waiting_seconds"], &run);
+    timed(|| {
+        let Some(folder) = built("gcc -O2") else { return };
+        let source = "#include <pthread.h>\n#include <unistd.h>\n#include \"programs/spin.h\"
+            void *works(void *unused) { SPIN(300); return unused; }
+            int main(void) { pthread_t id; pthread_create(&id, 0, works, 0); works(0); pthread_join(id, 0); usleep(500000); }";
+        folder.write("a.c", source).shell("gcc -O2 a.c -pthread -o app").bytes();
+        let run = folder.record("./app");
+        assert_waits(&run.0["clock"]["waiting_seconds"], &run);
+    });
 }

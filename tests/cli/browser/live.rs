@@ -4,7 +4,7 @@ use super::terminal::Terminal;
 use super::{ENTER, ESCAPE, open};
 use crate::firmware::{CORTEX_M, build};
 use crate::support::boards::Qemu;
-use crate::support::{Folder, GMONR, assert_has, have, named, number};
+use crate::support::{Folder, GMONR, assert_has, have, named, number, timed};
 
 /// It goes from phase to phase as the test creates files, and gives up after two minutes.
 const PHASES: &str = r#"
@@ -47,28 +47,34 @@ fn assert_has_all_output_after_the_view(terminal: &Terminal) {
 
 #[test]
 fn the_view_follows_the_last_seconds_or_the_whole_run_and_ends_with_the_program() {
-    if !have(&["gcc"]) {
-        return;
-    }
-    let folder = built();
-    let mut terminal = open(&folder, "run --live -o saved -- ./exe");
-    terminal.wait_for(&["Live: ", "w last 5 s"]).wait_for_cursor_at("early");
-    terminal.press("p").wait_for(&["line 19999", r"\u{1b}[2Jterminals: 111"]).press(ESCAPE).wait_for_cursor_at("early");
-    terminal.press(ENTER).wait_for(&["void early(void)"]).press("a").wait_for(&["Loop 1"]).press("1");
+    timed(|| {
+        if !have(&["gcc"]) {
+            return;
+        }
+        let folder = built();
+        let mut terminal = open(&folder, "run --live -o saved -- ./exe");
+        terminal.wait_for(&["Live: ", "w last 5 s"]).wait_for_cursor_at("early");
+        terminal
+            .press("p")
+            .wait_for(&["line 19999", r"\u{1b}[2Jterminals: 111"])
+            .press(ESCAPE)
+            .wait_for_cursor_at("early");
+        terminal.press(ENTER).wait_for(&["void early(void)"]).press("a").wait_for(&["Loop 1"]).press("1");
 
-    folder.write("second", "");
-    terminal.wait_for_cursor_at("late").wait_until(|it| !it.lines().concat().contains("early"));
-    terminal
-        .press("w")
-        .wait_for(&["w whole run", "early", "late"])
-        .press(ESCAPE)
-        .wait_for(&["early (a.c:5)", "Loop 1"]);
-    terminal.press("1m/waiting\r\r").wait_for(&["of waiting"]).wait_for_cursor_at("main");
+        folder.write("second", "");
+        terminal.wait_for_cursor_at("late").wait_until(|it| !it.lines().concat().contains("early"));
+        terminal
+            .press("w")
+            .wait_for(&["w whole run", "early", "late"])
+            .press(ESCAPE)
+            .wait_for(&["early (a.c:5)", "Loop 1"]);
+        terminal.press("1m/waiting\r\r").wait_for(&["of waiting"]).wait_for_cursor_at("main");
 
-    folder.write("last", "");
-    assert_eq!(terminal.finish().code(), Some(5));
-    assert_has_all_output_after_the_view(&terminal);
-    assert_has(&transcript(&terminal), &["the end\r\n", "Wall time", "and this"]);
+        folder.write("last", "");
+        assert_eq!(terminal.finish().code(), Some(5));
+        assert_has_all_output_after_the_view(&terminal);
+        assert_has(&transcript(&terminal), &["the end\r\n", "Wall time", "and this"]);
+    });
 }
 
 #[test]

@@ -5,6 +5,7 @@ pub mod elf;
 pub mod gmon;
 pub mod pprof;
 pub mod scenes;
+mod timed;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -20,6 +21,7 @@ use flate2::read::GzDecoder;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use tempfile::TempDir;
+pub use timed::timed;
 
 pub const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
 
