@@ -52,7 +52,7 @@ pub struct CallArc {
 
 /// A count from a basic-block record.
 #[derive(Clone, Copy, Debug)]
-pub struct Block {
+pub struct BlockCount {
     pub function: RowId,
     pub address: Address,
     pub count: u64,
@@ -65,12 +65,12 @@ pub struct Attribution<'a> {
     /// One for each caller and callee, in the order of their first record.
     pub arcs: IndexVec<ArcId, CallArc>,
     /// By function, and then in the order of their first record.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BlockCount>,
     pub total: Samples,
 }
 
 impl Attribution<'_> {
-    pub fn blocks_of(&self, function: RowId) -> &[Block] {
+    pub fn blocks_of(&self, function: RowId) -> &[BlockCount] {
         let rest = &self.blocks[self.blocks.partition_point(|block| block.function < function)..];
         &rest[..rest.partition_point(|block| block.function == function)]
     }

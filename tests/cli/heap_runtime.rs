@@ -6,20 +6,20 @@ mod distance;
 mod entry;
 
 use crate::support::assert_close;
-use entry::{BYTES_PER_CELL, Block, Entry};
+use entry::{BYTES_PER_CELL, Entry, HeapBlock};
 
 /// Blocks of every size that changes how an entry is stored, with every flag. The last is the largest.
-fn blocks() -> impl Iterator<Item = Block> {
+fn blocks() -> impl Iterator<Item = HeapBlock> {
     let flags = [(false, false), (false, true), (true, false), (true, true)];
     let sizes = (0..300).chain([0x3f3f, 0xffff]);
     sizes.flat_map(move |bytes| {
-        flags.map(|(is_sampled, is_from_a_library)| Block { bytes, is_sampled, is_from_a_library })
+        flags.map(|(is_sampled, is_from_a_library)| HeapBlock { bytes, is_sampled, is_from_a_library })
     })
 }
 
 #[test]
 fn an_entry_keeps_its_block_and_stays_within_the_blocks_own_cells() {
-    for block in blocks().chain([Block { bytes: 1 << 47, is_sampled: true, is_from_a_library: false }]) {
+    for block in blocks().chain([HeapBlock { bytes: 1 << 47, is_sampled: true, is_from_a_library: false }]) {
         let own_cells = block.bytes.div_ceil(BYTES_PER_CELL).clamp(1, 8) as usize;
         let mut cells = [0xee_u8; 9];
         cells[..own_cells].fill(0);

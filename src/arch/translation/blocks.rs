@@ -4,7 +4,7 @@ use crate::support::Address;
 
 /// Instructions that run one after another. A block without any counts the times that control takes one way.
 #[derive(Clone, Debug)]
-pub struct Block {
+pub struct BasicBlock {
     pub address: Address,
     /// Of each instruction.
     pub lengths: Box<[u8]>,
@@ -30,7 +30,7 @@ impl Ending {
     }
 }
 
-impl Block {
+impl BasicBlock {
     /// The address of each instruction.
     pub fn instructions(&self) -> impl Iterator<Item = Address> {
         self.lengths.iter().scan(self.address, |next, &length| Some(std::mem::replace(next, *next + u64::from(length))))

@@ -9,7 +9,7 @@ use iced_x86::{Code, InstructionInfoFactory, Register};
 use rustc_hash::FxHashMap;
 
 use super::assembler::{Assembler, CALL, JUMP, JUMP_IF_NEGATIVE, LOOKUP_REGISTERS};
-use super::blocks::{Block, Ending};
+use super::blocks::{BasicBlock, Ending};
 use super::cache::{ANY_SITE, Cache, Exit, Landing, Link, Memory, Site};
 use super::layout::{NO_BLOCK, Point, R11, RAX, RCX, call, traits};
 use super::region::{Decoded, Flow, Region, Source};
@@ -22,7 +22,7 @@ const ADD_TO_ECX: &[u8] = &[0x8d, 0x89];
 
 pub struct Emitter<'e, 's> {
     pub out: Assembler,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     /// The slots of the table that are to lead to new landings.
     pub slots: FxHashMap<usize, u32>,
     cache: &'e mut Cache,
@@ -77,7 +77,7 @@ impl<'e, 's> Emitter<'e, 's> {
 
     /// Counts the times that control takes one way to `target`.
     pub fn count_edge(&mut self, from: Address, target: Address, ending: Ending) {
-        self.count(Block { address: from, lengths: Box::default(), ending }, target);
+        self.count(BasicBlock { address: from, lengths: Box::default(), ending }, target);
     }
 
     /// Writes the region, or else a jump to the copy that `target` already has.
@@ -139,7 +139,7 @@ impl<'e, 's> Emitter<'e, 's> {
             self.check_bytes(address, &instructions.iter().flat_map(|it| it.bytes()).copied().collect::<Vec<_>>());
         }
         let lengths = instructions.iter().map(|it| it.bytes().len() as u8).collect();
-        let block = self.count(Block { address, lengths, ending }, address);
+        let block = self.count(BasicBlock { address, lengths, ending }, address);
         let before = |decoded: &Decoded| Point { block, ..Point::before(decoded.address()) };
         for decoded in body {
             self.out.copy(decoded, before(decoded));
@@ -165,7 +165,7 @@ impl<'e, 's> Emitter<'e, 's> {
     }
 
     /// `next` is the program's next instruction. Gives the block's number.
-    fn count(&mut self, block: Block, next: Address) -> u32 {
+    fn count(&mut self, block: BasicBlock, next: Address) -> u32 {
         let number = self.cache.block_count;
         let keeps_flags = !self.source.ignores_flags(next, self.cache.flags_outlive_returns);
         let mut point = Point::before(next);

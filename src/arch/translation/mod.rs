@@ -14,7 +14,7 @@ pub mod layout;
 mod region;
 mod translator;
 
-pub use blocks::{Block, Ending};
+pub use blocks::{BasicBlock, Ending};
 pub use cache::Memory;
 pub use region::Source;
 pub use translator::{Obstacle, Translator};

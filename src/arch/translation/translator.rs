@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::blocks::{Block, Ending};
+use super::blocks::{BasicBlock, Ending};
 use super::cache::{ANY_SITE, Cache, Exit, Memory, Site};
 use super::emitter::{Emitter, slot_of};
 use super::layout::{MAX_BLOCKS, Point, TABLE_SLOTS, traits};
@@ -33,7 +33,7 @@ pub enum Obstacle {
 pub struct Translation {
     pub address: Address,
     /// Those that are new, in the order of their numbers.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     /// If it has come through a word at a fixed address, such as a slot of the offset table: that address. The first of
     /// `blocks` then counts those jumps.
     pub through: Option<Address>,
@@ -99,7 +99,7 @@ impl<'m> Translator<'m> {
         number
     }
 
-    fn translate(&mut self, source: &mut Source, target: Address, site: Option<u32>) -> Result<Vec<Block>> {
+    fn translate(&mut self, source: &mut Source, target: Address, site: Option<u32>) -> Result<Vec<BasicBlock>> {
         let edge = site.and_then(|site| self.site(site)).map(|site| (site.end, site.is_call));
         let (used_slots, cache, memory) = (FIRST_SLOTS + self.cache.sites.len(), &mut self.cache, self.memory);
         if cache.block_count as usize + ROOM_FOR_A_REGION > MAX_BLOCKS || used_slots + ROOM_FOR_A_REGION > TABLE_SLOTS {

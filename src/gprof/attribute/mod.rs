@@ -8,7 +8,7 @@ use index_vec::IndexVec;
 use indexmap::IndexSet;
 
 use crate::formats::gmon::Gmon;
-use crate::gprof::rows::{ArcId, ArcSums, Attribution, Block, CallArc, Role, Row, RowId, Rows, locate};
+use crate::gprof::rows::{ArcId, ArcSums, Attribution, BlockCount, CallArc, Role, Row, RowId, Rows, locate};
 use crate::gprof::select::{ArcPattern, Filters, RowFilter, SymspecsByListing};
 use crate::support::ranges::{RangeSet, length, look_up_all};
 use crate::support::{Address, Samples};
@@ -57,8 +57,8 @@ pub fn source_files<'a>(binary: &Binary, functions: &Rows<'a>) -> Vec<&'a [u8]> 
     files.into_iter().rev().collect()
 }
 
-fn blocks(table: &Table, profile: &Gmon) -> Vec<Block> {
-    let place = |(&address, &count)| Some(Block { function: table.at(address)?, address, count });
+fn blocks(table: &Table, profile: &Gmon) -> Vec<BlockCount> {
+    let place = |(&address, &count)| Some(BlockCount { function: table.at(address)?, address, count });
     let mut blocks: Vec<_> = profile.blocks.iter().filter_map(place).collect();
     blocks.sort_by_key(|block| block.function);
     let lines = blocks.chunk_by(|a, b| a.function == b.function);

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::protocol::{FAULTS, request, stop};
-use super::thread::Thread;
+use super::thread::CountedThread;
 use super::{process, signals, system_calls};
 use crate::arch::translation::layout::{Point, traits};
 use crate::arch::{self, Registers};
@@ -32,11 +32,11 @@ pub extern "C" fn start(returns_to: u64) -> bool {
 }
 
 /// gmonr notices a program that never announces itself.
-fn first_thread() -> Option<&'static mut Thread> {
+fn first_thread() -> Option<&'static mut CountedThread> {
     memory::open()?;
     process::choose_place();
     process::start()?;
-    let thread = Thread::create()?;
+    let thread = CountedThread::create()?;
     thread.announce()?;
     if arch::has_shadow_stack() {
         process::note_stop(stop::SHADOW_STACK);
@@ -47,12 +47,12 @@ fn first_thread() -> Option<&'static mut Thread> {
 }
 
 /// The thread's registers are the program's, and it is to go on in the cache.
-fn dispatch(thread: &mut Thread) {
+fn dispatch(thread: &mut CountedThread) {
     let program = thread.processor.registers;
     thread.processor.registers = thread.processor.dispatching(&program, process::code());
 }
 
-pub extern "C" fn on_child(thread: &mut Thread) {
+pub extern "C" fn on_child(thread: &mut CountedThread) {
     if thread.has_forked && thread.start_process_after_fork().is_none() {
         memory::count_unrecorded_thread();
         return signals::stop_counting(stop::NO_MEMORY);
@@ -63,7 +63,7 @@ pub extern "C" fn on_child(thread: &mut Thread) {
     }
 }
 
-pub extern "C" fn on_exit(thread: &mut Thread) {
+pub extern "C" fn on_exit(thread: &mut CountedThread) {
     let real = thread.processor.registers;
     let Some(point) = process::point(thread.processor.exit as usize) else { arch::trap() };
     let program = thread.processor.program_state(&real, &point, 0);
@@ -72,7 +72,12 @@ pub extern "C" fn on_exit(thread: &mut Thread) {
 }
 
 /// Gives the registers to go on with, or a reason to stop.
-fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: Registers) -> Result<Registers, u64> {
+fn serve(
+    thread: &mut CountedThread,
+    point: &Point,
+    mut real: Registers,
+    mut program: Registers,
+) -> Result<Registers, u64> {
     if process::has_stopped() {
         return Err(stop::NO_ANSWER);
     }
@@ -92,7 +97,7 @@ fn serve(thread: &mut Thread, point: &Point, mut real: Registers, mut program: R
     Ok(system_calls::intercept(thread, &program)?.map_or(real, |result| real.after_system_call(result)))
 }
 
-fn ask_with_stack(thread: &Thread, program: &Registers, request: u64, arguments: &[u64]) -> Option<u64> {
+fn ask_with_stack(thread: &CountedThread, program: &Registers, request: u64, arguments: &[u64]) -> Option<u64> {
     let words = thread.shared().mailbox.registers.iter();
     words.zip(program.in_dwarf_order()).for_each(|(word, value)| word.store(value, Relaxed));
     thread.ask(request, arguments)
@@ -100,7 +105,7 @@ fn ask_with_stack(thread: &Thread, program: &Registers, request: u64, arguments:
 
 /// Each block takes a stack whenever it has run about a period's worth of instructions. The distances vary, but depend
 /// only on the block and its count, so equal runs take equal stacks.
-fn refill(thread: &Thread, point: &Point, program: &Registers) -> Option<()> {
+fn refill(thread: &CountedThread, point: &Point, program: &Registers) -> Option<()> {
     let (shared, block) = (thread.shared(), point.block as usize);
     let (mailbox, countdown, credit) = (&shared.mailbox, shared.countdowns.get(block)?, shared.credits.get(block)?);
     let (left, given) = (countdown.load(Relaxed), credit.load(Relaxed));

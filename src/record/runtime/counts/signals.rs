@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::process;
 use super::protocol::stop;
-use super::thread::Thread;
+use super::thread::CountedThread;
 use crate::arch::translation::layout::traits;
 use crate::arch::{self, Hidden, Interrupted, MAX_HANDLERS, Registers, SignalFrame, call};
 use crate::system::{self, SIGSET_BYTES, syscall};
@@ -87,12 +87,12 @@ pub fn stop_counting(reason: u64) {
     replace_handlers(handler_behind);
 }
 
-pub extern "C" fn on_signal(thread: &mut Thread, handler: usize, signal: u64, frame: &mut SignalFrame) {
+pub extern "C" fn on_signal(thread: &mut CountedThread, handler: usize, signal: u64, frame: &mut SignalFrame) {
     thread.processor.registers = enter_handler(thread, handler, signal, frame);
 }
 
 /// Gives the real registers with which the handler starts.
-fn enter_handler(thread: &mut Thread, handler: usize, signal: u64, frame: &mut SignalFrame) -> Registers {
+fn enter_handler(thread: &mut CountedThread, handler: usize, signal: u64, frame: &mut SignalFrame) -> Registers {
     let mut real = frame.registers();
     match thread.processor.settle(&mut real) {
         Interrupted::Handler(handler, signal) => {
@@ -115,7 +115,7 @@ fn enter_handler(thread: &mut Thread, handler: usize, signal: u64, frame: &mut S
     thread.processor.dispatching(&program, process::code())
 }
 
-fn show_program_state(thread: &Thread, mut real: Registers, frame: &mut SignalFrame) -> Registers {
+fn show_program_state(thread: &CountedThread, mut real: Registers, frame: &mut SignalFrame) -> Registers {
     let Some((point, bytes_past)) = process::point_at(real.next) else {
         frame.hidden = Hidden::default();
         frame.set_registers(&real);
@@ -136,7 +136,7 @@ fn show_program_state(thread: &Thread, mut real: Registers, frame: &mut SignalFr
 }
 
 /// Does the work of `rt_sigreturn`. The interrupted code goes on where it was, unless the handler has chosen otherwise.
-pub fn leave_handler(thread: &mut Thread) -> ! {
+pub fn leave_handler(thread: &mut CountedThread) -> ! {
     // SAFETY: the program is about to pass that frame to the kernel.
     let frame = unsafe { SignalFrame::of(&thread.processor.registers, true) };
     let (program, hidden) = (frame.registers(), frame.hidden);

@@ -1,7 +1,7 @@
 //! The system calls that start or end threads, set handlers, or change what code there is.
 
 use super::protocol::{request, stop};
-use super::thread::Thread;
+use super::thread::CountedThread;
 use super::{process, signals};
 use crate::arch::translation::layout::call;
 use crate::arch::{self, Registers};
@@ -17,7 +17,7 @@ const SECCOMP_SET_MODE_FILTER: u64 = 1;
 const ENOSYS: i64 = 38;
 
 /// Gives the call's result if the runtime has made it, and `None` if the program is to. An error is a reason to stop.
-pub fn intercept(thread: &mut Thread, program: &Registers) -> Result<Option<i64>, u64> {
+pub fn intercept(thread: &mut CountedThread, program: &Registers) -> Result<Option<i64>, u64> {
     let (number, arguments @ [first, second, third, fourth, fifth, _]) = program.system_call();
     // SAFETY: the program was about to make this very call.
     let make_it = || unsafe { system::call_for_error(number, &arguments) };
@@ -70,14 +70,14 @@ pub fn intercept(thread: &mut Thread, program: &Registers) -> Result<Option<i64>
     Ok(Some(result))
 }
 
-fn forget(thread: &Thread, start: u64, bytes: u64, stays_mapped: bool) {
+fn forget(thread: &CountedThread, start: u64, bytes: u64, stays_mapped: bool) {
     let end = start.saturating_add(bytes);
     if process::has_translations_in(start, end) {
         thread.ask(request::FORGET, &[start, end, stays_mapped.into()]);
     }
 }
 
-fn clone(thread: &mut Thread, program: &Registers, flags: u64) -> Result<i64, u64> {
+fn clone(thread: &mut CountedThread, program: &Registers, flags: u64) -> Result<i64, u64> {
     if flags & CLONE_VM == 0 {
         let real = core::mem::replace(&mut thread.processor.registers, program.after_system_call(0));
         thread.has_forked = true;
@@ -86,7 +86,7 @@ fn clone(thread: &mut Thread, program: &Registers, flags: u64) -> Result<i64, u6
         thread.processor.registers = real;
         return Ok(result);
     }
-    let child = Thread::create().ok_or(stop::NO_MEMORY)?;
+    let child = CountedThread::create().ok_or(stop::NO_MEMORY)?;
     child.processor.inherit_from(&thread.processor);
     child.processor.registers = program.after_system_call(0);
     (child.has_forked, child.is_lent) = (false, flags & CLONE_VFORK != 0);

@@ -23,11 +23,11 @@ const RESERVED: u64 = 1;
 /// The areas of threads that have ended, and zeros.
 static UNUSED_AREAS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
-const _: () = assert!(size_of::<protocol::Thread>() == (area::BYTES - area::MAILBOX) as usize);
+const _: () = assert!(size_of::<protocol::ThreadCounts>() == (area::BYTES - area::MAILBOX) as usize);
 
 /// The start of an area. The runtime's stack takes the rest of its private part.
 #[repr(C)]
-pub struct Thread {
+pub struct CountedThread {
     pub processor: Processor,
     pub block: usize,
     /// Whether the child that starts in this area has an address space of its own.
@@ -36,7 +36,7 @@ pub struct Thread {
     pub is_lent: bool,
 }
 
-impl Thread {
+impl CountedThread {
     pub fn create() -> Option<&'static mut Self> {
         let take = |slot: &AtomicU64| slot.try_update(Acquire, Relaxed, |area| (area > RESERVED).then_some(0)).ok();
         if let Some(area) = UNUSED_AREAS.iter().find_map(take) {
@@ -55,7 +55,7 @@ impl Thread {
     }
 
     fn map_shared_parts(&mut self) -> Option<()> {
-        let (table, bytes) = (process::shared()?.table.as_ptr() as u64, size_of::<protocol::Thread>());
+        let (table, bytes) = (process::shared()?.table.as_ptr() as u64, size_of::<protocol::ThreadCounts>());
         let block = memory::take(bytes)?;
         self.block = block.number;
         // SAFETY: the area has reserved these ranges.
@@ -73,9 +73,9 @@ impl Thread {
         self.map_shared_parts()
     }
 
-    pub fn shared(&self) -> &'static protocol::Thread {
+    pub fn shared(&self) -> &'static protocol::ThreadCounts {
         // SAFETY: an area stays mapped.
-        unsafe { &*((self.address() + u64::from(area::MAILBOX)) as *const protocol::Thread) }
+        unsafe { &*((self.address() + u64::from(area::MAILBOX)) as *const protocol::ThreadCounts) }
     }
 
     pub fn announce(&self) -> Option<u64> {

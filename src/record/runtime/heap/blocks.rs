@@ -3,7 +3,7 @@
 use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::entry::Block;
+use super::entry::HeapBlock;
 use super::every_block;
 use super::libraries::{self, Owner};
 use super::sampler;
@@ -117,7 +117,7 @@ impl Recorder {
         }
         let is_sampled = own.sampler.count_down(caller, bytes) && self.sample(caller, address, bytes, live);
         let owner = libraries::owner_of(caller);
-        let block = Block { bytes, is_sampled, is_from_a_library: owner != Owner::Program };
+        let block = HeapBlock { bytes, is_sampled, is_from_a_library: owner != Owner::Program };
         match owner {
             Owner::System => {
                 self.freed(address, block);
@@ -129,7 +129,7 @@ impl Recorder {
     }
 
     /// For a block whose entry was taken, and which was not freed after all.
-    pub fn restore(self, address: u64, block: Block) {
+    pub fn restore(self, address: u64, block: HeapBlock) {
         if let Some(entry) = COUNTED.entry(address, false) {
             entry.set(block);
         }
@@ -137,7 +137,7 @@ impl Recorder {
 
     /// Call it before the address can be given out again.
     #[inline(always)]
-    pub fn freed(self, address: u64, block: Block) {
+    pub fn freed(self, address: u64, block: HeapBlock) {
         add(&self.counts.unsettled, block.bytes.wrapping_neg());
         self.settle_if_due();
         if block.is_sampled {

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Acquire;
 
 use super::blocks::{self, Recorder};
-use super::entry::Block;
+use super::entry::HeapBlock;
 use super::shadow::{self, COUNTED};
 use super::{libraries, limit};
 use crate::layout::heap_gap;
@@ -71,7 +71,7 @@ fn note_uncounted(address: usize, bytes: usize, caller: u64) {
     if state::heap().is_some() {
         shadow::add_uncounted(
             address as u64,
-            Block { bytes: bytes as u64, is_sampled: false, is_from_a_library: false },
+            HeapBlock { bytes: bytes as u64, is_sampled: false, is_from_a_library: false },
         );
     }
 }
@@ -131,7 +131,7 @@ pub fn forget(address: usize) {
 
 /// Gives the block if it counts.
 #[inline(always)]
-fn take(address: u64) -> Option<Block> {
+fn take(address: u64) -> Option<HeapBlock> {
     let block = COUNTED.take(address);
     if block.is_none() && address != 0 {
         shadow::remove_uncounted(address);

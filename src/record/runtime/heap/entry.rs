@@ -11,7 +11,7 @@ const LARGE: u8 = 0x3f;
 
 #[derive(Clone, Copy)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
-pub struct Block {
+pub struct HeapBlock {
     pub bytes: u64,
     pub is_sampled: bool,
     /// Whether the C library or a language's runtime asked for it.
@@ -22,7 +22,7 @@ pub struct Block {
 #[derive(Clone, Copy)]
 pub struct Entry(*mut u8);
 
-impl Block {
+impl HeapBlock {
     #[inline(always)]
     fn is_small(self) -> bool {
         self.bytes + 1 < LARGE.into()
@@ -38,7 +38,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub fn get(self) -> Option<Block> {
+    pub fn get(self) -> Option<HeapBlock> {
         // SAFETY: the promise of `at`.
         unsafe {
             let first = self.0.read();
@@ -47,7 +47,7 @@ impl Entry {
                 LARGE => self.0.cast::<u64>().read_unaligned() >> 8,
                 small => u64::from(small) - 1,
             };
-            Some(Block {
+            Some(HeapBlock {
                 bytes,
                 is_sampled: first & IS_SAMPLED != 0,
                 is_from_a_library: first & IS_FROM_A_LIBRARY != 0,
@@ -56,7 +56,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub fn set(self, block: Block) {
+    pub fn set(self, block: HeapBlock) {
         let flags = (u8::from(block.is_sampled) * IS_SAMPLED) | (u8::from(block.is_from_a_library) * IS_FROM_A_LIBRARY);
         // SAFETY: as above. A large block covers at least eight cells.
         unsafe {
@@ -69,7 +69,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub fn take(self) -> Option<Block> {
+    pub fn take(self) -> Option<HeapBlock> {
         let block = self.get()?;
         // SAFETY: as above.
         unsafe { if block.is_small() { self.0.write(0) } else { self.0.cast::<u64>().write_unaligned(0) } }
@@ -81,7 +81,7 @@ impl Entry {
 ///
 /// # Safety
 /// `first` must not lie within an entry, and the cells must be as [`Entry::at`] needs them.
-pub unsafe fn for_each_between(first: u64, end: u64, mut visit: impl FnMut(u64, Block)) -> u64 {
+pub unsafe fn for_each_between(first: u64, end: u64, mut visit: impl FnMut(u64, HeapBlock)) -> u64 {
     let mut cell = first;
     while cell < end {
         // SAFETY: the caller's promise.

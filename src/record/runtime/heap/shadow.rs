@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::entry::{self, BYTES_PER_CELL, Block, Entry};
+use super::entry::{self, BYTES_PER_CELL, Entry, HeapBlock};
 use super::reader::Reader;
 use super::table::Table;
 
@@ -24,7 +24,7 @@ pub fn uncounted() -> impl Iterator<Item = &'static Shadow> {
 }
 
 #[cold]
-pub fn add_uncounted(address: u64, block: Block) -> Option<()> {
+pub fn add_uncounted(address: u64, block: HeapBlock) -> Option<()> {
     UNCOUNTED[0].entry(address, true).map(|entry| entry.set(block))
 }
 
@@ -61,12 +61,12 @@ impl Shadow {
     }
 
     #[inline(always)]
-    pub fn take(&self, address: u64) -> Option<Block> {
+    pub fn take(&self, address: u64) -> Option<HeapBlock> {
         self.entry(address, false)?.take()
     }
 
     /// By rising address. No other thread may run meanwhile.
-    pub fn for_each(&self, reader: &Reader, mut visit: impl FnMut(u64, Block)) {
+    pub fn for_each(&self, reader: &Reader, mut visit: impl FnMut(u64, HeapBlock)) {
         for (first_address, cells) in self.leaves() {
             let mut next = cells.start;
             reader.for_each_used_part(cells.clone(), |used| {

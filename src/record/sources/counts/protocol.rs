@@ -27,7 +27,7 @@ pub struct Process {
 }
 
 #[repr(C)]
-pub struct Thread {
+pub struct ThreadCounts {
     pub mailbox: Mailbox,
     pub countdowns: [Word; MAX_BLOCKS],
     pub credits: [Word; MAX_BLOCKS],

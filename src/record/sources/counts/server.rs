@@ -32,7 +32,7 @@ const NOT_ENTERED: &str = "gmonr could not enter it: it must be linked dynamical
 // SAFETY: it is made of atomic words.
 unsafe impl Shared for protocol::Process {}
 // SAFETY: as above.
-unsafe impl Shared for protocol::Thread {}
+unsafe impl Shared for protocol::ThreadCounts {}
 
 pub struct Counted {
     pub replay: Replay,
@@ -46,18 +46,18 @@ pub struct Server<'m> {
     counted: Counted,
     /// Both by the number of their block of shared memory, in the order of their start.
     processes: IndexMap<usize, Process<'m>>,
-    threads: IndexMap<usize, Thread<'m>>,
+    threads: IndexMap<usize, ServedThread<'m>>,
     threads_so_far: u64,
     /// By pid: the programs that are being started and have not announced themselves yet.
     execs: IndexMap<u32, String>,
 }
 
-struct Thread<'m> {
+struct ServedThread<'m> {
     id: ThreadId,
     process: usize,
     pid: u32,
     tid: u32,
-    shared: &'m protocol::Thread,
+    shared: &'m protocol::ThreadCounts,
     tally: Tally,
     samples: u64,
     is_in_detail: bool,
@@ -109,7 +109,7 @@ impl<'m> Server<'m> {
 
     fn answer(&mut self, block: usize) {
         self.memory.head().blocks[block].state.store(state::TAKEN, Relaxed);
-        let Some(shared) = self.memory.block::<protocol::Thread>(block) else { return };
+        let Some(shared) = self.memory.block::<protocol::ThreadCounts>(block) else { return };
         let mailbox = &shared.mailbox;
         let arguments = mailbox.arguments.each_ref().map(|word| word.load(Relaxed));
         let answer = match mailbox.request.load(Relaxed) {
@@ -121,7 +121,7 @@ impl<'m> Server<'m> {
         _ = futex::wake(low_half(&mailbox.request), Flags::empty(), 1);
     }
 
-    fn start_thread(&mut self, block: usize, shared: &'m protocol::Thread, arguments: [u64; 5]) -> Option<u64> {
+    fn start_thread(&mut self, block: usize, shared: &'m protocol::ThreadCounts, arguments: [u64; 5]) -> Option<u64> {
         let [process, cache, headers, pid, tid] = arguments;
         let (process, pid, tid) = (process as usize, pid as u32, tid as u32);
         if !self.processes.contains_key(&process) {
@@ -152,7 +152,8 @@ impl<'m> Server<'m> {
         let is_in_detail = self.threads_so_far <= THREADS_IN_DETAIL;
         let (id, samples) = (self.counted.replay.builder.open_thread(), if is_in_detail { 0 } else { HEAD_START });
         let (tally, is_in_exec, last_slot) = Default::default();
-        let thread = Thread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
+        let thread =
+            ServedThread { id, process, pid, tid, shared, tally, samples, is_in_detail, is_in_exec, last_slot };
         thread.set_pace();
         shared.mailbox.samples_regions.store(is_in_detail.into(), Relaxed);
         // An earlier thread may have had this mailbox.
@@ -246,7 +247,7 @@ impl<'m> Server<'m> {
             if process.code.is_gone() {
                 self.memory.free(block, process.shared);
                 for &block in &process.thread_blocks {
-                    if let Some(shared) = self.memory.block::<protocol::Thread>(block) {
+                    if let Some(shared) = self.memory.block::<protocol::ThreadCounts>(block) {
                         self.memory.free(block, shared);
                     }
                 }
@@ -255,7 +256,7 @@ impl<'m> Server<'m> {
     }
 }
 
-impl Thread<'_> {
+impl ServedThread<'_> {
     fn set_pace(&self) {
         self.shared.mailbox.period.store(FIRST_PERIOD + self.samples.saturating_pow(3) / 256, Relaxed);
     }

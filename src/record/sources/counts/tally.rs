@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::translation::{Block, Ending};
+use crate::arch::translation::{BasicBlock, Ending};
 use crate::model::capture::{Call, Code, ModuleId, Sample, ThreadId};
 use crate::model::metric::DEFAULT_METRIC;
 use crate::replay::Builder;
@@ -15,7 +15,7 @@ use crate::support::stacks::StackId;
 use crate::support::{Address, saturating_sum};
 
 pub struct PlacedBlock {
-    pub block: Block,
+    pub block: BasicBlock,
     pub code: Code,
     /// Of its ending.
     pub target: Option<Code>,
