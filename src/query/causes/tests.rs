@@ -116,6 +116,9 @@ fn unoptimized_code_shows_in_its_flags_or_in_its_shape() {
     assert!(is_unoptimized(x86(plain_loop), None) && is_unoptimized(x86(plain_loop), Some("GNU C17 12.2.0 -g")));
     assert!(!is_unoptimized(x86(plain_loop), Some("GNU C17 12.2.0 -g -Os")));
     assert!(!is_unoptimized(x86(&plain_loop[5..]), None), "an optimized loop with a volatile counter");
+    // As clang has it: cmpl $9,-4(%rbp); jg; the counter's change; jmp; ret
+    assert!(is_unoptimized(x86("837dfc09 7f0b 8b45fc 83c001 8945fc ebef c3"), None));
+    assert!(!is_unoptimized(x86("837dfc09 7f06 8345fc01 ebf4 c3"), None), "with a volatile counter, at -O2");
     assert!(!is_unoptimized(x86("83c001 83f809 7ef8"), Some("GNU C17 12.2.0 -g")), "a pragma overruled the flags");
     // sub sp,sp,#16; str w0,[sp,#12]; ldr w0,[sp,#12]; ret; and the same with a call between the two.
     assert!(is_unoptimized(arm(&[0xd100_43ff, 0xb900_0fe0, 0xb940_0fe0, 0xd65f_03c0]), None));

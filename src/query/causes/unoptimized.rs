@@ -102,16 +102,18 @@ fn reloads_an_argument(instructions: &[&Instruction]) -> bool {
     false
 }
 
-/// Whether a loop tests an integer in the frame at its top and changes it there. An optimizer moves the test to the
-/// bottom, even for a `volatile` counter.
+/// Whether a loop tests an integer in the frame at its top and changes it there. For a `volatile` counter, GCC's optimizer
+/// moves the test to the bottom. That of clang keeps the jump back, but changes the counter in one instruction.
 fn counts_in_its_frame(code: &Disassembly) -> bool {
     let decoded = |index: usize| &code.instructions[index].decoded;
     let is_integer = |it: &&Instruction| it.flow.reads.iter().chain(it.flow.writes.iter()).all(|it| it < FIRST_VECTOR);
     loops_in(code).iter().any(|shape| {
         let top = (shape.header..code.instructions.len()).map(decoded).take_while(|it| it.control == Control::Next);
         let tested: Vec<_> = top.filter(is_integer).filter_map(slot_of).collect();
-        let mut changed = shape.members.iter().filter_map(|&it| slot_of(decoded(it))).filter(|slot| slot.is_written);
-        decoded(shape.latch).control != Control::Branch
+        let latch = decoded(shape.latch).control;
+        let is_plain_change = |slot: &Access| slot.is_written && !(slot.is_read && latch == Control::Jump);
+        let mut changed = shape.members.iter().filter_map(|&it| slot_of(decoded(it))).filter(is_plain_change);
+        latch != Control::Branch
             && changed.any(|slot| tested.iter().any(|it| it.is_read && !it.is_written && it.address == slot.address))
     })
 }
