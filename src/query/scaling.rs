@@ -56,7 +56,7 @@ fn sum(samples: &[&Sample], is_meant: impl Fn(&Sample) -> bool) -> Samples {
 }
 
 /// Those that worked in a region, or waited for the others.
-fn parallel_threads(wall: &View) -> FxHashSet<ThreadId> {
+pub(super) fn parallel_threads(wall: &View) -> FxHashSet<ThreadId> {
     let mut threads = FxHashSet::default();
     for sample in wall.samples.iter() {
         let waits_for_others = loss_in(wall.profile, sample).is_some_and(|cause| cause != Loss::Scheduling);

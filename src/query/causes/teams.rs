@@ -8,6 +8,7 @@ use super::cause::{Evidence, Finding, Place};
 use crate::model::profile::{LocationId, Loss};
 use crate::model::sample::Activity;
 use crate::model::view::View;
+use crate::query::scaling::parallel_threads;
 use crate::query::{Region, Scaling};
 use crate::support::Samples;
 
@@ -36,7 +37,7 @@ pub fn small_regions(view: &View) -> Option<Finding> {
 }
 
 /// While one thread has no core, all the others may spin for it. Spinning that the threads would also do on cores of
-/// their own, because one of them has more work or they take turns, does not count.
+/// their own, because they take turns or one of them has more work or sleeps, does not count.
 pub fn oversubscription(view: &View) -> Option<Finding> {
     let (profile, scaling) = (view.profile, Scaling::of(view)?);
     let mut work = index_vec![0.0; profile.threads.len()];
@@ -58,6 +59,13 @@ pub fn oversubscription(view: &View) -> Option<Finding> {
             profile.stacks.entries(sample.stack).skip(1).find(|&it| profile.users_part(it).is_some())
         {
             *by_location.entry(location).or_default() += sample.weight;
+        }
+    }
+    let wall = view.in_wall_time();
+    let team = parallel_threads(&wall);
+    for sample in wall.samples.iter().filter(|it| team.contains(&it.thread)) {
+        if sample.wait().is_some_and(|kind| !kind.is_for_a_thread()) {
+            work[sample.thread] += sample.weight;
         }
     }
     let mut busiest = vec![0.0; profile.runs()];

@@ -8,7 +8,7 @@ use crate::model::builder::{Builder, id};
 use crate::model::compilation::{Compilation, Language};
 use crate::model::metric::Metric;
 use crate::model::observation::{Fact, Observation, SystemCall};
-use crate::model::profile::Loss;
+use crate::model::profile::{Loss, WaitKind};
 use crate::model::sample::Activity;
 use crate::query::{Assembly, Obstacle};
 
@@ -145,6 +145,8 @@ fn spinning_is_blamed_on_missing_cores_only_where_nothing_else_explains_it() {
     assert_eq!(found([[10.0, 90.0, 100.0]; 2]), [(crowded, 180.0)]);
     assert_eq!(found([[10.0, 90.0, 2.0]; 2]), [], "they have cores");
     assert_eq!(found([[100.0, 1.0, 100.0], [10.0, 90.0, 100.0]]), [], "uneven work on a busy machine");
+    let sleeper = team([[10.0, 90.0, 100.0], [10.0, 1.0, 0.0]]).waits("main solve:5", WaitKind::Sleep, 190.0);
+    assert_eq!(evidence(teams::oversubscription(&sleeper.0.view())), [], "the partner sleeps");
     for loss in [Loss::Critical, Loss::Scheduling] {
         let mut team = team([[10.0, 90.0, 100.0]; 2]);
         let barrier = id(&team.0, "barrier");
