@@ -42,15 +42,21 @@ pub fn counts_in_words(hot: &HotLoop, total: &Total) -> Option<String> {
 /// Why it has no vectors or only narrow ones, or else how to ask the compiler.
 pub fn obstacles_in_words(assembly: &Assembly, hot: &HotLoop) -> Vec<String> {
     let (compilation, Some(obstacles)) = (&assembly.code.compilation, &hot.obstacles) else { return Vec::new() };
+    let mut words: Vec<_> = obstacles.iter().map(|it| obstacle_in_words(it, compilation)).collect();
     let flag = match compilation.compiler {
-        _ if !obstacles.is_empty() => return obstacles.iter().map(|it| obstacle_in_words(it, compilation)).collect(),
+        // Other flags may not be enough, as for a recurrence.
+        _ if obstacles.iter().any(|it| *it != Obstacle::Flags) => return words,
         Compiler::Gcc(_) => "-fopt-info-vec-missed",
         Compiler::Clang => "-Rpass-analysis=loop-vectorize",
         Compiler::Rustc => "-C remark=loop-vectorize",
         Compiler::Unknown => "GCC's -fopt-info-vec-missed or clang's -Rpass-analysis=loop-vectorize",
-        Compiler::Other => return Vec::new(),
+        Compiler::Other => return words,
     };
-    vec![format!("With {flag}, the compiler says why it is not vectorised.")]
+    words.push(match words.is_empty() {
+        true => format!("With {flag}, the compiler says why it is not vectorised."),
+        false => format!("If it stays scalar, add {flag} to have the compiler say why."),
+    });
+    words
 }
 
 fn obstacle_in_words(obstacle: &Obstacle, compilation: &Compilation) -> String {
