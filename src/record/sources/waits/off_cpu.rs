@@ -59,9 +59,9 @@ pub struct OffCpuTime {
     past_sleeps: Option<u64>,
     /// The sleep that had not been shared out at the last poll.
     unsettled: f64,
-    /// The time that was stolen from it before its latest wait, and since. The second includes the lag of the sums.
+    /// The time that was stolen from it for certain, and the further time that looked stolen when the sums last moved.
     stolen: f64,
-    lately_stolen: f64,
+    seemingly_stolen: f64,
     /// The last share of the latest wait, if that has ended. The sums of a running thread lag, so it may be too large.
     overestimate: Option<Share>,
 }
@@ -78,7 +78,7 @@ impl OffCpuTime {
     pub fn enter(&mut self, now: f64, poll: Poll, unseen: Wait) -> [Option<Share>; 2] {
         let Poll { wait, schedule, past_sleeps } = poll;
         let (start, gap) = (self.last_poll, now - self.last_poll);
-        let owed = schedule.map(|schedule| self.unshared_sleep(now, schedule, poll));
+        let owed = schedule.map(|schedule| self.unshared_sleep(now, schedule, past_sleeps));
         let from_start = |wait, seconds: f64| Some(Share { wait, seconds, period: start..start + seconds.min(gap) });
         let until_now = |wait, seconds: f64| Some(Share { wait, seconds, period: now - seconds..now });
         let is_unseen = |owed: &f64| owed - self.unsettled > UNSEEN_SECONDS && schedule != self.schedule;
@@ -115,22 +115,27 @@ impl OffCpuTime {
     }
 
     /// Sets aside as stolen what the sums leave unexplained, and yet the thread cannot have slept.
-    fn unshared_sleep(&mut self, now: f64, schedule: Schedule, poll: Poll) -> f64 {
+    fn unshared_sleep(&mut self, now: f64, schedule: Schedule, past_sleeps: Option<u64>) -> f64 {
+        let has_run = Some(schedule) != self.schedule;
+        if let Some(earlier) = self.schedule.filter(|_| has_run) {
+            // A stay in the run queue shows in the sums only once it has ended.
+            let queued = schedule.run_queue_seconds - earlier.run_queue_seconds;
+            let certain = (self.seemingly_stolen - queued - LONGEST_TICK_SECONDS).max(0.0);
+            self.settled += certain;
+            self.stolen += certain;
+        }
         let unexplained = now - schedule.running_seconds - schedule.run_queue_seconds - self.settled;
-        let has_stayed_awake = poll.past_sleeps.is_some() && poll.past_sleeps == self.past_sleeps;
+        let has_stayed_awake = past_sleeps.is_some() && past_sleeps == self.past_sleeps;
         let sleep = unexplained.min(self.unsettled + if has_stayed_awake { 0.0 } else { now - self.last_poll });
-        if poll.wait.is_some() {
-            self.settled += unexplained - sleep;
-            (self.stolen, self.lately_stolen) = (self.stolen + unexplained - sleep, 0.0);
-        } else if Some(schedule) != self.schedule {
-            self.lately_stolen = unexplained - sleep;
+        if has_run {
+            self.seemingly_stolen = unexplained - sleep;
         }
         sleep
     }
 
     /// The least time that can have been stolen from it so far. The sums of a running thread lag by up to a tick.
     pub fn stolen_seconds(&self) -> f64 {
-        self.stolen + (self.lately_stolen - LONGEST_TICK_SECONDS).max(0.0)
+        self.stolen + (self.seemingly_stolen - LONGEST_TICK_SECONDS).max(0.0)
     }
 
     /// Less than no sleep means that the latest wait got too much. Before any wait, the sums date from before `exec`.

@@ -217,6 +217,11 @@ mod tests {
     }
 
     #[test]
+    fn stolen_time_does_not_fill_up_the_gap_in_which_a_wait_began() {
+        assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0)), poll(2.0, 0.0, None)], [0.25, 0.75]);
+    }
+
+    #[test]
     fn a_stall_between_two_polls_is_a_wait_only_if_the_thread_went_to_sleep() {
         assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0))], [0.0, 0.75]);
         assert_waiting_and_ready(&[poll(1.25, 0.0, Some(1))], [0.75, 0.0]);
@@ -225,6 +230,12 @@ mod tests {
     #[test]
     fn a_stay_in_the_queue_counts_once_though_the_sums_show_it_late() {
         assert_waiting_and_ready(&[poll(1.25, 0.0, Some(0)), poll(2.0, 1.0, Some(0))], [0.0, 1.0]);
+    }
+
+    #[test]
+    fn sums_that_were_read_just_before_a_wait_count_no_stay_in_the_queue_twice() {
+        let polls = [poll(1.25, 0.0, Some(0)), poll(1.25, 0.0, None), poll(1.25, 1.75, None), poll(1.25, 1.75, None)];
+        assert_waiting_and_ready(&polls, [2.0, 1.75]);
     }
 
     #[test]
