@@ -84,7 +84,9 @@ impl Task {
     /// How often it has gone to sleep so far. `None` if it sleeps now.
     pub fn past_sleeps(self) -> Option<u64> {
         // procfs would parse all sixty lines, at every poll.
-        let status = io::read_to_string(self.open("status").ok()?).ok()?;
+        let mut status = Vec::with_capacity(PAGE_BYTES as usize);
+        self.open("status").ok()?.read_to_end(&mut status).ok()?;
+        let status = String::from_utf8_lossy(&status);
         let (before, after) = status.split_once("\nvoluntary_ctxt_switches:\t")?;
         after.lines().next()?.parse().ok().filter(|_| before.contains("\nState:\tR"))
     }

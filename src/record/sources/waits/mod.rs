@@ -237,9 +237,11 @@ fn note_unwatched(obstacle: &str, context: &mut Context) {
 
 fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Labels, context: &mut Context) {
     let Some(task) = thread.task else { return };
-    // In this order, a delay of gmonr's own looks like a lag of the sums, which later polls make good.
-    let (schedule, now, earlier) = (task.schedule(), context.clock.now(), thread.off_cpu.wait);
+    let (schedule, earlier) = (task.schedule(), thread.off_cpu.wait);
     let has_not_run = schedule.is_some() && schedule == thread.off_cpu.schedule;
+    let past_sleeps = if has_not_run && earlier.is_some() { None } else { task.past_sleeps() };
+    // With the clock read last, a delay of gmonr's own looks like a lag of the sums, which later polls make good.
+    let now = context.clock.now();
     // A thread that has been woken has not run either, and the next holder of its lock is not to blame for that.
     let goes_on =
         |wait: &Wait| has_not_run && (wait.futex.is_none() || Blocked::read(task).is_ok_and(|it| it.is_some()));
@@ -266,7 +268,7 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
     if wait.is_some() && wait != earlier {
         thread.name = task.name().ok();
     }
-    let past_sleeps = if wait.is_none() { task.past_sleeps() } else { None };
+    let past_sleeps = past_sleeps.filter(|_| wait.is_none());
     context.polls.run_queue_seconds += thread.enter(now, Poll { wait, schedule, past_sleeps }, labels);
 }
 
