@@ -15,7 +15,8 @@ fn drive_in(browser: &str, folder: &Folder, script: &str) {
         let mut node = folder.command("node", "");
         node.arg(in_project(&format!("tests/page/{script}.mjs")));
         node.env("BROWSER", which::which(browser).unwrap());
-        Ran(node.output().unwrap()).bytes();
+        let ran = Ran(node.output().unwrap());
+        assert!(ran.0.status.success(), "{script} failed:\n{}{}", String::from_utf8_lossy(&ran.0.stdout), ran.stderr());
     }
 }
 

@@ -21,6 +21,7 @@ use flate2::read::GzDecoder;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 use tempfile::TempDir;
+use timed::FAILED_COMMAND;
 pub use timed::timed;
 
 pub const GMONR: &str = env!("CARGO_BIN_EXE_gmonr");
@@ -227,7 +228,7 @@ impl Ran {
     pub fn bytes(&self) -> Vec<u8> {
         assert!(
             self.0.status.success(),
-            "{}: {}{}",
+            "{FAILED_COMMAND} with {}: {}{}",
             self.0.status,
             String::from_utf8_lossy(&self.0.stdout),
             self.stderr()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::timed::WRONG_COUNT;
 use super::{Folder, GMONR, RECORDER, Ran, fixture, have, number, rows};
 
 /// The CPU time that most scenes take, in seconds.
@@ -82,7 +83,7 @@ impl Report {
 
     #[track_caller]
     pub fn assert_calls(&self, name: &str, calls: u64) -> &Self {
-        assert_eq!(self.sum(name, "calls"), calls as f64, "calls of {name}");
+        assert_eq!(self.sum(name, "calls"), calls as f64, "{WRONG_COUNT} for {name}");
         self
     }
 
