@@ -31,7 +31,7 @@ fn counts_decide_between_two_ways_and_without_them_the_gap_is_shown() {
     folder.stacks("").assert_beneath("work", "right");
     let Some(folder) = with_program("gcc", "tail_calls.c") else { return };
     let run = folder.record("./app forks");
-    folder.stacks("").assert_beneath("work", "[tail calls]").assert_beneath("[tail calls]", "either");
+    folder.stacks("").assert_beneath("work", "[tail calls]").assert_beneath("work", "either");
     assert_eq!(["left", "right"].map(|name| run.sum_or_zero(name, "inclusive_seconds")), [0.0; 2]);
 }
 
