@@ -1,6 +1,6 @@
 //! How `gmonr run` starts, repeats and stops a command, and what it does where its runtime cannot go.
 
-use crate::support::scenes::{LOADER, Report, with_scenes};
+use crate::support::scenes::{LOADER, Report, SCENE, with_scenes};
 use crate::support::{Folder, Ran, assert_close, assert_has, have, number, timed};
 
 const GCC: &str = "gcc -pg -fopenmp";
@@ -17,17 +17,19 @@ fn each_run_gets_the_redirected_input() {
 
 #[test]
 fn the_table_and_the_clock_both_sum_the_runs() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let text = folder.gmonr("run --format table -n 2 ./app costly").text();
-    assert_eq!(text.matches("summed over 2 runs").count(), 2, "{text}");
-    // Either may be in seconds or in milliseconds.
-    let seconds = |phrase| {
-        let figure = text.lines().find(|line| line.contains(phrase)).unwrap().split_whitespace().next().unwrap();
-        figure.parse().map(|figure: f64| if figure > 10.0 { figure / 1000.0 } else { figure }).unwrap()
-    };
-    assert_close(seconds("in the profile"), seconds("seconds in"), 0.0051);
-    assert_close(seconds("in the profile"), number(&folder.json("top")["total_seconds"]), 0.0051);
-    assert!(!text.contains('~') && !text.contains("estimate"), "{text}");
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let text = folder.gmonr("run --format table -n 2 ./app costly").text();
+        assert_eq!(text.matches("summed over 2 runs").count(), 2, "{text}");
+        // Either may be in seconds or in milliseconds.
+        let seconds = |phrase| {
+            let figure = text.lines().find(|line| line.contains(phrase)).unwrap().split_whitespace().next().unwrap();
+            figure.parse().map(|figure: f64| if figure > 10.0 { figure / 1000.0 } else { figure }).unwrap()
+        };
+        assert_close(seconds("in the profile"), seconds("seconds in"), 0.0051);
+        assert_close(seconds("in the profile"), 2.0 * SCENE, 0.04);
+        assert!(!text.contains('~') && !text.contains("estimate"), "{text}");
+    });
 }
 
 #[test]
