@@ -95,14 +95,16 @@ fn programs_of_musl_and_of_go_have_measured_stacks() {
 
 #[test]
 fn an_event_is_a_metric() {
-    let Some(folder) = built("gcc") else { return };
-    folder.record_as_a_user("", "--event page-faults --event minor-faults -o saved ./app faults");
-    for metric in ["page-faults", "minor-faults"] {
-        let top = Report(folder.json(&format!("top --metric {metric} saved")));
-        assert_eq!(top.0["metric"]["unit"], "count");
-        assert_close(top.sum("many", "inclusive_value"), 60_000.0, 6000.0);
-        assert_close(top.sum("few", "inclusive_value"), 20_000.0, 5000.0);
-    }
+    timed(|| {
+        let Some(folder) = built("gcc") else { return };
+        folder.record_as_a_user("", "--event page-faults --event minor-faults -o saved ./app faults");
+        for metric in ["page-faults", "minor-faults"] {
+            let top = Report(folder.json(&format!("top --metric {metric} saved")));
+            assert_eq!(top.0["metric"]["unit"], "count");
+            assert_close(top.sum("many", "inclusive_value"), 60_000.0, 6000.0);
+            assert_close(top.sum("few", "inclusive_value"), 20_000.0, 5000.0);
+        }
+    });
 }
 
 #[test]

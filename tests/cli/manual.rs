@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex_lite::Regex;
 
 use crate::support::boards::Qemu;
-use crate::support::{Folder, RECORDER, X86_64, assert_has, have, in_project};
+use crate::support::{Folder, RECORDER, X86_64, assert_has, have, in_project, timed};
 
 /// Whether a page's figures come from stored profiles, or differ from run to run.
 #[derive(Clone, Copy, PartialEq)]
@@ -93,26 +93,32 @@ fn the_readme() {
 
 #[test]
 fn the_page_on_top() {
-    let (page, folder) = ("docs/top.md", with_fixtures());
-    let [stored, recorded] = parts_of(page, "gcc");
-    follow_transcripts(page, stored, &folder, Figures::Fixed);
-    if have(&[RECORDER, "gcc"]) {
-        follow_transcripts(page, recorded, &folder, Figures::Measured);
-    }
+    timed(|| {
+        let (page, folder) = ("docs/top.md", with_fixtures());
+        let [stored, recorded] = parts_of(page, "gcc");
+        follow_transcripts(page, stored, &folder, Figures::Fixed);
+        if have(&[RECORDER, "gcc"]) {
+            follow_transcripts(page, recorded, &folder, Figures::Measured);
+        }
+    });
 }
 
 #[test]
 fn the_guide() {
-    if have(&[RECORDER, "gcc", "patch"]) {
-        follow("docs/guide.md", &with_examples(), Figures::Measured);
-    }
+    timed(|| {
+        if have(&[RECORDER, "gcc", "patch"]) {
+            follow("docs/guide.md", &with_examples(), Figures::Measured);
+        }
+    });
 }
 
 #[test]
 fn the_page_on_openmp_and_mpi() {
-    if have(&[RECORDER, "mpicc", "mpirun.openmpi"]) {
-        follow("docs/parallel.md", &with_examples(), Figures::Measured);
-    }
+    timed(|| {
+        if have(&[RECORDER, "mpicc", "mpirun.openmpi"]) {
+            follow("docs/parallel.md", &with_examples(), Figures::Measured);
+        }
+    });
 }
 
 #[test]

@@ -152,11 +152,13 @@ fn a_process_is_recorded_however_it_ends() {
 
 #[test]
 fn a_daemon_is_waited_for_and_leaves_gmon_out_alone() {
-    let Some(folder) = with_scenes(GCC) else { return };
-    let ran = folder.write("gmon.out", "precious").gmonr("run --format json ./app detaches lingers cheap");
-    Report::of(&ran).assert_calls("work", 1000);
-    assert_has(&ran.stderr(), &["waiting for app ("]);
-    assert_eq!(folder.read("gmon.out"), b"precious");
+    timed(|| {
+        let Some(folder) = with_scenes(GCC) else { return };
+        let ran = folder.write("gmon.out", "precious").gmonr("run --format json ./app detaches lingers cheap");
+        Report::of(&ran).assert_calls("work", 1000);
+        assert_has(&ran.stderr(), &["waiting for app ("]);
+        assert_eq!(folder.read("gmon.out"), b"precious");
+    });
 }
 
 #[test]

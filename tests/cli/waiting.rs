@@ -177,11 +177,13 @@ fn a_loop_in_step_with_the_tick_has_its_true_shares_within_the_error() {
 
 #[test]
 fn a_refused_look_leaves_the_rest_and_a_note() {
-    let Some(folder) = built("gcc -O2 -pg").filter(|_| have(&["setpriv"])) else { return };
-    let without_privilege = "[ $(id -u) != 0 ] || drop='setpriv --bounding-set -sys_ptrace'; $drop";
-    let run = folder.report_of(&format!("{without_privilege} $GMONR run --format json -o saved ./app hides"));
-    run.assert_note("unseen-waiting").assert_calls("sleeps", 1).assert_sampled("hides");
-    assert_eq!(folder.note_codes("top --waiting saved"), ["unseen-waiting"]);
+    timed(|| {
+        let Some(folder) = built("gcc -O2 -pg").filter(|_| have(&["setpriv"])) else { return };
+        let without_privilege = "[ $(id -u) != 0 ] || drop='setpriv --bounding-set -sys_ptrace'; $drop";
+        let run = folder.report_of(&format!("{without_privilege} $GMONR run --format json -o saved ./app hides"));
+        run.assert_note("unseen-waiting").assert_calls("sleeps", 1).assert_sampled("hides");
+        assert_eq!(folder.note_codes("top --waiting saved"), ["unseen-waiting"]);
+    });
 }
 
 #[test]
