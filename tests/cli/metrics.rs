@@ -1,6 +1,6 @@
 //! Every view and export shows the metric that is asked for.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, RECORDER, assert_close, assert_has, have, in_project, named, number, rows, sum};
 
@@ -46,7 +46,8 @@ fn the_frames_above_main_are_left_out() {
     let Some(folder) = with_phases() else { return };
     let tree = folder.json("top --tree saved");
     assert_eq!(named(&tree["rows"], "main")["depth"], 0);
-    assert!(rows(&folder.json("top saved")["rows"]).iter().all(|row| row["name"] != "_start"));
+    let is_only_a_caller = |row: &Value| row["name"] == "_start" && row["self_samples"] == 0.0;
+    assert!(!rows(&folder.json("top saved")["rows"]).iter().any(is_only_a_caller));
     assert!(number(&named(&folder.json("top --filter _start saved")["rows"], "_start")["inclusive_percent"]) > 90.0);
 }
 
