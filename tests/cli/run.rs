@@ -313,7 +313,8 @@ fn waiting_under_the_systems_runtime_is_not_blamed_on_ptrace_permission() {
 #[test]
 fn under_valgrind_the_program_keeps_its_own_runtime() {
     let Some(folder) = with_scenes(GCC).filter(|_| have(&["valgrind"])) else { return };
-    let report = folder.record("valgrind -q --tool=none ./app cheap");
+    // Valgrind can deliver a last SIGPROF after glibc has put back the default action, even without gmonr.
+    let report = folder.report_of("trap '' PROF; $GMONR run --format json valgrind -q --tool=none ./app cheap");
     report.assert_calls("work", 1000).assert_note("system-runtime");
 }
 
