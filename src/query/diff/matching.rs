@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::side::{Ids, NEW, OLD, Side};
 use crate::model::names;
-use crate::model::profile::{Function, FunctionId, Name};
+use crate::model::profile::{Function, FunctionId, Name, Profile};
 use crate::query::times::Times;
 use crate::support::text::file_name;
 
@@ -51,6 +51,7 @@ fn stable_symbol(function: &Function) -> Key<'_> {
 pub(super) fn pair_up(times: [&Times; 2]) -> Vec<Ids> {
     let mut matching = Matching { times, unmatched: times.map(|side| side.own.indices().collect()), pairs: Vec::new() };
     // The surest ways come first.
+    matching.match_by(name_and_file, Namesakes::InOneModule);
     matching.match_by(name_and_file, Namesakes::InSourceOrder);
     matching.match_by(stable_symbol, Namesakes::InSourceOrder);
     matching.match_by(|function| (name(function), b""), Namesakes::InSourceOrder);
@@ -67,6 +68,8 @@ pub(super) fn pair_up(times: [&Times; 2]) -> Vec<Ids> {
 /// How functions with one key, such as a function's lambdas, are matched.
 #[derive(Clone, Copy, PartialEq)]
 enum Namesakes {
+    /// As the next, but only within modules of one name. A library's functions are listed only where they ran.
+    InOneModule,
     /// Only if none came or went.
     InSourceOrder,
     /// The last resort. Nothing tells which is which, and this invents the least change.
@@ -82,18 +85,20 @@ struct Matching<'m> {
 
 impl Matching<'_> {
     fn match_by(&mut self, key: for<'f> fn(&'f Function) -> Key<'f>, namesakes: Namesakes) {
-        let mut groups: IndexMap<Key, [Vec<FunctionId>; 2], FxBuildHasher> = IndexMap::default();
+        let mut groups: IndexMap<_, [Vec<FunctionId>; 2], FxBuildHasher> = IndexMap::default();
         for side in [OLD, NEW] {
-            let functions = &self.times[side].profile.functions;
+            let Profile { functions, modules, .. } = self.times[side].profile;
             for id in self.unmatched[side].drain(..) {
-                groups.entry(key(&functions[id])).or_default()[side].push(id);
+                let module =
+                    modules[functions[id].module].path.file_name().filter(|_| namesakes == Namesakes::InOneModule);
+                groups.entry((module, key(&functions[id]))).or_default()[side].push(id);
             }
         }
         for [mut old, mut new] in groups.into_values() {
             sort_namesakes(&mut old, self.times[OLD], namesakes);
             sort_namesakes(&mut new, self.times[NEW], namesakes);
             let can_match = match namesakes {
-                Namesakes::InSourceOrder => old.len() == new.len(),
+                Namesakes::InOneModule | Namesakes::InSourceOrder => old.len() == new.len(),
                 Namesakes::HottestFirst => true,
                 Namesakes::Never => [old.len(), new.len()] == [1, 1],
             };

@@ -32,6 +32,13 @@ fn namesakes_match_by_their_file_in_any_folder() {
 }
 
 #[test]
+fn a_function_matches_itself_and_not_a_hotter_namesake_in_another_library() {
+    let one = || Builder::recorded().samples("main libc/clock", 1.0);
+    let two = || one().samples("main libc/clock vdso/clock", 9.0);
+    assert_eq!(pairs(one(), two()), [[None, Some(2)], [Some(0), Some(0)], [Some(1), Some(1)]]);
+}
+
+#[test]
 fn equally_many_namesakes_match_in_source_order() {
     let old = namesakes(&[("a.c", 10, 9.0), ("a.c", 20, 1.0)]);
     let new = namesakes(&[("a.c", 25, 9.0), ("a.c", 15, 1.0)]);
