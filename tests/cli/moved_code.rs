@@ -2,7 +2,10 @@
 
 use crate::support::{Folder, have};
 
-const SPIN: &str = "for (volatile long turn = 0; turn < 100000000; turn++);";
+/// The function takes long enough for gmonr to find its file, on any processor.
+fn spinning_in(function: &str) -> String {
+    format!("#include \"programs/spin.h\"\nint {function}(void) {{ SPIN(400); return 0; }}")
+}
 
 #[test]
 fn a_running_program_that_moved_its_code_to_anonymous_memory() {
@@ -32,13 +35,10 @@ fn a_library_that_is_overwritten_in_place() {
         return;
     }
     let host = r#"#include <dlfcn.h>
-        int main(int count, char **words) { ((void (*)(void))dlsym(dlopen("./plug.so", RTLD_NOW), words[1]))(); }"#;
+        int main(int count, char **words) { return ((int (*)(void))dlsym(dlopen("./plug.so", RTLD_NOW), words[1]))(); }"#;
     let folder = Folder::with("cycles");
     for name in ["first", "second"] {
-        folder
-            .write("a.c", format!("void {name}(void) {{ {SPIN} }}"))
-            .shell(&format!("gcc -shared -fPIC a.c -o {name}"))
-            .bytes();
+        folder.write("a.c", spinning_in(name)).shell(&format!("gcc -shared -fPIC a.c -o {name}")).bytes();
     }
     let script = "gcc host.c -o host -ldl
         $GMONR run --format json sh -c 'for it in first second; do cp $it plug.so; ./host $it; done; : >plug.so'";
@@ -53,6 +53,6 @@ fn a_program_beneath_another_root() {
     }
     let script = "mkdir root; gcc -static a.c -o root/app
         $GMONR run --format json unshare --user --map-root-user chroot root /app";
-    let run = Folder::with("cycles").write("a.c", format!("int main(void) {{ {SPIN} }}")).report_of(script);
+    let run = Folder::with("cycles").write("a.c", spinning_in("main")).report_of(script);
     assert!(run.sum("main", "percent") > 50.0 && !run.note_codes().contains(&"unrecorded-programs"), "{:#}", run.0);
 }

@@ -31,7 +31,7 @@ fn a_range_allows_for_every_call_that_shares_a_record() {
     }
     // Both calls return into the same 16 bytes, so they are one record, and the second takes all the time.
     let source = r#"static int calls;
-        __attribute__((noipa)) void work(void) { if (calls++) for (volatile int i = 0; i < 100000000; i++); }
+        __attribute__((noipa)) void work(void) { if (calls++) for (volatile int i = 0; i < 500000000; i++); }
         static inline __attribute__((always_inline)) void cheap(void) { work(); }
         static inline __attribute__((always_inline)) void costly(void (*f)(void)) { CALL; }
         __attribute__((noipa)) void both(void (*f)(void)) { __asm__ volatile(".p2align 4"); cheap(); costly(f); calls++; }
