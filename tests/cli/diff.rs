@@ -368,6 +368,7 @@ fn a_longer_sleep_shows_in_the_wall_time_and_in_every_selection() {
         assert_eq!(named(&waiting["rows"], "retry")["verdict"], "slower");
         assert_eq!(named(&waiting["rows"], "retry")["new"]["wait_kind"], "sleep");
         assert_has(&folder.gmonr("diff old new --waiting").text(), &["  sleep", "  lock"]);
+        assert_close(number(&waiting["total"]["change"]), 0.9, 0.15);
         let slept = number(&folder.json("top new --waiting --thread worker")["total_seconds"]);
         assert_close(number(&waiting["total"]["new"]["self_value"]), slept, 1e-6);
         let early = folder.json("diff old new --waiting --thread worker --to 0.05");

@@ -30,7 +30,7 @@ fn a_range_of_time_narrows_every_view() {
         let waited = |range: &str| {
             number(&named(&folder.json(&format!("top --waiting {range}"))["rows"], "fetch")["self_value"])
         };
-        assert!(waited(&before) > 0.0 && waited(&after) > 0.0);
+        assert!(waited(&before) > 0.03 && waited(&after) > 0.03);
         assert_close(waited(&before) + waited(&after), waited("saved"), 1e-6);
     });
 }

@@ -60,30 +60,32 @@ fn each_kind_has_its_function_its_callers_and_its_length() {
 
 #[test]
 fn every_view_shows_it_and_time_on_the_cpu_stays_apart() {
-    let Some(folder) = built("gcc -O2 -pg") else { return };
-    folder.record("-o saved ./app joins");
-    let slept = Report(folder.json("top --waiting saved")).seconds("sleeps");
-    let line = String::from_utf8(folder.read("programs/waits.c")).unwrap();
-    let line = 1 + line.lines().position(|line| line.contains("the line that sleeps")).unwrap();
-    let by_line = folder.json("top --waiting --by line --filter sleeps saved");
-    assert_eq!((&by_line["rows"][0]["line"], &by_line["rows"][0]["wait_kind"]), (&line.into(), &"sleep".into()));
-    let tree = folder.json("top --waiting --tree saved");
-    assert_close(number(&named(&tree["rows"], "sleeps")["inclusive_seconds"]), slept, 1e-6);
-    assert_has(
-        &folder.gmonr("top --waiting --callers ^sleeps saved").text(),
-        &["of waiting in 2 threads", "calls_sleeps"],
-    );
-    assert_has(&folder.gmonr("annotate --waiting -f ^sleeps saved").text(), &["the line that sleeps"]);
-    assert_has(&folder.gmonr("top --waiting --format csv saved").text(), &[",wait_kind\n", ",sleep\n"]);
-    assert_has(&folder.gmonr("export --waiting --format folded saved").text(), &["main;joins;[lock] "]);
-    let exported = pprof::stacks(&folder.gmonr("export --waiting --format pprof saved").bytes());
-    let asleep = exported.iter().filter(|stack| stack.frames[0].0 == "sleeps").map(|stack| stack.nanoseconds);
-    assert_close(asleep.sum::<i64>() as f64 / 1e9, slept, 1e-6);
+    timed(|| {
+        let Some(folder) = built("gcc -O2 -pg") else { return };
+        folder.record("-o saved ./app joins");
+        let slept = Report(folder.json("top --waiting saved")).seconds("sleeps");
+        let line = String::from_utf8(folder.read("programs/waits.c")).unwrap();
+        let line = 1 + line.lines().position(|line| line.contains("the line that sleeps")).unwrap();
+        let by_line = folder.json("top --waiting --by line --filter sleeps saved");
+        assert_eq!((&by_line["rows"][0]["line"], &by_line["rows"][0]["wait_kind"]), (&line.into(), &"sleep".into()));
+        let tree = folder.json("top --waiting --tree saved");
+        assert_close(number(&named(&tree["rows"], "sleeps")["inclusive_seconds"]), slept, 1e-6);
+        assert_has(
+            &folder.gmonr("top --waiting --callers ^sleeps saved").text(),
+            &["of waiting in 2 threads", "calls_sleeps"],
+        );
+        assert_has(&folder.gmonr("annotate --waiting -f ^sleeps saved").text(), &["the line that sleeps"]);
+        assert_has(&folder.gmonr("top --waiting --format csv saved").text(), &[",wait_kind\n", ",sleep\n"]);
+        assert_has(&folder.gmonr("export --waiting --format folded saved").text(), &["main;joins;[lock] "]);
+        let exported = pprof::stacks(&folder.gmonr("export --waiting --format pprof saved").bytes());
+        let asleep = exported.iter().filter(|stack| stack.frames[0].0 == "sleeps").map(|stack| stack.nanoseconds);
+        assert_close(asleep.sum::<i64>() as f64 / 1e9, slept, 1e-6);
 
-    let running = folder.json("top --tree saved");
-    assert!(number(&running["total_seconds"]) < slept / 2.0);
-    assert!(rows(&running["rows"]).iter().any(|row| row["name"] == "joins"), "{running:#}");
-    assert!(rows(&running["rows"]).iter().all(|row| number(&row["inclusive_seconds"]) > 0.0), "{running:#}");
+        let running = folder.json("top --tree saved");
+        assert!(number(&running["total_seconds"]) < 0.1);
+        assert!(number(&named(&running["rows"], "joins")["inclusive_seconds"]) > 0.02, "{running:#}");
+        assert!(rows(&running["rows"]).iter().all(|row| number(&row["inclusive_seconds"]) > 0.0), "{running:#}");
+    });
 }
 
 #[test]
