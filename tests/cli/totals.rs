@@ -1,7 +1,9 @@
 //! Each source's total agrees with one that it did not produce, or a labelled row holds the difference.
 
+use rustix::thread::{CpuSet, sched_getaffinity};
+
 use crate::support::scenes::{Report, with_program};
-use crate::support::{Folder, assert_close, have, number, timed};
+use crate::support::{Folder, assert_close, have, number, rows, timed};
 
 const IN_A_NAMESPACE: &str = "unshare --user --map-root-user --pid --fork";
 
@@ -20,17 +22,31 @@ fn lost_samples_have_a_row_and_a_note_and_are_not_called_the_kernels() {
     });
 }
 
+/// On a shared core the kernel hands counters from one thread to the next, and how it pairs them depends on the core.
 #[test]
 fn brief_threads_have_their_own_events_and_take_none_from_the_others() {
-    let Some(folder) = built() else { return };
-    folder.record("--event page-faults ./app faults_in_brief_threads");
-    let top = Report(folder.json("top --metric page-faults"));
-    // On a busy machine some samples are lost, and a thread that has lost all of its own gets the label.
-    let unsampled = top.sum_or_zero("[unsampled events]", "self_value");
-    for function in ["in_main", "in_thread"] {
-        assert_close(top.sum(function, "inclusive_value"), 20_000.0, 2000.0 + unsampled);
+    let Some(folder) = built().filter(|_| have(&["taskset"])) else { return };
+    let allowed = sched_getaffinity(None).unwrap();
+    let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    for prefix in cores.take(2).map(|core| format!("taskset -c {core}")).chain([String::new()]) {
+        folder
+            .report_of(&format!("{prefix} $GMONR run --format json --event page-faults ./app faults_in_brief_threads"));
+        let threads = folder.json("top --metric page-faults --by thread --limit 0");
+        let faults: Vec<_> = rows(&threads["rows"]).iter().map(|row| number(&row["self_value"])).collect();
+        assert_eq!(faults.len(), 51, "{threads:#}");
+        // A sample that falls within the runtime is left out, and it stands for 97 faults.
+        assert_close(faults[0], 20_000.0, 500.0);
+        assert!(faults[1..].iter().all(|&faults| faults < 450.0), "{faults:?}");
+        assert_close(faults[1..].iter().sum(), 20_000.0, 1000.0);
+
+        let top = Report(folder.json("top --metric page-faults"));
+        // On a busy machine some samples are lost, and a thread that has lost most of its own gets the label.
+        let unsampled = top.sum_or_zero("[unsampled events]", "self_value");
+        for function in ["in_main", "in_thread"] {
+            let faults = top.sum(function, "inclusive_value");
+            assert!((18_000.0 - unsampled..21_000.0).contains(&faults), "{function} in {:#}", top.0);
+        }
     }
-    assert_close(number(&top.0["total_value"]), 40_500.0, 2000.0);
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub enum Target {
     /// The programs that the calling thread starts.
     Children,
     Thread(u32),
+    /// The event stays off, and no child of the calling thread inherits it.
+    Nothing,
 }
 
 /// The unit that counts for some cores.
@@ -91,8 +93,8 @@ pub fn open(
     attributes.size = size_of::<perf_event_attr>() as u32;
     attributes.read_format |=
         u64::from(bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING);
-    attributes.set_inherit(1);
-    attributes.set_disabled((target == Target::Children).into());
+    attributes.set_inherit((target != Target::Nothing).into());
+    attributes.set_disabled(matches!(target, Target::Children | Target::Nothing).into());
     attributes.set_enable_on_exec((target == Target::Children).into());
     let pid = if let Target::Thread(tid) = target { tid.cast_signed() } else { 0 };
     // SAFETY: the attributes have the size that they state, and a new descriptor has no other owner.
@@ -161,6 +163,10 @@ pub struct ThreadCounter {
     rings: Vec<(Ring, File)>,
     /// Of the threads that some cores have yet to report.
     readings: FxHashMap<ThreadNumbers, Vec<[u64; 3]>>,
+    /// A child that has inherited all of a thread's events may trade its copies for the originals when the two take
+    /// turns on a core. The originals never report, and the kernel would mix up their counts with those of the
+    /// child's threads, since it pairs them by their order. One event that is not inherited rules the trade out.
+    _not_inherited: File,
 }
 
 impl ThreadCounter {
@@ -177,7 +183,8 @@ impl ThreadCounter {
                 rings.push((Ring::of(&file, RING_BYTES)?, file));
             }
         }
-        Ok(Self { rings, readings: FxHashMap::default() })
+        let _not_inherited = open(attributes, event, &units[0], None, Target::Nothing)?;
+        Ok(Self { rings, readings: FxHashMap::default(), _not_inherited })
     }
 
     /// The threads that ended before that time of the monotonic clock.
