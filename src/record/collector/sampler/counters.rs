@@ -38,6 +38,9 @@ pub struct Unit {
 /// One event for one target, on each core or each unit.
 pub struct Counter(pub Vec<File>);
 
+/// The count, the time that it was wanted, the time that it ran, and the records that were lost if that was asked for.
+type Reading = [u64; 4];
+
 /// From a list such as `0-3,8`.
 fn cores_in(list: &str) -> Vec<i32> {
     let range = |part: &str| {
@@ -108,8 +111,7 @@ pub fn open(
 }
 
 impl Counter {
-    /// The count, the time that it was wanted, the time that it ran, and the records that were lost if that was asked for.
-    fn readings(&self) -> Option<Vec<[u64; 4]>> {
+    fn readings(&self) -> Option<Vec<Reading>> {
         let read = |mut file: &File| {
             let mut bytes = [0; 32];
             file.read(&mut bytes).ok().filter(|&length| length >= 24)?;
@@ -119,8 +121,8 @@ impl Counter {
     }
 
     pub fn total(&self) -> Option<f64> {
-        let readings = self.readings()?.into_iter().map(|[count, wanted, ran, _]| [count, wanted, ran]);
-        scaled_total(&readings.collect::<Vec<_>>())
+        let readings = self.readings()?;
+        Some(readings.iter().map(|&[count, ..]| count as f64).sum::<f64>() * scale_of(&readings)?)
     }
 
     pub fn lost_records(&self) -> u64 {
@@ -128,12 +130,12 @@ impl Counter {
     }
 }
 
-/// Each reading is a count, the time that it was wanted, and the time that it had a counter of the processor's. Events
-/// take turns when there are too few of those.
-fn scaled_total(readings: &[[u64; 3]]) -> Option<f64> {
-    let sum = |field: usize| readings.iter().map(|reading| reading[field] as f64).sum::<f64>();
-    let wanted = readings.iter().map(|reading| reading[1]).max()? as f64;
-    (sum(2) > 0.0).then(|| sum(0) * (wanted / sum(2)).max(1.0))
+/// Events take turns when the processor has too few counters, and this factor makes up for the time without one.
+fn scale_of(readings: &[Reading]) -> Option<f64> {
+    // A target that still runs has been wanted for longer at each reading.
+    let wanted = readings.iter().map(|&[_, wanted, ..]| wanted).min()?;
+    let ran: u64 = readings.iter().map(|&[_, _, ran, _]| ran).sum();
+    (ran > 0).then(|| (wanted as f64 / ran as f64).max(1.0))
 }
 
 /// The processor's counts for a run's account.
@@ -159,10 +161,12 @@ impl ProcessorCounters {
 /// It counts beside the event's samples and has rings of its own. A thread reports to the rings of all cores from
 /// whichever core it ends on, which would race with the samples in those.
 pub struct ThreadCounter {
+    counter: Counter,
     /// One for each core.
-    rings: Vec<(Ring, File)>,
+    rings: Vec<Ring>,
+    is_of_the_processor: bool,
     /// Of the threads that some cores have yet to report.
-    readings: FxHashMap<ThreadNumbers, Vec<[u64; 3]>>,
+    counts: FxHashMap<ThreadNumbers, Vec<u64>>,
     /// A child that has inherited all of a thread's events may trade its copies for the originals when the two take
     /// turns on a core. The originals never report, and the kernel would mix up their counts with those of the
     /// child's threads, since it pairs them by their order. One event that is not inherited rules the trade out.
@@ -176,35 +180,41 @@ impl ThreadCounter {
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
         attributes.set_inherit_stat(1);
-        let mut rings = Vec::new();
+        let (mut counter, mut rings) = (Counter(Vec::new()), Vec::new());
         for unit in units {
             for &core in &unit.cores {
                 let file = open(attributes, event, unit, Some(core), Target::Children)?;
-                rings.push((Ring::of(&file, RING_BYTES)?, file));
+                rings.push(Ring::of(&file, RING_BYTES)?);
+                counter.0.push(file);
             }
         }
         let _not_inherited = open(attributes, event, &units[0], None, Target::Nothing)?;
-        Ok(Self { rings, readings: FxHashMap::default(), _not_inherited })
+        let is_of_the_processor = event.is_of_the_processor();
+        Ok(Self { counter, rings, is_of_the_processor, counts: FxHashMap::default(), _not_inherited })
     }
 
     /// The threads that ended before that time of the monotonic clock.
     pub fn take_before(&mut self, limit: u64) -> Vec<(ThreadNumbers, f64)> {
-        for (ring, _) in &self.rings {
+        for ring in &self.rings {
             ring.drain(|bytes| {
                 let (header, words) = bytes.as_chunks().0.split_first().expect("a record has a header");
                 let (RecordType::READ, Ok(words)) = (header_of(*header).0, <[_; 5]>::try_from(words)) else {
                     return true;
                 };
-                let [numbers, count, wanted, ran, time] = words.map(u64::from_le_bytes);
+                let [numbers, count, _wanted, _ran, time] = words.map(u64::from_le_bytes);
                 if time < limit {
                     let thread = ThreadNumbers { pid: numbers as u32, tid: (numbers >> 32) as u32 };
-                    self.readings.entry(thread).or_default().push([count, wanted, ran]);
+                    self.counts.entry(thread).or_default().push(count);
                 }
                 time < limit
             });
         }
-        let complete = self.readings.extract_if(|_, readings| readings.len() >= self.rings.len());
-        complete.map(|(thread, readings)| (thread, scaled_total(&readings).unwrap_or(0.0))).collect()
+        let complete: Vec<_> = self.counts.extract_if(|_, counts| counts.len() >= self.rings.len()).collect();
+        // A thread's own times will not do for the scale, since threads that take turns on a core mix them up.
+        let needs_scale = self.is_of_the_processor && !complete.is_empty();
+        let scale = if needs_scale { self.counter.readings().and_then(|all| scale_of(&all)) } else { None };
+        let scaled = |counts: Vec<u64>| counts.iter().sum::<u64>() as f64 * scale.unwrap_or(1.0);
+        complete.into_iter().map(|(thread, counts)| (thread, scaled(counts))).collect()
     }
 }
 
@@ -214,9 +224,14 @@ mod tests {
 
     #[test]
     fn a_count_is_scaled_by_the_time_that_it_had_no_counter() {
-        assert_eq!(scaled_total(&[[300, 100, 75], [100, 100, 25]]), Some(400.0));
-        assert_eq!(scaled_total(&[[300, 100, 30], [100, 100, 20]]), Some(800.0));
-        assert_eq!(scaled_total(&[[0, 100, 0]]), None);
+        assert_eq!(scale_of(&[[300, 100, 75, 0], [100, 100, 25, 0]]), Some(1.0));
+        assert_eq!(scale_of(&[[300, 100, 30, 0], [100, 100, 20, 0]]), Some(2.0));
+        assert_eq!(scale_of(&[[0, 100, 0, 0]]), None);
+    }
+
+    #[test]
+    fn time_that_passes_between_two_readings_is_not_time_without_a_counter() {
+        assert_eq!(scale_of(&[[300, 100, 100, 0], [0, 500, 0, 0]]), Some(1.0));
     }
 
     #[test]
