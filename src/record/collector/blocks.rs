@@ -2,7 +2,7 @@
 //! too, and either it or the runtime may be the only one to.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -47,10 +47,13 @@ impl Blocks {
         self.memory.block(*self.of_thread.get(&thread)?)
     }
 
-    /// `None` for a thread that has no block.
-    pub fn has_ended(&self, thread: ThreadId) -> Option<bool> {
-        let block = &self.memory.head().blocks[*self.of_thread.get(&thread)?];
-        Some(block.state.load(Acquire) == state::ENDED_THREAD)
+    /// The blocks of the threads that are gone by now.
+    pub fn of_ended_threads(&self) -> FxHashSet<usize> {
+        self.memory.blocks().filter(|&(_, state)| state == state::ENDED_THREAD).map(|(block, _)| block).collect()
+    }
+
+    pub fn block_of(&self, thread: ThreadId) -> Option<usize> {
+        self.of_thread.get(&thread).copied()
     }
 
     /// The processes that the runtime entered before `until`, each with its start and its block, in that order.

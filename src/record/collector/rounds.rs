@@ -50,12 +50,13 @@ impl Rounds {
         for process in self.processes.all.values_mut().filter(|process| process.pid.is_some_and(|pid| !exists(pid))) {
             process.state = ProcessState::Exited;
         }
+        let ended_blocks = self.context.blocks.of_ended_threads();
         let held = self.replay_until(monotonic_nanoseconds());
         let Context { blocks, replay, clock, .. } = &mut self.context;
         blocks.add_threads(clock.last_round.midpoint(clock.now()), &mut self.processes, &mut replay.builder);
         let threads = self.processes.all.values().flat_map(|process| &process.threads);
         let ended: FxHashSet<_> = threads
-            .filter(|it| blocks.has_ended(it.id).unwrap_or(it.exited.is_some()))
+            .filter(|it| blocks.block_of(it.id).map_or(it.exited.is_some(), |block| ended_blocks.contains(&block)))
             .map(|thread| thread.id)
             .collect();
 
