@@ -14,7 +14,10 @@ use crate::support::{Samples, heaviest};
 
 pub struct Scaling<'p> {
     pub profile: &'p Profile,
-    /// Of the wall time of the threads that took part.
+    /// The threads that took part, and the view in wall time.
+    pub(super) team: FxHashSet<ThreadId>,
+    pub(super) wall: View<'p>,
+    /// Of the wall time of the team.
     pub total: Total<'p>,
     /// In each run.
     pub threads: usize,
@@ -56,7 +59,7 @@ fn sum(samples: &[&Sample], is_meant: impl Fn(&Sample) -> bool) -> Samples {
 }
 
 /// Those that worked in a region, or waited for the others.
-pub(super) fn parallel_threads(wall: &View) -> FxHashSet<ThreadId> {
+fn team_in(wall: &View) -> FxHashSet<ThreadId> {
     let mut threads = FxHashSet::default();
     for sample in wall.samples.iter() {
         let waits_for_others = loss_in(wall.profile, sample).is_some_and(|cause| cause != Loss::Scheduling);
@@ -113,8 +116,8 @@ impl<'p> Scaling<'p> {
             return None;
         }
         let wall = view.in_wall_time();
-        let threads = parallel_threads(&wall);
-        let samples: Vec<_> = wall.samples.iter().filter(|sample| threads.contains(&sample.thread)).collect();
+        let team = team_in(&wall);
+        let samples: Vec<_> = wall.samples.iter().filter(|sample| team.contains(&sample.thread)).collect();
         let (of_first, of_workers): (Vec<&Sample>, Vec<&Sample>) =
             samples.iter().partition(|sample| is_first(profile, sample));
         let serial: Vec<_> = of_first.iter().copied().filter(|sample| !is_in_a_region(profile, sample)).collect();
@@ -123,11 +126,13 @@ impl<'p> Scaling<'p> {
         let total = Total { samples: sum(&samples, |_| true) + unborn, ..Total::of(&wall) };
         let scaling = Self {
             profile,
-            threads: threads.len().div_ceil(total.runs),
+            threads: team.len().div_ceil(total.runs),
             total,
             serial_share: Some(serial_share).filter(|share| share.is_finite() && !profile.forks.is_empty()),
             ready: sum(&samples, |sample| sample.activity == Activity::Ready),
             losses: losses_in(&wall, &serial, unborn),
+            team,
+            wall,
         };
         (scaling.threads > 1).then_some(scaling)
     }

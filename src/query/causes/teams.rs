@@ -8,7 +8,6 @@ use super::cause::{Evidence, Finding, Place};
 use crate::model::profile::{LocationId, Loss};
 use crate::model::sample::Activity;
 use crate::model::view::View;
-use crate::query::scaling::parallel_threads;
 use crate::query::{Region, Scaling};
 use crate::support::Samples;
 
@@ -61,9 +60,7 @@ pub fn oversubscription(view: &View) -> Option<Finding> {
             *by_location.entry(location).or_default() += sample.weight;
         }
     }
-    let wall = view.in_wall_time();
-    let team = parallel_threads(&wall);
-    for sample in wall.samples.iter().filter(|it| team.contains(&it.thread)) {
+    for sample in scaling.wall.samples.iter().filter(|it| scaling.team.contains(&it.thread)) {
         if sample.wait().is_some_and(|kind| !kind.is_for_a_thread()) {
             work[sample.thread] += sample.weight;
         }
