@@ -59,6 +59,8 @@ pub struct OffCpuTime {
     past_sleeps: Option<u64>,
     /// The sleep that had not been shared out at the last poll.
     unsettled: f64,
+    /// Its time in the run queue.
+    queued: f64,
     /// The time that was stolen from it for certain, and the further time that looked stolen when the sums last moved.
     stolen: f64,
     seemingly_stolen: f64,
@@ -78,10 +80,11 @@ impl OffCpuTime {
     pub fn enter(&mut self, now: f64, poll: Poll, unseen: Wait) -> [Option<Share>; 2] {
         let Poll { wait, schedule, past_sleeps } = poll;
         let (start, gap) = (self.last_poll, now - self.last_poll);
+        let has_run = self.has_run_before(schedule);
         let owed = schedule.map(|schedule| self.unshared_sleep(now, schedule, past_sleeps));
         let from_start = |wait, seconds: f64| Some(Share { wait, seconds, period: start..start + seconds.min(gap) });
         let until_now = |wait, seconds: f64| Some(Share { wait, seconds, period: now - seconds..now });
-        let is_unseen = |owed: &f64| owed - self.unsettled > UNSEEN_SECONDS && schedule != self.schedule;
+        let is_unseen = |owed: &f64| owed - self.unsettled > UNSEEN_SECONDS && has_run;
         let (slept, shares) = match (self.wait, wait, owed.filter(is_unseen)) {
             (Some(earlier), Some(later), _) => {
                 let slept = owed.unwrap_or(gap);
@@ -114,12 +117,22 @@ impl OffCpuTime {
         shares
     }
 
+    /// Whether it can have run between the last poll and one that finds `schedule`.
+    pub fn has_run_before(&self, schedule: Option<Schedule>) -> bool {
+        schedule.is_none() || schedule != self.schedule
+    }
+
     /// Sets aside as stolen what the sums leave unexplained, and yet the thread cannot have slept.
     fn unshared_sleep(&mut self, now: f64, schedule: Schedule, past_sleeps: Option<u64>) -> f64 {
-        let has_run = Some(schedule) != self.schedule;
-        if let Some(earlier) = self.schedule.filter(|_| has_run) {
+        let has_run = self.has_run_before(Some(schedule));
+        let queued = match self.schedule {
+            Some(earlier) => (schedule.run_queue_seconds - earlier.run_queue_seconds).max(0.0),
+            // The sum may date from before `exec`.
+            None => schedule.run_queue_seconds.min(now - self.last_poll),
+        };
+        self.queued += queued;
+        if has_run {
             // A stay in the run queue shows in the sums only once it has ended.
-            let queued = schedule.run_queue_seconds - earlier.run_queue_seconds;
             let certain = (self.seemingly_stolen - queued - LONGEST_TICK_SECONDS).max(0.0);
             self.settled += certain;
             self.stolen += certain;
@@ -133,9 +146,9 @@ impl OffCpuTime {
         sleep
     }
 
-    /// The least time that can have been stolen from it so far. The sums of a running thread lag by up to a tick.
-    pub fn stolen_seconds(&self) -> f64 {
-        self.stolen + (self.seemingly_stolen - LONGEST_TICK_SECONDS).max(0.0)
+    /// The least time that it can have been queued or stolen from. The sums of a running thread lag by up to a tick.
+    pub fn ready_seconds(&self) -> f64 {
+        self.queued + self.stolen + (self.seemingly_stolen - LONGEST_TICK_SECONDS).max(0.0)
     }
 
     /// Less than no sleep means that the latest wait got too much. Before any wait, the sums date from before `exec`.

@@ -44,9 +44,7 @@ pub struct WatchedThread {
     last_sample: Option<(StackId, f64)>,
     /// Where it was last seen, running or blocked.
     last_stack: Option<StackId>,
-    /// Its time in the run queue.
-    queued_seconds: f64,
-    /// That and its stolen time, and the part of the two from before it was seen anywhere.
+    /// Its time with no core, and the part of that from before it was seen anywhere.
     ready_seconds: f64,
     unplaced_ready_seconds: f64,
     /// The latest wait for a file with its frames, and the time of such waits that has not been passed on yet.
@@ -100,13 +98,7 @@ impl WatchedThread {
     /// Takes in a poll, and gives the time that the thread has newly been ready with no core.
     pub fn enter(&mut self, now: f64, poll: Poll, labels: Labels) -> f64 {
         let Poll { wait, schedule, .. } = poll;
-        let (start, has_run) = (self.off_cpu.last_poll, schedule.is_none() || schedule != self.off_cpu.schedule);
-        self.queued_seconds += match (self.off_cpu.schedule, schedule) {
-            (Some(earlier), Some(later)) => (later.run_queue_seconds - earlier.run_queue_seconds).max(0.0),
-            // The sum may date from before `exec`.
-            (None, Some(first)) => first.run_queue_seconds.min(now - start),
-            (_, None) => 0.0,
-        };
+        let (start, has_run) = (self.off_cpu.last_poll, self.off_cpu.has_run_before(schedule));
         let unseen = Wait { stack: labels.unseen_waits, kind: WaitKind::Other, futex: None };
         let [earlier, later] = self.off_cpu.enter(now, poll, unseen);
         let ready_seconds = self.enter_ready_time(start..now, wait);
@@ -139,7 +131,7 @@ impl WatchedThread {
     /// A thread stands in the queue where it was preempted or woken, which is where it was last seen.
     fn enter_ready_time(&mut self, period: Period, wait: Option<Wait>) -> f64 {
         // A stay in the queue looks stolen until it ends, and must not count again then.
-        let seconds = (self.queued_seconds + self.off_cpu.stolen_seconds() - self.ready_seconds).max(0.0);
+        let seconds = (self.off_cpu.ready_seconds() - self.ready_seconds).max(0.0);
         self.ready_seconds += seconds;
         self.unplaced_ready_seconds += seconds;
         if let Some(stack) = self.last_stack.or(wait.map(|wait| wait.stack))
