@@ -33,7 +33,8 @@ fn repeat_while_stalled(test: impl Fn(), lost_milliseconds: impl Fn() -> u64, lo
         let before = lost_milliseconds();
         let Err(failure) = catch_unwind(AssertUnwindSafe(&test)) else { return };
         let lost = lost_milliseconds() - before;
-        let message = failure.downcast_ref::<String>().and_then(|message| message.lines().next()).unwrap_or_default();
+        let message = failure.downcast_ref::<String>().map(String::as_str).or(failure.downcast_ref::<&str>().copied());
+        let message = message.and_then(|message| message.lines().next()).unwrap_or_default();
         if lost == 0 || message.contains(FAILED_COMMAND) || message.contains(WRONG_COUNT) {
             resume_unwind(failure);
         }
