@@ -70,14 +70,14 @@ pub fn start(_: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
 }
 
 impl Source for Waits {
-    /// The runtime queues no waits, so this only notes the threads that are new.
+    /// The runtime queues no waits, so this only notes the threads that are new and those that have exited.
     fn drain(&mut self, process: &mut Process, context: &mut Context) {
         // The kernel reports this process too, with a number that it can be polled by.
         if process.pid.is_none() && context.sampler.is_some() {
             return;
         }
         for thread in &process.threads {
-            self.threads.entry(thread.id).or_insert_with(|| {
+            let watched = self.threads.entry(thread.id).or_insert_with(|| {
                 context.clock.reset_backoff();
                 if process.pid.is_none() {
                     note_unwatched("they ran in another PID namespace", context);
@@ -86,6 +86,7 @@ impl Source for Waits {
                 let earlier = context.status(thread.id).earlier.filter(|_| process.was_running);
                 WatchedThread::new(task, thread.started, earlier)
             });
+            watched.exited = thread.exited;
         }
     }
 

@@ -117,6 +117,12 @@ impl OffCpuTime {
         shares
     }
 
+    /// The moment that a poll stands for if it comes after the thread has `exited`. It may still have run since then.
+    pub fn end_of_life(&self, exited: f64, schedule: Option<Schedule>) -> f64 {
+        let explained = self.settled + schedule.map_or(0.0, |it| it.running_seconds + it.run_queue_seconds);
+        exited.max(explained).max(self.last_poll)
+    }
+
     /// Whether it can have run between the last poll and one that finds `schedule`.
     pub fn has_run_before(&self, schedule: Option<Schedule>) -> bool {
         schedule.is_none() || schedule != self.schedule

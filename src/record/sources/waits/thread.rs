@@ -36,8 +36,10 @@ pub struct WatchedThread {
     /// When it was last found to have run, or to be ready to.
     pub last_moved: f64,
     started: f64,
-    /// The runtime tells of that only when another thread starts or ends.
+    /// A poll has found it gone. The runtime tells of that only when another thread starts or ends.
     pub has_ended: bool,
+    /// When it did, if the kernel has told of that.
+    pub exited: Option<f64>,
     last_blocked: Option<f64>,
     pub name: Option<String>,
     /// The stack and the time of its latest sample.
@@ -92,12 +94,13 @@ impl WatchedThread {
         let OffCpuTime { last_poll, wait, .. } = self.off_cpu;
         let has_holder = wait.is_some_and(|wait| wait.futex.is_some());
         let limit = if has_holder { MAX_BACKOFF_FOR_A_LOCK_SECONDS } else { f64::INFINITY };
-        self.task.map(|_| last_poll + limit.min(BACKOFF * (last_poll - self.last_moved)))
+        self.task.filter(|_| !self.has_ended).map(|_| last_poll + limit.min(BACKOFF * (last_poll - self.last_moved)))
     }
 
     /// Takes in a poll, and gives the time that the thread has newly been ready with no core.
     pub fn enter(&mut self, now: f64, poll: Poll, labels: Labels) -> f64 {
         let Poll { wait, schedule, .. } = poll;
+        let now = self.exited.map_or(now, |exited| now.min(self.off_cpu.end_of_life(exited, schedule)));
         let (start, has_run) = (self.off_cpu.last_poll, self.off_cpu.has_run_before(schedule));
         let unseen = Wait { stack: labels.unseen_waits, kind: WaitKind::Other, futex: None };
         let [earlier, later] = self.off_cpu.enter(now, poll, unseen);
@@ -191,7 +194,12 @@ mod tests {
     /// The polls are a second apart, and the first finds a thread that has only run.
     #[track_caller]
     fn assert_waiting_and_ready(polls: &[Poll], expected: [f64; 2]) {
-        let (mut thread, mut ready) = (WatchedThread::default(), 0.0);
+        assert_until_exit(None, polls, expected);
+    }
+
+    #[track_caller]
+    fn assert_until_exit(exited: Option<f64>, polls: &[Poll], expected: [f64; 2]) {
+        let (mut thread, mut ready) = (WatchedThread { exited, ..WatchedThread::default() }, 0.0);
         for (now, &poll) in (1..).zip([poll(1.0, 0.0, Some(0))].iter().chain(polls)) {
             ready += thread.enter(now.into(), poll, Labels { unknown_holder: LABEL, unseen_waits: LABEL });
         }
@@ -228,6 +236,15 @@ mod tests {
     fn sums_that_were_read_just_before_a_wait_count_no_stay_in_the_queue_twice() {
         let polls = [poll(1.25, 0.0, Some(0)), poll(1.25, 0.0, None), poll(1.25, 1.75, None), poll(1.25, 1.75, None)];
         assert_waiting_and_ready(&polls, [2.0, 1.75]);
+    }
+
+    #[test]
+    fn a_late_poll_finds_no_waiting_after_the_threads_exit() {
+        let zombie = |running| Poll { wait: None, ..poll(running, 0.0, None) };
+        assert_until_exit(Some(2.25), &[poll(1.0, 0.0, None), zombie(1.125), zombie(1.125)], [1.125, 0.0]);
+        assert_until_exit(Some(1.25), &[zombie(1.25)], [0.0, 0.0]);
+        // It took this long to give back its memory.
+        assert_until_exit(Some(2.0), &[poll(1.0, 0.0, None), zombie(1.5)], [1.0, 0.0]);
     }
 
     #[test]
