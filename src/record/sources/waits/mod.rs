@@ -34,6 +34,8 @@ const SHARE_OF_A_CORE: f64 = 0.015;
 const MAX_SAVED_SECONDS: f64 = 0.1;
 /// So many threads are polled in every round. Beyond that, only those that are due.
 const ALWAYS_POLLED: usize = 8;
+/// A poll is given up if gmonr was delayed between the sums and the clock, since the delay would look like stolen time.
+const MAX_READING_SECONDS: f64 = 0.005;
 /// Threads that no poll found get a note if together they were off the CPU for this long, and for this share of the run.
 const NOTABLE_SECONDS: f64 = 0.2;
 const NOTABLE_SHARE: f64 = 0.1;
@@ -238,11 +240,13 @@ fn note_unwatched(obstacle: &str, context: &mut Context) {
 
 fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Labels, context: &mut Context) {
     let Some(task) = thread.task else { return };
-    let (schedule, earlier) = (task.schedule(), thread.off_cpu.wait);
+    let (began, schedule, earlier) = (context.clock.now(), task.schedule(), thread.off_cpu.wait);
     let has_not_run = schedule.is_some() && schedule == thread.off_cpu.schedule;
     let past_sleeps = if has_not_run && earlier.is_some() { None } else { task.past_sleeps() };
-    // With the clock read last, a delay of gmonr's own looks like a lag of the sums, which later polls make good.
     let now = context.clock.now();
+    if now - began > MAX_READING_SECONDS {
+        return;
+    }
     // A thread that has been woken has not run either, and the next holder of its lock is not to blame for that.
     let goes_on =
         |wait: &Wait| has_not_run && (wait.futex.is_none() || Blocked::read(task).is_ok_and(|it| it.is_some()));
