@@ -29,6 +29,8 @@ pub struct Process {
     /// Unknown in another PID namespace.
     pub pid: Option<u32>,
     pub state: ProcessState,
+    /// When it called `exec`, if the kernel has told of that.
+    pub replaced: Option<f64>,
     /// Whether it is older than the recording.
     pub was_running: bool,
     pub command: Option<Vec<String>>,
@@ -69,6 +71,9 @@ impl Processes {
             &Record::Started { thread, parent } => self.start_thread(thread, parent, seconds, &mut replay.builder),
             Record::Named { thread, name, is_exec } => {
                 if *is_exec {
+                    if let Some(earlier) = self.with_pid(thread.pid) {
+                        earlier.replaced = Some(seconds);
+                    }
                     self.add(Some(thread.pid), ProcessState::Replaced);
                 }
                 let process = self.with_pid_or_new(thread.pid);

@@ -92,7 +92,7 @@ impl Source for Waits {
         }
     }
 
-    fn close_thread(&mut self, thread: &ActiveThread, _: &mut Process, context: &mut Context) {
+    fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
         let Some(mut watched) = self.threads.remove(&thread.id) else { return };
         let now = context.clock.now();
         let was_never_polled = watched.off_cpu.schedule.is_none() && watched.off_cpu.wait.is_none();
@@ -104,7 +104,7 @@ impl Source for Waits {
                 life - context.replay.builder.total(thread.id, Metrics::CPU) / f64::from(self.rate);
         }
         let has_waited_to_the_end = thread.exited.is_some() && context.status(thread.id).last_sample.is_none();
-        watched.close(thread.exited.unwrap_or(now), has_waited_to_the_end, self.labels);
+        watched.close(thread.exited.or(process.replaced).unwrap_or(now), has_waited_to_the_end, self.labels);
         add_ended_stretches(thread.id, &mut watched, self.metrics, &mut context.replay.builder);
     }
 

@@ -208,6 +208,14 @@ impl Stretches {
         }
     }
 
+    /// Takes back what the latest stretch has after that time.
+    pub fn cut_at(&mut self, time: f64) {
+        if let Some(open) = self.open.as_mut().filter(|open| open.period.end > time) {
+            open.seconds = (open.seconds - (open.period.end - time)).max(0.0);
+            open.period.end = time;
+        }
+    }
+
     pub fn end(&mut self) {
         let Some(stretch) = self.open.take() else { return };
         let seconds = stretch.seconds - self.overdrawn;

@@ -122,6 +122,8 @@ impl WatchedThread {
 
     /// Unless it `has_waited_to_the_end`, its last wait is taken to have ended halfway between its last poll and `end`.
     pub fn close(&mut self, end: f64, has_waited_to_the_end: bool, labels: Labels) {
+        // A poll just after `exec` has found the wait of another program.
+        self.waiting.cut_at(end);
         if let Some(share) = self.off_cpu.last_share(end, if has_waited_to_the_end { 1.0 } else { 0.5 }) {
             self.add_share(share, labels.unknown_holder);
         }
@@ -245,6 +247,15 @@ mod tests {
         assert_until_exit(Some(1.25), &[zombie(1.25)], [0.0, 0.0]);
         // It took this long to give back its memory.
         assert_until_exit(Some(2.0), &[poll(1.0, 0.0, None), zombie(1.5)], [1.0, 0.0]);
+    }
+
+    #[test]
+    fn a_wait_that_began_after_exec_is_not_the_old_programs() {
+        let (mut thread, labels) = (WatchedThread::default(), Labels { unknown_holder: LABEL, unseen_waits: LABEL });
+        thread.enter(1.0, poll(1.0, 0.0, Some(0)), labels);
+        thread.enter(2.0, poll(1.5, 0.0, None), labels);
+        thread.close(1.25, false, labels);
+        assert_eq!(thread.waiting.take_ended(ThreadId::new(0), Metrics::WAITING, 1).count(), 0);
     }
 
     #[test]
