@@ -18,7 +18,7 @@ const MAX_FACTOR: f64 = 3.0;
 
 struct Events {
     events: Vec<SampledEvent>,
-    /// The threads that were closed in this round, by their `tid`.
+    /// The threads that were closed in this round, or whose samples still wait for their count, by their `tid`.
     just_closed: FxHashMap<u32, ThreadId>,
     last_closed: Option<ThreadId>,
 }
@@ -81,7 +81,7 @@ impl Source for Events {
                 event.add_checked(unchecked.into_iter().collect(), count, (thread, now), &mut context.replay);
             }
         }
-        self.just_closed.clear();
+        self.just_closed.retain(|tid, _| self.events.iter().any(|event| event.unchecked.contains_key(tid)));
     }
 
     fn pending_samples(&self, thread: &ActiveThread) -> Vec<Sample> {
