@@ -51,9 +51,12 @@ impl Rounds {
             process.state = ProcessState::Exited;
         }
         let ended_blocks = self.context.blocks.of_ended_threads();
-        let held = self.replay_until(monotonic_nanoseconds());
-        let Context { blocks, replay, clock, .. } = &mut self.context;
-        blocks.add_threads(clock.last_round.midpoint(clock.now()), &mut self.processes, &mut replay.builder);
+        let until = monotonic_nanoseconds();
+        let held = self.replay_until(until);
+        let Context { blocks, replay, clock, sampler, .. } = &mut self.context;
+        // The kernel would have told of a thread that started any earlier.
+        let earliest = if sampler.is_some() { clock.seconds_at(until) } else { clock.last_round };
+        blocks.add_threads(earliest.midpoint(clock.now()), &mut self.processes, &mut replay.builder);
         let threads = self.processes.all.values().flat_map(|process| &process.threads);
         let ended: FxHashSet<_> = threads
             .filter(|it| blocks.block_of(it.id).map_or(it.exited.is_some(), |block| ended_blocks.contains(&block)))
