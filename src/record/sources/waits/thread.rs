@@ -94,7 +94,8 @@ impl WatchedThread {
         let OffCpuTime { last_poll, wait, .. } = self.off_cpu;
         let has_holder = wait.is_some_and(|wait| wait.futex.is_some());
         let limit = if has_holder { MAX_BACKOFF_FOR_A_LOCK_SECONDS } else { f64::INFINITY };
-        self.task.filter(|_| !self.has_ended).map(|_| last_poll + limit.min(BACKOFF * (last_poll - self.last_moved)))
+        let is_over = self.has_ended && self.exited.is_some();
+        self.task.filter(|_| !is_over).map(|_| last_poll + limit.min(BACKOFF * (last_poll - self.last_moved)))
     }
 
     /// Takes in a poll, and gives the time that the thread has newly been ready with no core.
