@@ -28,6 +28,7 @@ fn brief_threads_have_their_own_events_and_take_none_from_the_others() {
     let Some(folder) = built().filter(|_| have(&["taskset"])) else { return };
     let allowed = sched_getaffinity(None).unwrap();
     let cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    let mut least_unsampled = f64::INFINITY;
     for prefix in cores.take(2).map(|core| format!("taskset -c {core}")).chain([String::new()]) {
         folder
             .report_of(&format!("{prefix} $GMONR run --format json --event page-faults ./app faults_in_brief_threads"));
@@ -42,11 +43,12 @@ fn brief_threads_have_their_own_events_and_take_none_from_the_others() {
         let top = Report(folder.json("top --metric page-faults"));
         // On a busy machine some samples are lost, and a thread that has lost most of its own gets the label.
         let unsampled = top.sum_or_zero("[unsampled events]", "self_value");
-        for function in ["in_main", "in_thread"] {
-            let faults = top.sum(function, "inclusive_value");
-            assert!((18_000.0 - unsampled..21_000.0).contains(&faults), "{function} in {:#}", top.0);
-        }
+        let faults = ["in_main", "in_thread"].map(|function| top.sum(function, "inclusive_value"));
+        assert!(faults[0].max(faults[1]) < 21_000.0, "{:#}", top.0);
+        assert_close(faults[0] + faults[1] + unsampled, 40_200.0, 1000.0);
+        least_unsampled = least_unsampled.min(unsampled);
     }
+    assert!(least_unsampled < 2000.0, "{least_unsampled}");
 }
 
 #[test]
@@ -56,7 +58,7 @@ fn a_short_wait_has_its_length() {
         let run = folder.record("-n 10 ./app naps_once");
         let (waited, ready) =
             (Report(folder.json("top --waiting")).sum("naps", "self_seconds"), run.clock("run_queue_seconds"));
-        assert_close(waited / 10.0, 0.03, 0.004 + ready);
+        assert_close(waited / 10.0, 0.03, 0.004 + ready / 10.0);
     });
 }
 

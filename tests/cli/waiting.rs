@@ -166,7 +166,8 @@ fn a_loop_in_step_with_the_tick_has_its_true_shares_within_the_error() {
         let Some(folder) = built("gcc -O2") else { return };
         folder.shell("gcc programs/without_perf.c -o without_perf").bytes();
         let run = folder.record_at_the_tick("--fold-system ./app frames");
-        let (function, truth) = [("physics", 0.195), ("render", 0.345)]
+        assert_close(number(&run.0["total_seconds"]), 0.46, 0.05);
+        let (function, truth) = [("physics", 0.165), ("render", 0.2925)]
             .into_iter()
             .max_by(|a, b| {
                 (run.sum_or_zero(a.0, "self_value") / a.1).total_cmp(&(run.sum_or_zero(b.0, "self_value") / b.1))
