@@ -243,7 +243,9 @@ impl Ran {
 
     #[track_caller]
     pub fn assert_fails(&self, status: i32, phrases: &[&str]) {
-        assert_eq!(self.0.status.code(), Some(status), "{}", self.stderr());
+        let has_crashed = matches!(self.0.status.code(), None | Some(101));
+        let mark = if has_crashed { FAILED_COMMAND } else { "the command ended" };
+        assert!(self.0.status.code() == Some(status), "{mark} with {}: {}", self.0.status, self.stderr());
         assert_has(&self.stderr(), phrases);
     }
 }

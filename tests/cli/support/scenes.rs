@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::timed::WRONG_COUNT;
+use super::timed::{FAILED_COMMAND, WRONG_COUNT};
 use super::{Folder, GMONR, RECORDER, Ran, fixture, have, number, rows};
 
 /// The CPU time that most scenes take, in seconds.
@@ -59,7 +59,10 @@ pub struct Report(pub Value);
 
 impl Report {
     pub fn of(ran: &Ran) -> Self {
-        Self(serde_json::from_slice(&ran.0.stdout).unwrap_or_else(|_| panic!("no report: {}", ran.stderr())))
+        Self(
+            serde_json::from_slice(&ran.0.stdout)
+                .unwrap_or_else(|_| panic!("{FAILED_COMMAND} to report: {}", ran.stderr())),
+        )
     }
 
     /// Over the rows with that name, of which there must be one with a number under `key`.
