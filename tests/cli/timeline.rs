@@ -102,7 +102,7 @@ fn the_firefox_profilers_own_reader_opens_the_export() {
     let script = format!(
         "read_it() {{ PROFILER_CLI_SESSION_DIR=$PWD/sessions '{}' \"$@\"; }}; trap 'read_it stop' EXIT
          $GMONR export saved -o profile.json.gz
-         for try in 1 2 3 4 5; do read_it load profile.json.gz && break; sleep 3; read_it stop || true; done
+         for try in {{1..30}}; do read_it load profile.json.gz && break; sleep 3; read_it stop || true; done
          read_it thread samples",
         in_project(READER).display()
     );

@@ -88,6 +88,10 @@ fn passes_its_trial(tool: &str) -> bool {
         "unshare" => "unshare --user --map-root-user --pid --fork true".into(),
         "perf" => "perf record -q -N -o perf.data -e cpu-clock -g true".into(),
         "script" => "script -qec true /dev/null".into(),
+        // From a cold disk, its first start can take longer than gmonr waits for a server.
+        _ if name.starts_with("qemu-system") => {
+            format!("echo quit | {tool} -machine none -display none -monitor stdio")
+        }
         _ if name.ends_with("++") => format!("{{ echo '#include <vector>'; {main}; }} >a.cpp; {tool} a.cpp"),
         _ if name.ends_with("cc") || name == "clang" => format!("{main} >a.c; {tool} a.c"),
         _ => return true,
