@@ -20,15 +20,20 @@ const STACK: u64 = 0x7000_0000;
 const PROGRAM: u64 = 0x4000_0000;
 const STACK_WORDS: usize = 64;
 
-/// Each ten bytes are a write: which part of the memory, which word of it, and the value.
-pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
+/// With the program's side of their memory.
+fn new_rounds() -> (Rounds, SharedMemory) {
     let memory = SharedMemory::new(4_000_000, 0).expect("the memory can be made");
     let settings =
         Settings { records_heap: true, records_every_block: true, counts_library_calls: true, ..Settings::default() };
     let (modules, loaded) = OwnFiles { runtime: "runtime".into(), vdso: "vdso".into() }.modules();
     let replay = Replay::new(modules, Builder::new(250, Metrics::of_recording()));
     let programs_side = memory.try_clone().expect("the memory can be mapped again");
-    let mut rounds = Rounds::new(Context::new(replay, Blocks::new(memory, loaded), None, 250), &settings);
+    (Rounds::new(Context::new(replay, Blocks::new(memory, loaded), None, 250), &settings), programs_side)
+}
+
+/// Each ten bytes are a write: which part of the memory, which word of it, and the value.
+pub fn collect_after_writes(bytes: &[u8]) -> Recorded {
+    let (mut rounds, programs_side) = new_rounds();
     let parts = fill(&programs_side).expect("the blocks fit");
     for write in bytes.as_chunks::<10>().0 {
         let [part, word, value @ ..] = *write;
@@ -106,7 +111,23 @@ mod tests {
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
-    use super::collect_after_writes;
+    use super::*;
+
+    #[test]
+    fn a_block_that_is_told_of_after_its_threads_end_belongs_to_that_thread() {
+        let (mut rounds, memory) = new_rounds();
+        fill(&memory).unwrap();
+        let (thread, heap): (&layout::Thread, &layout::Heap) = (memory.block(1).unwrap(), memory.block(3).unwrap());
+        thread.tid.store(8, Relaxed);
+        thread.name[0].store(b'a'.into(), Relaxed);
+        memory.head().blocks[1].state.store(state::ENDED_THREAD, Relaxed);
+        let written = heap.events.written.swap(0, Relaxed);
+        rounds.collect();
+        heap.events.written.store(written, Relaxed);
+        let capture = rounds.finish().capture;
+        assert_eq!(capture.threads.len(), 1);
+        assert!(capture.samples.iter().any(|sample| sample.lifetime.is_some()));
+    }
 
     #[test]
     fn whole_memory_is_read_and_damage_is_survived_and_noticed() {

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::capture::UNSAMPLED;
+use crate::model::capture::{ThreadId, UNSAMPLED};
 use crate::model::metric::{Metric, MetricId};
 use crate::record::collector::source::{Context, Source};
 use crate::record::layout::{self, Word, heap_event, heap_gap, hidden_heap, option};
@@ -31,6 +31,8 @@ struct Heap {
 struct ProcessHeap {
     tally: Tally,
     stacks: BlockStacks,
+    /// By their `tid`. A record waits behind any unfinished one, and so may come after its thread has been closed.
+    closed_threads: FxHashMap<u32, ThreadId>,
 }
 
 pub fn start(settings: &Settings, context: &mut Context) -> Option<Box<dyn Source>> {
@@ -54,6 +56,7 @@ impl Source for Heap {
             self.processes.entry(process.id).or_insert_with(|| ProcessHeap {
                 tally: Tally::new(self.metrics, first.id),
                 stacks: BlockStacks::new(self.records_every_block),
+                closed_threads: FxHashMap::default(),
             });
         }
         let Some(heap) = self.processes.get_mut(&process.id) else { return };
@@ -74,6 +77,7 @@ impl Source for Heap {
 
     fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
         if let Some((heap, shared)) = self.processes.get_mut(&process.id).zip(context.blocks.thread(thread.id)) {
+            heap.closed_threads.insert(thread.tid, thread.id);
             let (totals, counts) = (&mut heap.tally.totals, &shared.heap);
             totals.allocations = totals.allocations.wrapping_add(counts.allocations.load(Relaxed));
             totals.allocated = totals.allocated.wrapping_add(counts.allocated.load(Relaxed));
@@ -115,7 +119,7 @@ impl ProcessHeap {
         replay: &mut Replay,
         seconds_at: impl Fn(u64) -> f64,
     ) -> Option<()> {
-        let Self { tally, stacks } = self;
+        let Self { tally, stacks, closed_threads } = self;
         let field = |index: usize| Some(record.get(index)?.load(Relaxed));
         let address = field(heap_event::ADDRESS)?;
         let Some(live_bytes) = field(heap_event::LIVE).map(at_least_zero) else {
@@ -129,7 +133,9 @@ impl ProcessHeap {
         };
         let stack =
             stacks.read(record.get(heap_event::STACK_HASH..)?, &shared.frame_rules, &mut process.space, replay)?;
-        let thread = process.thread_or_new(field(heap_event::TID)? as u32, seconds, &mut replay.builder).id;
+        let tid = field(heap_event::TID)? as u32;
+        let known = process.thread(tid).map(|open| open.id).or(closed_threads.get(&tid).copied());
+        let thread = known.unwrap_or_else(|| process.add_thread(tid, seconds, &mut replay.builder).id);
         let chance = chance_of_a_sample(bytes, field(heap_event::DISTANCE)?);
         tally.allocated(address, SampledBlock { thread, stack, seconds, bytes, chance }, live_bytes);
         Some(())
