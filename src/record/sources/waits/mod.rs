@@ -94,17 +94,20 @@ impl Source for Waits {
 
     fn close_thread(&mut self, thread: &ActiveThread, process: &mut Process, context: &mut Context) {
         let Some(mut watched) = self.threads.remove(&thread.id) else { return };
-        let now = context.clock.now();
+        let known_end = thread.exited.or(process.replaced);
+        let end = known_end.unwrap_or(context.clock.now());
         let was_never_polled = watched.off_cpu.schedule.is_none() && watched.off_cpu.wait.is_none();
-        let life = thread.exited.unwrap_or(now) - thread.started;
+        let life = end - thread.started;
         // Without the kernel's record of its end, a brief life is mostly guesswork.
         if watched.task.is_some() && was_never_polled && (thread.exited.is_some() || life > NOTABLE_SECONDS) {
             self.unpolled_threads += 1;
             self.unpolled_seconds +=
                 life - context.replay.builder.total(thread.id, Metrics::CPU) / f64::from(self.rate);
         }
-        let has_waited_to_the_end = thread.exited.is_some() && context.status(thread.id).last_sample.is_none();
-        watched.close(thread.exited.or(process.replaced).unwrap_or(now), has_waited_to_the_end, self.labels);
+        if let Some((stack, time)) = context.status(thread.id).last_sample {
+            watched.note_sample(stack, time);
+        }
+        watched.close(end, known_end.is_some(), self.labels);
         add_ended_stretches(thread.id, &mut watched, self.metrics, &mut context.replay.builder);
     }
 
@@ -245,6 +248,11 @@ fn poll_thread(thread: &mut WatchedThread, space: &mut AddressSpace, labels: Lab
     let past_sleeps = if has_not_run && earlier.is_some() { None } else { task.past_sleeps() };
     let now = context.clock.now();
     if now - began > MAX_READING_SECONDS {
+        return;
+    }
+    // With no sums left to read, its last wait is best settled when it is closed.
+    if thread.exited.is_some() && schedule.is_none() {
+        (thread.has_ended, thread.last_moved) = (true, now);
         return;
     }
     // A thread that has been woken has not run either, and the next holder of its lock is not to blame for that.

@@ -121,8 +121,10 @@ impl WatchedThread {
         ready_seconds
     }
 
-    /// Unless it `has_waited_to_the_end`, its last wait is taken to have ended halfway between its last poll and `end`.
-    pub fn close(&mut self, end: f64, has_waited_to_the_end: bool, labels: Labels) {
+    /// Its last wait lasted to the `end`, if that is exact and no sample came after the last poll. Otherwise it is taken
+    /// to have ended halfway.
+    pub fn close(&mut self, end: f64, is_exact: bool, labels: Labels) {
+        let has_waited_to_the_end = is_exact && self.last_sample.is_none_or(|(_, time)| time <= self.off_cpu.last_poll);
         // A poll just after `exec` has found the wait of another program.
         self.waiting.cut_at(end);
         if let Some(share) = self.off_cpu.last_share(end, if has_waited_to_the_end { 1.0 } else { 0.5 }) {
@@ -187,6 +189,12 @@ mod tests {
 
     const HERE: Wait = Wait { stack: StackId::from_raw_unchecked(0), kind: WaitKind::Sleep, futex: None };
     const LABEL: StackId = StackId::from_raw_unchecked(1);
+    const LABELS: Labels = Labels { unknown_holder: LABEL, unseen_waits: LABEL };
+
+    fn waiting_of(thread: &mut WatchedThread) -> f64 {
+        thread.waiting.end();
+        thread.waiting.take_ended(ThreadId::new(0), Metrics::WAITING, 1).map(|(sample, _)| sample.weight).sum()
+    }
 
     /// A poll with the seconds that the thread has run and stood in the queue, and with its past sleeps if it is awake.
     fn poll(running_seconds: f64, run_queue_seconds: f64, past_sleeps: Option<u64>) -> Poll {
@@ -204,11 +212,9 @@ mod tests {
     fn assert_until_exit(exited: Option<f64>, polls: &[Poll], expected: [f64; 2]) {
         let (mut thread, mut ready) = (WatchedThread { exited, ..WatchedThread::default() }, 0.0);
         for (now, &poll) in (1..).zip([poll(1.0, 0.0, Some(0))].iter().chain(polls)) {
-            ready += thread.enter(now.into(), poll, Labels { unknown_holder: LABEL, unseen_waits: LABEL });
+            ready += thread.enter(now.into(), poll, LABELS);
         }
-        thread.waiting.end();
-        let samples = thread.waiting.take_ended(ThreadId::new(0), Metrics::WAITING, 1);
-        let found = [samples.map(|(sample, _)| sample.weight).sum(), ready];
+        let found = [waiting_of(&mut thread), ready];
         assert!((0..2).all(|index| (found[index] - expected[index]).abs() < 0.011), "{found:?}");
     }
 
@@ -252,11 +258,23 @@ mod tests {
 
     #[test]
     fn a_wait_that_began_after_exec_is_not_the_old_programs() {
-        let (mut thread, labels) = (WatchedThread::default(), Labels { unknown_holder: LABEL, unseen_waits: LABEL });
-        thread.enter(1.0, poll(1.0, 0.0, Some(0)), labels);
-        thread.enter(2.0, poll(1.5, 0.0, None), labels);
-        thread.close(1.25, false, labels);
-        assert_eq!(thread.waiting.take_ended(ThreadId::new(0), Metrics::WAITING, 1).count(), 0);
+        let mut thread = WatchedThread::default();
+        thread.enter(1.0, poll(1.0, 0.0, Some(0)), LABELS);
+        thread.enter(2.0, poll(1.5, 0.0, None), LABELS);
+        thread.close(1.25, true, LABELS);
+        assert_eq!(waiting_of(&mut thread), 0.0);
+    }
+
+    #[test]
+    fn the_last_wait_lasts_to_the_end_unless_a_later_sample_shows_work() {
+        let last_wait = |sampled_at| {
+            let mut thread = WatchedThread::default();
+            thread.enter(1.0, poll(0.5, 0.0, None), LABELS);
+            thread.note_sample(LABEL, sampled_at);
+            thread.close(2.0, true, LABELS);
+            waiting_of(&mut thread)
+        };
+        assert_eq!([0.25, 1.75].map(last_wait), [1.5, 1.0]);
     }
 
     #[test]
