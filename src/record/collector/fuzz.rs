@@ -108,6 +108,8 @@ fn set(words: &[Word], values: &[u64]) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
@@ -127,6 +129,24 @@ mod tests {
         let capture = rounds.finish().capture;
         assert_eq!(capture.threads.len(), 1);
         assert!(capture.samples.iter().any(|sample| sample.lifetime.is_some()));
+    }
+
+    #[test]
+    fn a_block_that_waits_behind_an_unfinished_record_is_in_the_peak() {
+        let (mut rounds, memory) = new_rounds();
+        fill(&memory).unwrap();
+        let heap: &layout::Heap = memory.block(3).unwrap();
+        let mark = &heap.events.words[0];
+        heap.live.store(8, Relaxed);
+        let complete = mark.swap(0, Relaxed);
+        rounds.collect();
+        mark.store(complete, Relaxed);
+        let capture = rounds.finish().capture;
+        let stacks_in = |name| {
+            let samples = capture.samples.iter().filter(|it| Some(it.metric) == capture.metrics.named(name));
+            samples.map(|it| it.stack).collect::<BTreeSet<_>>()
+        };
+        assert_eq!(stacks_in("peak"), stacks_in("leaked"));
     }
 
     #[test]

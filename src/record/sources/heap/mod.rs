@@ -68,7 +68,8 @@ impl Source for Heap {
             words += record.len();
             losses.damaged_records += u64::from(heap.add_event(record, shared, process, replay, seconds_at).is_none());
         });
-        if words == 0 {
+        // The bytes may include a block whose record waits behind an unfinished one.
+        if words == 0 && shared.events.read.load(Relaxed) == shared.events.written.load(Relaxed) {
             heap.tally.history.add_poll(seconds, live_bytes);
         } else if words > shared.events.words.len() / 16 {
             clock.reset_backoff();
