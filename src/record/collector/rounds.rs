@@ -47,7 +47,9 @@ impl Rounds {
 
     /// An end is noted before the queues are drained, so a thread or process that is closed can have nothing left in them.
     fn round(&mut self) {
-        for process in self.processes.all.values_mut().filter(|process| process.pid.is_some_and(|pid| !exists(pid))) {
+        for process in
+            self.processes.all.values_mut().filter(|process| process.pid.is_some_and(|pid| !task::exists(pid)))
+        {
             process.state = ProcessState::Exited;
         }
         let ended_blocks = self.context.blocks.of_ended_threads();
@@ -255,9 +257,4 @@ fn read_command(process: &mut Process, context: &Context) {
     if context.blocks.process(process.id).is_none() {
         process.rank = task::rank_of(pid);
     }
-}
-
-fn exists(pid: u32) -> bool {
-    let pid = rustix::process::Pid::from_raw(pid.cast_signed());
-    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
 }

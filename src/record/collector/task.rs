@@ -45,6 +45,11 @@ pub struct Memory {
     pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
 }
 
+pub fn exists(pid: u32) -> bool {
+    let pid = rustix::process::Pid::from_raw(pid.cast_signed());
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
 /// A process has none until `exec` has set it up.
 pub fn command_of(pid: u32) -> Option<Vec<String>> {
     let words = Process::new(pid.cast_signed()).ok()?.cmdline().ok().filter(|words| !words.is_empty())?;
