@@ -112,6 +112,12 @@ impl Task {
         self.stat().is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() == 0)
     }
 
+    /// One that `/proc` only hides is neither alive nor dead.
+    #[cfg(can_count)]
+    pub fn is_dead(self) -> bool {
+        self.stat().is_some_and(|stat| stat.flags & StatFlags::PF_EXITING.bits() != 0) || !exists(self.pid)
+    }
+
     pub fn system_seconds(self) -> Option<f64> {
         Some(self.stat()?.stime as f64 / procfs::ticks_per_second() as f64)
     }

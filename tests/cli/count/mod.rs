@@ -33,6 +33,13 @@ fn threads_and_children_are_counted_even_if_they_are_killed() {
 }
 
 #[test]
+fn a_child_that_is_killed_while_it_waits_for_gmonr_has_lost_no_instructions() {
+    let Some(folder) = built("") else { return };
+    let report = counted(&folder, "cancels_children");
+    assert!(!report.note_codes().contains(&"uncounted-instructions"), "{:#}", report.0["notes"]);
+}
+
+#[test]
 fn calls_are_counted_through_pointers_jumps_and_stubs_however_the_program_was_linked() {
     for flags in ["", "-pg", "-Wl,-z,now", "-fno-pie -no-pie", "-fno-plt", "-fcf-protection -Wl,-z,ibtplt"] {
         let Some(folder) = built(flags) else { return };

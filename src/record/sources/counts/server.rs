@@ -14,6 +14,7 @@ use crate::model::capture::{CUT_STACK, Call, Identity, ModuleId, ThreadId};
 use crate::model::losses::Losses;
 use crate::model::metric::Metric;
 use crate::record::collector::shared::{Shared, SharedMemory, text_of};
+use crate::record::collector::task::Task;
 use crate::record::layout::{Head, Word, state};
 use crate::record::recorded::Program;
 use crate::replay::Replay;
@@ -129,8 +130,11 @@ impl<'m> Server<'m> {
             let exec = self.execs.shift_remove(&pid);
             let opened = Process::open(self.memory.block(process)?, pid, cache, headers, &mut self.counted.replay);
             let Some((opened, in_proc)) = opened.zip(procfs::process::Process::new(pid.cast_signed()).ok()) else {
-                let name = lossy(&text_of(&shared.mailbox.name));
-                self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
+                // One that was killed while it waited for this answer has run nothing. Zero is a pid of another namespace.
+                if pid == 0 || !(Task { pid, tid }).is_dead() {
+                    let name = lossy(&text_of(&shared.mailbox.name));
+                    self.counted.losses.uncounted_programs.insert(name, reason_for(stop::UNREADABLE).into());
+                }
                 return None;
             };
             if in_proc.stat().is_ok_and(|it| it.num_threads > 1) {
@@ -179,7 +183,12 @@ impl<'m> Server<'m> {
             request::TRANSLATE => {
                 let first_new = process.blocks.len();
                 let translated = process.translate(arguments, replay);
-                let (address, slot) = translated.map_err(|reason| process.shared.stop.store(reason, Relaxed)).ok()?;
+                if let Err(reason) = translated
+                    && !process.code.is_gone()
+                {
+                    process.shared.stop.store(reason, Relaxed);
+                }
+                let (address, slot) = translated.ok()?;
                 thread.last_slot = slot.or(thread.last_slot.take());
                 // Taking the region's first stack now saves the thread a request.
                 if let Some(entry) = first_with_code(&process.blocks, first_new) {
