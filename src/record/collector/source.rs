@@ -128,6 +128,12 @@ impl ThreadStatus {
         let [earlier, latest] = [self.earlier, self.latest].map(|sums| sums.map_or(0.0, |sums| sums.running_seconds));
         latest - earlier
     }
+
+    /// How often it has been given a core in that time.
+    pub fn turns(&self) -> u64 {
+        let [earlier, latest] = [self.earlier, self.latest].map(|sums| sums.map_or(0, |sums| sums.turns));
+        latest.saturating_sub(earlier)
+    }
 }
 
 impl Clock {

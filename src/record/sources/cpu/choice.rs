@@ -39,8 +39,9 @@ pub struct Sighting {
 /// What is known of a thread's CPU time apart from its samples.
 #[derive(Clone, Copy, Default)]
 pub struct Account {
-    /// By the scheduler.
+    /// By the scheduler, with the number of times that it gave the thread a core.
     pub running_seconds: f64,
+    pub turns: u64,
     /// The most of that which can have been spent in the kernel.
     pub system_seconds: f64,
     pub lost_ticks: u64,
@@ -50,6 +51,8 @@ pub struct Account {
 #[derive(Debug, Default, PartialEq)]
 pub struct Missing {
     pub withheld_by_the_kernel: f64,
+    /// Where only the tick takes samples: all that the thread ran between the ticks after the last one that found it.
+    pub between_ticks: f64,
     pub unexplained: f64,
 }
 
@@ -171,7 +174,8 @@ impl Choice {
     /// Checks the samples that were used against the thread's CPU time. The ticks tell that time if there are any.
     pub fn missing(&self, account: Account, rates: Rates) -> Missing {
         let Some(kernel) = rates.kernel else {
-            return Missing { unexplained: rates.weight_of_ticks(account.lost_ticks), ..Missing::default() };
+            let between_ticks = self.missed_ticks(account, rates.tick_rate.into());
+            return Missing { between_ticks, unexplained: account.lost_ticks as f64, ..Missing::default() };
         };
         let (rate, ticks) = (f64::from(kernel.rate), self.ticks.saturating_add(account.lost_ticks));
         let (all, system) = match self.charged {
@@ -187,7 +191,14 @@ impl Choice {
         let most_in_kernel = system + 2.0 * (system * rates.weight_of_ticks(1)).sqrt() - self.used_in_kernel as f64;
         let withheld = if kernel.sees_the_kernel { 0.0 } else { most_in_kernel.floor().clamp(0.0, missing) };
         let is_notable = missing - withheld > error + (NOTABLE_SHARE * all).max(NOTABLE_SECONDS * rate);
-        Missing { withheld_by_the_kernel: withheld, unexplained: if is_notable { missing - withheld } else { 0.0 } }
+        let unexplained = if is_notable { missing - withheld } else { 0.0 };
+        Missing { withheld_by_the_kernel: withheld, unexplained, ..Missing::default() }
+    }
+
+    fn missed_ticks(&self, account: Account, tick_rate: f64) -> f64 {
+        let missed = (account.running_seconds * tick_rate - self.ticks as f64 - account.lost_ticks as f64).floor();
+        // It takes many brief turns to miss many ticks. Otherwise it has gone on as a program that has no runtime.
+        if missed >= NOTABLE_SECONDS * tick_rate && missed <= account.turns as f64 { missed } else { 0.0 }
     }
 }
 
@@ -229,11 +240,11 @@ mod tests {
         for _ in 0..500 {
             choice.uses_kernel_sample(at(0.0), false, FAST);
         }
-        let missing =
-            |system_seconds| choice.missing(Account { running_seconds: 2.0, system_seconds, lost_ticks: 0 }, FAST);
-        assert_eq!(missing(1.45), Missing { withheld_by_the_kernel: 1500.0, unexplained: 0.0 });
-        assert_eq!(missing(0.4), Missing { withheld_by_the_kernel: 480.0, unexplained: 1020.0 });
-        assert_eq!(missing(0.0), Missing { withheld_by_the_kernel: 0.0, unexplained: 1500.0 });
+        let missing = |system_seconds| {
+            let missing = choice.missing(Account { running_seconds: 2.0, system_seconds, ..Account::default() }, FAST);
+            [missing.withheld_by_the_kernel, missing.unexplained]
+        };
+        assert_eq!([1.45, 0.4, 0.0].map(missing), [[1500.0, 0.0], [480.0, 1020.0], [0.0, 1500.0]]);
     }
 
     #[test]
@@ -242,6 +253,16 @@ mod tests {
         assert_eq!(Choice::default().missing(account, only_ticks).unexplained, 250.0);
         assert_eq!(after(4, 0).missing(account, FAST).unexplained, 1000.0);
         assert_eq!(after(5, 0).missing(account, FAST), Missing::default());
+    }
+
+    #[test]
+    fn time_between_the_ticks_is_missing_if_it_is_notable_and_the_turns_were_brief() {
+        let (mut choice, only_ticks) = (Choice::default(), Rates { kernel: None, ..FAST });
+        choice.weight_of_tick(240, at(0.0), false, only_ticks);
+        let missed = |running_seconds, turns| {
+            choice.missing(Account { running_seconds, turns, ..Account::default() }, only_ticks).between_ticks
+        };
+        assert_eq!([missed(2.0, 1000), missed(2.0, 10), missed(1.0, 1000)], [260.0, 0.0, 0.0]);
     }
 
     #[test]

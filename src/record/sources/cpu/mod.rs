@@ -111,8 +111,10 @@ impl Source for Cpu {
         let is_paused = context.blocks.process(process.id).is_some_and(|shared| has_paused(shared, u64::MAX));
         let running_seconds = if is_paused { 0.0 } else { context.status(thread.id).running_seconds() };
         let system_seconds = sampled.system_seconds + running_seconds - sampled.running_seconds_when_read;
-        let account = Account { running_seconds, system_seconds, lost_ticks: lost_ticks.unwrap_or(0) };
-        add_missing(sampled.choice.missing(account, rates), thread, context);
+        let turns = context.status(thread.id).turns();
+        let account = Account { running_seconds, turns, system_seconds, lost_ticks: lost_ticks.unwrap_or(0) };
+        let missing = sampled.choice.missing(account, rates);
+        add_missing(&missing, thread, context);
         let has_only_forked = process.state == ProcessState::Replaced || process.space.program.is_none();
         if lost_ticks.is_none() && has_only_forked && context.replay.builder.is_empty(thread.id) {
             return;
@@ -120,18 +122,33 @@ impl Source for Cpu {
         if let Some(samples) = thread.exited.and(sampled.choice.brief_life(lost_ticks.is_some(), rates)) {
             context.polls.brief_seconds += samples / f64::from(rates.rate());
         }
-        context.polls.lockstep_seconds += sampled.lockstep.notable_weight / f64::from(rates.tick_rate);
+        context.polls.lockstep_seconds +=
+            (sampled.lockstep.notable_weight + missing.between_ticks) / f64::from(rates.tick_rate);
         context.losses.lost_seconds += lost_ticks.unwrap_or(0) as f64 / f64::from(rates.tick_rate);
         let program = context.program_of(process);
         program.counting_samples = program.counting_samples.saturating_add(sampled.counting_samples);
         program.late_samples = program.late_samples.saturating_add(sampled.late_samples);
     }
 
-    /// Where no tick tells a thread's system time, `/proc` does.
     fn poll(&mut self, processes: &mut Processes, context: &mut Context) {
-        if self.rates.kernel.is_none_or(|kernel| kernel.sees_the_kernel) {
-            return;
+        match self.rates.kernel {
+            // The sums go on through `exec`, of which only the kernel tells. So they count from a thread's first poll.
+            None => context.statuses.values_mut().for_each(|it| it.earlier = it.earlier.or(it.latest)),
+            Some(kernel) if !kernel.sees_the_kernel => self.read_system_times(processes, context),
+            Some(_) => {}
         }
+    }
+
+    /// Both samplers lose the same stretch of time when the collector falls behind.
+    fn finish(&mut self, context: &mut Context) {
+        let by_the_kernel = context.sampler.as_ref().map_or(0.0, |sampler| sampler.lost_seconds());
+        context.losses.lost_seconds = context.losses.lost_seconds.max(by_the_kernel);
+    }
+}
+
+impl Cpu {
+    /// Where no tick tells a thread's system time, `/proc` does.
+    fn read_system_times(&mut self, processes: &Processes, context: &Context) {
         for process in processes.all.values() {
             for thread in process.threads.iter().filter(|thread| context.blocks.thread(thread.id).is_none()) {
                 let running_seconds = context.statuses.get(&thread.id).map_or(0.0, |status| status.running_seconds());
@@ -145,14 +162,6 @@ impl Source for Cpu {
         }
     }
 
-    /// Both samplers lose the same stretch of time when the collector falls behind.
-    fn finish(&mut self, context: &mut Context) {
-        let by_the_kernel = context.sampler.as_ref().map_or(0.0, |sampler| sampler.lost_seconds());
-        context.losses.lost_seconds = context.losses.lost_seconds.max(by_the_kernel);
-    }
-}
-
-impl Cpu {
     /// `None` means that the queue is damaged.
     fn drain_queue(&mut self, id: ThreadId, written: u64, process: &mut Process, context: &mut Context) -> Option<()> {
         let Context { blocks, replay, clock, statuses, moments, .. } = context;
@@ -213,9 +222,10 @@ impl Cpu {
 }
 
 /// Nothing is known of where or when that time was spent, so it gets labelled rows over the thread's whole life.
-fn add_missing(missing: Missing, thread: &ActiveThread, context: &mut Context) {
+fn add_missing(missing: &Missing, thread: &ActiveThread, context: &mut Context) {
     let withheld = (KERNEL, Activity::InKernel, missing.withheld_by_the_kernel);
-    for (label, activity, weight) in [withheld, (UNSAMPLED, Activity::Running, missing.unexplained)] {
+    let unsampled = (UNSAMPLED, Activity::Running, missing.between_ticks + missing.unexplained);
+    for (label, activity, weight) in [withheld, unsampled] {
         if weight > 0.0 {
             let sample = Sample::new(thread.id, context.replay.labelled(label), Metrics::CPU, weight);
             context.replay.builder.add_over(Sample { activity, ..sample }, thread.started..context.clock.now());
