@@ -37,7 +37,7 @@ fn time_in_the_kernel_is_found_where_the_kernel_withholds_it() {
 fn a_loop_in_step_with_the_tick_has_its_true_shares() {
     timed(|| {
         let Some(folder) = with_program("gcc", "waits.c").filter(|_| have(&["perf_event_open"])) else { return };
-        let run = folder.record_as_a_user("", "./app frames");
+        let run = folder.record_as_a_user("", "-n 3 ./app frames");
         assert_close(run.sum("physics", "inclusive_percent"), 36.0, 11.0);
     });
 }
