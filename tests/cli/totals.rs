@@ -46,6 +46,7 @@ fn brief_threads_have_their_own_events_and_take_none_from_the_others() {
         let faults = ["in_main", "in_thread"].map(|function| top.sum(function, "inclusive_value"));
         assert!(faults[0].max(faults[1]) < 21_000.0, "{:#}", top.0);
         assert_close(faults[0] + faults[1] + unsampled, 40_200.0, 1000.0);
+        assert_close(number(&top.0["total_value"]), 40_500.0, 2000.0);
         least_unsampled = least_unsampled.min(unsampled);
     }
     assert!(least_unsampled < 2000.0, "{least_unsampled}");
